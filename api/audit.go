@@ -1,0 +1,95 @@
+package api
+
+import (
+	"time"
+
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Kind is what a record is about.
+type Kind string
+
+// The kinds of record.
+const (
+	KindPush        Kind = "push"
+	KindRewrite     Kind = "rewrite"
+	KindRun         Kind = "run"
+	KindBinding     Kind = "binding"
+	KindEvent       Kind = "event"
+	KindApproval    Kind = "approval"
+	KindPullRequest Kind = "pull-request"
+	KindLFS         Kind = "lfs"
+)
+
+// Outcome is what became of a write upstream.
+type Outcome string
+
+// The outcomes. A write is Unknown from its verdict until upstream's answer.
+const (
+	Applied         Outcome = "applied"
+	UpstreamRefused Outcome = "upstream-refused"
+	NotForwarded    Outcome = "not-forwarded"
+	Unknown         Outcome = "unknown"
+)
+
+// Seq is a record's place in the audit chain, from 1.
+type Seq int64
+
+// KeyName is the name of an API key in the config file.
+type KeyName string
+
+// Record is one entry of the audit log.
+type Record struct {
+	Seq       Seq              `json:"seq"`
+	Time      time.Time        `json:"time"`
+	Kind      Kind             `json:"kind"`
+	Action    string           `json:"action,omitempty"` // such as "created" or "renamed"
+	Key       KeyName          `json:"key,omitempty"`    // the API key that asked
+	Run       RunID            `json:"run,omitempty"`
+	Requester policy.Principal `json:"requester,omitempty"`
+	Steerers  []policy.Person  `json:"steerers,omitempty"`
+	Sender    policy.Principal `json:"sender,omitempty"` // who steered, approved or set the run off
+	Repo      policy.RepoName  `json:"repo,omitempty"`
+	RepoID    policy.RepoID    `json:"repo_id,omitempty"`
+	Branch    policy.Branch    `json:"branch,omitempty"`
+
+	Verdict       policy.Verdict `json:"verdict,omitempty"`
+	Code          policy.Code    `json:"code,omitempty"`
+	Reason        string         `json:"reason,omitempty"`
+	Outcome       Outcome        `json:"outcome,omitempty"`
+	OutcomeReason string         `json:"outcome_reason,omitempty"` // upstream's words, or how it was settled
+
+	Refs      []policy.Update  `json:"refs,omitempty"`    // names are escaped
+	Commits   []oid.ID         `json:"commits,omitempty"` // those judged
+	Author    policy.Pair      `json:"author,omitzero"`   // the pairs expected
+	Committer policy.Pair      `json:"committer,omitzero"`
+	Findings  []policy.Finding `json:"findings,omitempty"`
+	Carried   []policy.Carried `json:"carried,omitempty"`
+	Rewritten []Move           `json:"rewritten,omitempty"`
+	Bytes     int64            `json:"bytes,omitempty"` // of a pack or an LFS object
+
+	Binding     *Binding `json:"binding,omitempty"`
+	PullRequest string   `json:"pull_request,omitempty"` // its URL
+	LFSObject   string   `json:"lfs_object,omitempty"`   // its SHA-256
+}
+
+// AuditFilter is the query of GET /v1/audit. Zero fields match everything.
+type AuditFilter struct {
+	Run       RunID
+	Repo      policy.RepoName
+	Requester policy.Principal
+	Verdict   policy.Verdict
+	Kind      Kind
+	Commit    string // an id, old or rewritten, or its first 7 or more digits
+	Email     string // a foreign address, in any case
+	Since     time.Time
+	Cursor    string
+	Limit     int
+}
+
+// AuditPage is the answer of GET /v1/audit, newest first.
+type AuditPage struct {
+	Records    []Record `json:"records"`
+	NextCursor string   `json:"next_cursor"`
+}

@@ -1,0 +1,42 @@
+package api
+
+import (
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// What a sandbox may ask on the git listener, with its run's token. Neither changes anything.
+const (
+	// OwnRunPath answers GET with an OwnRun.
+	OwnRunPath = "/-/run"
+	// CheckPath answers POST with a Check. The query's "tip" is the commit to
+	// judge, and the body a pack of what upstream lacks. With "all=true" the
+	// commits already pushed are judged too, as the rewrite judges them.
+	CheckPath = "/-/check"
+)
+
+// OwnRun is a run as its sandbox sees it.
+type OwnRun struct {
+	Run
+	// Rewrites are the tips that the door replaced on the branch, oldest first.
+	Rewrites []Move `json:"rewrites,omitempty"`
+}
+
+// Move is a branch's tip before and after a rewrite.
+type Move struct {
+	Old oid.ID `json:"old"`
+	New oid.ID `json:"new"`
+}
+
+// Check is the verdict that a push would get now.
+type Check struct {
+	Verdict  policy.Verdict   `json:"verdict"`
+	Commits  int              `json:"commits"`
+	Findings []policy.Finding `json:"findings,omitempty"`
+	// Refusal says why the push would be refused, or what would be recorded.
+	Refusal *policy.Refusal `json:"refusal,omitempty"`
+	// Mend is set if rebuilding commits is enough to make the push clean.
+	Mend *Rewrite `json:"mend,omitempty"`
+	// Pack holds Mend's new commits.
+	Pack []byte `json:"pack,omitempty"`
+}

@@ -1,0 +1,91 @@
+// Package gitcmd is the one place where the door starts the git program: with
+// no shell, no user or system config, no prompts, and a context that ends the
+// whole process group.
+package gitcmd
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// Setting is one git config value.
+type Setting struct{ Key, Value string }
+
+// Command is one run of git.
+type Command struct {
+	Dir    string
+	Args   []string
+	Config []Setting // passed in the environment, so a value may be a secret
+	Env    []string  // NAME=value, added last
+	Stdin  io.Reader
+	Stdout io.Writer
+}
+
+// inherited is all that git sees of the door's environment: where to find
+// programs, and how to reach and trust upstream.
+var inherited = []string{
+	"PATH", "TMPDIR", "GIT_EXEC_PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "SSL_CERT_FILE", "SSL_CERT_DIR",
+	"HTTPS_PROXY", "https_proxy", "http_proxy", "NO_PROXY", "no_proxy",
+}
+
+// Run runs git and waits for it. A failure carries the start of git's stderr.
+func (c Command) Run(ctx context.Context) error {
+	cmd := exec.CommandContext(ctx, "git", c.Args...)
+	stderr := &cappedBuffer{}
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Stdin, c.Stdout, stderr
+	cmd.Env = []string{
+		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_TERMINAL_PROMPT=0",
+		"GIT_NO_REPLACE_OBJECTS=1", "GIT_GRAFT_FILE=" + os.DevNull + "/none", "LC_ALL=C",
+	}
+	for _, name := range inherited {
+		if value, ok := os.LookupEnv(name); ok {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
+	}
+	quiet := []Setting{{"gc.auto", "0"}, {"maintenance.auto", "false"}, {"receive.autogc", "false"}}
+	cmd.Env = slices.Concat(cmd.Env, ConfigEnv(append(quiet, c.Config...)), c.Env)
+	cmd.SysProcAttr = processGroup()
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	cmd.WaitDelay = 2 * time.Second
+	if err := cmd.Run(); err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return fmt.Errorf("git %s: %w: %q", c.Args[0], err, strings.TrimSpace(string(stderr.text)))
+	}
+	return nil
+}
+
+// Output runs git and returns what it printed, less the last newline.
+func (c Command) Output(ctx context.Context) (string, error) {
+	var out bytes.Buffer
+	c.Stdout = &out
+	err := c.Run(ctx)
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+// ConfigEnv returns the environment variables that give git these settings.
+func ConfigEnv(settings []Setting) []string {
+	env := []string{"GIT_CONFIG_COUNT=" + strconv.Itoa(len(settings))}
+	for i, s := range settings {
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, s.Key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, s.Value))
+	}
+	return env
+}
+
+type cappedBuffer struct{ text []byte }
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	const most = 4096
+	b.text = append(b.text, p[:min(len(p), most-len(b.text))]...)
+	return len(p), nil
+}

@@ -1,0 +1,76 @@
+package policy
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+)
+
+// Principal is "surface:id", such as "slack:UIVY": someone or something that
+// asks for work. It is never blank.
+type Principal string
+
+// Surface is where a principal speaks from, such as "slack".
+type Surface string
+
+var principalForm = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}:[^\pC\pZ]{1,254}$`)
+
+// ParsePrincipal checks a principal and returns its one spelling. The surface
+// and an email address ignore letter case; other ids are the surface's own and
+// are kept as given.
+func ParsePrincipal(text string) (Principal, error) {
+	surface, id, _ := strings.Cut(text, ":")
+	surface = strings.ToLower(surface)
+	if surface == "email" {
+		id = strings.Map(lowerASCII, id)
+	}
+	if !utf8.ValidString(text) || !principalForm.MatchString(surface+":"+id) {
+		return "", fmt.Errorf("%.80q is not a principal: write surface:id, as in slack:U123, with no blanks", text)
+	}
+	return Principal(surface + ":" + id), nil
+}
+
+// lowerASCII leaves other letters alone: Unicode folds the Kelvin sign to "k",
+// which would make two addresses one.
+func lowerASCII(r rune) rune {
+	if 'A' <= r && r <= 'Z' {
+		return r + 'a' - 'A'
+	}
+	return r
+}
+
+// UnmarshalText is ParsePrincipal.
+func (p *Principal) UnmarshalText(text []byte) (err error) {
+	*p, err = ParsePrincipal(string(text))
+	return err
+}
+
+// Surface returns the part before the colon.
+func (p Principal) Surface() Surface {
+	surface, _, _ := strings.Cut(string(p), ":")
+	return Surface(surface)
+}
+
+// ID returns the part after the colon.
+func (p Principal) ID() string {
+	_, id, _ := strings.Cut(string(p), ":")
+	return id
+}
+
+// Person is a principal with the display name that the bot vouches for.
+type Person struct {
+	Principal Principal `json:"principal"`
+	Name      string    `json:"name,omitempty"`
+}
+
+// Class is how far the bot trusts whatever set a run off.
+type Class string
+
+// The classes. A run that names none is Untrusted.
+const (
+	Untrusted  Class = "untrusted"
+	Trusted    Class = "trusted"
+	Autonomous Class = "autonomous"
+	Schedule   Class = "schedule"
+)

@@ -1,0 +1,126 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/gitdoor/gitdoor/oid"
+)
+
+// Branch is a branch's short name, such as "main".
+type Branch string
+
+// Ref is a ref's full name, such as "refs/heads/main".
+type Ref string
+
+const headsPrefix = "refs/heads/"
+
+// Ref returns the branch's full name.
+func (b Branch) Ref() Ref { return Ref(headsPrefix + b) }
+
+// Branch returns the branch that the ref names, if it names one.
+func (r Ref) Branch() (Branch, bool) {
+	name, ok := strings.CutPrefix(string(r), headsPrefix)
+	return Branch(name), ok
+}
+
+// Quoted returns the branch as one word of a shell command.
+func (b Branch) Quoted() string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._/-"
+	if strings.Trim(string(b), plain) == "" {
+		return string(b)
+	}
+	return "'" + strings.ReplaceAll(string(b), "'", `'\''`) + "'"
+}
+
+// ParseBranch accepts a name that git and GitHub both take, and that no command
+// could read as an option, an object id or another ref.
+func ParseBranch(name string) (Branch, error) {
+	if fault := branchFault(name); fault != "" {
+		return "", fmt.Errorf("%.80q is not a safe branch name: %s", name, fault)
+	}
+	return Branch(name), nil
+}
+
+func branchFault(name string) string {
+	parts := strings.Split(name, "/")
+	_, notID := oid.Parse(name)
+	switch {
+	case name == "":
+		return "it is empty"
+	case len(headsPrefix+name) > 255:
+		return "its full name is over 255 bytes"
+	case !utf8.ValidString(name) || Escape(name) != name || strings.ContainsAny(name, " ~^:?*["):
+		return `it holds a blank, a character that does not print, or one of ~^:?*[\`
+	case strings.Contains(name, "..") || strings.Contains(name, "@{") || strings.HasSuffix(name, "."):
+		return `it holds ".." or "@{", or ends with a dot`
+	case slices.ContainsFunc(parts, func(p string) bool { return p == "" || p[0] == '.' || strings.HasSuffix(p, ".lock") }):
+		return `a part of it is empty, starts with a dot or ends with ".lock"`
+	case name[0] == '-' || name[0] == '+':
+		return "git would read it as an option or a forced push"
+	case notID == nil:
+		return "git would read it as an object id"
+	case name == "@" || slices.Contains([]string{"HEAD", "FETCH_HEAD", "ORIG_HEAD", "MERGE_HEAD"}, name),
+		len(parts) > 1 && slices.Contains([]string{"refs", "heads", "tags", "remotes"}, parts[0]):
+		return "git would take it for another ref; give the short name, without refs/heads/"
+	}
+	return ""
+}
+
+// Update is one command of a push: move Ref from Old to New.
+type Update struct {
+	Ref Ref    `json:"ref"`
+	Old oid.ID `json:"old"`
+	New oid.ID `json:"new"`
+}
+
+// Guarded is the set of branches that no run may write.
+type Guarded struct {
+	Default   Branch
+	Protected []string // patterns in which "*" stands for any characters
+}
+
+// Has reports whether the branch is guarded. Letter case is ignored, since
+// "Main" and "main" are one file on many disks.
+func (g Guarded) Has(branch Branch) bool {
+	lower := strings.ToLower(string(branch))
+	return strings.EqualFold(string(g.Default), lower) ||
+		slices.ContainsFunc(g.Protected, func(p string) bool { return glob(strings.ToLower(p), lower) })
+}
+
+// RefRule says which refs a run may move.
+type RefRule struct {
+	Guarded   Guarded
+	Branch    Branch // empty for a run that only reads
+	MayDelete bool   // the run created the branch
+}
+
+// Check returns nil if the run may make the update.
+func (r RefRule) Check(u Update) *Refusal {
+	branch, isBranch := u.Ref.Branch()
+	name := Escape(string(branch))
+	pushOwn := []string{"push the run's branch alone: git push --no-follow-tags origin HEAD:" + r.Branch.Quoted()}
+	switch {
+	case r.Branch == "":
+		return &Refusal{Code: ReadOnly, Reason: "this run may only read this repository",
+			Hints: []string{"ask the bot for a run with write access to it"}}
+	case isBranch && r.Guarded.Has(branch):
+		reason := name + " is a protected branch"
+		if branch == r.Guarded.Default {
+			reason = name + " is the default branch"
+		}
+		if branch == r.Branch {
+			pushOwn = []string{"ask the bot for a new run on another branch"}
+		}
+		return &Refusal{Code: DefaultBranch, Reason: reason + "; changes reach it by pull request", Hints: pushOwn}
+	case u.Ref != r.Branch.Ref():
+		return &Refusal{Code: RefNotAllowed, Hints: pushOwn,
+			Reason: fmt.Sprintf("this run may push only %s, not %s", r.Branch.Ref(), Escape(string(u.Ref)))}
+	case u.New.IsZero() && !r.MayDelete:
+		return &Refusal{Code: RefNotAllowed, Reason: name + " was there before this run, so the run may not delete it",
+			Hints: []string{"leave the branch, or ask a person to delete it"}}
+	}
+	return nil
+}
