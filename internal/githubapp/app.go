@@ -1,0 +1,114 @@
+// Package githubapp is the door's whole use of GitHub's API, as a GitHub App.
+//
+// Start at [New], then [App.WithToken], the one retry loop behind git, LFS and
+// REST. A token that leaves this package is good for one repository id and one
+// [Access]. No credential follows a redirect to another host or appears in an
+// error, rate limits are obeyed, and nothing here can merge.
+package githubapp
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/bradleyfalzon/ghinstallation/v2"
+	"github.com/google/go-github/v66/github"
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Options say which App to act as, and where.
+type Options struct {
+	AppID       int64
+	PrivateKey  []byte                     // PEM
+	APIURL      string                     // used as written; on GHES it ends /api/v3
+	Workflows   bool                       // Write tokens may change .github/workflows, where that is granted
+	Timeout     time.Duration              // of one request; 0 is 30 s
+	OnRateLimit func(remaining, limit int) // told of an installation's REST budget after each answer
+}
+
+// App is a GitHub App. It is safe for concurrent use.
+type App struct {
+	options   Options
+	apiURL    *url.URL
+	transport *http.Transport
+	signed    http.RoundTripper // adds the App's JWT
+	stop      context.CancelFunc
+	limits    limits
+
+	tokens        *cache[scope, *grant]
+	repositories  *cache[policy.RepoName, Repository]
+	installations *cache[struct{}, []int64]
+	bot           *cache[struct{}, policy.Account]
+	names         *lru.Cache[policy.RepoID, policy.RepoName] // the latest name that GitHub gave for an id
+}
+
+// New checks the options. It does not call GitHub.
+func New(options Options) (*App, error) {
+	apiURL, err := url.Parse(strings.TrimSuffix(options.APIURL, "/") + "/")
+	if err != nil || apiURL.Host == "" || apiURL.User != nil || (apiURL.Scheme != "https" && apiURL.Scheme != "http") {
+		return nil, fmt.Errorf("GitHub's API URL must be http or https with a host and no password, such as https://api.github.com")
+	}
+	if options.AppID <= 0 {
+		return nil, fmt.Errorf("%d is not the id of a GitHub App", options.AppID)
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.IdleConnTimeout = 256, 256, 5*time.Minute
+	// A connection that died while idle must not cost a caller its whole timeout.
+	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
+	signed, err := ghinstallation.NewAppsTransport(transport, options.AppID, options.PrivateKey)
+	if err != nil {
+		return nil, fmt.Errorf("read the GitHub App's key: %w", err)
+	}
+	options.PrivateKey = nil
+	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)
+
+	ctx, stop := context.WithCancel(context.Background())
+	names, _ := lru.New[policy.RepoID, policy.RepoName](cacheSize) // fails only for a size below 1
+	return &App{
+		options: options, apiURL: apiURL, transport: transport, signed: signed, stop: stop, names: names,
+		limits:        limits{until: map[budget]time.Time{}},
+		tokens:        newCache[scope, *grant](ctx, keepTokens, 0),
+		repositories:  newCache[policy.RepoName, Repository](ctx, keepLookups, missLife),
+		installations: newCache[struct{}, []int64](ctx, keepTokens, 0),
+		bot:           newCache[struct{}, policy.Account](ctx, 0, 0),
+	}, nil
+}
+
+// Close ends the background refreshes and closes idle connections.
+func (a *App) Close() {
+	a.stop()
+	a.transport.CloseIdleConnections()
+}
+
+// Info is the App as it is registered.
+type Info struct {
+	Slug        string
+	Permissions map[string]string // asked for; an installation may not have approved them all
+}
+
+// Info asks GitHub about the App, which also proves the id and the key.
+func (a *App) Info(ctx context.Context) (Info, error) {
+	var info Info
+	if err := a.call(ctx, a.asApp(), get(ctx, "app", &info)); err != nil {
+		return Info{}, fmt.Errorf("look up GitHub App %d: %w", a.options.AppID, err)
+	}
+	return info, nil
+}
+
+// get is a request for which go-github has no method, or one that reads too
+// little or too strictly.
+func get[T any](ctx context.Context, path string, answer *T) request {
+	return func(client *github.Client) (*github.Response, error) {
+		req, err := client.NewRequest(http.MethodGet, path, nil)
+		if err != nil {
+			return nil, err
+		}
+		return client.Do(ctx, req, answer)
+	}
+}

@@ -1,0 +1,124 @@
+package githubapp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/singleflight"
+)
+
+const (
+	cacheSize   = 8192
+	lookupLife  = 6 * time.Minute  // the oldest answer about a name that is ever given
+	missLife    = 5 * time.Second  // short: an operator who has just installed the App will try again
+	keepLookups = 30 * time.Minute // each refresh spends from the rate limit
+	keepTokens  = 12 * time.Hour   // a run may think for hours before it pushes
+)
+
+// loader asks GitHub for a value, and says for how long it may be used.
+type loader[V any] func(context.Context) (V, time.Duration, error)
+
+// cache holds answers, and loads each again halfway through its life for as
+// long as it is in use, so that only the first caller waits for GitHub.
+type cache[K comparable, V any] struct {
+	ctx      context.Context // a load serves many callers, so none of them may cancel it
+	keep     time.Duration   // how long after its last use a value is still refreshed
+	missLife time.Duration   // how long ErrNotFound is remembered
+	flights  singleflight.Group
+	changing sync.Mutex
+	entries  *lru.Cache[K, *entry[V]]
+}
+
+type entry[V any] struct {
+	value   V
+	err     error
+	expires time.Time
+	used    atomic.Int64 // Unix nanoseconds
+}
+
+func newCache[K comparable, V any](ctx context.Context, keep, missLife time.Duration) *cache[K, V] {
+	entries, _ := lru.New[K, *entry[V]](cacheSize) // fails only for a size below 1
+	return &cache[K, V]{ctx: ctx, keep: keep, missLife: missLife, entries: entries}
+}
+
+// get returns the key's value. Concurrent callers share one load.
+func (c *cache[K, V]) get(ctx context.Context, key K, load loader[V]) (value V, err error) {
+	if e := c.live(key); e != nil {
+		return e.value, e.err
+	}
+	flight := c.flights.DoChan(fmt.Sprint(key), func() (any, error) {
+		if e := c.live(key); e != nil {
+			return e, nil
+		}
+		return c.fill(key, load, time.Now()), nil
+	})
+	select {
+	case result := <-flight:
+		e := result.Val.(*entry[V])
+		return e.value, e.err
+	case <-ctx.Done():
+		return value, context.Cause(ctx)
+	}
+}
+
+func (c *cache[K, V]) live(key K) *entry[V] {
+	now := time.Now()
+	e, ok := c.entries.Get(key)
+	if !ok || !now.Before(e.expires) {
+		return nil
+	}
+	e.used.Store(now.UnixNano())
+	return e
+}
+
+// fill loads and stores the key's value. A failure other than ErrNotFound
+// leaves the value that is there.
+func (c *cache[K, V]) fill(key K, load loader[V], used time.Time) *entry[V] {
+	value, life, err := load(c.ctx)
+	if err != nil {
+		life = c.missLife
+	}
+	e := &entry[V]{value: value, err: err, expires: time.Now().Add(life)}
+	e.used.Store(used.UnixNano())
+	if err == nil || errors.Is(err, ErrNotFound) {
+		c.changing.Lock()
+		c.entries.Add(key, e)
+		c.changing.Unlock()
+	}
+	if err == nil {
+		c.refreshLater(key, e, load)
+	}
+	return e
+}
+
+// refreshLater halves the time that e has left with each failed try.
+func (c *cache[K, V]) refreshLater(key K, e *entry[V], load loader[V]) {
+	wait := time.Until(e.expires) / 2
+	if wait < 100*time.Millisecond || c.keep == 0 {
+		return
+	}
+	time.AfterFunc(wait, func() {
+		used := time.Unix(0, e.used.Load())
+		if current, _ := c.entries.Peek(key); current != e || c.ctx.Err() != nil || time.Since(used) > c.keep {
+			return
+		}
+		if c.fill(key, load, used).err != nil {
+			c.refreshLater(key, e, load)
+		}
+	})
+}
+
+// forget drops the key's value if it is the stale one, and so spares a value
+// that another caller has just put in its place.
+func (c *cache[K, V]) forget(key K, stale func(V) bool) {
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	if e, ok := c.entries.Peek(key); ok && stale(e.value) {
+		c.entries.Remove(key)
+	}
+}

@@ -1,0 +1,142 @@
+package githubapp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/google/go-github/v66/github"
+)
+
+// ErrNotFound says that a repository, user or installation is not there, or
+// that the App cannot see it. GitHub does not tell which.
+var ErrNotFound = errors.New("not found on GitHub, or not visible to the App")
+
+// RefusedError is GitHub's refusal (403 or 422) of a request that it understood.
+type RefusedError struct {
+	Status  int
+	Message string // GitHub's words, not escaped
+}
+
+func (e *RefusedError) Error() string {
+	return fmt.Sprintf("GitHub refused (%d): %.500q", e.Status, e.Message)
+}
+
+// statusError is any other answer that is not a success.
+type statusError struct {
+	status  int
+	message string
+}
+
+func (e *statusError) Error() string {
+	return fmt.Sprintf("GitHub answered %d: %.500q", e.status, e.message)
+}
+
+func (e *statusError) Is(target error) bool {
+	return target == ErrNotFound && e.status == http.StatusNotFound
+}
+
+// statusOf returns the HTTP status behind an error of call, or 0.
+func statusOf(err error) int {
+	if refused, ok := errors.AsType[*RefusedError](err); ok {
+		return refused.Status
+	}
+	if other, ok := errors.AsType[*statusError](err); ok {
+		return other.status
+	}
+	return 0
+}
+
+// request makes one call of the API. It may be run again.
+type request func(*github.Client) (*github.Response, error)
+
+// caller is who a request is made as.
+type caller struct {
+	transport http.RoundTripper
+	budget    budget
+	follow    bool // redirects that stay on the API's host
+}
+
+func (a *App) asApp() caller { return caller{transport: a.signed, follow: true} }
+
+// as follows no redirect with a repository's token: the retry loop finds the
+// new name by id, which a query such as head=OWNER:BRANCH needs too.
+func (a *App) as(g *grant) caller {
+	return caller{bearer{a.transport, g.token}, budget{installation: g.installation}, g.scope.repo == 0}
+}
+
+type bearer struct {
+	next  http.RoundTripper
+	token Token
+}
+
+func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Header.Set("Authorization", "Bearer "+*b.token.secret)
+	return b.next.RoundTrip(req)
+}
+
+// call runs a request within the caller's rate limit.
+func (a *App) call(ctx context.Context, as caller, do request) error {
+	for attempt := 1; ; attempt++ {
+		if err := a.limits.wait(ctx, as.budget); err != nil {
+			return err
+		}
+		resp, err := do(a.client(as))
+		if resp == nil {
+			return err
+		}
+		if report := a.options.OnRateLimit; report != nil && resp.Rate.Limit > 0 && as.budget.installation != 0 && !as.budget.graphQL {
+			report(resp.Rate.Remaining, resp.Rate.Limit)
+		}
+		limited := a.limits.note(as.budget, resp, err)
+		switch {
+		case limited == nil:
+			return explain(resp, err)
+		case attempt == 3:
+			return limited
+		}
+	}
+}
+
+// client is made for each request, because a go-github client keeps a rate
+// limit of its own that knows neither 429 nor several installations.
+func (a *App) client(as caller) *github.Client {
+	client := github.NewClient(&http.Client{
+		Transport: as.transport,
+		Timeout:   a.options.Timeout,
+		// The transports sign every hop, and a 301 would turn a write into a read that "succeeds".
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if !as.follow || len(via) > 3 || next.Method != via[0].Method ||
+				next.URL.Scheme != a.apiURL.Scheme || next.URL.Host != a.apiURL.Host {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		},
+	})
+	client.BaseURL, client.UserAgent = a.apiURL, "gitdoor"
+	return client
+}
+
+// explain replaces go-github's error, which holds the request and so its credential.
+func explain(resp *github.Response, err error) error {
+	failure, ok := errors.AsType[*github.ErrorResponse](err)
+	if !ok {
+		return err
+	}
+	message := cmp.Or(failure.Message, http.StatusText(resp.StatusCode))
+	for _, detail := range failure.Errors {
+		message += ": " + cmp.Or(detail.Message, detail.Field+" is "+detail.Code)
+	}
+	// A proxy on the way may echo the request's headers.
+	if _, secret, _ := strings.Cut(resp.Request.Header.Get("Authorization"), " "); secret != "" {
+		message = strings.ReplaceAll(message, secret, redacted)
+	}
+	if resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusUnprocessableEntity {
+		return &RefusedError{resp.StatusCode, message}
+	}
+	return &statusError{resp.StatusCode, message}
+}

@@ -1,0 +1,206 @@
+package githubapp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"time"
+
+	"github.com/google/go-github/v66/github"
+
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Repository is a repository on which the App is installed.
+type Repository struct {
+	policy.Repo
+	Private bool
+}
+
+// Repository returns the repository that has this name, or had it last, under
+// its current name. The answer is at most a few minutes old.
+func (a *App) Repository(ctx context.Context, name policy.RepoName) (Repository, error) {
+	return a.repositories.get(ctx, name.Lower(), func(ctx context.Context) (Repository, time.Duration, error) {
+		if _, err := policy.ParseRepoName(string(name)); err != nil {
+			return Repository{}, 0, err
+		}
+		var repo Repository
+		in, err := a.installationAt(ctx, "repos/"+string(name))
+		if err == nil {
+			repo, err = a.repositoryAt(ctx, in.ID, "repos/"+string(name))
+		}
+		if err != nil {
+			return Repository{}, 0, fmt.Errorf("look up %s: %w", name, err)
+		}
+		return repo, lookupLife, nil
+	})
+}
+
+// locate asks where the repository with this id is now.
+func (a *App) locate(ctx context.Context, repo policy.Repo) (name policy.RepoName, installation int64, err error) {
+	err = a.inInstallation(ctx, repo, func(in Installation) error {
+		found, err := a.repositoryAt(ctx, in.ID, pathByID(repo.ID))
+		name, installation = found.Name, in.ID
+		return err
+	})
+	if err != nil {
+		return "", 0, fmt.Errorf("look up %s: %w", repo.Name, err)
+	}
+	return name, installation, nil
+}
+
+func pathByID(id policy.RepoID) string { return fmt.Sprintf("repositories/%d", id) }
+
+func (a *App) repositoryAt(ctx context.Context, installation int64, path string) (Repository, error) {
+	var found github.Repository
+	if err := a.callMetadata(ctx, installation, get(ctx, path, &found)); err != nil {
+		return Repository{}, err
+	}
+	return a.learn(&found)
+}
+
+// learn checks a repository that GitHub sent, whose name will go into URLs, and
+// records that name.
+func (a *App) learn(found *github.Repository) (Repository, error) {
+	name, err := policy.ParseRepoName(found.GetFullName())
+	id := policy.RepoID(found.GetID())
+	if err != nil || id <= 0 {
+		return Repository{}, fmt.Errorf("GitHub's answer is not a repository: id %d, name %.120q", id, found.GetFullName())
+	}
+	if old, known := a.names.Peek(id); known && old != name {
+		a.forgetName(old, id)
+	}
+	a.names.Add(id, name)
+	return Repository{policy.Repo{ID: id, Name: name}, found.Private == nil || *found.Private}, nil
+}
+
+// forgetName drops the cached answer that the repository with this id is called name.
+func (a *App) forgetName(name policy.RepoName, id policy.RepoID) {
+	a.repositories.forget(name.Lower(), func(held Repository) bool { return held.ID == id && held.Name == name })
+}
+
+func (a *App) currentName(repo policy.Repo) policy.RepoName {
+	if name, ok := a.names.Get(repo.ID); ok {
+		return name
+	}
+	return repo.Name
+}
+
+// BranchRules returns the types of the ruleset rules that bind a branch, such
+// as "non_fast_forward". The branch need not exist. Classic branch protection
+// is not listed: reading it takes the administration permission.
+func (a *App) BranchRules(ctx context.Context, repo policy.Repo, branch policy.Branch) ([]string, error) {
+	if _, err := policy.ParseBranch(string(branch)); err != nil {
+		return nil, err
+	}
+	var types []string
+	for page := 1; page != 0; {
+		var rules []struct{ Type string } // go-github's own type fails on a rule that it does not know
+		err := a.callRepo(ctx, repo, Read, func(client *github.Client, name policy.RepoName) (*github.Response, error) {
+			path := fmt.Sprintf("repos/%s/rules/branches/%s?per_page=100&page=%d", name, url.PathEscape(string(branch)), page)
+			resp, err := get(ctx, path, &rules)(client)
+			if err == nil {
+				page = resp.NextPage
+			}
+			return resp, err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("read the rules of %s in %s: %w", branch, repo.Name, err)
+		}
+		for _, rule := range rules {
+			types = append(types, rule.Type)
+		}
+	}
+	return types, nil
+}
+
+// Installation is the App's installation on one account.
+type Installation struct {
+	ID          int64
+	Permissions map[string]string // as its owner has approved them
+	Suspended   bool
+}
+
+// Installation asks GitHub for the installation that covers the repository.
+func (a *App) Installation(ctx context.Context, repo policy.Repo) (found Installation, err error) {
+	if err := a.inInstallation(ctx, repo, func(in Installation) error { found = in; return nil }); err != nil {
+		return Installation{}, fmt.Errorf("look up the App's installation on %s: %w", repo.Name, err)
+	}
+	return found, nil
+}
+
+// inInstallation calls use with the installation that the repository's name
+// leads to. If that ends in ErrNotFound the name may be another's by now, so
+// the id is tried: GitHub redirects to that route but does not document it.
+func (a *App) inInstallation(ctx context.Context, repo policy.Repo, use func(Installation) error) error {
+	name, err := policy.ParseRepoName(string(a.currentName(repo)))
+	if err != nil {
+		return err
+	}
+	for _, path := range []string{"repos/" + string(name), pathByID(repo.ID)} {
+		var in Installation
+		if in, err = a.installationAt(ctx, path); err == nil {
+			err = use(in)
+		}
+		if !errors.Is(err, ErrNotFound) {
+			break
+		}
+	}
+	return err
+}
+
+func (a *App) installationAt(ctx context.Context, repoPath string) (Installation, error) {
+	var found struct {
+		Installation
+		SuspendedAt *string `json:"suspended_at"`
+	}
+	err := a.call(ctx, a.asApp(), get(ctx, repoPath+"/installation", &found))
+	found.Suspended = found.SuspendedAt != nil
+	return found.Installation, err
+}
+
+// listInstallations returns the first 100 installations, less the suspended ones.
+func (a *App) listInstallations(ctx context.Context) (ids []int64, err error) {
+	var found []*github.Installation
+	err = a.call(ctx, a.asApp(), func(client *github.Client) (resp *github.Response, err error) {
+		found, resp, err = client.Apps.ListInstallations(ctx, &github.ListOptions{PerPage: 100})
+		return resp, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the App's installations: %w", err)
+	}
+	for _, in := range found {
+		if in.SuspendedAt == nil {
+			ids = append(ids, in.GetID())
+		}
+	}
+	return ids, nil
+}
+
+// Installed returns up to 100 of the repositories on which the App is installed.
+func (a *App) Installed(ctx context.Context) ([]policy.RepoName, error) {
+	const most = 100
+	ids, err := a.listInstallations(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []policy.RepoName
+	for _, id := range ids {
+		var page github.ListRepositories
+		if err := a.callMetadata(ctx, id, get(ctx, fmt.Sprintf("installation/repositories?per_page=%d", most-len(names)), &page)); err != nil {
+			return nil, fmt.Errorf("list the repositories of installation %d: %w", id, err)
+		}
+		for _, found := range page.Repositories {
+			repo, err := a.learn(found)
+			if err != nil {
+				return nil, err
+			}
+			names = append(names, repo.Name)
+		}
+		if len(names) >= most {
+			break
+		}
+	}
+	return names, nil
+}

@@ -1,0 +1,145 @@
+package githubapp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/google/go-github/v66/github"
+
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// User is an account of any kind.
+type User struct {
+	policy.Account
+	Type string // "User", "Bot" or "Organization"
+}
+
+// loginForm is looser than GitHub's rule for new logins, which old and managed
+// ones break. What it admits is safe in a path and in a commit's header.
+var loginForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}(\[bot\])?$`)
+
+var errNoInstallation = errors.New("the App is not installed on any account")
+
+// Bot returns the App's bot user, whose id is not the App's.
+func (a *App) Bot(ctx context.Context) (policy.Account, error) {
+	const forLife = 100 * 365 * 24 * time.Hour
+	return a.bot.get(ctx, struct{}{}, func(ctx context.Context) (policy.Account, time.Duration, error) {
+		info, err := a.Info(ctx)
+		if err != nil {
+			return policy.Account{}, 0, err
+		}
+		bot, err := a.UserByLogin(ctx, info.Slug+"[bot]")
+		return bot.Account, forLife, err
+	})
+}
+
+// UserByLogin asks GitHub who has the login now. A text that cannot be a login
+// is ErrNotFound.
+func (a *App) UserByLogin(ctx context.Context, login string) (User, error) {
+	if !loginForm.MatchString(login) {
+		return User{}, fmt.Errorf("%.80q is not a login: %w", login, ErrNotFound)
+	}
+	user, err := a.userAt(ctx, "users/"+url.PathEscape(login))
+	if err != nil {
+		return User{}, fmt.Errorf("look up the user %s: %w", login, err)
+	}
+	return user, nil
+}
+
+// UserByID asks GitHub for the account's current login.
+func (a *App) UserByID(ctx context.Context, id policy.UserID) (User, error) {
+	user, err := a.userAt(ctx, fmt.Sprintf("user/%d", id))
+	if err != nil {
+		return User{}, fmt.Errorf("look up user %d: %w", id, err)
+	}
+	return user, nil
+}
+
+// userAt asks through each installation in turn, since a managed user is
+// visible only to those in their enterprise. It answers ErrNotFound only if
+// every installation that GitHub lists now has said so.
+func (a *App) userAt(ctx context.Context, path string) (User, error) {
+	var asked []int64
+	failure := errNoInstallation
+	for range 2 {
+		ids, err := a.installations.get(ctx, struct{}{}, func(ctx context.Context) ([]int64, time.Duration, error) {
+			ids, err := a.listInstallations(ctx)
+			return ids, time.Hour, err
+		})
+		if err != nil {
+			return User{}, err
+		}
+		for _, id := range ids {
+			if slices.Contains(asked, id) {
+				continue
+			}
+			user, err := a.userThrough(ctx, id, path)
+			if err == nil {
+				return user, nil
+			}
+			if len(asked) == 0 || errors.Is(failure, ErrNotFound) {
+				failure = err
+			}
+			asked = append(asked, id)
+		}
+		a.installations.forget(struct{}{}, func(held []int64) bool { return slices.Equal(held, ids) })
+	}
+	return User{}, failure
+}
+
+func (a *App) userThrough(ctx context.Context, installation int64, path string) (User, error) {
+	var user User
+	err := a.withMetadata(ctx, installation, func(g *grant) outcome {
+		out := a.attempt(ctx, g, a.as(g), get(ctx, path, &user))
+		if errors.Is(out.err, ErrNotFound) && !out.sure {
+			// A mistyped login should not wait out a new token: prove the token instead.
+			if out = a.attempt(ctx, g, a.as(g), get(ctx, "installation/repositories?per_page=1", &struct{}{})); out.err == nil {
+				out = a.attempt(ctx, g, a.as(g), get(ctx, path, &user))
+			}
+		}
+		return out
+	})
+	if err == nil && (user.ID <= 0 || !loginForm.MatchString(user.Login)) {
+		err = fmt.Errorf("GitHub's answer is not a user: id %d, login %.80q", user.ID, user.Login)
+	}
+	return user, err
+}
+
+// Role returns the user's role in the repository: admin, maintain, write,
+// triage, read or none. A custom role counts as the permission that it is built
+// on. A bot, an organization and an account that is gone have none.
+func (a *App) Role(ctx context.Context, repo policy.Repo, id policy.UserID) (string, error) {
+	const none = "none"
+	user, err := a.UserByID(ctx, id)
+	if errors.Is(err, ErrNotFound) || (err == nil && user.Type != "User") {
+		return none, nil
+	}
+	if err != nil {
+		return "", err
+	}
+	var level *github.RepositoryPermissionLevel
+	err = a.callRepo(ctx, repo, Read, func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
+		level, resp, err = client.Repositories.GetPermissionLevel(ctx, name.Owner(), name.Name(), user.Login)
+		return resp, err
+	})
+	switch {
+	case errors.Is(err, ErrNotFound):
+		return none, nil
+	case err != nil:
+		return "", fmt.Errorf("look up the role of %s in %s: %w", user.Login, repo.Name, err)
+	case level.User != nil && level.User.GetID() != int64(id):
+		return "", fmt.Errorf("look up the role of %s in %s: the login has just passed to another account", user.Login, repo.Name)
+	}
+	for _, role := range []string{level.GetRoleName(), level.GetPermission()} {
+		if slices.Contains([]string{"admin", "maintain", "write", "triage", "read"}, role) {
+			return role, nil
+		}
+	}
+	return none, nil
+}
