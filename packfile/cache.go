@@ -1,0 +1,80 @@
+package packfile
+
+import (
+	"bytes"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+)
+
+const (
+	cacheBudget   = 32 << 20
+	largestCached = 1 << 20
+	cacheOverhead = 200 // bytes of bookkeeping for an object
+)
+
+// place is where an entry lies. Packs are numbered for the life of the process,
+// so a closed pack's objects are never found again, and age out.
+type place struct {
+	pack   uint64
+	offset int64
+}
+
+var packSerial atomic.Uint64
+
+type cachedObject struct {
+	kind plumbing.ObjectType
+	data []byte
+}
+
+func (o cachedObject) cost() int { return cap(o.data) + cacheOverhead }
+
+// objectCache keeps commits and trees, which a walk reads and patches again
+// and again. Blobs would only crowd them out.
+type objectCache struct {
+	mu      sync.Mutex
+	objects *simplelru.LRU[place, cachedObject]
+	cost    int
+}
+
+var cache = newObjectCache()
+
+func newObjectCache() *objectCache {
+	objects, _ := simplelru.NewLRU[place, cachedObject](math.MaxInt, nil) // fails only for a size under 1
+	return &objectCache{objects: objects}
+}
+
+func cacheable(kind plumbing.ObjectType, size int64) bool {
+	return kind != plumbing.BlobObject && size <= largestCached
+}
+
+// get returns nil if the object is not cached.
+func (oc *objectCache) get(at place) *content {
+	oc.mu.Lock()
+	defer oc.mu.Unlock()
+	if o, ok := oc.objects.Get(at); ok {
+		return &content{kind: o.kind, size: int64(len(o.data)), data: o.data}
+	}
+	return nil
+}
+
+// offer keeps a copy of c if that is worth it.
+func (oc *objectCache) offer(at place, c *content) {
+	if c.path != "" || !cacheable(c.kind, c.size) {
+		return
+	}
+	o := cachedObject{c.kind, bytes.Clone(c.data)}
+	oc.mu.Lock()
+	defer oc.mu.Unlock()
+	if oc.objects.Contains(at) {
+		return
+	}
+	oc.objects.Add(at, o)
+	for oc.cost += o.cost(); oc.cost > cacheBudget; {
+		_, oldest, _ := oc.objects.RemoveOldest()
+		oc.cost -= oldest.cost()
+	}
+}
