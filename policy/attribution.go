@@ -1,0 +1,145 @@
+package policy
+
+import (
+	"html"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// Attribution is who a pull request is for, and who had a say in it.
+type Attribution struct {
+	Requester   Person
+	Login       string // "" if the requester is unbound
+	TriggeredBy Principal
+	Steerers    []Person
+}
+
+// Line returns the door's own line, in GitHub's Markdown: "Requested by
+// @ivy-dev in Slack; steered by Raj". Only the bound login is a mention.
+func (a Attribution) Line() string {
+	requester := a.Requester.Principal
+	line := "Requested by "
+	switch {
+	case requester.Synthetic():
+		line += codeSpan(requester)
+	case loginForm.MatchString(a.Login):
+		line += "@" + a.Login + " in " + requester.Surface().title()
+	default:
+		line += a.Requester.markdown() + " in " + requester.Surface().title()
+	}
+	if a.TriggeredBy != "" {
+		line += "; triggered by " + codeSpan(a.TriggeredBy)
+	}
+	lead, named := "; steered by ", map[Principal]bool{requester: true}
+	for _, steerer := range a.Steerers {
+		if !named[steerer.Principal] {
+			line += lead + steerer.markdown()
+			lead, named[steerer.Principal] = ", ", true
+		}
+	}
+	return line
+}
+
+func (s Surface) title() string {
+	if s == GitHubSurface {
+		return "GitHub"
+	}
+	first := min(1, len(s))
+	return asText(strings.ToUpper(string(s[:first])) + string(s[first:]))
+}
+
+func (p Person) markdown() string { return asText(p.displayName()) }
+
+// linkable finds what GitHub could turn into a link, a mention or emphasis
+// within plain words: an address, www.example.com, GH-12, a commit's id.
+var linkable = regexp.MustCompile(`[@_]|\.\S|-\d|[0-9a-fA-F]{7}`)
+
+// asText takes words that hold no backtick. GitHub links nothing in a code span.
+func asText(words string) string {
+	if linkable.MatchString(words) {
+		return "`" + words + "`"
+	}
+	return words
+}
+
+func codeSpan(p Principal) string { return "`" + string(p.Surface()) + ":" + plainWords(p.ID()) + "`" }
+
+// Apply returns the body under the door's line, less every line that a reader
+// could take for it, an earlier one of the door's included. The line comes first
+// because nothing there can be inside a comment, a fence or a folded block.
+func (a Attribution) Apply(body string) string {
+	body = dropLookalikes(body)
+	if looksLikeLine(body) {
+		// What is left is a forgery spread over lines, with the breaks hidden in markup.
+		body = dropLookalikes(strings.NewReplacer("<", "&lt;", "](", `]\(`, "][", `]\[`).Replace(body))
+	}
+	if body = leadingBlankLines.ReplaceAllString(body, ""); body == "" {
+		return a.Line()
+	}
+	return a.Line() + "\n\n" + body
+}
+
+func dropLookalikes(body string) string {
+	var kept strings.Builder
+	for line := range strings.Lines(body) {
+		if !looksLikeLine(line) {
+			kept.WriteString(line)
+		}
+	}
+	return kept.String()
+}
+
+var (
+	leadingBlankLines = regexp.MustCompile(`^(?:[ \t\r]*(?:\n|$))+`)
+	// unseen is markup that draws nothing: comments, tags and the targets of links.
+	unseen = regexp.MustCompile(`(?s)<!--.*?-->|<[/?!]?[a-zA-Z](?:"[^"]*"|'[^']*'|[^<>"'])*>|\]\([^()]*\)|\]\[[^\[\]]*\]`)
+	// newBlock is markup that starts a line or a cell.
+	newBlock = regexp.MustCompile(`(?i)^</?(?:br|hr|p|div|h[1-6]|li|d[dt]|t[dh]|pre|blockquote|summary|details)\b`)
+	// lookalike is the door's wording at the start of a line. Prose that only
+	// begins alike, such as a wrapped "requested by the caller, so", is spared.
+	lookalike = regexp.MustCompile(`(?m)^[^\pL\n]*(?:x +)?(?:` +
+		`(?i:(?:requested|steered) +by\b[ :]*(?:@|autonomous:|schedule:|.* in +\S+ *(?:;|$)))|` +
+		`(?:Requested|REQUESTED|Steered|STEERED) +(?i:by)\b(?:.* in +\p{Lu}|:?(?: +\S+){1,3} *$))`)
+)
+
+// looksLikeLine reports whether Markdown shows the door's wording, whether its
+// markup is rendered or, as in a code block, shown.
+func looksLikeLine(markdown string) bool {
+	rendered := unseen.ReplaceAllStringFunc(markdown, func(markup string) string {
+		if newBlock.MatchString(markup) {
+			return "\n"
+		}
+		return ""
+	})
+	return lookalike.MatchString(unmask(html.UnescapeString(rendered))) || lookalike.MatchString(unmask(markdown))
+}
+
+// Each letter of disguises is drawn like the letter of undisguised below it.
+var (
+	disguises   = []rune("ƦᏒʀгЕеΕҽᴇԚԛզՍսυᴜЅѕꜱТΤτᴛԁᎠᴅВΒЬƄʙУуΥүγʏІіΙıոАаΑОоΟοСсРрМΜКΚνѵј")
+	undisguised = []rune("RRrrEeEeeQqqUuuuSssTTttdDdBBbbbYyYyyyIiIinAaAOoOoCcPpMMKKvvj")
+)
+
+// unmask reduces text to the letters that a reader sees in it.
+func unmask(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case strings.ContainsRune("\n\r\u0085\u2028\u2029|", r):
+			return '\n'
+		case unicode.IsSpace(r) || strings.ContainsRune("\u1160\u2800", r): // the last two are blank glyphs
+			return ' '
+		case unicode.In(r, unicode.M, unicode.Cc) || strings.ContainsRune("*_~`[]\\", r):
+			return -1
+		case r <= unicode.MaxASCII:
+			return r
+		}
+		if i := slices.Index(disguises, r); i >= 0 {
+			return undisguised[i]
+		}
+		return visible(r)
+	}, norm.NFKD.String(text))
+}

@@ -1,0 +1,108 @@
+package policy
+
+import (
+	"cmp"
+	"regexp"
+	"strings"
+	"unicode"
+)
+
+// QuoteMode says what becomes of the quoted words of someone who is not admitted.
+type QuoteMode string
+
+// The modes. The zero mode is QuoteNote.
+const (
+	QuoteAll     QuoteMode = "all"             // they pass
+	QuoteAllowed QuoteMode = "allowlist"       // they are dropped
+	QuoteNote    QuoteMode = "allowlist_quote" // a note says who was left out
+)
+
+// Render turns admitted events into a prompt:
+//
+//	Raj: also bump the timeout
+//	  | and a second line
+//	> Ivy: words that Raj quoted
+//	> [a quote from Mallory was left out: not an allowed caller]
+//
+// Only the renderer writes the start of a line, so no text or name can pass for
+// another sender or for a note. admitted is asked about quoted senders.
+func (c Callers) Render(events []Event, admitted func(Principal, []string) bool) string {
+	var lines []string
+	names := speakers{}
+	for _, event := range events {
+		names.label(event.Sender, event.Name) // senders keep their names against those they quote
+	}
+	for _, event := range events {
+		lines = append(lines, speech("", names.label(event.Sender, event.Name), event.Text))
+		mode := c[event.Sender.Surface()].Context
+		for _, quote := range event.Quoted {
+			switch {
+			case mode == QuoteAll || admitted(quote.Sender, quote.Roles):
+				lines = append(lines, speech("> ", names.label(quote.Sender, quote.Name), quote.Text))
+			case mode != QuoteAllowed:
+				lines = append(lines, "> [a quote from "+names.label(quote.Sender, quote.Name)+" was left out: not an allowed caller]")
+			}
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// speakers remembers who first used each name, since people choose their own.
+type speakers map[string]Principal
+
+func (s speakers) label(sender Principal, name string) string {
+	label := Person{sender, name}.displayName()
+	key := strings.ToLower(unmask(label))
+	if s[key] = cmp.Or(s[key], sender); s[key] != sender {
+		return label + " (" + plainWords(string(sender)) + ")"
+	}
+	return label
+}
+
+// lineBreak is everything that some reader takes for the end of a line.
+var lineBreak = regexp.MustCompile(`\r\n|[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}]`)
+
+func speech(margin, name, text string) string {
+	lines := lineBreak.Split(strings.TrimSpace(text), -1)
+	for i, line := range lines {
+		lines[i] = strings.Map(inert, line)
+	}
+	return margin + name + ": " + strings.Join(lines, "\n"+margin+"  | ")
+}
+
+// inert replaces what could move a cursor or reorder a line over its margin.
+func inert(r rune) rune {
+	if r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+		return unicode.ReplacementChar
+	}
+	return r
+}
+
+// maxNameRunes keeps a name from carrying a message of its own.
+const maxNameRunes = 64
+
+func (p Person) displayName() string {
+	return cmp.Or(plainWords(p.Name), plainWords(p.Principal.ID()), "someone")
+}
+
+var (
+	// nameWord is letters and digits, with the punctuation of names and addresses inside.
+	nameWord = regexp.MustCompile(`[\pL\pN][\pL\pM\pN]*(?:['’._+@-][\pL\pN][\pL\pM\pN]*)*\.?`)
+	// colonLike are the letters and marks that are drawn as a colon.
+	colonLike = strings.NewReplacer("\u02d0", " ", "\u02d1", " ", "\ua4fd", " ", "\u0903", " ", "\u0a83", " ")
+)
+
+// plainWords keeps the words of a name and nothing that could give it structure.
+func plainWords(name string) string {
+	words := nameWord.FindAllString(colonLike.Replace(strings.Map(visible, name)), maxNameRunes)
+	runes := []rune(strings.Join(words, " "))
+	return strings.TrimSpace(string(runes[:min(len(runes), maxNameRunes)]))
+}
+
+// visible drops the characters that draw nothing.
+func visible(r rune) rune {
+	if unicode.In(r, unicode.Cf, unicode.Other_Default_Ignorable_Code_Point, unicode.Variation_Selector) {
+		return -1
+	}
+	return r
+}
