@@ -1,0 +1,222 @@
+package config
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// document is a parsed file and the faults found in it so far. It is read node
+// by node because yaml's own decoding quotes values, secrets too, in its errors.
+type document struct {
+	path   string // as given
+	dir    string // absolute
+	faults []error
+}
+
+// value is a node with the keys that lead to it.
+type value struct {
+	doc  *document
+	node *yaml.Node
+	name string // such as "github.app_id"
+}
+
+// open returns the top of a file's one document.
+func open(path string) (value, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return value{}, fmt.Errorf("read the config: %w", err)
+	}
+	dir, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return value{}, fmt.Errorf("find the config's folder: %w", err)
+	}
+	top := value{doc: &document{path: path, dir: dir}}
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var next yaml.Node
+		switch err := decoder.Decode(&next); {
+		case errors.Is(err, io.EOF) && top.node == nil:
+			return value{}, fmt.Errorf("%s:1: the file holds no settings; gitdoor init writes a first one", path)
+		case errors.Is(err, io.EOF):
+			return top, nil
+		case err != nil:
+			return value{}, syntaxError(path, err)
+		case next.Content[0].Tag == "!!null": // a stray "---"
+		case top.node != nil:
+			return value{}, fmt.Errorf("%s:%d: a second YAML document starts here; keep all settings in one", path, next.Line)
+		default:
+			top.node = next.Content[0]
+		}
+	}
+}
+
+var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+func syntaxError(path string, err error) error {
+	parts := yamlError.FindStringSubmatch(err.Error())
+	problem := parts[2]
+	switch {
+	case strings.Contains(problem, "anchor"): // yaml quotes the name, which may be a token
+		problem = `a value starts with "*" and names no anchor; put it in quotes`
+	case strings.Contains(problem, "expected ','"):
+		problem += `; inside {} and [], write "${NAME}" in quotes`
+	case strings.Contains(problem, "cannot start any token"), strings.Contains(problem, "alphabetic or numeric"):
+		problem += "; indent with spaces, not tabs, and put a value that starts with * or @ in quotes"
+	case strings.Contains(problem, "UTF-8"), strings.Contains(problem, "control characters"):
+		problem += "; save the file as UTF-8"
+	}
+	return fmt.Errorf("%s: not valid YAML: %s", strings.TrimSuffix(path+":"+parts[1], ":"), problem)
+}
+
+func (d *document) err() error { return errors.Join(d.faults...) }
+
+// failf records a fault at the value's line.
+func (v value) failf(format string, args ...any) {
+	v.doc.faults = append(v.doc.faults,
+		fmt.Errorf("%s:%d: %s: %s", v.doc.path, v.node.Line, cmp.Or(v.name, "top level"), fmt.Sprintf(format, args...)))
+}
+
+func (v value) child(node *yaml.Node, name string) value {
+	return value{v.doc, cmp.Or(node.Alias, node), strings.TrimPrefix(name, ".")}
+}
+
+// blank reports whether nothing is written, which means the default.
+func (v value) blank() bool {
+	return v.node.Kind == yaml.ScalarNode && (v.node.Tag == "!!null" || v.node.Value == "" && v.node.Tag == "!!str")
+}
+
+func (v value) is(kind yaml.Kind, want string) bool {
+	if v.node.Kind != kind && !v.blank() {
+		v.failf("expected %s", want)
+	}
+	return v.node.Kind == kind
+}
+
+// items returns the entries of a list.
+func (v value) items() (items []value) {
+	if v.is(yaml.SequenceNode, "a list, as in [a, b]") {
+		for i, node := range v.node.Content {
+			items = append(items, v.child(node, fmt.Sprintf("%s[%d]", v.name, i)))
+		}
+	}
+	return items
+}
+
+// entries reads a mapping. Two keys that parse alike, letter case aside, are a fault.
+func entries[K ~string](v value, parse func(string) (K, error), read func(K, value)) {
+	if !v.is(yaml.MappingNode, "keys with values, as in key: value") {
+		return
+	}
+	lines := map[string]int{}
+	for pair := range slices.Chunk(v.node.Content, 2) {
+		at := v.child(pair[0], v.name)
+		key, err := parse(at.node.Value)
+		folded := strings.ToLower(string(key))
+		switch first := lines[folded]; {
+		case err != nil && pair[1].Tag == "!!null": // "{token:abc}" is such a key, so it is not shown
+			at.failf("an unknown key with no value; a colon needs a blank after it")
+		case err != nil:
+			at.failf("%v", err)
+		case first != 0:
+			at.failf("the key %s is repeated; it is also on line %d", key, first)
+		default:
+			lines[folded] = at.node.Line
+			read(key, v.child(pair[1], v.name+"."+string(key)))
+		}
+	}
+}
+
+// fields holds the reader of each key that a mapping may have.
+type fields map[string]func(value)
+
+// fields reads a mapping with fixed keys, and returns those that have a value.
+func (v value) fields(known fields, required ...string) map[string]value {
+	given, before := map[string]value{}, len(v.doc.faults)
+	entries(v, func(key string) (string, error) {
+		if lower := strings.ToLower(key); known[lower] != nil {
+			return lower, nil
+		}
+		name, _, _ := strings.Cut(key, ":")
+		return "", fmt.Errorf(`unknown key "%.40s"; the keys here are %s`,
+			policy.Escape(name), strings.Join(slices.Sorted(maps.Keys(known)), ", "))
+	}, func(key string, child value) {
+		if !child.blank() {
+			given[key] = child
+			known[key](child)
+		}
+	})
+	if len(v.doc.faults) == before { // else a missing key is likely the misspelled one
+		for _, key := range required {
+			if _, ok := given[key]; !ok {
+				v.failf("%s is missing or empty", key)
+			}
+		}
+	}
+	return given
+}
+
+var variable = regexp.MustCompile(`\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?`)
+
+// text returns a scalar with its variables filled in. That happens after
+// parsing and only once, so a variable can add neither YAML nor another variable.
+func (v value) text() (text string, ok bool) {
+	if v.node.Kind != yaml.ScalarNode {
+		v.failf("expected a single value")
+		return "", false
+	}
+	before := len(v.doc.faults)
+	text = variable.ReplaceAllStringFunc(v.node.Value, func(use string) string {
+		name := strings.Trim(use, "${}")
+		content := os.Getenv(name)
+		if name == "" {
+			v.failf(`"${" must start a variable, as in ${NAME}`)
+		} else if strings.TrimSpace(content) == "" {
+			v.failf("the environment variable %s is unset or empty", name)
+		}
+		return content
+	})
+	return strings.TrimSpace(text), len(v.doc.faults) == before
+}
+
+// scalar returns the reader that parses a single value into target.
+func scalar[T any](target *T, parse func(string) (T, error)) func(value) {
+	return func(v value) {
+		text, ok := v.text()
+		if !ok {
+			return
+		}
+		parsed, err := parse(text)
+		use := variable.FindString(v.node.Value)
+		switch _, discreet := errors.AsType[expected](err); {
+		case err == nil:
+			*target = parsed
+		case use != "" && !discreet: // the error may quote the variable, and any variable may be a secret
+			v.failf("the value made from %s is not valid here", use)
+		default:
+			v.failf("%v", err)
+		}
+	}
+}
+
+// list returns the reader that replaces target with a list of single values.
+func list[T any](target *[]T, parse func(string) (T, error)) func(value) {
+	return func(v value) {
+		items := v.items()
+		*target = make([]T, len(items))
+		for i, item := range items {
+			scalar(&(*target)[i], parse)(item)
+		}
+	}
+}

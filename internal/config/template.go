@@ -1,0 +1,65 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+)
+
+// TemplateValues fills in a first file. What is left empty takes its default,
+// and an empty key is read from the environment.
+type TemplateValues struct {
+	AppID          int64
+	PrivateKeyFile string
+	APIURL         string
+	GitURL         string
+	Listen         string
+	AdminListen    string
+	BotKey         string
+	AdminKey       string
+	AuditKey       string
+}
+
+// Go's %q writes only escapes that YAML's double quotes share.
+const template = `# gitdoor's settings. docs/configuration.md lists every key.
+# ${NAME} in a value reads the environment. Relative paths start at this folder.
+
+listen: %q # for sandboxes: git, LFS and their own run
+admin_listen: %q # for the bot and for you; keep sandboxes away from it
+# public_url: https://gitdoor.example.com # how sandboxes reach listen, if not by that address
+data_dir: ./data # runs, bindings and the audit log: back it up
+
+github:
+  app_id: %d
+  private_key_file: %q
+  api_url: %q
+  git_url: %q
+
+# Give each key to its holder alone. The bot must never hold identity:write.
+api_keys:
+  - {name: bot, token: %q, grants: ["runs:write"]}
+  - {name: identity-admin, token: %q, grants: ["identity:write"]}
+  - {name: security, token: %q, grants: ["audit:read"]}
+
+# What a push with someone else's name in it meets: reject, or record.
+policy:
+  author: reject
+  committer: reject
+  trailer: reject
+  protected_branches: [main, master]
+
+# Whose GitHub account a requester is. Without one, the bot is the author.
+# bindings:
+#   slack:U123: {login: octocat}
+
+# Who may ask. A surface that is not listed admits anyone.
+# callers:
+#   slack: {allow: ["role:engineering"]}
+`
+
+// Template returns the short, commented file that gitdoor init writes.
+func Template(v TemplateValues) []byte {
+	return fmt.Appendf(nil, template,
+		cmp.Or(v.Listen, DefaultListen), cmp.Or(v.AdminListen, DefaultAdminListen),
+		v.AppID, cmp.Or(v.PrivateKeyFile, "app.pem"), cmp.Or(v.APIURL, DefaultAPIURL), cmp.Or(v.GitURL, DefaultGitURL),
+		cmp.Or(v.BotKey, "${BOT_KEY}"), cmp.Or(v.AdminKey, "${ADMIN_KEY}"), cmp.Or(v.AuditKey, "${AUDIT_KEY}"))
+}
