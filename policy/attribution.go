@@ -103,7 +103,7 @@ var (
 	// begins alike, such as a wrapped "requested by the caller, so", is spared.
 	lookalike = regexp.MustCompile(`(?m)^[^\pL\n]*(?:x +)?(?:` +
 		`(?i:(?:requested|steered) +by\b[ :]*(?:@|autonomous:|schedule:|.* in +\S+ *(?:;|$)))|` +
-		`(?:Requested|REQUESTED|Steered|STEERED) +(?i:by)\b(?:.* in +\p{Lu}|:?(?: +\S+){1,3} *$))`)
+		`(?:Requested|REQUESTED|Steered|STEERED) +(?i:by)\b:?(?: +\S+){1,3}(?: +in +\p{Lu}\S*(?: +\S+){0,3})? *$)`)
 )
 
 // looksLikeLine reports whether Markdown shows the door's wording, whether its
