@@ -1,0 +1,72 @@
+package store
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Bindings returns every stored binding, in order of principal.
+func (s session) Bindings() ([]api.Binding, error) {
+	return list(s, jsonColumn[api.Binding], `SELECT body FROM bindings ORDER BY principal`)
+}
+
+// Binding returns the binding that has this principal or alias.
+func (s session) Binding(name policy.Principal) (api.Binding, error) {
+	return one(s, jsonColumn[api.Binding], `SELECT body FROM bindings JOIN binding_names USING (principal) WHERE name = $1`, name)
+}
+
+// PinnedLogin returns the account that a principal's login, in any case, was first resolved to.
+func (s session) PinnedLogin(principal policy.Principal, login string) (policy.UserID, error) {
+	return one(s, plainColumn[policy.UserID], `SELECT account_id FROM pinned_logins WHERE principal = $1 AND login = $2`, principal, lower(login))
+}
+
+// Bindings returns every stored binding, in order of principal.
+func (s *Store) Bindings(ctx context.Context) ([]api.Binding, error) { return s.read(ctx).Bindings() }
+
+// Binding returns the binding that has this principal or alias.
+func (s *Store) Binding(ctx context.Context, name policy.Principal) (api.Binding, error) {
+	return s.read(ctx).Binding(name)
+}
+
+// PinnedLogin returns the account that a principal's login, in any case, was first resolved to.
+func (s *Store) PinnedLogin(ctx context.Context, principal policy.Principal, login string) (policy.UserID, error) {
+	return s.read(ctx).PinnedLogin(principal, login)
+}
+
+// PutBinding stores a binding in place of its principal's earlier one. It fails if
+// another has the same account, login, principal or alias: the caller checks
+// that first, to say which.
+func (tx *Tx) PutBinding(b api.Binding) error {
+	body, err := readableJSON(b)
+	if err != nil {
+		return fmt.Errorf("store binding: %w", err)
+	}
+	if err := tx.exec(deleteBinding, b.Principal); err != nil {
+		return err
+	}
+	if err := tx.exec(`INSERT INTO bindings VALUES ($1, $2, $3, $4)`, b.Principal, b.ID, lower(b.Login), body); err != nil {
+		return err
+	}
+	return tx.exec(`INSERT INTO binding_names SELECT value, $1 FROM json_each($2)`,
+		b.Principal, jsonOf(append([]policy.Principal{b.Principal}, b.Aliases...)))
+}
+
+const deleteBinding = `DELETE FROM bindings WHERE principal = $1`
+
+// DeleteBinding removes a principal's binding with its aliases, or returns ErrNotFound.
+func (tx *Tx) DeleteBinding(principal policy.Principal) error {
+	deleted, err := tx.write(deleteBinding, principal)
+	if err == nil && !deleted {
+		return ErrNotFound
+	}
+	return err
+}
+
+// PinLogin keeps the account that a login in the config file was resolved to. The
+// first pin stands, so that a stranger who later takes the login is never followed.
+func (tx *Tx) PinLogin(principal policy.Principal, login string, id policy.UserID) error {
+	return tx.exec(`INSERT INTO pinned_logins VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, principal, lower(login), id)
+}

@@ -1,0 +1,138 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+)
+
+// tables lists every table of a store, each after those that it refers to.
+var tables = []string{
+	"audit_head", "runs", "start_states", "approvals", "surfaces", "tips", "recorded", "unrewritten",
+	"bindings", "binding_names", "pinned_logins",
+	"audit", "audit_pending", "audit_index", "audit_repos", "audit_hours", "audit_identities",
+}
+
+// Copy puts all of a SQLite store into an empty PostgreSQL one, in a transaction
+// that commits only if the copied chain verifies. It claims the source: what a
+// running door wrote afterwards would be lost. progress, if not nil, counts the
+// rows copied and then the entries verified.
+func Copy(ctx context.Context, from, to *Store, progress func(done, total int64)) error {
+	if from.onPostgres() || !to.onPostgres() {
+		return errors.New("a store is copied from SQLite to PostgreSQL: set both data_dir and database_url")
+	}
+	if err := from.Claim(); err != nil {
+		return err
+	}
+	conn, err := to.writers.db.Conn(ctx)
+	if err != nil {
+		return dbError(err)
+	}
+	defer func() { _ = conn.Close() }()
+	tx, err := conn.BeginTx(ctx, nil)
+	if err != nil {
+		return dbError(err)
+	}
+	defer func() { _ = tx.Rollback() }()
+
+	c := copier{conn: conn, to: session{ctx: ctx, pool: to.writers, tx: tx}, progress: progress}
+	if err := from.snapshot(ctx, c.copy); err != nil {
+		return fmt.Errorf("copy nothing to PostgreSQL: %w", err)
+	}
+	return dbError(tx.Commit())
+}
+
+type copier struct {
+	conn        *sql.Conn // to's, for PostgreSQL's bulk protocol
+	to          session
+	done, total int64
+	progress    func(done, total int64)
+}
+
+func (c *copier) copy(from session) error {
+	// Reading the source may take a while, and doors must wait for all of it.
+	if _, err := c.to.change(`SET LOCAL idle_in_transaction_session_timeout = 0`); err != nil {
+		return err
+	}
+	if _, err := c.to.readTail(" FOR UPDATE"); err != nil {
+		return err
+	}
+	if _, err := c.to.change(`DELETE FROM audit_head`); err != nil {
+		return err
+	}
+	source, err := from.readTail("")
+	if err != nil {
+		return err
+	}
+	c.total = int64(source.Seq)
+	for _, table := range tables {
+		present, err := c.to.count(table)
+		if err != nil {
+			return err
+		}
+		if present > 0 {
+			return fmt.Errorf("it is not empty: its table %s has rows; copy before any door starts on it", table)
+		}
+		rows, err := from.count(table)
+		if err != nil {
+			return err
+		}
+		c.total += rows
+	}
+	for _, table := range tables {
+		if err := c.copyTable(from, table); err != nil {
+			return fmt.Errorf("table %s: %w", table, err)
+		}
+	}
+	if _, err := c.to.change(`ANALYZE ` + strings.Join(tables, ", ")); err != nil {
+		return err
+	}
+	_, err = c.to.verify(VerifyOptions{Head: &source.Head, Progress: func(verified, _ int64) { c.report(c.done + verified) }})
+	return err
+}
+
+func (s session) count(table string) (int64, error) {
+	return one(s, plainColumn[int64], `SELECT COUNT(*) FROM `+table)
+}
+
+func (c *copier) report(done int64) {
+	if c.progress != nil {
+		c.progress(done, c.total)
+	}
+}
+
+func (c *copier) copyTable(from session, table string) error {
+	rows, err := from.tx.QueryContext(from.ctx, `SELECT * FROM `+table)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = rows.Close() }()
+	columns, err := rows.Columns()
+	if err != nil {
+		return err
+	}
+	values, dest := make([]any, len(columns)), make([]any, len(columns))
+	for i := range values {
+		dest[i] = &values[i]
+	}
+	next := func() ([]any, error) {
+		if !rows.Next() {
+			return nil, rows.Err()
+		}
+		if c.done++; c.done%partSize == 0 {
+			c.report(c.done)
+		}
+		return values, rows.Scan(dest...)
+	}
+	err = c.conn.Raw(func(conn any) error {
+		_, err := conn.(*stdlib.Conn).Conn().CopyFrom(from.ctx, pgx.Identifier{table}, columns, pgx.CopyFromFunc(next))
+		return err
+	})
+	c.report(c.done)
+	return err
+}

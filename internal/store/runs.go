@@ -1,0 +1,227 @@
+package store
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Run is a run as it is stored. The caller derives State, Policy and RemoteURL.
+type Run struct {
+	api.Run
+	Serial         int64  `json:"-"`                // its place in the order of creation
+	Strict         bool   `json:"strict,omitempty"` // it was turned to reject in every field
+	TokenHash      Hash   `json:"-"`
+	IdempotencyKey string `json:"-"` // already scoped by API key; unique if not empty
+	RequestHash    Hash   `json:"-"`
+}
+
+// StateAt says whether the run's token works at this time.
+func (r *Run) StateAt(now time.Time) api.State {
+	switch {
+	case !r.EndedAt.IsZero():
+		return api.Ended
+	case !now.Before(r.ExpiresAt):
+		return api.Expired
+	}
+	return api.Live
+}
+
+// Repository returns the run's repository, by the name that it had at creation.
+func (r *Run) Repository() policy.Repo { return policy.Repo{ID: r.RepoID, Name: r.Repo} }
+
+func (r *Run) body() (string, error) {
+	stored := *r
+	stored.State, stored.Policy, stored.RemoteURL = "", policy.Modes{}, ""
+	body, err := readableJSON(stored)
+	if err != nil {
+		return "", fmt.Errorf("store run %q: %w", r.ID, err)
+	}
+	return body, nil
+}
+
+func (r *Run) ended() int {
+	if r.EndedAt.IsZero() {
+		return 0
+	}
+	return 1
+}
+
+func idempotencyHash(key string) Hash {
+	if key == "" {
+		return Hash{}
+	}
+	return sha256.Sum256([]byte(key))
+}
+
+// CreateRun stores a new run with its start state, and sets its Serial.
+func (tx *Tx) CreateRun(run *Run, start policy.StartState) error {
+	body, err := run.body()
+	if err != nil {
+		return err
+	}
+	serial, err := one(tx.session, plainColumn[int64], `SELECT COALESCE(MAX(serial), 0) + 1 FROM runs`)
+	if err != nil {
+		return err
+	}
+	err = tx.exec(`INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
+		serial, run.ID, run.RepoID, lower(run.Repo), run.Branch, run.Access, run.Requester, run.ExpiresAt.UnixMicro(), run.ended(),
+		run.TokenHash, idempotencyHash(run.IdempotencyKey), []byte(run.IdempotencyKey), run.RequestHash, body)
+	if err != nil {
+		return err
+	}
+	if err := tx.exec(`INSERT INTO start_states VALUES ($1, $2)`, run.ID, jsonOf(start)); err != nil {
+		return err
+	}
+	run.Serial = serial
+	return tx.exec(`INSERT INTO surfaces VALUES ($1) ON CONFLICT DO NOTHING`, run.Requester.Surface())
+}
+
+// SaveRun stores Base, Steerers, Strict, ExpiresAt, EndedAt and TokenHash. All
+// else was stamped at creation, and stays whatever the caller did to its copy.
+func (tx *Tx) SaveRun(run *Run) error {
+	stored, err := tx.Run(run.ID)
+	if err != nil {
+		return err
+	}
+	stored.Base, stored.Steerers, stored.Strict = run.Base, run.Steerers, run.Strict
+	stored.ExpiresAt, stored.EndedAt = run.ExpiresAt, run.EndedAt
+	body, err := stored.body()
+	if err != nil {
+		return err
+	}
+	return tx.exec(`UPDATE runs SET expires_at = $2, ended = $3, token_hash = $4, body = $5 WHERE serial = $1`,
+		stored.Serial, run.ExpiresAt.UnixMicro(), run.ended(), run.TokenHash, body)
+}
+
+const selectRuns = `SELECT body, serial, token_hash, COALESCE(idempotency_key, ''), request_hash FROM runs WHERE `
+
+func runColumns(r *Run) []any {
+	return append(jsonColumn(r), &r.Serial, &r.TokenHash, &r.IdempotencyKey, &r.RequestHash)
+}
+
+func (s session) runWhere(condition string, args ...any) (*Run, error) {
+	run, err := one(s, runColumns, selectRuns+condition, args...)
+	if err != nil {
+		return nil, err
+	}
+	return &run, nil
+}
+
+// Run returns the run with this id.
+func (s session) Run(id api.RunID) (*Run, error) { return s.runWhere(`id = $1`, id) }
+
+// RunByToken returns the run whose token has this hash, live or not.
+func (s session) RunByToken(hash Hash) (*Run, error) { return s.runWhere(`token_hash = $1`, hash) }
+
+// RunByIdempotencyKey returns the run that was created with this key.
+func (s session) RunByIdempotencyKey(key string) (*Run, error) {
+	return s.runWhere(`idempotency_hash = $1`, idempotencyHash(key))
+}
+
+// LatestWriteRun returns the write run that was last created on a branch.
+func (s session) LatestWriteRun(repo policy.RepoID, branch policy.Branch) (*Run, error) {
+	return s.runWhere(`repo_id = $1 AND branch = $2 AND access = $3 ORDER BY serial DESC LIMIT 1`, repo, branch, api.Write)
+}
+
+// Run returns the run with this id.
+func (s *Store) Run(ctx context.Context, id api.RunID) (*Run, error) { return s.read(ctx).Run(id) }
+
+// RunByToken returns the run whose token has this hash, live or not.
+func (s *Store) RunByToken(ctx context.Context, hash Hash) (*Run, error) {
+	return s.read(ctx).RunByToken(hash)
+}
+
+// RunByIdempotencyKey returns the run that was created with this key.
+func (s *Store) RunByIdempotencyKey(ctx context.Context, key string) (*Run, error) {
+	return s.read(ctx).RunByIdempotencyKey(key)
+}
+
+// LatestWriteRun returns the write run that was last created on a branch.
+func (s *Store) LatestWriteRun(ctx context.Context, repo policy.RepoID, branch policy.Branch) (*Run, error) {
+	return s.read(ctx).LatestWriteRun(repo, branch)
+}
+
+// Runs returns a page of the runs that match, newest first, and the cursor of
+// the next page if there is one. The repository's name may be in any case.
+func (s *Store) Runs(ctx context.Context, filter api.RunFilter) (runs []*Run, next string, err error) {
+	before, size, err := paging(filter.Cursor, filter.Limit)
+	if err != nil {
+		return nil, "", err
+	}
+	where, args := `serial < $2`, []any{size + 1, before}
+	and := func(test string, value any) {
+		args = append(args, value)
+		where += fmt.Sprintf(" AND %s $%d", test, len(args))
+	}
+	if filter.Repo != "" {
+		and(`repo =`, lower(filter.Repo))
+	}
+	if filter.Branch != "" {
+		and(`branch =`, filter.Branch)
+	}
+	if filter.Requester != "" {
+		and(`requester =`, filter.Requester)
+	}
+	switch filter.State {
+	case "":
+	case api.Live:
+		and(`ended = 0 AND expires_at >`, time.Now().UnixMicro())
+	case api.Expired:
+		and(`ended = 0 AND expires_at <=`, time.Now().UnixMicro())
+	case api.Ended:
+		and(`ended =`, 1)
+	default:
+		return nil, "", badRequest("%.40q is not a state: write %s, %s or %s", filter.State, api.Live, api.Ended, api.Expired)
+	}
+	found, err := list(s.read(ctx), runColumns, selectRuns+where+` ORDER BY serial DESC LIMIT $1`, args...)
+	if err != nil {
+		return nil, "", err
+	}
+	if len(found) > size {
+		found, next = found[:size], strconv.FormatInt(found[size-1].Serial, 10)
+	}
+	for i := range found {
+		runs = append(runs, &found[i])
+	}
+	return runs, next, nil
+}
+
+// StartState returns what was pinned when the run was created.
+func (s *Store) StartState(ctx context.Context, run api.RunID) (policy.StartState, error) {
+	return one(s.read(ctx), jsonColumn[policy.StartState], `SELECT body FROM start_states WHERE run = $1`, run)
+}
+
+// Surfaces returns the surfaces that requesters have used, in order.
+func (s *Store) Surfaces(ctx context.Context) ([]policy.Surface, error) {
+	return list(s.read(ctx), plainColumn[policy.Surface], `SELECT surface FROM surfaces ORDER BY surface`)
+}
+
+// SetApproval stores a run's approval, in place of any earlier one.
+func (tx *Tx) SetApproval(run api.RunID, approval api.Approval) error {
+	body, err := readableJSON(approval)
+	if err != nil {
+		return fmt.Errorf("store approval: %w", err)
+	}
+	return tx.exec(`INSERT INTO approvals VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET body = excluded.body`, run, body)
+}
+
+// VoidApproval removes a run's approval, if it has one.
+func (tx *Tx) VoidApproval(run api.RunID) error {
+	return tx.exec(`DELETE FROM approvals WHERE run = $1`, run)
+}
+
+// Approval returns the run's approval.
+func (s session) Approval(run api.RunID) (api.Approval, error) {
+	return one(s, jsonColumn[api.Approval], `SELECT body FROM approvals WHERE run = $1`, run)
+}
+
+// Approval returns the run's approval.
+func (s *Store) Approval(ctx context.Context, run api.RunID) (api.Approval, error) {
+	return s.read(ctx).Approval(run)
+}
