@@ -1,0 +1,111 @@
+package fakegithub
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+type account struct {
+	policy.Account
+	kind      string // "User", "Organization" or "Bot"
+	managedBy string // if set, the one owner whose installation sees the account
+}
+
+// AddUser adds a person's account.
+func (s *Server) AddUser(login string, id policy.UserID) { s.addAccount(login, id, "User") }
+
+// AddOrg adds an organization.
+func (s *Server) AddOrg(login string, id policy.UserID) { s.addAccount(login, id, "Organization") }
+
+func (s *Server) addAccount(login string, id policy.UserID, kind string) {
+	defer s.locked()()
+	if old := s.account(login); old != nil {
+		delete(s.accounts, old.ID)
+	}
+	s.accounts[id] = &account{Account: policy.Account{Login: login, ID: id}, kind: kind}
+}
+
+// RenameUser gives an account a new login, and frees the old one.
+func (s *Server) RenameUser(login, newLogin string) {
+	defer s.locked()()
+	s.mustAccount(login).Login = newLogin
+}
+
+// DeleteUser removes an account.
+func (s *Server) DeleteUser(login string) {
+	defer s.locked()()
+	delete(s.accounts, s.mustAccount(login).ID)
+}
+
+// SetManaged makes a user an enterprise's, whom only the owner's installation sees.
+func (s *Server) SetManaged(login, owner string) {
+	defer s.locked()()
+	s.mustAccount(login).managedBy = owner
+}
+
+func (s *Server) account(login string) *account {
+	for _, a := range s.accounts {
+		if strings.EqualFold(a.Login, login) {
+			return a
+		}
+	}
+	return nil
+}
+
+func (s *Server) mustAccount(login string) *account {
+	a := s.account(login)
+	if a == nil {
+		panic(fmt.Sprintf("fakegithub: no account %q", login))
+	}
+	return a
+}
+
+// installation is the App on one owner.
+type installation struct {
+	id        int64
+	owner     string
+	suspended bool
+	used      int // of the rate limit
+	reset     time.Time
+}
+
+// installationOn returns the owner's installation. The first call for an owner
+// installs the App, and adds an organization if there is no such account.
+func (s *Server) installationOn(owner string) *installation {
+	key := strings.ToLower(owner)
+	if s.installations[key] == nil {
+		s.installations[key] = &installation{id: s.nextID(), owner: owner}
+		if s.account(owner) == nil {
+			id := policy.UserID(800000 + s.nextID())
+			s.accounts[id] = &account{Account: policy.Account{Login: owner, ID: id}, kind: "Organization"}
+		}
+	}
+	return s.installations[key]
+}
+
+// Reinstall removes the App from an owner and installs it again: the
+// installation gets a new id, and its tokens are void.
+func (s *Server) Reinstall(owner string) {
+	defer s.locked()()
+	delete(s.installations, strings.ToLower(owner))
+	s.installationOn(owner)
+}
+
+// SetSuspended suspends or resumes the App's installation on an owner.
+func (s *Server) SetSuspended(owner string, suspended bool) {
+	defer s.locked()()
+	s.installationOn(owner).suspended = suspended
+}
+
+// SetRateLimit gives each installation so many API requests in each window,
+// starting now. It begins as GitHub's 5,000 an hour.
+func (s *Server) SetRateLimit(limit int, window time.Duration) {
+	defer s.locked()()
+	s.rateLimit, s.rateWindow = limit, window
+	for _, in := range s.installations {
+		in.reset = time.Time{}
+	}
+}
