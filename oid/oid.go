@@ -4,6 +4,7 @@
 package oid
 
 import (
+	"bytes"
 	"encoding/hex"
 	"fmt"
 
@@ -48,3 +49,6 @@ func (id *ID) UnmarshalText(text []byte) (err error) {
 	*id, err = Parse(text)
 	return err
 }
+
+// Compare orders ids as git sorts them.
+func Compare(a, b ID) int { return bytes.Compare(a[:], b[:]) }

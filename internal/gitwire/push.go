@@ -1,0 +1,82 @@
+package gitwire
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// PushCapabilities are what the door offers a pusher. push-cert is not among
+// them: its commands travel inside the certificate.
+const PushCapabilities = "report-status delete-refs side-band-64k quiet atomic ofs-delta push-options object-format=sha1 agent=gitdoor"
+
+// ErrTooManyCommands is returned with the commands up to the limit.
+var ErrTooManyCommands = errors.New("too many commands")
+
+// Push is what precedes the pack in a push.
+type Push struct {
+	Updates  []policy.Update // none in the probe that git sends before a large push
+	Report   bool
+	SideBand bool
+	Quiet    bool
+}
+
+// ReadPush reads the commands, and leaves r at the pack. Shallow lines and push
+// options are dropped. With an error it still returns what it read, so that the
+// refusal can take the form that the client asked for.
+func ReadPush(r *Reader, maxCommands int) (Push, error) {
+	const longestRef = 1024
+	var push Push
+	hasOptions := false
+	err := r.Section(func(p Packet) error {
+		line, capabilities, hasCapabilities := bytes.Cut(p.Line(), []byte{0})
+		if id, ok := bytes.CutPrefix(line, []byte("shallow ")); ok && !hasCapabilities {
+			if _, err := oid.Parse(id); err != nil {
+				return protocolError("%v", err)
+			}
+			return nil
+		}
+		if hasCapabilities && len(push.Updates) > 0 {
+			return protocolError("capabilities follow a later command")
+		} else if hasCapabilities {
+			chosen := strings.Fields(string(capabilities))
+			push.Report = slices.Contains(chosen, "report-status") || slices.Contains(chosen, "report-status-v2")
+			push.SideBand, push.Quiet = slices.Contains(chosen, "side-band-64k"), slices.Contains(chosen, "quiet")
+			hasOptions = slices.Contains(chosen, "push-options")
+		}
+		if string(line) == "push-cert" {
+			return protocolError("signed pushes are not taken")
+		}
+		fields := bytes.SplitN(line, []byte(" "), 3)
+		if len(fields) != 3 || len(fields[2]) == 0 || len(fields[2]) > longestRef {
+			return protocolError("%.100q is not a command", line)
+		}
+		from, fromErr := oid.Parse(fields[0])
+		to, toErr := oid.Parse(fields[1])
+		if err := errors.Join(fromErr, toErr); err != nil {
+			return protocolError("%.100q is not a command with SHA-1 ids", line)
+		}
+		if len(push.Updates) == maxCommands {
+			return ErrTooManyCommands
+		}
+		push.Updates = append(push.Updates, policy.Update{Ref: policy.Ref(fields[2]), Old: from, New: to})
+		return nil
+	})
+	if err == nil && hasOptions {
+		err = r.Section(func(Packet) error { return nil })
+	}
+	return push, err
+}
+
+// EncodePush returns the commands of a push of one update.
+func EncodePush(u policy.Update, quiet bool) []byte {
+	capabilities := "report-status side-band-64k agent=gitdoor"
+	if quiet {
+		capabilities += " quiet"
+	}
+	return append(Appendf(nil, "%s %s %s\x00 %s", u.Old, u.New, u.Ref, capabilities), Flush...)
+}

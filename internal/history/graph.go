@@ -1,0 +1,173 @@
+// Package history answers questions about commits and trees in process: what
+// one tip reaches and another does not ([Graph.Difference]), whether a pack is
+// whole and holds nothing else ([Graph.Connect]), and what a commit changes
+// ([Graph.PatchID]).
+//
+// Walks are ordered by generation number. Dates are the sandbox's to choose,
+// and wrong in real histories too, so no walk looks at one; nor at replace
+// refs, grafts or a client's shallow lines.
+package history
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/packfile"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Graph reads a mirror's objects and remembers the shape of its history, so
+// that a question costs what lies between its tips, not what lies below them.
+// It is safe for concurrent use.
+type Graph struct {
+	store *packfile.Store
+
+	// Set on a graph from With.
+	pack   *packfile.Pack
+	mirror *Graph
+
+	mu    sync.Mutex
+	nodes map[oid.ID]*node
+
+	treeMu sync.RWMutex
+	trees  map[oid.ID]treeSize
+}
+
+// node is immutable once it is in Graph.nodes.
+type node struct {
+	id         oid.ID
+	generation uint32 // 1 for a root, else 1 more than the highest parent's
+	parents    []*node
+}
+
+// New returns the graph of a store that holds, with any object, all that it reaches.
+func New(store *packfile.Store) *Graph {
+	return &Graph{store: store, nodes: map[oid.ID]*node{}, trees: map[oid.ID]treeSize{}}
+}
+
+// With returns a graph that also sees a quarantined pack. What it learns of the
+// pack stays in it, so a refused push leaves no trace in g.
+func (g *Graph) With(pack *packfile.Pack) *Graph {
+	overlay := New(g.store)
+	overlay.pack, overlay.mirror = pack, g
+	return overlay
+}
+
+// Has reports whether the object can be read.
+func (g *Graph) Has(id oid.ID) bool { return g.packed(id) || g.store.Has(id) }
+
+func (g *Graph) packed(id oid.ID) bool {
+	if g.pack == nil {
+		return false
+	}
+	_, ok := g.pack.Lookup(id)
+	return ok
+}
+
+func (g *Graph) stat(id oid.ID) (plumbing.ObjectType, int64, error) {
+	if g.pack != nil {
+		if object, ok := g.pack.Lookup(id); ok {
+			return object.Type, object.Size, nil
+		}
+	}
+	return g.store.Stat(id)
+}
+
+func (g *Graph) read(id oid.ID, want plumbing.ObjectType) ([]byte, error) {
+	read := g.store.Read
+	if g.packed(id) {
+		read = g.pack.Read
+	}
+	kind, content, err := read(id)
+	if err == nil && kind != want {
+		err = wrongType(id, kind, want)
+	}
+	return content, err
+}
+
+func wrongType(id oid.ID, kind, want plumbing.ObjectType) error {
+	return fmt.Errorf("%w: %s is a %s where a %s is needed", packfile.ErrMalformed, id, kind, want)
+}
+
+// Raw returns a commit's bytes.
+func (g *Graph) Raw(id oid.ID) ([]byte, error) { return g.read(id, plumbing.CommitObject) }
+
+func (g *Graph) links(id oid.ID) (policy.Links, error) {
+	raw, err := g.Raw(id)
+	if err != nil {
+		return policy.Links{}, err
+	}
+	links, err := policy.ParseLinks(raw)
+	if err != nil {
+		return links, &policy.Refusal{Code: policy.MalformedCommit, Reason: id.Short() + " is no commit that git can read: " + err.Error()}
+	}
+	return links, nil
+}
+
+// Commit reads a commit for judgement.
+func (g *Graph) Commit(id oid.ID) (*policy.Commit, error) {
+	raw, err := g.Raw(id)
+	if err != nil {
+		return nil, err
+	}
+	return policy.ParseCommit(id, raw)
+}
+
+// Warm reads what the first push on top of this commit would otherwise wait for.
+func (g *Graph) Warm(ctx context.Context, tip oid.ID, limits Limits) error {
+	if _, err := g.node(ctx, tip); err != nil {
+		return err
+	}
+	links, err := g.links(tip)
+	if err != nil {
+		return err
+	}
+	_, err = g.mirrorTreeSize(ctx, links.Tree, limits.TreeDepth)
+	return err
+}
+
+// node returns a commit's node, first loading any of its history not yet seen.
+func (g *Graph) node(ctx context.Context, tip oid.ID) (*node, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	type frame struct {
+		node    *node
+		waiting []oid.ID // parents not linked yet
+	}
+	stack := []frame{{node: &node{}, waiting: []oid.ID{tip}}}
+	for {
+		top := &stack[len(stack)-1]
+		if len(top.waiting) == 0 {
+			if len(stack) == 1 {
+				return top.node.parents[0], nil
+			}
+			g.nodes[top.node.id], stack = top.node, stack[:len(stack)-1]
+			continue
+		}
+		id := top.waiting[0]
+		parent := g.nodes[id]
+		if parent == nil && g.mirror != nil && g.store.Has(id) {
+			var err error
+			if parent, err = g.mirror.node(ctx, id); err != nil {
+				return nil, err
+			}
+		}
+		if parent != nil {
+			top.node.generation = max(top.node.generation, parent.generation+1)
+			top.node.parents, top.waiting = append(top.node.parents, parent), top.waiting[1:]
+			continue
+		}
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		links, err := g.links(id)
+		if err != nil {
+			return nil, err
+		}
+		stack = append(stack, frame{&node{id: id, generation: 1}, links.Parents})
+	}
+}

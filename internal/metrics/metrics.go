@@ -1,0 +1,185 @@
+// Package metrics defines everything at /metrics. Labels come from closed sets,
+// and every series exists from the start: no person, ref or run is ever a label.
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Stage is a timed part of a push.
+type Stage string
+
+// The stages, in order.
+const (
+	Advertise Stage = "advertise"
+	Queue     Stage = "queue"
+	Resolve   Stage = "resolve"
+	Judge     Stage = "judge"
+	Store     Stage = "store"
+	Forward   Stage = "forward"
+)
+
+// Result is how an operation ended. Each counter lists the ones it takes.
+type Result string
+
+// The results.
+const (
+	OK        Result = "ok"
+	Failed    Result = "failed"
+	Refused   Result = "refused"
+	Clean     Result = "clean"
+	Rewritten Result = "rewritten"
+	DryRun    Result = "dry-run"
+	Opened    Result = "opened"
+	Edited    Result = "edited"
+	Cached    Result = "cached"
+	Computed  Result = "computed"
+	Passed    Result = "passed-through"
+	Corrupt   Result = "corrupt"
+	Evicted   Result = "evicted"
+)
+
+// ResultOf returns success if err is nil, Refused for a decided "no", and else Failed.
+func ResultOf(success Result, err error) Result {
+	switch {
+	case err == nil:
+		return success
+	case api.CodeOf(err) == policy.Unavailable:
+		return Failed
+	}
+	return Refused
+}
+
+// Counter counts by one label.
+type Counter[L ~string] struct{ vec *prometheus.CounterVec }
+
+// Inc counts one.
+func (c Counter[L]) Inc(label L) { c.vec.WithLabelValues(string(label)).Inc() }
+
+// Metrics is one door's metrics.
+type Metrics struct {
+	Registry *prometheus.Registry
+
+	Outcomes                                           Counter[api.Outcome]
+	Runs, Rewrites, PullRequests, Fetches, AuditWrites Counter[Result]
+	MirrorDiscards                                     Counter[Result]
+	LFSTransfers                                       Counter[api.Access]
+
+	PackBytes, MirrorRefresh, MirrorRepack prometheus.Observer
+
+	PushesInFlight, Mirrors, MirrorBytes, CacheBytes   prometheus.Gauge
+	RateRemaining, RateLimit                           prometheus.Gauge
+	UnknownOutcomes, Unrewritten, UnrewrittenOldestAge prometheus.Gauge
+
+	pushes, foreign *prometheus.CounterVec
+	stages          *prometheus.HistogramVec
+}
+
+// New returns metrics in a registry of their own.
+func New() *Metrics {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	f := promauto.With(prometheus.WrapRegistererWithPrefix("gitdoor_", registry))
+	gauge := func(name, help string) prometheus.Gauge {
+		return f.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	histogram := func(name, help string, buckets []float64) prometheus.Observer {
+		return f.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
+	}
+	seconds := prometheus.ExponentialBuckets(0.0005, 3, 13)
+	m := &Metrics{
+		Registry: registry,
+
+		Outcomes: counter(f, "upstream_writes_total", "Pushes and rewrites that had a stored verdict, by what upstream did.", "outcome",
+			api.Applied, api.UpstreamRefused, api.NotForwarded, api.Unknown),
+		Runs:           counter(f, "run_creations_total", "Requests to create a run.", "result", OK, Refused, Failed),
+		Rewrites:       counter(f, "rewrites_total", "Rewrites, those of pull requests included.", "result", Clean, Rewritten, DryRun, Refused, Failed),
+		PullRequests:   counter(f, "pull_requests_total", "Requests to open or edit a pull request.", "result", Opened, Edited, Refused, Failed),
+		Fetches:        counter(f, "fetches_total", "Requests for objects, by where the answer came from.", "result", Cached, Computed, Passed),
+		AuditWrites:    counter(f, "audit_writes_total", "Writes to the audit log.", "result", OK, Failed),
+		MirrorDiscards: counter(f, "mirror_discards_total", "Mirrors thrown away.", "reason", Corrupt, Evicted),
+		LFSTransfers:   counter(f, "lfs_transfers_total", "LFS objects read or written through the door.", "access", api.Read, api.Write),
+
+		PackBytes:     histogram("pack_bytes", "Sizes of the packs that were resolved.", prometheus.ExponentialBuckets(256, 4, 13)),
+		MirrorRefresh: histogram("mirror_refresh_seconds", "Time to fetch from upstream into a mirror.", seconds),
+		MirrorRepack:  histogram("mirror_repack_seconds", "Time to repack a mirror.", seconds),
+
+		PushesInFlight:       gauge("pushes_in_flight", "Pushes being served or queued."),
+		Mirrors:              gauge("mirrors", "Mirrors on disk."),
+		MirrorBytes:          gauge("mirror_bytes", "Disk that the mirrors' packs take."),
+		CacheBytes:           gauge("cache_bytes", "Disk that cached fetch answers take."),
+		RateRemaining:        gauge("github_rate_limit_remaining", "REST calls left in the hour, as GitHub last said."),
+		RateLimit:            gauge("github_rate_limit", "REST calls allowed in an hour, as GitHub last said; 0 before it has."),
+		UnknownOutcomes:      gauge("unknown_outcomes", "Writes upstream whose outcome the door could not settle yet."),
+		Unrewritten:          gauge("unrewritten_runs", "Runs whose branch holds recorded identities."),
+		UnrewrittenOldestAge: gauge("unrewritten_oldest_age_seconds", "How long the oldest of those has held them."),
+
+		pushes: f.NewCounterVec(prometheus.CounterOpts{Name: "pushes_total", Help: "Pushes, by verdict."}, []string{"verdict", "code"}),
+		foreign: f.NewCounterVec(prometheus.CounterOpts{Name: "foreign_identities_total",
+			Help: "Foreign identities found in commits, by what the door did."}, []string{"field", "action"}),
+		stages: f.NewHistogramVec(prometheus.HistogramOpts{Name: "push_stage_seconds",
+			Help: "Time in each stage of a push.", Buckets: seconds}, []string{"stage"}),
+	}
+	m.pushes.WithLabelValues(string(policy.Accepted), "")
+	for _, code := range policy.PushCodes() {
+		m.pushes.WithLabelValues(string(policy.Refused), string(code))
+	}
+	for _, field := range policy.Fields() {
+		m.pushes.WithLabelValues(string(policy.Recorded), string(field.Code()))
+		for _, action := range []Action{RejectedIdentity, RecordedIdentity, RewrittenIdentity} {
+			m.foreign.WithLabelValues(string(field), string(action))
+		}
+	}
+	for _, stage := range []Stage{Advertise, Queue, Resolve, Judge, Store, Forward} {
+		m.stages.WithLabelValues(string(stage))
+	}
+	return m
+}
+
+func counter[L ~string](f promauto.Factory, name, help, label string, values ...L) Counter[L] {
+	vec := f.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, []string{label})
+	for _, value := range values {
+		vec.WithLabelValues(string(value))
+	}
+	return Counter[L]{vec}
+}
+
+// Action is what the door did about a foreign identity.
+type Action string
+
+// The actions.
+const (
+	RejectedIdentity  Action = "rejected"
+	RecordedIdentity  Action = "recorded"
+	RewrittenIdentity Action = "rewritten"
+)
+
+// Push counts a push and its findings.
+func (m *Metrics) Push(record api.Record) {
+	m.pushes.WithLabelValues(string(record.Verdict), string(record.Code)).Inc()
+	action := RejectedIdentity
+	if record.Verdict == policy.Recorded {
+		action = RecordedIdentity
+	}
+	m.Foreign(action, record.Findings)
+}
+
+// Foreign counts findings.
+func (m *Metrics) Foreign(action Action, findings []policy.Finding) {
+	for _, f := range findings {
+		m.foreign.WithLabelValues(string(f.Field), string(action)).Inc()
+	}
+}
+
+// Time starts a stage, and returns the function that ends it.
+func (m *Metrics) Time(stage Stage) func() {
+	start := time.Now()
+	return func() { m.stages.WithLabelValues(string(stage)).Observe(time.Since(start).Seconds()) }
+}

@@ -1,0 +1,73 @@
+package upstream
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/packfile"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Push is one ref update. Its old id is the lease: upstream applies it only if
+// the ref still stands there.
+type Push struct {
+	Update policy.Update
+	Pack   *packfile.Pack // nil for a deletion
+	Quiet  bool
+	Text   io.Writer // takes what upstream says to the user
+}
+
+// Result is what became of a push.
+type Result struct {
+	Outcome api.Outcome
+	Reason  string // escaped; empty if it was applied
+	// Transient is set if a retry could help: upstream did not judge the push.
+	Transient bool
+}
+
+// Push sends the update. Unless upstream says, or provably never got it, the
+// outcome is Unknown.
+func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push) Result {
+	commands := gitwire.EncodePush(push.Update, push.Quiet)
+	call := Call{
+		Access: githubapp.Write, Path: "/" + string(gitwire.ReceivePack), Header: rpcHeader(gitwire.ReceivePack),
+		Body: func() io.Reader { return bytes.NewReader(commands) }, Length: int64(len(commands)),
+	}
+	if push.Pack != nil {
+		call.Body = func() io.Reader { return io.MultiReader(bytes.NewReader(commands), push.Pack.Raw()) }
+		call.Length += push.Pack.Size()
+	}
+	var sent atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaderField: func(key string, value []string) {
+		if key == "Accept" && value[0] == call.Header.Get("Accept") { // not a token's minting
+			sent.Store(true)
+		}
+	}})
+	answer, err := body(c.Do(ctx, Target{Repo: repo}, call)) //nolint:bodyclose // below
+	if failure, ok := errors.AsType[*StatusError](err); ok && sent.Load() && failure.Status < http.StatusInternalServerError {
+		transient := failure.Status == http.StatusTooManyRequests || failure.Status == http.StatusUnauthorized
+		return Result{api.UpstreamRefused, failure.Error(), transient}
+	} else if err != nil && !sent.Load() {
+		return Result{api.NotForwarded, policy.Escape(err.Error()), true}
+	} else if err != nil {
+		return Result{api.Unknown, policy.Escape(err.Error()), true}
+	}
+	defer answer.Close()
+	status, err := gitwire.ReadReport(answer, push.Update.Ref, push.Text)
+	_, _ = io.Copy(io.Discard, answer) // frees the connection for the next call
+	switch {
+	case err != nil:
+		return Result{api.Unknown, "upstream's answer broke off: " + policy.Escape(err.Error()), true}
+	case status.Failure != "":
+		return Result{Outcome: api.UpstreamRefused, Reason: policy.Escape(status.Failure)}
+	}
+	return Result{Outcome: api.Applied}
+}
