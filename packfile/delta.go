@@ -14,10 +14,10 @@ func (d *decoder) openDelta() (err error) {
 	if d.outSize, err = readSize(d.ops, 0, 0); err != nil {
 		return err
 	}
-	// Git refuses a delta under 4 bytes. No instruction takes over 8 bytes to
-	// give one, so a longer delta could only waste time.
-	const shortest, longestSizes = 4, 16
-	if d.size < shortest || d.size > longestSizes+8*d.outSize {
+	// Git takes a stored delta that gives nothing for damage. And no instruction
+	// needs over 8 bytes to give one, so a longer delta could only waste time.
+	const longestSizes = 16
+	if d.outSize == 0 || d.size > longestSizes+8*d.outSize {
 		return badFormat("a delta of %d bytes cannot give %d", d.size, d.outSize)
 	}
 	return nil
