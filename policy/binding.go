@@ -22,7 +22,7 @@ func ParseLogin(text string) (string, error) {
 // Binding is the claim that some principals are one GitHub account.
 type Binding struct {
 	Principal Principal
-	Login     string
+	Login     string // may be empty once there is an ID: a renamed account's login can pass to another
 	ID        UserID // zero until the login is resolved
 	Aliases   []Principal
 }
@@ -46,6 +46,9 @@ func (b Binding) Check() error {
 			return fmt.Errorf("the binding of %s names %s twice", b.Principal, p)
 		}
 		seen[p] = true
+	}
+	if b.Login == "" && b.ID != 0 {
+		return nil
 	}
 	_, err := ParseLogin(b.Login)
 	return err
@@ -81,7 +84,10 @@ func CheckBindings(bindings []Binding) error {
 }
 
 func (b Binding) claims() []string {
-	claims := []string{"the login " + strings.ToLower(b.Login)}
+	var claims []string
+	if b.Login != "" {
+		claims = append(claims, "the login "+strings.ToLower(b.Login))
+	}
 	if b.ID != 0 {
 		claims = append(claims, fmt.Sprintf("the GitHub account with id %d", b.ID))
 	}

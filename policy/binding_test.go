@@ -36,7 +36,9 @@ func TestBindingsConflict(t *testing.T) {
 		assert.Equal(t, &policy.BindingConflict{Claim: claim, First: held.Principal, Second: other.Principal}, err)
 		require.ErrorContains(t, err, "both slack:UIVY and "+string(other.Principal))
 	}
-	assert.NoError(t, policy.CheckBindings([]policy.Binding{held, {Principal: "slack:A", Login: "a"}, {Principal: "slack:B", Login: "b"}}))
+	assert.NoError(t, policy.CheckBindings([]policy.Binding{
+		held, {Principal: "slack:A", Login: "a"}, {Principal: "slack:B", Login: "b"}, {Principal: "slack:C", ID: 1}, {Principal: "slack:D", ID: 2},
+	}))
 }
 
 func TestMalformedBindings(t *testing.T) {

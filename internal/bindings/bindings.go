@@ -1,0 +1,170 @@
+// Package bindings keeps which GitHub account each principal is.
+//
+// Start at [Service.Resolve], which a run's creation calls. A login is resolved
+// to its numeric id once and followed by id from then on, so a stranger who takes
+// a freed login never becomes an author. The file's bindings and the API's are
+// one set with one validator, and every change is stored with its audit record.
+package bindings
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Service reads and changes bindings. It keeps nothing in memory, so several
+// doors can share one store.
+type Service struct {
+	store  *store.Store
+	github *githubapp.App
+}
+
+// New returns the service over a store.
+func New(store *store.Store, github *githubapp.App) *Service { return &Service{store, github} }
+
+// List returns every binding, in order of principal.
+func (s *Service) List(ctx context.Context) ([]api.Binding, error) {
+	all, err := s.store.Bindings(ctx)
+	return append([]api.Binding{}, all...), err
+}
+
+// Put binds a principal and its aliases, in place of its earlier binding. The
+// caller has checked that the key holds identity:write.
+func (s *Service) Put(ctx context.Context, key api.KeyName, p policy.Principal, put api.PutBinding) (api.Binding, error) {
+	claim := policy.Binding{Principal: p, Login: put.Login, Aliases: put.Aliases}
+	if err := claim.Check(); err != nil {
+		return api.Binding{}, api.Invalidf("%v", err)
+	}
+	account, err := s.lookUp(ctx, put.Login)
+	if err != nil {
+		return api.Binding{}, err
+	}
+	after, err := s.edit(ctx, key, func(tx *store.Tx, held set) error {
+		old, bound := held[p]
+		if old.Source == api.FromFile {
+			return errInFile(p)
+		}
+		// A script that repeats an old request must not hand the person's name to a stranger.
+		meant, err := pinned(tx, claim)
+		if err != nil {
+			return err
+		}
+		if bound && old.ID == meant && account.ID != meant {
+			return conflictf("%s is bound to the account with id %d, and its login %s has since passed to id %d; "+
+				"if that account is really theirs, delete the binding first", p, meant, put.Login, account.ID)
+		}
+		held.release(account)
+		held[p] = api.Binding{Principal: p, Account: account, Aliases: put.Aliases, Source: api.FromAPI}
+		return pin(tx, claim, account.ID)
+	})
+	return after[p], err
+}
+
+// Delete removes a principal's binding with its aliases.
+func (s *Service) Delete(ctx context.Context, key api.KeyName, p policy.Principal) error {
+	_, err := s.edit(ctx, key, func(tx *store.Tx, held set) error {
+		switch b, err := tx.Binding(p); {
+		case errors.Is(err, store.ErrNotFound):
+			return api.Errorf(http.StatusNotFound, api.NotFound, "%s has no binding", p)
+		case err != nil:
+			return err
+		case b.Source == api.FromFile:
+			return errInFile(p)
+		case b.Principal != p:
+			return conflictf("%s is an alias of %s; set that binding again without it", p, b.Principal)
+		}
+		delete(held, p)
+		return nil
+	})
+	return err
+}
+
+// Resolve returns the account of a principal or alias, under the login that it
+// has now. If GitHub cannot say, that is an error: taking the requester for
+// unbound would put the bot's name on their work.
+func (s *Service) Resolve(ctx context.Context, p policy.Principal) (account policy.Account, bound bool, err error) {
+	b, err := s.store.Binding(ctx, p)
+	if errors.Is(err, store.ErrNotFound) {
+		return policy.Account{}, false, nil
+	}
+	if err != nil {
+		return policy.Account{}, false, err
+	}
+	user, err := s.github.UserByID(ctx, b.ID)
+	switch {
+	case errors.Is(err, githubapp.ErrNotFound), err == nil && !isPerson(user):
+		return policy.Account{}, false, api.Errorf(http.StatusUnprocessableEntity, api.BindingUnusable,
+			"%s is bound to the GitHub account with id %d, last known as %s, which is gone or no person's; "+
+				"an identity admin must replace or remove the binding", p, b.ID, b.Login)
+	case err != nil:
+		return policy.Account{}, false, errUnavailable(err)
+	case user.Login != b.Login:
+		if _, err := s.edit(ctx, "", func(_ *store.Tx, held set) error { held.rename(user.Account); return nil }); err != nil {
+			return policy.Account{}, false, fmt.Errorf("follow the rename of %s: %w", b.Login, err)
+		}
+	}
+	return user.Account, true, nil
+}
+
+// UnboundNotice tells a requester with no binding what that means, and how to get one.
+func UnboundNotice(p policy.Principal) string {
+	if p.Synthetic() {
+		return fmt.Sprintf("%s is no person and can have no binding, so the bot is the author of this run's commits", p)
+	}
+	return fmt.Sprintf("%s has no binding to a GitHub account, so the bot is the author of this run's commits; "+
+		"an identity admin can set one with gitdoor binding set, and nobody can claim a login for themselves", p)
+}
+
+// lookUp returns the person who has a login now.
+func (s *Service) lookUp(ctx context.Context, login string) (policy.Account, error) {
+	user, err := s.github.UserByLogin(ctx, login)
+	switch {
+	case errors.Is(err, githubapp.ErrNotFound):
+		return policy.Account{}, api.Invalidf("GitHub has no user with the login %s", login)
+	case err != nil:
+		return policy.Account{}, errUnavailable(err)
+	case !isPerson(user):
+		return policy.Account{}, api.Invalidf("%s is of type %s on GitHub, and only a person can be bound", login, policy.Escape(user.Type))
+	}
+	return user.Account, nil
+}
+
+func isPerson(user githubapp.User) bool { return user.Type == "User" }
+
+// pinned returns the account that a claim's login first meant for this person,
+// under any of their principals, or zero.
+func pinned(tx *store.Tx, claim policy.Binding) (policy.UserID, error) {
+	for _, p := range claim.Principals() {
+		if id, err := tx.PinnedLogin(p, claim.Login); !errors.Is(err, store.ErrNotFound) {
+			return id, err
+		}
+	}
+	return 0, nil
+}
+
+func pin(tx *store.Tx, claim policy.Binding, id policy.UserID) error {
+	for _, p := range claim.Principals() {
+		if err := tx.PinLogin(p, claim.Login, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func conflictf(format string, args ...any) error {
+	return api.Errorf(http.StatusConflict, api.BindingConflict, format, args...)
+}
+
+func errInFile(p policy.Principal) error {
+	return conflictf("%s is bound in the config file, and can be changed only there", p)
+}
+
+func errUnavailable(err error) error {
+	return api.Errorf(http.StatusServiceUnavailable, policy.Unavailable, "%v", err)
+}
