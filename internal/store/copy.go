@@ -40,7 +40,7 @@ func Copy(ctx context.Context, from, to *Store, progress func(done, total int64)
 	}
 	defer func() { _ = tx.Rollback() }()
 
-	c := copier{conn: conn, to: session{ctx: ctx, pool: to.writers, tx: tx}, progress: progress}
+	c := copier{conn: conn, to: to.bulk(ctx, to.writers, tx), progress: progress}
 	if err := from.snapshot(ctx, c.copy); err != nil {
 		return fmt.Errorf("copy nothing to PostgreSQL: %w", err)
 	}

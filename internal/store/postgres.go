@@ -33,8 +33,9 @@ func postgresDialect() *strings.Replacer {
 
 func (s *Store) connectPostgres(ctx context.Context) error {
 	config, err := pgx.ParseConfig(s.opts.DatabaseURL)
-	if err != nil {
-		// The parser's message quotes the URL, and cannot find the password in a broken one.
+	// The parser's message quotes the URL, and cannot find the password in a broken
+	// one. A bare "/" or "@" in a password moves its rest to where errors show it.
+	if err != nil || strings.Contains(config.Host+config.Database, "@") {
 		return errors.New("database_url cannot be used: write postgres://USER:PASSWORD@HOST:PORT/DATABASE, " +
 			"percent-encode the password, and check its parameters and the files that they name")
 	}

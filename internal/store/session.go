@@ -34,9 +34,13 @@ type session struct {
 	pool    *pool
 	tx      *sql.Tx
 	timeout time.Duration // of each query, if not zero
+	bulk    bool          // prepare in tx alone: the pool may have no second connection to spare
 }
 
 func (s session) prepare(query string) (*sql.Stmt, error) {
+	if s.bulk {
+		return s.tx.PrepareContext(s.ctx, s.pool.dialect.Replace(query))
+	}
 	cached, ok := s.pool.statements.Load(query)
 	if !ok {
 		stmt, err := s.pool.db.PrepareContext(s.ctx, s.pool.dialect.Replace(query))

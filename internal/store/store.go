@@ -122,5 +122,14 @@ func (s *Store) snapshot(ctx context.Context, fn func(session) error) error {
 		return dbError(err)
 	}
 	defer func() { _ = tx.Rollback() }()
-	return fn(session{ctx: ctx, pool: s.readers, tx: tx})
+	return fn(s.bulk(ctx, s.readers, tx))
+}
+
+// bulk returns a session for queries that read or write thousands of rows.
+func (s *Store) bulk(ctx context.Context, p *pool, tx *sql.Tx) session {
+	db := session{ctx: ctx, pool: p, tx: tx, bulk: true}
+	if s.onPostgres() {
+		db.timeout = 12 * s.opts.Timeout
+	}
+	return db
 }

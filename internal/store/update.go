@@ -156,7 +156,9 @@ func (s *Store) takeTurn(b *batch, tx *Tx, fn func(*Tx) error) (err error) {
 			return err
 		}
 	}
-	err = cmp.Or(fn(tx), tx.failed)
+	if err = fn(tx); err == nil {
+		err = tx.failed
+	}
 	keep = err == nil
 	return err
 }

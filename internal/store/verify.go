@@ -2,11 +2,13 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
 	"hash/maphash"
 	"math/bits"
+	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
@@ -68,6 +70,10 @@ type verifier struct {
 	// index has for it. The seed is new each time, so no forgery can aim at zero.
 	balance [partSize]uint64
 	seed    maphash.Seed
+
+	// The first record out of balance. It is reported once the chain has proved
+	// whole, since a cut chain upsets the balance too.
+	misindexed error
 }
 
 func (s session) verify(opts VerifyOptions) (Head, error) {
@@ -94,7 +100,7 @@ func (s session) verify(opts VerifyOptions) (Head, error) {
 			opts.Progress(int64(v.at.Seq), int64(last))
 		}
 	}
-	if err := v.checkEnd(); err != nil {
+	if err := cmp.Or(v.checkEnd(), v.misindexed); err != nil {
 		return Head{}, err
 	}
 	return v.at.Head, v.derived.check(s)
@@ -123,10 +129,8 @@ func (v *verifier) checkPart(part, last api.Seq) error {
 	if err != nil {
 		return err
 	}
-	for i, balance := range v.balance[:] {
-		if balance != 0 {
-			return broken(part*partSize+api.Seq(i), "has wrong entries in audit_index, so filters would miss or mistake it")
-		}
+	if i := slices.IndexFunc(v.balance[:], func(sum uint64) bool { return sum != 0 }); i >= 0 && v.misindexed == nil {
+		v.misindexed = broken(part*partSize+api.Seq(i), "has wrong entries in audit_index, so filters would miss or mistake it")
 	}
 	return nil
 }
