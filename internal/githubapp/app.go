@@ -9,6 +9,7 @@ package githubapp
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -52,7 +53,7 @@ type App struct {
 func New(options Options) (*App, error) {
 	apiURL, err := url.Parse(strings.TrimSuffix(options.APIURL, "/") + "/")
 	if err != nil || apiURL.Host == "" || apiURL.User != nil || (apiURL.Scheme != "https" && apiURL.Scheme != "http") {
-		return nil, fmt.Errorf("GitHub's API URL must be http or https with a host and no password, such as https://api.github.com")
+		return nil, errors.New("GitHub's API URL must be http or https with a host and no password, such as https://api.github.com")
 	}
 	if options.AppID <= 0 {
 		return nil, fmt.Errorf("%d is not the id of a GitHub App", options.AppID)

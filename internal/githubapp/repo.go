@@ -21,7 +21,12 @@ type Repository struct {
 // Repository returns the repository that has this name, or had it last, under
 // its current name. The answer is at most a few minutes old.
 func (a *App) Repository(ctx context.Context, name policy.RepoName) (Repository, error) {
-	return a.repositories.get(ctx, name.Lower(), func(ctx context.Context) (Repository, time.Duration, error) {
+	return a.repositories.get(ctx, name.Lower(), a.lookUp(name))
+}
+
+func (a *App) lookUp(name policy.RepoName) loader[Repository] {
+	var last policy.RepoID // what the name meant at the previous refresh
+	return func(ctx context.Context) (Repository, time.Duration, error) {
 		if _, err := policy.ParseRepoName(string(name)); err != nil {
 			return Repository{}, 0, err
 		}
@@ -30,11 +35,17 @@ func (a *App) Repository(ctx context.Context, name policy.RepoName) (Repository,
 		if err == nil {
 			repo, err = a.repositoryAt(ctx, in.ID, "repos/"+string(name))
 		}
+		if last != 0 && repo.ID != last && (err == nil || errors.Is(err, ErrNotFound)) {
+			// If a public repository has taken the name, fetches from it would
+			// not fail. A new token comes with the current name.
+			a.dropAll(last)
+		}
 		if err != nil {
 			return Repository{}, 0, fmt.Errorf("look up %s: %w", name, err)
 		}
+		last = repo.ID
 		return repo, lookupLife, nil
-	})
+	}
 }
 
 // locate asks where the repository with this id is now.

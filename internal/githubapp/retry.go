@@ -121,12 +121,17 @@ func (a *App) callRepo(ctx context.Context, repo policy.Repo, access Access, do 
 	})
 }
 
-// withMetadata tries with a token that reads only an installation's metadata.
-// It is for when no repository id is known, and never leaves this package.
-func (a *App) withMetadata(ctx context.Context, installation int64, try func(*grant) outcome) error {
-	return a.retry(ctx, func() (*grant, error) { return a.metadataGrant(ctx, installation) }, try)
-}
-
+// callMetadata uses a token that reads only an installation's metadata. It is
+// for lookups outside any one repository, and never leaves this package.
 func (a *App) callMetadata(ctx context.Context, installation int64, do request) error {
-	return a.withMetadata(ctx, installation, func(g *grant) outcome { return a.attempt(ctx, g, a.as(g), do) })
+	return a.retry(ctx, func() (*grant, error) { return a.metadataGrant(ctx, installation) }, func(g *grant) outcome {
+		out := a.attempt(ctx, g, a.as(g), do)
+		if errors.Is(out.err, ErrNotFound) && !out.sure {
+			// A mistyped name should not wait out a new token: prove the token instead.
+			if out = a.attempt(ctx, g, a.as(g), get(ctx, "installation/repositories?per_page=1", &struct{}{})); out.err == nil {
+				out = a.attempt(ctx, g, a.as(g), do)
+			}
+		}
+		return out
+	})
 }

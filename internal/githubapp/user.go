@@ -65,9 +65,8 @@ func (a *App) UserByID(ctx context.Context, id policy.UserID) (User, error) {
 // visible only to those in their enterprise. It answers ErrNotFound only if
 // every installation that GitHub lists now has said so.
 func (a *App) userAt(ctx context.Context, path string) (User, error) {
-	var asked []int64
-	failure := errNoInstallation
-	for range 2 {
+	answers := map[int64]error{}
+	for cached := true; ; cached = false {
 		ids, err := a.installations.get(ctx, struct{}{}, func(ctx context.Context) ([]int64, time.Duration, error) {
 			ids, err := a.listInstallations(ctx)
 			return ids, time.Hour, err
@@ -75,36 +74,28 @@ func (a *App) userAt(ctx context.Context, path string) (User, error) {
 		if err != nil {
 			return User{}, err
 		}
-		for _, id := range ids {
-			if slices.Contains(asked, id) {
-				continue
+		failure := errNoInstallation
+		for i, id := range ids {
+			if answers[id] == nil {
+				var user User
+				if user, answers[id] = a.userThrough(ctx, id, path); answers[id] == nil {
+					return user, nil
+				}
 			}
-			user, err := a.userThrough(ctx, id, path)
-			if err == nil {
-				return user, nil
+			if i == 0 || errors.Is(failure, ErrNotFound) {
+				failure = answers[id]
 			}
-			if len(asked) == 0 || errors.Is(failure, ErrNotFound) {
-				failure = err
-			}
-			asked = append(asked, id)
+		}
+		if _, limited := errors.AsType[*RateLimitError](failure); limited || !cached {
+			return User{}, failure
 		}
 		a.installations.forget(struct{}{}, func(held []int64) bool { return slices.Equal(held, ids) })
 	}
-	return User{}, failure
 }
 
 func (a *App) userThrough(ctx context.Context, installation int64, path string) (User, error) {
 	var user User
-	err := a.withMetadata(ctx, installation, func(g *grant) outcome {
-		out := a.attempt(ctx, g, a.as(g), get(ctx, path, &user))
-		if errors.Is(out.err, ErrNotFound) && !out.sure {
-			// A mistyped login should not wait out a new token: prove the token instead.
-			if out = a.attempt(ctx, g, a.as(g), get(ctx, "installation/repositories?per_page=1", &struct{}{})); out.err == nil {
-				out = a.attempt(ctx, g, a.as(g), get(ctx, path, &user))
-			}
-		}
-		return out
-	})
+	err := a.callMetadata(ctx, installation, get(ctx, path, &user))
 	if err == nil && (user.ID <= 0 || !loginForm.MatchString(user.Login)) {
 		err = fmt.Errorf("GitHub's answer is not a user: id %d, login %.80q", user.ID, user.Login)
 	}
