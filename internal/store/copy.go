@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -122,7 +123,7 @@ func (c *copier) copyTable(from session, table string) error {
 	}
 	next := func() ([]any, error) {
 		if !rows.Next() {
-			return nil, rows.Err()
+			return nil, nil
 		}
 		if c.done++; c.done%partSize == 0 {
 			c.report(c.done)
@@ -134,5 +135,5 @@ func (c *copier) copyTable(from session, table string) error {
 		return err
 	})
 	c.report(c.done)
-	return err
+	return cmp.Or(err, rows.Err())
 }
