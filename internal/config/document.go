@@ -72,12 +72,18 @@ func syntaxError(path string, err error) error {
 		problem = `a value starts with "*" and names no anchor; put it in quotes`
 	case strings.Contains(problem, "expected ','"):
 		problem += `; inside {} and [], write "${NAME}" in quotes`
-	case strings.Contains(problem, "cannot start any token"), strings.Contains(problem, "alphabetic or numeric"):
-		problem += "; indent with spaces, not tabs, and put a value that starts with * or @ in quotes"
+	case strings.Contains(problem, "cannot start any token"), strings.Contains(problem, "alphabetic or numeric"),
+		strings.Contains(problem, "tab character"):
+		problem += "; indent with spaces, not tabs, and put a value that starts with *, @ or ` in quotes"
+	case strings.Contains(problem, "mapping values"), strings.Contains(problem, "expected ':'"):
+		problem += "; check the indentation, and that a plain blank follows each key's colon"
 	case strings.Contains(problem, "UTF-8"), strings.Contains(problem, "control characters"):
 		problem += "; save the file as UTF-8"
 	}
-	return fmt.Errorf("%s: not valid YAML: %s", strings.TrimSuffix(path+":"+parts[1], ":"), problem)
+	if parts[1] == "" {
+		return fmt.Errorf("%s: not valid YAML: %s", path, problem)
+	}
+	return fmt.Errorf("%s:%s: not valid YAML near this line: %s", path, parts[1], problem)
 }
 
 func (d *document) err() error { return errors.Join(d.faults...) }
@@ -125,7 +131,7 @@ func entries[K ~string](v value, parse func(string) (K, error), read func(K, val
 		key, err := parse(at.node.Value)
 		folded := strings.ToLower(string(key))
 		switch first := lines[folded]; {
-		case err != nil && pair[1].Tag == "!!null": // "{token:abc}" is such a key, so it is not shown
+		case err != nil && v.node.Style == yaml.FlowStyle && pair[1].Tag == "!!null": // as in "{token:abc}": do not show it
 			at.failf("an unknown key with no value; a colon needs a blank after it")
 		case err != nil:
 			at.failf("%v", err)
