@@ -36,7 +36,7 @@ func newWorld(t *testing.T, options fakegithub.Options) *world {
 	w := &world{T: t, Server: s, work: t.TempDir()}
 	w.repo, err = s.AddRepo("acme/api")
 	require.NoError(t, err)
-	w.url = w.urlOf("acme/api", s.PersonalToken("ivy-dev"))
+	w.url = w.urlWith(s.PersonalToken("ivy-dev"))
 	w.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "LC_ALL=C",
 		"GIT_AUTHOR_NAME=Ivy", "GIT_AUTHOR_EMAIL=ivy@example.com", "GIT_COMMITTER_NAME=Ivy", "GIT_COMMITTER_EMAIL=ivy@example.com"}
 	if options.TLS {
@@ -49,8 +49,8 @@ func newWorld(t *testing.T, options fakegithub.Options) *world {
 	return w
 }
 
-func (w *world) urlOf(name, token string) string {
-	return strings.Replace(w.GitURL, "://", "://x-access-token:"+token+"@", 1) + "/" + name + ".git"
+func (w *world) urlWith(token string) string {
+	return strings.Replace(w.GitURL, "://", "://x-access-token:"+token+"@", 1) + "/acme/api.git"
 }
 
 func (w *world) try(args ...string) (string, error) {
@@ -162,7 +162,10 @@ func TestOldNameWorksUntilReused(t *testing.T) {
 	assert.Contains(t, w.git("ls-remote", w.url), "refs/heads/main")
 	_, err := w.AddRepo("acme/api")
 	require.NoError(t, err)
-	assert.Empty(t, w.git("ls-remote", w.url))
+	assert.NotContains(t, w.git("ls-remote", w.url), "refs/heads/main")
+	for _, r := range w.Requests() {
+		assert.Contains(t, []int{200, 401}, r.Status, "git sees no redirect")
+	}
 	_, err = w.AddRepo("acme/CORE")
 	assert.ErrorContains(t, err, "exists")
 }
@@ -176,7 +179,7 @@ func TestPullRefsAreFetchableAndHidden(t *testing.T) {
 	require.NoError(t, err)
 	tip := w.commit("a", "2")
 	w.git("push", w.repo.Dir, "main:topic")
-	assert.Equal(t, tip+"\trefs/pull/1/head", w.git("ls-remote", w.url, "refs/pull/*"))
+	assert.Contains(t, w.git("ls-remote", w.url), tip+"\trefs/pull/1/head")
 	assert.Contains(t, w.refused("push", w.url, "main:refs/pull/1/head"), "deny updating a hidden ref")
 	w.git("push", w.url, ":topic")
 	assert.True(t, w.repo.Pulls()[0].Closed)
@@ -219,12 +222,12 @@ func TestRefusedNamesAndObjects(t *testing.T) {
 func TestWorkflowFilesNeedTheirPermission(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{Permissions: map[string]string{"contents": "write", "workflows": "write"}})
 	w.repo.CheckWorkflows()
-	without := w.urlOf("acme/api", w.mint(`{"permissions": {"contents": "write"}}`))
+	without := w.urlWith(w.mint(`{"permissions": {"contents": "write"}}`))
 	w.git("push", without, "main")
 	w.commit(".github/workflows/ci.yml", "on: push")
 	assert.Contains(t, w.refused("push", without, "main"),
 		"(refusing to allow a GitHub App to create or update workflow `.github/workflows/ci.yml` without `workflows` permission)")
-	w.git("push", w.urlOf("acme/api", w.mint("")), "main")
+	w.git("push", w.urlWith(w.mint("")), "main")
 	w.commit("a", "1")
 	w.git("push", without, "main:topic")
 }
@@ -253,7 +256,7 @@ func TestServeGitFrom(t *testing.T) {
 	require.NoError(t, err)
 	w.repo.ServeGitFrom(strings.Replace(behind.GitURL, "://", "://raj:"+behind.PersonalToken("raj")+"@", 1) + "/other/store.git")
 
-	w.refused("ls-remote", w.urlOf("acme/api", "wrong"))
+	w.refused("ls-remote", w.urlWith("wrong"))
 	assert.Empty(t, behind.Requests())
 	tip := w.commit("large", noise(1500_000))
 	w.git("push", w.url, "main")

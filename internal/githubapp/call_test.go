@@ -3,9 +3,11 @@ package githubapp
 import (
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -20,10 +22,10 @@ func TestNewRefusesBadOptions(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{})
 	key, url := w.github.PrivateKey, w.github.APIURL
 	for want, options := range map[string]Options{
-		"API URL":      {AppID: 1, PrivateKey: key},
-		"no password":  {AppID: 1, PrivateKey: key, APIURL: "http://a:b@127.0.0.1"},
-		"not the id": {PrivateKey: key, APIURL: url},
-		"App's key":    {AppID: 1, PrivateKey: key[:100], APIURL: url},
+		"API URL":     {AppID: 1, PrivateKey: key},
+		"no password": {AppID: 1, PrivateKey: key, APIURL: "http://a:b@127.0.0.1"},
+		"not the id":  {PrivateKey: key, APIURL: url},
+		"App's key":   {AppID: 1, PrivateKey: key[:100], APIURL: url},
 	} {
 		_, err := New(options)
 		assert.ErrorContains(t, err, want)
@@ -72,7 +74,40 @@ func TestStalledRequestTimesOut(t *testing.T) {
 	w.restart(Options{Timeout: 50 * time.Millisecond})
 	w.answer("/app", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	_, err := w.app.Info(t.Context())
-	assert.ErrorContains(t, err, "Timeout")
+	failure, ok := errors.AsType[net.Error](err)
+	require.True(t, ok, err)
+	assert.True(t, failure.Timeout())
+}
+
+func TestConnectionsAreKeptFor200Callers(t *testing.T) {
+	const callers = 200
+	w := newWorld(t, fakegithub.Options{})
+	_, err := w.app.UserByID(t.Context(), 4242)
+	require.NoError(t, err)
+	var peers sync.Map
+	wave := func() (newConnections int64) {
+		var arrived, done sync.WaitGroup
+		var fresh atomic.Int64
+		arrived.Add(callers)
+		defer w.github.Intercept(func(out http.ResponseWriter, r *http.Request, next http.Handler) {
+			if _, seen := peers.LoadOrStore(r.RemoteAddr, true); !seen {
+				fresh.Add(1)
+			}
+			arrived.Done()
+			arrived.Wait()
+			next.ServeHTTP(out, r)
+		})()
+		for range callers {
+			done.Go(func() {
+				_, err := w.app.UserByID(t.Context(), 4242)
+				assert.NoError(t, err)
+			})
+		}
+		done.Wait()
+		return fresh.Load()
+	}
+	assert.EqualValues(t, callers, wave())
+	assert.Less(t, wave(), int64(callers/4))
 }
 
 func TestLongRateLimitFailsWithoutCallingGitHub(t *testing.T) {
