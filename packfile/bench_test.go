@@ -44,7 +44,9 @@ func BenchmarkBesideGit(b *testing.B) {
 	for _, commits := range []int{1, 300, 5000} {
 		b.Run(fmt.Sprint(commits, "-commits"), func(b *testing.B) {
 			source := editedSource(b, commits)
-			besideGit(b, newRepo(b, source.pack("base", "--delta-base-offset")), source.pack("work\n^base", "--thin", "--delta-base-offset"))
+			// Git seeks deltas afresh for new commits; fast-import's own are unlike those.
+			flags := []string{"--thin", "--delta-base-offset", "--no-reuse-delta"}
+			besideGit(b, newRepo(b, source.pack("base", flags...)), source.pack("work\n^base", flags...))
 		})
 	}
 	b.Run("200MB-blob", func(b *testing.B) {
@@ -62,8 +64,8 @@ func editedSource(b *testing.B, commits int) repo {
 	texts := map[string][]byte{}
 	var paths []string
 	for _, dir := range []string{"net", "go", "encoding", "os"} {
-		require.NoError(b, fs.WalkDir(src, dir, func(path string, _ fs.DirEntry, err error) error {
-			if err == nil && strings.HasSuffix(path, ".go") {
+		require.NoError(b, fs.WalkDir(src, dir, func(path string, file fs.DirEntry, err error) error {
+			if err == nil && !file.IsDir() && strings.HasSuffix(path, ".go") {
 				paths = append(paths, path)
 				texts[path], err = fs.ReadFile(src, path)
 			}
@@ -84,7 +86,7 @@ func editedSource(b *testing.B, commits int) repo {
 		tip = s.commit(1_700_000_060+60*n, []int{tip}, change)
 	}
 	r := newRepo(b)
-	r.git(s.Bytes(), "fast-import", "--quiet", "--depth=0") // no deltas to reuse, as with fresh commits
+	r.git(s.Bytes(), "fast-import", "--quiet")
 	return r
 }
 
@@ -139,6 +141,7 @@ func besideGit(b *testing.B, mirror repo, pack []byte) {
 		slices.Sort(values)
 		b.ReportMetric(values[len(values)/2], unit)
 	}
+	b.ReportMetric(float64(len(pack))/(1<<20), "pack-MiB")
 	b.ReportMetric(float64(heap)/(1<<20), "heap-MiB")
 }
 

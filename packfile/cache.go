@@ -32,8 +32,8 @@ type cachedObject struct {
 
 func (o cachedObject) cost() int { return cap(o.data) + cacheOverhead }
 
-// objectCache keeps commits and trees, which a walk reads and patches again
-// and again. Blobs would only crowd them out.
+// objectCache keeps what was read, since neighbours in a history share their
+// bases, and the commits and trees that were sent, since a walk reads them next.
 type objectCache struct {
 	mu      sync.Mutex
 	objects *simplelru.LRU[place, cachedObject]
@@ -47,10 +47,6 @@ func newObjectCache() *objectCache {
 	return &objectCache{objects: objects}
 }
 
-func cacheable(kind plumbing.ObjectType, size int64) bool {
-	return kind != plumbing.BlobObject && size <= largestCached
-}
-
 // get returns nil if the object is not cached.
 func (oc *objectCache) get(at place) *content {
 	oc.mu.Lock()
@@ -61,9 +57,9 @@ func (oc *objectCache) get(at place) *content {
 	return nil
 }
 
-// offer keeps a copy of c if that is worth it.
+// offer keeps a copy of c if it is small and in memory.
 func (oc *objectCache) offer(at place, c *content) {
-	if c.path != "" || !cacheable(c.kind, c.size) {
+	if c.path != "" || c.size > largestCached {
 		return
 	}
 	o := cachedObject{c.kind, bytes.Clone(c.data)}

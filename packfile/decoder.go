@@ -26,7 +26,7 @@ type decoder struct {
 	baseSize int64 // that the open delta declares
 	outSize  int64 // that the open entry resolves to
 
-	mapped  bytes.Reader
+	memory  bytes.Reader
 	section spoolSection
 	spooled *bufio.Reader // over section
 	zlib    *inflater
@@ -58,7 +58,7 @@ func newDecoder(ctx context.Context, dir string) *decoder {
 
 func (d *decoder) release() {
 	d.ctx = nil
-	d.mapped.Reset(nil)
+	d.memory.Reset(nil)
 	d.out.Reset(nil)
 	decoders.Put(d)
 }
@@ -93,10 +93,10 @@ func (d *decoder) expand(w io.Writer, base *content) error {
 func (d *decoder) inflate(w io.Writer) error {
 	for {
 		n, readErr := d.zlib.Read(d.chunk)
-		if readErr != nil && readErr != io.EOF {
+		if readErr != nil && !atEnd(readErr) {
 			return readErr
 		}
-		if _, err := w.Write(d.chunk[:n]); err != nil || readErr == io.EOF {
+		if _, err := w.Write(d.chunk[:n]); err != nil || atEnd(readErr) {
 			return err
 		}
 		if err := context.Cause(d.ctx); err != nil {

@@ -7,7 +7,7 @@
 //
 // Memory is bounded whatever a pack claims, and for the process as a whole.
 // Objects being patched share 64 MiB and go through temporary files beyond it.
-// Commits and trees share a cache of 32 MiB. A pack of more than a few thousand
+// Commits, trees and bases share a cache of 32 MiB. A pack of more than a few thousand
 // objects waits, once it has arrived, for room for its table (52 to 80 bytes an
 // object), and never behind a pack of a larger class.
 //

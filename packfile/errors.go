@@ -54,6 +54,9 @@ func decodeError(err error) error {
 	return formatError(err.Error())
 }
 
+// atEnd reports a clean end. A failure that merely wraps io.EOF is not one.
+func atEnd(err error) bool { return err == io.EOF } //nolint:errorlint // see above
+
 // notFoundError is ErrNotFound with the id. It is cheap to make, since a walk misses often.
 type notFoundError oid.ID
 

@@ -49,7 +49,7 @@ func (z *inflater) Read(p []byte) (int, error) {
 	switch {
 	case z.left < 0:
 		n, z.err = 0, formatError("the data is longer than its declared size")
-	case err == io.EOF:
+	case atEnd(err):
 		z.err = z.finish()
 	case err != nil:
 		z.err = decodeError(err)

@@ -60,7 +60,7 @@ func (j *journal) replay(each func(record) error) error {
 	b := make([]byte, recordLen)
 	number := func(i int) int64 { return int64(binary.LittleEndian.Uint64(b[8*i:])) }
 	for {
-		if _, err := io.ReadFull(from, b); err == io.EOF {
+		if _, err := io.ReadFull(from, b); atEnd(err) {
 			return nil
 		} else if err != nil {
 			return err

@@ -112,13 +112,13 @@ func (p *storedPack) release() {
 	}
 }
 
-// seek points d.mapped at an entry.
+// seek points d.memory at an entry.
 func (p *storedPack) seek(d *decoder, offset int64) error {
 	end := int64(len(p.packFile.data) - checksumLen)
 	if offset < packHeaderLen || offset >= end {
 		return badFormat("offset %d is outside the pack", offset)
 	}
-	d.mapped.Reset(p.packFile.data[offset:end])
+	d.memory.Reset(p.packFile.data[offset:end])
 	return nil
 }
 
@@ -126,7 +126,7 @@ func (p *storedPack) open(d *decoder, offset int64) error {
 	if err := p.seek(d, offset); err != nil {
 		return err
 	}
-	return d.open(&d.mapped, offset)
+	return d.open(&d.memory, offset)
 }
 
 // follow visits the entry at offset and then each base under it, until visit
@@ -139,7 +139,7 @@ func (p *storedPack) follow(d *decoder, offset int64, visit func(offset int64) (
 		if err := p.seek(d, offset); err != nil {
 			return h, err
 		}
-		if h, err = readHeader(&d.mapped, offset); err != nil || !h.kind.IsDelta() {
+		if h, err = readHeader(&d.memory, offset); err != nil || !h.kind.IsDelta() {
 			return h, err
 		}
 		offset = h.baseOffset

@@ -10,8 +10,8 @@ import (
 	"github.com/gitdoor/gitdoor/oid"
 )
 
-// buildAndName resolves the open entry, which lies at a place, and returns it with its id.
-func (d *decoder) buildAndName(kind plumbing.ObjectType, base *content, at place) (*content, oid.ID, error) {
+// buildAndName resolves the open entry and returns it with its id.
+func (d *decoder) buildAndName(kind plumbing.ObjectType, base *content) (*content, oid.ID, error) {
 	c, err := d.build(kind, base)
 	if err != nil {
 		return nil, oid.ID{}, err
@@ -21,7 +21,6 @@ func (d *decoder) buildAndName(kind plumbing.ObjectType, base *content, at place
 		c.release()
 		return nil, id, err
 	}
-	cache.offer(at, c)
 	return c, id, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
@@ -30,6 +31,7 @@ type Pack struct {
 	bases        *Store
 	outside      []oid.ID // the bases that a thin pack left out
 	appended     []span   // those bases, once Install has added them
+	precached    atomic.Int64
 	releaseTable func()
 }
 
@@ -85,6 +87,14 @@ func readObject(dir string, load func(*decoder) (*content, error)) (plumbing.Obj
 	defer c.release()
 	data, err := c.bytes()
 	return c.kind, data, err
+}
+
+// precache caches a commit or tree that was just resolved, since a walk reads
+// those next. A pack has a share of the cache, so that it cannot flush the rest.
+func (p *Pack) precache(offset int64, c *content) {
+	if c.kind != plumbing.BlobObject && p.precached.Add(c.size+cacheOverhead) <= cacheBudget/4 {
+		cache.offer(place{p.serial, offset}, c)
+	}
 }
 
 // load returns the object in a row whose bases are all known.

@@ -272,11 +272,12 @@ func TestCutAtEveryByte(t *testing.T) {
 	})
 	o := packfile.Options{Dir: t.TempDir()}
 	for n := range len(pack) + 1 {
-		// A cut HTTP body gives this error, and a retry may help, so it is not the pack's fault.
-		failing := io.MultiReader(bytes.NewReader(pack[:n]), iotest.ErrReader(io.ErrUnexpectedEOF))
-		_, err := packfile.Resolve(t.Context(), failing, o)
-		require.ErrorIs(t, err, io.ErrUnexpectedEOF, n)
-		require.NotErrorIs(t, err, packfile.ErrMalformed, n)
+		// A cut connection gives these errors. A retry may help, so they are not the pack's fault.
+		for _, cut := range []error{io.ErrUnexpectedEOF, &fs.PathError{Op: "read", Err: io.EOF}} {
+			_, err := packfile.Resolve(t.Context(), io.MultiReader(bytes.NewReader(pack[:n]), iotest.ErrReader(cut)), o)
+			require.ErrorIs(t, err, cut, n)
+			require.NotErrorIs(t, err, packfile.ErrMalformed, n)
+		}
 
 		p, err := packfile.Resolve(t.Context(), iotest.DataErrReader(iotest.OneByteReader(bytes.NewReader(pack[:n]))), o)
 		if n < len(pack) {

@@ -18,6 +18,7 @@ type scanner struct {
 	upload  *upload
 	in      *bufio.Reader
 	journal journal
+	kept    keptDeltas
 
 	count, ofsDeltas, refDeltas int64
 	resolvedBytes               int64
@@ -58,7 +59,7 @@ func (s *scanner) scan(r io.Reader) (err error) {
 	switch _, err := s.in.ReadByte(); {
 	case err == nil:
 		return formatError("bytes follow the checksum")
-	case err != io.EOF:
+	case !atEnd(err):
 		return err
 	case !s.upload.intact():
 		return formatError("the checksum is wrong")
@@ -79,13 +80,16 @@ func (s *scanner) entry(offset int64) (err error) {
 	if err := s.admit(); err != nil {
 		return err
 	}
+	s.kept.next()
 	r := record{offset: offset, size: d.outSize, baseOffset: d.baseOffset, kind: d.kind, id: d.baseID}
 	switch {
 	case d.kind.IsDelta():
-		err = d.inflate(io.Discard)
-	case cacheable(d.kind, d.size):
+		err = s.kept.finish(d)
+	case d.kind != plumbing.BlobObject && d.size <= largestCached:
 		var c *content
-		c, r.id, err = d.buildAndName(d.kind, nil, place{s.pack.serial, offset})
+		if c, r.id, err = d.buildAndName(d.kind, nil); err == nil {
+			s.pack.precache(offset, c)
+		}
 		c.release()
 	default:
 		r.id, err = d.streamAndName(d.kind, nil)

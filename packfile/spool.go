@@ -29,7 +29,7 @@ func newUpload(ctx context.Context, from io.Reader, spool *os.File, most int64) 
 // Read repeats its first error, so that no layer above can lose it.
 func (u *upload) Read(p []byte) (n int, _ error) {
 	if u.err == nil {
-		if n, u.err = u.receive(p); u.err != nil && u.err != io.EOF {
+		if n, u.err = u.receive(p); u.err != nil && !atEnd(u.err) {
 			n, u.err = 0, readError{u.err}
 		}
 	}
@@ -41,7 +41,7 @@ func (u *upload) receive(p []byte) (int, error) {
 		return 0, err
 	}
 	n, readErr := u.from.Read(p)
-	if readErr != nil && readErr != io.EOF {
+	if readErr != nil && !atEnd(readErr) {
 		return 0, fmt.Errorf("read the pack: %w", readErr)
 	}
 	if n == 0 {

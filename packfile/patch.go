@@ -31,7 +31,7 @@ func (d *decoder) patch(w io.Writer, base *content) error {
 	}
 	for left := d.outSize; ; {
 		op, err := d.ops.ReadByte()
-		if err == io.EOF && left == 0 {
+		if atEnd(err) && left == 0 {
 			return nil
 		}
 		if err != nil {
