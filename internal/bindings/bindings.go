@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
@@ -55,9 +56,9 @@ func (s *Service) Put(ctx context.Context, key api.KeyName, p policy.Principal, 
 		if err != nil {
 			return err
 		}
-		if bound && old.ID == meant && account.ID != meant {
+		if bound && account.ID != old.ID && (old.ID == meant || strings.EqualFold(old.Login, put.Login)) {
 			return conflictf("%s is bound to the account with id %d, and its login %s has since passed to id %d; "+
-				"if that account is really theirs, delete the binding first", p, meant, put.Login, account.ID)
+				"if that account is really theirs, delete the binding first", p, old.ID, put.Login, account.ID)
 		}
 		held.release(account)
 		held[p] = api.Binding{Principal: p, Account: account, Aliases: put.Aliases, Source: api.FromAPI}
