@@ -95,8 +95,11 @@ func dropLookalikes(body string) string {
 
 var (
 	leadingBlankLines = regexp.MustCompile(`^(?:[ \t\r]*(?:\n|$))+`)
-	// unseen is markup that draws nothing: comments, tags and the targets of links.
-	unseen = regexp.MustCompile(`(?s)<!--.*?-->|<[/?!]?[a-zA-Z](?:"[^"]*"|'[^']*'|[^<>"'])*>|\]\([^()]*\)|\]\[[^\[\]]*\]`)
+	// htmlComment is apart from unseen: as one pattern, every tag after an
+	// unclosed comment would cost a scan to the end of the body.
+	htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)
+	// unseen is the other markup that draws nothing: tags and the targets of links.
+	unseen = regexp.MustCompile(`<[/?!]?[a-zA-Z](?:"[^"]*"|'[^']*'|[^<>"'])*>|\]\([^()]*\)|\]\[[^\[\]]*\]`)
 	// newBlock is markup that starts a line or a cell.
 	newBlock = regexp.MustCompile(`(?i)^</?(?:br|hr|p|div|h[1-6]|li|d[dt]|t[dh]|pre|blockquote|summary|details)\b`)
 	// lookalike is the door's wording at the start of a line. Prose that only
@@ -109,7 +112,7 @@ var (
 // looksLikeLine reports whether Markdown shows the door's wording, whether its
 // markup is rendered or, as in a code block, shown.
 func looksLikeLine(markdown string) bool {
-	rendered := unseen.ReplaceAllStringFunc(markdown, func(markup string) string {
+	rendered := unseen.ReplaceAllStringFunc(htmlComment.ReplaceAllString(markdown, ""), func(markup string) string {
 		if newBlock.MatchString(markup) {
 			return "\n"
 		}
