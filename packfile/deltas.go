@@ -81,7 +81,10 @@ func (rs *resolver) each(n int, job func(*decoder, int) error) error {
 
 // fromPack resolves the deltas on a plain entry.
 func (rs *resolver) fromPack(d *decoder, row int32) error {
-	base, err := rs.pack.load(d, row)
+	if err := rs.pack.openRow(d, row); err != nil {
+		return err
+	}
+	base, err := d.build(d.kind, nil)
 	if err != nil {
 		return err
 	}

@@ -97,7 +97,7 @@ func (p *Pack) precache(offset int64, c *content) {
 	}
 }
 
-// load returns the object in a row whose bases are all known.
+// load returns the object in a row.
 func (p *Pack) load(d *decoder, row int32) (base *content, err error) {
 	var chain []int64
 	for ; row >= 0; row = p.entries[row].base {

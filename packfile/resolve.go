@@ -49,7 +49,7 @@ func (p *Pack) resolve(ctx context.Context, r io.Reader, o Options) (err error) 
 	defer fail(nil)
 	d := newDecoder(ctx, o.Dir)
 	defer d.release()
-	s := &scanner{d: d, pack: p, limits: o.Limits, journal: journal{dir: o.Dir}}
+	s := &scanner{d: d, pack: p, limits: o.Limits, journal: journal{dir: o.Dir}, prefetch: prefetcher{bases: o.Bases}}
 	defer s.journal.discard()
 	defer s.kept.release()
 	if err := s.scan(r); err != nil {

@@ -12,13 +12,14 @@ import (
 // scanner makes the one pass over a pack as it arrives. It names the plain
 // objects, and adds up what the deltas declare without applying any.
 type scanner struct {
-	d       *decoder
-	pack    *Pack
-	limits  Limits
-	upload  *upload
-	in      *bufio.Reader
-	journal journal
-	kept    keptDeltas
+	d        *decoder
+	pack     *Pack
+	limits   Limits
+	upload   *upload
+	in       *bufio.Reader
+	journal  journal
+	prefetch prefetcher
+	kept     keptDeltas
 
 	count, ofsDeltas, refDeltas int64
 	resolvedBytes               int64
@@ -34,6 +35,7 @@ func (s *scanner) scan(r io.Reader) (err error) {
 	s.in = uploadBuffers.Get().(*bufio.Reader)
 	s.in.Reset(s.upload)
 	defer func() {
+		s.prefetch.stop()
 		s.in.Reset(nil)
 		uploadBuffers.Put(s.in)
 	}()
@@ -79,6 +81,9 @@ func (s *scanner) entry(offset int64) (err error) {
 	}
 	if err := s.admit(); err != nil {
 		return err
+	}
+	if d.kind == plumbing.REFDeltaObject {
+		s.prefetch.hint(d)
 	}
 	s.kept.next()
 	r := record{offset: offset, size: d.outSize, baseOffset: d.baseOffset, kind: d.kind, id: d.baseID}
