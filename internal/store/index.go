@@ -102,17 +102,18 @@ type span struct{ first, last term }
 func only(t term) span { return span{t, t} }
 
 // eachWord visits the rows of one part of the index whose terms are in the span.
-func (s session) eachWord(part api.Seq, terms span, visit func(term []byte, word int, bits uint64)) error {
-	var (
-		found []byte
-		word  int
-		bits  int64
-	)
-	return s.each(`SELECT term, word, bits FROM audit_index WHERE part = $1 AND term BETWEEN $2 AND $3`,
-		[]any{part, []byte(terms.first), []byte(terms.last)}, []any{&found, &word, &bits},
+// It scans each row's term into found, unless that is nil: a search needs none.
+func (s session) eachWord(part api.Seq, terms span, found *[]byte, visit func(word int, bits uint64)) error {
+	var word, bits int64
+	columns, dest := "word, bits", []any{&word, &bits}
+	if found != nil {
+		columns, dest = columns+", term", append(dest, found)
+	}
+	return s.each(`SELECT `+columns+` FROM audit_index WHERE part = $1 AND term BETWEEN $2 AND $3`,
+		[]any{part, []byte(terms.first), []byte(terms.last)}, dest,
 		func() error {
 			if 0 <= word && word < partWords {
-				visit(found, word, uint64(bits))
+				visit(int(word), uint64(bits))
 			}
 			return nil
 		})

@@ -154,7 +154,7 @@ func (s session) searchPart(conditions []condition, part api.Seq) (matches bitma
 	for i, spans := range conditions {
 		var met bitmap
 		for _, terms := range spans {
-			err := s.eachWord(part, terms, func(_ []byte, word int, set uint64) {
+			err := s.eachWord(part, terms, nil, func(word int, set uint64) {
 				if i > 0 {
 					set &= matches[word]
 				}

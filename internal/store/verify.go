@@ -121,7 +121,8 @@ func (v *verifier) checkPart(part, last api.Seq) error {
 	if v.at.Seq < last {
 		return broken(v.at.Seq+1, "was removed")
 	}
-	err = v.eachWord(part, span{"\x00", "\xff"}, func(term []byte, word int, set uint64) {
+	var term []byte
+	err = v.eachWord(part, span{"\x00", "\xff"}, &term, func(word int, set uint64) {
 		for hash := maphash.Bytes(v.seed, term); set != 0; set &= set - 1 {
 			v.balance[word*wordSize+bits.TrailingZeros64(set)] -= hash
 		}

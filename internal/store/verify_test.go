@@ -3,6 +3,7 @@ package store_test
 import (
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -147,4 +148,32 @@ func TestVerifySeesAnEditedSQLiteIndex(t *testing.T) {
 	execute(t, rawDB(t, opts), `DROP INDEX audit_by_settled; CREATE UNIQUE INDEX audit_by_settled ON audit (settles) WHERE settles < 0;
 		PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, '< 0', 'IS NOT NULL') WHERE name = 'audit_by_settled'`)
 	requireBroken(t, errOf(storetest.Open(t, opts).Verify(t.Context(), store.VerifyOptions{})), "the SQLite file is damaged")
+}
+
+// The index is checked a part of 16,384 entries at a time. The chain here is padded
+// past the first part with the least that verifies, as Append would be slow.
+func TestVerifyCrossesPartsOfTheIndex(t *testing.T) {
+	t.Parallel()
+	const padding = 1<<14 - 2
+	opts := databases["sqlite"](t)
+	s, db := storetest.Open(t, opts), rawDB(t, opts)
+	appendAt(t, s, noon, api.Record{Kind: api.KindRun})
+	head := must(s.Head(t.Context()))(t)
+	var hashes []byte
+	const body = `{"seq":%d,"time":"2026-03-01T12:00:00Z","kind":"run"}`
+	for seq := 2; seq <= padding; seq++ {
+		head.Hash = sha256.Sum256(fmt.Appendf(head.Hash[:], body, seq))
+		hashes = append(hashes, head.Hash[:]...)
+	}
+	dropTriggers(t, opts)
+	execute(t, db, `WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
+		INSERT INTO audit SELECT i, NULL, substr($2, 32 * (i - 2) + 1, 32), format($3, i) FROM n`, padding, hashes, body)
+	execute(t, db, `WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 255)
+		REPLACE INTO audit_index SELECT 0, term, i, CASE i WHEN 0 THEN ~1 WHEN 255 THEN ~(1 << 63) ELSE ~0 END FROM audit_index, n`)
+	execute(t, db, `UPDATE audit_head SET seq = $1, hash = $2`, padding, head.Hash)
+	appendAt(t, s, noon, push(1), push(2), push(3))
+
+	assert.EqualValues(t, padding+3, verify(t, s).Seq)
+	execute(t, db, `DELETE FROM audit_index WHERE part = 1 AND bits = 2`)
+	requireBroken(t, errOf(s.Verify(t.Context(), store.VerifyOptions{})), "record 16385 has wrong entries")
 }

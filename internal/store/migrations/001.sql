@@ -18,9 +18,10 @@ CREATE TABLE runs (
     body             TEXT NOT NULL
 ) STRICT;
 CREATE INDEX runs_by_branch ON runs (branch, repo_id, access, serial);
-CREATE INDEX runs_by_repo ON runs (repo, serial);
-CREATE INDEX runs_by_requester ON runs (requester, serial);
-CREATE INDEX runs_by_state ON runs (ended, serial, expires_at);
+-- Each of these answers the other filters too, without reading a run that fails them.
+CREATE INDEX runs_by_repo ON runs (repo, serial, requester, ended, expires_at);
+CREATE INDEX runs_by_requester ON runs (requester, serial, repo, ended, expires_at);
+CREATE INDEX runs_by_state ON runs (ended, serial, expires_at, repo, requester);
 
 CREATE TABLE start_states (
     run  TEXT PRIMARY KEY REFERENCES runs (id),

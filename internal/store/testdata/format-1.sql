@@ -90,8 +90,8 @@ CREATE TABLE gitdoor_format (
 		is_applied INTEGER NOT NULL,
 		tstamp TIMESTAMP DEFAULT (datetime('now'))
 	);
-INSERT INTO "gitdoor_format" VALUES(1,0,1,'2026-12-31 23:20:05');
-INSERT INTO "gitdoor_format" VALUES(2,1,1,'2026-12-31 23:20:05');
+INSERT INTO "gitdoor_format" VALUES(1,0,1,'2026-12-31 23:25:30');
+INSERT INTO "gitdoor_format" VALUES(2,1,1,'2026-12-31 23:25:30');
 CREATE TABLE pinned_logins (
     principal  TEXT NOT NULL,
     login      TEXT NOT NULL,
@@ -153,9 +153,9 @@ CREATE TABLE unrewritten (
 ) STRICT, WITHOUT ROWID;
 INSERT INTO "unrewritten" VALUES('run-000001',101,'acme/repo-1','work-1','slack:U0',1,1772366400000000);
 CREATE INDEX runs_by_branch ON runs (branch, repo_id, access, serial);
-CREATE INDEX runs_by_repo ON runs (repo, serial);
-CREATE INDEX runs_by_requester ON runs (requester, serial);
-CREATE INDEX runs_by_state ON runs (ended, serial, expires_at);
+CREATE INDEX runs_by_repo ON runs (repo, serial, requester, ended, expires_at);
+CREATE INDEX runs_by_requester ON runs (requester, serial, repo, ended, expires_at);
+CREATE INDEX runs_by_state ON runs (ended, serial, expires_at, repo, requester);
 CREATE INDEX recorded_by_commit ON recorded (repo_id, commit_id);
 CREATE INDEX binding_names_by_principal ON binding_names (principal);
 CREATE UNIQUE INDEX audit_by_settled ON audit (settles) WHERE settles IS NOT NULL;
