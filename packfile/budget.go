@@ -1,7 +1,6 @@
 package packfile
 
 import (
-	"context"
 	"math/bits"
 	"runtime"
 	"sync"
@@ -50,41 +49,6 @@ func borrow(size int64) *[]byte {
 func giveBack(buf *[]byte) {
 	borrowed.Add(-int64(len(*buf)))
 	buffers[bits.Len(uint(len(*buf)-1))].Put(buf)
-}
-
-// A pack's table cannot go to disk, so packs wait for room, counted in objects.
-// Each waits once, holding nothing else, and only after its last byte: a slow
-// sender keeps nobody waiting. Each class has its own queue.
-const (
-	smallTable  = 4 << 10 // up to this, a table is no larger than a resolve's buffers
-	mediumTable = 128 << 10
-	mediumRoom  = 512 << 10
-	largeRoom   = 1 << 20 // a larger table takes all of it
-)
-
-var (
-	mediumTables = semaphore.NewWeighted(mediumRoom)
-	largeTables  = semaphore.NewWeighted(largeRoom)
-)
-
-// reserveTable waits for room for a table. Call release once the table is garbage.
-func reserveTable(ctx context.Context, objects int64) (release func(), err error) {
-	if objects <= smallTable {
-		return func() {}, nil
-	}
-	room, share := mediumTables, min(objects, largeRoom)
-	if objects > mediumTable {
-		room = largeTables
-	}
-	if room.Acquire(ctx, share) != nil {
-		return nil, context.Cause(ctx)
-	}
-	return func() {
-		if share == largeRoom {
-			runtime.GC() // or the next such table would stand beside this one's remains
-		}
-		room.Release(share)
-	}, nil
 }
 
 // helpers bounds the goroutines, and so the decoders, that resolves add to their callers'.

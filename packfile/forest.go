@@ -2,6 +2,7 @@ package packfile
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 	"sort"
 	"sync/atomic"
@@ -30,9 +31,12 @@ type refDelta struct {
 
 // plant fills the pack's table from a finished scan.
 func plant(s *scanner) (*forest, error) {
-	t := &s.pack.table
-	t.entries = make([]entry, 0, s.count)
-	f := &forest{table: t, ofs: make([]int32, 0, s.ofsDeltas), refs: make([]refDelta, 0, s.refDeltas)}
+	t, r := &s.pack.table, &s.pack.room
+	f := &forest{table: t}
+	err := errors.Join(column(r, &t.entries, s.count), column(r, &t.byID, s.count), column(r, &f.ofs, s.ofsDeltas), column(r, &f.refs, s.refDeltas))
+	if err != nil {
+		return nil, err
+	}
 	if err := s.journal.replay(f.add); err != nil {
 		return nil, err
 	}

@@ -5,7 +5,6 @@ import (
 	"io"
 
 	"github.com/go-git/go-git/v5/plumbing"
-	"github.com/klauspost/compress/flate"
 
 	"github.com/gitdoor/gitdoor/oid"
 )
@@ -51,7 +50,7 @@ func appendHeader(b []byte, kind plumbing.ObjectType, size int64) []byte {
 }
 
 // readHeader reads the header of the entry at offset.
-func readHeader(r flate.Reader, offset int64) (header, error) {
+func readHeader(r io.ByteReader, offset int64) (header, error) {
 	first, err := r.ReadByte()
 	if err != nil {
 		return header{}, decodeError(err)
@@ -69,11 +68,11 @@ func readHeader(r flate.Reader, offset int64) (header, error) {
 	case plumbing.OFSDeltaObject:
 		h.baseOffset, err = readBaseOffset(r, offset)
 	case plumbing.REFDeltaObject:
-		var id oid.ID // apart from h, so that only this case allocates
-		if _, err := io.ReadFull(r, id[:]); err != nil {
-			return h, decodeError(err)
+		for i := range h.baseID { // a Read into h would move it to the heap
+			if h.baseID[i], err = r.ReadByte(); err != nil {
+				return h, decodeError(err)
+			}
 		}
-		h.baseID = id
 	}
 	return h, err
 }

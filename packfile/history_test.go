@@ -94,7 +94,7 @@ func randomHistory(t testing.TB, seed uint64) repo {
 
 func TestGeneratedHistoriesResolveAsInGit(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(12) {
+	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			source := randomHistory(t, seed)

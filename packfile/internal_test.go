@@ -63,23 +63,20 @@ func TestIndexOfAPackOverTwoGiB(t *testing.T) {
 }
 
 func TestTablesWaitOnlyForTheirOwnClass(t *testing.T) {
-	releaseLarge, err := reserveTable(t.Context(), 4_000_000)
-	require.NoError(t, err)
+	var first, second room
+	require.NoError(t, first.reserve(t.Context(), 4_000_000))
 
 	impatient, cancel := context.WithTimeoutCause(t.Context(), 20*time.Millisecond, assert.AnError)
 	defer cancel()
-	_, err = reserveTable(impatient, mediumTable+1)
-	assert.ErrorIs(t, err, assert.AnError)
+	assert.ErrorIs(t, second.reserve(impatient, mediumTable+1), assert.AnError)
 
 	for _, objects := range []int64{smallTable, mediumTable} {
-		release, err := reserveTable(t.Context(), objects)
-		require.NoError(t, err)
-		release()
+		require.NoError(t, second.reserve(t.Context(), objects))
+		second.release()
 	}
-	releaseLarge()
-	releaseLarge, err = reserveTable(t.Context(), 4_000_000)
-	require.NoError(t, err)
-	releaseLarge()
+	first.release()
+	require.NoError(t, second.reserve(t.Context(), 4_000_000))
+	second.release()
 }
 
 // TestMain checks that the tests, with all their failures, gave back what they took from the process.

@@ -25,14 +25,14 @@ type Object struct {
 // at once. Install is for one of them, and Close for when all are done.
 type Pack struct {
 	table
-	raw          original
-	dir          string
-	serial       uint64
-	bases        *Store
-	outside      []oid.ID // the bases that a thin pack left out
-	appended     []span   // those bases, once Install has added them
-	precached    atomic.Int64
-	releaseTable func()
+	raw       original
+	dir       string
+	serial    uint64
+	bases     *Store
+	outside   []oid.ID // the bases that a thin pack left out
+	appended  []span   // those bases, once Install has added them
+	precached atomic.Int64
+	room      room
 }
 
 // Len returns the number of objects that were sent.
@@ -150,10 +150,7 @@ func (p *Pack) endOf(row int32) int64 {
 // pack stays installed. A second call does nothing.
 func (p *Pack) Close() error {
 	p.table, p.outside = table{}, nil
-	if release := p.releaseTable; release != nil {
-		p.releaseTable = nil
-		release()
-	}
+	p.room.release()
 	closeErr := p.raw.spool.Close()
 	if errors.Is(closeErr, fs.ErrClosed) {
 		return nil

@@ -44,7 +44,7 @@ func Resolve(ctx context.Context, r io.Reader, o Options) (*Pack, error) {
 	return p, nil
 }
 
-func (p *Pack) resolve(ctx context.Context, r io.Reader, o Options) (err error) {
+func (p *Pack) resolve(ctx context.Context, r io.Reader, o Options) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	d := newDecoder(ctx, o.Dir)
@@ -55,7 +55,7 @@ func (p *Pack) resolve(ctx context.Context, r io.Reader, o Options) (err error) 
 	if err := s.scan(r); err != nil {
 		return err
 	}
-	if p.releaseTable, err = reserveTable(ctx, s.count); err != nil {
+	if err := p.room.reserve(ctx, s.count); err != nil {
 		return err
 	}
 	f, err := plant(s)

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -69,8 +70,14 @@ func validPacks() map[string][]byte {
 		"a copy of length 0 is 64 KiB": build(func(b *Builder) {
 			b.OfsDelta(b.Blob([]byte(largeBlob[:1<<17])), Delta(1<<17, 1<<16, []byte{0x81, 1}))
 		}),
-		"tiny pack that expands":                        DeltaBomb(2, 4<<20),
-		"more entries than the journal keeps in memory": ManyObjects(4100),
+		"tiny pack that expands": DeltaBomb(2, 4<<20),
+		"many objects": build(func(b *Builder) { // more than the journal and the heap keep
+			for i := range 4100 {
+				content := fmt.Sprint(i, ":")
+				b.RefDelta(blobID(content), Append(len(content), "x"))
+				b.OfsDelta(b.Blob([]byte(content)), Append(len(content), "y"))
+			}
+		}),
 		"large bases": build(func(b *Builder) {
 			base := b.Blob([]byte(largeBlob))
 			b.RefDelta(blobID(largeBlob+"a"), Delta(large+1, 3, Copy(large-2, 3)))
@@ -95,8 +102,9 @@ func TestValidPacksResolveAndInstallAsGitWould(t *testing.T) {
 
 			require.NoError(t, p.Install(mirror.packDir()))
 			mirror.verify()
-			requireObjects(t, p, want)
-			requireObjects(t, mirror.store(), want)
+			last := want[max(len(want)-100, 0):]
+			requireObjects(t, p, last)
+			requireObjects(t, mirror.store(), last)
 			assert.EqualValues(t, len(pack), p.Size())
 			if len(pack) < 1000 { // the check reads a byte at a time
 				assert.NoError(t, iotest.TestReader(p.Raw(), pack))

@@ -56,9 +56,8 @@ func (t *table) rowOf(id oid.ID) (int32, bool) {
 
 // sortByID refuses duplicates, for which git cannot keep a sound index.
 func (t *table) sortByID() error {
-	t.byID = make([]int32, len(t.entries))
-	for row := range t.byID {
-		t.byID[row] = int32(row)
+	for row := range t.entries {
+		t.byID = append(t.byID, int32(row))
 	}
 	slices.SortFunc(t.byID, func(a, b int32) int { return compareIDs(&t.entries[a].id, &t.entries[b].id) })
 	for i := 1; i < len(t.byID); i++ {
@@ -72,7 +71,13 @@ func (t *table) sortByID() error {
 // checkChains refuses a chain of bases, as far as they are known, that is too deep or circular.
 func (t *table) checkChains(limits Limits) error {
 	const onPath = -1
-	lengths := make([]int32, len(t.entries)) // the depth plus one; 0 is unknown
+	var scratch room
+	defer scratch.release()
+	var lengths []int32 // the depth plus one; 0 is unknown
+	if err := column(&scratch, &lengths, int64(len(t.entries))); err != nil {
+		return err
+	}
+	lengths = lengths[:len(t.entries)]
 	var path []int32
 	for start := range t.entries {
 		row := int32(start)

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/sha1"
 	"encoding/binary"
+	"hash/adler32"
 	"slices"
 	"sync"
 
@@ -87,6 +88,9 @@ var deflaters = sync.Pool{New: func() any {
 
 // Deflate returns data as a zlib stream.
 func Deflate(data []byte) []byte {
+	if n := byte(len(data)); len(data) < 64 { // not worth a compressor: one stored block
+		return binary.BigEndian.AppendUint32(append([]byte{0x78, 0x01, 1, n, 0, ^n, 0xff}, data...), adler32.Checksum(data))
+	}
 	var out bytes.Buffer
 	z := deflaters.Get().(*zlib.Writer)
 	defer deflaters.Put(z)
