@@ -17,8 +17,9 @@ import (
 )
 
 // Install puts the pack, completed with the bases that it left out, and its
-// index into packDir: a repository's objects/pack, on the quarantine's file
-// system. It overwrites nothing and syncs nothing. An empty pack is skipped.
+// index into packDir: a repository's objects/pack, which exists and is on the
+// quarantine's file system. It overwrites nothing and syncs nothing. An empty
+// pack is skipped.
 func (p *Pack) Install(packDir string) error {
 	if p.Len() == 0 {
 		return nil

@@ -146,8 +146,10 @@ func smallStore(t testing.TB) (pack, index []byte, objects []packfile.Object) {
 }
 
 func storeOf(t testing.TB, dir string, pack, index []byte) (*packfile.Store, error) {
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "pack-1.pack"), pack, 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "pack-1.idx"), index, 0o600))
+	for name, content := range map[string][]byte{"pack-1.pack": pack, "pack-1.idx": index} {
+		require.NoError(t, os.RemoveAll(filepath.Join(dir, name))) // overwriting would wait for the disk
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
+	}
 	return packfile.OpenStore(dir)
 }
 
