@@ -37,7 +37,7 @@ func TestOutcomeIsFoldedOnce(t *testing.T) {
 		settle(t, s, 1, api.UpstreamRefused, "a ruleset")
 		settle(t, s, 1, api.Applied, "too late")
 		assert.ErrorIs(t, s.Update(ctx, func(tx *store.Tx) error { return tx.Settle(3, api.Applied, "") }), store.ErrNotFound)
-		assert.ErrorContains(t, s.Update(ctx, func(tx *store.Tx) error { return tx.Settle(2, api.Unknown, "") }), "not an outcome")
+		assert.ErrorContains(t, s.Update(ctx, func(tx *store.Tx) error { return tx.Settle(2, "", "") }), "not an outcome")
 
 		records := allRecords(t, s, api.AuditFilter{})
 		require.Equal(t, []api.Seq{3, 2, 1}, seqsOf(records))

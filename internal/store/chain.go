@@ -75,9 +75,9 @@ func (tx *Tx) Append(record api.Record) (api.Seq, error) {
 
 // Settle gives a pending record its outcome. The first outcome stands: a second
 // call, as from a door that raced this one, changes nothing. For a record that
-// was never pending it returns ErrNotFound.
+// was never pending it returns ErrNotFound. Unknown says that nobody can ever tell.
 func (tx *Tx) Settle(seq api.Seq, outcome api.Outcome, reason string) error {
-	if outcome == "" || outcome == api.Unknown {
+	if outcome == "" {
 		return fmt.Errorf("settle record %d: %q is not an outcome", seq, outcome)
 	}
 	pending, err := tx.write(`DELETE FROM audit_pending WHERE seq = $1`, seq)

@@ -14,8 +14,9 @@ import (
 // Run is a run as it is stored. The caller derives State, Policy and RemoteURL.
 type Run struct {
 	api.Run
-	Serial         int64  `json:"-"`                // its place in the order of creation
-	Strict         bool   `json:"strict,omitempty"` // it was turned to reject in every field
+	Serial         int64  `json:"-"`                    // its place in the order of creation
+	Strict         bool   `json:"strict,omitempty"`     // it was turned to reject in every field
+	TokenSalt      string `json:"token_salt,omitempty"` // with the API key, gives its first token
 	TokenHash      Hash   `json:"-"`
 	IdempotencyKey string `json:"-"` // already scoped by API key; unique if not empty
 	RequestHash    Hash   `json:"-"`
