@@ -75,6 +75,15 @@ type Judgement struct {
 	carries map[oid.ID]*Original
 }
 
+// Offenders returns the commits that have findings.
+func (j *Judgement) Offenders() []oid.ID {
+	ids := make([]oid.ID, len(j.Findings))
+	for i, f := range j.Findings {
+		ids[i] = f.Commit
+	}
+	return slices.Compact(ids)
+}
+
 // Allows reports whether the pair is the requester's or the bot's.
 func (r *Rule) Allows(p Pair) bool { return p == r.Author || p == r.Bot }
 

@@ -118,7 +118,7 @@ func (g *Graph) Commit(id oid.ID) (*policy.Commit, error) {
 }
 
 // Warm reads what the first push on top of this commit would otherwise wait for.
-func (g *Graph) Warm(ctx context.Context, tip oid.ID, limits Limits) error {
+func (g *Graph) Warm(ctx context.Context, tip oid.ID, treeDepth int) error {
 	if _, err := g.node(ctx, tip); err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (g *Graph) Warm(ctx context.Context, tip oid.ID, limits Limits) error {
 	if err != nil {
 		return err
 	}
-	_, err = g.mirrorTreeSize(ctx, links.Tree, limits.TreeDepth)
+	_, err = g.mirrorTreeSize(ctx, links.Tree, treeDepth)
 	return err
 }
 

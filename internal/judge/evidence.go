@@ -1,0 +1,182 @@
+package judge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// evidence is a policy.History in the making. Who pushed what is looked up only
+// once the rule has found a fault, or the update is forced.
+type evidence struct {
+	*Case
+	update      policy.Update
+	rule        *policy.Rule
+	history     policy.History
+	trusted     []oid.ID // the base's tip and the start state
+	leansOnBase bool     // the update brings commits that pass only for being the base's
+}
+
+// gather reads the run's commits under u.New. Those that settled reaches are not judged again.
+func (c *Case) gather(ctx context.Context, u policy.Update, settled oid.ID) (*evidence, error) {
+	base, tip := c.BaseTip(), []oid.ID{u.New}
+	if base.IsZero() && !u.New.IsZero() {
+		return nil, &policy.Refusal{Code: policy.BaseGone, Reason: fmt.Sprintf("this run's base, %s, is gone from upstream", policy.Escape(string(c.Run.Base))),
+			Hints: []string{"have the pull request retargeted, or ask the bot for a new run on another base"}}
+	}
+	start, err := c.judge.Store.StartState(ctx, c.Run.ID)
+	if err = errors.Join(err, c.ensure(ctx, base)); err != nil {
+		return nil, err
+	}
+	if !base.IsZero() {
+		c.seen[store.BaseTip] = base
+	}
+	// A start commit that neither the mirror nor the pack holds is not in this history.
+	var originals []oid.ID
+	for _, o := range start.Commits {
+		if c.graph.Has(o.ID) {
+			originals = append(originals, o.ID)
+		}
+	}
+	pinned := slices.Concat(originals, c.readable(start.Boundary))
+	e := &evidence{Case: c, update: u, rule: c.rule(start), trusted: append(slices.Clip(pinned), base)}
+
+	unsettled := append(slices.Clip(e.trusted), settled)
+	fresh, err := c.set(ctx, tip, unsettled...)
+	if err != nil {
+		return nil, err
+	}
+	if !settled.IsZero() {
+		withBase, err := c.set(ctx, tip, append(slices.Clip(pinned), settled)...)
+		if e.leansOnBase = len(withBase) > len(fresh); err != nil {
+			return nil, err
+		}
+	}
+	// Settled commits matter only for counting the copies of start commits.
+	below := unsettled
+	if len(start.Commits) > 0 {
+		below = e.trusted
+	}
+	if e.history.Commits, err = c.commits(ctx, tip, below...); err != nil {
+		return nil, err
+	}
+	e.history.Settled = policy.Set{}
+	for _, commit := range e.history.Commits {
+		if e.history.Settled[commit.ID] = !fresh[commit.ID]; e.rule.MayCarry(commit) {
+			if commit.Patch, err = c.graph.PatchID(ctx, commit.Links); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return e, e.findOriginals(ctx, originals, settled)
+}
+
+func (c *Case) readable(ids []oid.ID) []oid.ID {
+	return slices.DeleteFunc(slices.Clone(ids), func(id oid.ID) bool { return !c.graph.Has(id) })
+}
+
+func (e *evidence) findOriginals(ctx context.Context, originals []oid.ID, settled oid.ID) error {
+	absent, err := e.set(ctx, originals, e.update.New)
+	if err != nil {
+		return err
+	}
+	absentBefore := policy.Set{}
+	if !settled.IsZero() {
+		if absentBefore, err = e.set(ctx, originals, settled); err != nil {
+			return err
+		}
+	}
+	e.history.Present, e.history.Returned = policy.Set{}, policy.Set{}
+	for _, id := range originals {
+		e.history.Present[id], e.history.Returned[id] = !absent[id], !absent[id] && absentBefore[id]
+	}
+	return nil
+}
+
+func (e *evidence) atFault() bool {
+	j := e.rule.Judge(e.history)
+	return len(j.Findings)+len(j.Malformed) > 0
+}
+
+func (e *evidence) conclude(ctx context.Context) (*policy.Judgement, error) {
+	// An old id that is not the tip fails upstream, unless the branch gets there
+	// first; so it is what the update would drop.
+	old, err := e.stillThere(ctx, e.update.Old)
+	if err != nil {
+		return nil, err
+	}
+	leaving, err := e.set(ctx, old, append(slices.Clip(e.trusted), e.update.New)...)
+	if err != nil {
+		return nil, err
+	}
+	if len(leaving) > 0 || e.atFault() {
+		e.history.Dropped = leaving
+		if err := e.findOthers(ctx, old); err != nil {
+			return nil, err
+		}
+	}
+	return e.rule.Judge(e.history), nil
+}
+
+// findOthers fills in which commits are colleagues'. A commit that was on the
+// branch, cannot pass, and is not one that the door recorded, came past the door.
+func (e *evidence) findOthers(ctx context.Context, old []oid.ID) error {
+	defaultTip := e.Branches.Tips[e.Branches.Default]
+	if err := e.ensure(ctx, defaultTip); err != nil {
+		return err
+	}
+	baseTips, err := e.shown(ctx, store.BaseTip)
+	if err != nil {
+		return err
+	}
+	accounted := slices.Concat(e.trusted, baseTips, []oid.ID{defaultTip})
+	own, err := e.set(ctx, []oid.ID{e.update.New}, accounted...)
+	if err != nil {
+		return err
+	}
+	e.history.Borrowed = policy.Set{}
+	for _, commit := range e.history.Commits {
+		e.history.Borrowed[commit.ID] = !own[commit.ID]
+	}
+
+	branchTips, err := e.shown(ctx, store.BranchTip)
+	if err != nil {
+		return err
+	}
+	onBranch, err := e.commits(ctx, slices.Concat(branchTips, old, []oid.ID{e.Tip()}), accounted...)
+	if err != nil {
+		return err
+	}
+	recordedIDs, err := e.judge.Store.RecordedBy(ctx, e.Run.ID)
+	recorded := setOf(recordedIDs)
+	e.history.Outside = slices.DeleteFunc(onBranch, func(c *policy.Commit) bool { return recorded[c.ID] || e.rule.MayPass(c) })
+	if len(e.history.Outside) > 0 && !e.Tip().IsZero() {
+		e.seen[store.BranchTip] = e.Tip()
+	}
+	return err
+}
+
+// shown returns the tips of one kind that the run has been shown.
+func (e *evidence) shown(ctx context.Context, kind store.TipKind) ([]oid.ID, error) {
+	tips, err := e.judge.Store.Tips(ctx, e.Run.ID, kind)
+	if err != nil {
+		return nil, err
+	}
+	return e.stillThere(ctx, tips...)
+}
+
+// stillThere returns those of some past tips that can still be read or fetched.
+func (c *Case) stillThere(ctx context.Context, tips ...oid.ID) ([]oid.ID, error) {
+	for _, tip := range tips {
+		if err := c.ensure(ctx, tip); err != nil && !errors.Is(err, mirror.ErrGone) {
+			return nil, err
+		}
+	}
+	return c.readable(tips), nil
+}

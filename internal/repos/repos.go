@@ -1,0 +1,164 @@
+// Package repos turns the names by which repositories are asked for into their
+// ids, their policy, and what a run may do to them. Names change hands, so
+// nothing is decided by a name alone.
+package repos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Directory answers questions about repositories. It is safe for concurrent use.
+type Directory struct {
+	config *config.Config
+	app    *githubapp.App
+
+	resolving  sync.Mutex
+	configured atomic.Pointer[map[policy.RepoID][]policy.RepoName] // the names under `repos`
+
+	budgets *lru.Cache[api.RunID, *rate.Limiter]
+	lookups *lru.Cache[policy.RepoName, time.Time] // when each name was last paid for
+}
+
+// New returns the directory of the App's repositories.
+func New(cfg *config.Config, app *githubapp.App) *Directory {
+	d := &Directory{config: cfg, app: app}
+	d.budgets, _ = lru.New[api.RunID, *rate.Limiter](4096) // fails only for a size of 0
+	d.lookups, _ = lru.New[policy.RepoName, time.Time](4096)
+	return d
+}
+
+// Find returns the repository that has this name, or had it last.
+func (d *Directory) Find(ctx context.Context, name policy.RepoName) (policy.Repo, error) {
+	found, err := d.app.Repository(ctx, name)
+	if errors.Is(err, githubapp.ErrNotFound) {
+		err = notFound(name)
+	}
+	return found.Repo, err
+}
+
+func notFound(name policy.RepoName) error {
+	return api.Errorf(http.StatusNotFound, api.RepoNotFound, "GitHub has no repository %s, or the App is not installed on it", name)
+}
+
+// Policy returns the repository's policy. An override follows its repository
+// through a rename, so the first call looks the overridden names up.
+func (d *Directory) Policy(ctx context.Context, repo policy.Repo) (config.Policy, error) {
+	if d.configured.Load() == nil {
+		if err := d.resolveOverrides(ctx); err != nil {
+			return config.Policy{}, fmt.Errorf("look up the repositories named in the config: %w", err)
+		}
+	}
+	return d.config.PolicyFor(append([]policy.RepoName{repo.Name}, (*d.configured.Load())[repo.ID]...)...), nil
+}
+
+func (d *Directory) resolveOverrides(ctx context.Context) error {
+	d.resolving.Lock()
+	defer d.resolving.Unlock()
+	if d.configured.Load() != nil {
+		return nil
+	}
+	names := d.config.OverriddenRepos()
+	ids := make([]policy.RepoID, len(names))
+	var group errgroup.Group
+	group.SetLimit(8)
+	for i, name := range names {
+		group.Go(func() error {
+			found, err := d.app.Repository(ctx, name)
+			if _, refused := errors.AsType[*githubapp.RefusedError](err); refused || errors.Is(err, githubapp.ErrNotFound) {
+				return nil // its override still holds by name
+			}
+			ids[i] = found.ID
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	byID := map[policy.RepoID][]policy.RepoName{}
+	for i, id := range ids {
+		byID[id] = append(byID[id], names[i])
+	}
+	d.configured.Store(&byID)
+	return nil
+}
+
+// ErrAskedTooOften says that a run has used up its share of GitHub's API for now.
+var ErrAskedTooOften = errors.New("this run has had the door ask GitHub too often; wait a few seconds")
+
+// Spend takes one REST call from the run's share. A sandbox can cause such calls
+// at will, and the rate limit is shared by every run.
+func (d *Directory) Spend(run api.RunID) error {
+	const burst, every = 100, 5 * time.Second
+	d.budgets.ContainsOrAdd(run, rate.NewLimiter(rate.Every(every), burst))
+	if budget, ok := d.budgets.Get(run); ok && !budget.Allow() {
+		return ErrAskedTooOften
+	}
+	return nil
+}
+
+// Scope is a repository that a run may read.
+type Scope struct {
+	upstream.Target
+	Own bool // it is the run's own, and no other can be written
+}
+
+// Scope returns the repository that a run means by a name, if it may read it.
+func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoName) (Scope, error) {
+	own := Scope{Target: upstream.Target{Repo: run.Repository()}, Own: true}
+	if name.Lower() == run.Repo.Lower() {
+		return own, nil
+	}
+	rules, err := d.Policy(ctx, run.Repository())
+	if err != nil {
+		return Scope{}, err
+	}
+	patterns := slices.Concat(run.ReadRepos, rules.ReadRepos)
+	found, err := d.lookUp(ctx, run.ID, name)
+	// A name that was granted as such follows its repository; a pattern does not
+	// follow one that was transferred out of it.
+	granted := policy.MatchRepo(patterns, found.Name) ||
+		slices.ContainsFunc(patterns, func(p policy.RepoPattern) bool { return policy.RepoName(p).Lower() == name.Lower() })
+	switch {
+	case err == nil && found.ID == run.RepoID:
+		return own, nil
+	case err == nil && granted:
+		return Scope{Target: upstream.Target{Repo: found.Repo}}, nil
+	case policy.MatchRepo(patterns, name) && err != nil && !errors.Is(err, githubapp.ErrNotFound):
+		return Scope{}, err
+	case rules.PublicReads:
+		return Scope{Target: upstream.Target{Repo: policy.Repo{Name: name}, Public: true}}, nil
+	case policy.MatchRepo(patterns, name) && err != nil:
+		return Scope{}, notFound(name)
+	}
+	return Scope{}, api.Errorf(http.StatusForbidden, api.Forbidden,
+		"this run is for %s and may not use %s; the bot can open other repositories to a run with read_repos", run.Repo, name)
+}
+
+// lookUp charges the run unless the App's cache can be expected to have the name.
+func (d *Directory) lookUp(ctx context.Context, run api.RunID, name policy.RepoName) (githubapp.Repository, error) {
+	if paid, _ := d.lookups.Get(name.Lower()); time.Since(paid) > time.Minute {
+		if err := d.Spend(run); err != nil {
+			return githubapp.Repository{}, err
+		}
+		d.lookups.Add(name.Lower(), time.Now())
+	}
+	return d.app.Repository(ctx, name)
+}
