@@ -98,6 +98,15 @@ func (r *Reader) Section(visit func(Packet) error) error {
 	}
 }
 
+// LastSection is Section, and then reads to the end, which frees an HTTP connection for another call.
+func (r *Reader) LastSection(visit func(Packet) error) error {
+	err := r.Section(visit)
+	if err == nil {
+		_, _ = io.Copy(io.Discard, r.Reader) // all that matters has come
+	}
+	return err
+}
+
 func cutShort(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
@@ -108,7 +117,11 @@ func cutShort(err error) error {
 // Appendf appends one packet, which must fit.
 func Appendf(dst []byte, format string, args ...any) []byte {
 	start := len(dst)
-	dst = fmt.Appendf(append(dst, Flush...), format, args...)
+	return sealed(fmt.Appendf(append(dst, Flush...), format, args...), start)
+}
+
+// sealed fills in the length of the packet that runs from start to the end.
+func sealed(dst []byte, start int) []byte {
 	size := len(dst) - start
 	hex.Encode(dst[start:], []byte{byte(size >> 8), byte(size)})
 	return dst

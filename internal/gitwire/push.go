@@ -29,16 +29,22 @@ type Push struct {
 // options are dropped. With an error it still returns what it read, so that the
 // refusal can take the form that the client asked for.
 func ReadPush(r *Reader, maxCommands int) (Push, error) {
-	const longestRef = 1024
+	const longestRef, droppedPerCommand = 1024, 100
 	var push Push
-	hasOptions := false
+	hasOptions, dropped := false, 0
+	drop := func(Packet) error {
+		if dropped++; dropped > droppedPerCommand*maxCommands {
+			return ErrTooManyCommands
+		}
+		return nil
+	}
 	err := r.Section(func(p Packet) error {
 		line, capabilities, hasCapabilities := bytes.Cut(p.Line(), []byte{0})
 		if id, ok := bytes.CutPrefix(line, []byte("shallow ")); ok && !hasCapabilities {
 			if _, err := oid.Parse(id); err != nil {
 				return protocolError("%v", err)
 			}
-			return nil
+			return drop(p)
 		}
 		if hasCapabilities && len(push.Updates) > 0 {
 			return protocolError("capabilities follow a later command")
@@ -67,7 +73,7 @@ func ReadPush(r *Reader, maxCommands int) (Push, error) {
 		return nil
 	})
 	if err == nil && hasOptions {
-		err = r.Section(func(Packet) error { return nil })
+		err = r.Section(drop)
 	}
 	return push, err
 }

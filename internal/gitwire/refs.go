@@ -2,6 +2,8 @@ package gitwire
 
 import (
 	"bytes"
+	"encoding/hex"
+	"io"
 
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -12,7 +14,8 @@ type Listed struct {
 	Ref    policy.Ref
 	ID     oid.ID     // zero for the HEAD of an empty repository
 	Target policy.Ref // what a symbolic ref points at; protocol v2 only
-	Tag    bool       // an annotated tag. Protocol v0 lists it again, peeled, with this set
+	Tag    bool       // an annotated tag; protocol v2 only
+	Peeled bool       // what the annotated tag on the line above points at; protocol v0 only
 }
 
 // ParseListed reads a line that lists a ref, and reports false for any other.
@@ -25,7 +28,7 @@ func ParseListed(line []byte) (Listed, bool) {
 	}
 	name, attributes, _ := bytes.Cut(rest, []byte(" "))
 	name, peeled := bytes.CutSuffix(name, []byte("^{}"))
-	listed := Listed{Ref: policy.Ref(name), ID: id, Tag: peeled}
+	listed := Listed{Ref: policy.Ref(name), ID: id, Peeled: peeled}
 	for attribute := range bytes.SplitSeq(attributes, []byte(" ")) {
 		if target, ok := bytes.CutPrefix(attribute, []byte("symref-target:")); ok {
 			listed.Target = policy.Ref(target)
@@ -43,4 +46,21 @@ func EncodeLsRefs(prefixes []policy.Ref) []byte {
 		request = Appendf(request, "ref-prefix %s\n", prefix)
 	}
 	return append(request, Flush...)
+}
+
+// ReadAdvertisement calls visit with each packet of a protocol v0 advertisement
+// after its banner, and reads on to the end, which frees the connection.
+func ReadAdvertisement(r io.Reader, visit func(Packet) error) error {
+	packets := NewReader(r)
+	if err := packets.Section(func(Packet) error { return nil }); err != nil {
+		return err
+	}
+	return packets.LastSection(visit)
+}
+
+// AppendRef appends a line of an advertisement. There can be many thousands.
+func AppendRef(dst []byte, id oid.ID, ref policy.Ref) []byte {
+	start := len(dst)
+	dst = append(hex.AppendEncode(append(dst, Flush...), id[:]), ' ')
+	return sealed(append(append(dst, ref...), '\n'), start)
 }

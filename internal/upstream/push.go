@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
@@ -29,8 +30,12 @@ type Push struct {
 type Result struct {
 	Outcome api.Outcome
 	Reason  string // escaped; empty if it was applied
-	// Transient is set if a retry could help: upstream did not judge the push.
-	Transient bool
+	// Err is set if upstream gave no judgement of the push, so that a retry could help.
+	Err error
+}
+
+func failed(outcome api.Outcome, err error) Result {
+	return Result{outcome, policy.Escape(err.Error()), err}
 }
 
 // Push sends the update. Unless upstream says, or provably never got it, the
@@ -52,20 +57,23 @@ func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push) Result {
 		}
 	}})
 	answer, err := body(c.Do(ctx, Target{Repo: repo}, call)) //nolint:bodyclose // below
-	if failure, ok := errors.AsType[*StatusError](err); ok && sent.Load() && failure.Status < http.StatusInternalServerError {
-		transient := failure.Status == http.StatusTooManyRequests || failure.Status == http.StatusUnauthorized
-		return Result{api.UpstreamRefused, failure.Error(), transient}
-	} else if err != nil && !sent.Load() {
-		return Result{api.NotForwarded, policy.Escape(err.Error()), true}
-	} else if err != nil {
-		return Result{api.Unknown, policy.Escape(err.Error()), true}
+	switch failure, answered := errors.AsType[*StatusError](err); {
+	case err == nil:
+	case !sent.Load():
+		return failed(api.NotForwarded, err)
+	case !answered || failure.Status >= http.StatusInternalServerError:
+		return failed(api.Unknown, err)
+	case failure.Status == http.StatusTooManyRequests || failure.Status == http.StatusUnauthorized:
+		return failed(api.UpstreamRefused, err)
+	default:
+		return Result{Outcome: api.UpstreamRefused, Reason: failure.Error()}
 	}
 	defer answer.Close()
 	status, err := gitwire.ReadReport(answer, push.Update.Ref, push.Text)
 	_, _ = io.Copy(io.Discard, answer) // frees the connection for the next call
 	switch {
 	case err != nil:
-		return Result{api.Unknown, "upstream's answer broke off: " + policy.Escape(err.Error()), true}
+		return failed(api.Unknown, fmt.Errorf("read upstream's answer: %w", err))
 	case status.Failure != "":
 		return Result{Outcome: api.UpstreamRefused, Reason: policy.Escape(status.Failure)}
 	}

@@ -3,7 +3,6 @@ package upstream
 import (
 	"context"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/gitdoor/gitdoor/internal/gitwire"
@@ -18,7 +17,7 @@ func (c *Client) List(ctx context.Context, target Target, prefixes []policy.Ref,
 		return fmt.Errorf("list the refs of %s: %w", target.Name, err)
 	}
 	defer answer.Close()
-	err = gitwire.NewReader(answer).Section(func(p gitwire.Packet) error {
+	err = gitwire.NewReader(answer).LastSection(func(p gitwire.Packet) error {
 		listed, ok := gitwire.ParseListed(p.Line())
 		if !ok {
 			return fmt.Errorf("%w: %.100q lists no ref", gitwire.ErrProtocol, p.Line())
@@ -29,7 +28,6 @@ func (c *Client) List(ctx context.Context, target Target, prefixes []policy.Ref,
 	if err != nil {
 		return fmt.Errorf("list the refs of %s: %w", target.Name, err)
 	}
-	_, _ = io.Copy(io.Discard, answer) // frees the connection for the next call
 	return nil
 }
 

@@ -1,0 +1,79 @@
+// Package httpjson reads requests and writes answers and errors in the API's one form.
+package httpjson
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/judge"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// MaxBody bounds a JSON request.
+const MaxBody = 1 << 20
+
+// Read decodes a request's body. An empty one is the zero value; an unknown
+// field is an error, since a misspelt "dry_run" must not pass for none.
+func Read[T any](w http.ResponseWriter, r *http.Request) (value T, err error) {
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, MaxBody))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(&value)
+	if err == nil {
+		if _, err = decoder.Token(); err == nil {
+			return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body holds more than one JSON value")
+		}
+	}
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	_, notJSON := errors.AsType[*json.SyntaxError](err)
+	mistyped, isMistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case errors.Is(err, io.EOF):
+		return value, nil
+	case tooLarge:
+		return value, api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded, "the body is over %d bytes", MaxBody)
+	case isMistyped:
+		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "%q cannot be a JSON %s", strings.TrimSuffix("body."+mistyped.Field, "."), mistyped.Value)
+	case notJSON || errors.Is(err, io.ErrUnexpectedEOF) || strings.HasPrefix(err.Error(), "json: "):
+		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not the JSON that this call takes: %.200s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return value, api.Invalidf("%v", err) // a principal or an id that does not parse
+}
+
+// Write sends a value.
+func Write[T any](w http.ResponseWriter, status int, value T) {
+	if w.Header().Get("Content-Type") == "" {
+		w.Header().Set("Content-Type", "application/json")
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // only a client that left can fail it
+}
+
+// Problem returns any error as the API shows it. One that is no decision is logged.
+func Problem(log *slog.Logger, r *http.Request, err error) *api.Error {
+	if problem, ok := errors.AsType[*api.Error](err); ok {
+		return problem
+	} else if refusal := judge.Refusal(err); refusal != nil {
+		return api.Errorf(http.StatusConflict, refusal.Code, "%s", refusal.Sentence())
+	} else if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
+		return api.Errorf(http.StatusConflict, api.UpstreamRefusal, "GitHub refused the App: %s", policy.Escape(refused.Message))
+	} else if errors.Is(err, githubapp.ErrNotFound) {
+		return api.Errorf(http.StatusNotFound, api.RepoNotFound, "%s", policy.Escape(err.Error()))
+	}
+	if r.Context().Err() == nil {
+		log.Error("could not answer a request", "method", r.Method, "path", r.URL.Path, "error", err)
+	}
+	return api.Errorf(http.StatusServiceUnavailable, policy.Unavailable, "%s; try again", policy.Escape(err.Error()))
+}
+
+// Fail sends an error.
+func Fail(w http.ResponseWriter, problem *api.Error) {
+	Write(w, problem.Status, api.ErrorBody{Error: problem})
+}

@@ -1,0 +1,92 @@
+package runs
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/gitcmd"
+	"github.com/gitdoor/gitdoor/internal/store"
+)
+
+// Token is a run's credential. Only its hash is stored.
+type Token string
+
+const tokenPrefix = "gdr_" // for secret scanners
+
+func newToken() Token { return Token(tokenPrefix + strings.ToLower(rand.Text()+rand.Text())) }
+
+// firstToken is the token that a run is created with. A retried creation must
+// give it again, so it is derived: from the API key, which the store never
+// holds, and from a salt, which no sandbox ever sees.
+func firstToken(key config.APIKey, salt string) Token {
+	mac := hmac.New(sha256.New, []byte(key.Token.Reveal()))
+	mac.Write([]byte(salt))
+	return Token(tokenPrefix + hex.EncodeToString(mac.Sum(nil)))
+}
+
+func (t Token) hash() store.Hash { return sha256.Sum256([]byte(t)) }
+
+// Authenticate returns the run whose token this is, live or not.
+func (s *Service) Authenticate(ctx context.Context, token Token) (*store.Run, error) {
+	unknown := api.Errorf(http.StatusUnauthorized, api.Unauthenticated,
+		"this is no run's token; use the env that the run was created with, or send its token as a Basic password or a Bearer")
+	if !strings.HasPrefix(string(token), tokenPrefix) {
+		return nil, unknown
+	}
+	run, err := s.Store.RunByToken(ctx, token.hash())
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, unknown
+	}
+	return run, err
+}
+
+// lease shows a run with its token and env, or without if the token is empty.
+func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Lease {
+	lease := api.Lease{Run: s.View(ctx, run), Token: string(token)}
+	if token == "" {
+		return lease
+	}
+	door := s.Config.PublicURL + "/"
+	// Sent unasked, the credential saves each git command a 401 round trip.
+	settings := []gitcmd.Setting{{Key: "http." + door + ".extraHeader",
+		Value: "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("gitdoor:"+token))}}
+	for _, prefix := range upstreamPrefixes(s.Config.GitHub) {
+		settings = append(settings, gitcmd.Setting{Key: "url." + door + ".insteadOf", Value: prefix})
+	}
+	lease.Env = map[string]string{api.EnvURL: s.Config.PublicURL, api.EnvToken: string(token), "GIT_TERMINAL_PROMPT": "0"}
+	for _, variable := range gitcmd.ConfigEnv(settings) {
+		name, value, _ := strings.Cut(variable, "=")
+		lease.Env[name] = value
+	}
+	if run.Access == api.Write {
+		lease.Env["GIT_AUTHOR_NAME"], lease.Env["GIT_AUTHOR_EMAIL"] = run.Author.Name, run.Author.Email
+		lease.Env["GIT_COMMITTER_NAME"], lease.Env["GIT_COMMITTER_EMAIL"] = run.Committer.Name, run.Committer.Email
+	}
+	return lease
+}
+
+// upstreamPrefixes lists how people write upstream's URLs. A door that reaches
+// github.com by another address still has its noreply domain. A GHES door does
+// not, and leaves github.com's URLs alone: they mean other repositories.
+func upstreamPrefixes(github config.GitHub) []string {
+	sites := []string{github.GitURL}
+	if github.NoreplyDomain == config.DefaultNoreplyDomain && github.GitURL != config.DefaultGitURL {
+		sites = append(sites, config.DefaultGitURL)
+	}
+	var prefixes []string
+	for _, site := range sites {
+		parsed, _ := url.Parse(site) // checked when the config was loaded
+		prefixes = append(prefixes, site+"/", "git@"+parsed.Hostname()+":", "ssh://git@"+parsed.Hostname()+"/")
+	}
+	return prefixes
+}
