@@ -1,0 +1,235 @@
+package lfs
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/judge"
+	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+func pointerOf(r *http.Request) (pointer, error) {
+	size, err := strconv.ParseInt(r.PathValue("size"), 10, 64)
+	if err != nil {
+		size = -1
+	}
+	p := pointer{r.PathValue("oid"), size}
+	return p, p.check()
+}
+
+// follow calls an address that upstream gave. The address is a credential, so no error names it.
+func (s *Service) follow(ctx context.Context, method string, a action, contentType string, body io.Reader, length int64) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, a.Href, body)
+	if err != nil {
+		return nil, errors.New("upstream gave no usable address for the object")
+	}
+	if request.ContentLength = length; contentType != "" {
+		request.Header.Set("Content-Type", contentType)
+		request.Header.Set("Accept", mediaType)
+	}
+	if length == 0 {
+		request.Body = nil
+	}
+	request.Header.Set("Accept-Encoding", "identity")
+	for name, value := range a.Header {
+		request.Header.Set(name, value)
+	}
+	response, err := s.upstream.HTTP().Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		failure.URL = "LFS storage"
+	}
+	if err == nil && response.StatusCode/100 != 2 {
+		response.Body.Close()
+		return nil, &upstream.StatusError{Status: response.StatusCode}
+	}
+	return response, err
+}
+
+func (s *Service) download(w http.ResponseWriter, r *http.Request, c Caller) error {
+	p, err := pointerOf(r)
+	if err != nil {
+		return err
+	}
+	o, err := s.granted(r.Context(), c.Target, download, p)
+	if err != nil {
+		return err
+	}
+	response, err := s.follow(r.Context(), http.MethodGet, o.Actions[download], "", nil, 0)
+	if err != nil {
+		s.grants.Remove(grantKey{c.Target.Repo, download, p})
+		return err
+	}
+	defer response.Body.Close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	w.Header().Set("Content-Length", strconv.FormatInt(o.Size, 10))
+	if _, err := io.CopyBuffer(w, response.Body, make([]byte, min(o.Size+1, 256<<10))); err != nil {
+		panic(http.ErrAbortHandler)
+	}
+	s.metrics.LFSTransfers.Inc(api.Read)
+	return nil
+}
+
+func (c Caller) record(p pointer) api.Record {
+	record := judge.Record(api.KindLFS, c.Run)
+	record.Action, record.LFSObject, record.Bytes = string(upload), p.OID, p.Size
+	return record
+}
+
+// refuse audits a refused upload, and returns the refusal.
+func (s *Service) refuse(ctx context.Context, c Caller, p pointer, refusal error) error {
+	record := c.record(p)
+	record.Verdict, record.Outcome, record.Code, record.Reason = policy.Refused, api.NotForwarded, api.CodeOf(refusal), refusal.Error()
+	_, err := s.store.Append(ctx, record)
+	return errors.Join(refusal, err)
+}
+
+func (s *Service) upload(w http.ResponseWriter, r *http.Request, c Caller) error {
+	ctx := r.Context()
+	p, err := pointerOf(r)
+	if err != nil {
+		return err
+	} else if err := c.checkWrite(); err != nil {
+		return s.refuse(ctx, c, p, err)
+	} else if tooLarge := s.checkSize(p); tooLarge != nil {
+		return s.refuse(ctx, c, p, tooLarge)
+	}
+	o, err := s.granted(ctx, c.Target, upload, p)
+	if _, needed := o.Actions[upload]; err != nil || !needed {
+		_, _ = io.CopyN(io.Discard, r.Body, p.Size)
+		return err
+	}
+
+	var seq api.Seq
+	err = s.store.Update(ctx, func(tx *store.Tx) error {
+		run, err := tx.Run(c.Run.ID)
+		if err != nil {
+			return err
+		} else if ended := runs.CheckLive(run, tx.Now); ended != nil {
+			return ended
+		}
+		record := c.record(p)
+		record.Verdict, record.Outcome = policy.Accepted, api.Unknown
+		seq, err = tx.Append(record)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	outcome, failure := s.send(ctx, o, r.Body)
+	if failure != nil {
+		s.grants.Remove(grantKey{c.Target.Repo, upload, p})
+	} else {
+		s.metrics.LFSTransfers.Inc(api.Write)
+		w.WriteHeader(http.StatusOK)
+	}
+	if outcome != api.Unknown {
+		// Should this fail, the record is settled later.
+		_ = s.store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.Settle(seq, outcome, reason(failure)) })
+	}
+	return failure
+}
+
+func reason(err error) string {
+	if err == nil {
+		return ""
+	}
+	return policy.Escape(err.Error())
+}
+
+func (s *Service) send(ctx context.Context, o object, body io.Reader) (api.Outcome, error) {
+	content := &checkedContent{body: body, pointer: o.pointer, left: o.Size, sum: sha256.New()}
+	response, err := s.follow(ctx, http.MethodPut, o.Actions[upload], "application/octet-stream", content, o.Size)
+	failure, answered := errors.AsType[*upstream.StatusError](err)
+	switch {
+	case err == nil:
+		return api.Applied, response.Body.Close()
+	case content.wrong.Load():
+		return api.NotForwarded, errWrongContent
+	case answered && failure.Status < http.StatusInternalServerError:
+		return api.UpstreamRefused, err
+	case !content.whole.Load():
+		return api.NotForwarded, err
+	}
+	return api.Unknown, err
+}
+
+var errWrongContent = api.Invalidf("the content does not have the object's size and SHA-256")
+
+// checkedContent keeps back the last bytes of an object that is not what its
+// name says, so that upstream never stores what the audit log does not describe.
+type checkedContent struct {
+	body io.Reader
+	pointer
+	left         int64
+	sum          hash.Hash
+	wrong, whole atomic.Bool
+}
+
+func (c *checkedContent) Read(p []byte) (int, error) {
+	if c.left == 0 {
+		return 0, io.EOF
+	}
+	n, err := c.body.Read(p[:min(int64(len(p)), c.left)])
+	c.sum.Write(p[:n])
+	if c.left -= int64(n); c.left == 0 && hex.EncodeToString(c.sum.Sum(nil)) != c.OID || c.left > 0 && errors.Is(err, io.EOF) {
+		c.wrong.Store(true)
+		return 0, errWrongContent
+	}
+	c.whole.Store(c.left == 0)
+	return n, err
+}
+
+func (s *Service) verify(w http.ResponseWriter, r *http.Request, c Caller) error {
+	p, err := decode[pointer](w, r)
+	if err = errors.Join(err, c.checkWrite()); err != nil {
+		return err
+	} else if err := p.check(); err != nil {
+		return err
+	}
+	o, err := s.granted(r.Context(), c.Target, upload, p)
+	defer s.grants.Remove(grantKey{c.Target.Repo, upload, p})
+	if _, needed := o.Actions[verify]; err != nil || !needed {
+		return err
+	}
+	body, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	response, err := s.follow(r.Context(), http.MethodPost, o.Actions[verify], mediaType, bytes.NewReader(body), int64(len(body)))
+	if err != nil {
+		return fmt.Errorf("verify an LFS object: %w", err)
+	}
+	return response.Body.Close()
+}
+
+// Settle says what became of an upload whose outcome was lost. It answers
+// Unknown while a door could still be sending it.
+func (s *Service) Settle(ctx context.Context, record api.Record) (api.Outcome, error) {
+	target := upstream.Target{Repo: policy.Repo{ID: record.RepoID, Name: record.Repo}}
+	objects, err := s.ask(ctx, target, download, pointer{record.LFSObject, record.Bytes})
+	switch {
+	case err != nil:
+		return api.Unknown, err
+	case len(objects) == 1 && objects[0].Error == nil:
+		return api.Applied, nil
+	case time.Since(record.Time) > s.config.Limits.RequestTimeout:
+		return api.NotForwarded, nil
+	}
+	return api.Unknown, nil
+}
