@@ -89,3 +89,17 @@ func (b *cappedBuffer) Write(p []byte) (int, error) {
 	b.text = append(b.text, p[:min(len(p), most-len(b.text))]...)
 	return len(p), nil
 }
+
+// Version returns the version of the git program, or why it will not do.
+func Version(ctx context.Context) (string, error) {
+	out, err := Command{Args: []string{"version"}}.Output(ctx)
+	if err != nil {
+		return "", fmt.Errorf("git 2.39 or later must be installed: %w", err)
+	}
+	var major, minor int
+	version := strings.TrimPrefix(out, "git version ")
+	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major < 2 || major == 2 && minor < 39 {
+		return "", fmt.Errorf("git 2.39 or later must be installed, not %q", version)
+	}
+	return version, nil
+}

@@ -1,0 +1,184 @@
+package admin
+
+import (
+	"context"
+	_ "embed"
+	"io"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/httpjson"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+const pagePath = "/audit"
+
+// Routes lists everything that the listener serves.
+func Routes() []Route {
+	var (
+		bot      = []config.Grant{config.RunsWrite}
+		identity = []config.Grant{config.IdentityWrite}
+		reviewer = []config.Grant{config.AuditRead}
+	)
+	return []Route{
+		{"POST /v1/runs", bot, (*Server).createRun},
+		{"GET /v1/runs", append(bot, config.AuditRead), (*Server).listRuns},
+		{"GET /v1/runs/{id}", append(bot, config.AuditRead), (*Server).getRun},
+		{"DELETE /v1/runs/{id}", bot, (*Server).endRun},
+		{"POST /v1/runs/{id}/renew", bot, onRun((*Server).Renew)},
+		{"POST /v1/runs/{id}/events", bot, onRun((*Server).Steer)},
+		{"POST /v1/runs/{id}/approvals", bot, onRun((*Server).Approve)},
+		{"POST /v1/runs/{id}/rewrite", bot, onRun((*Server).Rewrite)},
+		{"POST /v1/runs/{id}/pull-request", bot, onRun((*Server).Submit)},
+		{"GET /v1/bindings", append(identity, config.AuditRead, config.RunsWrite), (*Server).listBindings},
+		{"PUT /v1/bindings/{principal}", identity, (*Server).putBinding},
+		{"DELETE /v1/bindings/{principal}", identity, (*Server).deleteBinding},
+		{"GET /v1/audit", reviewer, (*Server).listAudit},
+		{"GET /v1/openapi.yaml", nil, (*Server).describe},
+		{"GET /healthz", nil, (*Server).alive},
+		{"GET /readyz", nil, (*Server).ready},
+		{"GET /metrics", nil, (*Server).metrics},
+		{"GET " + pagePath, reviewer, (*Server).page},
+		{"GET " + pagePath + "/", reviewer, (*Server).page},
+		{"GET /{$}", nil, (*Server).home},
+	}
+}
+
+func (c *call) run() api.RunID { return api.RunID(c.PathValue("id")) }
+
+// answer sends a value, unless there is an error to return.
+func answer[T any](c *call, status int, value T, err error) error {
+	if err == nil {
+		httpjson.Write(c.w, status, value)
+	}
+	return err
+}
+
+func noContent(c *call, err error) error {
+	if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+// onRun serves a call that takes a run and a body.
+func onRun[In, Out any](do func(*Server, context.Context, api.KeyName, api.RunID, In) (Out, error)) func(*Server, *call) error {
+	return func(s *Server, c *call) error {
+		in, err := httpjson.Read[In](c.w, c.Request)
+		if err != nil {
+			return err
+		}
+		out, err := do(s, c.Context(), c.key.Name, c.run(), in)
+		return answer(c, http.StatusOK, out, err)
+	}
+}
+
+func (s *Server) createRun(c *call) error {
+	const longestKey = 255
+	request, err := httpjson.Read[api.CreateRun](c.w, c.Request)
+	if request.IdempotencyKey = c.Header.Get("Idempotency-Key"); err != nil {
+		return err
+	} else if len(request.IdempotencyKey) > longestKey {
+		return api.Errorf(http.StatusBadRequest, api.BadRequest, "the Idempotency-Key is over %d bytes", longestKey)
+	}
+	lease, err := s.Create(c.Context(), c.key, request)
+	return answer(c, http.StatusCreated, lease, err)
+}
+
+func (s *Server) listRuns(c *call) error {
+	filter, err := api.ParseRunFilter(c.URL.Query())
+	if err != nil {
+		return err
+	}
+	page, err := s.List(c.Context(), filter)
+	return answer(c, http.StatusOK, page, err)
+}
+
+func (s *Server) getRun(c *call) error {
+	run, err := s.Get(c.Context(), c.run())
+	return answer(c, http.StatusOK, run, err)
+}
+
+func (s *Server) endRun(c *call) error { return noContent(c, s.End(c.Context(), c.key.Name, c.run())) }
+
+func (s *Server) listBindings(c *call) error {
+	all, err := s.Bindings.List(c.Context())
+	return answer(c, http.StatusOK, api.BindingList{Bindings: append([]api.Binding{}, all...)}, err)
+}
+
+func (c *call) principal() (policy.Principal, error) {
+	principal, err := policy.ParsePrincipal(c.PathValue("principal"))
+	if err != nil {
+		return "", api.Invalidf("%v", err)
+	}
+	return principal, nil
+}
+
+func (s *Server) putBinding(c *call) error {
+	principal, err := c.principal()
+	if err != nil {
+		return err
+	}
+	put, err := httpjson.Read[api.PutBinding](c.w, c.Request)
+	if err != nil {
+		return err
+	}
+	binding, err := s.Bindings.Put(c.Context(), c.key.Name, principal, put)
+	return answer(c, http.StatusOK, binding, err)
+}
+
+func (s *Server) deleteBinding(c *call) error {
+	principal, err := c.principal()
+	if err != nil {
+		return err
+	}
+	return noContent(c, s.Bindings.Delete(c.Context(), c.key.Name, principal))
+}
+
+func (s *Server) listAudit(c *call) error {
+	filter, err := api.ParseAuditFilter(c.URL.Query())
+	if err != nil {
+		return err
+	}
+	page, err := s.Store.Audit(c.Context(), filter)
+	return answer(c, http.StatusOK, page, err)
+}
+
+func (*Server) describe(c *call) error {
+	c.w.Header().Set("Content-Type", "application/yaml")
+	_, _ = c.w.Write(openAPI)
+	return nil
+}
+
+func (*Server) alive(c *call) error {
+	_, _ = io.WriteString(c.w, "ok\n")
+	return nil
+}
+
+func (s *Server) ready(c *call) error {
+	if err := s.Ready(c.Context()); err != nil {
+		return api.Errorf(http.StatusServiceUnavailable, policy.Unavailable, "%v", err)
+	}
+	return s.alive(c)
+}
+
+func (s *Server) metrics(c *call) error {
+	promhttp.HandlerFor(s.Metrics.Registry, promhttp.HandlerOpts{}).ServeHTTP(c.w, c.Request)
+	return nil
+}
+
+func (s *Server) page(c *call) error {
+	s.Page.ServeHTTP(c.w, c.Request)
+	return nil
+}
+
+func (*Server) home(c *call) error {
+	http.Redirect(c.w, c.Request, pagePath, http.StatusFound)
+	return nil
+}

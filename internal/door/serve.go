@@ -1,0 +1,120 @@
+package door
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Serve serves until ctx ends. Then it takes no new requests, lets those under
+// way finish, and closes the door.
+func (d *Door) Serve(ctx context.Context) error {
+	defer d.close()
+	d.log.Info("the door is open", "url", d.URL, "admin_url", d.AdminURL)
+	d.logHead(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	for _, l := range d.listeners {
+		group.Go(func() error {
+			if err := l.server.Serve(l.Listener); !errors.Is(err, http.ErrServerClosed) {
+				return err
+			}
+			return nil
+		})
+		group.Go(func() error {
+			<-ctx.Done()
+			d.stopping.Store(true)
+			return l.server.Shutdown(context.WithoutCancel(ctx)) // each request has its own time limit
+		})
+	}
+	var background sync.WaitGroup
+	background.Go(func() { d.relay.Watch(ctx) })
+	background.Go(func() { d.prewarm(ctx) })
+	err := group.Wait()
+	background.Wait()
+	d.logHead(context.WithoutCancel(ctx))
+	d.log.Info("the door is closed")
+	return err
+}
+
+// logHead leaves the end of the audit chain where the database's owner cannot change it.
+func (d *Door) logHead(ctx context.Context) {
+	if head, err := d.runs.Store.Head(ctx); err == nil && head.Seq > 0 {
+		d.log.Info("audit chain", "head", head.String())
+	}
+}
+
+// prewarm fills the mirrors that the config names. A failure is upstream's, or
+// the config's; it is logged, and does not keep the door unready.
+func (d *Door) prewarm(ctx context.Context) {
+	s := d.runs
+	var group errgroup.Group
+	group.SetLimit(4)
+	for _, name := range s.Config.Prewarm {
+		group.Go(func() error {
+			if err := d.fill(ctx, name); err != nil && ctx.Err() == nil {
+				d.log.Warn("could not prewarm a mirror", "repo", name, "error", err)
+			}
+			return nil
+		})
+	}
+	_ = group.Wait()
+	d.warm.Store(true)
+	_, _ = s.Repos.Policy(ctx, policy.Repo{}) // or else the first request looks the overrides up
+}
+
+func (d *Door) fill(ctx context.Context, name policy.RepoName) error {
+	repo, err := d.runs.Repos.Find(ctx, name)
+	if err != nil {
+		return err
+	}
+	branches, err := d.runs.Upstream.Branches(ctx, repo)
+	if err != nil {
+		return err
+	}
+	return d.runs.Mirrors.With(ctx, repo, func(m *mirror.Mirror) error {
+		defer m.Warm(branches.Tips[branches.Default])
+		return m.Refresh(ctx)
+	})
+}
+
+// ready speaks of the door alone: GitHub being down is no reason to take every door out.
+// Anyone may ask, so the causes go to the log.
+func (d *Door) ready(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	switch {
+	case d.stopping.Load():
+		return errors.New("the door is shutting down")
+	case !d.warm.Load():
+		return errors.New("the mirrors under prewarm are still being filled")
+	}
+	for what, err := range map[string]error{"database": d.runs.Store.Ping(ctx), "cache directory": CheckWritable(d.runs.Config.CacheDir)} {
+		if err != nil {
+			d.log.Error("the door is not ready", "cannot_write", what, "error", err)
+			return fmt.Errorf("the %s cannot be written", what)
+		}
+	}
+	return nil
+}
+
+// CheckWritable writes and removes a small file in the directory, which it makes if need be.
+func CheckWritable(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(dir, "probe-")
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(make([]byte, 64<<10))
+	return errors.Join(err, file.Close(), os.Remove(file.Name()))
+}
