@@ -2,6 +2,7 @@ package gitwire
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"strings"
 
@@ -39,7 +40,7 @@ func ReadReport(r io.Reader, ref policy.Ref, text io.Writer) (Status, error) {
 	parseErr := NewReader(bytes.NewReader(report)).Section(func(p Packet) error {
 		line := string(p.Line())
 		if reason, failed := strings.CutPrefix(line, "ng "+string(ref)+" "); failed {
-			status.Failure, reported = strings.TrimSuffix(reason+"; "+status.Failure, "; "), true
+			status.Failure, reported = strings.TrimSuffix(cmp.Or(reason, "failed")+"; "+status.Failure, "; "), true
 		} else if strings.HasPrefix(line, "unpack ") && line != "unpack ok" {
 			status.Failure = line
 		}
