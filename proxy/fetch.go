@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/answers"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/mirror"
@@ -130,7 +131,7 @@ func (p *Proxy) serveLocally(w http.ResponseWriter, r *http.Request, a access, r
 		err = answer.Ready(ctx)
 	}
 	if err != nil {
-		if !errors.Is(err, errMirrorBehind) && ctx.Err() == nil {
+		if !errors.Is(err, errMirrorBehind) && !errors.Is(err, answers.ErrFull) && ctx.Err() == nil {
 			p.log.Warn("passing a fetch through", "repo", a.Name, "error", err)
 		}
 		return false

@@ -16,7 +16,8 @@ import (
 )
 
 // Cache holds answers up to a size, and drops the least recently used. An answer
-// counts once it is whole.
+// that is being written or read counts too, and cannot be dropped; while those
+// alone fill the cache, it starts no other.
 type Cache[K comparable] struct {
 	dir      string
 	maxBytes int64
@@ -24,7 +25,7 @@ type Cache[K comparable] struct {
 	work     sync.WaitGroup
 
 	mu      sync.Mutex // guards every entry too
-	bytes   int64
+	bytes   int64      // of every entry that is still held
 	whole   *simplelru.LRU[K, *entry]
 	growing map[K]*entry
 }
@@ -36,6 +37,7 @@ type entry struct {
 	err     error
 	changed chan struct{} // closed and replaced when the above change
 	readers int
+	holds   int // by readers, the computation and the list of whole answers
 	cancel  context.CancelFunc
 }
 
@@ -44,12 +46,27 @@ func New[K comparable](dir string, maxBytes int64, gauge prometheus.Gauge) (*Cac
 	const mostEntries = 4096
 	c := &Cache[K]{dir: dir, maxBytes: maxBytes, gauge: gauge, growing: map[K]*entry{}}
 	var err error
-	c.whole, err = simplelru.NewLRU(mostEntries, func(_ K, e *entry) {
-		_ = os.Remove(e.path) // readers keep their own descriptors
-		c.bytes -= e.size
-		c.gauge.Set(float64(c.bytes))
-	})
+	c.whole, err = simplelru.NewLRU(mostEntries, func(_ K, e *entry) { c.release(e) })
 	return c, errors.Join(err, os.RemoveAll(dir))
+}
+
+// ErrFull says that the answers in use fill the cache.
+var ErrFull = errors.New("the answers in use fill the cache")
+
+// release and resize need c.mu.
+func (c *Cache[K]) release(e *entry) {
+	if e.holds--; e.holds == 0 {
+		_ = os.Remove(e.path)
+		c.resize(-e.size)
+	}
+}
+
+func (c *Cache[K]) resize(by int64) {
+	c.bytes += by
+	for by > 0 && c.bytes > c.maxBytes && c.whole.Len() > 0 {
+		c.whole.RemoveOldest()
+	}
+	c.gauge.Set(float64(c.bytes))
 }
 
 // Wait returns once no computation is left. Each ends with its last reader.
@@ -84,11 +101,12 @@ func (c *Cache[K]) Open(key K, compute func(context.Context, io.Writer) error) (
 			return nil, err
 		}
 	}
-	e.readers++
+	e.readers, e.holds = e.readers+1, e.holds+1
 	return &Answer{shared, &c.mu, e, file, func() {
 		if e.readers--; e.readers == 0 && !e.done {
 			c.stopGrowing(key, e)
 		}
+		c.release(e)
 	}}, nil
 }
 
@@ -116,7 +134,9 @@ func (c *Cache[K]) stopGrowing(key K, e *entry) bool {
 }
 
 func (c *Cache[K]) start(key K, compute func(context.Context, io.Writer) error) (*entry, *os.File, error) {
-	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+	if c.bytes > c.maxBytes {
+		return nil, nil, ErrFull
+	} else if err := os.MkdirAll(c.dir, 0o700); err != nil {
 		return nil, nil, err
 	}
 	out, err := os.CreateTemp(c.dir, "")
@@ -128,39 +148,36 @@ func (c *Cache[K]) start(key K, compute func(context.Context, io.Writer) error) 
 		return nil, nil, errors.Join(err, out.Close(), os.Remove(out.Name()))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	e := &entry{path: out.Name(), changed: make(chan struct{}), cancel: cancel}
+	e := &entry{path: out.Name(), changed: make(chan struct{}), cancel: cancel, holds: 1}
 	c.growing[key] = e
 	c.work.Go(func() {
-		err := errors.Join(compute(ctx, &growth{out, &c.mu, e}), out.Close())
+		err := errors.Join(compute(ctx, &growth[K]{out, c, e}), out.Close())
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		e.done, e.err = true, err
 		close(e.changed)
-		if !c.stopGrowing(key, e) || err != nil || e.size > c.maxBytes {
-			_ = os.Remove(e.path)
-			return
-		}
-		c.bytes += e.size
-		c.gauge.Set(float64(c.bytes))
-		for c.whole.Add(key, e); c.bytes > c.maxBytes; {
-			c.whole.RemoveOldest()
+		if c.stopGrowing(key, e) && err == nil && c.bytes <= c.maxBytes {
+			c.whole.Add(key, e)
+		} else {
+			c.release(e)
 		}
 	})
 	return e, in, nil
 }
 
 // growth writes an entry's file and tells its readers.
-type growth struct {
+type growth[K comparable] struct {
 	file  *os.File
-	mu    *sync.Mutex
+	cache *Cache[K]
 	entry *entry
 }
 
-func (g *growth) Write(p []byte) (int, error) {
+func (g *growth[K]) Write(p []byte) (int, error) {
 	n, err := g.file.Write(p)
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	g.cache.mu.Lock()
+	defer g.cache.mu.Unlock()
 	g.entry.size += int64(n)
+	g.cache.resize(int64(n))
 	close(g.entry.changed)
 	g.entry.changed = make(chan struct{})
 	return n, err
