@@ -5,7 +5,9 @@ package relay
 
 import (
 	"context"
+	"errors"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -62,41 +64,16 @@ func (r *Relay) Send(ctx context.Context, seq api.Seq, repo policy.Repo, push up
 }
 
 func (r *Relay) storeOutcome(ctx context.Context, seq api.Seq, repo policy.RepoID, u policy.Update, result upstream.Result) error {
-	var earlier []api.Record
+	var earlier []settlement
 	if branch, _ := u.Ref.Branch(); result.Outcome == api.Applied {
-		// A write that was applied proves where the branch stood, and is about
-		// to erase the evidence.
-		earlier, _ = r.Store.PendingOn(ctx, repo, branch) // else Watch does what it can
+		// A write that was applied proves where the branch stood, and is about to
+		// erase the evidence. What this cannot tell, Watch tries.
+		pending, _ := r.pendingWrites(ctx, repo, branch)
+		pending = slices.DeleteFunc(pending, func(record api.Record) bool { return record.Seq == seq })
+		earlier, _ = traceBack(pending, u.Old, func(policy.Update, oid.ID) (api.Outcome, error) { return api.Unknown, nil })
+		earlier = slices.DeleteFunc(earlier, func(s settlement) bool { return s.outcome == api.Unknown })
 	}
 	return r.Store.Update(ctx, func(tx *store.Tx) error {
-		for _, record := range earlier {
-			if outcome := outcomeAt(record, u.Old); record.Seq != seq && outcome != api.Unknown {
-				if err := settle(tx, record, outcome); err != nil {
-					return err
-				}
-			}
-		}
-		return tx.Settle(seq, result.Outcome, result.Reason)
+		return errors.Join(settle(tx, earlier), tx.Settle(seq, result.Outcome, result.Reason))
 	})
-}
-
-// outcomeAt says what a tip that the branch had later shows of a pending write.
-func outcomeAt(record api.Record, tip oid.ID) api.Outcome {
-	switch {
-	case len(record.Refs) == 0:
-		return api.Unknown
-	case tip == record.Refs[0].New:
-		return api.Applied
-	case tip == record.Refs[0].Old:
-		return api.NotForwarded
-	}
-	return api.Unknown
-}
-
-func settle(tx *store.Tx, record api.Record, outcome api.Outcome) error {
-	return tx.Settle(record.Seq, outcome, map[api.Outcome]string{
-		api.Applied:      "settled later: upstream shows it",
-		api.NotForwarded: "settled later: upstream does not show it",
-		api.Unknown:      "cannot be settled: the branch has since been moved past the door",
-	}[outcome])
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
@@ -14,9 +13,6 @@ import (
 
 const (
 	settleEvery = 2 * time.Second
-	// A write that upstream does not show may still be on its way through: it
-	// is given this long, and a second for each MiB.
-	settleAfter = 8 * time.Second
 	sweepEvery  = 5 * time.Minute
 )
 
@@ -42,79 +38,6 @@ func (r *Relay) Watch(ctx context.Context) {
 			return
 		case <-time.After(wait):
 		}
-	}
-}
-
-func (r *Relay) settlePending(ctx context.Context) error {
-	pending, err := r.Store.Pending(ctx)
-	if err != nil {
-		return err
-	}
-	var failures []error
-	for _, record := range pending {
-		if err := r.settleOne(ctx, record); err != nil {
-			failures = append(failures, err)
-		}
-	}
-	r.Metrics.UnknownOutcomes.Set(float64(len(failures)))
-	return errors.Join(failures...)
-}
-
-func (r *Relay) settleOne(ctx context.Context, record api.Record) error {
-	save := func(ctx context.Context, outcome api.Outcome) error {
-		return r.Store.Update(ctx, func(tx *store.Tx) error { return settle(tx, record, outcome) })
-	}
-	if record.Kind == api.KindLFS {
-		if time.Since(record.Time) < settleAfter {
-			return nil
-		}
-		outcome, err := r.LFS.Settle(ctx, record)
-		if err != nil || outcome == api.Unknown {
-			return err
-		}
-		return save(ctx, outcome)
-	}
-	repo, update := policy.Repo{ID: record.RepoID, Name: record.Repo}, record.Refs[0]
-	return r.whenIdle(ctx, repo, record.Branch, func(ctx context.Context, tip func() (oid.ID, error)) error {
-		if still, err := r.Store.PendingOn(ctx, repo.ID, record.Branch); err != nil || len(still) == 0 {
-			return err // its own door has just stored the outcome
-		}
-		now, err := tip()
-		if err != nil {
-			return err
-		}
-		outcome := outcomeAt(record, now)
-		if outcome == api.Unknown && !now.IsZero() {
-			err = r.Mirrors.With(ctx, repo, func(m *mirror.Mirror) (err error) {
-				outcome, err = outcomeUnder(ctx, m, update, now)
-				return err
-			})
-		}
-		if err != nil || outcome != api.Applied && time.Since(record.Time) < settleAfter+time.Duration(record.Bytes>>20)*time.Second {
-			return err
-		}
-		return save(ctx, outcome)
-	})
-}
-
-// outcomeUnder judges by a tip that someone has pushed since.
-func outcomeUnder(ctx context.Context, m *mirror.Mirror, u policy.Update, tip oid.ID) (api.Outcome, error) {
-	if err := m.Ensure(ctx, tip); err != nil {
-		return api.Unknown, err
-	}
-	hasNew, newErr := m.Graph.Reaches(ctx, tip, u.New)
-	hasOld, oldErr := m.Graph.Reaches(ctx, tip, u.Old)
-	rewinds := false
-	if hasNew && hasOld {
-		rewinds, newErr = m.Graph.Reaches(ctx, u.Old, u.New)
-	}
-	switch err := errors.Join(newErr, oldErr); {
-	case hasNew && !rewinds:
-		return api.Applied, err
-	case hasOld:
-		return api.NotForwarded, err
-	default:
-		return api.Unknown, err
 	}
 }
 

@@ -90,6 +90,7 @@ CREATE TABLE audit (
     body    TEXT NOT NULL
 ) STRICT;
 CREATE UNIQUE INDEX audit_by_settled ON audit (settles) WHERE settles IS NOT NULL;
+CREATE INDEX audit_unsettleable ON audit (settles) WHERE settles IS NOT NULL AND body LIKE '%"outcome":"unknown"%';
 
 -- One row. Every change locks it first.
 CREATE TABLE audit_head (

@@ -159,6 +159,7 @@ CREATE INDEX runs_by_state ON runs (ended, serial, expires_at, repo, requester);
 CREATE INDEX recorded_by_commit ON recorded (repo_id, commit_id);
 CREATE INDEX binding_names_by_principal ON binding_names (principal);
 CREATE UNIQUE INDEX audit_by_settled ON audit (settles) WHERE settles IS NOT NULL;
+CREATE INDEX audit_unsettleable ON audit (settles) WHERE settles IS NOT NULL AND body LIKE '%"outcome":"unknown"%';
 CREATE INDEX audit_identities_by_commits ON audit_identities (commits, last_seq);
 CREATE TRIGGER audit_no_update BEFORE UPDATE ON audit
 BEGIN SELECT RAISE(ABORT, 'the audit log is append-only'); END;
