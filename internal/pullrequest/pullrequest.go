@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -33,6 +34,7 @@ type submission struct {
 	request  api.PullRequestRequest
 	run      *store.Run
 	verified rewrite.Verified
+	login    func() string // the requester's now; empty if they are unbound or GitHub cannot say
 	pull     githubapp.Pull
 	created  bool
 }
@@ -46,6 +48,8 @@ func (s *Service) Submit(ctx context.Context, key api.KeyName, id api.RunID, req
 	sub := &submission{Service: s, key: key, request: request, run: run}
 	var assignee string
 	err = s.Hold(ctx, key, id, false, func(ctx context.Context) error {
+		sub.login = sync.OnceValue(func() string { return s.currentLogin(ctx, run.Account) })
+		go sub.login() // beside the rewrite
 		err := sub.submit(ctx)
 		if errors.Is(err, errOpenedMeanwhile) {
 			err = sub.submit(ctx) // it may have another base, and must be judged against that
@@ -145,7 +149,7 @@ func (s *submission) texts() (title, body string, err error) {
 	}
 	line := policy.Attribution{
 		Requester: policy.Person{Principal: s.run.Requester, Name: s.run.RequesterName},
-		Login:     s.run.Account.Login, TriggeredBy: s.run.TriggeredBy, Steerers: s.run.Steerers,
+		Login:     s.login(), TriggeredBy: s.run.TriggeredBy, Steerers: s.run.Steerers,
 	}
 	title = clean(strings.Join(strings.Fields(clean(cmp.Or(s.request.Title, s.pull.Title))), " "))
 	if title == "" {
@@ -199,22 +203,26 @@ func (s *submission) awaitHead(ctx context.Context) error {
 	return nil
 }
 
+// currentLogin asks by id: since the run began, a stranger may have taken the login.
+func (s *Service) currentLogin(ctx context.Context, account policy.Account) string {
+	if account.ID == 0 {
+		return ""
+	}
+	user, _ := s.App.UserByID(ctx, account.ID) // with no login, nobody is mentioned or assigned
+	return user.Login
+}
+
 // assign returns the requester's login if GitHub has them as an assignee. A
 // failure here leaves a good pull request, so it is none of the call's.
 func (s *submission) assign(ctx context.Context) string {
-	if s.run.Account.ID == 0 {
+	login := s.login()
+	if login == "" || slices.Contains(s.pull.Assignees, login) {
+		return login
+	}
+	if assigned, _ := s.App.Assign(ctx, s.run.Repository(), s.pull.Number, login); !assigned {
 		return ""
 	}
-	// The login is asked for by id: since the run began, a stranger may have taken it.
-	user, err := s.App.UserByID(ctx, s.run.Account.ID)
-	assigned := err == nil && slices.Contains(s.pull.Assignees, user.Login)
-	if err == nil && !assigned {
-		assigned, _ = s.App.Assign(ctx, s.run.Repository(), s.pull.Number, user.Login)
-	}
-	if !assigned {
-		return ""
-	}
-	return user.Login
+	return login
 }
 
 func (s *submission) record(action string) api.Record {
