@@ -20,6 +20,8 @@ type OwnRun struct {
 	Run
 	// Rewrites are the tips that the door replaced on the branch, oldest first.
 	Rewrites []Move `json:"rewrites,omitempty"`
+	// UpstreamPrefixes start the URLs that git should send to the door.
+	UpstreamPrefixes []string `json:"upstream_prefixes"`
 }
 
 // Move is a branch's tip before and after a rewrite.

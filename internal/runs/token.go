@@ -60,7 +60,7 @@ func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Le
 	// Sent unasked, the credential saves each git command a 401 round trip.
 	settings := []gitcmd.Setting{{Key: "http." + door + ".extraHeader",
 		Value: "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("gitdoor:"+token))}}
-	for _, prefix := range upstreamPrefixes(s.Config.GitHub) {
+	for _, prefix := range UpstreamPrefixes(s.Config.GitHub) {
 		settings = append(settings, gitcmd.Setting{Key: "url." + door + ".insteadOf", Value: prefix})
 	}
 	lease.Env = map[string]string{api.EnvURL: s.Config.PublicURL, api.EnvToken: string(token), "GIT_TERMINAL_PROMPT": "0"}
@@ -75,10 +75,10 @@ func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Le
 	return lease
 }
 
-// upstreamPrefixes lists how people write upstream's URLs. A door that reaches
+// UpstreamPrefixes lists how people write upstream's URLs. A door that reaches
 // github.com by another address still has its noreply domain. A GHES door does
 // not, and leaves github.com's URLs alone: they mean other repositories.
-func upstreamPrefixes(github config.GitHub) []string {
+func UpstreamPrefixes(github config.GitHub) []string {
 	sites := []string{github.GitURL}
 	if github.NoreplyDomain == config.DefaultNoreplyDomain && github.GitURL != config.DefaultGitURL {
 		sites = append(sites, config.DefaultGitURL)
