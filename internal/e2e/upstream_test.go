@@ -1,0 +1,106 @@
+package e2e
+
+import (
+	"net/http"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/doortest"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// before runs act once, as the first request of a kind arrives upstream.
+func before(w *doortest.World, kind fakegithub.Kind, act func()) {
+	var once sync.Once
+	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if fakegithub.KindOf(r) == kind {
+			once.Do(act)
+		}
+		next.ServeHTTP(rw, r)
+	})
+}
+
+func TestRevokedTokenIsReplacedMidPush(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	id := s.CommitFile("big.bin", noise(1, 3<<20), "Add a big file")
+	before(w, fakegithub.Push, func() {
+		w.GitHub.RevokeTokens()
+		w.GitHub.SetFreshTokenLag(2 * time.Second)
+	})
+	assert.NotContains(t, s.Push(), "401")
+	assert.Equal(t, id, w.Tip("w"))
+	assert.Greater(t, w.Count(fakegithub.Push), 2)
+	assert.Len(t, w.Records(api.AuditFilter{Kind: api.KindPush}), 1)
+}
+
+func TestUpstreamsRefusalIsShownInItsOwnWords(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		arrange func(*doortest.World, *doortest.Sandbox)
+		words   []string
+	}{
+		"a ruleset": {func(w *doortest.World, s *doortest.Sandbox) {
+			w.Repo.ForbidForcePush("w")
+			s.Git("commit", "-q", "--amend", "-m", "Reworded")
+		}, []string{"remote: error: GH013", "Cannot force-push to this branch", "(push declined due to repository rule violations)"}},
+		"a workflow": {func(w *doortest.World, s *doortest.Sandbox) {
+			w.Repo.CheckWorkflows()
+			s.CommitFile(".github/workflows/ci.yml", "on: push\n", "Add a workflow")
+		}, []string{"refusing to allow a GitHub App to create or update workflow"}},
+		"a stale old id": {func(w *doortest.World, s *doortest.Sandbox) {
+			s.Commit("More")
+			before(w, fakegithub.Push, func() { review(w) })
+		}, []string{"cannot lock ref 'refs/heads/w'"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := doortest.New(t)
+			s := w.Sandbox("w")
+			s.Commit("Work")
+			s.Push()
+			c.arrange(w, s)
+			out, err := s.Try("push", "--force", "origin", "w")
+			require.Error(t, err)
+			for _, words := range c.words {
+				assert.Contains(t, out, words)
+			}
+			record := w.Last(api.KindPush)
+			assert.Equal(t, api.UpstreamRefused, record.Outcome)
+			assert.NotEmpty(t, record.OutcomeReason)
+			assert.NotEqual(t, s.Head(), w.Tip("w"))
+			_, err = (&doortest.Checkout{T: t, Dir: w.Mirror()}).Try("cat-file", "-e", s.Head())
+			assert.Error(t, err, "the mirror holds a commit that upstream refused")
+		})
+	}
+}
+
+func TestVerdictIsStoredBeforeUpstreamSeesThePush(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	var seen api.Record
+	before(w, fakegithub.Push, func() { seen = w.Last(api.KindPush) })
+	s.Push()
+	assert.Equal(t, policy.Accepted, seen.Verdict)
+	assert.Equal(t, api.Unknown, seen.Outcome)
+}
+
+func TestRunThatEndsMidPushIsRefused(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	id := s.Commit("Work")
+	before(w, fakegithub.LsRefs, s.End) // after the push's own authentication
+	s.LeavesNoTrace(policy.RunEnded, func() {
+		assert.Contains(t, s.RawPush(doortest.Zero, id, s.Pack(id, "^origin/main")), "has ended")
+	})
+}
