@@ -44,7 +44,7 @@ func (c *Client) Runs(ctx context.Context, filter api.RunFilter) (api.RunPage, e
 
 // EndRun revokes a run's token. Its branch can still be rewritten.
 func (c *Client) EndRun(ctx context.Context, id api.RunID) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, runPath(id), nil, nil)
+	_, err := call[nothing](ctx, c, http.MethodDelete, runPath(id), nil, nil)
 	return err
 }
 
@@ -86,7 +86,7 @@ func (c *Client) PutBinding(ctx context.Context, principal policy.Principal, bin
 
 // DeleteBinding removes a principal's binding.
 func (c *Client) DeleteBinding(ctx context.Context, principal policy.Principal) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, "/v1/bindings/"+url.PathEscape(string(principal)), nil, nil)
+	_, err := call[nothing](ctx, c, http.MethodDelete, "/v1/bindings/"+url.PathEscape(string(principal)), nil, nil)
 	return err
 }
 
@@ -115,6 +115,26 @@ func (c *Client) AllAudit(ctx context.Context, filter api.AuditFilter) iter.Seq2
 		}
 	}
 }
+
+// Record returns one audit record, with its outcome as now known.
+func (c *Client) Record(ctx context.Context, seq api.Seq) (api.Record, error) {
+	page, err := c.Audit(ctx, api.AuditFilter{Cursor: fmt.Sprint(seq + 1), Limit: 1})
+	if err != nil {
+		return api.Record{}, err
+	} else if len(page.Records) == 0 || page.Records[0].Seq != seq {
+		return api.Record{}, api.Errorf(http.StatusNotFound, api.NotFound, "there is no record %d; numbers have gaps where the chain holds an outcome", seq)
+	}
+	return page.Records[0], nil
+}
+
+// Ready returns nil if the door can take pushes. It needs no key.
+func (c *Client) Ready(ctx context.Context) error {
+	_, err := call[nothing](ctx, c, http.MethodGet, "/readyz", nil, nil)
+	return err
+}
+
+// nothing is the answer of a call whose body is not read.
+type nothing struct{}
 
 func runPath(id api.RunID) string { return "/v1/runs/" + url.PathEscape(string(id)) }
 
@@ -147,8 +167,9 @@ func call[Out any](ctx context.Context, c *Client, method, path string, header h
 		_, _ = io.CopyN(io.Discard, response.Body, 4096) // frees the connection
 		response.Body.Close()
 	}()
+	_, unread := any(out).(nothing)
 	switch {
-	case response.StatusCode == http.StatusNoContent:
+	case response.StatusCode/100 == 2 && unread:
 		return out, nil
 	case response.StatusCode/100 == 2:
 		if err := json.NewDecoder(response.Body).Decode(&out); err != nil {

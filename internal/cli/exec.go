@@ -1,0 +1,157 @@
+package cli
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/config"
+)
+
+func runExec(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "exec [flags] -- COMMAND [ARGUMENT...]", Short: "Run a command under a new run, and end the run after it",
+		Long: `Create a run, run the command under its env, and end the run. The command gets no variable that holds an API key,
+a private key or a GitHub token. It can still read your files and reach the network: this is not a sandbox.`,
+		Example: "  gitdoor run exec --config gitdoor.yaml --repo acme/api --branch fix-retry --requester slack:U123 -- ./agent.sh",
+		Args: func(cmd *cobra.Command, args []string) error {
+			return arguments("COMMAND")(cmd, args[:min(len(args), 1)])
+		},
+	}
+	r := calling(cmd, getenv, config.RunsWrite)
+	// A short life, often renewed, soon frees the branch if this process is killed.
+	request := api.CreateRun{TTLSeconds: 15 * 60}
+	creationFlags(cmd, &request)
+	parsedFlag(cmd, &request.TTLSeconds, "ttl", "the `time` for which the run outlives this process if it is killed (default 15m)", parseSeconds)
+	cmd.Flags().SetInterspersed(false)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if _, err := exec.LookPath(args[0]); err != nil {
+			note(cmd, "%v", err)
+			return exitStatus(127)
+		}
+		// A creation that was given up halfway could leave a run that nobody ends.
+		ctx := context.WithoutCancel(cmd.Context())
+		lease, err := r.CreateRun(ctx, request)
+		if err != nil {
+			return err
+		}
+		signals := make(chan os.Signal, 8)
+		signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE)
+		defer signal.Stop(signals)
+		note(cmd, "run %s, as %s", lease.ID, lease.Author)
+		noteUnbound(cmd, lease.Run)
+
+		alive, stopRenewing := context.WithCancel(ctx)
+		var renewer sync.WaitGroup
+		renewer.Go(func() { r.keepAlive(alive, cmd, lease.ID, request.TTLSeconds) })
+		if err = cmd.Context().Err(); err == nil {
+			err = supervise(cmd, args, r.childEnv(lease), signals)
+		}
+		stopRenewing()
+		renewer.Wait()
+
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		if failure := r.EndRun(ctx, lease.ID); failure != nil {
+			note(cmd, "could not end run %s, which lives until it expires: %v", lease.ID, failure)
+			return errors.Join(err, exitStatus(1))
+		}
+		return err
+	}
+	return cmd
+}
+
+func (r *remote) keepAlive(ctx context.Context, cmd *cobra.Command, id api.RunID, seconds int64) {
+	every := time.Duration(seconds) * time.Second / 4 // two renewals in a row may fail
+	for ticks := time.Tick(every); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		attempt, cancel := context.WithTimeout(ctx, max(every, 5*time.Second))
+		_, err := r.RenewRun(attempt, id, api.Renew{TTLSeconds: seconds})
+		if cancel(); err != nil && ctx.Err() == nil {
+			if note(cmd, "could not renew run %s: %v", id, err); !mayPass(err) {
+				return
+			}
+		}
+	}
+}
+
+// mayPass reports whether a call that failed so could succeed later.
+func mayPass(err error) bool {
+	refusal, refused := errors.AsType[*api.Error](err)
+	return !refused || refusal.Status >= 500
+}
+
+// supervise runs the command to its end, and returns its status as a shell would.
+func supervise(cmd *cobra.Command, args, env []string, signals <-chan os.Signal) error {
+	child := exec.Command(args[0], args[1:]...)
+	child.Env, child.Stdin, child.Stdout, child.Stderr = env, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	if err := child.Start(); err != nil {
+		return err
+	}
+	done := make(chan error, 1)
+	go func() { done <- child.Wait() }()
+	for {
+		select {
+		case received := <-signals:
+			// A terminal sends these two to the command itself, and a second Ctrl-C often means "quit now".
+			typed := isTerminal(child.Stdin) && (received == syscall.SIGINT || received == syscall.SIGQUIT)
+			if !typed && received != syscall.SIGPIPE {
+				_ = child.Process.Signal(received) // it may have just ended
+			}
+		case err := <-done:
+			exit, exited := errors.AsType[*exec.ExitError](err)
+			if !exited {
+				return err
+			} else if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
+				return exitStatus(128 + int(status.Signal()))
+			}
+			return exitStatus(exit.ExitCode())
+		}
+	}
+}
+
+var (
+	secretName = regexp.MustCompile(`^(` + envAPIKey + `|(GH|GITHUB)(_ENTERPRISE)?_TOKEN)$`)
+	pemLine    = regexp.MustCompile(`[A-Za-z0-9+/]{64}`)
+)
+
+// childEnv is this process's environment less every secret that it knows of, and the run's.
+func (r *remote) childEnv(lease api.Lease) []string {
+	secrets := []string{r.Key, r.getenv(envAPIKey), "PRIVATE KEY-----"}
+	if r.config != nil {
+		for _, key := range r.config.APIKeys {
+			secrets = append(secrets, key.Token.Reveal())
+		}
+		// A key that cannot be read here is still known by its PEM marker.
+		key, _ := os.ReadFile(r.config.GitHub.PrivateKeyFile)
+		encoded := base64.StdEncoding.EncodeToString(key)
+		secrets = slices.Concat(secrets, pemLine.FindAllString(string(key), -1), pemLine.FindAllString(encoded, -1),
+			[]string{r.config.DatabaseURL.Reveal()})
+	}
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		return secretName.MatchString(name) ||
+			slices.ContainsFunc(secrets, func(secret string) bool { return secret != "" && strings.Contains(value, secret) })
+	})
+	for name, value := range leaseEnv(lease) {
+		env = append(env, fmt.Sprintf("%s=%s", name, value))
+	}
+	return env
+}

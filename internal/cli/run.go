@@ -1,0 +1,218 @@
+package cli
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+func runCommand(getenv func(string) string) *cobra.Command {
+	return group("run", "Create, steer and finish runs",
+		runCreate(getenv), runExec(getenv), runList(getenv), runShow(getenv), runRenew(getenv), runEnd(getenv),
+		runSteer(getenv), runApprove(getenv), runRewrite(getenv), runPullRequest(getenv))
+}
+
+func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
+	flags := cmd.Flags()
+	parsedFlag(cmd, &request.Repo, "repo", "the repository, as `owner/name`", policy.ParseRepoName)
+	parsedFlag(cmd, &request.Branch, "branch", "the one `branch` that the run may push", policy.ParseBranch)
+	parsedFlag(cmd, &request.Base, "base", "the base `branch` (default: that of the open pull request, or the default branch)", policy.ParseBranch)
+	parsedFlag(cmd, &request.Requester, "requester", "the `principal` whom the run is for, as in slack:U123", policy.ParsePrincipal)
+	flags.StringVar(&request.RequesterName, "requester-name", "", "the requester's display `name`")
+	listFlag(cmd, &request.RequesterRoles, "role", "a `role` of the requester", asIs)
+	parsedFlag(cmd, &request.Parent, "parent", "take the requester and class of this `run`", asIs)
+	parsedFlag(cmd, &request.Class, "class", "the `class`: untrusted (default), trusted, autonomous or schedule", policy.ParseClass)
+	parsedFlag(cmd, &request.Access, "access", "the `access`: write (default), or read, which needs no branch", asIs)
+	listFlag(cmd, &request.ReadRepos, "read-repo", "a `pattern` of more repositories to read", policy.ParseRepoPattern)
+	choices(cmd, "class", policy.Untrusted, policy.Trusted, policy.Autonomous, policy.Schedule)
+	choices(cmd, "access", api.Write, api.Read)
+	required(cmd, "repo")
+}
+
+func runCreate(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "create", Short: "Create a run, and print its token or its env", Args: arguments(),
+		Example: `  gitdoor run create --repo acme/api --branch fix-retry --requester slack:U123
+  eval "$(gitdoor run create --repo acme/api --branch fix-retry --requester slack:U123 --env)"
+  gitdoor run create --repo acme/api --branch fix-retry --events thread.json --json`,
+	}
+	r := calling(cmd, getenv, config.RunsWrite)
+	var request api.CreateRun
+	creationFlags(cmd, &request)
+	parsedFlag(cmd, &request.TTLSeconds, "ttl", "the `time` for which the run lives (default 12h)", parseSeconds)
+	parsedFlag(cmd, &request.Events, "events", "a JSON `file` of messages; the first one's sender is the requester", readJSON[[]api.Event])
+	cmd.Flags().StringVar(&request.IdempotencyKey, "idempotency-key", "", "a `text` that makes a repeated call give the same run")
+	showLease := leaseFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		lease, err := r.CreateRun(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
+		return showLease(lease)
+	}
+	return cmd
+}
+
+func runRenew(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "renew RUN", Short: "Extend a live run, or replace its token", Args: arguments("RUN"),
+		Example: "  gitdoor run renew $RUN --ttl 2h\n  eval \"$(gitdoor run renew $RUN --rotate-token --env)\"",
+	}
+	r := calling(cmd, getenv, config.RunsWrite)
+	var renew api.Renew
+	parsedFlag(cmd, &renew.TTLSeconds, "ttl", "the `time` for which the run lives from now (default 12h)", parseSeconds)
+	cmd.Flags().BoolVar(&renew.RotateToken, "rotate-token", false, "replace the token; the old one stops working")
+	showLease := leaseFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		lease, err := r.RenewRun(cmd.Context(), api.RunID(args[0]), renew)
+		if err != nil {
+			return err
+		}
+		return showLease(lease)
+	}
+	return cmd
+}
+
+var (
+	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+	plainWord    = regexp.MustCompile(`^[A-Za-z0-9_./-]+$`)
+)
+
+func shellQuote(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+// leaseFlags adds the ways to print a lease, and returns the function that does.
+func leaseFlags(cmd *cobra.Command) func(api.Lease) error {
+	jsonFlag(cmd)
+	exports := cmd.Flags().Bool("env", false, "print the run's env as shell exports, with its id as GITDOOR_RUN")
+	cmd.MarkFlagsMutuallyExclusive("json", "env")
+	return func(lease api.Lease) error {
+		if !*exports {
+			return show(cmd, lease, leaseTable)
+		}
+		if lease.Token == "" {
+			return fmt.Errorf("an env is shown only with a new token; run gitdoor run renew %s --rotate-token --env", lease.ID)
+		}
+		noteUnbound(cmd, lease.Run)
+		var script strings.Builder
+		env := leaseEnv(lease)
+		for _, name := range slices.Sorted(maps.Keys(env)) {
+			if !variableName.MatchString(name) {
+				return fmt.Errorf("the door sent %.60q, which is no variable's name", name)
+			}
+			fmt.Fprintf(&script, "export %s=%s\n", name, shellQuote(env[name]))
+		}
+		_, err := fmt.Fprint(cmd.OutOrStdout(), script.String())
+		return err
+	}
+}
+
+func leaseEnv(lease api.Lease) map[string]string {
+	env := map[string]string{"GITDOOR_RUN": string(lease.ID)}
+	maps.Copy(env, lease.Env)
+	return env
+}
+
+func noteUnbound(cmd *cobra.Command, run api.Run) {
+	if run.Notice != "" {
+		note(cmd, "%s", run.Notice)
+	}
+}
+
+func leaseTable(lease api.Lease) table {
+	t := runTable(lease.Run)
+	t.field("token", lease.Token)
+	t.field("prompt", strings.Split(lease.Prompt, "\n")...)
+	return t
+}
+
+func runTable(run api.Run) (t table) {
+	t.field("run", string(run.ID))
+	t.field("state", string(run.State))
+	t.field("repo", string(run.Repo))
+	t.field("branch", string(run.Branch))
+	t.field("base", string(run.Base))
+	t.field("access", string(run.Access))
+	t.field("also reads", texts(run.ReadRepos)...)
+	t.field("requester", personText(policy.Person{Principal: run.Requester, Name: run.RequesterName}))
+	t.field("class", string(run.Class))
+	t.field("triggered by", string(run.TriggeredBy))
+	t.field("parent", string(run.Parent))
+	t.field("steerers", each(run.Steerers, personText)...)
+	t.field("author", pairText(run.Author))
+	t.field("committer", pairText(run.Committer))
+	t.field("policy", fmt.Sprintf("author %s, committer %s, trailer %s", run.Policy.Author, run.Policy.Committer, run.Policy.Trailer))
+	t.field("remote", run.RemoteURL)
+	t.field("created", when(run.CreatedAt))
+	t.field("expires", when(run.ExpiresAt))
+	t.field("ended", when(run.EndedAt))
+	t.field("notice", run.Notice)
+	return t
+}
+
+func runList(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list", Short: "List runs, newest first", Args: arguments(),
+		Example: "  gitdoor run list --repo acme/api --state live",
+	}
+	r := calling(cmd, getenv, config.AuditRead, config.RunsWrite)
+	query := queryFlags(cmd, repoFilter, requesterFilter, limitFilter, cursorFilter,
+		[2]string{"branch", "only this `branch`"}, [2]string{"state", "only this `state`: live, ended or expired"})
+	choices(cmd, "state", api.Live, api.Ended, api.Expired)
+	jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		filter, err := api.ParseRunFilter(query)
+		if err != nil {
+			return err
+		}
+		page, err := r.Runs(cmd.Context(), filter)
+		if err != nil {
+			return err
+		}
+		defer noteNextPage(cmd, page.NextCursor)
+		return show(cmd, page, func(page api.RunPage) (t table) {
+			t.row("RUN", "STATE", "REPO", "BRANCH", "REQUESTER", "AUTHOR", "CREATED")
+			for _, run := range page.Runs {
+				t.row(string(run.ID), string(run.State), string(run.Repo), string(run.Branch), string(run.Requester), run.Author.Name, when(run.CreatedAt))
+			}
+			return t
+		})
+	}
+	return cmd
+}
+
+func runShow(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{Use: "show RUN", Short: "Show one run", Args: arguments("RUN"), Example: "  gitdoor run show $RUN --json"}
+	r := calling(cmd, getenv, config.AuditRead, config.RunsWrite)
+	jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		run, err := r.Run(cmd.Context(), api.RunID(args[0]))
+		if err != nil {
+			return err
+		}
+		return show(cmd, run, runTable)
+	}
+	return cmd
+}
+
+func runEnd(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "end RUN", Short: "Revoke a run's token; its branch can still be rewritten", Args: arguments("RUN"),
+		Example: "  gitdoor run end $RUN",
+	}
+	r := calling(cmd, getenv, config.RunsWrite)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return r.EndRun(cmd.Context(), api.RunID(args[0])) }
+	return cmd
+}

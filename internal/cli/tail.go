@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/config"
+	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
+)
+
+func auditTail(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "tail", Short: "Follow the audit log until Ctrl-C", Args: arguments(),
+		Long: `Print the newest records, oldest first, and then each new one. It waits through a restart of the door.
+A record that is printed with the outcome "unknown" is printed once more when its outcome arrives.`,
+		Example: "  gitdoor audit tail --verdict refused\n  gitdoor audit tail --last 0 --json | jq .reason",
+	}
+	r := calling(cmd, getenv, config.AuditRead)
+	query := auditFilters(cmd)
+	last := cmd.Flags().Uint16P("last", "n", 10, "begin with this `number` of past records")
+	interval := cmd.Flags().Duration("interval", time.Second, "the `time` between two looks")
+	cmd.Flags().Bool("json", false, "print JSON Lines")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		filter, err := api.ParseAuditFilter(query)
+		if err != nil {
+			return err
+		} else if *interval <= 0 {
+			return errors.New("--interval must be above 0")
+		}
+		ctx, f := cmd.Context(), &follower{client: r.Client, filter: filter}
+		records, err := f.start(ctx, int(*last))
+		if err != nil {
+			return err
+		}
+		for failing := false; ; failing = err != nil {
+			if err := printRecords(cmd, records); err != nil {
+				return err
+			}
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(*interval):
+			}
+			switch records, err = f.next(ctx); {
+			case err == nil || ctx.Err() != nil:
+			case !mayPass(err):
+				return err
+			case !failing:
+				note(cmd, "%v; still trying", err)
+			}
+		}
+	}
+	return cmd
+}
+
+// printRecords uses columns of fixed width, since it cannot see the rows to come.
+func printRecords(cmd *cobra.Command, records []api.Record) error {
+	lines := audit.NewJSONL(cmd.OutOrStdout())
+	for _, record := range records {
+		var err error
+		if wantsJSON(cmd) {
+			err = lines.Write(record)
+		} else {
+			row := recordRow(record)
+			for i, width := range []int{6, 20, 12, 14, 16, 16, 16} {
+				row[i] = fmt.Sprintf("%-*s", width, printable(row[i]))
+			}
+			err = table{{strings.Join(row, "  ")}}.write(cmd.OutOrStdout())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return lines.Flush()
+}
+
+// follower reads what is new in the audit log. Records become visible in the order
+// of their numbers, so the newest number seen is all that it needs to miss none.
+type follower struct {
+	client  *sandboxclient.Client
+	filter  api.AuditFilter
+	newest  api.Seq
+	pending []api.Seq // given out before their outcome was known
+}
+
+func (f *follower) start(ctx context.Context, last int) ([]api.Record, error) {
+	records, err := f.read(ctx, func(taken int, _ api.Record) bool { return taken < max(last, 1) })
+	if f.advance(records); last == 0 {
+		records, f.pending = nil, nil
+	}
+	return records, err
+}
+
+// next returns the records that have got their outcome, then the new ones. After
+// an error it has moved nowhere.
+func (f *follower) next(ctx context.Context) ([]api.Record, error) {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
+	defer cancel()
+	var settled []api.Record
+	var pending []api.Seq
+	for _, seq := range f.pending {
+		if record, err := f.client.Record(ctx, seq); err != nil {
+			return nil, err
+		} else if awaitsOutcome(record) {
+			pending = append(pending, seq)
+		} else {
+			settled = append(settled, record)
+		}
+	}
+	records, err := f.read(ctx, func(_ int, record api.Record) bool { return record.Seq > f.newest })
+	if err != nil {
+		return nil, err
+	}
+	f.pending = pending
+	f.advance(records)
+	return append(settled, records...), nil
+}
+
+// read takes records from the newest back while they are wanted, and returns them oldest first.
+func (f *follower) read(ctx context.Context, wanted func(taken int, record api.Record) bool) (records []api.Record, _ error) {
+	for record, err := range f.client.AllAudit(ctx, f.filter) {
+		if err != nil {
+			return nil, err
+		} else if !wanted(len(records), record) {
+			break
+		}
+		records = append(records, record)
+	}
+	slices.Reverse(records)
+	return records, nil
+}
+
+func (f *follower) advance(records []api.Record) {
+	for _, record := range records {
+		if f.newest = record.Seq; awaitsOutcome(record) {
+			f.pending = append(f.pending, record.Seq)
+		}
+	}
+}
+
+// awaitsOutcome is false for an outcome that stays unknown for good, which has its reason.
+func awaitsOutcome(record api.Record) bool {
+	return record.Outcome == api.Unknown && record.OutcomeReason == ""
+}
