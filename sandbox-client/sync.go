@@ -1,0 +1,106 @@
+package sandboxclient
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/oid"
+)
+
+// Sync moves the current branch onto the history that the door rewrote. A rewrite
+// keeps every tree, so unpushed commits only get new parents, and never conflict.
+func (s *Sandbox) Sync(ctx context.Context) error {
+	h, err := readHead(ctx)
+	if err == nil {
+		err = h.checkIdle()
+	}
+	if err != nil {
+		return err
+	}
+	run, err := s.Run(ctx)
+	if err != nil {
+		return err
+	} else if len(run.Rewrites) == 0 {
+		s.sayf("nothing to sync: the door has rewritten nothing in this run")
+		return nil
+	}
+	tip, err := s.fetch(ctx, run.Run)
+	if err != nil {
+		return err
+	}
+	// A rewrite that never landed, or that was forced away since, has nothing to follow.
+	landed := slices.DeleteFunc(slices.Clone(run.Rewrites), func(m api.Move) bool { return !reaches(ctx, tip, m.New) })
+	if len(landed) == 0 {
+		s.sayf("nothing to sync: %s no longer holds what the door rewrote", run.Branch.Quoted())
+		return nil
+	}
+	from, rewritten := h.id, landed[len(landed)-1].New
+	g, err := planGraft(ctx, h.id, rewritten, run.Base)
+	if err != nil {
+		return err
+	}
+	if g.tip != from {
+		if err := h.move(ctx, g.tip, g.pack, "sync"); err != nil {
+			return err
+		}
+		s.sayf("moved from %s to %s on the rewritten history, keeping %s not yet pushed", from.Short(), h.id.Short(), commits(g.unpushed))
+	}
+	stale := h.id != from || h.ref == string(run.Branch.Ref()) && !reaches(ctx, h.id, rewritten)
+	if stale && !reaches(ctx, h.id, tip) && (reaches(ctx, tip, h.id) || !hasLeft(ctx, from, run.Rewrites)) {
+		if err := h.catchUp(ctx, run.Run, tip); err != nil {
+			return err
+		}
+		s.sayf("took in the rest of %s, up to %s", run.Branch.Quoted(), tip.Short())
+	}
+	if h.id == from {
+		s.sayf("nothing to sync: this checkout has no commit that the door replaced")
+	} else {
+		s.sayf("%s", nextStep(ctx, run.Run, h.id, tip))
+	}
+	return nil
+}
+
+// fetch gets the run's branch, and returns its tip.
+func (s *Sandbox) fetch(ctx context.Context, run api.Run) (oid.ID, error) {
+	name, refspec := remote(ctx, run), string(run.Branch.Ref())
+	if name != "" {
+		refspec = fmt.Sprintf("+%s:refs/remotes/%s/%s", refspec, name, run.Branch)
+	}
+	if _, err := s.online().run(ctx, "fetch", "-q", "--no-tags", "--no-recurse-submodules", "--", cmp.Or(name, run.RemoteURL), refspec); err != nil {
+		return oid.ID{}, err
+	}
+	id, err := runGit(ctx, "rev-parse", "--verify", "FETCH_HEAD")
+	if err != nil {
+		return oid.ID{}, err
+	}
+	return oid.Parse(id)
+}
+
+// hasLeft reports whether the checkout was once at the last rewrite's tip, and
+// has since dropped it by an amend or a rebase. A merge would undo that.
+func hasLeft(ctx context.Context, now oid.ID, rewrites []api.Move) bool {
+	visited, _ := runGit(ctx, "rev-list", "--walk-reflogs", "HEAD", "--")
+	last := rewrites[len(rewrites)-1]
+	return slices.ContainsFunc([]oid.ID{last.Old, last.New}, func(id oid.ID) bool {
+		return strings.Contains(visited, id.String()) && !reaches(ctx, now, id)
+	})
+}
+
+// catchUp merges the branch's tip. git declines before it would overwrite an
+// uncommitted change, whereas a rebase would need a stash and redo every merge.
+func (h *head) catchUp(ctx context.Context, run api.Run, tip oid.ID) (err error) {
+	if _, err := runGit(ctx, "merge", "-q", "--ff", "--no-edit", "--no-autostash", "--no-overwrite-ignore", "-m", "Merge the rest of "+string(run.Branch), tip.String()); err != nil {
+		if exists(h.gitDir, "MERGE_HEAD") {
+			if _, err := runGit(context.WithoutCancel(ctx), "merge", "--abort"); err != nil {
+				return err
+			}
+		}
+		return fmt.Errorf("%s has later commits that do not merge with the work here, which is kept; commit it, then run `git merge %s` (%w)", run.Branch.Quoted(), tip.Short(), err)
+	}
+	*h, err = readHead(ctx)
+	return err
+}
