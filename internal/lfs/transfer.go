@@ -78,7 +78,7 @@ func (s *Service) download(w http.ResponseWriter, r *http.Request, c Caller) err
 	defer response.Body.Close()
 	w.Header().Set("Content-Type", "application/octet-stream")
 	w.Header().Set("Content-Length", strconv.FormatInt(o.Size, 10))
-	if _, err := io.CopyBuffer(w, response.Body, make([]byte, min(o.Size+1, 256<<10))); err != nil {
+	if _, err := io.Copy(w, response.Body); err != nil {
 		panic(http.ErrAbortHandler)
 	}
 	s.metrics.LFSTransfers.Inc(api.Read)
@@ -108,6 +108,8 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, c Caller) error
 		return s.refuse(ctx, c, p, err)
 	} else if tooLarge := s.checkSize(p); tooLarge != nil {
 		return s.refuse(ctx, c, p, tooLarge)
+	} else if r.ContentLength >= 0 && r.ContentLength != p.Size || p.Size == 0 && p.OID != emptyOID {
+		return s.refuse(ctx, c, p, errWrongContent)
 	}
 	o, err := s.granted(ctx, c.Target, upload, p)
 	if _, needed := o.Actions[upload]; err != nil || !needed {
@@ -169,6 +171,9 @@ func (s *Service) send(ctx context.Context, o object, body io.Reader) (api.Outco
 	return api.Unknown, err
 }
 
+// emptyOID names the one object that has no last byte to keep back.
+var emptyOID = fmt.Sprintf("%x", sha256.Sum256(nil))
+
 var errWrongContent = api.Invalidf("the content does not have the object's size and SHA-256")
 
 // checkedContent keeps back the last bytes of an object that is not what its
@@ -212,7 +217,9 @@ func (s *Service) verify(w http.ResponseWriter, r *http.Request, c Caller) error
 		return err
 	}
 	response, err := s.follow(r.Context(), http.MethodPost, o.Actions[verify], mediaType, bytes.NewReader(body), int64(len(body)))
-	if err != nil {
+	if failure, ok := errors.AsType[*upstream.StatusError](err); ok && (failure.Status == http.StatusNotFound || failure.Status == http.StatusUnprocessableEntity) {
+		return api.Errorf(failure.Status, api.UpstreamRefusal, "upstream does not hold the object with that size; upload it again")
+	} else if err != nil {
 		return fmt.Errorf("verify an LFS object: %w", err)
 	}
 	return response.Body.Close()
