@@ -1,0 +1,99 @@
+package auditpage
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// longestText is the most bytes shown of one text. A commit's author can fill a megabyte.
+const longestText = 600
+
+// piece is a stretch of plain text, and the escape that follows it, if any.
+type piece struct{ Plain, Escape string }
+
+var escape = regexp.MustCompile(`\\(?:[\\abfnrtv]|x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})`)
+
+// raw prepares a text that is stored as it was given, such as a person's name.
+// It takes a fmt operand because a template cannot convert between string types.
+func raw(text any) []piece { return pieces(policy.Escape(clip(fmt.Sprint(text)))) }
+
+// stored prepares a text that was escaped before it was stored, so backslashes
+// are not doubled again. Whatever still would not print is escaped all the same.
+func stored(text any) []piece {
+	parts := strings.Split(clip(fmt.Sprint(text)), `\`)
+	for i, part := range parts {
+		parts[i] = policy.Escape(part)
+	}
+	return pieces(strings.Join(parts, `\`))
+}
+
+func clip(text string) string {
+	if len(text) <= longestText {
+		return text
+	}
+	end := longestText
+	for end > longestText-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end] + "… (" + count(len(text)-end, "more byte") + ")"
+}
+
+func pieces(escaped string) (all []piece) {
+	from := 0
+	for _, at := range escape.FindAllStringIndex(escaped, -1) {
+		all, from = append(all, piece{escaped[from:at[0]], escaped[at[0]:at[1]]}), at[1]
+	}
+	return append(all, piece{Plain: escaped[from:]})
+}
+
+// spelling returns a stored pair in ASCII, or nothing if it is ASCII already. A
+// foreign name can be drawn just like the expected one.
+func spelling(pair policy.Pair) []piece {
+	var ascii strings.Builder
+	text := clip(pair.String())
+	for _, r := range text {
+		if r < utf8.RuneSelf || r == '…' {
+			ascii.WriteRune(r)
+		} else {
+			ascii.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		}
+	}
+	if ascii.String() == text {
+		return nil
+	}
+	return stored(ascii.String())
+}
+
+// webURL reports whether an address that upstream gave may be a link.
+func webURL(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil
+}
+
+// filterURL returns the address of the list with these keys and values, or ""
+// if the filter cannot ask for one of them: a blank value would match everything.
+func filterURL(keysAndValues ...any) string {
+	query := url.Values{}
+	for i := 0; i+1 < len(keysAndValues); i += 2 {
+		value := fmt.Sprint(keysAndValues[i+1])
+		if value == "" || value != strings.TrimSpace(value) || len(value) > longestText {
+			return ""
+		}
+		query.Set(fmt.Sprint(keysAndValues[i]), value)
+	}
+	return root + "?" + query.Encode()
+}
+
+func runURL(run api.RunID) string { return root + "/runs/" + url.PathEscape(string(run)) }
+
+// recordURL returns the address of a record within its run's timeline.
+func recordURL(run api.RunID, seq api.Seq) string {
+	return fmt.Sprintf("%s?record=%d#r%[2]d", runURL(run), seq)
+}
