@@ -1,0 +1,63 @@
+# docs/monitoring.md says what to do about each alert.
+groups:
+  - name: gitdoor-security
+    rules:
+      - alert: GitdoorDefaultBranchAttempt
+        expr: sum by (job) (increase(gitdoor_pushes_total{code="default-branch"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A sandbox tried to push to a default or protected branch, and was refused.
+
+      # Rewrites are left out: they find again what a push already showed.
+      - alert: GitdoorForeignIdentityBurst
+        expr: sum by (job) (increase(gitdoor_foreign_identities_total{action=~"rejected|recorded"}[10m])) > 20
+        labels: {severity: warning}
+        annotations:
+          summary: Pushes showed more than 20 foreign identities in 10 minutes.
+
+      # An hour past a run's default life. Every door reports the same store.
+      - alert: GitdoorRecordedNotRewritten
+        expr: max by (job) (gitdoor_unrewritten_oldest_age_seconds) > 13 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A branch has held a recorded identity for over 13 hours.
+
+      - alert: GitdoorUnknownOutcome
+        expr: max by (job) (gitdoor_unknown_outcomes) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The door cannot find out whether upstream applied a write.
+
+      - alert: GitdoorUpstreamAnswerLost
+        expr: sum by (job) (increase(gitdoor_upstream_writes_total{outcome="unknown"}[15m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A write was sent upstream, and its answer was lost.
+
+  - name: gitdoor-health
+    rules:
+      - alert: GitdoorAuditWritesFailing
+        expr: sum by (job, instance) (increase(gitdoor_audit_writes_total{result="failed"}[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write the audit log, and refuses pushes while that lasts."
+
+      # An idle door keeps GitHub's last word, which says nothing once its hour is over.
+      - alert: GitdoorRateLimitNear
+        expr: |
+          min by (job) (
+            gitdoor_github_rate_limit_remaining / (gitdoor_github_rate_limit > 0)
+            and changes(gitdoor_github_rate_limit_remaining[1h]) > 0
+          ) < 0.1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Under a tenth of GitHub's hourly REST calls is left.
+
+      - alert: GitdoorDown
+        expr: up{job="gitdoor"} == 0 or absent(up{job="gitdoor"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ or $labels.instance "The job gitdoor" }} cannot be scraped.'

@@ -1,0 +1,137 @@
+# promtool test rules alerts_test.yml. A series has one value a minute.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: one attempt fires; other refusals and a restart do not
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_pushes_total{job="gitdoor", instance="a", code="default-branch"}', values: 0x9 1x14 0x10}
+      - {series: 'gitdoor_pushes_total{job="gitdoor", instance="a", code="foreign-author"}', values: 0+5x35}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorDefaultBranchAttempt, exp_alerts: []}
+      - eval_time: 11m
+        alertname: GitdoorDefaultBranchAttempt
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: warning}
+            exp_annotations: {summary: "A sandbox tried to push to a default or protected branch, and was refused."}
+      - {eval_time: 22m, alertname: GitdoorDefaultBranchAttempt, exp_alerts: []}
+      - {eval_time: 30m, alertname: GitdoorDefaultBranchAttempt, exp_alerts: []}
+
+  - name: a burst is summed over doors, without rewrites
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_foreign_identities_total{job="gitdoor", instance="a", action="rejected"}', values: 0x19 15x20}
+      - {series: 'gitdoor_foreign_identities_total{job="gitdoor", instance="b", action="recorded"}', values: 0+1x40}
+      - {series: 'gitdoor_foreign_identities_total{job="gitdoor", instance="a", action="rewritten"}', values: 0+50x40}
+    alert_rule_test:
+      - {eval_time: 15m, alertname: GitdoorForeignIdentityBurst, exp_alerts: []}
+      - eval_time: 22m
+        alertname: GitdoorForeignIdentityBurst
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: warning}
+            exp_annotations: {summary: "Pushes showed more than 20 foreign identities in 10 minutes."}
+      - {eval_time: 35m, alertname: GitdoorForeignIdentityBurst, exp_alerts: []}
+
+  - name: two doors that see one old branch give one alert, until it is rewritten
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_unrewritten_oldest_age_seconds{job="gitdoor", instance="a"}', values: 46200+60x20 0x10}
+      - {series: 'gitdoor_unrewritten_oldest_age_seconds{job="gitdoor", instance="b"}', values: 46200+60x20 0x10}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorRecordedNotRewritten, exp_alerts: []}
+      - eval_time: 12m
+        alertname: GitdoorRecordedNotRewritten
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: warning}
+            exp_annotations: {summary: "A branch has held a recorded identity for over 13 hours."}
+      - {eval_time: 22m, alertname: GitdoorRecordedNotRewritten, exp_alerts: []}
+
+  - name: an unknown outcome fires only if it lasts
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_unknown_outcomes{job="gitdoor", instance="a"}', values: 0 1 1 1 0x5 1x10 0x5}
+      - {series: 'gitdoor_unknown_outcomes{job="gitdoor", instance="b"}', values: 0 1 1 1 0x5 1x10 0x5}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: GitdoorUnknownOutcome, exp_alerts: []}
+      - {eval_time: 14m, alertname: GitdoorUnknownOutcome, exp_alerts: []}
+      - eval_time: 16m
+        alertname: GitdoorUnknownOutcome
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: warning}
+            exp_annotations: {summary: "The door cannot find out whether upstream applied a write."}
+      - {eval_time: 22m, alertname: GitdoorUnknownOutcome, exp_alerts: []}
+
+  - name: a lost answer fires; an applied write does not
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_upstream_writes_total{job="gitdoor", instance="a", outcome="unknown"}', values: 0x9 1x20}
+      - {series: 'gitdoor_upstream_writes_total{job="gitdoor", instance="a", outcome="applied"}', values: 0+5x30}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorUpstreamAnswerLost, exp_alerts: []}
+      - eval_time: 11m
+        alertname: GitdoorUpstreamAnswerLost
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: info}
+            exp_annotations: {summary: "A write was sent upstream, and its answer was lost."}
+      - {eval_time: 28m, alertname: GitdoorUpstreamAnswerLost, exp_alerts: []}
+
+  - name: a failed audit write names its door
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_audit_writes_total{job="gitdoor", instance="a", result="failed"}', values: 0x20}
+      - {series: 'gitdoor_audit_writes_total{job="gitdoor", instance="a", result="ok"}', values: 0+9x20}
+      - {series: 'gitdoor_audit_writes_total{job="gitdoor", instance="b", result="failed"}', values: 0x4 3x15}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: GitdoorAuditWritesFailing, exp_alerts: []}
+      - eval_time: 6m
+        alertname: GitdoorAuditWritesFailing
+        exp_alerts:
+          - exp_labels: {job: gitdoor, instance: b, severity: critical}
+            exp_annotations: {summary: "b cannot write the audit log, and refuses pushes while that lasts."}
+      - {eval_time: 12m, alertname: GitdoorAuditWritesFailing, exp_alerts: []}
+
+  - name: a low rate limit fires for its hour; a door that has not heard of one does not count
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_github_rate_limit_remaining{job="gitdoor", instance="a"}', values: 1000-100x9 0x70}
+      - {series: 'gitdoor_github_rate_limit{job="gitdoor", instance="a"}', values: 5000x80}
+      - {series: 'gitdoor_github_rate_limit_remaining{job="gitdoor", instance="b"}', values: 0x80}
+      - {series: 'gitdoor_github_rate_limit{job="gitdoor", instance="b"}', values: 0x80}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: GitdoorRateLimitNear, exp_alerts: []}
+      - eval_time: 9m
+        alertname: GitdoorRateLimitNear
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: warning}
+            exp_annotations: {summary: "Under a tenth of GitHub's hourly REST calls is left."}
+      - eval_time: 60m
+        alertname: GitdoorRateLimitNear
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: warning}
+            exp_annotations: {summary: "Under a tenth of GitHub's hourly REST calls is left."}
+      - {eval_time: 75m, alertname: GitdoorRateLimitNear, exp_alerts: []}
+
+  - name: a door that stays down fires; a restart does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="gitdoor", instance="a"}', values: 1 0 1x15}
+      - {series: 'up{job="gitdoor", instance="b"}', values: 1x4 0x5 1x5}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: GitdoorDown, exp_alerts: []}
+      - eval_time: 8m
+        alertname: GitdoorDown
+        exp_alerts:
+          - exp_labels: {job: gitdoor, instance: b, severity: critical}
+            exp_annotations: {summary: "b cannot be scraped."}
+      - {eval_time: 12m, alertname: GitdoorDown, exp_alerts: []}
+
+  - name: no door at all fires
+    interval: 1m
+    input_series: []
+    alert_rule_test:
+      - {eval_time: 1m, alertname: GitdoorDown, exp_alerts: []}
+      - eval_time: 3m
+        alertname: GitdoorDown
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: critical}
+            exp_annotations: {summary: "The job gitdoor cannot be scraped."}
