@@ -31,10 +31,9 @@ type Command struct {
 }
 
 // inherited is all that git sees of the door's environment: where to find
-// programs, and how to reach and trust upstream.
+// programs, and how to trust upstream.
 var inherited = []string{
 	"PATH", "TMPDIR", "GIT_EXEC_PATH", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "SSL_CERT_FILE", "SSL_CERT_DIR",
-	"HTTPS_PROXY", "https_proxy", "http_proxy", "NO_PROXY", "no_proxy",
 }
 
 // Run runs git and waits for it. A failure carries the start of git's stderr.
@@ -53,10 +52,10 @@ func (c Command) Run(ctx context.Context) error {
 	}
 	quiet := []Setting{{"gc.auto", "0"}, {"maintenance.auto", "false"}, {"receive.autogc", "false"}}
 	cmd.Env = slices.Concat(cmd.Env, ConfigEnv(append(quiet, c.Config...)), c.Env)
-	cmd.SysProcAttr = processGroup()
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
 	cmd.WaitDelay = 2 * time.Second
-	if err := cmd.Run(); err != nil {
+	if err := run(cmd); err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}

@@ -1,7 +1,0 @@
-//go:build !linux
-
-package gitcmd
-
-import "syscall"
-
-func processGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
