@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"strconv"
 	"strings"
@@ -12,6 +13,8 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/stall"
+	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
@@ -143,6 +146,7 @@ func (m *Mirror) fetch(ctx context.Context, args ...string) error {
 		cmd.Config = append(cmd.Config, []gitcmd.Setting{
 			{Key: "remote.upstream.url", Value: s.Upstream.URL(name)},
 			{Key: "http.extraHeader", Value: "Authorization: " + token.Basic()},
+			{Key: "http.proxy", Value: s.Upstream.Proxy()},
 			{Key: "http.followRedirects", Value: "false"},
 			{Key: "http.lowSpeedLimit", Value: "1"},
 			{Key: "http.lowSpeedTime", Value: strconv.Itoa(max(1, int(s.Limits.StallTimeout.Seconds())))},
@@ -179,14 +183,16 @@ func classify(err error) (status int, _ error) {
 	case says("not our ref") || says("unadvertised object"):
 		return 0, ErrGone
 	case says("could not read Username") || says("Authentication failed"):
-		return http.StatusUnauthorized, errors.New("upstream refused the App's token")
+		return http.StatusUnauthorized, &upstream.StatusError{Status: http.StatusUnauthorized}
 	case match != nil:
 		status, _ = strconv.Atoi(match[1])
-		return status, fmt.Errorf("upstream answered %d %s", status, http.StatusText(status))
+		return status, &upstream.StatusError{Status: status}
 	case says("/' not found"):
 		return http.StatusNotFound, githubapp.ErrNotFound
+	case says("Operation too slow"):
+		return http.StatusBadGateway, stall.ErrStalled
 	case says("unable to access") || says("RPC failed"):
-		return http.StatusBadGateway, err
+		return http.StatusBadGateway, &url.Error{Op: "fetch from", URL: "upstream", Err: err}
 	}
 	return 0, err
 }

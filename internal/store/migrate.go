@@ -20,7 +20,8 @@ const FormatVersion = 1
 //go:embed migrations
 var migrations embed.FS
 
-var errNoStore = errors.New("there is no store: a door creates it when it first starts")
+// ErrNoStore is OpenExisting's answer where no door has run yet.
+var ErrNoStore = errors.New("there is no store: a door creates it when it first starts")
 
 func (s *Store) migrate(ctx context.Context) (err error) {
 	var release func()
@@ -76,7 +77,7 @@ func (s *Store) requireCurrent(ctx context.Context) error {
 	if s.onPostgres() {
 		findTable = `SELECT 1 WHERE to_regclass('gitdoor_format') IS NOT NULL`
 	} else if _, err := os.Stat(s.path()); errors.Is(err, os.ErrNotExist) {
-		return errNoStore
+		return ErrNoStore
 	}
 	version, err := one(s.read(ctx), plainColumn[int], findTable)
 	if err == nil {
@@ -84,7 +85,7 @@ func (s *Store) requireCurrent(ctx context.Context) error {
 	}
 	switch {
 	case errors.Is(err, ErrNotFound):
-		return errNoStore
+		return ErrNoStore
 	case err != nil:
 		return err
 	case version > FormatVersion:
