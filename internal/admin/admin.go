@@ -6,6 +6,8 @@ package admin
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -16,6 +18,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/httpjson"
 	"github.com/gitdoor/gitdoor/internal/pullrequest"
 	"github.com/gitdoor/gitdoor/internal/stall"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Server serves the admin API.
@@ -104,6 +107,13 @@ func (s *Server) authorize(c *call, route Route, known bool) error {
 	}
 	if route.Grants[0] == config.IdentityWrite && c.Method != http.MethodGet {
 		refusal.Message += "; nobody can claim a login for themselves: an identity admin sets the binding"
+		if known { // anyone could fill the log with the others
+			_, err := s.Store.Append(c.Context(), api.Record{
+				Kind: api.KindBinding, Action: "refused", Key: c.key.Name, Verdict: policy.Refused, Code: refusal.Code,
+				Reason: fmt.Sprintf("%s %.300q without the grant %s", c.Method, c.URL.Path, config.IdentityWrite),
+			})
+			return errors.Join(refusal, err)
+		}
 	}
 	return refusal
 }

@@ -156,3 +156,13 @@ func TestNamesAndTextsStayText(t *testing.T) {
 	assert.True(t, strings.HasPrefix(body, requested+"; steered by "), body)
 	assert.NotRegexp(t, "\n|@acme|<img", regexp.MustCompile("`[^`]*`").ReplaceAllString(body, ""))
 }
+
+func TestBotsAttemptToBindIsRefusedAndAudited(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	_, err := w.Bot.PutBinding(t.Context(), stage.Raj, api.PutBinding{Login: "raj"})
+	assert.Contains(t, doortest.RequireCode(t, err, http.StatusForbidden, api.Forbidden).Message, "an identity admin sets the binding")
+	record := w.Last(api.KindBinding)
+	assert.Equal(t, []any{api.KeyName("bot"), policy.Refused}, []any{record.Key, record.Verdict})
+	assert.Contains(t, record.Reason, string(stage.Raj))
+}
