@@ -28,7 +28,7 @@ func (p *Proxy) ownRun(w http.ResponseWriter, r *http.Request) {
 		httpjson.Fail(w, p.problem(w, r, err))
 		return
 	}
-	own := api.OwnRun{Run: p.View(r.Context(), run), UpstreamPrefixes: runs.UpstreamPrefixes(p.Config.GitHub)}
+	own := api.OwnRun{Run: p.View(run), UpstreamPrefixes: runs.UpstreamPrefixes(p.Config.GitHub)}
 	for _, record := range slices.Backward(rewrites.Records) {
 		if record.Outcome == api.Applied || record.Outcome == api.Unknown {
 			own.Rewrites = append(own.Rewrites, api.Move{Old: record.Refs[0].Old, New: record.Refs[0].New})

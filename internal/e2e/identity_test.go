@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -166,7 +167,10 @@ func TestRecordModeWarnsForwardsAndAudits(t *testing.T) {
 
 	// The run's own recorded commits are its to drop.
 	s.Git("reset", "-q", "--hard", "origin/main")
+	unrewritten := func(n float64) func() bool { return func() bool { return w.Metric("gitdoor_unrewritten_runs") == n } }
+	require.Eventually(t, unrewritten(1), 20*time.Second, 50*time.Millisecond)
 	s.Push("--force")
+	require.Eventually(t, unrewritten(0), 20*time.Second, 50*time.Millisecond)
 }
 
 func TestMergeAndRebaseKeepAColleaguesStartCommit(t *testing.T) {

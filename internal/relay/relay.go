@@ -8,6 +8,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -27,6 +28,15 @@ type Relay struct {
 	LFS      ObjectChecker
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
+
+	// doubted holds the places that may have lost their recorded commits, or never got them.
+	doubted sync.Map
+}
+
+// place is a branch of a repository.
+type place struct {
+	repo   policy.RepoID
+	branch policy.Branch
 }
 
 // ObjectChecker tells whether the upload that a record is about was stored upstream.
@@ -50,8 +60,13 @@ func (r *Relay) Send(ctx context.Context, seq api.Seq, repo policy.Repo, push up
 			result = upstream.Result{Outcome: api.Applied, Reason: "upstream's answer was lost, and the branch shows the push"}
 		}
 	}
+	extended := false
 	if result.Outcome == api.Applied && q != nil {
+		extended, _ = q.Graph.Reaches(ctx, push.Update.New, push.Update.Old) // a wrong "no" costs one question
 		q.Accept()
+	}
+	if !extended && (result.Outcome != api.Applied || !push.Update.Old.IsZero()) {
+		r.doubted.Store(place{repo.ID, branch}, true)
 	}
 	r.Metrics.Outcomes.Inc(result.Outcome)
 	if result.Outcome == api.Unknown {

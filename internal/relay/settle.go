@@ -76,10 +76,6 @@ func (r *Relay) settlePending(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	type place struct {
-		repo   policy.RepoID
-		branch policy.Branch
-	}
 	var failures []error
 	tried := map[place]error{}
 	for _, record := range pending {

@@ -56,8 +56,13 @@ func (r *Relay) whenIdle(ctx context.Context, repo policy.Repo, branch policy.Br
 	})
 }
 
-// watchUnrewritten sets the gauges and, on a sweep, asks upstream about each branch.
+// watchUnrewritten sets the gauges, and asks upstream about the branches in doubt; on a sweep, about all.
 func (r *Relay) watchUnrewritten(ctx context.Context, sweep bool) error {
+	doubted := map[place]bool{}
+	for here := range r.doubted.Range {
+		doubted[here.(place)] = true
+		r.doubted.Delete(here)
+	}
 	runs, err := r.Store.Unrewritten(ctx)
 	if err != nil {
 		return err
@@ -69,7 +74,7 @@ func (r *Relay) watchUnrewritten(ctx context.Context, sweep bool) error {
 	r.Metrics.Unrewritten.Set(float64(len(runs)))
 	r.Metrics.UnrewrittenOldestAge.Set(oldest.Seconds())
 	for _, run := range runs {
-		if sweep {
+		if sweep || doubted[place{run.Repo.ID, run.Branch}] {
 			err = errors.Join(err, r.clearIfRepaired(ctx, run))
 		}
 	}

@@ -66,7 +66,16 @@ func (d *Directory) Policy(ctx context.Context, repo policy.Repo) (config.Policy
 			return config.Policy{}, fmt.Errorf("look up the repositories named in the config: %w", err)
 		}
 	}
-	return d.config.PolicyFor(append([]policy.RepoName{repo.Name}, (*d.configured.Load())[repo.ID]...)...), nil
+	return d.KnownPolicy(repo), nil
+}
+
+// KnownPolicy is Policy without a call to GitHub, so for showing and not for deciding.
+func (d *Directory) KnownPolicy(repo policy.Repo) config.Policy {
+	names := []policy.RepoName{repo.Name}
+	if configured := d.configured.Load(); configured != nil {
+		names = append(names, (*configured)[repo.ID]...)
+	}
+	return d.config.PolicyFor(names...)
 }
 
 func (d *Directory) resolveOverrides(ctx context.Context) error {

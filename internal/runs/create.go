@@ -63,7 +63,7 @@ func (s *Service) Create(ctx context.Context, key config.APIKey, request api.Cre
 	if token.hash() != c.run.TokenHash {
 		token = "" // it has been replaced since
 	}
-	lease = s.lease(ctx, c.run, token)
+	lease = s.lease(c.run, token)
 	lease.Prompt = c.prompt
 	return lease, nil
 }

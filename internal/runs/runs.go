@@ -54,13 +54,9 @@ func (s *Service) FindWriter(ctx context.Context, id api.RunID) (*store.Run, err
 }
 
 // View returns a run as the API shows it.
-func (s *Service) View(ctx context.Context, run *store.Run) api.Run {
-	rules, err := s.Repos.Policy(ctx, run.Repository())
-	if err != nil {
-		rules = s.Config.PolicyFor(run.Repo) // only shown; runs stay listable while GitHub is down
-	}
+func (s *Service) View(run *store.Run) api.Run {
 	view := run.Run
-	view.State, view.Policy = run.StateAt(time.Now()), judge.Modes(run, rules)
+	view.State, view.Policy = run.StateAt(time.Now()), judge.Modes(run, s.Repos.KnownPolicy(run.Repository()))
 	view.RemoteURL = s.Config.PublicURL + "/" + string(run.Repo) + ".git"
 	return view
 }
@@ -71,7 +67,7 @@ func (s *Service) Get(ctx context.Context, id api.RunID) (api.Run, error) {
 	if err != nil {
 		return api.Run{}, err
 	}
-	return s.View(ctx, run), nil
+	return s.View(run), nil
 }
 
 // List returns a page of runs, newest first.
@@ -79,7 +75,7 @@ func (s *Service) List(ctx context.Context, filter api.RunFilter) (api.RunPage, 
 	runs, next, err := s.Store.Runs(ctx, filter)
 	page := api.RunPage{Runs: []api.Run{}, NextCursor: next}
 	for _, run := range runs {
-		page.Runs = append(page.Runs, s.View(ctx, run))
+		page.Runs = append(page.Runs, s.View(run))
 	}
 	return page, err
 }
@@ -168,7 +164,7 @@ func (s *Service) Renew(ctx context.Context, key api.KeyName, id api.RunID, rene
 	if err != nil {
 		return api.Lease{}, err
 	}
-	return s.lease(ctx, run, token), nil
+	return s.lease(run, token), nil
 }
 
 func (s *Service) lifetime(seconds int64) (time.Duration, error) {

@@ -51,8 +51,8 @@ func (s *Service) Authenticate(ctx context.Context, token Token) (*store.Run, er
 }
 
 // lease shows a run with its token and env, or without if the token is empty.
-func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Lease {
-	lease := api.Lease{Run: s.View(ctx, run), Token: string(token)}
+func (s *Service) lease(run *store.Run, token Token) api.Lease {
+	lease := api.Lease{Run: s.View(run), Token: string(token)}
 	if token == "" {
 		return lease
 	}
