@@ -157,8 +157,7 @@ func TestLoad(t *testing.T) {
 		t.Logf("%5d pushes, %4.0f s: %+v, and the door that is restarted %+v", l.done.Load(), time.Since(began).Seconds(), usages[i-1], restarted.usage())
 		if i == samples/4 {
 			l.restarts.Add(1)
-			restarted.stop()
-			restarted.start()
+			restarted.restart()
 			l.restarts.Add(1)
 		}
 	}

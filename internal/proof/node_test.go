@@ -161,6 +161,11 @@ func (n *node) stop() {
 	n.awaitExit()
 }
 
+func (n *node) restart() {
+	n.stop()
+	n.start()
+}
+
 // awaitExit requires a clean end that leaves no process behind.
 func (n *node) awaitExit() {
 	l := n.life.Load()

@@ -1,0 +1,143 @@
+//go:build linux
+
+package proof
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/internal/doortest"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
+	"github.com/gitdoor/gitdoor/internal/packtest"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+const memoryCap = 512 << 20
+
+// capped has the kernel refuse the door more private memory than the cap. Threads'
+// stacks count in full, so they are kept small.
+var capped = fmt.Sprintf("-s 1024,-d %d", memoryCap>>10)
+
+// bomb is a small pack that is past a default limit.
+type bomb struct {
+	name, limit string
+	tip         string
+	pack        []byte
+}
+
+// bombs returns packs that would pass the rule for any of Ivy's runs.
+func bombs(s *doortest.Sandbox) []bomb {
+	const mib = 1 << 20
+	anyTip := strings.Repeat("1", 40)
+	history := func(name, limit string, build func(*crafted) string) bomb {
+		var c crafted
+		tip := build(&c)
+		return bomb{name, limit, tip, c.Bytes()}
+	}
+	return []bomb{
+		{"deflate", "max_object_bytes", anyTip, packtest.DeflateBomb(256*mib + 1)},
+		{"one delta", "max_object_bytes", anyTip, packtest.DeltaBomb(1, 1024*mib)},
+		{"many deltas", "max_inflated_bytes", anyTip, packtest.DeltaBomb(200, 250*mib)},
+		{"deep chain", "max_delta_depth", anyTip, packtest.Chain(5000, mib)},
+		{"many objects", "max_objects", anyTip, packtest.Seal(packtest.Header(2, 1<<31))},
+		history("wide tree", "max_tree_entries", func(c *crafted) string { return c.commit(s, c.nest(40, 10, c.file("x")), "", 0) }),
+		history("deep tree", "max_tree_depth", func(c *crafted) string { return c.commit(s, c.nest(2000, 1, c.file("x")), "", 0) }),
+		history("large commit", "max_commit_bytes", func(c *crafted) string { return c.commit(s, c.file("x"), "", 16*mib) }),
+		history("large trees", "max_tree_entries", func(c *crafted) string {
+			// Each is within max_tree_bytes, and a walk holds all those above it.
+			return c.commit(s, c.nest(form(2, 8), 480_000, c.file("x")), "", 0)
+		}),
+	}
+}
+
+func (b bomb) check(t *testing.T, answer string) {
+	assert.Contains(t, answer, "limit-exceeded: this is past the door's limits."+b.limit, b.name)
+}
+
+func TestBombsUnderAMemoryCap(t *testing.T) {
+	t.Parallel()
+	const atOnce, perRun = 50, 4
+	r := start(t, setup{process: true, ulimit: capped})
+	n, honest := r.nodes[0], r.Sandbox("honest")
+	var runs []*doortest.Sandbox
+	for i := range (atOnce + perRun - 1) / perRun {
+		runs = append(runs, r.EmptySandbox(ivyOn(policy.Branch(fmt.Sprint("bomb", i)))))
+	}
+	all := bombs(honest)
+	for _, b := range all {
+		began := time.Now()
+		b.check(t, n.push(runs[0], "", b.tip, b.pack).finish())
+		t.Logf("%-12s %8d bytes, refused in %s", b.name, len(b.pack), time.Since(began).Round(time.Millisecond))
+	}
+
+	// The short form sends one mixed volley. The long one adds a volley of each kind.
+	volleys := [][]bomb{all}
+	if *long {
+		volleys = slices.AppendSeq(volleys, slices.Chunk(all, 1))
+	}
+	for i, volley := range volleys {
+		n.awaitInFlight(0)
+		want := honest.Commit(fmt.Sprint("Work", i))
+		uploads := make([]*upload, atOnce)
+		for j := range uploads {
+			b := volley[j%len(volley)]
+			uploads[j] = n.push(runs[j/perRun], "", b.tip, b.pack).sendAllBut(len(b.pack))
+		}
+		n.awaitInFlight(atOnce)
+		began, answers := time.Now(), make([]<-chan string, atOnce)
+		for j, u := range uploads {
+			answers[j] = behind(u.finish)
+		}
+		honest.Push()
+		pushed := time.Since(began)
+		assert.Equal(t, want, r.Tip("honest"))
+		for j, answer := range answers {
+			volley[j%len(volley)].check(t, await(t, "a bomb's refusal", answer))
+		}
+		name := volley[0].name
+		if len(volley) > 1 {
+			name = "mixed"
+		}
+		t.Logf("%d × %-12s refused in %s; another run's push took %s; peak RSS %d MiB",
+			atOnce, name, time.Since(began).Round(time.Millisecond), pushed.Round(time.Millisecond), n.peakRSS()>>20)
+	}
+	assert.Less(t, n.peakRSS(), int64(memoryCap))
+	assert.Equal(t, len(volleys), r.Count(fakegithub.Push))
+	n.awaitTidy()
+}
+
+func TestTreeBombBuiltALevelPerPush(t *testing.T) {
+	t.Parallel()
+	r := start(t, setup{process: true, ulimit: capped})
+	n, s := r.nodes[0], r.EmptySandbox(ivyOn("w"))
+	var tree plumbing.Hash
+	var tip string
+	// Seven levels of ten are 11,111,110 paths: the first that is past the default.
+	for level := 1; level <= 7; level++ {
+		var c crafted
+		if level == 1 {
+			tree = c.tree(10, fileMode, c.add(plumbing.BlobObject, []byte("x")))
+		} else {
+			tree = c.tree(10, treeMode, tree)
+		}
+		next := c.commit(s, tree, tip, 0)
+		if level < 7 {
+			require.Contains(t, n.push(s, tip, next, c.Bytes()).finish(), landed(s))
+			tip = next
+			continue
+		}
+		last := bomb{name: "the last level", limit: "max_tree_entries"}
+		last.check(t, n.push(s, tip, next, c.Bytes()).finish())
+		n.restart() // a door that remembers nothing of the levels below
+		last.check(t, n.push(s, tip, next, c.Bytes()).finish())
+	}
+	assert.Equal(t, tip, r.Tip("w"))
+	assert.Less(t, n.peakRSS(), int64(memoryCap))
+}
