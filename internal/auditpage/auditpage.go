@@ -2,7 +2,7 @@
 //
 // It is rendered by the server, runs no script and loads nothing from elsewhere.
 // Much of what it shows was written in a sandbox, so every such text goes through
-// text.go, and no view grows with the log, a run or a record.
+// text.go, and no page gets longer with the log, a run or a record.
 package auditpage
 
 import (
@@ -77,15 +77,15 @@ func New(s *store.Store, log *slog.Logger) http.Handler {
 		"/{$}":         site.home,
 		"/unrewritten": site.unrewritten,
 		"/runs/{id}":   site.timeline,
-		"/": func(r *http.Request) (view, error) {
-			return nil, api.Errorf(http.StatusNotFound, api.NotFound, "there is nothing at %.100q", r.URL.Path)
-		},
 	} {
 		mux.HandleFunc("GET "+root+path, func(w http.ResponseWriter, r *http.Request) {
 			v, err := build(r)
 			site.render(w, r, v, err)
 		})
 	}
+	mux.HandleFunc("GET "+root+"/", func(w http.ResponseWriter, r *http.Request) {
+		site.render(w, r, nil, notFound("there is nothing at %.100q", r.URL.Path))
+	})
 	mux.HandleFunc("GET "+root+"/search", site.search)
 	mux.Handle("GET "+root+"/assets/{name}", http.StripPrefix(root, http.FileServerFS(files)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -116,6 +116,10 @@ func (s *site) render(w http.ResponseWriter, r *http.Request, v view, err error)
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(max(v.framed().status, http.StatusOK))
 	_, _ = page.WriteTo(w) // if this fails, nobody is listening
+}
+
+func notFound(format string, args ...any) error {
+	return api.Errorf(http.StatusNotFound, api.NotFound, format, args...)
 }
 
 func badRequest(format string, args ...any) error {

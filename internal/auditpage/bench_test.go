@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/store/storetest"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -16,7 +15,7 @@ var records = flag.Int("records", 1_000_000, "how many records BenchmarkPage see
 
 // BenchmarkPage renders each view of a full store.
 func BenchmarkPage(b *testing.B) {
-	s := newSite(b, store.Options{})
+	s := newSite(b)
 	storetest.Seed(b, s.Store, *records)
 	long := "/audit/runs/" + string(s.addRun(*records, time.Now(), pushes(10_000, policy.Accepted)...).ID)
 	wide := "/audit/runs/" + string(s.addRun(*records+1, time.Now(), crowded(5000)).ID)

@@ -35,11 +35,9 @@ func spanNamed(name string) (span, error) {
 	return spans[i], nil
 }
 
-func (s span) length() time.Duration { return time.Duration(s.bars) * s.step }
-
 // start returns the start of the first bar. The last bar is the one that holds now.
 func (s span) start(now time.Time) time.Time {
-	return now.UTC().Truncate(s.step).Add(s.step - s.length())
+	return now.UTC().Truncate(s.step).Add(-time.Duration(s.bars-1) * s.step)
 }
 
 // A chart is measured across in percent and down in pixels, so that it fills any

@@ -52,8 +52,8 @@ type site struct {
 	handler http.Handler
 }
 
-func newSite(t testing.TB, opts store.Options) site {
-	s := storetest.Open(t, opts)
+func newSite(t testing.TB) site {
+	s := storetest.Open(t, store.Options{})
 	return site{s, t, auditpage.New(s, slog.New(slog.DiscardHandler))}
 }
 

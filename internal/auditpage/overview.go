@@ -20,6 +20,9 @@ const (
 
 	// A write is unknown while it is on its way, which is no cause for a reviewer's time.
 	inFlight = 15 * time.Second
+	// Nothing ever settles a lost outcome, so only age can take it off the overview.
+	lostShownFor = 30 * 24 * time.Hour
+	mostLost     = 100
 )
 
 // home is the list of records. With no filter, the overview stands above it.
@@ -116,14 +119,15 @@ func (s *site) unknown(ctx context.Context, now time.Time) (some[entry], error) 
 	if err != nil {
 		return some[entry]{}, err
 	}
-	lost, err := s.store.Unsettleable(ctx, branchesPerPage)
+	lost, err := s.store.Unsettleable(ctx, mostLost)
 	var entries []entry
-	for _, record := range slices.Concat(pending, lost) {
-		if age := now.Sub(record.Time); record.OutcomeReason == "" && age > inFlight || record.OutcomeReason != "" && age < spans[len(spans)-1].length() {
-			entries = append(entries, entry{Record: record})
-		}
+	for _, record := range slices.Concat(
+		slices.DeleteFunc(pending, func(r api.Record) bool { return now.Sub(r.Time) < inFlight }),
+		slices.DeleteFunc(lost, func(r api.Record) bool { return now.Sub(r.Time) > lostShownFor }),
+	) {
+		entries = append(entries, entry{Record: record})
 	}
-	return first(mostInPanel, entries), err
+	return first(recordsPerPage, entries), err
 }
 
 // branches is every run that awaits a rewrite.

@@ -22,7 +22,7 @@ import (
 
 func TestSearchBoxKnowsWhatWasTyped(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, store.Options{})
+	s := newSite(t)
 	run := s.addRun(1, time.Now())
 	for typed, want := range map[string]string{
 		"":                      "/audit",
@@ -39,7 +39,7 @@ func TestSearchBoxKnowsWhatWasTyped(t *testing.T) {
 
 func TestBadRequestsAreExplainedOnThePage(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, store.Options{})
+	s := newSite(t)
 	s.addRun(1, time.Now(), pushes(1, policy.Accepted)...)
 	for address, want := range map[string]string{
 		"/audit?since=soon&repo=acme/api":   `400 .*since: "soon" is not a time`,
@@ -70,7 +70,7 @@ func TestBadRequestsAreExplainedOnThePage(t *testing.T) {
 
 func TestPagesShowEachRecordOnce(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, store.Options{})
+	s := newSite(t)
 	s.addRun(0, time.Now(), pushes(3, policy.Refused)...)
 	s.addRun(1, time.Now(), pushes(70, policy.Accepted)...)
 	s.addRun(2, time.Now(), pushes(3, policy.Refused)...)
@@ -101,7 +101,7 @@ func TestPagesShowEachRecordOnce(t *testing.T) {
 
 func TestHugeRecordMakesASmallPage(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, store.Options{})
+	s := newSite(t)
 	huge := crowded(2000)
 	huge.Findings[0].Name, huge.Findings[0].Email = strings.Repeat("é", 1<<17), strings.Repeat("a", 1<<18)
 	s.addRun(1, time.Now(), huge)
@@ -119,7 +119,7 @@ func TestHugeRecordMakesASmallPage(t *testing.T) {
 
 func TestChartCountsEachSpan(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, store.Options{})
+	s := newSite(t)
 	assert.Contains(t, s.get("/audit").text(), "The log is empty")
 	now := time.Now()
 	s.addRun(0, now.AddDate(0, 0, -40), pushes(8, policy.Refused)...)
@@ -139,7 +139,7 @@ func TestChartCountsEachSpan(t *testing.T) {
 
 func TestUnknownOutcomesAreShownUntilSettled(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, store.Options{})
+	s := newSite(t)
 	records := pushes(3, policy.Accepted)
 	for i := range records {
 		records[i].Outcome = api.Unknown
@@ -155,7 +155,7 @@ func TestUnknownOutcomesAreShownUntilSettled(t *testing.T) {
 
 func TestEveryUnrewrittenBranchCanBeReached(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, store.Options{})
+	s := newSite(t)
 	for n := range 101 {
 		s.addRun(n, time.Now(), pushes(1, policy.Recorded)...)
 	}
@@ -166,7 +166,7 @@ func TestEveryUnrewrittenBranchCanBeReached(t *testing.T) {
 
 func TestOnlyWebAddressesAreLinks(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, store.Options{})
+	s := newSite(t)
 	for n, address := range []string{"javascript:alert(1)", "mailto:a@example.com", "//example.com/pull/1", "https://github.example@example.com/", "https:/x"} {
 		run := s.addRun(n, time.Now(), api.Record{Kind: api.KindPullRequest, PullRequest: address})
 		for _, p := range []page{s.get("/audit"), s.get("/audit/runs/" + string(run.ID))} {

@@ -27,7 +27,7 @@ func (s *site) timeline(r *http.Request) (view, error) {
 	ctx, id := r.Context(), api.RunID(r.PathValue("id"))
 	run, err := s.store.Run(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, api.Errorf(http.StatusNotFound, api.NotFound, "there is no run %.80q", id)
+		return nil, notFound("there is no run %.80q", id)
 	} else if err != nil {
 		return nil, err
 	}
@@ -41,7 +41,7 @@ func (s *site) timeline(r *http.Request) (view, error) {
 		seq, _ := strconv.ParseInt(record, 10, 64)
 		at, found := slices.BinarySearch(seqs, api.Seq(seq))
 		if !found {
-			return nil, api.Errorf(http.StatusNotFound, api.NotFound, "run %s has no record %.40q", run.ID, record)
+			return nil, notFound("run %s has no record %.40q", run.ID, record)
 		}
 		page = strconv.Itoa(1 + at/recordsPerPage)
 	}
