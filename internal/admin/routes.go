@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"io"
 	"net/http"
+	"net/url"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -91,8 +92,17 @@ func (s *Server) createRun(c *call) error {
 	return answer(c, http.StatusCreated, lease, err)
 }
 
+// filterOf does not take URL.Query, which drops what it cannot decode: the filter would match more.
+func filterOf[F any](c *call, parse func(url.Values) (F, error)) (filter F, err error) {
+	query, err := url.ParseQuery(c.URL.RawQuery)
+	if err != nil {
+		return filter, api.Errorf(http.StatusBadRequest, api.BadRequest, "the query cannot be decoded: %v", err)
+	}
+	return parse(query)
+}
+
 func (s *Server) listRuns(c *call) error {
-	filter, err := api.ParseRunFilter(c.URL.Query())
+	filter, err := filterOf(c, api.ParseRunFilter)
 	if err != nil {
 		return err
 	}
@@ -142,7 +152,7 @@ func (s *Server) deleteBinding(c *call) error {
 }
 
 func (s *Server) listAudit(c *call) error {
-	filter, err := api.ParseAuditFilter(c.URL.Query())
+	filter, err := filterOf(c, api.ParseAuditFilter)
 	if err != nil {
 		return err
 	}
