@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -14,7 +15,7 @@ type Principal string
 // Surface is where a principal speaks from, such as "slack".
 type Surface string
 
-var principalForm = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}:[^\pC\pZ]{1,254}$`)
+var surfaceForm = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}$`)
 
 // ParsePrincipal checks a principal and returns its one spelling. The surface
 // and an email address ignore letter case; other ids are the surface's own and
@@ -25,7 +26,9 @@ func ParsePrincipal(text string) (Principal, error) {
 	if surface == "email" {
 		id = strings.Map(lowerASCII, id)
 	}
-	if !utf8.ValidString(text) || !principalForm.MatchString(surface+":"+id) {
+	const longestID = 254
+	unseen := strings.ContainsFunc(id, func(r rune) bool { return unicode.In(r, unicode.C, unicode.Z) })
+	if !utf8.ValidString(text) || !surfaceForm.MatchString(surface) || id == "" || utf8.RuneCountInString(id) > longestID || unseen {
 		return "", fmt.Errorf("%.80q is not a principal: write surface:id, as in slack:U123, with no blanks", text)
 	}
 	return Principal(surface + ":" + id), nil
