@@ -26,6 +26,7 @@ type Cache[K comparable] struct {
 
 	mu      sync.Mutex // guards every entry too
 	bytes   int64      // of every entry that is still held
+	failed  time.Time  // when the disk last refused a write
 	whole   *simplelru.LRU[K, *entry]
 	growing map[K]*entry
 }
@@ -50,8 +51,8 @@ func New[K comparable](dir string, maxBytes int64, gauge prometheus.Gauge) (*Cac
 	return c, errors.Join(err, os.RemoveAll(dir))
 }
 
-// ErrFull says that the answers in use fill the cache.
-var ErrFull = errors.New("the answers in use fill the cache")
+// ErrFull says that the answers in use fill the cache, or that its disk was full a moment ago.
+var ErrFull = errors.New("the cache has no room")
 
 // release and resize need c.mu.
 func (c *Cache[K]) release(e *entry) {
@@ -134,7 +135,7 @@ func (c *Cache[K]) stopGrowing(key K, e *entry) bool {
 }
 
 func (c *Cache[K]) start(key K, compute func(context.Context, io.Writer) error) (*entry, *os.File, error) {
-	if c.bytes > c.maxBytes {
+	if c.bytes > c.maxBytes || time.Since(c.failed) < time.Minute {
 		return nil, nil, ErrFull
 	} else if err := os.MkdirAll(c.dir, 0o700); err != nil {
 		return nil, nil, err
@@ -177,7 +178,11 @@ func (g *growth[K]) Write(p []byte) (int, error) {
 	g.cache.mu.Lock()
 	defer g.cache.mu.Unlock()
 	g.entry.size += int64(n)
-	g.cache.resize(int64(n))
+	if g.cache.resize(int64(n)); err != nil {
+		// This answer is lost. Its client's next try must not be, and pushes need the room more.
+		g.cache.failed = time.Now()
+		g.cache.whole.Purge()
+	}
 	close(g.entry.changed)
 	g.entry.changed = make(chan struct{})
 	return n, err
