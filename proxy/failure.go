@@ -90,7 +90,7 @@ func (p *Proxy) refusal(r *http.Request, err error) *policy.Refusal {
 
 // badRequest returns a fault in what the client sent as its refusal, and any other error as it is.
 func badRequest(err error) error {
-	if errors.Is(err, os.ErrDeadlineExceeded) {
+	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, context.DeadlineExceeded) {
 		return err
 	}
 	reason := policy.Escape(err.Error())

@@ -61,6 +61,8 @@ func (b *guardedBody) Read(p []byte) (n int, err error) {
 	if b.err == nil {
 		if n, b.err = b.ReadCloser.Read(p); errors.Is(b.err, io.EOF) {
 			_ = b.guard.control.SetReadDeadline(time.Time{}) // or it would cancel the request later
+		} else if b.err != nil && !time.Now().Before(b.guard.end) {
+			b.err = context.DeadlineExceeded // it was moving, but for too long
 		}
 	}
 	return n, b.err
