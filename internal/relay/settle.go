@@ -127,7 +127,13 @@ func (r *Relay) settleBranch(ctx context.Context, repo policy.Repo, branch polic
 		if err != nil || len(found) == 0 {
 			return err
 		}
-		return r.Store.Update(ctx, func(tx *store.Tx) error { return settle(tx, found) })
+		err = r.Store.Update(ctx, func(tx *store.Tx) error { return settle(tx, found) })
+		for _, s := range found {
+			if err == nil && s.outcome == api.Unknown {
+				r.Metrics.Outcomes.Inc(api.Unknown) // the door that sent it may have died before it could count
+			}
+		}
+		return err
 	})
 }
 
