@@ -23,6 +23,7 @@ type verdict struct {
 	api.Check
 	head
 	run      api.Run
+	rewrites []api.Move
 	upstream oid.ID // the tip of the run's branch
 }
 
@@ -38,7 +39,7 @@ func (s *Sandbox) judge(ctx context.Context, all bool) (v verdict, err error) {
 		return v, err
 	}
 	own, err := s.Run(ctx)
-	if v.run = own.Run; err != nil {
+	if v.run, v.rewrites = own.Run, own.Rewrites; err != nil {
 		return v, err
 	} else if v.run.Access != api.Write {
 		v.Check = api.Check{Verdict: policy.Refused, Refusal: policy.RefRule{}.Check(policy.Update{})}
@@ -99,6 +100,9 @@ func (s *Sandbox) Check(ctx context.Context, all bool) error {
 	case err != nil:
 		return err
 	case v.Verdict == policy.Refused:
+		if slices.ContainsFunc(v.rewrites, func(m api.Move) bool { return reaches(ctx, v.id, m.Old) }) {
+			v.Refusal.Hints = slices.Insert(v.Refusal.Hints, 0, "the door has rewritten this branch; first run `gitdoor-sandbox sync`")
+		}
 		s.show(v.Refusal, string(v.Refusal.Code))
 		return ErrRefused
 	case v.Verdict == policy.Recorded:

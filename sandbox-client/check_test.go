@@ -30,7 +30,7 @@ func uncommitted(s *doortest.Sandbox) (unchanged func()) {
 // pushAsTold runs the push that the program named.
 func pushAsTold(s *doortest.Sandbox, said string) {
 	s.T.Helper()
-	s.Follow("hint: "+said[strings.Index(said, "push with"):], "push with")
+	s.Follow(strings.Replace(said, "push with", "hint: push with", 1), "push with")
 }
 
 func TestFixMendsEachWayInOfAForeignIdentity(t *testing.T) {
@@ -96,6 +96,8 @@ func TestFixInEveryKindOfClone(t *testing.T) {
 		{"--depth=1", "true"},
 		{"--filter=blob:none", "true"},
 		{"--filter=tree:0", "true"},
+		{"--depth=1", "git update-ref -d refs/remotes/origin/main"},
+		{"--filter=blob:none", "git update-ref refs/remotes/origin/main HEAD~"},
 		{"--single-branch", "git update-ref refs/remotes/fork/x HEAD~"},
 		{"--no-tags", "git update-ref refs/remotes/fork/main HEAD~"},
 		{"--no-tags", "git replace HEAD~ $(git commit-tree -p HEAD~2 -m Innocent HEAD~^{tree})"},

@@ -11,8 +11,8 @@ import (
 
 func botLine(s *doortest.Sandbox) string { return "Co-Authored-By: " + s.Committer.String() }
 
-func message(c *doortest.Checkout, commit string) string {
-	return c.Git("log", "-1", "--format=%B", commit)
+func message(s *doortest.Sandbox) string {
+	return s.Git("log", "-1", "--format=%B")
 }
 
 func TestHookWritesTheTrailerOnce(t *testing.T) {
@@ -40,7 +40,7 @@ func TestHookWritesTheTrailerOnce(t *testing.T) {
 		{"git revert --no-edit HEAD^ && " + commit + "--amend -m Undo", "Undo\n\n" + bot},
 	} {
 		s.Shell(c[0])
-		assert.Equal(t, c[1], message(s.Checkout, "HEAD"), c[0])
+		assert.Equal(t, c[1], message(s), c[0])
 	}
 	for _, line := range []string{
 		commit, commit + "-m ''", commit + "-v", commit + "-s", "GIT_EDITOR=: " + commit, commit + "--no-verify",
@@ -76,14 +76,14 @@ func TestHookLeavesAColleaguesCommitsAsTheyAre(t *testing.T) {
 		do(s, "check")
 	}
 	s.Git("rebase", "HEAD~", "--exec", "git commit --allow-empty -m New")
-	assert.Equal(t, "New\n\n"+botLine(s), message(s.Checkout, "HEAD"))
+	assert.Equal(t, "New\n\n"+botLine(s), message(s))
 
 	s.Git("reset", "-q", "--hard", start)
 	for _, flags := range []string{"--no-edit", "--no-edit --trailer '" + vendorLine + "'", ""} {
 		s.Shell("echo more >>README.md && git commit -qa --amend " + flags)
-		assert.Equal(t, theirs, message(s.Checkout, "HEAD"))
+		assert.Equal(t, theirs, message(s))
 	}
 	s.Push("--force-with-lease")
 	s.Git("commit", "--amend", "--no-edit", "--reset-author")
-	assert.Equal(t, "Start\n\n"+botLine(s), message(s.Checkout, "HEAD"))
+	assert.Equal(t, "Start\n\n"+botLine(s), message(s))
 }

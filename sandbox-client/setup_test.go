@@ -59,6 +59,10 @@ func TestSetupUnderAHooksPath(t *testing.T) {
 	do(s, "setup")
 	commitRuns(s, ".", "pre-commit", "prepare-commit-msg")
 
+	s = w.Sandbox("u")
+	s.Shell("rm -r .git/hooks && ln -s ../.githooks .git/hooks && gitdoor-sandbox setup")
+	commitRuns(s, ".", "pre-commit", "prepare-commit-msg")
+
 	// This is what husky does when it is installed, here after setup and after the clone.
 	s = w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "v", Requester: stage.Ivy})
 	assert.Contains(t, do(s, "setup"), "later clones")
@@ -77,7 +81,7 @@ func TestCommitWithNoEnvNamesNoGitHubAccount(t *testing.T) {
 	do(s, "setup")
 	withoutEnv(s.Checkout).Commit("Bare")
 	assert.Equal(t, "sandbox@gitdoor.invalid sandbox@gitdoor.invalid", s.Git("log", "-1", "--format=%ae %ce"))
-	assert.Equal(t, "Bare\n\n"+botLine(s), message(s.Checkout, "HEAD"))
+	assert.Equal(t, "Bare\n\n"+botLine(s), message(s))
 	_, err := s.Checkout.Run("sh", "-c", "grep -r $GITDOOR_TOKEN ~")
 	assert.Error(t, err, "the env's token is not stored")
 	pushAsTold(s, do(s, "fix"))

@@ -43,6 +43,7 @@ func TestSyncKeepsUnpushedWork(t *testing.T) {
 	before, old, unchanged := s.Shell(shape), s.Head(), uncommitted(s)
 	rewrite(w, s)
 	s.Git("fetch")
+	assert.Contains(t, exits(1, s.Checkout, "check"), "first run `gitdoor-sandbox sync`")
 
 	said := do(s, "sync")
 	assert.Contains(t, said, "keeping 2 commits")

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -254,4 +255,19 @@ func TestTransfersOutliveTheDoorAndShowNothingOfUpstream(t *testing.T) {
 		assert.NotContains(t, answers+w.Log(), secret)
 	}
 	assert.NotContains(t, strings.ReplaceAll(answers, w.URL, ""), "127.0.0.1")
+}
+
+func TestUploadWhoseAnswerWasLostIsSettled(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.EmptySandbox(writer)
+	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if next.ServeHTTP(rw, r); r.Method == http.MethodPut {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	status, _ := w.HTTP(http.MethodPut, href(s, "content"), s.Token, []byte("content"))
+	assert.Equal(t, http.StatusServiceUnavailable, status)
+	w.Start()
+	require.Eventually(t, func() bool { return w.Last(api.KindLFS).Outcome == api.Applied }, 20*time.Second, 10*time.Millisecond)
 }
