@@ -44,7 +44,7 @@ func (c *Client) Runs(ctx context.Context, filter api.RunFilter) (api.RunPage, e
 
 // EndRun revokes a run's token. Its branch can still be rewritten.
 func (c *Client) EndRun(ctx context.Context, id api.RunID) error {
-	_, err := call[nothing](ctx, c, http.MethodDelete, runPath(id), nil, nil)
+	_, err := call[struct{}](ctx, c, http.MethodDelete, runPath(id), nil, nil)
 	return err
 }
 
@@ -86,7 +86,7 @@ func (c *Client) PutBinding(ctx context.Context, principal policy.Principal, bin
 
 // DeleteBinding removes a principal's binding.
 func (c *Client) DeleteBinding(ctx context.Context, principal policy.Principal) error {
-	_, err := call[nothing](ctx, c, http.MethodDelete, "/v1/bindings/"+url.PathEscape(string(principal)), nil, nil)
+	_, err := call[struct{}](ctx, c, http.MethodDelete, "/v1/bindings/"+url.PathEscape(string(principal)), nil, nil)
 	return err
 }
 
@@ -129,14 +129,17 @@ func (c *Client) Record(ctx context.Context, seq api.Seq) (api.Record, error) {
 
 // Ready returns nil if the door can take pushes. It needs no key.
 func (c *Client) Ready(ctx context.Context) error {
-	_, err := call[nothing](ctx, c, http.MethodGet, "/readyz", nil, nil)
+	_, err := call[okText](ctx, c, http.MethodGet, "/readyz", nil, nil)
 	return err
 }
 
-// nothing is the answer of a call whose body is not read.
-type nothing struct{}
+// okText stands for the plain "ok" of a health check, the one answer that is not JSON.
+type okText struct{}
 
-func runPath(id api.RunID) string { return "/v1/runs/" + url.PathEscape(string(id)) }
+// runPath escapes dots too, or an id of ".." would be redirected to another path.
+func runPath(id api.RunID) string {
+	return "/v1/runs/" + strings.ReplaceAll(url.PathEscape(string(id)), ".", "%2E")
+}
 
 func send[Out, In any](ctx context.Context, c *Client, method, path string, header http.Header, in In) (out Out, err error) {
 	body, err := json.Marshal(in)
@@ -167,17 +170,20 @@ func call[Out any](ctx context.Context, c *Client, method, path string, header h
 		_, _ = io.CopyN(io.Discard, response.Body, 4096) // frees the connection
 		response.Body.Close()
 	}()
-	_, unread := any(out).(nothing)
+	_, plain := any(out).(okText)
 	switch {
-	case response.StatusCode/100 == 2 && unread:
+	case response.StatusCode == http.StatusNoContent:
 		return out, nil
-	case response.StatusCode/100 == 2:
+	case response.StatusCode/100 == 2 && !plain:
 		if err := json.NewDecoder(response.Body).Decode(&out); err != nil {
 			return out, fmt.Errorf("read the answer of %s: %w", c.URL, err)
 		}
 		return out, nil
 	}
 	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	if plain && response.StatusCode == http.StatusOK && string(text) == "ok\n" {
+		return out, nil
+	}
 	var failure api.ErrorBody
 	if json.Unmarshal(text, &failure) != nil || failure.Error == nil {
 		return out, fmt.Errorf("%s answered %s: %.200q", c.URL, response.Status, bytes.TrimSpace(text))

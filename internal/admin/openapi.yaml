@@ -1,1 +1,601 @@
 openapi: 3.0.3
+info:
+  title: gitdoor admin API
+  version: "1"
+  description: |
+    For the bot that creates runs, for identity admins and for reviewers. Each operation names the grants
+    that admit it, and no grant implies another. A run's token is never good here.
+
+    A request's body is JSON of at most 1 MiB. An unknown field or filter is an error. Every failure has
+    the form of `Failure`: match on its `code`. Only `unavailable` is sure to be worth a retry.
+servers:
+  - url: /
+security:
+  - apiKey: []
+paths:
+  /v1/runs:
+    post:
+      operationId: createRun
+      summary: Create a run
+      description: Needs `runs:write`. The requester, the class and both pairs are stamped now, for good.
+      parameters:
+        - name: Idempotency-Key
+          in: header
+          description: The same API key, value and body give the same run again, with its token unless that has been replaced.
+          schema: {type: string, maxLength: 255}
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/CreateRun"}}}
+      responses:
+        "201":
+          description: The run, with its token and env.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Lease"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    get:
+      operationId: listRuns
+      summary: List runs, newest first
+      description: Needs `runs:write` or `audit:read`.
+      parameters:
+        - $ref: "#/components/parameters/repo"
+        - {name: branch, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/requester"
+        - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
+        - {name: cursor, in: query, description: An earlier page's `next_cursor`., schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page of runs.
+          content: {application/json: {schema: {$ref: "#/components/schemas/RunPage"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: getRun
+      summary: Show a run
+      description: Needs `runs:write` or `audit:read`.
+      responses:
+        "200":
+          description: The run, without its token.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: endRun
+      summary: End a run
+      description: Needs `runs:write`. The token stops working; the branch can still be rewritten. A second call changes nothing.
+      responses:
+        "204": {description: The run has ended.}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}/renew:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: renewRun
+      summary: Extend a live run, or replace its token
+      description: Needs `runs:write`.
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/Renew"}}}
+      responses:
+        "200":
+          description: The run. It has a token and env only if the token was replaced.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Lease"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}/events:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: steerRun
+      summary: Admit a message to a live run
+      description: Needs `runs:write`. The sender joins the steerers. The text is not stored.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Event"}}}
+      responses:
+        "200":
+          description: The text to give the model.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Steer"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}/approvals:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: approveRun
+      summary: Record that a person lets one tip ship
+      description: Needs `runs:write`. A later push or rewrite voids the approval.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}
+      responses:
+        "200":
+          description: The approval.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}/rewrite:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: rewriteRun
+      summary: Make every identity on the branch pass the rule
+      description: Needs `runs:write`. It works on an ended run. Unless it is a dry run, it turns the run to `reject` in every field.
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/RewriteRequest"}}}
+      responses:
+        "200":
+          description: What was rebuilt. A second call rebuilds nothing.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Rewrite"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}/pull-request:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: submitRun
+      summary: Rewrite the branch, then open or edit its pull request
+      description: Needs `runs:write`. If the rewrite fails, nothing is opened.
+      requestBody:
+        content: {application/json: {schema: {$ref: "#/components/schemas/PullRequestRequest"}}}
+      responses:
+        "200":
+          description: The pull request.
+          content: {application/json: {schema: {$ref: "#/components/schemas/PullRequest"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/bindings:
+    get:
+      operationId: listBindings
+      summary: List every binding
+      description: Needs `identity:write`, `audit:read` or `runs:write`.
+      responses:
+        "200":
+          description: The bindings, in order of principal.
+          content: {application/json: {schema: {$ref: "#/components/schemas/BindingList"}}}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/bindings/{principal}:
+    parameters:
+      - {name: principal, in: path, required: true, schema: {$ref: "#/components/schemas/Principal"}}
+    put:
+      operationId: putBinding
+      summary: Bind a principal to a GitHub login
+      description: Needs `identity:write`. The login is resolved to its numeric id, and followed by id from then on.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/PutBinding"}}}
+      responses:
+        "200":
+          description: The binding.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Binding"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    delete:
+      operationId: deleteBinding
+      summary: Remove a binding with its aliases
+      description: Needs `identity:write`.
+      responses:
+        "204": {description: The binding is gone.}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/audit:
+    get:
+      operationId: listAudit
+      summary: List audit records, newest first
+      description: Needs `audit:read`. A record must match every filter that is given.
+      parameters:
+        - {name: run, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/repo"
+        - $ref: "#/components/parameters/requester"
+        - {name: verdict, in: query, schema: {$ref: "#/components/schemas/Verdict"}}
+        - {name: kind, in: query, schema: {$ref: "#/components/schemas/Kind"}}
+        - {name: commit, in: query, description: "An id, old or rewritten, or its start.", schema: {type: string, pattern: "^[0-9a-fA-F]{7,40}$"}}
+        - {name: email, in: query, description: "A foreign address, in any case.", schema: {type: string}}
+        - {name: since, in: query, description: "An RFC 3339 time, a date in UTC, or an age such as `12h` or `7d`.", schema: {type: string}}
+        - {name: cursor, in: query, description: "An earlier page's `next_cursor`, or a `seq` for the records before it.", schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page of records.
+          content: {application/json: {schema: {$ref: "#/components/schemas/AuditPage"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/openapi.yaml:
+    get:
+      operationId: describe
+      summary: This document
+      security: []
+      responses:
+        "200":
+          description: The document.
+          content: {application/yaml: {}}
+  /healthz:
+    get:
+      operationId: alive
+      summary: Say whether the process answers
+      security: []
+      responses:
+        "200":
+          description: It does.
+          content: {text/plain: {schema: {type: string}}}
+  /readyz:
+    get:
+      operationId: ready
+      summary: Say whether the door can take pushes
+      security: []
+      responses:
+        "200":
+          description: It can. GitHub being down does not make it unready.
+          content: {text/plain: {schema: {type: string}}}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /metrics:
+    get:
+      operationId: metrics
+      summary: Metrics for Prometheus
+      security: []
+      responses:
+        "200":
+          description: Every series.
+          content: {text/plain: {schema: {type: string}}}
+components:
+  securitySchemes:
+    apiKey: {type: http, scheme: bearer, description: A token from `api_keys` in the config file.}
+  parameters:
+    id: {name: id, in: path, required: true, description: The run., schema: {type: string}}
+    repo: {name: repo, in: query, schema: {type: string, example: acme/api}}
+    requester: {name: requester, in: query, schema: {$ref: "#/components/schemas/Principal"}}
+    limit: {name: limit, in: query, description: More than 1000 counts as 1000., schema: {type: integer, minimum: 1, default: 100}}
+  responses:
+    BadRequest:
+      description: "`bad-request`: the body or the query cannot be read."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+    Unauthenticated:
+      description: "`unauthenticated`: no API key, or an unknown one."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+    Forbidden:
+      description: "`forbidden` for a key without the grant; `caller-refused` or `ship-denied`."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+    NotFound:
+      description: "`not-found` for a run or a binding; `repo-not-found`."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+    Conflict:
+      description: "The state of the run, the branch, a binding or GitHub is in the way. The code says which."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+    TooLarge:
+      description: "`limit-exceeded`: the body is over 1 MiB."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+    Invalid:
+      description: "The request is well formed, but cannot be met: `invalid`, or a code that says more."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+    Unavailable:
+      description: "`unavailable`: the door could not decide. Try again."
+      content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
+  schemas:
+    ObjectID: {type: string, pattern: "^[0-9a-fA-F]{40}$", description: A git object id. All zeros is no object.}
+    Principal: {type: string, description: "`surface:id`", example: "slack:U123"}
+    State: {type: string, enum: [live, ended, expired]}
+    Access: {type: string, enum: [write, read]}
+    Class: {type: string, enum: [untrusted, trusted, autonomous, schedule]}
+    Mode: {type: string, enum: [reject, record]}
+    Verdict: {type: string, enum: [accepted, recorded, refused]}
+    Kind: {type: string, enum: [push, rewrite, pull-request, run, event, approval, binding, lfs]}
+    Failure:
+      type: object
+      required: [error]
+      properties:
+        error: {$ref: "#/components/schemas/Error"}
+    Error:
+      type: object
+      required: [code, message]
+      properties:
+        code: {type: string, description: "Stable, such as `branch-busy`."}
+        message: {type: string, description: "For people; it may change."}
+        run: {type: string, description: "The other run, where one is in the way."}
+    Pair:
+      type: object
+      description: "An exact name and address."
+      required: [name, email]
+      properties:
+        name: {type: string}
+        email: {type: string}
+    Account:
+      type: object
+      description: "A GitHub account."
+      required: [login, id]
+      properties:
+        login: {type: string}
+        id: {type: integer, format: int64}
+    Person:
+      type: object
+      required: [principal]
+      properties:
+        principal: {$ref: "#/components/schemas/Principal"}
+        name: {type: string}
+    Modes:
+      type: object
+      description: "What a push with a foreign identity in each field meets."
+      required: [author, committer, trailer]
+      properties:
+        author: {$ref: "#/components/schemas/Mode"}
+        committer: {$ref: "#/components/schemas/Mode"}
+        trailer: {$ref: "#/components/schemas/Mode"}
+    Quote:
+      type: object
+      description: "Someone's earlier words."
+      required: [sender]
+      properties:
+        sender: {$ref: "#/components/schemas/Principal"}
+        name: {type: string}
+        roles: {type: array, items: {type: string}}
+        text: {type: string}
+    Event:
+      type: object
+      description: "A message. The bot vouches for its sender, name and roles."
+      required: [sender]
+      properties:
+        sender: {$ref: "#/components/schemas/Principal"}
+        name: {type: string}
+        roles: {type: array, items: {type: string}}
+        text: {type: string}
+        quoted: {type: array, items: {$ref: "#/components/schemas/Quote"}}
+    CreateRun:
+      type: object
+      description: "Give one of `requester`, `events` and `parent`."
+      required: [repo]
+      properties:
+        repo: {type: string, description: "`owner/name`"}
+        branch: {type: string, description: "Needed for write access."}
+        base: {type: string, description: "By default the base of the branch's open pull request, or else the default branch."}
+        requester: {$ref: "#/components/schemas/Principal"}
+        requester_name: {type: string}
+        requester_roles: {type: array, items: {type: string}}
+        events: {type: array, items: {$ref: "#/components/schemas/Event"}, description: "The first sender is the requester."}
+        parent: {type: string, description: "A run whose requester and class this one takes."}
+        class: {$ref: "#/components/schemas/Class"}
+        access: {$ref: "#/components/schemas/Access"}
+        read_repos: {type: array, items: {type: string}, description: "More repositories to read, as `owner/name` or with `*` in the name."}
+        ttl_seconds: {type: integer, format: int64, description: "12 hours by default."}
+    Run:
+      type: object
+      required: [id, state, repo, repo_id, access, requester, class, author, committer, policy, remote_url, created_at, expires_at]
+      properties:
+        id: {type: string}
+        state: {$ref: "#/components/schemas/State"}
+        repo: {type: string}
+        repo_id: {type: integer, format: int64}
+        branch: {type: string}
+        base: {type: string}
+        access: {$ref: "#/components/schemas/Access"}
+        read_repos: {type: array, items: {type: string}}
+        requester: {$ref: "#/components/schemas/Principal"}
+        requester_name: {type: string}
+        account: {$ref: "#/components/schemas/Account"}
+        class: {$ref: "#/components/schemas/Class"}
+        triggered_by: {$ref: "#/components/schemas/Principal"}
+        parent: {type: string}
+        steerers: {type: array, items: {$ref: "#/components/schemas/Person"}}
+        author: {$ref: "#/components/schemas/Pair"}
+        committer: {$ref: "#/components/schemas/Pair"}
+        policy: {$ref: "#/components/schemas/Modes"}
+        start_tip: {$ref: "#/components/schemas/ObjectID"}
+        remote_url: {type: string}
+        created_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time}
+        ended_at: {type: string, format: date-time}
+        notice: {type: string, description: "For an unbound requester: how to get a binding."}
+    Lease:
+      description: A run with its credential, which is shown only when it is made.
+      allOf:
+        - $ref: "#/components/schemas/Run"
+        - type: object
+          properties:
+            token: {type: string}
+            env: {type: object, additionalProperties: {type: string}, description: All that git needs in the sandbox.}
+            prompt: {type: string, description: For a run made from events.}
+    RunPage:
+      type: object
+      required: [runs, next_cursor]
+      properties:
+        runs: {type: array, items: {$ref: "#/components/schemas/Run"}}
+        next_cursor: {type: string, description: "Empty on the last page."}
+    Renew:
+      type: object
+      properties:
+        ttl_seconds: {type: integer, format: int64, description: "From now; 12 hours by default."}
+        rotate_token: {type: boolean}
+    Steer:
+      type: object
+      required: [prompt]
+      properties:
+        prompt: {type: string}
+    Approval:
+      type: object
+      description: "Its class must be `trusted`."
+      required: [approver, class, tip]
+      properties:
+        approver: {$ref: "#/components/schemas/Principal"}
+        name: {type: string}
+        roles: {type: array, items: {type: string}}
+        class: {$ref: "#/components/schemas/Class"}
+        tip: {$ref: "#/components/schemas/ObjectID"}
+    RewriteRequest:
+      type: object
+      properties:
+        expected_tip: {$ref: "#/components/schemas/ObjectID"}
+        dry_run: {type: boolean}
+    Finding:
+      type: object
+      description: "One foreign identity in one commit. Control characters in it are escaped."
+      required: [commit, field, name, email]
+      properties:
+        commit: {$ref: "#/components/schemas/ObjectID"}
+        field: {type: string, enum: [author, committer, trailer]}
+        name: {type: string}
+        email: {type: string}
+    Rewritten:
+      type: object
+      description: "A rebuilt commit. It has no findings if only a parent changed."
+      required: [old, new, findings]
+      properties:
+        old: {$ref: "#/components/schemas/ObjectID"}
+        new: {$ref: "#/components/schemas/ObjectID"}
+        findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+    Rewrite:
+      type: object
+      required: [old_tip, tip, commits, summary, rewritten]
+      properties:
+        old_tip: {$ref: "#/components/schemas/ObjectID"}
+        tip: {$ref: "#/components/schemas/ObjectID"}
+        commits: {type: integer, format: int64, description: "How many are the run's."}
+        summary: {type: string}
+        rewritten: {type: array, items: {$ref: "#/components/schemas/Rewritten"}, description: "Parents first."}
+        dry_run: {type: boolean}
+    PullRequestRequest:
+      type: object
+      description: "On an edit, a field that is left out stays as it is."
+      properties:
+        title: {type: string, description: "Needed to open one."}
+        body: {type: string}
+        draft: {type: boolean, description: "A new pull request is a draft unless this is false."}
+    PullRequest:
+      type: object
+      required: [number, url, draft, created, assignee, rewrite]
+      properties:
+        number: {type: integer, format: int64}
+        url: {type: string}
+        draft: {type: boolean}
+        created: {type: boolean, description: "False for an edit."}
+        assignee: {type: string, description: "Empty if the requester is unbound or cannot be assigned."}
+        rewrite: {$ref: "#/components/schemas/Rewrite"}
+    PutBinding:
+      type: object
+      required: [login]
+      properties:
+        login: {type: string}
+        aliases: {type: array, items: {$ref: "#/components/schemas/Principal"}, description: "The same person on other surfaces."}
+    Binding:
+      type: object
+      required: [principal, login, id, source, updated_at]
+      properties:
+        principal: {$ref: "#/components/schemas/Principal"}
+        login: {type: string}
+        id: {type: integer, format: int64}
+        aliases: {type: array, items: {$ref: "#/components/schemas/Principal"}}
+        source: {type: string, enum: [file, api]}
+        updated_at: {type: string, format: date-time}
+    BindingList:
+      type: object
+      required: [bindings]
+      properties:
+        bindings: {type: array, items: {$ref: "#/components/schemas/Binding"}}
+    Update:
+      type: object
+      required: [ref, old, new]
+      properties:
+        ref: {type: string}
+        old: {$ref: "#/components/schemas/ObjectID"}
+        new: {$ref: "#/components/schemas/ObjectID"}
+    Move:
+      type: object
+      required: [old, new]
+      properties:
+        old: {$ref: "#/components/schemas/ObjectID"}
+        new: {$ref: "#/components/schemas/ObjectID"}
+    Carried:
+      type: object
+      description: "A commit that stands for a start commit after a rebase."
+      required: [commit, original, patch_differs]
+      properties:
+        commit: {$ref: "#/components/schemas/ObjectID"}
+        original: {$ref: "#/components/schemas/ObjectID"}
+        patch_differs: {type: boolean}
+    Record:
+      type: object
+      description: "One entry of the audit log. `author` and `committer` are the pairs that were expected."
+      required: [seq, time, kind]
+      properties:
+        seq: {type: integer, format: int64}
+        time: {type: string, format: date-time}
+        kind: {$ref: "#/components/schemas/Kind"}
+        action: {type: string}
+        key: {type: string, description: "The name of the API key that asked."}
+        run: {type: string}
+        requester: {$ref: "#/components/schemas/Principal"}
+        steerers: {type: array, items: {$ref: "#/components/schemas/Person"}}
+        sender: {$ref: "#/components/schemas/Principal"}
+        repo: {type: string}
+        repo_id: {type: integer, format: int64}
+        branch: {type: string}
+        verdict: {$ref: "#/components/schemas/Verdict"}
+        code: {type: string}
+        reason: {type: string}
+        outcome: {type: string, enum: [applied, upstream-refused, not-forwarded, unknown], description: "A write is `unknown` from its verdict until upstream's answer."}
+        outcome_reason: {type: string}
+        refs: {type: array, items: {$ref: "#/components/schemas/Update"}}
+        commits: {type: array, items: {$ref: "#/components/schemas/ObjectID"}, description: "Those judged."}
+        author: {$ref: "#/components/schemas/Pair"}
+        committer: {$ref: "#/components/schemas/Pair"}
+        findings: {type: array, items: {$ref: "#/components/schemas/Finding"}}
+        carried: {type: array, items: {$ref: "#/components/schemas/Carried"}}
+        rewritten: {type: array, items: {$ref: "#/components/schemas/Move"}}
+        bytes: {type: integer, format: int64, description: "Of a pack or an LFS object."}
+        binding: {$ref: "#/components/schemas/Binding"}
+        pull_request: {type: string, description: "Its URL."}
+        lfs_object: {type: string, description: "Its SHA-256."}
+    AuditPage:
+      type: object
+      required: [records, next_cursor]
+      properties:
+        records: {type: array, items: {$ref: "#/components/schemas/Record"}}
+        next_cursor: {type: string, description: "Empty on the last page."}

@@ -53,10 +53,6 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err != nil {
 		return err
 	}
-	// The door's own git obeys a proxy even for loopback, where the stand-in is.
-	if err := os.Setenv("no_proxy", "*"); err != nil {
-		return err
-	}
 	d := &demo{Options: options, repos: map[policy.RepoName]*fakegithub.Repo{}}
 	if d.Stage, err = stage.New(dir, fakegithub.Options{}); err != nil {
 		return err

@@ -161,7 +161,7 @@ func (r *report) database(ctx context.Context, cfg *config.Config) (surfaces []p
 		surfaces, err = s.Surfaces(ctx)
 	}
 	switch {
-	case err != nil && strings.Contains(err.Error(), "there is no store"):
+	case errors.Is(err, store.ErrNoStore):
 		r.ok(check, "none yet; the door creates it when it starts")
 	case err != nil:
 		r.fail(check, err.Error(), "check data_dir and database_url, and that the door's user may use the database")

@@ -47,7 +47,7 @@ func (r *report) github(ctx context.Context, cfg *config.Config, options Options
 		if err != nil {
 			r.fail("installation", err.Error(), install)
 		} else if len(installed) == 0 {
-			r.fail("installation", "the App is installed on no repository", install)
+			r.fail("installation", "the App is installed on no repository, or its installations are suspended", install)
 		}
 		repos = slices.Concat(cfg.Prewarm, cfg.OverriddenRepos(), installed)
 	}
