@@ -3,6 +3,8 @@
 package proof
 
 import (
+	"crypto/sha1"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,40 +27,84 @@ const memoryCap = 512 << 20
 // stacks count in full, so they are kept small.
 var capped = fmt.Sprintf("-s 1024,-d %d", memoryCap>>10)
 
-// bomb is a small pack that is past a default limit.
+// bomb is a small pack that expands hugely. Its refusal matches says.
 type bomb struct {
-	name, limit string
-	tip         string
-	pack        []byte
+	name, says string
+	tip        string
+	pack       []byte
 }
 
 // bombs returns packs that would pass the rule for any of Ivy's runs.
 func bombs(s *doortest.Sandbox) []bomb {
 	const mib = 1 << 20
 	anyTip := strings.Repeat("1", 40)
-	history := func(name, limit string, build func(*crafted) string) bomb {
+	history := func(name, says string, build func(*crafted) string) bomb {
 		var c crafted
 		tip := build(&c)
-		return bomb{name, limit, tip, c.Bytes()}
+		return bomb{name, says, tip, c.Bytes()}
 	}
 	return []bomb{
-		{"deflate", "max_object_bytes", anyTip, packtest.DeflateBomb(256*mib + 1)},
-		{"one delta", "max_object_bytes", anyTip, packtest.DeltaBomb(1, 1024*mib)},
-		{"many deltas", "max_inflated_bytes", anyTip, packtest.DeltaBomb(200, 250*mib)},
-		{"deep chain", "max_delta_depth", anyTip, packtest.Chain(5000, mib)},
-		{"many objects", "max_objects", anyTip, packtest.Seal(packtest.Header(2, 1<<31))},
-		history("wide tree", "max_tree_entries", func(c *crafted) string { return c.commit(s, c.nest(40, 10, c.file("x")), "", 0) }),
-		history("deep tree", "max_tree_depth", func(c *crafted) string { return c.commit(s, c.nest(2000, 1, c.file("x")), "", 0) }),
-		history("large commit", "max_commit_bytes", func(c *crafted) string { return c.commit(s, c.file("x"), "", 16*mib) }),
-		history("large trees", "max_tree_entries", func(c *crafted) string {
-			// Each is within max_tree_bytes, and a walk holds all those above it.
-			return c.commit(s, c.nest(form(2, 8), 480_000, c.file("x")), "", 0)
+		{"deflate", "limits.max_object_bytes", anyTip, packtest.DeflateBomb(256*mib + 1)},
+		{"one delta", "limits.max_object_bytes", anyTip, packtest.DeltaBomb(1, 1024*mib)},
+		{"many deltas", "limits.max_inflated_bytes", anyTip, packtest.DeltaBomb(200, 250*mib)},
+		{"deep chain", "limits.max_delta_depth", anyTip, packtest.Chain(5000, mib)},
+		{"many objects", "limits.max_objects", anyTip, packtest.Seal(packtest.Header(2, 1<<31))},
+		history("wide tree", "limits.max_tree_entries", func(c *crafted) string { return c.commit(s, c.nest(40, 10, c.file("x")), "", 0) }),
+		history("deep tree", "limits.max_tree_depth", func(c *crafted) string { return c.commit(s, c.nest(2000, 1, c.file("x")), "", 0) }),
+		history("large commit", "limits.max_commit_bytes", func(c *crafted) string { return c.commit(s, c.file("x"), "", 16*mib) }),
+		history("large trees", "limits.max_tree_entries", func(c *crafted) string {
+			return c.commit(s, c.nest(2, largeTree, c.file("x")), "", 0)
 		}),
 	}
 }
 
+// largeTree is about as many entries as max_tree_bytes has room for.
+const largeTree = 480_000
+
+// nestedTrees is more than the cap to a walk that keeps each tree while it is
+// below it. Each level is a delta that replaces the first entry of the last.
+func nestedTrees(s *doortest.Sandbox) bomb {
+	var c crafted
+	blob := c.add(plumbing.BlobObject, []byte("x"))
+	tree := c.tree(1, fileMode, blob)
+	first := func() string { return treeMode + " 0\x00" + string(tree[:]) }
+	content := []byte(first())
+	for i := range largeTree {
+		content = fmt.Appendf(content, "%s f%05x\x00%s", fileMode, i, blob[:])
+	}
+	base, head, size := c.Object(plumbing.TreeObject, content), len(first()), len(content)
+	for level := 1; ; level++ {
+		sum := sha1.New()
+		fmt.Fprintf(sum, "tree %d\x00%s", size, first())
+		sum.Write(content[head:])
+		if tree = plumbing.Hash(sum.Sum(nil)); level*size > memoryCap {
+			tip := c.commit(s, tree, "", 0)
+			return bomb{"nested trees", "limits.max_tree_entries", tip, c.Bytes()}
+		}
+		c.OfsDelta(base, packtest.Delta(size, size, packtest.Insert(first()), packtest.Copy(head, size-head)))
+	}
+}
+
+// longNames is more than the cap to a judge that keeps each commit's author.
+// Each commit is a delta that replaces the first one's parent.
+func longNames(parent string) bomb {
+	var c crafted
+	tree := c.file("x")
+	first := func() string { return fmt.Sprintf("tree %s\nparent %s\n", tree, parent) }
+	rest := "author " + strings.Repeat("R", 1_000_000) + " <raj@example.com> 1700000000 +0000\ncommitter Raj <raj@example.com> 1700000000 +0000\n\nWork\n"
+	base, head, size := c.Object(plumbing.CommitObject, []byte(first()+rest)), len(first()), len(first()+rest)
+	for count := 1; ; count++ {
+		sum := sha1.New()
+		fmt.Fprintf(sum, "commit %d\x00%s%s", size, first(), rest)
+		if parent = hex.EncodeToString(sum.Sum(nil)); count*size > memoryCap {
+			return bomb{"long names", "foreign-author|malformed-commit|limit-exceeded", parent, c.Bytes()}
+		}
+		c.OfsDelta(base, packtest.Delta(size, size, packtest.Insert(first()), packtest.Copy(head, size-head)))
+	}
+}
+
 func (b bomb) check(t *testing.T, answer string) {
-	assert.Contains(t, answer, "limit-exceeded: this is past the door's limits."+b.limit, b.name)
+	assert.Regexp(t, "ng refs/heads/[^ ]* [^\n]*("+b.says+")", answer[max(0, len(answer)-2000):], b.name)
 }
 
 func TestBombsUnderAMemoryCap(t *testing.T) {
@@ -71,10 +117,12 @@ func TestBombsUnderAMemoryCap(t *testing.T) {
 		runs = append(runs, r.EmptySandbox(ivyOn(policy.Branch(fmt.Sprint("bomb", i)))))
 	}
 	all := bombs(honest)
-	for _, b := range all {
+	// The last two take seconds to hash whatever the door does, so they are sent only alone.
+	for _, b := range append(slices.Clip(all), longNames(r.Tip("main")), nestedTrees(honest)) {
 		began := time.Now()
 		b.check(t, n.push(runs[0], "", b.tip, b.pack).finish())
-		t.Logf("%-12s %8d bytes, refused in %s", b.name, len(b.pack), time.Since(began).Round(time.Millisecond))
+		require.False(t, t.Failed())
+		t.Logf("%-12s %8d bytes, refused in %s; peak RSS %d MiB", b.name, len(b.pack), time.Since(began).Round(time.Millisecond), n.peakRSS()>>20)
 	}
 
 	// The short form sends one mixed volley. The long one adds a volley of each kind.
@@ -133,7 +181,7 @@ func TestTreeBombBuiltALevelPerPush(t *testing.T) {
 			tip = next
 			continue
 		}
-		last := bomb{name: "the last level", limit: "max_tree_entries"}
+		last := bomb{name: "the last level", says: "limits.max_tree_entries"}
 		last.check(t, n.push(s, tip, next, c.Bytes()).finish())
 		n.restart() // a door that remembers nothing of the levels below
 		last.check(t, n.push(s, tip, next, c.Bytes()).finish())

@@ -15,8 +15,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/doortest"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
-	"github.com/gitdoor/gitdoor/internal/stage"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 const inFlight = "gitdoor_pushes_in_flight"
@@ -172,8 +170,4 @@ func TestPrewarmGatesReadiness(t *testing.T) {
 	s := r.Sandbox("w")
 	s.Commit("Work")
 	s.Push()
-}
-
-func ivyOn(branch policy.Branch) api.CreateRun {
-	return api.CreateRun{Repo: "acme/api", Branch: branch, Requester: stage.Ivy}
 }

@@ -13,12 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/doortest"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
-	"github.com/gitdoor/gitdoor/internal/stage"
 	"github.com/gitdoor/gitdoor/internal/store/storetest"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 // cable is a TCP relay before PostgreSQL, which a test can pull.
@@ -139,7 +136,7 @@ func TestDatabaseDown(t *testing.T) {
 		answer, push := behind(underWay.finish), pushBehind(s)
 		rewrite := behind(func() error { _, err := r.rewrite(s); return err })
 		create := behind(func() error {
-			_, err := r.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "other", Requester: stage.Ivy})
+			_, err := r.Bot.CreateRun(t.Context(), ivyOn("other"))
 			return err
 		})
 		status, text := n.get("/readyz")
@@ -149,8 +146,8 @@ func TestDatabaseDown(t *testing.T) {
 		assert.Equal(t, http.StatusOK, status)
 		assert.Contains(t, await(t, "the answer", answer), "ng refs/heads/w unavailable: the door's database")
 		await(t, "the push", push).requireUnavailable(t, "database")
-		doortest.RequireCode(t, await(t, "the rewrite", rewrite), http.StatusServiceUnavailable, policy.Unavailable)
-		doortest.RequireCode(t, await(t, "the creation", create), http.StatusServiceUnavailable, policy.Unavailable)
+		requireUnavailable(t, await(t, "the rewrite", rewrite))
+		requireUnavailable(t, await(t, "the creation", create))
 		assert.Equal(t, 1, r.Count(fakegithub.Push), "something went upstream with no stored verdict")
 
 		plug()

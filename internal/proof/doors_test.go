@@ -53,7 +53,7 @@ func TestDoorsNeedNoStickyRouting(t *testing.T) {
 		r.pin(n)
 		assert.Contains(t, tryPush(s).out, "(foreign-author: ")
 		_, err := r.Bot.CreateRun(t.Context(), ivyOn("w"))
-		doortest.RequireCode(t, err, http.StatusConflict, api.BranchBusy)
+		assert.Equal(t, s.ID, doortest.RequireCode(t, err, http.StatusConflict, api.BranchBusy).Run)
 	}
 	s.End()
 	for _, n := range r.nodes {

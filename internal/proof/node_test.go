@@ -90,7 +90,7 @@ func (n *node) start() {
 	if r.process {
 		n.spawn(l, log)
 	} else {
-		d, err := r.Stage.Serve(n.Files, log)
+		d, err := r.Serve(n.Files, log)
 		require.NoError(r.T, err)
 		l.shutDown = sync.OnceFunc(func() {
 			l.failure = d.Stop()

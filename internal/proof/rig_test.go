@@ -131,8 +131,8 @@ func (r *rig) finish() {
 	for _, n := range r.nodes {
 		n.stop()
 		if r.T.Failed() {
-			log := n.log()
-			r.T.Logf("the end of %s's log:\n%s", n.name, log[max(0, len(log)-6000):])
+			log, crash, _ := strings.Cut(n.log(), "\nfatal error: ")
+			r.T.Logf("the end of %s's log:\n%s\n%.3000s", n.name, log[max(0, len(log)-6000):], crash)
 		}
 	}
 	r.checkSecrets()
@@ -179,6 +179,10 @@ func (r *rig) hold(kind fakegithub.Kind) (arrived <-chan struct{}, release func(
 	})
 	r.T.Cleanup(release)
 	return arrivals, release
+}
+
+func ivyOn(branch policy.Branch) api.CreateRun {
+	return api.CreateRun{Repo: "acme/api", Branch: branch, Requester: stage.Ivy}
 }
 
 // moveMain has a colleague push to main, so that every mirror is behind.
@@ -238,6 +242,12 @@ func (a attempt) requireUnavailable(t testing.TB, cause string) {
 	require.Contains(t, a.out, "gitdoor: unavailable: ")
 	require.Contains(t, a.out, cause)
 	require.NotContains(t, a.out, "Everything up-to-date")
+}
+
+// requireUnavailable is the same for a call of the admin API.
+func requireUnavailable(t testing.TB, err error) {
+	t.Helper()
+	require.NotEmpty(t, doortest.RequireCode(t, err, http.StatusServiceUnavailable, policy.Unavailable).Message)
 }
 
 // checkAudit requires that every outcome gets settled, that the applied writes

@@ -19,7 +19,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/doortest"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/stage"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 // shortStall is a stall_timeout that a test can wait out, and a busy machine does not reach.
@@ -85,8 +84,7 @@ func (f upstreamFault) prove(t *testing.T, config string) {
 	push := pushBehind(pushed)
 	if f.kind != fakegithub.Advertise { // which a rewrite does not ask for
 		_, err := r.rewrite(rewritten)
-		problem := doortest.RequireCode(t, err, http.StatusServiceUnavailable, policy.Unavailable)
-		assert.NotEmpty(t, problem.Message)
+		requireUnavailable(t, err)
 	}
 	await(t, "the push", push).requireUnavailable(t, f.says)
 	assert.Empty(t, r.Tip("pushed"))
@@ -219,8 +217,8 @@ func TestUpstreamAppliesAPushAndGoesDown(t *testing.T) {
 	tryPush(s).requireUnavailable(t, "the push may yet be applied")
 	assert.Equal(t, id, r.Tip("w"))
 	assert.Equal(t, api.Unknown, r.Last(api.KindPush).Outcome)
-	_, err := r.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "other", Requester: stage.Ivy})
-	doortest.RequireCode(t, err, http.StatusServiceUnavailable, policy.Unavailable)
+	_, err := r.Bot.CreateRun(t.Context(), ivyOn("other"))
+	requireUnavailable(t, err)
 	assert.True(t, r.nodes[0].ready())
 	r.eventually("the gauge shows it", func() bool { return r.Metric("gitdoor_unknown_outcomes") == 1 })
 
