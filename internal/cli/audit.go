@@ -82,7 +82,7 @@ func detail(r api.Record) string {
 	var what string
 	switch {
 	case len(r.Findings) > 0:
-		if what = r.Findings[0].Pair.String(); len(r.Findings) > 1 {
+		if what = r.Findings[0].String(); len(r.Findings) > 1 {
 			what += fmt.Sprintf(" and %d more", len(r.Findings)-1)
 		}
 	case r.Binding != nil:

@@ -153,7 +153,7 @@ func TestVerifyBackupAndRestore(t *testing.T) {
 	o.NewCheckout([]string{"DATA=" + o.DataDir, "BACKUP=" + backup}).Shell(
 		`cd "$DATA" && mkdir replaced && mv gitdoor.db* replaced/ && install -m 600 "$BACKUP" gitdoor.db`)
 	assert.Equal(t, early, o.head())
-	fails(t, "head", o.args("audit verify --head", late)...)
+	fails(t, "record 5 was removed", o.args("audit verify --head", late)...)
 }
 
 func TestCopyToPostgres(t *testing.T) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -64,6 +65,14 @@ func (r *remote) connect(grants []config.Grant) (err error) {
 		}
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
+	dial := transport.DialContext
+	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := dial(ctx, network, address)
+		if err != nil {
+			err = fmt.Errorf("%w; start the door, or say where it is with --admin-url or --config", err)
+		}
+		return conn, err
+	}
 	r.Client = &sandboxclient.Client{HTTP: &http.Client{Transport: transport}}
 	if r.URL, transport.TLSClientConfig, err = r.address(); err != nil {
 		return err
@@ -124,7 +133,7 @@ func certifiedName(path string) (string, error) {
 	}
 	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
 		if leaf, err := x509.ParseCertificate(block.Bytes); err == nil {
-			names := append(leaf.DNSNames, each(leaf.IPAddresses, net.IP.String)...)
+			names := slices.Concat(leaf.DNSNames, each(leaf.IPAddresses, net.IP.String))
 			return strings.Replace(cmp.Or(names...), "*", "door", 1), nil
 		}
 	}

@@ -63,7 +63,7 @@ func TestKeptDemoTakesThePushThatItSuggests(t *testing.T) {
 	demo := start(t, []string{"TMPDIR=" + tmp}, "demo", "--keep")
 	demo.await("The door's log")
 	env := regexp.MustCompile(`GITDOOR_\w+=[^$\s]+`).FindAllString(demo.out.String(), -1)
-	script := regexp.MustCompile(`(?s)-- sh\n(.*)  exit`).FindStringSubmatch(demo.out.String())[1]
+	script := regexp.MustCompile(`(?s)in that shell:\n(.*)  exit`).FindStringSubmatch(demo.out.String())[1]
 	out := start(t, append(env, "TMPDIR="+t.TempDir()),
 		"run", "exec", "--repo", "acme/api", "--branch", "try-it", "--requester", "slack:UIVY", "--", "sh", "-c", script).exits(0)
 	assert.Contains(t, out, "try-it -> try-it")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -67,7 +68,7 @@ a private key or a GitHub token. It can still read your files and reach the netw
 		defer cancel()
 		if failure := r.EndRun(ctx, lease.ID); failure != nil {
 			note(cmd, "could not end run %s, which lives until it expires: %v", lease.ID, failure)
-			return errors.Join(err, exitStatus(1))
+			return cmp.Or[error](err, exitStatus(1))
 		}
 		return err
 	}
@@ -134,7 +135,7 @@ var (
 
 // childEnv is this process's environment less every secret that it knows of, and the run's.
 func (r *remote) childEnv(lease api.Lease) []string {
-	secrets := []string{r.Key, r.getenv(envAPIKey), "PRIVATE KEY-----"}
+	secrets := []string{r.Key, r.getenv(envAPIKey), keyPrefix, "PRIVATE KEY-----"}
 	if r.config != nil {
 		for _, key := range r.config.APIKeys {
 			secrets = append(secrets, key.Token.Reveal())

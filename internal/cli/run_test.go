@@ -137,7 +137,7 @@ func TestExecKeepsEverySecretFromTheCommand(t *testing.T) {
 	out := o.exec([]string{
 		"GITDOOR_API_KEY=another-doors", "HIDE_1=" + o.BotKey, "HIDE_2=Bearer " + o.AdminKey, "HIDE_3=" + o.AuditKey, "HIDE_4=" + pem,
 		"HIDE_5=" + base64.StdEncoding.EncodeToString([]byte(pem)), "HIDE_6=" + strings.Join(strings.Split(pem, "\n")[1:5], ""),
-		"GH_TOKEN=x", "GITHUB_TOKEN=x", "KEPT=yes", "GIT_AUTHOR_NAME=Me",
+		"HIDE_7=gdk_MADEBYINIT", "GH_TOKEN=x", "GITHUB_TOKEN=x", "KEPT=yes", "GIT_AUTHOR_NAME=Me",
 	}, "", "env").exits(0)
 	assert.NotRegexp(t, `GITDOOR_API_KEY|HIDE_|GH_TOKEN|GITHUB_TOKEN|=Me`, out)
 	assert.Contains(t, out, "KEPT=yes\n")

@@ -16,6 +16,9 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
+// keyPrefix marks the keys that init makes, for secret scanners and for run exec.
+const keyPrefix = "gdk_"
+
 func initCommand() *cobra.Command {
 	var path string
 	var values config.TemplateValues
@@ -23,7 +26,7 @@ func initCommand() *cobra.Command {
 		Use: "init", Short: "Write a first config file, with fresh API keys", Args: arguments(),
 		Example: "  gitdoor init --app-id 1234 --private-key-file ~/Downloads/my-app.private-key.pem",
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			values.BotKey, values.AdminKey, values.AuditKey = "gdk_"+rand.Text(), "gdk_"+rand.Text(), "gdk_"+rand.Text()
+			values.BotKey, values.AdminKey, values.AuditKey = keyPrefix+rand.Text(), keyPrefix+rand.Text(), keyPrefix+rand.Text()
 			// In the file, a relative path starts at its folder and not here.
 			if values.PrivateKeyFile != "" && filepath.Dir(path) != "." {
 				if values.PrivateKeyFile, err = filepath.Abs(values.PrivateKeyFile); err != nil {

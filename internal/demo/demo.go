@@ -99,7 +99,7 @@ func (d *demo) seed(ctx context.Context, name policy.RepoName) (err error) {
 		"GIT_AUTHOR_NAME": "Maya", "GIT_AUTHOR_EMAIL": "maya@example.com", "GIT_COMMITTER_NAME": "Maya", "GIT_COMMITTER_EMAIL": "maya@example.com",
 	})
 	s.quietly("init", "-b", "main")
-	s.write("retry.conf", "retries = 0\ntimeout = 5s\n")
+	s.write("retries = 0\ntimeout = 5s\n")
 	s.quietly("add", ".")
 	s.quietly("commit", "-m", "Add the retry settings")
 	s.quietly("push", d.repos[name].Dir, "main")
@@ -111,13 +111,16 @@ func (d *demo) invite(log string) {
 	d.say(`
 export GITDOOR_ADMIN_URL=%[1]s
 export GITDOOR_API_KEY=%[2]s
-export AUDIT_KEY=%[3]s
-export ADMIN_KEY=%[4]s
+AUDIT_KEY=%[3]s
+ADMIN_KEY=%[4]s
 
-Push by hand, from a shell that is set up as a run's sandbox:
+To push by hand, open a shell under a new run:
 
   gitdoor run exec --repo %[5]s --branch try-it --requester %[6]s -- sh
-  cd "$(mktemp -d)" && git clone https://github.com/%[5]s . && git switch -c try-it
+
+and in that shell:
+
+  cd "$(mktemp -d)" && git clone %[8]s/%[5]s.git . && git switch -c try-it
   git commit --allow-empty -m "Try it" && git push origin try-it
   exit
 
@@ -126,7 +129,7 @@ Read the audit log:
   GITDOOR_API_KEY=$AUDIT_KEY gitdoor audit list
 
 The audit page  %[1]s/audit (log in with any name, and AUDIT_KEY's value as the password)
-The door's log  %[7]s`, d.door.AdminURL, d.BotKey, d.AuditKey, d.AdminKey, strict, stage.Ivy, log)
+The door's log  %[7]s`, d.door.AdminURL, d.BotKey, d.AuditKey, d.AdminKey, strict, stage.Ivy, log, d.door.URL)
 }
 
 func (d *demo) say(format string, args ...any) { fmt.Fprintf(d.Out, format+"\n", args...) }

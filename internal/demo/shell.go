@@ -38,9 +38,10 @@ func (s *shell) require(ok bool, format string, args ...any) {
 	}
 }
 
-func (s *shell) write(name, content string) {
+// write replaces the one file of the repository.
+func (s *shell) write(content string) {
 	if s.err == nil {
-		s.err = os.WriteFile(filepath.Join(s.dir, name), []byte(content), 0o600)
+		s.err = os.WriteFile(filepath.Join(s.dir, "retry.conf"), []byte(content), 0o600)
 	}
 }
 
@@ -62,13 +63,10 @@ func (s *shell) quietly(args ...string) string {
 }
 
 // git shows a command that must succeed.
-func (s *shell) git(args ...string) string {
-	if s.err != nil {
-		return ""
+func (s *shell) git(args ...string) {
+	if s.err == nil {
+		s.show("sandbox", "git", args, s.quietly(args...))
 	}
-	out := s.quietly(args...)
-	s.show("sandbox", "git", args, out)
-	return out
 }
 
 // refused shows a command that the door must refuse with this code.

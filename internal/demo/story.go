@@ -40,7 +40,7 @@ func (d *demo) rejecting(ctx context.Context) error {
 	d.say("")
 	s.git("clone", "-q", run.RemoteURL, ".")
 	s.git("switch", "-qc", "fix-retry")
-	s.write("retry.conf", "retries = 3\ntimeout = 5s\n")
+	s.write("retries = 3\ntimeout = 5s\n")
 	s.git("commit", "-qam", "Retry three times")
 	s.git("push", "origin", "fix-retry")
 	landed := s.upstream(strict, "for-each-ref")
@@ -55,7 +55,7 @@ func (d *demo) rejecting(ctx context.Context) error {
 	}
 
 	d.heading("So is anyone else's name on a commit.")
-	s.write("retry.conf", "retries = 3\ntimeout = 30s\n")
+	s.write("retries = 3\ntimeout = 30s\n")
 	s.git("commit", "-qam", "Bump the timeout", asRaj)
 	s.refused(policy.ForeignAuthor, "push", "origin", "fix-retry")
 	s.require(s.upstream(strict, "for-each-ref") == landed, "a refused push moved a branch upstream")
@@ -75,7 +75,7 @@ func (d *demo) recording(ctx context.Context) error {
 	s.quietly("clone", run.RemoteURL, ".")
 	s.quietly("switch", "-c", "bump-timeout")
 	s.gitdoor("bot", d.BotKey, "run", "steer", id, "--sender", string(stage.Raj), "--name", "Raj", "bump the timeout")
-	s.write("retry.conf", "retries = 0\ntimeout = 30s\n")
+	s.write("retries = 0\ntimeout = 30s\n")
 	s.git("commit", "-qam", "Bump the timeout", asRaj)
 	s.git("push", "origin", "bump-timeout")
 	author := func() string { return s.upstream(lenient, "log", "-1", "--format=%an <%ae>", "bump-timeout") }
