@@ -128,7 +128,7 @@ func (w *connection) commits(ctx context.Context, tip oid.ID) error {
 		if commits > w.limits.Commits || parents > LinksPerCommit*w.limits.Commits {
 			return w.limits.TooManyCommits()
 		}
-		size, err := w.object(ctx, links.Tree, plumbing.TreeObject, w.limits.TreeDepth)
+		size, err := w.tree(ctx, links.Tree, w.limits.TreeDepth)
 		switch {
 		case err != nil:
 			return err
@@ -142,30 +142,34 @@ func (w *connection) commits(ctx context.Context, tip oid.ID) error {
 	return nil
 }
 
-// object walks a tree or a blob, looking at most room levels down.
-func (w *connection) object(ctx context.Context, id oid.ID, kind plumbing.ObjectType, room int) (size treeSize, err error) {
-	if before := w.reached[id]; before.kind == kind {
+// look checks an entry, unless it is a tree that has yet to be walked.
+func (w *connection) look(e entry) (size treeSize, known bool, err error) {
+	kind := e.kind()
+	if before := w.reached[e.id]; before.kind == kind || kind == plumbing.CommitObject {
+		return before.size, true, nil
+	} else if kind == plumbing.TreeObject {
+		return treeSize{}, false, nil
+	}
+	_, err = w.locate(e.id, kind)
+	w.reached[e.id] = reachedObject{kind: kind}
+	return treeSize{}, true, err
+}
+
+// tree walks a tree, looking at most room levels down.
+func (w *connection) tree(ctx context.Context, id oid.ID, room int) (size treeSize, err error) {
+	if before := w.reached[id]; before.kind == plumbing.TreeObject {
 		return before.size, nil
 	}
-	isNew, err := w.locate(id, kind)
+	isNew, err := w.locate(id, plumbing.TreeObject)
 	switch {
-	case err != nil || kind == plumbing.BlobObject:
+	case err != nil:
 	case !isNew:
 		size, err = w.mirror.mirrorTreeSize(ctx, id, room)
 	case room < 0:
 		err = errTooDeep
-	case ctx.Err() != nil:
-		err = ctx.Err()
 	default:
-		err = w.eachEntry(id, func(e entry, _ []byte) (err error) {
-			var sub treeSize
-			if kind := e.kind(); kind != plumbing.CommitObject {
-				sub, err = w.object(ctx, e.id, kind, room-1)
-			}
-			size.add(sub)
-			return err
-		})
+		size, err = w.measure(ctx, id, w.look, func(sub oid.ID) (treeSize, error) { return w.tree(ctx, sub, room-1) })
 	}
-	w.reached[id] = reachedObject{kind, size}
+	w.reached[id] = reachedObject{plumbing.TreeObject, size}
 	return size, err
 }

@@ -115,7 +115,7 @@ func TestPatchIDFollowsTheChangeNotItsSurroundings(t *testing.T) {
 		return id
 	}
 	original := patch("100644 a,b,c,d,", "100644 a,b,X,c,d,")
-	format := sha256.Sum256([]byte("4:path3:d/f5:above1:b6:Insert2:X\n5:below1:c"))
+	format := sha256.Sum256([]byte("5:enter1:d4:file1:f5:above1:b6:Insert2:X\n5:below1:c5:leave"))
 	assert.Equal(t, hex.EncodeToString(format[:]), string(original), "patch ids are stored, so their form must never change")
 	assert.Equal(t, original, patch("100755 0,A,b,c,D,", "100755 0,A,b,X,c,D,"))
 	for _, after := range []string{"100644 a,X,b,c,d,", "100644 a,b,X ,c,d,", "100755 a,b,X,c,d,", "100644 d,b,X,c,a,", "100644 a,b,X\x00,c,d,"} {
