@@ -53,8 +53,8 @@ func (c Command) Run(ctx context.Context) error {
 	quiet := []Setting{{"gc.auto", "0"}, {"maintenance.auto", "false"}, {"receive.autogc", "false"}}
 	cmd.Env = slices.Concat(cmd.Env, ConfigEnv(append(quiet, c.Config...)), c.Env)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
-	cmd.WaitDelay = 2 * time.Second
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) } // git removes its locks
+	cmd.WaitDelay = time.Minute                                                          // it also runs after a normal exit, while a busy door is still copying the output
 	if err := run(cmd); err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)

@@ -182,6 +182,8 @@ func classify(err error) (status int, _ error) {
 	switch match := httpStatus.FindStringSubmatch(err.Error()); {
 	case says("not our ref") || says("unadvertised object"):
 		return 0, ErrGone
+	case says(".lock': File exists"): // refreshes take turns, so its owner is dead
+		return 0, fmt.Errorf("%w: %w", packfile.ErrCorrupt, err)
 	case says("could not read Username") || says("Authentication failed"):
 		return http.StatusUnauthorized, &upstream.StatusError{Status: http.StatusUnauthorized}
 	case match != nil:
