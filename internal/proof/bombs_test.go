@@ -117,8 +117,12 @@ func TestBombsUnderAMemoryCap(t *testing.T) {
 		runs = append(runs, r.EmptySandbox(ivyOn(policy.Branch(fmt.Sprint("bomb", i)))))
 	}
 	all := bombs(honest)
-	// The last two take seconds to hash whatever the door does, so they are sent only alone.
-	for _, b := range append(slices.Clip(all), longNames(r.Tip("main")), nestedTrees(honest)) {
+	// These take seconds to hash whatever the door does, so they are sent only alone.
+	heavy := []bomb{nestedTrees(honest)}
+	if *long {
+		heavy = append(heavy, longNames(r.Tip("main")))
+	}
+	for _, b := range slices.Concat(all, heavy) {
 		began := time.Now()
 		b.check(t, n.push(runs[0], "", b.tip, b.pack).finish())
 		require.False(t, t.Failed())
