@@ -51,7 +51,7 @@ type Commit struct {
 	CoAuthors []Pair // each once
 	// Malformed says why two parsers could read the commit differently, if they could.
 	Malformed string
-	// Patch is the commit's patch id. The caller sets it where [Rule.MayCarry].
+	// Patch is the commit's patch id. The caller sets it where [Rule.MayCarry], and see [History].
 	Patch Digest
 
 	authorDate  string

@@ -119,7 +119,7 @@ func (r RefRule) Check(u Update) *Refusal {
 		return &Refusal{Code: RefNotAllowed, Hints: pushOwn,
 			Reason: fmt.Sprintf("this run may push only %s, not %s", r.Branch.Ref(), Escape(string(u.Ref)))}
 	case u.New.IsZero() && !r.MayDelete:
-		return &Refusal{Code: RefNotAllowed, Reason: name + " was there before this run, so the run may not delete it",
+		return &Refusal{Code: RefNotAllowed, Reason: "this run did not create " + name + ", so it may not delete it",
 			Hints: []string{"leave the branch, or ask a person to delete it"}}
 	}
 	return nil

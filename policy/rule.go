@@ -37,10 +37,15 @@ type History struct {
 	// Borrowed are those of Commits that the default branch or an earlier tip
 	// of the base reaches.
 	Borrowed Set
+	// Withdrawn are the commits that only an earlier tip of the base reaches.
+	Withdrawn []*Commit
 	// Outside are the commits that people pushed to the branch past the door.
 	// Dropped are those of them that the push takes off it.
 	Outside []*Commit
 	Dropped Set
+	// Upstream are the run's commits on the branch upstream. With any commit
+	// Outside, these, those and Commits all have their Patch.
+	Upstream []*Commit
 }
 
 // Whose says why a commit is a colleague's work.
@@ -52,6 +57,7 @@ const (
 	CopiedOutside
 	DroppedOutside
 	BorrowedCommit
+	CopiedWithdrawn
 	SecondCopy
 )
 
@@ -136,7 +142,8 @@ func (r *Rule) findings(c *Commit, carries *Original) []Finding {
 // Judge applies the identity rule to a history.
 func (r *Rule) Judge(h History) *Judgement {
 	j := &Judgement{rule: r, history: h, carries: r.assign(h)}
-	outside := indexOutside(h.Outside)
+	outside, withdrawn := indexCommits(h.Outside), indexCommits(h.Withdrawn)
+	kept, patches := Set{}, map[Digest]bool{} // outside commits of which the push has a copy
 	for _, c := range h.Commits {
 		original := j.carries[c.ID]
 		secondCopy := original == nil && r.MayCarry(c) && r.needsCarrying(c)
@@ -146,7 +153,7 @@ func (r *Rule) Judge(h History) *Judgement {
 			}
 			continue
 		}
-		j.Judged = append(j.Judged, c)
+		j.Judged, patches[c.Patch] = append(j.Judged, c), r.RewriteOutside && c.Patch != ""
 		if original != nil {
 			differs := c.Patch == "" || c.Patch != original.Patch
 			j.Carried = append(j.Carried, Carried{c.ID, original.ID, differs})
@@ -161,23 +168,25 @@ func (r *Rule) Judge(h History) *Judgement {
 		} else if len(found) == 0 {
 			continue
 		}
-		switch source := outside.source(c, r); {
+		switch source, earlier := outside.source(c, r), withdrawn.source(c, r); {
 		case h.Borrowed[c.ID]:
 			j.Others = append(j.Others, Other{Commit: c, Whose: BorrowedCommit})
 		case secondCopy:
 			j.Others = append(j.Others, Other{c, SecondCopy, r.originals(c)[0].ID})
+		case !earlier.IsZero() && original == nil:
+			j.Others = append(j.Others, Other{c, CopiedWithdrawn, earlier})
 		case source.IsZero():
 		case r.RewriteOutside:
-			outside.kept[source] = true
+			kept[source] = true
 		case source == c.ID:
 			j.Others = append(j.Others, Other{Commit: c, Whose: PushedOutside})
 		default:
 			j.Others = append(j.Others, Other{c, CopiedOutside, source})
-			outside.kept[source] = true
+			kept[source] = true
 		}
 	}
 	for _, c := range h.Outside {
-		if h.Dropped[c.ID] && !outside.kept[c.ID] {
+		if h.Dropped[c.ID] && !kept[c.ID] && !patches[c.Patch] {
 			j.Others = append(j.Others, Other{Commit: c, Whose: DroppedOutside})
 		}
 	}
@@ -228,18 +237,17 @@ func (r *Rule) assign(h History) map[oid.ID]*Original {
 	return carries
 }
 
-// outsideIndex finds people's commits, and copies of them. A copy is known by
+// commitIndex finds people's commits, and copies of them. A copy is known by
 // its author and date alone, which survive a reword and `cherry-pick -x`:
 // a loose match here only refuses more.
-type outsideIndex struct {
+type commitIndex struct {
 	ids     Set
 	authors map[ident]oid.ID
 	prints  map[Digest]oid.ID
-	kept    Set // a copy of it is in the push
 }
 
-func indexOutside(commits []*Commit) outsideIndex {
-	index := outsideIndex{Set{}, map[ident]oid.ID{}, map[Digest]oid.ID{}, Set{}}
+func indexCommits(commits []*Commit) commitIndex {
+	index := commitIndex{Set{}, map[ident]oid.ID{}, map[Digest]oid.ID{}}
 	for _, c := range commits {
 		index.ids[c.ID], index.prints[c.fingerprint] = true, c.ID
 		author := ident{c.Author, c.authorDate}
@@ -250,8 +258,8 @@ func indexOutside(commits []*Commit) outsideIndex {
 	return index
 }
 
-// source returns the outside commit that c is or copies, or the zero id.
-func (index outsideIndex) source(c *Commit, r *Rule) oid.ID {
+// source returns the indexed commit that c is or copies, or the zero id.
+func (index commitIndex) source(c *Commit, r *Rule) oid.ID {
 	if index.ids[c.ID] {
 		return c.ID
 	}

@@ -194,3 +194,106 @@ func TestBaseFollowsThePullRequest(t *testing.T) {
 	s.Git("merge", "-q", "--no-edit", "origin/main")
 	s.Refused(policy.OthersCommit)
 }
+
+func TestRebaseDoesNotMakeAWithdrawnBaseTheRuns(t *testing.T) {
+	inBothModes(t, func(t *testing.T, w *doortest.World) {
+		s := stacked(w)
+		w.Maya.Git("reset", "-q", "--hard", "HEAD^")
+		w.Maya.Commit("Instead")
+		w.Maya.Git("push", "-q", "--force", "origin", "mayas")
+		s.Shell("git fetch -q && git rebase -q origin/mayas")
+		out := s.Refused(policy.OthersCommit, "--force")
+		assert.Contains(t, out, "which was on this run's base and no longer is")
+		s.Follow(out, "drop the copy")
+		s.Push("--force-with-lease")
+		assert.Equal(t, "Work", w.Upstream("log", "--format=%s", "mayas..w"))
+	})
+}
+
+func TestUndoingOneMergeDoesNotFlattenTheNext(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, doortest.RecordAll)
+	s := stacked(w)
+	for _, name := range []string{"One", "Two"} {
+		advanceMain(w, s)
+		s.Git("merge", "-q", "--no-edit", "origin/main")
+		s.Commit(name)
+	}
+	for range 2 {
+		s.Follow(s.Refused(policy.OthersCommit), "undo the merge")
+	}
+	s.Push()
+	assert.Equal(t, "Two\nOne\nWork", w.Upstream("log", "--format=%s", "mayas..w"))
+}
+
+func TestWayOutKeepsUnpushedWork(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	startBranch(w, "Hers")
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+
+	// A plain pull would bring the rebased start commit a second time.
+	s.Commit("Second")
+	advanceMain(w, s)
+	s.Git("rebase", "-q", "origin/main")
+	review(w)
+	s.Follow(s.Refused(policy.OthersCommit, "--force"), "put your later commits")
+	s.Push()
+
+	// This rebase leaves the run's commit beneath the reviewer's.
+	review(w)
+	s.Commit("Third")
+	s.Git("pull", "-q", "--no-rebase", "--no-edit", "origin", "w")
+	s.Git("rebase", "-q", "origin/main")
+	s.Follow(s.Refused(policy.OthersCommit, "--force"), "put your later commits")
+	s.Push()
+	assert.Regexp(t, `^ivy-dev Third\nMaya Review\w+\nivy-dev Second\nMaya Review\w+\nivy-dev Work\nMaya Hers$`, w.Upstream("log", "--format=%an %s", "main..w"))
+}
+
+func TestRecordedCommitBeneathAReviewersHasAWayOut(t *testing.T) {
+	w, s, ids := recorded(t)
+	review(w)
+	_, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
+	assert.Contains(t, doortest.RequireCode(t, err, http.StatusConflict, policy.OthersCommit).Message, "have the person take their commit off the branch")
+	w.Upstream("update-ref", "refs/heads/w", ids[2])
+	_, err = w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
+	require.NoError(t, err)
+}
+
+func TestRecordedCommitDoesNotEnterThroughTheBase(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, doortest.RecordAll)
+	lower := w.Sandbox("lower")
+	lower.Commit("Lower")
+	lower.Push()
+	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w", Base: "lower", Requester: stage.Ivy})
+	lower.Commit("Foreign", doortest.AsRaj)
+	lower.Push()
+	s.Git("pull", "-q", "origin", "lower")
+	s.Commit("Upper")
+	out := s.Refused(policy.OthersCommit)
+	assert.Contains(t, out, string(lower.ID))
+
+	_, err := w.Bot.Rewrite(t.Context(), lower.ID, api.RewriteRequest{})
+	require.NoError(t, err)
+	s.Follow(out, "have the bot rewrite")
+	s.Push()
+	assert.Equal(t, "ivy-dev Upper\nivy-dev Foreign\nivy-dev Lower", w.Upstream("log", "--format=%an %s", "main..w"))
+}
+
+func TestSandboxMayReauthorAnOutsideCommitWhereThePolicySays(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, "policy: {outside_commits: rewrite}")
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	review(w)
+	s.Git("pull", "-q", "origin", "w")
+	advanceMain(w, s)
+	s.Git("rebase", "-q", "origin/main")
+	s.Follow(s.Refused(policy.ForeignAuthor, "--force"), "or with plain git")
+	s.Push("--force")
+	assert.Equal(t, "ivy-dev\nivy-dev", w.Upstream("log", "--format=%an", "main..w"))
+}

@@ -71,7 +71,7 @@ func TestForeignIdentitiesAreRefusedAndTheHintMendsThem(t *testing.T) {
 		}, policy.ForeignCommitter, `committer "` + ivy + `"; expected "gitdoor-demo[bot] <`},
 		"a tool's line": {func(_ *doortest.World, s *doortest.Sandbox) {
 			s.Commit("Work\n\nCo-Authored-By: Coding Tool <noreply@vendor.example>")
-			s.Commit("Later")
+			s.Commit("Later\n\nCo-authored by : Raj <raj@example.com>")
 		}, policy.ForeignTrailer, `co-author "Coding Tool <noreply@vendor.example>"`},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -83,7 +83,7 @@ func TestForeignIdentitiesAreRefusedAndTheHintMendsThem(t *testing.T) {
 			assert.Contains(t, out, c.found)
 			assert.Contains(t, out, "hint: run `gitdoor-sandbox fix`, then push again")
 			field := strings.TrimPrefix(string(c.code), "foreign-")
-			assert.Equal(t, 1.0, w.Metric(`gitdoor_foreign_identities_total{action="rejected",field="`+field+`"}`))
+			assert.Equal(t, float64(strings.Count(out, "; expected ")), w.Metric(`gitdoor_foreign_identities_total{action="rejected",field="`+field+`"}`))
 			assert.Equal(t, 1.0, w.Metric(`gitdoor_pushes_total{code="`+string(c.code)+`",verdict="refused"}`))
 			s.Follow(out, "or with plain git")
 			s.Push()
@@ -256,4 +256,15 @@ func TestSamePatchHoldsACarriedCommitToItsChange(t *testing.T) {
 	s.Write("n.txt", "0\n1\nhers\n2\n3\nfour\n5\n6\n7\n8\n")
 	s.Git("commit", "-q", "--amend", "--no-edit", "-a")
 	assert.Contains(t, s.Refused(policy.ForeignAuthor, "--force"), "since it changes the patch of "+start[:12])
+}
+
+func TestHintLeavesACarriedCommitsOwnCoAuthors(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	startBranch(w, "Hers\n\nCo-authored-by: Pat <pat@example.com>")
+	s := w.Sandbox("w")
+	s.Git("commit", "-q", "--amend", "--no-edit", "--trailer", "Co-authored-by: Tool <tool@example.com>")
+	out := s.Refused(policy.ForeignTrailer, "--force")
+	assert.NotContains(t, out, "Pat")
+	assert.NotContains(t, out, "grep")
 }

@@ -17,6 +17,7 @@ import (
 type evidence struct {
 	*Case
 	update      policy.Update
+	settled     oid.ID // what it reaches is not judged again
 	rule        *policy.Rule
 	history     policy.History
 	trusted     []oid.ID // the base's tip and the start state
@@ -45,7 +46,7 @@ func (c *Case) gather(ctx context.Context, u policy.Update, settled oid.ID) (*ev
 		}
 	}
 	pinned := slices.Concat(originals, c.readable(start.Boundary))
-	e := &evidence{Case: c, update: u, rule: c.rule(start), trusted: append(slices.Clip(pinned), base)}
+	e := &evidence{Case: c, update: u, settled: settled, rule: c.rule(start), trusted: append(slices.Clip(pinned), base)}
 
 	unsettled := append(slices.Clip(e.trusted), settled)
 	fresh, err := c.set(ctx, tip, unsettled...)
@@ -74,21 +75,21 @@ func (c *Case) gather(ctx context.Context, u policy.Update, settled oid.ID) (*ev
 			}
 		}
 	}
-	return e, e.findOriginals(ctx, originals, settled)
+	return e, e.findOriginals(ctx, originals)
 }
 
 func (c *Case) readable(ids []oid.ID) []oid.ID {
 	return slices.DeleteFunc(slices.Clone(ids), func(id oid.ID) bool { return !c.graph.Has(id) })
 }
 
-func (e *evidence) findOriginals(ctx context.Context, originals []oid.ID, settled oid.ID) error {
+func (e *evidence) findOriginals(ctx context.Context, originals []oid.ID) error {
 	absent, err := e.set(ctx, originals, e.update.New)
 	if err != nil {
 		return err
 	}
 	absentBefore := policy.Set{}
-	if !settled.IsZero() {
-		if absentBefore, err = e.set(ctx, originals, settled); err != nil {
+	if !e.settled.IsZero() {
+		if absentBefore, err = e.set(ctx, originals, e.settled); err != nil {
 			return err
 		}
 	}
@@ -105,6 +106,9 @@ func (e *evidence) atFault() bool {
 }
 
 func (e *evidence) conclude(ctx context.Context) (*policy.Judgement, error) {
+	if err := e.checkBase(ctx); err != nil {
+		return nil, err
+	}
 	// An old id that is not the tip fails upstream, unless the branch gets there
 	// first; so it is what the update would drop.
 	old, err := e.stillThere(ctx, e.update.Old)
@@ -140,6 +144,9 @@ func (e *evidence) findOthers(ctx context.Context, old []oid.ID) error {
 	if err != nil {
 		return err
 	}
+	if e.history.Withdrawn, err = e.commits(ctx, baseTips, append(slices.Clip(e.trusted), defaultTip)...); err != nil {
+		return err
+	}
 	e.history.Borrowed = policy.Set{}
 	for _, commit := range e.history.Commits {
 		e.history.Borrowed[commit.ID] = !own[commit.ID]
@@ -156,10 +163,51 @@ func (e *evidence) findOthers(ctx context.Context, old []oid.ID) error {
 	recordedIDs, err := e.judge.Store.RecordedBy(ctx, e.Run.ID)
 	recorded := setOf(recordedIDs)
 	e.history.Outside = slices.DeleteFunc(onBranch, func(c *policy.Commit) bool { return recorded[c.ID] || e.rule.MayPass(c) })
-	if len(e.history.Outside) > 0 && !e.Tip().IsZero() {
+	if err != nil || len(e.history.Outside) == 0 {
+		return err
+	}
+	if !e.Tip().IsZero() {
 		e.seen[store.BranchTip] = e.Tip()
 	}
-	return err
+	if e.history.Upstream, err = e.commits(ctx, []oid.ID{e.Tip()}, accounted...); err != nil {
+		return err
+	}
+	for _, commit := range slices.Concat(e.history.Commits, e.history.Outside, e.history.Upstream) {
+		if commit.Patch, err = e.graph.PatchID(ctx, commit.Links); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkBase refuses a recorded commit that comes in through the base. A run is
+// not created on such a base, but another run can push one to it afterwards.
+func (e *evidence) checkBase(ctx context.Context) error {
+	if e.Run.Base == e.Branches.Default || e.update.New.IsZero() {
+		return nil
+	}
+	defaultTip := e.Branches.Tips[e.Branches.Default]
+	if err := e.ensure(ctx, defaultTip); err != nil {
+		return err
+	}
+	unmerged, err := e.graph.Difference(ctx, []oid.ID{e.update.New}, defaultTip, e.settled)
+	if err != nil {
+		return err
+	}
+	own, err := e.set(ctx, []oid.ID{e.update.New}, e.BaseTip(), e.settled)
+	if err != nil {
+		return err
+	}
+	found, err := e.judge.Store.FindRecorded(ctx, e.Run.RepoID, slices.DeleteFunc(unmerged, func(id oid.ID) bool { return own[id] }))
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return &policy.Refusal{Code: policy.OthersCommit,
+		Reason: fmt.Sprintf("%s is on the base with a foreign identity: run %s pushed it to %s", found.Commit.Short(), found.Run, found.Branch),
+		Hints: []string{fmt.Sprintf("have the bot rewrite that run, then move your commits: `git fetch origin %s && git rebase --onto FETCH_HEAD $(git merge-base HEAD %s)`",
+			e.Run.Base.Quoted(), e.BaseTip().Short())}}
 }
 
 // shown returns the tips of one kind that the run has been shown.

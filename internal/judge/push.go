@@ -80,6 +80,8 @@ func (c *Case) plainPush(ctx context.Context, u policy.Update) (*policy.Judgemen
 	switch {
 	case u.New.IsZero() || u.Old != c.Tip() || base.IsZero() || creates && !c.Run.StartTip.IsZero():
 		return nil, nil
+	case creates && c.Run.Base != c.Branches.Default: // see checkBase
+		return nil, nil
 	case creates:
 		if err := c.ensure(ctx, base); err != nil {
 			return nil, err
