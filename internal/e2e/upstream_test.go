@@ -1,7 +1,11 @@
 package e2e
 
 import (
+	"bytes"
+	"context"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"testing"
 	"time"
@@ -103,4 +107,54 @@ func TestRunThatEndsMidPushIsRefused(t *testing.T) {
 	s.LeavesNoTrace(policy.RunEnded, func() {
 		assert.Contains(t, s.RawPush(doortest.Zero, id, s.Pack(id, "^origin/main")), "has ended")
 	})
+}
+
+func TestPullRequestWaitsForARecordedPushThatMayYetLand(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, doortest.RecordAll)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	s.Commit("Foreign", doortest.AsRaj)
+	land := make(chan func(), 1)
+	remove := w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if fakegithub.KindOf(r) != fakegithub.Push {
+			next.ServeHTTP(rw, r)
+			return
+		}
+		body, _ := io.ReadAll(r.Body)
+		late := r.Clone(context.WithoutCancel(r.Context()))
+		late.Body = io.NopCloser(bytes.NewReader(body))
+		land <- func() { next.ServeHTTP(httptest.NewRecorder(), late) }
+		rw.WriteHeader(http.StatusGatewayTimeout)
+	})
+	out, _ := s.Try("push", "origin", "w")
+	require.Contains(t, out, "may yet be applied")
+	remove()
+	time.AfterFunc(300*time.Millisecond, <-land)
+	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
+	require.NoError(t, err)
+	assert.Equal(t, "1 of 2 commits re-authored from Raj raj@example.com", pull.Rewrite.Summary)
+	assert.Equal(t, api.Applied, w.Last(api.KindPush).Outcome)
+}
+
+func TestOutcomeThatAPersonErasedStaysUnknown(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	s.Commit("More")
+	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if fakegithub.KindOf(r) == fakegithub.Push {
+			next.ServeHTTP(httptest.NewRecorder(), r)
+			w.Maya.Shell("git fetch -q && git checkout -q -B w origin/w && git commit -q --amend -m Reworded && git push -qf origin w")
+			panic(http.ErrAbortHandler)
+		}
+		next.ServeHTTP(rw, r)
+	})
+	_, err := s.Try("push", "origin", "w")
+	require.Error(t, err)
+	require.Eventually(t, func() bool { return w.Last(api.KindPush).OutcomeReason != "" }, time.Minute, 200*time.Millisecond)
+	assert.Equal(t, api.Unknown, w.Last(api.KindPush).Outcome)
 }

@@ -56,7 +56,7 @@ func (r *Relay) Send(ctx context.Context, seq api.Seq, repo policy.Repo, push up
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	if result.Outcome == api.Unknown {
-		if now, err := r.Upstream.Branches(ctx, repo, branch); err == nil && now.Tips[branch] == push.Update.New {
+		if now, err := r.tip(ctx, repo, branch); err == nil && now == push.Update.New {
 			result = upstream.Result{Outcome: api.Applied, Reason: "upstream's answer was lost, and the branch shows the push"}
 		}
 	}

@@ -84,7 +84,9 @@ func (r *Relay) settlePending(ctx context.Context) error {
 		if record.Kind == api.KindLFS {
 			err = r.settleUpload(ctx, record)
 		} else if !done {
-			err = r.settleBranch(ctx, policy.Repo{ID: record.RepoID, Name: record.Repo}, record.Branch)
+			err = r.whenIdle(ctx, here, func(ctx context.Context) error {
+				return r.settleBranch(ctx, policy.Repo{ID: record.RepoID, Name: record.Repo}, record.Branch)
+			})
 			tried[here] = err
 		}
 		if err != nil {
@@ -106,38 +108,54 @@ func (r *Relay) settleUpload(ctx context.Context, record api.Record) error {
 	return r.Store.Update(ctx, func(tx *store.Tx) error { return settle(tx, []settlement{{Record: record, outcome: outcome}}) })
 }
 
-func (r *Relay) settleBranch(ctx context.Context, repo policy.Repo, branch policy.Branch) error {
-	return r.whenIdle(ctx, repo, branch, func(ctx context.Context, tip func() (oid.ID, error)) error {
+// AwaitRecorded returns once no push with a foreign identity can still land on
+// the branch: one whose answer was lost may be on its way through upstream. The
+// caller holds the branch's lock.
+func (r *Relay) AwaitRecorded(ctx context.Context, repo policy.Repo, branch policy.Branch) error {
+	for pause := time.Duration(0); ; pause = 500 * time.Millisecond {
 		pending, err := r.pendingWrites(ctx, repo.ID, branch)
-		if err != nil || len(pending) == 0 {
-			return err // its own door has just stored the outcome
-		}
-		now, err := tip()
-		if err != nil {
+		if err != nil || !slices.ContainsFunc(pending, func(record api.Record) bool { return record.Verdict == policy.Recorded }) {
 			return err
 		}
-		found, err := traceBack(pending, now, func(u policy.Update, tip oid.ID) (outcome api.Outcome, err error) {
-			err = r.Mirrors.With(ctx, repo, func(m *mirror.Mirror) (err error) {
-				outcome, err = outcomeUnder(ctx, m, u, tip)
-				return err
-			})
-			return outcome, err
-		})
-		found = slices.DeleteFunc(found, func(s settlement) bool { return s.outcome != api.Applied && !s.overtaken && !ripe(s.Record) })
-		if err != nil || len(found) == 0 {
+		time.Sleep(pause)
+		if err := r.settleBranch(ctx, repo, branch); err != nil {
 			return err
 		}
-		err = r.Store.Update(ctx, func(tx *store.Tx) error { return settle(tx, found) })
-		for _, s := range found {
-			if err == nil && s.outcome == api.Unknown {
-				r.Metrics.Outcomes.Inc(api.Unknown) // the door that sent it may have died before it could count
-			}
-		}
-		return err
-	})
+	}
 }
 
-// outcomeUnder judges a write by the history of a later tip.
+// settleBranch needs the branch's lock.
+func (r *Relay) settleBranch(ctx context.Context, repo policy.Repo, branch policy.Branch) error {
+	pending, err := r.pendingWrites(ctx, repo.ID, branch)
+	if err != nil || len(pending) == 0 {
+		return err // its own door has just stored the outcome
+	}
+	now, err := r.tip(ctx, repo, branch)
+	if err != nil {
+		return err
+	}
+	found, err := traceBack(pending, now, func(u policy.Update, tip oid.ID) (outcome api.Outcome, err error) {
+		err = r.Mirrors.With(ctx, repo, func(m *mirror.Mirror) (err error) {
+			outcome, err = outcomeUnder(ctx, m, u, tip)
+			return err
+		})
+		return outcome, err
+	})
+	found = slices.DeleteFunc(found, func(s settlement) bool { return s.outcome != api.Applied && !s.overtaken && !ripe(s.Record) })
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	err = r.Store.Update(ctx, func(tx *store.Tx) error { return settle(tx, found) })
+	for _, s := range found {
+		if err == nil && s.outcome == api.Unknown {
+			r.Metrics.Outcomes.Inc(api.Unknown) // the door that sent it may have died before it could count
+		}
+	}
+	return err
+}
+
+// outcomeUnder judges a write by the history of a later tip. If that lacks the
+// write, it may have been applied and then undone.
 func outcomeUnder(ctx context.Context, m *mirror.Mirror, u policy.Update, tip oid.ID) (api.Outcome, error) {
 	if err := m.Ensure(ctx, tip); errors.Is(err, mirror.ErrGone) {
 		return api.Unknown, nil
@@ -150,12 +168,8 @@ func outcomeUnder(ctx context.Context, m *mirror.Mirror, u policy.Update, tip oi
 	if hasNew && hasOld {
 		rewinds, newErr = m.Graph.Reaches(ctx, u.Old, u.New)
 	}
-	switch err := errors.Join(newErr, oldErr); {
-	case hasNew && !rewinds:
-		return api.Applied, err
-	case hasOld:
-		return api.NotForwarded, err
-	default:
+	if err := errors.Join(newErr, oldErr); err != nil || !hasNew || rewinds {
 		return api.Unknown, err
 	}
+	return api.Applied, nil
 }

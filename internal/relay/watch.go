@@ -42,18 +42,20 @@ func (r *Relay) Watch(ctx context.Context) {
 }
 
 // whenIdle calls do under the branch's lock, unless a push or a rewrite has it.
-func (r *Relay) whenIdle(ctx context.Context, repo policy.Repo, branch policy.Branch, do func(context.Context, func() (oid.ID, error)) error) error {
-	held, unlock, err := r.Store.LockWithin(ctx, 100*time.Millisecond, repo.ID, branch)
+func (r *Relay) whenIdle(ctx context.Context, here place, do func(context.Context) error) error {
+	held, unlock, err := r.Store.LockWithin(ctx, 100*time.Millisecond, here.repo, here.branch)
 	if errors.Is(err, store.ErrBusy) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	defer unlock()
-	return do(held, func() (oid.ID, error) {
-		now, err := r.Upstream.Branches(held, repo, branch)
-		return now.Tips[branch], err
-	})
+	return do(held)
+}
+
+func (r *Relay) tip(ctx context.Context, repo policy.Repo, branch policy.Branch) (oid.ID, error) {
+	now, err := r.Upstream.Branches(ctx, repo, branch)
+	return now.Tips[branch], err
 }
 
 // watchUnrewritten sets the gauges, and asks upstream about the branches in doubt; on a sweep, about all.
@@ -82,8 +84,12 @@ func (r *Relay) watchUnrewritten(ctx context.Context, sweep bool) error {
 }
 
 func (r *Relay) clearIfRepaired(ctx context.Context, run store.Unrewritten) error {
-	return r.whenIdle(ctx, run.Repo, run.Branch, func(ctx context.Context, tip func() (oid.ID, error)) error {
-		now, err := tip()
+	return r.whenIdle(ctx, place{run.Repo.ID, run.Branch}, func(ctx context.Context) error {
+		if pending, err := r.pendingWrites(ctx, run.Repo.ID, run.Branch); err != nil || len(pending) > 0 {
+			r.doubted.Store(place{run.Repo.ID, run.Branch}, true) // the commits may yet land
+			return err
+		}
+		now, err := r.tip(ctx, run.Repo, run.Branch)
 		if err != nil {
 			return err
 		}

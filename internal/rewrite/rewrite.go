@@ -75,6 +75,9 @@ func (s *Service) Verify(ctx context.Context, key api.KeyName, id api.RunID, req
 	}
 	a := &attempt{Service: s, key: key, request: request, Verified: Verified{Run: run}}
 	if err = a.checkLatest(ctx); err == nil {
+		err = s.Relay.AwaitRecorded(ctx, run.Repository(), run.Branch)
+	}
+	if err == nil {
 		err = a.try(ctx)
 	}
 	if errors.Is(err, errMoved) && request.ExpectedTip.IsZero() {
