@@ -198,16 +198,29 @@ func (p *pushing) judge(ctx context.Context, m *mirror.Mirror, q *mirror.Quarant
 	case err != nil:
 	case q != nil:
 		err = c.Admit(ctx, q, u.New)
-	case c.Tip().IsZero():
-		err = &policy.Refusal{Code: policy.RefNotAllowed, Reason: string(run.Branch) + " is not upstream, so there is nothing to delete"}
-	case c.Tip() != u.Old: // given an old id that it lacks, git deletes a ref wherever it stands
-		err = unavailable(string(run.Branch) + " has moved since git asked for it")
+	default:
+		err = p.checkDeletion(ctx, c, u)
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	judgement, err := c.Push(ctx, u)
 	return c, judgement, err
+}
+
+func (p *pushing) checkDeletion(ctx context.Context, c *judge.Case, u policy.Update) error {
+	created, err := p.Store.Tips(ctx, c.Run.ID, store.FirstTip)
+	switch branch := c.Run.Branch; {
+	case err != nil:
+		return storeFailure(err)
+	case c.Tip().IsZero():
+		return &policy.Refusal{Code: policy.RefNotAllowed, Reason: string(branch) + " is not upstream, so there is nothing to delete"}
+	case len(created) == 0: // a person made it after the run began
+		return policy.RefRule{Branch: branch}.Check(u)
+	case c.Tip() != u.Old: // given an old id that it lacks, git deletes a ref wherever it stands
+		return unavailable(string(branch) + " has moved since git asked for it")
+	}
+	return nil
 }
 
 // storeVerdict decides inside the transaction, so that a run that was ended or
@@ -234,6 +247,9 @@ func (p *pushing) storeVerdict(ctx context.Context, c *judge.Case, j *policy.Jud
 		if record.Outcome = api.Unknown; warning != nil {
 			record.Code, record.Reason = warning.Code, warning.Reason
 			err = tx.AddRecorded(run, j.Offenders())
+		}
+		if u := record.Refs[0]; u.Old.IsZero() && c.Tip().IsZero() && err == nil {
+			err = tx.AddTip(run.ID, store.FirstTip, u.New)
 		}
 		if err = errors.Join(err, c.Save(tx), tx.VoidApproval(run.ID)); err == nil {
 			seq, err = tx.Append(record)

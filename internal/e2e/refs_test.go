@@ -72,6 +72,9 @@ func TestRunDeletesOnlyWhatItCreated(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	s := w.Sandbox("w")
+	w.Upstream("branch", "w", "main")
+	s.Refused(policy.RefNotAllowed, "origin", ":w")
+	w.Upstream("branch", "-D", "w")
 	id := s.Commit("Work")
 	s.Push()
 	s.Refused(policy.DefaultBranch, "origin", ":main")
@@ -84,7 +87,7 @@ func TestRunDeletesOnlyWhatItCreated(t *testing.T) {
 	s.End()
 
 	later := w.Sandbox("w")
-	assert.Contains(t, later.Refused(policy.RefNotAllowed, "origin", ":w"), "was there before this run")
+	assert.Contains(t, later.Refused(policy.RefNotAllowed, "origin", ":w"), "this run did not create w")
 	assert.Equal(t, id, w.Tip("w"))
 }
 

@@ -16,6 +16,7 @@ type TipKind string
 const (
 	BaseTip   TipKind = "base"
 	BranchTip TipKind = "branch"
+	FirstTip  TipKind = "first" // with which the run created its branch
 )
 
 // AddTip notes that a run has been shown a tip. Noting it again changes nothing.
