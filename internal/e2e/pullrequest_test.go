@@ -74,9 +74,10 @@ func TestLostAnswerOpensNoSecondPullRequest(t *testing.T) {
 		}
 		next.ServeHTTP(rw, r)
 	})
-	for range 2 {
+	for _, action := range []string{"opened", "edited"} {
 		pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
 		require.NoError(t, err)
+		assert.Equal(t, action, w.Last(api.KindPullRequest).Action)
 		assert.Equal(t, 1, pull.Number)
 	}
 	assert.Len(t, w.Repo.Pulls(), 1)

@@ -158,9 +158,10 @@ func TestTokenIsGoodForItsRunAlone(t *testing.T) {
 	assert.Equal(t, http.StatusUnauthorized, refs("acme/api", s.Token))
 	assert.Equal(t, http.StatusOK, refs("acme/api", renewed.Token))
 
-	_, err = w.Bot.RenewRun(t.Context(), s.ID, api.Renew{TTLSeconds: 1})
-	require.NoError(t, err)
-	require.Eventually(t, func() bool { return refs("acme/api", renewed.Token) == http.StatusForbidden }, 10*time.Second, 50*time.Millisecond)
+	assert.WithinDuration(t, s.ExpiresAt.Add(12*time.Hour), renewed.ExpiresAt, time.Minute, "a renewal never shortens")
+
+	s = w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "brief", Requester: stage.Ivy, TTLSeconds: 1})
+	require.Eventually(t, func() bool { return refs("acme/api", s.Token) == http.StatusForbidden }, 10*time.Second, 50*time.Millisecond)
 	_, err = w.Bot.RenewRun(t.Context(), s.ID, api.Renew{})
 	assert.Contains(t, doortest.RequireCode(t, err, http.StatusConflict, policy.RunEnded).Message, "has expired")
 }

@@ -77,6 +77,9 @@ func TestLaterSenderLendsNoRights(t *testing.T) {
 	left := w.Last(api.KindEvent)
 	assert.Equal(t, []any{s.ID, stage.Raj, api.CallerRefused}, []any{left.Run, left.Sender, left.Code})
 
+	_, err = w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Raj})
+	doortest.RequireCode(t, err, http.StatusForbidden, api.CallerRefused) // and not told that the branch is busy
+
 	steer := says(stage.Raj, "Raj", "role:engineering")
 	_, err = w.Bot.Steer(t.Context(), s.ID, steer)
 	doortest.RequireCode(t, err, http.StatusForbidden, api.CallerRefused)

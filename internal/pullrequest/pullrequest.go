@@ -104,6 +104,7 @@ func (s *submission) open(ctx context.Context) error {
 	if err != nil {
 		// GitHub refuses a second one, and may have made this one although its answer was lost.
 		if open, _ := s.App.OpenPulls(ctx, repo, s.run.Branch); len(open) > 0 {
+			s.created = s.created || open[0].Title == title && open[0].Body == body
 			return errOpenedMeanwhile
 		}
 		return err

@@ -50,6 +50,8 @@ func (s *Service) Create(ctx context.Context, key config.APIKey, request api.Cre
 	}
 	if err == nil {
 		err = c.create(ctx)
+	} else if api.CodeOf(err) == api.BranchBusy {
+		err = cmp.Or(c.admit(ctx), err)
 	}
 	if again, ok := errors.AsType[*replay](err); ok {
 		c.run, err = again.run, nil

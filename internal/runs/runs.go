@@ -143,7 +143,7 @@ func (s *Service) Tighten(ctx context.Context, key api.KeyName, run *store.Run) 
 	return err
 }
 
-// Renew extends a live run, and replaces its token if asked.
+// Renew extends a live run, never shortens it, and replaces its token if asked.
 func (s *Service) Renew(ctx context.Context, key api.KeyName, id api.RunID, renew api.Renew) (api.Lease, error) {
 	ttl, err := s.lifetime(renew.TTLSeconds)
 	if err != nil {
@@ -154,7 +154,9 @@ func (s *Service) Renew(ctx context.Context, key api.KeyName, id api.RunID, rene
 		if ended := CheckLive(run, tx.Now); ended != nil {
 			return ended
 		}
-		run.ExpiresAt, record.Action = stamp(tx.Now.Add(ttl)), "renewed"
+		if record.Action = "renewed"; tx.Now.Add(ttl).After(run.ExpiresAt) {
+			run.ExpiresAt = stamp(tx.Now.Add(ttl))
+		}
 		if renew.RotateToken {
 			token = newToken()
 			run.TokenHash, record.Reason = token.hash(), "its token was replaced"
