@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/doortest"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/packtest"
@@ -35,7 +36,7 @@ type bomb struct {
 }
 
 // bombs returns packs that would pass the rule for any of Ivy's runs.
-func bombs(s *doortest.Sandbox) []bomb {
+func bombs(s *doortest.Sandbox, objectBytes int) []bomb {
 	const mib = 1 << 20
 	anyTip := strings.Repeat("1", 40)
 	history := func(name, says string, build func(*crafted) string) bomb {
@@ -44,16 +45,16 @@ func bombs(s *doortest.Sandbox) []bomb {
 		return bomb{name, says, tip, c.Bytes()}
 	}
 	return []bomb{
-		{"deflate", "limits.max_object_bytes", anyTip, packtest.DeflateBomb(256*mib + 1)},
+		{"deflate", "limits.max_object_bytes", anyTip, packtest.DeflateBomb(objectBytes + 1)},
 		{"one delta", "limits.max_object_bytes", anyTip, packtest.DeltaBomb(1, 1024*mib)},
-		{"many deltas", "limits.max_inflated_bytes", anyTip, packtest.DeltaBomb(200, 250*mib)},
+		{"many deltas", "limits.max_inflated_bytes", anyTip, packtest.DeltaBomb(50_000*mib/objectBytes, objectBytes)},
 		{"deep chain", "limits.max_delta_depth", anyTip, packtest.Chain(5000, mib)},
 		{"many objects", "limits.max_objects", anyTip, packtest.Seal(packtest.Header(2, 1<<31))},
 		history("wide tree", "limits.max_tree_entries", func(c *crafted) string { return c.commit(s, c.nest(40, 10, c.file("x")), "", 0) }),
 		history("deep tree", "limits.max_tree_depth", func(c *crafted) string { return c.commit(s, c.nest(2000, 1, c.file("x")), "", 0) }),
-		history("large commit", "limits.max_commit_bytes", func(c *crafted) string { return c.commit(s, c.file("x"), "", 16*mib) }),
+		history("large commit", "limits.max_commit_bytes", func(c *crafted) string { return c.commit(s, c.file("x"), "", form(2, 16)*mib) }),
 		history("large trees", "limits.max_tree_entries", func(c *crafted) string {
-			return c.commit(s, c.nest(2, largeTree, c.file("x")), "", 0)
+			return c.commit(s, c.nest(form(1, 2), largeTree, c.nest(1, 20, c.file("x"))), "", 0)
 		}),
 	}
 }
@@ -110,13 +111,14 @@ func (b bomb) check(t *testing.T, answer string) {
 func TestBombsUnderAMemoryCap(t *testing.T) {
 	t.Parallel()
 	const atOnce, perRun = 50, 4
-	r := start(t, setup{process: true, ulimit: capped})
+	objectBytes := form(16<<20, int(config.DefaultLimits().MaxObjectBytes)) // a deflate bomb takes long to make
+	r := start(t, setup{process: true, ulimit: capped, config: fmt.Sprintf("limits: {max_object_bytes: %d}", objectBytes)})
 	n, honest := r.nodes[0], r.Sandbox("honest")
 	var runs []*doortest.Sandbox
 	for i := range (atOnce + perRun - 1) / perRun {
 		runs = append(runs, r.EmptySandbox(ivyOn(policy.Branch(fmt.Sprint("bomb", i)))))
 	}
-	all := bombs(honest)
+	all := bombs(honest, objectBytes)
 	// These take seconds to hash whatever the door does, so they are sent only alone.
 	heavy := []bomb{nestedTrees(honest)}
 	if *long {

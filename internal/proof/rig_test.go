@@ -40,6 +40,10 @@ var (
 const patience = 90 * time.Second
 
 func TestMain(m *testing.M) {
+	// Many proofs only wait out a time limit. The command line can still say otherwise.
+	if err := flag.Set("test.parallel", "6"); err != nil {
+		panic(err)
+	}
 	dir, err := os.MkdirTemp("", "gitdoor-proof")
 	if err != nil {
 		panic(err)
