@@ -9,7 +9,7 @@ import (
 
 var (
 	keyName  = matching[api.KeyName](`^[\pL\pN][\pL\pM\pN ._@:/-]{0,63}$`, "a name of up to 64 letters, digits, dots and hyphens")
-	keyToken = matching[Secret](`^[!-~]{8,}$`, "a token of at least 8 ASCII characters, with no blanks")
+	keyToken = matching[Secret](`^[!-~]+$`, "a token of ASCII characters, with no blanks")
 )
 
 func (c *Config) readAPIKeys(v value) {
