@@ -111,7 +111,9 @@ func (s *Sandbox) Refused(code policy.Code, args ...string) (out string) {
 func (s *Sandbox) LeavesNoTrace(code policy.Code, push func()) {
 	s.T.Helper()
 	w := s.world
-	objects := func(c *Checkout) string { return c.Git("cat-file", "--batch-all-objects", "--batch-check=%(objectname)") }
+	objects := func(c *Checkout) string {
+		return c.Git("cat-file", "--batch-all-objects", "--batch-check=%(objectname)")
+	}
 	held, refs, pushes := objects(w.bare()), w.Upstream("for-each-ref"), w.Count(fakegithub.Push)
 	push()
 	record := w.Last(api.KindPush)
