@@ -2,6 +2,10 @@ version: "2"
 linters:
   default: standard
   enable: [bodyclose, errorlint, gocritic, misspell, nolintlint, rowserrcheck, unconvert, unparam]
+  settings:
+    errcheck:
+      exclude-functions:
+        - github.com/gitdoor/gitdoor/internal/doortest.RequireCode # returns the error that it has checked
   exclusions:
     presets: [std-error-handling]
 formatters:

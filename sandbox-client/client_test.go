@@ -25,8 +25,8 @@ func TestClientKeepsAnIDInItsPlaceInThePath(t *testing.T) {
 	require.NoError(t, w.Admin.DeleteBinding(t.Context(), odd))
 	for _, id := range []api.RunID{"", ".", "..", "../bindings", "x?y"} {
 		_, err := w.Bot.Run(t.Context(), id)
-		_ = doortest.RequireCode(t, err, http.StatusNotFound, api.NotFound)
-		_ = doortest.RequireCode(t, w.Bot.EndRun(t.Context(), id), http.StatusNotFound, api.NotFound)
+		doortest.RequireCode(t, err, http.StatusNotFound, api.NotFound)
+		doortest.RequireCode(t, w.Bot.EndRun(t.Context(), id), http.StatusNotFound, api.NotFound)
 	}
 }
 
@@ -43,7 +43,7 @@ func TestClientFindsARecordButNotItsNeighbour(t *testing.T) {
 	assert.Equal(t, push, found)
 	for _, seq := range []api.Seq{0, push.Seq + 1, 999} {
 		_, err = w.Reviewer.Record(t.Context(), seq)
-		_ = doortest.RequireCode(t, err, http.StatusNotFound, api.NotFound)
+		doortest.RequireCode(t, err, http.StatusNotFound, api.NotFound)
 	}
 	assert.Equal(t, w.Records(api.AuditFilter{}), w.Records(api.AuditFilter{Limit: 1}))
 }

@@ -52,7 +52,7 @@ func newRig(o options, overTLS bool, config string) *rig {
 	})
 	must(r.GitHub.AddRepo("acme/first")) // so that the App is installed when the door starts
 	r.token = r.GitHub.PersonalToken("ivy-dev")
-	r.Door = must(r.Stage.Serve(must(r.Configure("door", "", "", config)), must(os.Create(filepath.Join(r.Dir, "door.log")))))
+	r.Door = must(r.Serve(must(r.Configure("door", "", "", config)), must(os.Create(filepath.Join(r.Dir, "door.log")))))
 	upstream := must(url.Parse(r.GitHub.GitURL))
 	r.proxy = httptest.NewServer(&httputil.ReverseProxy{FlushInterval: -1, Rewrite: func(request *httputil.ProxyRequest) {
 		request.SetURL(upstream)
@@ -64,7 +64,7 @@ func newRig(o options, overTLS bool, config string) *rig {
 func (r *rig) close() {
 	r.proxy.Close()
 	check(r.Stop())
-	r.Stage.Close()
+	r.Close()
 	check(os.RemoveAll(r.Dir))
 }
 

@@ -77,7 +77,7 @@ func (w *World) Start(config ...string) {
 	}
 	files, err := w.Configure("door", listen, adminListen, strings.Join(config, "\n"))
 	require.NoError(w.T, err)
-	w.Door, err = w.Stage.Serve(files, &w.log)
+	w.Door, err = w.Serve(files, &w.log)
 	require.NoError(w.T, err)
 	client := &http.Client{Transport: &http.Transport{}}
 	w.Bot.HTTP, w.Admin.HTTP, w.Reviewer.HTTP = client, client, client

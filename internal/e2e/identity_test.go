@@ -15,9 +15,9 @@ import (
 )
 
 // startBranch has Maya push a commit to a new branch w, and returns its id.
-func startBranch(w *doortest.World, message string, flags ...string) string {
+func startBranch(w *doortest.World, message string) string {
 	w.Maya.Git("checkout", "-q", "-b", "w", "main")
-	id := w.Maya.Commit(message, flags...)
+	id := w.Maya.Commit(message)
 	w.Maya.Git("push", "-q", "origin", "w")
 	return id
 }
@@ -108,9 +108,10 @@ func TestOddNamesAreComparedAsBytesAndShownEscaped(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	s := w.Sandbox("w")
-	for name, shown := range map[string]string{
-		"Ren\xe9": `Ren\xe9`, "ivy-dev\u2028": `ivy-dev\u2028`, "\x1b[2Jivy-dev": `\x1b[2Jivy-dev`, "ivy-dev ": "ivy-dev ", "IVY-DEV": "IVY-DEV",
+	for _, c := range [][2]string{
+		{"Ren\xe9", `Ren\xe9`}, {"ivy-dev\u2028", `ivy-dev\u2028`}, {"\x1b[2Jivy-dev", `\x1b[2Jivy-dev`}, {"ivy-dev ", "ivy-dev "}, {"IVY-DEV", "IVY-DEV"},
 	} {
+		name, shown := c[0], c[1]
 		forge(s, fmt.Sprintf("author %s <%s> 1 +0000\ncommitter %s 1 +0000\nencoding ISO-8859-1\n\nx\n", name, s.Author.Email, s.Committer))
 		out := s.Refused(policy.ForeignAuthor)
 		assert.Contains(t, out, `has the author "`+shown+" <")

@@ -18,9 +18,9 @@ import (
 )
 
 // recorded returns a run that has pushed a clean commit, one by Raj, and another clean one.
-func recorded(t *testing.T, config ...string) (w *doortest.World, s *doortest.Sandbox, ids [3]string) {
+func recorded(t *testing.T) (w *doortest.World, s *doortest.Sandbox, ids [3]string) {
 	t.Parallel()
-	w = doortest.New(t, append(config, doortest.RecordAll)...)
+	w = doortest.New(t, doortest.RecordAll)
 	s = w.Sandbox("w")
 	ids = [3]string{s.Commit("First"), s.Commit("Second", doortest.AsRaj), s.Commit("Third")}
 	s.Push()

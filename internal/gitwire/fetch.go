@@ -75,7 +75,8 @@ func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 		case line == "command=ls-refs":
 			f.LsRefs, f.Plain = v2, false
 		case key == "ref-prefix":
-			prefixed, f.ListsTags = true, f.ListsTags || strings.HasPrefix("refs/tags/", value)
+			const everyTag = "refs/tags/"
+			prefixed, f.ListsTags = true, f.ListsTags || strings.HasPrefix(everyTag, value)
 		case plainArgument.MatchString(line):
 			f.arguments = Appendf(f.arguments, "%s\n", line)
 		default:

@@ -105,7 +105,7 @@ func (c *Client) Do(ctx context.Context, target Target, call Call) (response *ht
 		if err != nil {
 			return 0, err
 		}
-		if response, err = c.http.Do(request); err != nil || response.StatusCode == http.StatusOK { //nolint:bodyclose // the caller's
+		if response, err = c.http.Do(request); err != nil || response.StatusCode == http.StatusOK {
 			return 0, err
 		}
 		return response.StatusCode, c.failure(target.ID, response, authorization)
@@ -176,7 +176,7 @@ func (c *Client) Advertise(ctx context.Context, target Target, service gitwire.S
 	if service == gitwire.ReceivePack {
 		call.Access = githubapp.Write
 	}
-	return body(c.Do(ctx, target, call)) //nolint:bodyclose // the caller's
+	return body(c.Do(ctx, target, call))
 }
 
 // Upload sends a request to upload-pack and returns its answer.
@@ -188,7 +188,7 @@ func (c *Client) Upload(ctx context.Context, target Target, request []byte, v2 b
 	if v2 {
 		call.Header.Set("Git-Protocol", "version=2")
 	}
-	return body(c.Do(ctx, target, call)) //nolint:bodyclose // the caller's
+	return body(c.Do(ctx, target, call))
 }
 
 func rpcHeader(service gitwire.Service) http.Header {

@@ -56,7 +56,7 @@ func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push) Result {
 			sent.Store(true)
 		}
 	}})
-	answer, err := body(c.Do(ctx, Target{Repo: repo}, call)) //nolint:bodyclose // below
+	answer, err := body(c.Do(ctx, Target{Repo: repo}, call))
 	switch failure, answered := errors.AsType[*StatusError](err); {
 	case err == nil:
 	case !sent.Load():
