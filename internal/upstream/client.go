@@ -105,7 +105,7 @@ func (c *Client) Do(ctx context.Context, target Target, call Call) (response *ht
 		if err != nil {
 			return 0, err
 		}
-		if response, err = c.http.Do(request); err != nil || response.StatusCode == http.StatusOK {
+		if response, err = c.http.Do(request); err != nil || response.StatusCode == http.StatusOK { //nolint:bodyclose // by the caller, or by failure
 			return 0, err
 		}
 		return response.StatusCode, c.failure(target.ID, response, authorization)
