@@ -31,44 +31,29 @@ func (p *Proxy) advertise(w http.ResponseWriter, r *http.Request, a access) erro
 	return api.Errorf(http.StatusForbidden, api.Forbidden, "only git's smart HTTP protocol is served")
 }
 
-// advertisePush relays upstream's refs under the door's own capabilities.
+// advertisePush lists upstream's branches and tags under the door's own
+// capabilities. It asks upload-pack, since receive-pack would not name the default
+// branch, and would offer refs whose objects the mirror cannot get.
 func (p *Proxy) advertisePush(w http.ResponseWriter, r *http.Request, a access) error {
 	ctx := r.Context()
 	out := &refWriter{stream: newStream(w)}
+	list := func(l gitwire.Listed) { out.add(l.ID, l.Ref) }
 	if !a.mayWrite() {
 		// git shows a refusal well only in answer to the push itself, and with
-		// the branches listed it will not pack the whole history for that.
-		return out.end(p.Upstream.List(ctx, a.Target, []policy.Ref{"refs/heads/"}, func(l gitwire.Listed) { out.add(l.ID, l.Ref) }))
+		// the refs listed it will not pack the whole history for that.
+		return out.end(p.Upstream.List(ctx, a.Target, upstream.BranchesAndTags, list))
 	}
-	p.questions.Add(a.run.ID, p.ask(ctx, a.run))
-	answer, err := p.Upstream.Advertise(ctx, a.Target, gitwire.ReceivePack)
+	branches, err := p.Upstream.Survey(ctx, a.Repo, upstream.BranchesAndTags, []policy.Branch{a.run.Branch, a.run.Base}, list)
 	if err != nil {
-		return err
+		return out.end(err)
 	}
-	defer answer.Close()
-	var tip, baseTip oid.ID
-	branch, base := a.run.Branch.Ref(), a.run.Base.Ref()
-	err = gitwire.ReadAdvertisement(answer, func(packet gitwire.Packet) error {
-		// A fork's ".have" lines would let a pack lean on objects that the mirror cannot get.
-		switch l, ok := gitwire.ParseListed(packet.Line()); {
-		case !ok || l.Ref == ".have" || l.ID.IsZero():
-		case l.Ref == branch:
-			tip = l.ID
-			out.add(l.ID, l.Ref)
-		case l.Ref == base:
-			baseTip = l.ID
-			fallthrough
-		default:
-			out.add(l.ID, l.Ref)
-		}
-		return nil
-	})
-	if err == nil && tip.IsZero() && !baseTip.IsZero() {
+	if baseTip := branches.Tips[a.run.Base]; branches.Tips[a.run.Branch].IsZero() && !baseTip.IsZero() {
 		for _, id := range p.earlierBaseTips(ctx, a.run, baseTip) {
 			out.add(id, ".have")
 		}
 	}
-	return out.end(err)
+	p.advertised.Add(a.run.ID, branches)
+	return out.end(nil)
 }
 
 // earlierBaseTips returns the tips that the sandbox was shown, and that the base
@@ -151,40 +136,14 @@ func (w *refWriter) end(err error) error {
 	return w.stream.end(err)
 }
 
-// question is a call for the default branch, the base and the run's branch. It
-// is put beside the advertisement, so that the push itself need not wait for it.
-type question struct {
-	done     chan struct{}
-	branches upstream.Branches
-	err      error
-}
-
 // freshFor is how long what upstream said counts as what it says.
 const freshFor = 5 * time.Second
 
-func (p *Proxy) ask(ctx context.Context, run *store.Run) *question {
-	q := &question{done: make(chan struct{})}
-	go func() {
-		defer close(q.done)
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*p.Config.Limits.StallTimeout)
-		defer cancel()
-		q.branches, q.err = p.Upstream.Branches(ctx, run.Repository(), run.Branch, run.Base)
-	}()
-	return q
-}
-
-// branches returns the answer to the question of this push's advertisement, if
-// there was one and it is fresh, and else asks now. An answer serves one push.
+// branches returns what upstream said for this push's advertisement, if there
+// was one and it is fresh, and else asks now. An answer serves one push.
 func (p *Proxy) branches(ctx context.Context, run *store.Run) (upstream.Branches, error) {
-	if q, ok := p.questions.Peek(run.ID); ok && p.questions.Remove(run.ID) {
-		select {
-		case <-q.done:
-		case <-ctx.Done():
-			return upstream.Branches{}, ctx.Err()
-		}
-		if q.err == nil && time.Since(q.branches.At) < freshFor {
-			return q.branches, nil
-		}
+	if said, ok := p.advertised.Peek(run.ID); ok && p.advertised.Remove(run.ID) && time.Since(said.At) < freshFor {
+		return said, nil
 	}
 	return p.Upstream.Branches(ctx, run.Repository(), run.Branch, run.Base)
 }

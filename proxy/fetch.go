@@ -39,7 +39,7 @@ func (p *Proxy) advertiseFetch(w http.ResponseWriter, r *http.Request, a access)
 		}
 		return notPublic(a, err)
 	}
-	answer, err := p.Upstream.Advertise(r.Context(), a.Target, gitwire.UploadPack)
+	answer, err := p.Upstream.Advertise(r.Context(), a.Target)
 	if err != nil {
 		return notPublic(a, err)
 	}

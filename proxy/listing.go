@@ -9,6 +9,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -109,7 +110,7 @@ func (p *Proxy) listingFor(ctx context.Context, a access) *listing {
 		return l
 	}
 	l := &listing{at: time.Now(), hasTags: true}
-	err := p.Upstream.List(ctx, a.Target, []policy.Ref{"refs/heads/", "refs/tags/"}, func(listed gitwire.Listed) { l.add(a, listed) })
+	err := p.Upstream.List(ctx, a.Target, upstream.BranchesAndTags, func(listed gitwire.Listed) { l.add(a, listed) })
 	if err != nil || p.remember(ctx, a, l) != nil {
 		return nil
 	}

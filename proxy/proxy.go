@@ -31,6 +31,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/stall"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -41,24 +42,24 @@ type Proxy struct {
 	lfs   *lfs.Service
 	log   *slog.Logger
 
-	slots     *slots
-	questions *lru.Cache[api.RunID, *question]
-	listings  *lru.Cache[listingKey, *listing]
-	answers   *answers.Cache[answerKey]
-	uploads   *semaphore.Weighted // of git upload-pack
+	slots      *slots
+	advertised *lru.Cache[api.RunID, upstream.Branches]
+	listings   *lru.Cache[listingKey, *listing]
+	answers    *answers.Cache[answerKey]
+	uploads    *semaphore.Weighted // of git upload-pack
 }
 
 // New returns the proxy of a door.
 func New(service *runs.Service, relay *relay.Relay, lfs *lfs.Service, log *slog.Logger) (*Proxy, error) {
 	limits := service.Config.Limits
-	questions, questionsErr := lru.New[api.RunID, *question](4096)
+	advertised, advertisedErr := lru.New[api.RunID, upstream.Branches](4096)
 	listings, listingsErr := lru.New[listingKey, *listing](256)
 	cache, cacheErr := answers.New[answerKey](filepath.Join(service.Config.CacheDir, "answers"), limits.MaxCacheBytes, service.Metrics.CacheBytes)
 	return &Proxy{
 		Service: service, relay: relay, lfs: lfs, log: log,
-		slots: newSlots(limits, service.Metrics.PushesInFlight), questions: questions, listings: listings,
+		slots: newSlots(limits, service.Metrics.PushesInFlight), advertised: advertised, listings: listings,
 		answers: cache, uploads: semaphore.NewWeighted(int64(2 * runtime.GOMAXPROCS(0))),
-	}, errors.Join(questionsErr, listingsErr, cacheErr)
+	}, errors.Join(advertisedErr, listingsErr, cacheErr)
 }
 
 // Close waits for the work that requests left behind.

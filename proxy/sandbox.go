@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/httpjson"
@@ -12,6 +13,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/rewrite"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -75,16 +77,20 @@ func (p *Proxy) checkTip(ctx context.Context, run *store.Run, tip oid.ID, whole 
 		return result, err
 	}
 	defer func() { m.Release(err) }()
-	asked := p.ask(ctx, run)
+	branches := sync.OnceValues(func() (upstream.Branches, error) {
+		return p.Upstream.Branches(ctx, run.Repository(), run.Branch, run.Base)
+	})
+	go branches() //nolint:errcheck // asked while the pack arrives, and read below
 	q, err := m.Receive(ctx, pack)
 	if err != nil {
 		return result, err
 	}
 	defer q.Close()
-	if <-asked.done; asked.err != nil {
-		return result, asked.err
+	said, err := branches()
+	if err != nil {
+		return result, err
 	}
-	c, err := p.Judge.Open(ctx, run, m, asked.branches)
+	c, err := p.Judge.Open(ctx, run, m, said)
 	if err != nil {
 		return result, err
 	}

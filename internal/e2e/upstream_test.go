@@ -158,3 +158,32 @@ func TestOutcomeThatAPersonErasedStaysUnknown(t *testing.T) {
 	require.Eventually(t, func() bool { return w.Last(api.KindPush).OutcomeReason != "" }, time.Minute, 200*time.Millisecond)
 	assert.Equal(t, api.Unknown, w.Last(api.KindPush).Outcome)
 }
+
+func TestWarmPushMakesTwoRequestsUpstream(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	s.Commit("More")
+	w.GitHub.ResetRequests()
+	s.Push()
+	var kinds []fakegithub.Kind
+	for _, request := range w.GitHub.Requests() {
+		kinds = append(kinds, request.Kind)
+	}
+	assert.Equal(t, []fakegithub.Kind{fakegithub.LsRefs, fakegithub.Push}, kinds)
+}
+
+// The mirror holds only branches and tags, so git must not leave out what another ref reaches.
+func TestPushOfObjectsThatUpstreamHoldsOutsideItsBranches(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	kept := s.Commit("Work")
+	s.Git("push", w.Repo.Dir, kept+":refs/keep/work")
+	id := s.Commit("More")
+	s.Push()
+	assert.Equal(t, id, w.Tip("w"))
+	assert.Len(t, w.Last(api.KindPush).Commits, 2)
+}

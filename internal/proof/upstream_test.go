@@ -82,10 +82,8 @@ func (f upstreamFault) prove(t *testing.T, config string) {
 
 	over := r.on(f.kind, f.fault)
 	push := pushBehind(pushed)
-	if f.kind != fakegithub.Advertise { // which a rewrite does not ask for
-		_, err := r.rewrite(rewritten)
-		requireUnavailable(t, err)
-	}
+	_, err := r.rewrite(rewritten)
+	requireUnavailable(t, err)
 	await(t, "the push", push).requireUnavailable(t, f.says)
 	assert.Empty(t, r.Tip("pushed"))
 	assert.Equal(t, foreign, r.Tip("rewritten"))
@@ -101,7 +99,7 @@ func (f upstreamFault) prove(t *testing.T, config string) {
 	r.nodes[0].awaitTidy()
 }
 
-var gitKinds = []fakegithub.Kind{fakegithub.Advertise, fakegithub.LsRefs, fakegithub.Fetch, fakegithub.Push}
+var gitKinds = []fakegithub.Kind{fakegithub.LsRefs, fakegithub.Fetch, fakegithub.Push}
 
 func TestUpstreamFails(t *testing.T) {
 	t.Parallel()

@@ -170,13 +170,9 @@ func (c *Client) retryAfter(repo policy.RepoID) time.Duration {
 	return time.Until(c.quietUntil[repo])
 }
 
-// Advertise returns a service's protocol v0 advertisement.
-func (c *Client) Advertise(ctx context.Context, target Target, service gitwire.Service) (io.ReadCloser, error) {
-	call := Call{Access: githubapp.Read, Path: "/info/refs?service=" + string(service), Header: http.Header{}}
-	if service == gitwire.ReceivePack {
-		call.Access = githubapp.Write
-	}
-	return body(c.Do(ctx, target, call))
+// Advertise returns upload-pack's protocol v0 advertisement.
+func (c *Client) Advertise(ctx context.Context, target Target) (io.ReadCloser, error) {
+	return body(c.Do(ctx, target, Call{Access: githubapp.Read, Path: "/info/refs?service=" + string(gitwire.UploadPack), Header: http.Header{}}))
 }
 
 // Upload sends a request to upload-pack and returns its answer.

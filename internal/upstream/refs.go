@@ -3,6 +3,7 @@ package upstream
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/gitdoor/gitdoor/internal/gitwire"
@@ -43,18 +44,29 @@ type Branches struct {
 
 // Branches asks upstream for its default branch and for these. Empty names are passed over.
 func (c *Client) Branches(ctx context.Context, repo policy.Repo, names ...policy.Branch) (Branches, error) {
-	found := Branches{Tips: map[policy.Branch]oid.ID{}, Symbolic: map[policy.Branch]bool{}, At: time.Now()}
-	prefixes, asked := []policy.Ref{"HEAD"}, map[policy.Ref]policy.Branch{}
+	var prefixes []policy.Ref
 	for _, name := range names {
 		if name != "" {
-			prefixes, asked[name.Ref()] = append(prefixes, name.Ref()), name
+			prefixes = append(prefixes, name.Ref())
 		}
 	}
-	err := c.List(ctx, Target{Repo: repo}, prefixes, func(l gitwire.Listed) {
-		if name, ok := asked[l.Ref]; ok {
-			found.Tips[name], found.Symbolic[name] = l.ID, l.Target != ""
-		} else if name, ok := l.Target.Branch(); ok && l.Ref == "HEAD" {
+	return c.Survey(ctx, repo, prefixes, names, func(gitwire.Listed) {})
+}
+
+// BranchesAndTags are the prefixes of the refs that a mirror holds.
+var BranchesAndTags = []policy.Ref{"refs/heads/", "refs/tags/"}
+
+// Survey is List and Branches in one round trip. The prefixes must cover the names.
+func (c *Client) Survey(ctx context.Context, repo policy.Repo, prefixes []policy.Ref, names []policy.Branch, visit func(gitwire.Listed)) (Branches, error) {
+	found := Branches{Tips: map[policy.Branch]oid.ID{}, Symbolic: map[policy.Branch]bool{}, At: time.Now()}
+	err := c.List(ctx, Target{Repo: repo}, append([]policy.Ref{"HEAD"}, prefixes...), func(l gitwire.Listed) {
+		if l.Ref != "HEAD" {
+			visit(l)
+		} else if name, ok := l.Target.Branch(); ok {
 			found.Default, found.Tips[name] = name, l.ID
+		}
+		if name, ok := l.Ref.Branch(); ok && slices.Contains(names, name) {
+			found.Tips[name], found.Symbolic[name] = l.ID, l.Target != ""
 		}
 	})
 	return found, err
