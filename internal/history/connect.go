@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -74,6 +75,7 @@ type connection struct {
 	*Graph
 	limits  Limits
 	reached map[oid.ID]reachedObject
+	layouts layouts
 }
 
 type reachedObject struct {
@@ -168,8 +170,35 @@ func (w *connection) tree(ctx context.Context, id oid.ID, room int) (size treeSi
 	case room < 0:
 		err = errTooDeep
 	default:
-		size, err = w.measure(ctx, id, w.look, func(sub oid.ID) (treeSize, error) { return w.tree(ctx, sub, room-1) })
+		size, err = w.newTree(ctx, id, func(sub oid.ID) (treeSize, error) { return w.tree(ctx, sub, room-1) })
 	}
 	w.reached[id] = reachedObject{plumbing.TreeObject, size}
 	return size, err
+}
+
+// newTree checks and measures a tree of the pack.
+func (w *connection) newTree(ctx context.Context, id oid.ID, descend func(oid.ID) (treeSize, error)) (size treeSize, err error) {
+	if object, _ := w.pack.Lookup(id); object.Size > largeTree {
+		return w.measure(ctx, id, w.look, descend)
+	}
+	tree, err := w.read(id, plumbing.TreeObject)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return size, err
+	}
+	open, files, ok := w.layouts.compare(tree)
+	if !ok {
+		return w.measure(ctx, id, w.look, descend)
+	}
+	size = treeSize{entries: files, depth: int(min(files, 1))}
+	for _, e := range open {
+		sub, known, err := w.look(e)
+		if !known {
+			sub, err = descend(e.id)
+		}
+		if err != nil {
+			return size, err
+		}
+		size.add(sub)
+	}
+	return size, nil
 }

@@ -97,11 +97,13 @@ func (s *treeSize) add(sub treeSize) {
 	s.entries, s.depth = min(s.entries+1+sub.entries, saturated), max(s.depth, sub.depth+1)
 }
 
+// atOnce bounds the entries that a walk holds for each level of a tree.
+const atOnce = 256
+
 // measure sums a tree. look gives an entry's size if that takes no reading, and
 // descend gives the other subtrees'. The tree's bytes are let go before each
 // descent, or a walk would hold every tree above it.
 func (g *Graph) measure(ctx context.Context, id oid.ID, look func(entry) (treeSize, bool, error), descend func(oid.ID) (treeSize, error)) (size treeSize, err error) {
-	const atOnce = 256
 	for from := 0; ; {
 		var below []oid.ID
 		from, err = g.scan(ctx, id, from, func(e entry, _ []byte) (bool, error) {

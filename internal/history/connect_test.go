@@ -1,0 +1,82 @@
+package history
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/packfile"
+)
+
+// edits returns a history in which each commit changes an id, a name or a mode of
+// one entry. So its trees have a few lengths, and look much alike.
+func edits(random *rand.Rand) (all objects, tip oid.ID, mostPaths int64) {
+	type line struct {
+		mode, name string
+		id         oid.ID
+		paths      int64
+	}
+	lines := make([]line, 6)
+	tree := func(lines []line) (made line) {
+		raw := ""
+		for _, l := range lines {
+			raw, made.paths = raw+l.mode+" "+l.name+"\x00"+string(l.id[:]), made.paths+1+l.paths
+		}
+		made.mode, made.id = "040000", all.add(plumbing.TreeObject, raw)
+		return made
+	}
+	file := func(name string) line {
+		return line{"100644", name, all.add(plumbing.BlobObject, fmt.Sprint("file ", len(all))), 0}
+	}
+	for i := range lines {
+		lines[i] = file(fmt.Sprint("f", i))
+	}
+	var parents []oid.ID
+	for date := range 25 {
+		root := tree(lines)
+		tip, mostPaths = all.commit(root.id, date, parents...), max(mostPaths, root.paths)
+		if parents = []oid.ID{tip}; date == 24 {
+			break
+		}
+		switch l := &lines[random.IntN(len(lines))]; random.IntN(6) {
+		case 0:
+			l.name = fmt.Sprint("g", random.IntN(20))
+		case 1:
+			*l = line{root.mode, l.name, root.id, root.paths}
+		default:
+			*l = file(l.name)
+		}
+	}
+	return all, tip, mostPaths
+}
+
+func TestConnectMissesNothingAmongTreesThatLookAlike(t *testing.T) {
+	t.Parallel()
+	mirror := graphOf(t, nil)
+	connect := func(all objects, tip oid.ID, paths int64) error {
+		var raw bytes.Buffer
+		require.NoError(t, packfile.Write(&raw, all))
+		pack, err := packfile.Resolve(t.Context(), &raw, packfile.Options{Dir: t.TempDir()})
+		require.NoError(t, err)
+		defer pack.Close()
+		return mirror.With(pack).Connect(t.Context(), tip, Limits{Commits: 100, CommitBytes: 1e4, TreeBytes: 1e4, TreeEntries: paths, TreeDepth: 100})
+	}
+	for seed := range uint64(8) {
+		all, tip, paths := edits(rand.New(rand.NewPCG(seed, 1)))
+		require.NoError(t, connect(all, tip, paths), "seed %d", seed)
+		require.Equal(t, &packfile.LimitError{Limit: "max_tree_entries", Max: paths - 1}, connect(all, tip, paths-1), "seed %d", seed)
+		for i, left := range all {
+			if left.Type == plumbing.BlobObject {
+				missing, _ := errors.AsType[*MissingError](connect(slices.Delete(slices.Clone(all), i, i+1), tip, paths))
+				require.Equal(t, &MissingError{oid.Sum(left.Type, left.Content)}, missing, "seed %d", seed)
+			}
+		}
+	}
+}
