@@ -67,19 +67,22 @@ func generate(parent string, s shape) string {
 }
 
 // editor adds commits to one branch of a checkout, each of which edits files that are there.
+// All editors pick the same files, so that they do equal work, and write other words, so that
+// upstream holds none of one's objects from another.
 type editor struct {
 	*side
-	random *rand.Rand
+	picks  *rand.Rand
+	words  *rand.Rand
 	files  map[string][]byte
 	paths  []string
 	made   int
 }
 
-func newEditor(s *side, seed uint64) *editor {
-	e := &editor{side: s, random: rand.New(rand.NewPCG(2, seed)), files: map[string][]byte{}}
+func newEditor(s *side) *editor {
+	e := &editor{side: s, picks: rand.New(rand.NewPCG(2, 0)), words: rand.New(rand.NewPCG(3, rand.Uint64())), files: map[string][]byte{}}
 	all := strings.Split(git(s.dir, nil, "ls-tree", "-r", "--format=%(objectmode) %(path)", "HEAD"), "\n")
 	for range 60 {
-		if path, ok := strings.CutPrefix(all[e.random.IntN(len(all))], "100644 "); ok && !strings.HasPrefix(path, `"`) && !strings.HasPrefix(path, ".github/") {
+		if path, ok := strings.CutPrefix(all[e.picks.IntN(len(all))], "100644 "); ok && !strings.HasPrefix(path, `"`) && !strings.HasPrefix(path, ".github/") {
 			e.paths = append(e.paths, path)
 			e.files[path], _ = command(s.dir, nil, nil, "git", "cat-file", "blob", "HEAD:"+path)
 		}
@@ -96,8 +99,8 @@ func (e *editor) commit(count int, author policy.Pair, big []byte) {
 			fmt.Fprintf(&stream, "from %s^0\n", e.branch.Ref())
 		}
 		for i := 0; i < 2 && big == nil; i++ {
-			path := e.paths[e.random.IntN(len(e.paths))]
-			e.files[path] = append(e.files[path], text(e.random, 3)...)
+			path := e.paths[e.picks.IntN(len(e.paths))]
+			e.files[path] = append(e.files[path], text(e.words, 3)...)
 			stream.file(path, e.files[path])
 		}
 		if big != nil {

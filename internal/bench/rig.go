@@ -142,7 +142,7 @@ func (s *side) checkOut() *editor {
 	s.git("clone", "-q", "--no-checkout", "-c", "gc.auto=0", "-c", "maintenance.auto=false", s.url, ".")
 	s.git("branch", string(s.branch))
 	s.git("symbolic-ref", "HEAD", string(s.branch.Ref()))
-	return newEditor(s, uint64(time.Now().UnixNano()))
+	return newEditor(s)
 }
 
 func (s *side) push() { s.git("push", "-q", "origin", string(s.branch)) }
