@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
@@ -49,7 +51,7 @@ func apiCalls(o options) {
 	}
 	var e *editor
 	for _, commits := range []int{1, 300} {
-		report(fmt.Sprintf("Rewrite, %d commits to re-author", commits), o.fewRounds(), func() {
+		report("Rewrite that re-authors "+english.Plural(commits, "commit", ""), o.fewRounds(), func() {
 			e = r.door(repoName).checkOut()
 			e.commit(commits, raj, nil)
 			e.push()
@@ -104,8 +106,8 @@ func sandboxTool(o options) {
 			checks, pushes = append(checks, timed(use("check"))), append(pushes, timed(e.push))
 			return took
 		})
-		row(fmt.Sprintf("`check`, %d commits", commits), ms(median(checks)), ratio(median(checks), median(pushes))+" their push")
-		row(fmt.Sprintf("`fix`, %d commits", commits), ms(fix), ratio(fix, median(pushes))+" their push")
+		row("`check` of "+english.Plural(commits, "commit", ""), ms(median(checks)), ratio(median(checks), median(pushes))+" their push")
+		row("`fix` of "+english.Plural(commits, "commit", ""), ms(fix), ratio(fix, median(pushes))+" their push")
 	}
 }
 
@@ -120,7 +122,9 @@ func (r *rig) post(e *editor) time.Duration {
 	return r.ownTime(func() {
 		response := must(http.DefaultClient.Do(request)) //nolint:bodyclose // on the next line
 		defer response.Body.Close()
-		if status := must(gitwire.ReadReport(response.Body, e.branch.Ref(), io.Discard)); status.Failure != "" {
+		answer := gitwire.NewAnswer(response.Body, io.Discard)
+		defer answer.Finish()
+		if status := must(answer.Report(e.branch.Ref())); status.Failure != "" {
 			check(errors.New(status.Failure))
 		}
 	})

@@ -6,6 +6,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -186,4 +188,28 @@ func TestPushOfObjectsThatUpstreamHoldsOutsideItsBranches(t *testing.T) {
 	s.Push()
 	assert.Equal(t, id, w.Tip("w"))
 	assert.Len(t, w.Last(api.KindPush).Commits, 2)
+}
+
+func TestOutcomeIsStoredWhileUpstreamsHooksRun(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	hooks, proceed := filepath.Join(w.Repo.Dir, "hooks"), filepath.Join(w.Repo.Dir, "proceed")
+	require.NoError(t, os.MkdirAll(hooks, 0o700))
+	hook := "#!/bin/sh\nuntil [ -e proceed ]; do sleep 0.02; done\necho Create a pull request\n"
+	(&doortest.Checkout{T: t, Dir: hooks}).Input(hook).Shell("cat >post-receive && chmod +x post-receive")
+	said := make(chan string, 1)
+	go func() {
+		out, _ := s.Try("push", "origin", "w")
+		said <- out
+	}()
+	assert.Eventually(t, func() bool {
+		records := w.Records(api.AuditFilter{Kind: api.KindPush})
+		return len(records) == 1 && records[0].Outcome == api.Applied
+	}, time.Minute, 20*time.Millisecond)
+	require.NoError(t, os.WriteFile(proceed, nil, 0o600))
+	out := <-said
+	assert.Contains(t, out, "remote: Create a pull request")
+	assert.Contains(t, out, "[new branch]")
 }

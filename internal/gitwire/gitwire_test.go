@@ -99,7 +99,7 @@ func TestEqualFetchesEncodeAlike(t *testing.T) {
 func FuzzFetch(f *testing.F) {
 	f.Add(cloneBy("git", "want "+one, "shallow "+two, "deepen 1", "filter blob:none"), true)
 	f.Add([]byte(packets("want "+one+" side-band-64k include-tag agent=git\n", "want "+two, Flush, "have "+two, "done")), false)
-	f.Add(EncodeLsRefs([]policy.Ref{"refs/"}), true)
+	f.Add(EncodeLsRefs([]policy.Ref{"refs/"}, true), true)
 	f.Fuzz(func(t *testing.T, body []byte, v2 bool) {
 		request, err := ParseFetch(body, v2)
 		if err != nil || !request.Plain {
@@ -127,7 +127,7 @@ func TestReportIsNeverTakenForASuccess(t *testing.T) {
 		packets("\x03fatal\n"): "error",
 		"":                     "error",
 	} {
-		status, err := ReadReport(strings.NewReader(answer), "refs/heads/w", io.Discard)
+		status, err := NewAnswer(strings.NewReader(answer), io.Discard).Report("refs/heads/w")
 		if err != nil {
 			status.Failure = "error"
 		}

@@ -39,9 +39,12 @@ func ParseListed(line []byte) (Listed, bool) {
 }
 
 // EncodeLsRefs returns a protocol v2 request for the refs with these prefixes.
-func EncodeLsRefs(prefixes []policy.Ref) []byte {
+// Peeling tells annotated tags from others, and makes upstream open objects.
+func EncodeLsRefs(prefixes []policy.Ref, peel bool) []byte {
 	request := append(Appendf(nil, "command=ls-refs\n"), Delim...)
-	request = Appendf(Appendf(request, "symrefs\n"), "peel\n")
+	if request = Appendf(request, "symrefs\n"); peel {
+		request = Appendf(request, "peel\n")
+	}
 	for _, prefix := range prefixes {
 		request = Appendf(request, "ref-prefix %s\n", prefix)
 	}

@@ -1,11 +1,11 @@
 package gitwire
 
 import (
-	"bytes"
 	"cmp"
 	"io"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
 	"github.com/gitdoor/gitdoor/policy"
@@ -30,28 +30,41 @@ func EncodeReport(statuses []Status) []byte {
 	return append(report, Flush...)
 }
 
-// ReadReport reads the side-band answer to a push of one ref, and copies the
-// text for the user to text.
-func ReadReport(r io.Reader, ref policy.Ref, text io.Writer) (Status, error) {
-	bands := sideband.NewDemuxer(sideband.Sideband64k, r)
+// Answer is the side-band answer to a push of one ref.
+type Answer struct {
+	body  io.Reader
+	bands io.Reader
+}
+
+// NewAnswer returns an answer that copies the text for the user to text as it is read.
+func NewAnswer(body io.Reader, text io.Writer) Answer {
+	bands := sideband.NewDemuxer(sideband.Sideband64k, body)
 	bands.Progress = text
-	report, err := io.ReadAll(io.LimitReader(bands, 1<<20))
+	return Answer{body, io.LimitReader(bands, 1<<20)}
+}
+
+// Report reads to the end of the report, and no further: upstream's hooks may run on after it.
+func (a Answer) Report(ref policy.Ref) (Status, error) {
 	status, reported := Status{Ref: ref}, false
-	parseErr := NewReader(bytes.NewReader(report)).Section(func(p Packet) error {
-		line := string(p.Line())
+	for lines := pktline.NewScanner(a.bands); ; {
+		if !lines.Scan() {
+			return status, cmp.Or(lines.Err(), io.ErrUnexpectedEOF)
+		} else if len(lines.Bytes()) == 0 {
+			break
+		}
+		line := strings.TrimSuffix(string(lines.Bytes()), "\n")
 		if reason, failed := strings.CutPrefix(line, "ng "+string(ref)+" "); failed {
 			status.Failure, reported = strings.TrimSuffix(cmp.Or(reason, "failed")+"; "+status.Failure, "; "), true
 		} else if strings.HasPrefix(line, "unpack ") && line != "unpack ok" {
 			status.Failure = line
 		}
 		reported = reported || line == "ok "+string(ref)
-		return nil
-	})
-	switch {
-	case parseErr == nil && reported: // the report is whole, even if the stream broke after it
-		return status, nil
-	case err != nil:
-		return status, err
 	}
-	return status, protocolError("the answer holds no status for %s", ref)
+	if !reported {
+		return status, protocolError("the answer holds no status for %s", ref)
+	}
+	return status, nil
 }
+
+// Finish reads the text that follows the report. Reaching the end frees the connection for another call.
+func (a Answer) Finish() { _, _ = io.Copy(io.Discard, io.MultiReader(a.bands, a.body)) }

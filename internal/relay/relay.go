@@ -46,33 +46,37 @@ type ObjectChecker interface {
 
 // Send makes the push whose verdict is the pending record seq. The caller holds
 // the branch's lock. If upstream applies it, the quarantine is accepted.
-func (r *Relay) Send(ctx context.Context, seq api.Seq, repo policy.Repo, push upstream.Push, q *mirror.Quarantine) upstream.Result {
+func (r *Relay) Send(ctx context.Context, seq api.Seq, repo policy.Repo, push upstream.Push, q *mirror.Quarantine) (result upstream.Result) {
 	if q != nil {
 		push.Pack = q.Pack
 	}
-	branch, _ := push.Update.Ref.Branch()
-	result := r.Upstream.Push(ctx, repo, push)
-	// What follows must happen even if ctx is what cut the push short.
+	r.Upstream.Push(ctx, repo, push, func(said upstream.Result) { result = r.conclude(ctx, seq, repo, push.Update, q, said) })
+	return result
+}
+
+func (r *Relay) conclude(ctx context.Context, seq api.Seq, repo policy.Repo, u policy.Update, q *mirror.Quarantine, result upstream.Result) upstream.Result {
+	// This must happen even if ctx is what cut the push short.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
+	branch, _ := u.Ref.Branch()
 	if result.Outcome == api.Unknown {
-		if now, err := r.tip(ctx, repo, branch); err == nil && now == push.Update.New {
+		if now, err := r.tip(ctx, repo, branch); err == nil && now == u.New {
 			result = upstream.Result{Outcome: api.Applied, Reason: "upstream's answer was lost, and the branch shows the push"}
 		}
 	}
 	extended := false
 	if result.Outcome == api.Applied && q != nil {
-		extended, _ = q.Graph.Reaches(ctx, push.Update.New, push.Update.Old) // a wrong "no" costs one question
+		extended, _ = q.Graph.Reaches(ctx, u.New, u.Old) // a wrong "no" costs one question
 		q.Accept()
 	}
-	if !extended && (result.Outcome != api.Applied || !push.Update.Old.IsZero()) {
+	if !extended && (result.Outcome != api.Applied || !u.Old.IsZero()) {
 		r.doubted.Store(place{repo.ID, branch}, true)
 	}
 	r.Metrics.Outcomes.Inc(result.Outcome)
 	if result.Outcome == api.Unknown {
 		return result
 	}
-	if err := r.storeOutcome(ctx, seq, repo.ID, push.Update, result); err != nil {
+	if err := r.storeOutcome(ctx, seq, repo.ID, u, result); err != nil {
 		r.Log.Error("could not store an outcome; it will be settled later", "seq", seq, "outcome", result.Outcome, "error", err)
 	}
 	return result

@@ -38,9 +38,10 @@ func failed(outcome api.Outcome, err error) Result {
 	return Result{outcome, policy.Escape(err.Error()), err}
 }
 
-// Push sends the update. Unless upstream says, or provably never got it, the
-// outcome is Unknown.
-func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push) Result {
+// Push sends the update, and calls known with what became of it while upstream's
+// hooks may still be running. It returns when they have had their say. Unless
+// upstream reports, or provably never got it, the outcome is Unknown.
+func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push, known func(Result)) {
 	commands := gitwire.EncodePush(push.Update, push.Quiet)
 	call := Call{
 		Access: githubapp.Write, Path: "/" + string(gitwire.ReceivePack), Header: rpcHeader(gitwire.ReceivePack),
@@ -56,10 +57,29 @@ func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push) Result {
 			sent.Store(true)
 		}
 	}})
-	answer, err := body(c.Do(ctx, Target{Repo: repo}, call))
+	response, err := body(c.Do(ctx, Target{Repo: repo}, call))
+	if err != nil {
+		known(unanswered(err, sent.Load()))
+		return
+	}
+	defer response.Close()
+	answer := gitwire.NewAnswer(response, push.Text)
+	switch status, err := answer.Report(push.Update.Ref); {
+	case err != nil:
+		known(failed(api.Unknown, fmt.Errorf("read upstream's answer: %w", err)))
+		return
+	case status.Failure != "":
+		known(Result{Outcome: api.UpstreamRefused, Reason: policy.Escape(status.Failure)})
+	default:
+		known(Result{Outcome: api.Applied})
+	}
+	answer.Finish()
+}
+
+// unanswered is the result of a push that got no 200.
+func unanswered(err error, sent bool) Result {
 	switch failure, answered := errors.AsType[*StatusError](err); {
-	case err == nil:
-	case !sent.Load():
+	case !sent:
 		return failed(api.NotForwarded, err)
 	case !answered || failure.Status >= http.StatusInternalServerError:
 		return failed(api.Unknown, err)
@@ -68,14 +88,4 @@ func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push) Result {
 	default:
 		return Result{Outcome: api.UpstreamRefused, Reason: failure.Error()}
 	}
-	defer answer.Close()
-	status, err := gitwire.ReadReport(answer, push.Update.Ref, push.Text)
-	_, _ = io.Copy(io.Discard, answer) // frees the connection for the next call
-	switch {
-	case err != nil:
-		return failed(api.Unknown, fmt.Errorf("read upstream's answer: %w", err))
-	case status.Failure != "":
-		return Result{Outcome: api.UpstreamRefused, Reason: policy.Escape(status.Failure)}
-	}
-	return Result{Outcome: api.Applied}
 }

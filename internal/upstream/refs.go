@@ -13,7 +13,11 @@ import (
 
 // List calls visit with each ref that has one of the prefixes, in one round trip.
 func (c *Client) List(ctx context.Context, target Target, prefixes []policy.Ref, visit func(gitwire.Listed)) error {
-	answer, err := c.Upload(ctx, target, gitwire.EncodeLsRefs(prefixes), true)
+	return c.list(ctx, target, gitwire.EncodeLsRefs(prefixes, true), visit)
+}
+
+func (c *Client) list(ctx context.Context, target Target, request []byte, visit func(gitwire.Listed)) error {
+	answer, err := c.Upload(ctx, target, request, true)
 	if err != nil {
 		return fmt.Errorf("list the refs of %s: %w", target.Name, err)
 	}
@@ -56,10 +60,12 @@ func (c *Client) Branches(ctx context.Context, repo policy.Repo, names ...policy
 // BranchesAndTags are the prefixes of the refs that a mirror holds.
 var BranchesAndTags = []policy.Ref{"refs/heads/", "refs/tags/"}
 
-// Survey is List and Branches in one round trip. The prefixes must cover the names.
+// Survey is List and Branches in one round trip, but marks no tag as annotated.
+// The prefixes must cover the names.
 func (c *Client) Survey(ctx context.Context, repo policy.Repo, prefixes []policy.Ref, names []policy.Branch, visit func(gitwire.Listed)) (Branches, error) {
 	found := Branches{Tips: map[policy.Branch]oid.ID{}, Symbolic: map[policy.Branch]bool{}, At: time.Now()}
-	err := c.List(ctx, Target{Repo: repo}, append([]policy.Ref{"HEAD"}, prefixes...), func(l gitwire.Listed) {
+	request := gitwire.EncodeLsRefs(append([]policy.Ref{"HEAD"}, prefixes...), false)
+	err := c.list(ctx, Target{Repo: repo}, request, func(l gitwire.Listed) {
 		if l.Ref != "HEAD" {
 			visit(l)
 		} else if name, ok := l.Target.Branch(); ok {
