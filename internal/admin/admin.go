@@ -15,7 +15,9 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/httpjson"
+	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/pullrequest"
 	"github.com/gitdoor/gitdoor/internal/stall"
 	"github.com/gitdoor/gitdoor/policy"
@@ -62,7 +64,7 @@ func (s *Server) Handler() http.Handler {
 				err = route.serve(s, c)
 			}
 			if err != nil {
-				httpjson.Fail(w, httpjson.Problem(s.Log, r, err))
+				httpjson.Fail(w, s.problem(r, err))
 			}
 		})
 	}
@@ -116,4 +118,21 @@ func (s *Server) authorize(c *call, route Route, known bool) error {
 		}
 	}
 	return refusal
+}
+
+// problem returns any error as the API shows it. One that is no decision is logged.
+func (s *Server) problem(r *http.Request, err error) *api.Error {
+	if problem, ok := errors.AsType[*api.Error](err); ok {
+		return problem
+	} else if refusal := judge.Refusal(err); refusal != nil {
+		return api.Errorf(http.StatusConflict, refusal.Code, "%s", refusal.Sentence())
+	} else if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
+		return api.Errorf(http.StatusConflict, api.UpstreamRefusal, "GitHub refused the App: %s", policy.Escape(refused.Message))
+	} else if errors.Is(err, githubapp.ErrNotFound) {
+		return api.Errorf(http.StatusNotFound, api.RepoNotFound, "%s", policy.Escape(err.Error()))
+	}
+	if r.Context().Err() == nil {
+		s.Log.Error("could not answer a request", "method", r.Method, "path", r.URL.Path, "error", err)
+	}
+	return api.Errorf(http.StatusServiceUnavailable, policy.Unavailable, "%s; try again", policy.Escape(err.Error()))
 }

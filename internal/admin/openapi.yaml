@@ -452,7 +452,7 @@ components:
     Renew:
       type: object
       properties:
-        ttl_seconds: {type: integer, format: int64, description: "From now; 12 hours by default."}
+        ttl_seconds: {type: integer, format: int64, description: "From now; 12 hours by default. A later expiry is kept."}
         rotate_token: {type: boolean}
     Steer:
       type: object

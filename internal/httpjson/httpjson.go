@@ -5,13 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"log/slog"
 	"net/http"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/githubapp"
-	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -54,23 +51,6 @@ func Write[T any](w http.ResponseWriter, status int, value T) {
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(value) // only a client that left can fail it
-}
-
-// Problem returns any error as the API shows it. One that is no decision is logged.
-func Problem(log *slog.Logger, r *http.Request, err error) *api.Error {
-	if problem, ok := errors.AsType[*api.Error](err); ok {
-		return problem
-	} else if refusal := judge.Refusal(err); refusal != nil {
-		return api.Errorf(http.StatusConflict, refusal.Code, "%s", refusal.Sentence())
-	} else if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
-		return api.Errorf(http.StatusConflict, api.UpstreamRefusal, "GitHub refused the App: %s", policy.Escape(refused.Message))
-	} else if errors.Is(err, githubapp.ErrNotFound) {
-		return api.Errorf(http.StatusNotFound, api.RepoNotFound, "%s", policy.Escape(err.Error()))
-	}
-	if r.Context().Err() == nil {
-		log.Error("could not answer a request", "method", r.Method, "path", r.URL.Path, "error", err)
-	}
-	return api.Errorf(http.StatusServiceUnavailable, policy.Unavailable, "%s; try again", policy.Escape(err.Error()))
 }
 
 // Fail sends an error.
