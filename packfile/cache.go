@@ -13,11 +13,10 @@ import (
 const (
 	cacheBudget   = 32 << 20
 	largestCached = 1 << 20
-	cacheOverhead = 200 // bytes of bookkeeping for an object
+	cacheOverhead = 230 // bytes of bookkeeping for an object
 )
 
-// place is where an entry lies. Packs are numbered for the life of the process,
-// so a closed pack's objects are never found again, and age out.
+// place is where an entry lies. Packs are numbered for the life of the process.
 type place struct {
 	pack   uint64
 	offset int64
@@ -37,14 +36,21 @@ func (o cachedObject) cost() int { return cap(o.data) + cacheOverhead }
 type objectCache struct {
 	mu      sync.Mutex
 	objects *simplelru.LRU[place, cachedObject]
+	offsets map[uint64]map[int64]struct{} // of objects, by pack
 	cost    int
 }
 
 var cache = newObjectCache()
 
 func newObjectCache() *objectCache {
-	objects, _ := simplelru.NewLRU[place, cachedObject](math.MaxInt, nil) // fails only for a size under 1
-	return &objectCache{objects: objects}
+	oc := &objectCache{offsets: map[uint64]map[int64]struct{}{}}
+	oc.objects, _ = simplelru.NewLRU(math.MaxInt, func(at place, o cachedObject) { // fails only for a size under 1
+		oc.cost -= o.cost()
+		if delete(oc.offsets[at.pack], at.offset); len(oc.offsets[at.pack]) == 0 {
+			delete(oc.offsets, at.pack)
+		}
+	})
+	return oc
 }
 
 // get returns nil if the object is not cached.
@@ -69,8 +75,20 @@ func (oc *objectCache) offer(at place, c *content) {
 		return
 	}
 	oc.objects.Add(at, o)
+	if oc.offsets[at.pack] == nil {
+		oc.offsets[at.pack] = map[int64]struct{}{}
+	}
+	oc.offsets[at.pack][at.offset] = struct{}{}
 	for oc.cost += o.cost(); oc.cost > cacheBudget; {
-		_, oldest, _ := oc.objects.RemoveOldest()
-		oc.cost -= oldest.cost()
+		oc.objects.RemoveOldest()
+	}
+}
+
+// forget drops the objects of a pack that is closed.
+func (oc *objectCache) forget(pack uint64) {
+	oc.mu.Lock()
+	defer oc.mu.Unlock()
+	for offset := range oc.offsets[pack] {
+		oc.objects.Remove(place{pack, offset})
 	}
 }

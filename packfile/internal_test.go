@@ -87,3 +87,33 @@ func TestMain(m *testing.M) {
 	}
 	os.Exit(code)
 }
+
+func TestClosedPacksLeaveTheCache(t *testing.T) {
+	cached := func(pack uint64) (n int) {
+		cache.mu.Lock()
+		defer cache.mu.Unlock()
+		for _, at := range cache.objects.Keys() {
+			if at.pack == pack {
+				n++
+			}
+		}
+		assert.Len(t, cache.offsets[pack], n)
+		return n
+	}
+	var raw bytes.Buffer
+	require.NoError(t, Write(&raw, []Entry{{Type: plumbing.CommitObject, Content: []byte("x")}}))
+	p, err := Resolve(t.Context(), &raw, Options{Dir: t.TempDir()})
+	require.NoError(t, err)
+	dir := t.TempDir()
+	require.NoError(t, p.Install(dir))
+	store, err := OpenStore(dir)
+	require.NoError(t, err)
+	_, _, err = store.Read(oid.Sum(plumbing.CommitObject, []byte("x")))
+	require.NoError(t, err)
+
+	for serial, closer := range map[uint64]io.Closer{p.serial: p, store.view.packs[0].serial: store} {
+		assert.Equal(t, 1, cached(serial))
+		require.NoError(t, closer.Close())
+		assert.Zero(t, cached(serial))
+	}
+}

@@ -106,6 +106,7 @@ func (p *storedPack) check() (err error) {
 
 func (p *storedPack) release() {
 	if p.users.Add(-1) == 0 {
+		cache.forget(p.serial)
 		// These fail only for a file that was never mapped.
 		_ = unix.Munmap(p.packFile.data)
 		_ = unix.Munmap(p.indexFile.data)

@@ -151,6 +151,7 @@ func (p *Pack) endOf(row int32) int64 {
 func (p *Pack) Close() error {
 	p.table, p.outside = table{}, nil
 	p.room.release()
+	cache.forget(p.serial)
 	closeErr := p.raw.spool.Close()
 	if errors.Is(closeErr, fs.ErrClosed) {
 		return nil
