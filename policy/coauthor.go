@@ -45,7 +45,8 @@ func dropCoAuthors(text string, cs charset, keep func(Pair) bool) string {
 
 // coAuthorLines finds co-author lines anywhere in a message. GitHub publishes no
 // grammar for them, so this takes whatever any reader might: git's rules about
-// the last paragraph play no part.
+// the last paragraph play no part. Such a line starts after any kind of break, and
+// runs on to where git ends it.
 func coAuthorLines(message string, cs charset) iter.Seq[coAuthorLine] {
 	return func(yield func(coAuthorLine) bool) {
 		var (
@@ -60,8 +61,8 @@ func coAuthorLines(message string, cs charset) iter.Seq[coAuthorLine] {
 			return yield(current)
 		}
 		for at := 0; at < len(message); {
-			line, width := nextLine(message[at:])
-			trimmed := strings.TrimLeft(line, " \t")
+			line := nextLine(message[at:], open)
+			trimmed := strings.TrimLeft(line, " \t\r\n")
 			indent := len(line) - len(trimmed)
 			rest, isKey := cutCoAuthorKey(trimmed, cs)
 			folded := open && !isKey && trimmed != "" && (indent > margin || indent > 0 && !addressed)
@@ -73,11 +74,15 @@ func coAuthorLines(message string, cs charset) iter.Seq[coAuthorLine] {
 				if !open || indent < margin {
 					margin = indent
 				}
+				whole := nextLine(message[at:], true)
+				line, rest = whole, whole[len(line)-len(rest):]
 				current.start, value, addressed = at, append(value[:0], strings.TrimSpace(rest)), strings.Contains(rest, ">")
 			case folded:
 				value, addressed = append(value, strings.TrimSpace(trimmed)), addressed || strings.Contains(trimmed, ">")
+			case open:
+				line = "" // read it again, as far as its first break
 			}
-			at += width
+			at += len(line)
 			open, current.end = isKey || folded, at
 		}
 		if open {
@@ -86,21 +91,22 @@ func coAuthorLines(message string, cs charset) iter.Seq[coAuthorLine] {
 	}
 }
 
-// nextLine ends a line wherever some reader would, and returns it without its
-// end, and its width with it.
-func nextLine(text string) (line string, width int) {
+// nextLine returns the first line with its end: where git ends it, or else where any reader might.
+func nextLine(text string, asGit bool) string {
 	for i := 0; i < len(text); i++ {
 		switch b := text[i]; {
-		case b > '\r' && b != 0xc2 && b != 0xe2:
-		case strings.HasPrefix(text[i:], "\r\n"), strings.HasPrefix(text[i:], "\u0085"):
-			return text[:i], i + 2
-		case b >= '\n' && b <= '\r':
-			return text[:i], i + 1
+		case b == '\n':
+			return text[:i+1]
+		case asGit || b > '\r' && b != 0xc2 && b != 0xe2:
+		case b > '\n' && b <= '\r':
+			return text[:i+1]
+		case strings.HasPrefix(text[i:], "\u0085"):
+			return text[:i+2]
 		case strings.HasPrefix(text[i:], "\u2028"), strings.HasPrefix(text[i:], "\u2029"):
-			return text[:i], i + 3
+			return text[:i+3]
 		}
 	}
-	return text, len(text)
+	return text
 }
 
 // cutCoAuthorKey returns what follows "Co-authored-by:", in any case and with
