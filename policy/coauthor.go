@@ -23,12 +23,23 @@ func CoAuthors(text string) []Pair {
 }
 
 // DropCoAuthors returns the text without the co-author lines whose pair keep
-// declines. Every other byte stays.
+// declines, or without all of them if that would change one that stays. Every
+// other byte stays.
 func DropCoAuthors(text string, keep func(Pair) bool) string {
 	return dropCoAuthors(text, "", keep)
 }
 
 func dropCoAuthors(text string, cs charset, keep func(Pair) bool) string {
+	left := cutCoAuthorLines(text, cs, keep)
+	// A line that stays can end up with indented text folded into it. Dropping that
+	// one could do the same to another, so then none stays.
+	if len(left) < len(text) && cutCoAuthorLines(left, cs, keep) != left {
+		return cutCoAuthorLines(text, cs, func(Pair) bool { return false })
+	}
+	return left
+}
+
+func cutCoAuthorLines(text string, cs charset, keep func(Pair) bool) string {
 	var out strings.Builder
 	done := 0
 	for line := range coAuthorLines(text, cs) {
@@ -61,10 +72,14 @@ func coAuthorLines(message string, cs charset) iter.Seq[coAuthorLine] {
 			return yield(current)
 		}
 		for at := 0; at < len(message); {
-			line := nextLine(message[at:], open)
-			trimmed := strings.TrimLeft(line, " \t\r\n")
-			indent := len(line) - len(trimmed)
-			rest, isKey := cutCoAuthorKey(trimmed, cs)
+			line := nextLine(message[at:], false)
+			rest, isKey := cutCoAuthorKey(line, cs)
+			whole := line
+			if open || isKey {
+				whole = nextLine(message[at:], true)
+			}
+			trimmed := strings.TrimLeft(whole, " \t\r\n")
+			indent := len(whole) - len(trimmed)
 			folded := open && !isKey && trimmed != "" && (indent > margin || indent > 0 && !addressed)
 			if open && !folded && !finish() {
 				return
@@ -74,13 +89,10 @@ func coAuthorLines(message string, cs charset) iter.Seq[coAuthorLine] {
 				if !open || indent < margin {
 					margin = indent
 				}
-				whole := nextLine(message[at:], true)
 				line, rest = whole, whole[len(line)-len(rest):]
 				current.start, value, addressed = at, append(value[:0], strings.TrimSpace(rest)), strings.Contains(rest, ">")
 			case folded:
-				value, addressed = append(value, strings.TrimSpace(trimmed)), addressed || strings.Contains(trimmed, ">")
-			case open:
-				line = "" // read it again, as far as its first break
+				line, value, addressed = whole, append(value, strings.TrimSpace(trimmed)), addressed || strings.Contains(trimmed, ">")
 			}
 			at += len(line)
 			open, current.end = isKey || folded, at

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"unicode"
@@ -44,30 +45,52 @@ func TestCoAuthorLinesAreFoundInAnySpelling(t *testing.T) {
 }
 
 // Once the foreign lines are dropped, neither the door nor git finds anyone else.
+func requireNobodyLeft(t *testing.T, git askGit, message string) {
+	allowed := Pair{"I", "i"}
+	left := DropCoAuthors(message, func(p Pair) bool { return p == allowed })
+	for _, pair := range CoAuthors(left) {
+		require.Equal(t, allowed, pair, "%q left %q", message, left)
+	}
+	if !strings.Contains(strings.ToLower(left), "co-authored-by") || strings.Contains(left, "\x00") {
+		return
+	}
+	trailers, ok := git(left, "interpret-trailers", "--parse", "--no-divider")
+	require.True(t, ok)
+	for line := range strings.Lines(trailers) {
+		if value, found := strings.CutPrefix(strings.ToLower(line), "co-authored-by:"); found {
+			// git folds an indented co-author line into the one above.
+			require.Regexp(t, `^(i<i>)+$`, letters(strings.ReplaceAll(letters(value), "coauthoredby", "")), "%q left %q", message, left)
+		}
+	}
+}
+
 func FuzzCoAuthors(f *testing.F) {
 	for message := range coAuthorVectors {
 		f.Add(message)
 		f.Add("x\n\nCo-authored-by: I <i>\n" + message)
 	}
 	git := gitOracle(f)
-	f.Fuzz(func(t *testing.T, message string) {
-		allowed := Pair{"I", "i"}
-		left := DropCoAuthors(message, func(p Pair) bool { return p == allowed })
-		for _, pair := range CoAuthors(left) {
-			require.Equal(t, allowed, pair, "%q", left)
+	f.Fuzz(func(t *testing.T, message string) { requireNobodyLeft(t, git, message) })
+}
+
+func TestNoMixOfBreaksAndIndentsHidesACoAuthor(t *testing.T) {
+	t.Parallel()
+	git, random := gitOracle(t), rand.New(rand.NewPCG(1, 2))
+	texts := []string{"Co-authored-by: I <i>", "Co-authored-by: I <i>", "Co-authored-by: R <r>", "Co-authored-by: I", "Co-authored-by", ":", "<i>", "R <r>", "Fixes: 1", "#", ""}
+	gaps := []string{"\n", "\n", "\n", "\n ", "\n  ", "\n\t", "\n\r", "\r\n", "\r", "\v", "\u2028", " ", ""}
+	for range 600 {
+		message := "x\n\n"
+		for range 2 + random.IntN(5) {
+			message += texts[random.IntN(len(texts))] + gaps[random.IntN(len(gaps))]
 		}
-		if !strings.Contains(strings.ToLower(left), "co-authored-by") || strings.Contains(left, "\x00") {
-			return
-		}
-		trailers, ok := git(left, "interpret-trailers", "--parse", "--no-divider")
-		require.True(t, ok)
-		for line := range strings.Lines(trailers) {
-			if value, found := strings.CutPrefix(strings.ToLower(line), "co-authored-by:"); found {
-				// git folds an indented co-author line into the one above.
-				require.Regexp(t, `^(i<i>)+$`, letters(strings.ReplaceAll(letters(value), "coauthoredby", "")), "%q", left)
-			}
-		}
-	})
+		requireNobodyLeft(t, git, message)
+	}
+}
+
+func TestDroppingALineFoldsNothingIntoAnother(t *testing.T) {
+	t.Parallel()
+	const message = "  Co-authored-by: I <i>\n\rCo-authored-by: R <r>\n  Co-authored-by: I <i>\ny"
+	assert.Equal(t, "\ry", DropCoAuthors(message, func(p Pair) bool { return p == Pair{"I", "i"} }))
 }
 
 func letters(text string) string {

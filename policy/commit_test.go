@@ -70,14 +70,14 @@ func TestCommitsThatTwoParsersCouldReadDifferently(t *testing.T) {
 // askGit runs git in an empty repository, and returns its output and whether it succeeded.
 type askGit func(stdin string, args ...string) (string, bool)
 
-func gitOracle(f *testing.F) askGit {
-	dir := f.TempDir()
+func gitOracle(t testing.TB) askGit {
+	dir := t.TempDir()
 	ask := func(stdin string, args ...string) (string, bool) {
 		out, err := gitcmd.Command{Dir: dir, Args: args, Stdin: strings.NewReader(stdin)}.Output(context.Background())
 		return out, err == nil
 	}
 	_, ok := ask("", "init", "--bare", "-q")
-	require.True(f, ok)
+	require.True(t, ok)
 	return ask
 }
 
