@@ -63,7 +63,7 @@ func (q *Quarantine) Accept() {
 		delete(m.installs, done)
 		m.mu.Unlock()
 		close(done)
-		return errors.Join(err, m.changed())
+		return errors.Join(err, m.grown())
 	})
 }
 

@@ -163,7 +163,7 @@ func (m *Mirror) fetch(ctx context.Context, args ...string) error {
 		}
 	}
 	if err == nil {
-		err = m.changed()
+		err = errors.Join(m.store.Reload(), m.grown())
 	}
 	if err != nil {
 		return fmt.Errorf("fetch %s into its mirror: %w", repo.Name, err)

@@ -20,11 +20,8 @@ import (
 // one, and looking for a new object reads every index.
 const repackAt = 32
 
-// changed takes in new packs, and starts what upkeep they call for.
-func (m *Mirror) changed() error {
-	if err := m.store.Reload(); err != nil {
-		return err
-	}
+// grown starts what upkeep is called for, once the store has taken in new packs.
+func (m *Mirror) grown() error {
 	due := m.store.Packs() >= repackAt || !m.Cold() && !m.bitmapTried.Swap(true) && !m.hasBitmap()
 	if due && m.repacking.CompareAndSwap(false, true) {
 		m.background(m.repack)
