@@ -71,11 +71,11 @@ func generate(parent string, s shape) string {
 // upstream holds none of one's objects from another.
 type editor struct {
 	*side
-	picks  *rand.Rand
-	words  *rand.Rand
-	files  map[string][]byte
-	paths  []string
-	made   int
+	picks *rand.Rand
+	words *rand.Rand
+	files map[string][]byte
+	paths []string
+	made  int
 }
 
 func newEditor(s *side) *editor {
