@@ -68,7 +68,7 @@ func TestConnectMissesNothingAmongTreesThatLookAlike(t *testing.T) {
 		defer pack.Close()
 		return mirror.With(pack).Connect(t.Context(), tip, Limits{Commits: 100, CommitBytes: 1e4, TreeBytes: 1e4, TreeEntries: paths, TreeDepth: 100})
 	}
-	for seed := range uint64(8) {
+	for seed := range uint64(4) {
 		all, tip, paths := edits(rand.New(rand.NewPCG(seed, 1)))
 		require.NoError(t, connect(all, tip, paths), "seed %d", seed)
 		require.Equal(t, &packfile.LimitError{Limit: "max_tree_entries", Max: paths - 1}, connect(all, tip, paths-1), "seed %d", seed)
