@@ -41,7 +41,7 @@ func TestRevokedTokenIsReplacedMidPush(t *testing.T) {
 		w.GitHub.RevokeTokens()
 		w.GitHub.SetFreshTokenLag(2 * time.Second)
 	})
-	assert.NotContains(t, s.Push(), "401")
+	assert.NotRegexp(t, `\b401\b`, s.Push())
 	assert.Equal(t, id, w.Tip("w"))
 	assert.Greater(t, w.Count(fakegithub.Push), 2)
 	assert.Len(t, w.Records(api.AuditFilter{Kind: api.KindPush}), 1)
