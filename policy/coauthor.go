@@ -34,9 +34,13 @@ func dropCoAuthors(text string, cs charset, keep func(Pair) bool) string {
 	// A line that stays can end up with indented text folded into it. Dropping that
 	// one could do the same to another, so then none stays.
 	if len(left) < len(text) && cutCoAuthorLines(left, cs, keep) != left {
-		return cutCoAuthorLines(text, cs, func(Pair) bool { return false })
+		return cutAllCoAuthorLines(text, cs)
 	}
 	return left
+}
+
+func cutAllCoAuthorLines(text string, cs charset) string {
+	return cutCoAuthorLines(text, cs, func(Pair) bool { return false })
 }
 
 func cutCoAuthorLines(text string, cs charset, keep func(Pair) bool) string {
@@ -72,11 +76,11 @@ func coAuthorLines(message string, cs charset) iter.Seq[coAuthorLine] {
 			return yield(current)
 		}
 		for at := 0; at < len(message); {
-			line := nextLine(message[at:], false)
+			line := nextLine(message[at:])
 			rest, isKey := cutCoAuthorKey(line, cs)
 			whole := line
 			if open || isKey {
-				whole = nextLine(message[at:], true)
+				whole = nextGitLine(message[at:])
 			}
 			trimmed := strings.TrimLeft(whole, " \t\r\n")
 			indent := len(whole) - len(trimmed)
@@ -103,14 +107,20 @@ func coAuthorLines(message string, cs charset) iter.Seq[coAuthorLine] {
 	}
 }
 
-// nextLine returns the first line with its end: where git ends it, or else where any reader might.
-func nextLine(text string, asGit bool) string {
+// nextGitLine returns the first line with its end, as git reads it.
+func nextGitLine(text string) string {
+	if end := strings.IndexByte(text, '\n'); end >= 0 {
+		return text[:end+1]
+	}
+	return text
+}
+
+// nextLine returns the first line with its end, wherever some reader would end it.
+func nextLine(text string) string {
 	for i := 0; i < len(text); i++ {
 		switch b := text[i]; {
-		case b == '\n':
-			return text[:i+1]
-		case asGit || b > '\r' && b != 0xc2 && b != 0xe2:
-		case b > '\n' && b <= '\r':
+		case b > '\r' && b != 0xc2 && b != 0xe2:
+		case b >= '\n' && b <= '\r':
 			return text[:i+1]
 		case strings.HasPrefix(text[i:], "\u0085"):
 			return text[:i+2]

@@ -21,7 +21,7 @@ func digest(parts ...string) Digest {
 // fingerprint sums what a rebase keeps of a commit. Fingerprints are stored, so
 // changing this function changes the store's format.
 func fingerprint(author ident, cs charset, message string) Digest {
-	message = dropCoAuthors(message, cs, func(Pair) bool { return false })
+	message = cutAllCoAuthorLines(message, cs)
 	message = strings.TrimRight(message, "\r\n") // a trailer comes with a blank line above it
 	if !strings.ContainsFunc(author.Name+author.Email+message, func(r rune) bool { return r > '~' }) {
 		cs = "" // ASCII reads the same in every encoding that passes
