@@ -1,7 +1,6 @@
 package history
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -61,10 +60,7 @@ func TestConnectMissesNothingAmongTreesThatLookAlike(t *testing.T) {
 	t.Parallel()
 	mirror := graphOf(t, nil)
 	connect := func(all objects, tip oid.ID, paths int64) error {
-		var raw bytes.Buffer
-		require.NoError(t, packfile.Write(&raw, all))
-		pack, err := packfile.Resolve(t.Context(), &raw, packfile.Options{Dir: t.TempDir()})
-		require.NoError(t, err)
+		pack := packOf(t, all)
 		defer pack.Close()
 		return mirror.With(pack).Connect(t.Context(), tip, Limits{Commits: 100, CommitBytes: 1e4, TreeBytes: 1e4, TreeEntries: paths, TreeDepth: 100})
 	}

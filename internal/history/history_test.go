@@ -22,12 +22,18 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// graphOf returns the graph of a mirror that holds these objects.
-func graphOf(t *testing.T, entries []packfile.Entry) *Graph {
+// packOf returns these objects as a resolved pack, which the caller closes.
+func packOf(t *testing.T, entries []packfile.Entry) *packfile.Pack {
 	var raw bytes.Buffer
 	require.NoError(t, packfile.Write(&raw, entries))
 	pack, err := packfile.Resolve(t.Context(), &raw, packfile.Options{Dir: t.TempDir()})
 	require.NoError(t, err)
+	return pack
+}
+
+// graphOf returns the graph of a mirror that holds these objects.
+func graphOf(t *testing.T, entries []packfile.Entry) *Graph {
+	pack := packOf(t, entries)
 	defer pack.Close()
 	dir := t.TempDir()
 	require.NoError(t, pack.Install(dir))
