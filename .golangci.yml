@@ -5,7 +5,7 @@ linters:
   settings:
     errcheck:
       exclude-functions:
-        - github.com/gitdoor/gitdoor/internal/doortest.RequireCode # returns the error that it has checked
+        - github.com/gitdoor/gitdoor/test/doortest.RequireCode # returns the error that it has checked
   exclusions:
     presets: [std-error-handling]
 formatters:

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	. "github.com/gitdoor/gitdoor/internal/packtest"
 	"github.com/gitdoor/gitdoor/packfile"
+	. "github.com/gitdoor/gitdoor/test/packtest"
 )
 
 // BenchmarkFiftyBombs resolves 50 copies of a bomb at once under the default

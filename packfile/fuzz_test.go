@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	. "github.com/gitdoor/gitdoor/internal/packtest"
 	"github.com/gitdoor/gitdoor/packfile"
+	. "github.com/gitdoor/gitdoor/test/packtest"
 )
 
 // requireNoLooserThanGit resolves a pack. If that succeeds, git must take the

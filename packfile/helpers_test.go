@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
-	"github.com/gitdoor/gitdoor/internal/packtest"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
+	"github.com/gitdoor/gitdoor/test/packtest"
 )
 
 const blob = plumbing.BlobObject

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	. "github.com/gitdoor/gitdoor/internal/packtest"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
+	. "github.com/gitdoor/gitdoor/test/packtest"
 )
 
 func TestEachLimitOnBothSides(t *testing.T) {

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	. "github.com/gitdoor/gitdoor/internal/packtest"
 	"github.com/gitdoor/gitdoor/packfile"
+	. "github.com/gitdoor/gitdoor/test/packtest"
 )
 
 // stored is the one blob that the store holds in these tests.

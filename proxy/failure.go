@@ -13,9 +13,9 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/repos"
-	"github.com/gitdoor/gitdoor/internal/stall"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/packfile"
@@ -55,12 +55,12 @@ func cause(err error) string {
 		return "the door's mirror was damaged, and is being fetched again"
 	case errors.Is(err, githubapp.ErrNotFound):
 		return "the App can no longer see the repository"
-	case errors.Is(err, stall.ErrStalled):
-		return "upstream stalled: " + stall.ErrStalled.Error()
+	case errors.Is(err, httpx.ErrStalled):
+		return "upstream stalled: " + httpx.ErrStalled.Error()
 	case unreachable:
 		return "the door could not reach upstream"
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return "the upload stalled: " + stall.ErrStalled.Error()
+		return "the upload stalled: " + httpx.ErrStalled.Error()
 	case errors.Is(err, context.DeadlineExceeded):
 		return "it took longer than limits.request_timeout"
 	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, context.Canceled):

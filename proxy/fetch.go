@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/answers"
+	"github.com/gitdoor/gitdoor/internal/fetchcache"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/mirror"
@@ -131,7 +131,7 @@ func (p *Proxy) serveLocally(w http.ResponseWriter, r *http.Request, a access, r
 		err = answer.Ready(ctx)
 	}
 	if err != nil {
-		if !errors.Is(err, errMirrorBehind) && !errors.Is(err, answers.ErrFull) && ctx.Err() == nil {
+		if !errors.Is(err, errMirrorBehind) && !errors.Is(err, fetchcache.ErrFull) && ctx.Err() == nil {
 			p.log.Warn("passing a fetch through", "repo", a.Name, "error", err)
 		}
 		return false
@@ -170,12 +170,12 @@ func (p *Proxy) compute(ctx context.Context, repo policy.Repo, request *gitwire.
 	const patience = 10 * time.Second // the client hears nothing meanwhile
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if err := m.Until(waiting, current); err != nil || !current() || p.uploads.Acquire(waiting, 1) != nil {
+	if err := m.FetchUntil(waiting, current); err != nil || !current() || p.uploads.Acquire(waiting, 1) != nil {
 		return errors.Join(errMirrorBehind, err)
 	}
 	defer p.uploads.Release(1)
 	if err = m.UploadPack(ctx, bytes.NewReader(request.Encode()), request.V2, out); err != nil && ctx.Err() == nil {
-		m.Suspect()
+		m.ScheduleFsck()
 	}
 	return err
 }

@@ -23,13 +23,13 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/answers"
+	"github.com/gitdoor/gitdoor/internal/fetchcache"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/lfs"
 	"github.com/gitdoor/gitdoor/internal/relay"
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/runs"
-	"github.com/gitdoor/gitdoor/internal/stall"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -45,7 +45,7 @@ type Proxy struct {
 	slots      *slots
 	advertised *lru.Cache[api.RunID, upstream.Branches]
 	listings   *lru.Cache[listingKey, *listing]
-	answers    *answers.Cache[answerKey]
+	answers    *fetchcache.Cache[answerKey]
 	uploads    *semaphore.Weighted // of git upload-pack
 }
 
@@ -54,7 +54,7 @@ func New(service *runs.Service, relay *relay.Relay, lfs *lfs.Service, log *slog.
 	limits := service.Config.Limits
 	advertised, advertisedErr := lru.New[api.RunID, upstream.Branches](4096)
 	listings, listingsErr := lru.New[listingKey, *listing](256)
-	cache, cacheErr := answers.New[answerKey](filepath.Join(service.Config.CacheDir, "answers"), limits.MaxCacheBytes, service.Metrics.CacheBytes)
+	cache, cacheErr := fetchcache.New[answerKey](filepath.Join(service.Config.CacheDir, "answers"), limits.MaxCacheBytes, service.Metrics.CacheBytes)
 	return &Proxy{
 		Service: service, relay: relay, lfs: lfs, log: log,
 		slots: newSlots(limits, service.Metrics.PushesInFlight), advertised: advertised, listings: listings,
@@ -86,7 +86,7 @@ func (p *Proxy) Handler() http.Handler {
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		sayInText(w, api.Errorf(http.StatusNotFound, api.NotFound, "this address serves git and LFS at /OWNER/REPO.git; the admin API has another"))
 	})
-	return stall.Handler(mux, p.Config.Limits.StallTimeout, p.Config.Limits.RequestTimeout)
+	return httpx.StallHandler(mux, p.Config.Limits.StallTimeout, p.Config.Limits.RequestTimeout)
 }
 
 // access is a run, and a repository that it may read.

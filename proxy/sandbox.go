@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/httpjson"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/rewrite"
 	"github.com/gitdoor/gitdoor/internal/runs"
@@ -27,7 +27,7 @@ func (p *Proxy) ownRun(w http.ResponseWriter, r *http.Request) {
 		err = storeFailure(err)
 	}
 	if err != nil {
-		httpjson.Fail(w, p.problem(w, r, err))
+		httpx.WriteError(w, p.problem(w, r, err))
 		return
 	}
 	own := api.OwnRun{Run: p.View(run), UpstreamPrefixes: runs.UpstreamPrefixes(p.Config.GitHub)}
@@ -36,7 +36,7 @@ func (p *Proxy) ownRun(w http.ResponseWriter, r *http.Request) {
 			own.Rewrites = append(own.Rewrites, api.Move{Old: record.Refs[0].Old, New: record.Refs[0].New})
 		}
 	}
-	httpjson.Write(w, http.StatusOK, own)
+	httpx.WriteJSON(w, http.StatusOK, own)
 }
 
 // check gives the verdict that a push would get, and the commits that would mend
@@ -57,10 +57,10 @@ func (p *Proxy) check(w http.ResponseWriter, r *http.Request) {
 		result, err = api.Check{Verdict: policy.Refused, Refusal: refusal}, nil
 	}
 	if err != nil {
-		httpjson.Fail(w, p.problem(w, r, err))
+		httpx.WriteError(w, p.problem(w, r, err))
 		return
 	}
-	httpjson.Write(w, http.StatusOK, result)
+	httpx.WriteJSON(w, http.StatusOK, result)
 }
 
 func (p *Proxy) checkTip(ctx context.Context, run *store.Run, tip oid.ID, whole bool, pack io.Reader) (result api.Check, err error) {

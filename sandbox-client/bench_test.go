@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gitdoor/gitdoor/internal/doortest"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 // grow adds commits to the checkout's branch, each changing one file.

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/doortest"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
-	"github.com/gitdoor/gitdoor/internal/stage"
+	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 // uncommitted leaves a staged, a changed and an untracked file, and returns a check that they are as they were.

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/doortest"
 	"github.com/gitdoor/gitdoor/policy"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 func TestClientKeepsAnIDInItsPlaceInThePath(t *testing.T) {

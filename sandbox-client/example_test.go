@@ -10,7 +10,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
-	"github.com/gitdoor/gitdoor/internal/stage"
+	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gitdoor/gitdoor/internal/doortest"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 func botLine(s *doortest.Sandbox) string { return "Co-Authored-By: " + s.Committer.String() }

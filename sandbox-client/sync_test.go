@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/doortest"
 	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 func rewrite(w *doortest.World, s *doortest.Sandbox) {

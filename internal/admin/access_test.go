@@ -12,8 +12,8 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/admin"
-	"github.com/gitdoor/gitdoor/internal/doortest"
-	"github.com/gitdoor/gitdoor/internal/stage"
+	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 const in = 0 // the caller gets past the check, whatever the handler then says

@@ -16,10 +16,9 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
-	"github.com/gitdoor/gitdoor/internal/httpjson"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/pullrequest"
-	"github.com/gitdoor/gitdoor/internal/stall"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -64,20 +63,20 @@ func (s *Server) Handler() http.Handler {
 				err = route.serve(s, c)
 			}
 			if err != nil {
-				httpjson.Fail(w, s.problem(r, err))
+				httpx.WriteError(w, s.problem(r, err))
 			}
 		})
 	}
 	for path, methods := range paths {
 		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Allow", strings.Join(methods, ", "))
-			httpjson.Fail(w, api.Errorf(http.StatusMethodNotAllowed, api.BadRequest, "this path takes %s", strings.Join(methods, " or ")))
+			httpx.WriteError(w, api.Errorf(http.StatusMethodNotAllowed, api.BadRequest, "this path takes %s", strings.Join(methods, " or ")))
 		})
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		httpjson.Fail(w, api.Errorf(http.StatusNotFound, api.NotFound, "there is nothing at %.100q; /v1/openapi.yaml lists the API", r.URL.Path))
+		httpx.WriteError(w, api.Errorf(http.StatusNotFound, api.NotFound, "there is nothing at %.100q; /v1/openapi.yaml lists the API", r.URL.Path))
 	})
-	return stall.Handler(mux, s.Config.Limits.StallTimeout, s.Config.Limits.RequestTimeout)
+	return httpx.StallHandler(mux, s.Config.Limits.StallTimeout, s.Config.Limits.RequestTimeout)
 }
 
 func isPage(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, pagePath) }

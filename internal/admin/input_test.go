@@ -10,7 +10,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/admin"
-	"github.com/gitdoor/gitdoor/internal/httpjson"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -29,7 +29,7 @@ func TestBadBodiesGetTheErrorForm(t *testing.T) {
 		for _, body := range []string{`{`, `[]`, `"x"`, `a=b`, `{} {}`, `{}]`, `{"no_such_field": 1}`, "\xff\x00", strings.Repeat("[", 20000)} {
 			c.fails(400, api.BadRequest, key, line, body)
 		}
-		c.fails(413, policy.LimitExceeded, key, line, strings.Repeat(" ", httpjson.MaxBody+1))
+		c.fails(413, policy.LimitExceeded, key, line, strings.Repeat(" ", httpx.MaxBody+1))
 	}
 	const good = `"repo": "acme/api", "branch": "b", "requester": "slack:UIVY"`
 	for _, fault := range []string{`"repo": 1`, `"ttl_seconds": "1"`, `"ttl_seconds": 1e30`, `"events": {}`} {

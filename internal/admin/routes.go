@@ -11,7 +11,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/httpjson"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -56,7 +56,7 @@ func (c *call) run() api.RunID { return api.RunID(c.PathValue("id")) }
 // answer sends a value, unless there is an error to return.
 func answer[T any](c *call, status int, value T, err error) error {
 	if err == nil {
-		httpjson.Write(c.w, status, value)
+		httpx.WriteJSON(c.w, status, value)
 	}
 	return err
 }
@@ -71,7 +71,7 @@ func noContent(c *call, err error) error {
 // onRun serves a call that takes a run and a body.
 func onRun[In, Out any](do func(*Server, context.Context, api.KeyName, api.RunID, In) (Out, error)) func(*Server, *call) error {
 	return func(s *Server, c *call) error {
-		in, err := httpjson.Read[In](c.w, c.Request)
+		in, err := httpx.ReadJSON[In](c.w, c.Request)
 		if err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func onRun[In, Out any](do func(*Server, context.Context, api.KeyName, api.RunID
 
 func (s *Server) createRun(c *call) error {
 	const longestKey = 255
-	request, err := httpjson.Read[api.CreateRun](c.w, c.Request)
+	request, err := httpx.ReadJSON[api.CreateRun](c.w, c.Request)
 	if request.IdempotencyKey = c.Header.Get("Idempotency-Key"); err != nil {
 		return err
 	} else if len(request.IdempotencyKey) > longestKey {
@@ -135,7 +135,7 @@ func (s *Server) putBinding(c *call) error {
 	if err != nil {
 		return err
 	}
-	put, err := httpjson.Read[api.PutBinding](c.w, c.Request)
+	put, err := httpx.ReadJSON[api.PutBinding](c.w, c.Request)
 	if err != nil {
 		return err
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/store/storetest"
 	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
 const ivy, ivyByMail, raj policy.Principal = "slack:UIVY", "email:ivy@example.com", "slack:URAJ"

@@ -15,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/doortest"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/store/storetest"
+	"github.com/gitdoor/gitdoor/test/doortest"
+	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
 func TestAuditLookupsAndEscaping(t *testing.T) {

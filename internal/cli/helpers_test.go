@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/internal/cli"
-	"github.com/gitdoor/gitdoor/internal/doortest"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 const asProgram = "TEST_AS_GITDOOR"

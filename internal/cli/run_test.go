@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/doortest"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 const ivysRun = " --repo acme/api --branch w --requester slack:UIVY"

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/doortest"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 // serve starts a door, and puts the port that its admin listener took in its config file.

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
+	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
-	"github.com/gitdoor/gitdoor/internal/stage"
 	"github.com/gitdoor/gitdoor/policy"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/doctor"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
-	"github.com/gitdoor/gitdoor/internal/stage"
+	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 )
 
 type patient struct {

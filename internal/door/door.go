@@ -18,7 +18,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/internal/admin"
-	"github.com/gitdoor/gitdoor/internal/auditpage"
+	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
 	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/gitcmd"

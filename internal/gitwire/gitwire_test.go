@@ -127,7 +127,7 @@ func TestReportIsNeverTakenForASuccess(t *testing.T) {
 		packets("\x03fatal\n"): "error",
 		"":                     "error",
 	} {
-		status, err := NewAnswer(strings.NewReader(answer), io.Discard).Report("refs/heads/w")
+		status, err := NewPushResponse(strings.NewReader(answer), io.Discard).Report("refs/heads/w")
 		if err != nil {
 			status.Failure = "error"
 		}

@@ -30,21 +30,21 @@ func EncodeReport(statuses []Status) []byte {
 	return append(report, Flush...)
 }
 
-// Answer is the side-band answer to a push of one ref.
-type Answer struct {
+// PushResponse is the side-band answer to a push of one ref.
+type PushResponse struct {
 	body  io.Reader
 	bands io.Reader
 }
 
-// NewAnswer returns an answer that copies the text for the user to text as it is read.
-func NewAnswer(body io.Reader, text io.Writer) Answer {
+// NewPushResponse returns an answer that copies the text for the user to text as it is read.
+func NewPushResponse(body io.Reader, text io.Writer) PushResponse {
 	bands := sideband.NewDemuxer(sideband.Sideband64k, body)
 	bands.Progress = text
-	return Answer{body, io.LimitReader(bands, 1<<20)}
+	return PushResponse{body, io.LimitReader(bands, 1<<20)}
 }
 
 // Report reads to the end of the report, and no further: upstream's hooks may run on after it.
-func (a Answer) Report(ref policy.Ref) (Status, error) {
+func (a PushResponse) Report(ref policy.Ref) (Status, error) {
 	status, reported := Status{Ref: ref}, false
 	for lines := pktline.NewScanner(a.bands); ; {
 		if !lines.Scan() {
@@ -67,4 +67,4 @@ func (a Answer) Report(ref policy.Ref) (Status, error) {
 }
 
 // Finish reads the text that follows the report. Reaching the end frees the connection for another call.
-func (a Answer) Finish() { _, _ = io.Copy(io.Discard, io.MultiReader(a.bands, a.body)) }
+func (a PushResponse) Finish() { _, _ = io.Copy(io.Discard, io.MultiReader(a.bands, a.body)) }

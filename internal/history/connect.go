@@ -38,11 +38,11 @@ func (e *MissingError) Error() string { return fmt.Sprintf("object %s is missing
 
 var errTooDeep = errors.New("trees nest too deeply")
 
-// Connect checks the pack of a graph from [Graph.With] against the tip that it
+// CheckConnectivity checks the pack of a graph from [Graph.With] against the tip that it
 // is pushed for: all that the tip reaches is in the pack or the mirror, and the
 // pack holds nothing new besides. GitHub would serve such an object by its id,
 // although nobody judged it.
-func (g *Graph) Connect(ctx context.Context, tip oid.ID, limits Limits) error {
+func (g *Graph) CheckConnectivity(ctx context.Context, tip oid.ID, limits Limits) error {
 	w := connection{Graph: g, limits: limits, reached: map[oid.ID]reachedObject{}}
 	err := w.commits(ctx, tip)
 	if errors.Is(err, errTooDeep) {

@@ -62,7 +62,7 @@ func TestConnectMissesNothingAmongTreesThatLookAlike(t *testing.T) {
 	connect := func(all objects, tip oid.ID, paths int64) error {
 		pack := packOf(t, all)
 		defer pack.Close()
-		return mirror.With(pack).Connect(t.Context(), tip, Limits{Commits: 100, CommitBytes: 1e4, TreeBytes: 1e4, TreeEntries: paths, TreeDepth: 100})
+		return mirror.With(pack).CheckConnectivity(t.Context(), tip, Limits{Commits: 100, CommitBytes: 1e4, TreeBytes: 1e4, TreeEntries: paths, TreeDepth: 100})
 	}
 	for seed := range uint64(4) {
 		all, tip, paths := edits(rand.New(rand.NewPCG(seed, 1)))

@@ -1,6 +1,6 @@
 // Package history answers questions about commits and trees in process: what
 // one tip reaches and another does not ([Graph.Difference]), whether a pack is
-// whole and holds nothing else ([Graph.Connect]), and what a commit changes
+// whole and holds nothing else ([Graph.CheckConnectivity]), and what a commit changes
 // ([Graph.PatchID]).
 //
 // Walks are ordered by generation number. Dates are the sandbox's to choose,

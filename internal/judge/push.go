@@ -17,17 +17,17 @@ import (
 func (c *Case) Admit(ctx context.Context, q *mirror.Quarantine, tip oid.ID) error {
 	var err error
 	connected := func() bool {
-		err = q.Graph.Connect(ctx, tip, c.judge.historyLimits())
+		err = q.Graph.CheckConnectivity(ctx, tip, c.judge.historyLimits())
 		_, missing := errors.AsType[*history.MissingError](err)
 		return !missing
 	}
 	if !connected() {
 		missing, _ := errors.AsType[*history.MissingError](err)
-		if err := c.mirror.Until(ctx, func() bool { return c.mirror.Has(missing.ID) && connected() }); err != nil {
+		if err := c.mirror.FetchUntil(ctx, func() bool { return c.mirror.Has(missing.ID) && connected() }); err != nil {
 			return err
 		}
 		if err != nil && !connected() {
-			c.mirror.Suspect()
+			c.mirror.ScheduleFsck()
 		}
 	}
 	if err == nil {

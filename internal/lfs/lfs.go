@@ -21,7 +21,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
-	"github.com/gitdoor/gitdoor/internal/httpjson"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
@@ -69,14 +69,14 @@ func (s *Service) Routes() map[string]Route {
 // noLocks lets a push go on. The App holds no locks, and takes none.
 func noLocks(w http.ResponseWriter, _ *http.Request, _ Caller) error {
 	w.Header().Set("Content-Type", mediaType)
-	httpjson.Write(w, http.StatusOK, map[string][]struct{}{"ours": {}, "theirs": {}})
+	httpx.WriteJSON(w, http.StatusOK, map[string][]struct{}{"ours": {}, "theirs": {}})
 	return nil
 }
 
 // Fail sends an error in the form that git-lfs shows.
 func Fail(w http.ResponseWriter, problem *api.Error) {
 	w.Header().Set("Content-Type", mediaType)
-	httpjson.Write(w, problem.Status, map[string]string{"message": "gitdoor: " + problem.Error()})
+	httpx.WriteJSON(w, problem.Status, map[string]string{"message": "gitdoor: " + problem.Error()})
 }
 
 type operation string
@@ -136,7 +136,7 @@ type grantKey struct {
 }
 
 func decode[T any](w http.ResponseWriter, r *http.Request) (value T, err error) {
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, httpjson.MaxBody)).Decode(&value); err != nil {
+	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, httpx.MaxBody)).Decode(&value); err != nil {
 		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not an LFS request: %v", err)
 	}
 	return value, nil
@@ -199,7 +199,7 @@ func (s *Service) batch(w http.ResponseWriter, r *http.Request, c Caller) error 
 		answer.Objects = append(answer.Objects, shown)
 	}
 	w.Header().Set("Content-Type", mediaType)
-	httpjson.Write(w, http.StatusOK, answer)
+	httpx.WriteJSON(w, http.StatusOK, answer)
 	return nil
 }
 

@@ -142,7 +142,7 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, c Caller) error
 	}
 	if outcome != api.Unknown {
 		// Should this fail, the record is settled later.
-		_ = s.store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.Settle(seq, outcome, reason(failure)) })
+		_ = s.store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.SetOutcome(seq, outcome, reason(failure)) })
 	}
 	return failure
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
-	"github.com/gitdoor/gitdoor/internal/stall"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
@@ -71,9 +71,9 @@ func (m *Mirror) refreshWhileAsked(ctx context.Context) error {
 	}
 }
 
-// Until brings the mirror up to date until done says that it will do: first by
+// FetchUntil brings the mirror up to date until done says that it will do: first by
 // what is under way already, then by one Refresh.
-func (m *Mirror) Until(ctx context.Context, done func() bool) error {
+func (m *Mirror) FetchUntil(ctx context.Context, done func() bool) error {
 	if done() {
 		return nil
 	}
@@ -102,7 +102,7 @@ var ErrGone = errors.New("upstream no longer has the commit")
 
 // Ensure fetches these commits, which upstream has listed, unless they are here.
 func (m *Mirror) Ensure(ctx context.Context, ids ...oid.ID) error {
-	if err := m.Until(ctx, func() bool { return m.Has(ids...) }); err != nil {
+	if err := m.FetchUntil(ctx, func() bool { return m.Has(ids...) }); err != nil {
 		return err
 	}
 	for _, id := range ids {
@@ -131,7 +131,7 @@ func (m *Mirror) Warm(tip oid.ID) {
 
 // Fill starts a first Refresh in the background.
 func (m *Mirror) Fill() {
-	m.background(func(ctx context.Context) error { return m.Until(ctx, func() bool { return !m.Cold() }) })
+	m.background(func(ctx context.Context) error { return m.FetchUntil(ctx, func() bool { return !m.Cold() }) })
 }
 
 // fetch keeps each answer as a pack, since the door reads no loose objects.
@@ -192,7 +192,7 @@ func classify(err error) (status int, _ error) {
 	case says("/' not found"):
 		return http.StatusNotFound, githubapp.ErrNotFound
 	case says("Operation too slow"):
-		return http.StatusBadGateway, stall.ErrStalled
+		return http.StatusBadGateway, httpx.ErrStalled
 	case says("unable to access") || says("RPC failed"):
 		return http.StatusBadGateway, &url.Error{Op: "fetch from", URL: "upstream", Err: err}
 	}

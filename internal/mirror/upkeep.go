@@ -64,9 +64,9 @@ func (m *Mirror) repack(ctx context.Context) error {
 	return errors.Join(m.store.Reload(), m.verify(ctx), m.set.resized(m))
 }
 
-// Suspect has the mirror examined in the background, after something went wrong
+// ScheduleFsck has the mirror examined in the background, after something went wrong
 // that damage could explain. A sandbox can bring that about, so it is rationed.
-func (m *Mirror) Suspect() {
+func (m *Mirror) ScheduleFsck() {
 	const every = time.Minute
 	m.mu.Lock()
 	due := time.Since(m.examined) > every

@@ -93,6 +93,6 @@ func (r *Relay) storeOutcome(ctx context.Context, seq api.Seq, repo policy.RepoI
 		earlier = slices.DeleteFunc(earlier, func(s settlement) bool { return s.outcome == api.Unknown })
 	}
 	return r.Store.Update(ctx, func(tx *store.Tx) error {
-		return errors.Join(settle(tx, earlier), tx.Settle(seq, result.Outcome, result.Reason))
+		return errors.Join(settle(tx, earlier), tx.SetOutcome(seq, result.Outcome, result.Reason))
 	})
 }

@@ -54,7 +54,7 @@ func traceBack(pending []api.Record, tip oid.ID, further func(policy.Update, oid
 
 func settle(tx *store.Tx, all []settlement) error {
 	for _, s := range all {
-		err := tx.Settle(s.Seq, s.outcome, map[api.Outcome]string{
+		err := tx.SetOutcome(s.Seq, s.outcome, map[api.Outcome]string{
 			api.Applied:      "settled later: upstream shows it",
 			api.NotForwarded: "settled later: upstream does not show it",
 			api.Unknown:      "cannot be settled: the branch has since been moved past the door",

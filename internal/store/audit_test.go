@@ -17,9 +17,9 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/store/storetest"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
 func TestOutcomeIsFoldedOnce(t *testing.T) {
@@ -36,8 +36,8 @@ func TestOutcomeIsFoldedOnce(t *testing.T) {
 
 		settle(t, s, 1, api.UpstreamRefused, "a ruleset")
 		settle(t, s, 1, api.Applied, "too late")
-		assert.ErrorIs(t, s.Update(ctx, func(tx *store.Tx) error { return tx.Settle(3, api.Applied, "") }), store.ErrNotFound)
-		assert.ErrorContains(t, s.Update(ctx, func(tx *store.Tx) error { return tx.Settle(2, "", "") }), "not an outcome")
+		assert.ErrorIs(t, s.Update(ctx, func(tx *store.Tx) error { return tx.SetOutcome(3, api.Applied, "") }), store.ErrNotFound)
+		assert.ErrorContains(t, s.Update(ctx, func(tx *store.Tx) error { return tx.SetOutcome(2, "", "") }), "not an outcome")
 
 		records := allRecords(t, s, api.AuditFilter{})
 		require.Equal(t, []api.Seq{3, 2, 1}, seqsOf(records))

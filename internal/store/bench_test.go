@@ -19,9 +19,9 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/store/storetest"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
 var records = flag.Int("records", 1_000_000, "how many records BenchmarkStore seeds")
@@ -108,7 +108,7 @@ func benchmarkStore(b *testing.B, s *store.Store) {
 	measure("append", func() error { return errOf(s.Append(ctx, clean(1))) })
 	measure("append-and-settle", func() error {
 		seq := must(s.Append(ctx, clean(1)))(b)
-		return s.Update(ctx, func(tx *store.Tx) error { return tx.Settle(seq, api.Applied, "") })
+		return s.Update(ctx, func(tx *store.Tx) error { return tx.SetOutcome(seq, api.Applied, "") })
 	})
 	b.Run("append-64-at-once", func(b *testing.B) {
 		b.SetParallelism(max(64/runtime.GOMAXPROCS(0), 1))

@@ -55,7 +55,7 @@ type link struct {
 }
 
 // Append adds a record to the chain, with the next Seq and the Update's time.
-// One whose Outcome is Unknown is pending until Settle.
+// One whose Outcome is Unknown is pending until SetOutcome.
 func (tx *Tx) Append(record api.Record) (api.Seq, error) {
 	entry := audit.Entry{Record: record}
 	if err := tx.chain(&entry); err != nil {
@@ -73,10 +73,10 @@ func (tx *Tx) Append(record api.Record) (api.Seq, error) {
 	return r.Seq, tx.rollUp(r)
 }
 
-// Settle gives a pending record its outcome. The first outcome stands: a second
+// SetOutcome gives a pending record its outcome. The first outcome stands: a second
 // call, as from a door that raced this one, changes nothing. For a record that
 // was never pending it returns ErrNotFound. Unknown says that nobody can ever tell.
-func (tx *Tx) Settle(seq api.Seq, outcome api.Outcome, reason string) error {
+func (tx *Tx) SetOutcome(seq api.Seq, outcome api.Outcome, reason string) error {
 	if outcome == "" {
 		return fmt.Errorf("settle record %d: %q is not an outcome", seq, outcome)
 	}

@@ -10,9 +10,9 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/store/storetest"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
 // hostile is text that breaks a careless query, or one database and not the other.
@@ -78,7 +78,7 @@ func update(t testing.TB, s *store.Store, fn func(*store.Tx) error) {
 
 func settle(t testing.TB, s *store.Store, seq api.Seq, outcome api.Outcome, reason string) {
 	t.Helper()
-	update(t, s, func(tx *store.Tx) error { return tx.Settle(seq, outcome, reason) })
+	update(t, s, func(tx *store.Tx) error { return tx.SetOutcome(seq, outcome, reason) })
 }
 
 func create(t testing.TB, s *store.Store, run *store.Run) *store.Run {

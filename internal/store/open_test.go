@@ -12,7 +12,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/store/storetest"
+	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
 func openExisting(t *testing.T, opts store.Options) *store.Store {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/store/storetest"
 	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
 func TestTimelineAndUnsettleable(t *testing.T) {
@@ -31,7 +31,7 @@ func TestTimelineAndUnsettleable(t *testing.T) {
 						return err
 					}
 				}
-				return errors.Join(tx.Settle(1, api.UpstreamRefused, `"outcome":"unknown"`), tx.Settle(2, api.Unknown, "lost"))
+				return errors.Join(tx.SetOutcome(1, api.UpstreamRefused, `"outcome":"unknown"`), tx.SetOutcome(2, api.Unknown, "lost"))
 			}))
 			assert.Equal(t, store.Timeline{Seqs: []api.Seq{1, 3, 4, 5}, Accepted: 2, Refused: 1}, must(s.Timeline(t.Context(), "a"))(t))
 			assert.Empty(t, must(s.Timeline(t.Context(), "c"))(t).Seqs)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/store/storetest"
+	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
 // shortChain holds three pushes, the outcome of the first, and a run.
@@ -20,7 +20,7 @@ func shortChain(t *testing.T, opts store.Options) *store.Store {
 	s := storetest.Open(t, opts)
 	update(t, s, func(tx *store.Tx) error {
 		return errors.Join(errOf(tx.Append(push(1))), errOf(tx.Append(push(2))), errOf(tx.Append(push(3))),
-			tx.Settle(1, api.Applied, ""), errOf(tx.Append(api.Record{Kind: api.KindRun})))
+			tx.SetOutcome(1, api.Applied, ""), errOf(tx.Append(api.Record{Kind: api.KindRun})))
 	})
 	return s
 }

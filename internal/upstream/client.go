@@ -17,7 +17,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
-	"github.com/gitdoor/gitdoor/internal/stall"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -50,7 +50,7 @@ func New(app *githubapp.App, gitURL string, stallLimit time.Duration) *Client {
 	return &Client{
 		app: app, gitURL: gitURL, transport: transport, quietUntil: map[policy.RepoID]time.Time{},
 		http: &http.Client{
-			Transport:     stall.Transport{Base: transport, Limit: stallLimit},
+			Transport:     httpx.StallTransport{Base: transport, Limit: stallLimit},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}

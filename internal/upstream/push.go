@@ -63,7 +63,7 @@ func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push, known fu
 		return
 	}
 	defer response.Close()
-	answer := gitwire.NewAnswer(response, push.Text)
+	answer := gitwire.NewPushResponse(response, push.Text)
 	switch status, err := answer.Report(push.Update.Ref); {
 	case err != nil:
 		known(failed(api.Unknown, fmt.Errorf("read upstream's answer: %w", err)))

@@ -1,0 +1,180 @@
+package auditpage_test
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/network"
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
+	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/doortest"
+)
+
+// browser is a tab of headless Chromium.
+type browser struct {
+	t   *testing.T
+	ctx context.Context
+
+	mu                   sync.Mutex
+	requests, violations []string
+}
+
+func newBrowser(t *testing.T) *browser {
+	path, err := exec.LookPath("chromium")
+	if err != nil && os.Getenv("CI") == "" {
+		t.Skip("chromium is not on PATH")
+	}
+	require.NoError(t, err)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	t.Cleanup(cancel)
+	// The defaults stop background networking and sync, and drop the sandbox only for root.
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path),
+		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WindowSize(1280, 900))...)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx)
+	t.Cleanup(cancel)
+	b := &browser{t: t, ctx: ctx}
+	require.NoError(t, chromedp.Listen(ctx, func(event any) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		switch e := event.(type) {
+		case *network.EventRequestWillBeSent:
+			b.requests = append(b.requests, e.Request.URL)
+		case *log.EventEntryAdded:
+			if e.Entry.Source == "security" {
+				b.violations = append(b.violations, e.Entry.Text)
+			}
+		}
+	}))
+	return b
+}
+
+// seen returns the requests and the CSP violations since it was last called.
+func (b *browser) seen() (requests, violations []string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	requests, violations, b.requests, b.violations = b.requests, b.violations, nil, nil
+	return requests, violations
+}
+
+func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
+	b.t.Helper()
+	require.NoError(b.t, chromedp.Do(b.ctx, steps...))
+}
+
+func (b *browser) prefer(scheme string) {
+	b.t.Helper()
+	_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
+	require.NoError(b.t, err)
+}
+
+func eval[T any](b *browser, script string) T {
+	b.t.Helper()
+	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](script))
+	require.NoError(b.t, err)
+	return value
+}
+
+// leastContrast is the lowest WCAG ratio of any text against what lies behind it.
+const leastContrast = `(() => {
+	const light = colour => colour.match(/[\d.]+/g).slice(0, 3).map(c => c / 255)
+		.map(c => c <= .04045 ? c / 12.92 : ((c + .055) / 1.055) ** 2.4).reduce((sum, c, i) => sum + c * [.2126, .7152, .0722][i], .05)
+	const behind = e => getComputedStyle(e).backgroundColor == 'rgba(0, 0, 0, 0)' ? behind(e.parentElement) : getComputedStyle(e).backgroundColor
+	return Math.min(...[...document.querySelectorAll('body *')].filter(e => e.innerText).map(e => {
+		const ratio = light(getComputedStyle(e).color) / light(behind(e))
+		return Math.max(ratio, 1 / ratio)
+	}))
+})()`
+
+func TestInChromium(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	w := doortest.New(t, doortest.RecordAll)
+	const (
+		markup = `"'><img/src=x/onerror=alert(1)><script>alert(2)</script>`
+		name   = markup + "\u202e\x1b[2J\\"
+		shown  = markup + `\u202e\x1b[2J\\`
+	)
+	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w" + markup, Requester: stage.Ivy, RequesterName: "Ivy" + name})
+	_, err := w.Bot.Steer(t.Context(), s.ID, api.Event{Sender: "slack:" + markup, Name: "Raj" + name, Text: name})
+	require.NoError(t, err)
+	s.Commit("Work "+name+"\n\nCo-authored-by: "+name+" <co@example.com>", "--author=Eve\u202e\x1b[2J\\&amp;x <x\"onfocus=alert(3)&\u2066x@example.com>")
+	s.Push()
+	s.Refused(policy.RefNotAllowed, "origin", "HEAD:refs/tags/v\u202e"+markup)
+	const author = `Eve\u202e\x1b[2J\\&amp;x <x"onfocus=alert(3)&\u2066x@example.com>`
+	timeline := "/audit/runs/" + string(s.ID)
+
+	// The key is given once, as a Basic password, and the browser keeps it.
+	b.do(chromedp.Navigate(strings.Replace(w.AdminURL, "//", "//reviewer:"+w.AuditKey+"@", 1) + "/audit"))
+
+	for path, texts := range map[string][]string{
+		"/audit":                          {author, "w" + markup, `refs/tags/v\u202e` + markup, "slack:" + markup},
+		timeline:                          {author, "Ivy" + shown, "Raj" + shown, `refs/tags/v\u202e` + markup},
+		"/audit/unrewritten":              {"w" + markup},
+		"/audit?email=" + markup:          {"Records that show " + markup},
+		"/audit/search?q=" + markup + "x": {"is no run that this door knows"},
+	} {
+		b.do(chromedp.EmulateViewport(360, 740), chromedp.Navigate(w.AdminURL+path))
+		text := eval[string](b, `document.body.innerText`)
+		for _, want := range texts {
+			assert.Contains(t, text, want, path)
+		}
+		assert.NotRegexp(t, `[\x00-\x08\x0b-\x1f\p{Cf}]`, text, path)
+		assert.Empty(t, eval[[]string](b, `[...document.querySelectorAll('script, style, [style], main img, [onerror], [onfocus]')].map(e => e.outerHTML)`), path)
+		assert.Empty(t, eval[[]string](b, `[...document.querySelectorAll('input, select')].filter(e => !e.labels.length).map(e => e.name)`), path)
+		assert.Zero(t, eval[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`), "%s scrolls sideways", path)
+		for scheme, background := range map[string]string{"light": "rgb(244, 245, 247)", "dark": "rgb(15, 18, 22)"} {
+			b.prefer(scheme)
+			assert.Equal(t, background, eval[string](b, `getComputedStyle(document.body).backgroundColor`), path)
+			assert.GreaterOrEqual(t, eval[float64](b, leastContrast), 4.5, "%s in %s", path, scheme)
+		}
+	}
+
+	b.do(chromedp.EmulateViewport(1280, 900), chromedp.Navigate(w.AdminURL+"/audit"))
+	const controls = `[...document.querySelectorAll('a[href], input, select, button, summary')]`
+	for i := range eval[int](b, controls+`.length`) {
+		b.do(chromedp.KeyEvent(kb.Tab))
+		require.Equal(t, i, eval[int](b, `getComputedStyle(document.activeElement).outlineStyle == 'solid' ? `+controls+`.indexOf(document.activeElement) : -1`),
+			"Tab must reach each control in order, and show it")
+	}
+
+	follow := func(steps ...chromedp.Action[chromedp.Void]) string {
+		answer, err := chromedp.RunResponse(b.ctx, steps...)
+		require.NoError(t, err)
+		require.EqualValues(t, http.StatusOK, answer.Status)
+		return eval[string](b, `document.body.innerText`)
+	}
+	assert.Contains(t, follow(chromedp.SendKeys(chromedp.CSS("#q"), string(s.ID)+kb.Enter)), "Timeline")
+	assert.Contains(t, follow(chromedp.SendKeys(chromedp.CSS("a.foreign"), kb.Enter)), s.Head()[:12], "an escaped address must find its records")
+	assert.Contains(t, follow(chromedp.SendKeys(chromedp.CSS("[name=repo]"), "acme/other"+kb.Enter)), "No record matches")
+
+	requests, violations := b.seen()
+	assert.Empty(t, violations)
+	assert.Contains(t, requests, w.AdminURL+"/audit/assets/style.css")
+	for _, address := range requests {
+		if !strings.HasPrefix(address, "data:") { // the browser's own drawings of its controls
+			assert.Regexp(t, "^http://(reviewer:[^@/]*@)?"+strings.TrimPrefix(w.AdminURL, "http://")+"/audit", address)
+		}
+	}
+
+	// Had markup got in, the policy would stop it, and this test would hear of it.
+	assert.False(t, eval[bool](b, `document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = true'})); 'ran' in window`))
+	assert.Eventually(t, func() bool { _, violations := b.seen(); return len(violations) > 0 }, 10*time.Second, 10*time.Millisecond)
+}

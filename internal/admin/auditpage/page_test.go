@@ -1,0 +1,177 @@
+package auditpage_test
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/storetest"
+)
+
+func TestSearchBoxKnowsWhatWasTyped(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	run := s.addRun(1, time.Now())
+	for typed, want := range map[string]string{
+		"":                      "/audit",
+		" " + string(run.ID):    "/audit/runs/run-000001",
+		"ABCDEF0":               "/audit?commit=ABCDEF0",
+		"a+b@example.com":       "/audit?email=a%2Bb%40example.com",
+		"Raj <raj@example.com>": "/audit?email=raj%40example.com",
+		"email:a@example.com":   "/audit?requester=email%3Aa%40example.com",
+		"acme/api":              "/audit?repo=acme%2Fapi",
+	} {
+		assert.Equal(t, want, s.request("/audit/search?q="+url.QueryEscape(typed)).Header().Get("Location"), typed)
+	}
+}
+
+func TestBadRequestsAreExplainedOnThePage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.addRun(1, time.Now(), pushes(1, policy.Accepted)...)
+	for address, want := range map[string]string{
+		"/audit?since=soon&repo=acme/api":   `400 .*since: "soon" is not a time`,
+		"/audit?verdit=refused":             `400 .*there is no filter "verdit"`,
+		"/audit?cursor=x":                   `400 .*"x" is not a cursor`,
+		"/audit?run=%zz":                    `400 .*the query cannot be read`,
+		"/audit?span=1y":                    `400 .*"1y" is not 24h, 7d or 30d`,
+		"/audit/search?q=abc":               `400 .*"abc" is no run that this door knows`,
+		"/audit/search?q=Raj+%3C%3E":        `400 .*is no run`,
+		"/audit/unrewritten?page=0":         `400 .*"0" is not a number above 0`,
+		"/audit/runs/a%00%E2%80%AE":         `404 .*there is no run "a\\x00\\u202e"`,
+		"/audit/runs/run-000001?record=999": `404 .*has no record "999"`,
+		"/audit/else":                       `404 .*there is nothing at`,
+	} {
+		answer := s.request(address)
+		text := page(answer.Body.String()).text()
+		assert.Regexp(t, want, fmt.Sprint(answer.Code, " ", text), address)
+		assert.NotContains(t, text, "Push", "%s must list nothing", address)
+		assert.Contains(t, answer.Header().Get("Content-Security-Policy"), "default-src 'none'")
+	}
+	assert.Contains(t, s.request("/audit?since=soon&repo=acme/api").Body.String(), `value="soon"`)
+
+	require.NoError(t, s.Close())
+	answer := s.request("/audit")
+	assert.Equal(t, http.StatusServiceUnavailable, answer.Code)
+	assert.NotContains(t, answer.Body.String(), "No branch holds")
+}
+
+func TestPagesShowEachRecordOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.addRun(0, time.Now(), pushes(3, policy.Refused)...)
+	s.addRun(1, time.Now(), pushes(70, policy.Accepted)...)
+	s.addRun(2, time.Now(), pushes(3, policy.Refused)...)
+	var want []string
+	for i := range 70 {
+		want = append(want, storetest.Commit(i).Short())
+	}
+	walk := func(base, address, next, pattern string) (ids []string) {
+		for address != "" {
+			p := s.get(base + address)
+			for _, match := range regexp.MustCompile(pattern+` (\w{12})`).FindAllStringSubmatch(p.text(), -1) {
+				ids = append(ids, match[1])
+			}
+			address = p.link(next)
+		}
+		return ids
+	}
+	assert.Equal(t, want, walk("/audit/runs/run-000001", "?page=1", "Next", "judged:"))
+	slices.Reverse(want)
+	assert.Equal(t, want, walk("", "/audit?verdict=accepted", "Older", "tip"))
+
+	found := s.get("/audit?commit=" + storetest.Commit(65).String())
+	timeline := s.get(found.link("Push #69"))
+	assert.Contains(t, timeline, `id="r69"`)
+	assert.Contains(t, timeline.text(), "Page 3 of 3")
+	assert.Contains(t, timeline.text(), "Pushes 70 accepted Pull request none")
+}
+
+func TestHugeRecordMakesASmallPage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	huge := crowded(2000)
+	huge.Findings[0].Name, huge.Findings[0].Email = strings.Repeat("é", 1<<17), strings.Repeat("a", 1<<18)
+	s.addRun(1, time.Now(), huge)
+	for _, address := range []string{"/audit", "/audit/runs/run-000001"} {
+		assert.Less(t, len(s.get(address)), 30<<10, address)
+	}
+	text := s.get("/audit/runs/run-000001").text()
+	assert.Contains(t, text, "and 1,992 others")
+	assert.Contains(t, text, "é… (261,544 more bytes)")
+	assert.Contains(t, text, "gitdoor audit show 1")
+	for _, query := range []string{"email=P1999@example.com", "commit=" + storetest.Commit(1999).Short()} {
+		assert.Contains(t, s.get("/audit?"+query).text(), "author P <p1999@example.com>", "what was asked for must not be left out")
+	}
+}
+
+func TestChartCountsEachSpan(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	assert.Contains(t, s.get("/audit").text(), "The log is empty")
+	now := time.Now()
+	s.addRun(0, now.AddDate(0, 0, -40), pushes(8, policy.Refused)...)
+	s.addRun(1, now.AddDate(0, 0, -20), pushes(4, policy.Refused)...)
+	s.addRun(2, now.AddDate(0, 0, -3), pushes(2, policy.Recorded)...)
+	s.addRun(3, now.Add(-3*time.Hour), pushes(21, policy.Accepted)...)
+	s.addRun(4, now.Add(2*time.Hour), pushes(1, policy.Accepted)...) // from a door whose clock is ahead
+	for span, want := range map[string]string{
+		"24h": "22 accepted 0 recorded 0 refused", "7d": "22 accepted 2 recorded 0 refused", "30d": "22 accepted 2 recorded 4 refused",
+	} {
+		p := s.get("/audit?span=" + span)
+		assert.Contains(t, p.text(), want, span)
+		assert.NotRegexp(t, `<rect [^>]*y="-`, p, "a bar is above the chart")
+	}
+	assert.Equal(t, 4, strings.Count(s.get(s.get("/audit?span=30d").link("4 refused")).text(), "tip "))
+}
+
+func TestUnknownOutcomesAreShownUntilSettled(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	records := pushes(3, policy.Accepted)
+	for i := range records {
+		records[i].Outcome = api.Unknown
+	}
+	s.addRun(1, time.Now().Add(-time.Hour), records...)
+	s.addRun(2, time.Now().Add(time.Minute), records[0]) // on its way
+	assert.Contains(t, s.get("/audit").text(), "3 writes with an unknown outcome")
+	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
+		return errors.Join(tx.SetOutcome(1, api.Applied, ""), tx.SetOutcome(2, api.Unknown, "cannot be settled"))
+	}))
+	assert.Regexp(t, "2 writes with an unknown outcome.*Push #3.*still asking upstream Push #2.*cannot be settled", s.get("/audit").text())
+}
+
+func TestEveryUnrewrittenBranchCanBeReached(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for n := range 101 {
+		s.addRun(n, time.Now(), pushes(1, policy.Recorded)...)
+	}
+	all := s.get("/audit").link("All 101 branches")
+	assert.Contains(t, s.get(all).text(), "work-0 ")
+	assert.Contains(t, s.get(all+s.get(all).link("Next")).text(), "work-100 ")
+}
+
+func TestOnlyWebAddressesAreLinks(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	for n, address := range []string{"javascript:alert(1)", "mailto:a@example.com", "//example.com/pull/1", "https://github.example@example.com/", "https:/x"} {
+		run := s.addRun(n, time.Now(), api.Record{Kind: api.KindPullRequest, PullRequest: address})
+		for _, p := range []page{s.get("/audit"), s.get("/audit/runs/" + string(run.ID))} {
+			assert.Contains(t, p.text(), address)
+			assert.Empty(t, p.link(address))
+		}
+	}
+}

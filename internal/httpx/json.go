@@ -1,0 +1,58 @@
+package httpx
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// MaxBody bounds a JSON request.
+const MaxBody = 1 << 20
+
+// ReadJSON decodes a request's body. An empty one is the zero value; an unknown
+// field is an error, since a misspelt "dry_run" must not pass for none.
+func ReadJSON[T any](w http.ResponseWriter, r *http.Request) (value T, err error) {
+	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, MaxBody))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(&value)
+	if err == nil {
+		if _, err = decoder.Token(); err == nil {
+			return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body holds more than one JSON value")
+		}
+	}
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	_, notJSON := errors.AsType[*json.SyntaxError](err)
+	mistyped, isMistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	switch {
+	case errors.Is(err, io.EOF):
+		return value, nil
+	case tooLarge:
+		return value, api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded, "the body is over %d bytes", MaxBody)
+	case isMistyped:
+		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "%q cannot be a JSON %s", strings.TrimSuffix("body."+mistyped.Field, "."), mistyped.Value)
+	case notJSON || errors.Is(err, io.ErrUnexpectedEOF) || strings.HasPrefix(err.Error(), "json: "):
+		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not the JSON that this call takes: %.200s", strings.TrimPrefix(err.Error(), "json: "))
+	}
+	return value, api.Invalidf("%v", err) // a principal or an id that does not parse
+}
+
+// WriteJSON sends a value.
+func WriteJSON[T any](w http.ResponseWriter, status int, value T) {
+	if w.Header().Get("Content-Type") == "" {
+		w.Header().Set("Content-Type", "application/json")
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(value) // only a client that left can fail it
+}
+
+// WriteError sends an error.
+func WriteError(w http.ResponseWriter, problem *api.Error) {
+	WriteJSON(w, problem.Status, api.ErrorBody{Error: problem})
+}

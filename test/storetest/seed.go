@@ -1,0 +1,122 @@
+package storetest
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// RecordsPerRun is how many records Seed writes for each run: its creation, its
+// pushes, a rewrite and a pull request.
+const RecordsPerRun = 20
+
+// Commit returns the id of the commit that Seed's nth record is about.
+func Commit(n int) oid.ID { return oid.Sum(plumbing.CommitObject, fmt.Append(nil, n)) }
+
+// Run returns the nth run that Seed creates. Even runs are all in acme/repo-0 and
+// odd ones all for slack:U0, so that those two filters are as hard to combine as
+// any can be: each matches half of the log, and no record matches both.
+func Run(n int, created time.Time) *store.Run {
+	repo, person := 0, 1+n/2%199
+	if n%2 == 1 {
+		repo, person = 1+n/2%49, 0
+	}
+	id := api.RunID(fmt.Sprintf("run-%06d", n))
+	account := policy.Account{Login: fmt.Sprintf("dev-%d", person), ID: policy.UserID(4000 + person)}
+	return &store.Run{
+		TokenHash: sha256.Sum256([]byte(id)),
+		Run: api.Run{
+			ID: id, Repo: policy.RepoName(fmt.Sprintf("acme/repo-%d", repo)), RepoID: policy.RepoID(100 + repo),
+			Branch: policy.Branch(fmt.Sprintf("work-%d", n)), Base: "main", Access: api.Write, Class: policy.Untrusted,
+			Requester: policy.Principal(fmt.Sprintf("slack:U%d", person)), Account: account,
+			Author:    account.Pair("users.noreply.github.com"),
+			Committer: policy.Account{Login: "door[bot]", ID: 99}.Pair("users.noreply.github.com"),
+			CreatedAt: created.UTC(), ExpiresAt: created.Add(12 * time.Hour).UTC(),
+		},
+	}
+}
+
+// Seed fills an empty store with this many records of the last 90 days, the same
+// each time but for their dates. About one push in ten shows a foreign identity,
+// person-N@example.com, and one run in fifty is never rewritten. Each push that
+// was forwarded also has an outcome entry on the chain.
+func Seed(t testing.TB, s *store.Store, records int) {
+	t.Helper()
+	const span, perUpdate = 90 * 24 * time.Hour, 10 * RecordsPerRun
+	sd := seeder{random: rand.New(rand.NewPCG(1, 2))}
+	start, step := time.Now().Add(-span), span/time.Duration(records)
+	for first := 0; first < records; first += perUpdate {
+		require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
+			for n := first; n < min(first+perUpdate, records); n++ {
+				tx.Now = start.Add(time.Duration(n) * step)
+				if err := sd.write(tx, n); err != nil {
+					return err
+				}
+			}
+			return nil
+		}))
+	}
+}
+
+type seeder struct {
+	random *rand.Rand
+	run    *store.Run
+}
+
+func (sd *seeder) write(tx *store.Tx, n int) error {
+	if n%RecordsPerRun == 0 {
+		sd.run = Run(n/RecordsPerRun, tx.Now)
+	}
+	run := sd.run
+	r := api.Record{Run: run.ID, Requester: run.Requester, Repo: run.Repo, RepoID: run.RepoID, Branch: run.Branch}
+	var err error
+	switch n % RecordsPerRun {
+	case 0:
+		r.Kind, r.Action, r.Key = api.KindRun, "created", "bot"
+		err = tx.CreateRun(run, policy.StartState{})
+	case RecordsPerRun - 2:
+		r.Kind, r.Key, r.Rewritten = api.KindRewrite, "bot", []api.Move{{Old: Commit(n - 1), New: Commit(n)}}
+		if n/RecordsPerRun%50 != 0 {
+			err = tx.ClearRecorded(run.ID)
+		}
+	case RecordsPerRun - 1:
+		r.Kind, r.Key, r.PullRequest = api.KindPullRequest, "bot", fmt.Sprintf("https://github.example/%s/pull/%d", run.Repo, n)
+	default:
+		return sd.push(tx, r, n)
+	}
+	if err == nil {
+		_, err = tx.Append(r)
+	}
+	return err
+}
+
+func (sd *seeder) push(tx *store.Tx, r api.Record, n int) error {
+	r.Kind, r.Verdict, r.Outcome, r.Bytes = api.KindPush, policy.Accepted, api.Unknown, 300+sd.random.Int64N(5000)
+	r.Author, r.Committer, r.Commits = sd.run.Author, sd.run.Committer, []oid.ID{Commit(n)}
+	r.Refs = []policy.Update{{Ref: r.Branch.Ref(), Old: Commit(n - 1), New: Commit(n)}}
+	if dice := sd.random.IntN(20); dice < 2 {
+		person := sd.random.IntN(1 + sd.random.IntN(500))
+		pair := policy.Pair{Name: fmt.Sprintf("Person %d", person), Email: fmt.Sprintf("person-%d@example.com", person)}
+		r.Verdict, r.Findings = policy.Recorded, []policy.Finding{{Commit: Commit(n), Field: policy.Author, Pair: pair}}
+		if dice == 0 {
+			r.Verdict, r.Code, r.Outcome = policy.Refused, policy.ForeignAuthor, api.NotForwarded
+		} else if err := tx.AddRecorded(sd.run, r.Commits); err != nil {
+			return err
+		}
+	}
+	seq, err := tx.Append(r)
+	if err != nil || r.Outcome != api.Unknown {
+		return err
+	}
+	return tx.SetOutcome(seq, api.Applied, "")
+}
