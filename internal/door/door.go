@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -14,8 +13,9 @@ import (
 	"os"
 	"slices"
 	"sync/atomic"
-	"syscall"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"github.com/gitdoor/gitdoor/internal/admin"
 	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
@@ -150,15 +150,16 @@ func (d *Door) claimCache(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("cache_dir: %w", err)
 	}
-	file, err := os.Open(dir)
+	lock := flock.New(dir, flock.SetFlag(os.O_RDONLY))
+	d.closers = append(d.closers, func() { lock.Close() })
+	locked, err := lock.TryLock()
 	if err != nil {
 		return fmt.Errorf("cache_dir: %w", err)
 	}
-	d.closers = append(d.closers, func() { file.Close() })
-	if err = syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	if !locked {
 		return fmt.Errorf("another door is using %s; give each door its own cache_dir", dir)
 	}
-	return err
+	return nil
 }
 
 func (d *Door) listen(address string, files config.TLS) (net.Listener, string, error) {

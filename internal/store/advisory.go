@@ -10,10 +10,10 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// advisory holds all of a door's PostgreSQL advisory locks on one connection.
+// advisoryLocks holds all of a door's PostgreSQL advisory locks on one connection.
 // So it never waits in the server, which would stop every other lock: it asks
 // again. The server frees the locks when the connection ends or falls silent.
-type advisory struct {
+type advisoryLocks struct {
 	config  *pgx.ConnConfig
 	schema  string // locks are database-wide, and two stores may share a database
 	timeout time.Duration
@@ -48,14 +48,14 @@ const (
 	lastPause  = 50 * time.Millisecond
 )
 
-func newAdvisory(config *pgx.ConnConfig, schema string, timeout time.Duration) *advisory {
-	a := &advisory{config: config, schema: schema, timeout: timeout, busy: make(chan struct{}, 1)}
+func newAdvisoryLocks(config *pgx.ConnConfig, schema string, timeout time.Duration) *advisoryLocks {
+	a := &advisoryLocks{config: config, schema: schema, timeout: timeout, busy: make(chan struct{}, 1)}
 	a.life, a.stop = context.WithCancel(context.Background())
 	return a
 }
 
 // lock takes a lock that nobody else on this door holds or is taking.
-func (a *advisory) lock(ctx context.Context, name lockName, onLost func()) (release func(), err error) {
+func (a *advisoryLocks) lock(ctx context.Context, name branchKey, onLost func()) (release func(), err error) {
 	sum := sha256.Sum256(fmt.Appendf(nil, "gitdoor\x00%s\x00%d\x00%s", a.schema, name.repo, name.branch))
 	gate, key := int64(binary.BigEndian.Uint64(sum[:])), int64(binary.BigEndian.Uint64(sum[8:]))
 
@@ -85,7 +85,7 @@ func (a *advisory) lock(ctx context.Context, name lockName, onLost func()) (rele
 }
 
 // try asks once. gateOn is the connection on which the gate was taken, if it was.
-func (a *advisory) try(ctx context.Context, gateOn *lockConn, gate, key int64) (c *lockConn, got int, err error) {
+func (a *advisoryLocks) try(ctx context.Context, gateOn *lockConn, gate, key int64) (c *lockConn, got int, err error) {
 	select {
 	case a.busy <- struct{}{}:
 		defer func() { <-a.busy }()
@@ -107,7 +107,7 @@ func (a *advisory) try(ctx context.Context, gateOn *lockConn, gate, key int64) (
 	return a.current, got, err
 }
 
-func (a *advisory) connect() error {
+func (a *advisoryLocks) connect() error {
 	ctx, cancel := context.WithTimeout(a.life, a.timeout)
 	defer cancel()
 	conn, err := pgx.ConnectConfig(ctx, a.config)
@@ -121,7 +121,7 @@ func (a *advisory) connect() error {
 }
 
 // keepAlive shows the server that the door lives, and the door that its locks hold.
-func (a *advisory) keepAlive(c *lockConn) {
+func (a *advisoryLocks) keepAlive(c *lockConn) {
 	for {
 		select {
 		case <-time.After(a.timeout / 10):
@@ -132,10 +132,12 @@ func (a *advisory) keepAlive(c *lockConn) {
 	}
 }
 
-func (a *advisory) unlock(c *lockConn, key int64) { a.tell(c, `SELECT pg_advisory_unlock($1)`, key) }
+func (a *advisoryLocks) unlock(c *lockConn, key int64) {
+	a.tell(c, `SELECT pg_advisory_unlock($1)`, key)
+}
 
 // tell runs a query whose failure needs no answer: ask has then ended the locks.
-func (a *advisory) tell(c *lockConn, query string, args ...any) {
+func (a *advisoryLocks) tell(c *lockConn, query string, args ...any) {
 	select {
 	case a.busy <- struct{}{}:
 		if c.alive.Err() == nil {
@@ -149,7 +151,7 @@ func (a *advisory) tell(c *lockConn, query string, args ...any) {
 // ask runs a query, never under a caller's context: giving one up closes the
 // connection, and with it everyone's locks. After a failure nobody knows which
 // locks are held, so all are given up.
-func (a *advisory) ask(c *lockConn, answer any, query string, args ...any) error {
+func (a *advisoryLocks) ask(c *lockConn, answer any, query string, args ...any) error {
 	ctx, cancel := context.WithTimeout(a.life, a.timeout)
 	defer cancel()
 	err := c.conn.QueryRow(ctx, query, args...).Scan(answer)
@@ -160,7 +162,7 @@ func (a *advisory) ask(c *lockConn, answer any, query string, args ...any) error
 	return dbError(err)
 }
 
-func (a *advisory) close() {
+func (a *advisoryLocks) close() {
 	a.stop()
 	a.busy <- struct{}{}
 	defer func() { <-a.busy }()

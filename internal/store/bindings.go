@@ -15,12 +15,14 @@ func (s session) Bindings() ([]api.Binding, error) {
 
 // Binding returns the binding that has this principal or alias.
 func (s session) Binding(name policy.Principal) (api.Binding, error) {
-	return one(s, jsonColumn[api.Binding], `SELECT body FROM bindings JOIN binding_names USING (principal) WHERE name = $1`, name)
+	return one(s, jsonColumn[api.Binding],
+		`SELECT body FROM bindings JOIN binding_names USING (principal) WHERE name = $1`, name)
 }
 
 // PinnedLogin returns the account that a principal's login, in any case, was first resolved to.
 func (s session) PinnedLogin(principal policy.Principal, login string) (policy.UserID, error) {
-	return one(s, plainColumn[policy.UserID], `SELECT account_id FROM pinned_logins WHERE principal = $1 AND login = $2`, principal, lower(login))
+	return one(s, plainColumn[policy.UserID],
+		`SELECT account_id FROM pinned_logins WHERE principal = $1 AND login = $2`, principal, lower(login))
 }
 
 // Bindings returns every stored binding, in order of principal.
@@ -37,8 +39,8 @@ func (s *Store) PinnedLogin(ctx context.Context, principal policy.Principal, log
 }
 
 // PutBinding stores a binding in place of its principal's earlier one. It fails if
-// another has the same account, login, principal or alias: the caller checks
-// that first, to say which.
+// another has the same account, login, principal or alias. The caller checks
+// that first, so that its error can name the conflict.
 func (tx *Tx) PutBinding(b api.Binding) error {
 	body, err := readableJSON(b)
 	if err != nil {
@@ -47,11 +49,13 @@ func (tx *Tx) PutBinding(b api.Binding) error {
 	if err := tx.exec(deleteBinding, b.Principal); err != nil {
 		return err
 	}
-	if err := tx.exec(`INSERT INTO bindings VALUES ($1, $2, $3, $4)`, b.Principal, b.ID, lower(b.Login), body); err != nil {
+	err = tx.exec(`INSERT INTO bindings VALUES ($1, $2, $3, $4)`, b.Principal, b.ID, lower(b.Login), body)
+	if err != nil {
 		return err
 	}
-	return tx.exec(`INSERT INTO binding_names SELECT value, $1 FROM json_each($2)`,
-		b.Principal, jsonOf(append([]policy.Principal{b.Principal}, b.Aliases...)))
+	names := append([]policy.Principal{b.Principal}, b.Aliases...)
+	return tx.exec(`INSERT INTO binding_names SELECT value, $1 FROM `+tx.dialect.jsonEach+`($2)`,
+		b.Principal, jsonOf(names))
 }
 
 const deleteBinding = `DELETE FROM bindings WHERE principal = $1`
@@ -59,14 +63,18 @@ const deleteBinding = `DELETE FROM bindings WHERE principal = $1`
 // DeleteBinding removes a principal's binding with its aliases, or returns ErrNotFound.
 func (tx *Tx) DeleteBinding(principal policy.Principal) error {
 	deleted, err := tx.write(deleteBinding, principal)
-	if err == nil && !deleted {
+	if err != nil {
+		return err
+	}
+	if !deleted {
 		return ErrNotFound
 	}
-	return err
+	return nil
 }
 
 // PinLogin keeps the account that a login in the config file was resolved to. The
 // first pin stands, so that a stranger who later takes the login is never followed.
 func (tx *Tx) PinLogin(principal policy.Principal, login string, id policy.UserID) error {
-	return tx.exec(`INSERT INTO pinned_logins VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, principal, lower(login), id)
+	return tx.exec(`INSERT INTO pinned_logins VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
+		principal, lower(login), id)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Head is an entry's place and hash, which vouch for every entry up to it.
+// Head is an entry's number and hash. The hash covers every entry up to that one.
 type Head struct {
 	Seq  api.Seq
 	Hash Hash
@@ -36,21 +36,34 @@ func ParseHead(text string) (Head, error) {
 
 // Head returns the end of the chain, which is zero while it is empty.
 func (s *Store) Head(ctx context.Context) (Head, error) {
-	t, err := s.read(ctx).readTail("")
-	return t.Head, err
+	head, err := s.read(ctx).readHead()
+	return head.Head, err
 }
 
-func (s session) readTail(locking string) (t tail, err error) {
-	err = s.row(`SELECT seq, hash, last_at FROM audit_head`+locking, nil, &t.Seq, &t.Hash, (*storedTime)(&t.at))
+// datedHead is a head with its entry's time, as the table audit_head holds it.
+type datedHead struct {
+	Head
+	at time.Time
+}
+
+func (s session) readHead() (datedHead, error) { return s.selectHead("") }
+
+// lockHead reads the head, and makes every other door's writes wait until the transaction ends.
+func (s session) lockHead() (datedHead, error) { return s.selectHead(s.dialect.forUpdate) }
+
+func (s session) selectHead(locking string) (datedHead, error) {
+	var head datedHead
+	err := s.row(`SELECT seq, hash, last_at FROM audit_head `+locking, nil,
+		&head.Seq, &head.Hash, (*storedTime)(&head.at))
 	if errors.Is(err, ErrNotFound) {
-		err = dbError(errors.New("the head of the audit chain was removed"))
+		return head, dbError(errors.New("the head of the audit chain was removed"))
 	}
-	return t, err
+	return head, err
 }
 
-// link is an entry as it was chained.
-type link struct {
-	tail
+// appendedEntry is kept until the commit, after which it is logged.
+type appendedEntry struct {
+	datedHead
 	body []byte
 }
 
@@ -58,7 +71,7 @@ type link struct {
 // One whose Outcome is Unknown is pending until SetOutcome.
 func (tx *Tx) Append(record api.Record) (api.Seq, error) {
 	entry := audit.Entry{Record: record}
-	if err := tx.chain(&entry); err != nil {
+	if err := tx.appendEntry(&entry); err != nil {
 		return 0, err
 	}
 	r := &entry.Record
@@ -75,40 +88,43 @@ func (tx *Tx) Append(record api.Record) (api.Seq, error) {
 
 // SetOutcome gives a pending record its outcome. The first outcome stands: a second
 // call, as from a door that raced this one, changes nothing. For a record that
-// was never pending it returns ErrNotFound. Unknown says that nobody can ever tell.
+// was never pending it returns ErrNotFound. The outcome Unknown is final here:
+// it says that the truth can never be known.
 func (tx *Tx) SetOutcome(seq api.Seq, outcome api.Outcome, reason string) error {
 	if outcome == "" {
 		return fmt.Errorf("settle record %d: %q is not an outcome", seq, outcome)
 	}
-	pending, err := tx.write(`DELETE FROM audit_pending WHERE seq = $1`, seq)
+	wasPending, err := tx.write(`DELETE FROM audit_pending WHERE seq = $1`, seq)
 	if err != nil {
 		return err
 	}
-	if !pending {
+	if !wasPending {
 		_, err := one(tx.session, plainColumn[api.Seq], `SELECT seq FROM audit WHERE settles = $1`, seq)
 		return err
 	}
-	return tx.chain(&audit.Entry{
+	return tx.appendEntry(&audit.Entry{
 		Settles: seq,
 		Record:  api.Record{Kind: audit.KindOutcome, Outcome: outcome, OutcomeReason: reason},
 	})
 }
 
-// chain stamps an entry and stores it. If the clock is behind the last entry, as
-// one door's may be behind another's, the entry takes that one's time.
-func (tx *Tx) chain(entry *audit.Entry) error {
-	entry.Seq = tx.tail.Seq + 1
-	entry.Time = time.UnixMicro(max(tx.Now.UnixMicro(), tx.tail.at.UnixMicro())).UTC()
+// appendEntry gives an entry its number and time, and stores it. Times never go
+// backwards: a door whose clock is behind uses the last entry's time.
+func (tx *Tx) appendEntry(entry *audit.Entry) error {
+	entry.Seq = tx.head.Seq + 1
+	entry.Time = time.UnixMicro(max(tx.Now.UnixMicro(), tx.head.at.UnixMicro())).UTC()
 	body, err := json.Marshal(entry)
 	if err != nil {
 		return fmt.Errorf("encode audit record: %w", err)
 	}
-	next := tail{Head{entry.Seq, audit.Link(tx.tail.Hash, body)}, entry.Time}
-	err = tx.exec(`INSERT INTO audit VALUES ($1, NULLIF(CAST($2 AS INTEGER), 0), $3, $4)`, next.Seq, entry.Settles, next.Hash, string(body))
+	next := datedHead{Head{entry.Seq, audit.Link(tx.head.Hash, body)}, entry.Time}
+	err = tx.exec(`INSERT INTO audit VALUES ($1, NULLIF(CAST($2 AS BIGINT), 0), $3, $4)`,
+		next.Seq, entry.Settles, next.Hash, string(body))
 	if err != nil {
 		return err
 	}
-	tx.tail, tx.entries = next, append(tx.entries, link{next, body})
+	tx.head = next
+	tx.appended = append(tx.appended, appendedEntry{next, body})
 	return nil
 }
 
@@ -121,12 +137,26 @@ func (s *Store) Pending(ctx context.Context) ([]api.Record, error) {
 
 // PendingOn is Pending for one branch.
 func (s *Store) PendingOn(ctx context.Context, repo policy.RepoID, branch policy.Branch) ([]api.Record, error) {
-	return list(s.read(ctx), recordColumn, selectPending+`WHERE repo_id = $1 AND branch = $2 ORDER BY seq`, repo, branch)
+	return list(s.read(ctx), recordColumn,
+		selectPending+`WHERE repo_id = $1 AND branch = $2 ORDER BY seq`, repo, branch)
+}
+
+// Unsettleable returns the newest n records whose outcome can never be known.
+func (s *Store) Unsettleable(ctx context.Context, n int) ([]api.Record, error) {
+	// The index audit_unsettleable is used only if the condition is spelled as it is there.
+	return list(s.read(ctx), recordAndOutcomeColumns,
+		`SELECT (SELECT body FROM audit WHERE seq = o.settles), body FROM audit o
+		WHERE settles IS NOT NULL AND body LIKE '%"outcome":"unknown"%' ORDER BY settles DESC LIMIT $1`, max(n, 0))
 }
 
 type storedRecord api.Record
 
 func recordColumn(r *api.Record) []any { return []any{(*storedRecord)(r)} }
+
+// recordAndOutcomeColumns scans a record's body, then the body of its outcome entry or NULL.
+func recordAndOutcomeColumns(r *api.Record) []any {
+	return []any{(*storedRecord)(r), (*storedOutcome)(r)}
+}
 
 func (r *storedRecord) Scan(src any) error {
 	body, _ := src.(string)
@@ -144,6 +174,7 @@ func (r *storedOutcome) Scan(src any) error {
 	}
 	var outcome storedRecord
 	err := outcome.Scan(src)
-	r.Outcome, r.OutcomeReason = outcome.Outcome, outcome.OutcomeReason
+	r.Outcome = outcome.Outcome
+	r.OutcomeReason = outcome.OutcomeReason
 	return err
 }

@@ -16,7 +16,7 @@ type TipKind string
 const (
 	BaseTip   TipKind = "base"
 	BranchTip TipKind = "branch"
-	FirstTip  TipKind = "first" // with which the run created its branch
+	FirstTip  TipKind = "first" // the commit with which the run created its branch
 )
 
 // AddTip notes that a run has been shown a tip. Noting it again changes nothing.
@@ -32,7 +32,8 @@ func (s *Store) HasTip(ctx context.Context, run api.RunID, kind TipKind, id oid.
 
 // Tips returns the tips that a run has been shown, in order of id.
 func (s *Store) Tips(ctx context.Context, run api.RunID, kind TipKind) ([]oid.ID, error) {
-	return list(s.read(ctx), idColumn, `SELECT commit_id FROM tips WHERE run = $1 AND kind = $2 ORDER BY commit_id`, run, kind)
+	return list(s.read(ctx), idColumn,
+		`SELECT commit_id FROM tips WHERE run = $1 AND kind = $2 ORDER BY commit_id`, run, kind)
 }
 
 // AddRecorded notes commits that the door let through with a foreign identity,
@@ -41,12 +42,16 @@ func (tx *Tx) AddRecorded(run *Run, commits []oid.ID) error {
 	if len(commits) == 0 {
 		return nil
 	}
-	added, err := tx.write(`INSERT INTO recorded SELECT $1, unhex(value), $2, 0 FROM json_each($3) WHERE true GROUP BY value
-		ON CONFLICT (run, commit_id) DO UPDATE SET cleared = 0 WHERE recorded.cleared = 1`, run.ID, run.RepoID, jsonOf(commits))
-	if !added {
+	// SQLite needs a WHERE here, or it reads ON CONFLICT as part of a join.
+	added, err := tx.write(`INSERT INTO recorded
+		SELECT $1, `+tx.dialect.unhexValue+`, $2, 0 FROM `+tx.dialect.jsonEach+`($3) WHERE true GROUP BY value
+		ON CONFLICT (run, commit_id) DO UPDATE SET cleared = 0 WHERE recorded.cleared = 1`,
+		run.ID, run.RepoID, jsonOf(commits))
+	if err != nil || !added {
 		return err
 	}
-	return tx.exec(`INSERT INTO unrewritten VALUES ($1, $2, $3, $4, $5, (SELECT COUNT(*) FROM recorded WHERE run = $1 AND cleared = 0), $6)
+	return tx.exec(`INSERT INTO unrewritten
+		VALUES ($1, $2, $3, $4, $5, (SELECT COUNT(*) FROM recorded WHERE run = $1 AND cleared = 0), $6)
 		ON CONFLICT (run) DO UPDATE SET commits = excluded.commits`,
 		run.ID, run.RepoID, run.Repo, run.Branch, run.Requester, tx.Now.UnixMicro())
 }
@@ -54,7 +59,8 @@ func (tx *Tx) AddRecorded(run *Run, commits []oid.ID) error {
 // ClearRecorded takes a run off the Unrewritten list. Its commits stay known,
 // since other branches may reach them.
 func (tx *Tx) ClearRecorded(run api.RunID) error {
-	if listed, err := tx.write(`DELETE FROM unrewritten WHERE run = $1`, run); !listed {
+	wasListed, err := tx.write(`DELETE FROM unrewritten WHERE run = $1`, run)
+	if err != nil || !wasListed {
 		return err
 	}
 	return tx.exec(`UPDATE recorded SET cleared = 1 WHERE run = $1 AND cleared = 0`, run)
@@ -78,9 +84,9 @@ func (s *Store) FindRecorded(ctx context.Context, repo policy.RepoID, among []oi
 	if len(among) == 0 {
 		return Recorded{}, ErrNotFound
 	}
-	return one(s.read(ctx), func(r *Recorded) []any { return append(idColumn(&r.Commit), &r.Run, &r.Branch) },
-		`SELECT commit_id, run, branch FROM recorded JOIN runs ON runs.id = run
-		WHERE recorded.repo_id = $1 AND commit_id IN (SELECT unhex(value) FROM json_each($2))
+	columns := func(r *Recorded) []any { return []any{(*storedID)(&r.Commit), &r.Run, &r.Branch} }
+	return one(s.read(ctx), columns, `SELECT commit_id, run, branch FROM recorded JOIN runs ON runs.id = run
+		WHERE recorded.repo_id = $1 AND commit_id IN (SELECT `+s.dialect.unhexValue+` FROM `+s.dialect.jsonEach+`($2))
 		ORDER BY cleared, serial, commit_id LIMIT 1`, repo, jsonOf(among))
 }
 
@@ -96,7 +102,9 @@ type Unrewritten struct {
 
 // Unrewritten returns the runs with recorded commits that nobody has cleared, oldest first.
 func (s *Store) Unrewritten(ctx context.Context) ([]Unrewritten, error) {
-	return list(s.read(ctx), func(u *Unrewritten) []any {
+	columns := func(u *Unrewritten) []any {
 		return []any{&u.Run, &u.Repo.ID, &u.Repo.Name, &u.Branch, &u.Requester, &u.Commits, (*storedTime)(&u.Since)}
-	}, `SELECT run, repo_id, repo, branch, requester, commits, since FROM unrewritten ORDER BY since, run`)
+	}
+	return list(s.read(ctx), columns,
+		`SELECT run, repo_id, repo, branch, requester, commits, since FROM unrewritten ORDER BY since, run`)
 }

@@ -20,8 +20,8 @@ var tables = []string{
 }
 
 // Copy puts all of a SQLite store into an empty PostgreSQL one, in a transaction
-// that commits only if the copied chain verifies. It claims the source: what a
-// running door wrote afterwards would be lost. progress, if not nil, counts the
+// that commits only if the copied chain verifies. It claims the source, because
+// a running door's later writes would be lost. progress, if not nil, counts the
 // rows copied and then the entries verified.
 func Copy(ctx context.Context, from, to *Store, progress func(done, total int64)) error {
 	if from.onPostgres() || !to.onPostgres() {
@@ -41,32 +41,36 @@ func Copy(ctx context.Context, from, to *Store, progress func(done, total int64)
 	}
 	defer func() { _ = tx.Rollback() }()
 
-	c := copier{conn: conn, to: to.bulk(ctx, to.writers, tx), progress: progress}
+	c := copier{conn: conn, to: to.bulk(ctx, tx), progress: progress}
 	if err := from.snapshot(ctx, c.copy); err != nil {
 		return fmt.Errorf("copy nothing to PostgreSQL: %w", err)
 	}
 	return dbError(tx.Commit())
 }
 
+// rowsPerReport is how many rows are copied between two calls of progress.
+const rowsPerReport = 1 << 14
+
 type copier struct {
-	conn        *sql.Conn // to's, for PostgreSQL's bulk protocol
+	conn        *sql.Conn // the connection under to, for PostgreSQL's COPY
 	to          session
 	done, total int64
 	progress    func(done, total int64)
 }
 
 func (c *copier) copy(from session) error {
-	// Reading the source may take a while, and doors must wait for all of it.
-	if _, err := c.to.change(`SET LOCAL idle_in_transaction_session_timeout = 0`); err != nil {
+	// The transaction is idle while the source is read, which may take long.
+	if _, err := c.to.execCount(`SET LOCAL idle_in_transaction_session_timeout = 0`); err != nil {
 		return err
 	}
-	if _, err := c.to.readTail(" FOR UPDATE"); err != nil {
+	// A door that starts now waits for the whole copy.
+	if _, err := c.to.lockHead(); err != nil {
 		return err
 	}
-	if _, err := c.to.change(`DELETE FROM audit_head`); err != nil {
+	if _, err := c.to.execCount(`DELETE FROM audit_head`); err != nil {
 		return err
 	}
-	source, err := from.readTail("")
+	source, err := from.readHead()
 	if err != nil {
 		return err
 	}
@@ -90,10 +94,13 @@ func (c *copier) copy(from session) error {
 			return fmt.Errorf("table %s: %w", table, err)
 		}
 	}
-	if _, err := c.to.change(`ANALYZE ` + strings.Join(tables, ", ")); err != nil {
+	if _, err := c.to.execCount(`ANALYZE ` + strings.Join(tables, ", ")); err != nil {
 		return err
 	}
-	_, err = c.to.verify(VerifyOptions{Head: &source.Head, Progress: func(verified, _ int64) { c.report(c.done + verified) }})
+	_, err = c.to.verify(VerifyOptions{
+		Head:     &source.Head,
+		Progress: func(verified, _ int64) { c.report(c.done + verified) },
+	})
 	return err
 }
 
@@ -117,7 +124,8 @@ func (c *copier) copyTable(from session, table string) error {
 	if err != nil {
 		return err
 	}
-	values, dest := make([]any, len(columns)), make([]any, len(columns))
+	values := make([]any, len(columns))
+	dest := make([]any, len(columns))
 	for i := range values {
 		dest[i] = &values[i]
 	}
@@ -125,13 +133,15 @@ func (c *copier) copyTable(from session, table string) error {
 		if !rows.Next() {
 			return nil, nil
 		}
-		if c.done++; c.done%partSize == 0 {
+		c.done++
+		if c.done%rowsPerReport == 0 {
 			c.report(c.done)
 		}
 		return values, rows.Scan(dest...)
 	}
 	err = c.conn.Raw(func(conn any) error {
-		_, err := conn.(*stdlib.Conn).Conn().CopyFrom(from.ctx, pgx.Identifier{table}, columns, pgx.CopyFromFunc(next))
+		postgres := conn.(*stdlib.Conn).Conn()
+		_, err := postgres.CopyFrom(from.ctx, pgx.Identifier{table}, columns, pgx.CopyFromFunc(next))
 		return err
 	})
 	c.report(c.done)

@@ -8,12 +8,12 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// derived is what the small audit tables must hold, worked out from the chain.
-type derived struct {
-	pending    table[api.Seq, lockName]
-	repos      table[repoKey, struct{}]
-	hours      table[hourKey, int64]
-	identities table[Hash, sightings]
+// derivedTables is what the small audit tables must hold, worked out from the chain.
+type derivedTables struct {
+	pending    expectedRows[api.Seq, branchKey]
+	repos      expectedRows[repoKey, struct{}]
+	hours      expectedRows[hourKey, int64]
+	identities expectedRows[Hash, sightings]
 }
 
 type repoKey struct {
@@ -32,19 +32,25 @@ type sightings struct {
 	lastAt  int64
 }
 
-// table maps a row's key to its other columns and the last record that wrote it.
-type table[K, V comparable] map[K]written[V]
+// expectedRows holds the rows that a table must have, by key.
+type expectedRows[K, V comparable] map[K]expectedRow[V]
 
-type written[V any] struct {
-	row V
-	by  api.Seq
+type expectedRow[V any] struct {
+	columns   V
+	writtenBy api.Seq // the last record that changed the row
 }
 
-func newDerived() derived {
-	return derived{table[api.Seq, lockName]{}, table[repoKey, struct{}]{}, table[hourKey, int64]{}, table[Hash, sightings]{}}
+func newDerivedTables() derivedTables {
+	return derivedTables{
+		pending:    expectedRows[api.Seq, branchKey]{},
+		repos:      expectedRows[repoKey, struct{}]{},
+		hours:      expectedRows[hourKey, int64]{},
+		identities: expectedRows[Hash, sightings]{},
+	}
 }
 
-func (d derived) add(e *audit.Entry) error {
+// add applies an entry, as Append or SetOutcome did to the stored tables.
+func (d derivedTables) add(e *audit.Entry) error {
 	if e.Settles != 0 {
 		if _, ok := d.pending[e.Settles]; !ok {
 			return broken(e.Seq, "settles record %d, which was not pending", e.Settles)
@@ -53,27 +59,29 @@ func (d derived) add(e *audit.Entry) error {
 		return nil
 	}
 	if e.Outcome == api.Unknown {
-		d.pending[e.Seq] = written[lockName]{lockName{e.RepoID, policy.Branch(storableText(string(e.Branch)))}, e.Seq}
+		branch := branchKey{e.RepoID, policy.Branch(storableText(string(e.Branch)))}
+		d.pending[e.Seq] = expectedRow[branchKey]{branch, e.Seq}
 	}
-	if namesRepo(&e.Record) {
-		d.repos[repoKey{repoNameTerm(e.Repo), e.RepoID}] = written[struct{}]{by: e.Seq}
+	if hasRepoNameAndID(&e.Record) {
+		d.repos[repoKey{repoNameTerm(e.Repo), e.RepoID}] = expectedRow[struct{}]{writtenBy: e.Seq}
 	}
 	if e.Kind != api.KindPush {
 		return nil
 	}
 	hour := hourKey{hourOf(e.Time), policy.Verdict(storableText(string(e.Verdict)))}
-	d.hours[hour] = written[int64]{d.hours[hour].row + 1, e.Seq}
+	d.hours[hour] = expectedRow[int64]{d.hours[hour].columns + 1, e.Seq}
 	for pair, commits := range identitiesOf(&e.Record) {
 		id := identityID(pair)
-		d.identities[id] = written[sightings]{sightings{d.identities[id].row.commits + commits, e.Seq, e.Time.UnixMicro()}, e.Seq}
+		total := d.identities[id].columns.commits + commits
+		d.identities[id] = expectedRow[sightings]{sightings{total, e.Seq, e.Time.UnixMicro()}, e.Seq}
 	}
 	return nil
 }
 
-func (d derived) check(s session) error {
+func (d derivedTables) check(s session) error {
 	var (
 		seq    api.Seq
-		branch lockName
+		branch branchKey
 		repo   repoKey
 		hour   hourKey
 		pushes int64
@@ -83,7 +91,7 @@ func (d derived) check(s session) error {
 	)
 	return cmp.Or(
 		d.pending.check(s, "audit_pending", "seq, repo_id, branch", []any{&seq, &branch.repo, &branch.branch},
-			func() (api.Seq, lockName) { return seq, branch }),
+			func() (api.Seq, branchKey) { return seq, branch }),
 		d.repos.check(s, "audit_repos", "term, repo_id", []any{&repo.name, &repo.id},
 			func() (repoKey, struct{}) { return repo, struct{}{} }),
 		d.hours.check(s, "audit_hours", "hour, verdict, pushes", []any{&hour.hour, &hour.verdict, &pushes},
@@ -92,20 +100,21 @@ func (d derived) check(s session) error {
 			append(jsonColumn(&pair), &id, &seen.commits, &seen.lastSeq, &seen.lastAt),
 			func() (Hash, sightings) {
 				if id != identityID(pair) {
-					seen = sightings{}
+					seen = sightings{} // The body was changed, so the row must not match.
 				}
-				pair = policy.Pair{} // or the next row could inherit a field that it lacks
+				pair = policy.Pair{} // A field that the next body lacks must not keep this value.
 				return id, seen
 			}),
 	)
 }
 
-// check compares the table with its stored rows, and uses it up.
-func (t table[K, V]) check(s session, name, columns string, dest []any, scanned func() (K, V)) error {
+// check compares the stored rows with the expected ones, and removes each that it
+// finds. scanned returns the key and the other columns of the row now in dest.
+func (t expectedRows[K, V]) check(s session, name, selected string, dest []any, scanned func() (K, V)) error {
 	extra := false
-	err := s.each(`SELECT `+columns+` FROM `+name, nil, dest, func() error {
-		key, row := scanned()
-		if want, ok := t[key]; ok && want.row == row {
+	err := s.each(`SELECT `+selected+` FROM `+name, nil, dest, func() error {
+		key, columns := scanned()
+		if want, ok := t[key]; ok && want.columns == columns {
 			delete(t, key)
 		} else {
 			extra = true
@@ -117,8 +126,8 @@ func (t table[K, V]) check(s session, name, columns string, dest []any, scanned 
 	}
 	var first api.Seq
 	for _, want := range t {
-		if first == 0 || want.by < first {
-			first = want.by
+		if first == 0 || want.writtenBy < first {
+			first = want.writtenBy
 		}
 	}
 	switch {

@@ -3,6 +3,7 @@ package store
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"math/bits"
 	"slices"
 	"strconv"
 
@@ -11,15 +12,45 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// The audit index is a bitmap for each term, with a bit for each entry, so that
-// any mix of filters costs at most a row per 64 entries, however badly they
-// overlap. It is cut into parts along the chain: an append touches only the
-// newest part's pages, and a search or a check holds one part in memory.
+// The audit index has a bitmap for each term, with a bit for each entry of the
+// chain. A row of audit_index holds one 64-bit word of one bitmap:
+//
+//	part = seq / partSize    word = seq % partSize / wordSize    bit = seq % wordSize
+//
+// A search intersects bitmaps, so it reads at most one row for each 64 entries,
+// even if its filters are common and never match together. A table of (term, seq)
+// is too slow for that; docs/performance.md has the figures. The part comes first
+// in the key, so that an append writes only to the newest part's pages, and so
+// that a search or Verify holds only one part in memory.
 const (
 	wordSize  = 64
 	partWords = 256
 	partSize  = wordSize * partWords
 )
+
+// bitmap has a bit for each entry of one part.
+type bitmap [partWords]uint64
+
+func (b *bitmap) has(seq api.Seq) bool {
+	return b[seq%partSize/wordSize]&(1<<(seq%wordSize)) != 0
+}
+
+func (b *bitmap) intersect(other *bitmap) {
+	for i := range b {
+		b[i] &= other[i]
+	}
+}
+
+// seqs returns the entries whose bits are set, oldest first.
+func (b *bitmap) seqs(part api.Seq) []api.Seq {
+	var seqs []api.Seq
+	for word, set := range b {
+		for ; set != 0; set &= set - 1 { // Each round clears the lowest bit.
+			seqs = append(seqs, part*partSize+api.Seq(word*wordSize+bits.TrailingZeros64(set)))
+		}
+	}
+	return seqs
+}
 
 // term is something that a filter can ask for: a tag byte, then a commit's id or
 // the hash of a text. Hashing gives texts of any length and content one size.
@@ -59,7 +90,8 @@ func termsOf(r *api.Record) []term {
 	}
 	commits := slices.Clone(r.Commits)
 	for _, f := range r.Findings {
-		terms, commits = append(terms, emailTerm(f.Email)), append(commits, f.Commit)
+		terms = append(terms, emailTerm(f.Email))
+		commits = append(commits, f.Commit)
 	}
 	for _, u := range r.Refs {
 		commits = append(commits, u.New)
@@ -79,42 +111,52 @@ func termsOf(r *api.Record) []term {
 	return slices.Compact(terms)
 }
 
-// namesRepo reports whether a record tells which repository a name stood for.
-func namesRepo(r *api.Record) bool { return r.Repo != "" && r.RepoID != 0 }
+// hasRepoNameAndID reports whether a record belongs in audit_repos, which maps each
+// name to its ids so that a filter also finds the records from before a rename.
+func hasRepoNameAndID(r *api.Record) bool { return r.Repo != "" && r.RepoID != 0 }
 
 func (tx *Tx) index(r *api.Record) error {
 	var terms []string
 	for _, t := range termsOf(r) {
 		terms = append(terms, hex.EncodeToString([]byte(t)))
 	}
-	err := tx.exec(`INSERT INTO audit_index SELECT $1, unhex(value), $2, $3 FROM json_each($4) WHERE true
+	// SQLite needs a WHERE here, or it reads ON CONFLICT as part of a join.
+	err := tx.exec(`INSERT INTO audit_index
+		SELECT $1, `+tx.dialect.unhexValue+`, $2, $3 FROM `+tx.dialect.jsonEach+`($4) WHERE true
 		ON CONFLICT (part, term, word) DO UPDATE SET bits = audit_index.bits | excluded.bits`,
 		r.Seq/partSize, r.Seq%partSize/wordSize, int64(1)<<(r.Seq%wordSize), jsonOf(terms))
-	if err != nil || !namesRepo(r) {
+	if err != nil || !hasRepoNameAndID(r) {
 		return err
 	}
-	return tx.exec(`INSERT INTO audit_repos VALUES ($1, $2) ON CONFLICT DO NOTHING`, []byte(repoNameTerm(r.Repo)), r.RepoID)
+	return tx.exec(`INSERT INTO audit_repos VALUES ($1, $2) ON CONFLICT DO NOTHING`,
+		[]byte(repoNameTerm(r.Repo)), r.RepoID)
 }
 
-// span is the terms from first to last.
-type span struct{ first, last term }
+// termRange is the terms from first to last, both included.
+type termRange struct{ first, last term }
 
-func only(t term) span { return span{t, t} }
+func exactly(t term) termRange { return termRange{t, t} }
 
-// eachWord visits the rows of one part of the index whose terms are in the span.
-// It scans each row's term into found, unless that is nil: a search needs none.
-func (s session) eachWord(part api.Seq, terms span, found *[]byte, visit func(word int, bits uint64)) error {
-	var word, bits int64
-	columns, dest := "word, bits", []any{&word, &bits}
-	if found != nil {
-		columns, dest = columns+", term", append(dest, found)
+// inPart reports whether a row's word is valid. Searches and Verify both ignore
+// any other row, which only someone who edits the database could have added.
+func inPart(word int64) bool { return 0 <= word && word < partWords }
+
+// readBitmap returns the entries of a part that have a term in any of the ranges.
+func (s session) readBitmap(part api.Seq, ranges []termRange) (*bitmap, error) {
+	var found bitmap
+	var word, set int64
+	for _, terms := range ranges {
+		err := s.each(`SELECT word, bits FROM audit_index WHERE part = $1 AND term BETWEEN $2 AND $3`,
+			[]any{part, []byte(terms.first), []byte(terms.last)}, []any{&word, &set},
+			func() error {
+				if inPart(word) {
+					found[word] |= uint64(set)
+				}
+				return nil
+			})
+		if err != nil {
+			return nil, err
+		}
 	}
-	return s.each(`SELECT `+columns+` FROM audit_index WHERE part = $1 AND term BETWEEN $2 AND $3`,
-		[]any{part, []byte(terms.first), []byte(terms.last)}, dest,
-		func() error {
-			if 0 <= word && word < partWords {
-				visit(int(word), uint64(bits))
-			}
-			return nil
-		})
+	return &found, nil
 }

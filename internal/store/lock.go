@@ -15,7 +15,10 @@ import (
 // the database can no longer vouch for the lock.
 var ErrLockLost = errors.New("lost the branch's lock with the connection to the database")
 
-type lockName struct {
+// ErrBusy is returned by LockWithin when the wait for a branch's lock runs out.
+var ErrBusy = errors.New("another push or rewrite of the branch is still under way")
+
+type branchKey struct {
 	repo   policy.RepoID
 	branch policy.Branch
 }
@@ -23,45 +26,49 @@ type lockName struct {
 // Lock waits until nobody else, on any door, holds the branch. Callers on one
 // door are served in order. held ends with ctx, at unlock, or when the lock is
 // lost; the lock itself is kept until unlock, which may be called twice.
-func (s *Store) Lock(ctx context.Context, repo policy.RepoID, branch policy.Branch) (held context.Context, unlock func(), err error) {
-	name := lockName{repo, branch}
-	leave, err := s.queues.enter(ctx, name)
+func (s *Store) Lock(
+	ctx context.Context, repo policy.RepoID, branch policy.Branch,
+) (held context.Context, unlock func(), err error) {
+	key := branchKey{repo, branch}
+	unlockThisDoor, err := s.branchQueues.lock(ctx, key)
 	if err != nil {
 		return nil, nil, err
 	}
 	held, cancel := context.WithCancelCause(ctx)
-	release := func() {}
+	unlockAllDoors := func() {}
 	if s.advisory != nil {
-		if release, err = s.advisory.lock(ctx, name, func() { cancel(ErrLockLost) }); err != nil {
+		unlockAllDoors, err = s.advisory.lock(ctx, key, func() { cancel(ErrLockLost) })
+		if err != nil {
 			cancel(err)
-			leave()
+			unlockThisDoor()
 			return nil, nil, err
 		}
 	}
 	return held, sync.OnceFunc(func() {
 		cancel(nil)
-		release()
-		leave()
+		unlockAllDoors()
+		unlockThisDoor()
 	}), nil
 }
 
-// ErrBusy says that a branch's lock was not to be had in time.
-var ErrBusy = errors.New("another push or rewrite of the branch is still under way")
-
-// LockWithin is Lock with a bound on the wait alone.
-func (s *Store) LockWithin(ctx context.Context, wait time.Duration, repo policy.RepoID, branch policy.Branch) (held context.Context, unlock func(), err error) {
+// LockWithin is Lock with a limit on the wait. Holding the lock has no limit.
+func (s *Store) LockWithin(
+	ctx context.Context, wait time.Duration, repo policy.RepoID, branch policy.Branch,
+) (held context.Context, unlock func(), err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(wait, func() { cancel(ErrBusy) })
 	held, release, err := s.Lock(ctx, repo, branch)
-	if !timer.Stop() {
-		if err == nil {
-			release()
-		}
-		err = ErrBusy
-	}
-	if err != nil {
+	timedOut := !timer.Stop()
+	switch {
+	case err != nil && timedOut:
+		return nil, nil, ErrBusy
+	case err != nil:
 		cancel(err)
 		return nil, nil, err
+	case timedOut:
+		// The lock came at the last moment, and the timer cancels held.
+		release()
+		return nil, nil, ErrBusy
 	}
 	return held, func() {
 		release()
@@ -69,39 +76,48 @@ func (s *Store) LockWithin(ctx context.Context, wait time.Duration, repo policy.
 	}, nil
 }
 
-// queues orders this door's callers. A queue exists only while someone is in it.
-type queues struct {
-	mu     sync.Mutex
-	byName map[lockName]*queue
+// branchQueues orders this door's callers. A branch has a queue only while
+// someone holds its lock or waits for it.
+type branchQueues struct {
+	mu       sync.Mutex
+	byBranch map[branchKey]*branchQueue
 }
 
-type queue struct {
-	front   *semaphore.Weighted
+type branchQueue struct {
+	lock    *semaphore.Weighted // serves its waiters in order
 	members int
 }
 
-func (qs *queues) enter(ctx context.Context, name lockName) (leave func(), err error) {
-	q := qs.count(name, +1)
-	if err := q.front.Acquire(ctx, 1); err != nil {
-		qs.count(name, -1)
+func (qs *branchQueues) lock(ctx context.Context, key branchKey) (unlock func(), err error) {
+	queue := qs.join(key)
+	if err := queue.lock.Acquire(ctx, 1); err != nil {
+		qs.leave(key)
 		return nil, err
 	}
 	return func() {
-		q.front.Release(1)
-		qs.count(name, -1)
+		queue.lock.Release(1)
+		qs.leave(key)
 	}, nil
 }
 
-func (qs *queues) count(name lockName, change int) *queue {
+func (qs *branchQueues) join(key branchKey) *branchQueue {
 	qs.mu.Lock()
 	defer qs.mu.Unlock()
-	q := qs.byName[name]
-	if q == nil {
-		q = &queue{front: semaphore.NewWeighted(1)}
-		qs.byName[name] = q
+	queue := qs.byBranch[key]
+	if queue == nil {
+		queue = &branchQueue{lock: semaphore.NewWeighted(1)}
+		qs.byBranch[key] = queue
 	}
-	if q.members += change; q.members == 0 {
-		delete(qs.byName, name)
+	queue.members++
+	return queue
+}
+
+func (qs *branchQueues) leave(key branchKey) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	queue := qs.byBranch[key]
+	queue.members--
+	if queue.members == 0 {
+		delete(qs.byBranch, key)
 	}
-	return q
 }

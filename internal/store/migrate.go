@@ -2,94 +2,140 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"embed"
 	"errors"
 	"fmt"
 	"os"
-
-	"github.com/pressly/goose/v3"
 )
 
-// FormatVersion is the format that this release reads and writes.
-const FormatVersion = 1
-
-// Version N is NNN.sql, for both databases, and then NNN.sqlite.sql or
-// NNN.postgres.sql. A file that was released never changes.
+// migrations[n-1] holds the steps that bring a store from format n-1 to format n.
+// They run in order, in one transaction. A step that was released never changes.
 //
-//go:embed migrations
-var migrations embed.FS
-
-// ErrNoStore is OpenExisting's answer where no door has run yet.
-var ErrNoStore = errors.New("there is no store: a door creates it when it first starts")
-
-func (s *Store) migrate(ctx context.Context) (err error) {
-	var release func()
-	dialect, flavor := goose.DialectSQLite3, "sqlite"
-	if s.onPostgres() {
-		dialect, flavor = goose.DialectPostgres, "postgres"
-		ctx, release, err = s.Lock(ctx, 0, "the format") // no branch has this name
-	} else {
-		release, err = s.createFile(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	defer release()
-
-	var steps []*goose.Migration
-	for version := int64(1); version <= FormatVersion; version++ {
-		up := s.runFiles(fmt.Sprintf("%03d.sql", version), fmt.Sprintf("%03d.%s.sql", version, flavor))
-		steps = append(steps, goose.NewGoMigration(version, up, nil))
-	}
-	provider, err := goose.NewProvider(dialect, s.writers.db, nil,
-		goose.WithGoMigrations(steps...), goose.WithDisableGlobalRegistry(true), goose.WithTableName("gitdoor_format"))
-	if err != nil {
-		return err
-	}
-	version, err := provider.GetDBVersion(ctx)
-	if err == nil && version < FormatVersion {
-		_, err = provider.Up(ctx)
-	}
-	if err != nil {
-		return fmt.Errorf("migrate: %w", err)
-	}
-	return s.requireCurrent(ctx)
+// To add a format, add a line. A new table also goes in the list in copy.go.
+var migrations = [...][]migrationStep{
+	{sqlFile("001.sql"), sqlFileOn(sqliteDialect, "001.sqlite.sql"), sqlFileOn(postgresDialect, "001.postgres.sql")},
 }
 
-func (s *Store) runFiles(names ...string) *goose.GoFunc {
-	return &goose.GoFunc{RunTx: func(ctx context.Context, tx *sql.Tx) error {
-		for _, name := range names {
-			script, err := migrations.ReadFile("migrations/" + name)
-			if err == nil {
-				_, err = tx.ExecContext(ctx, s.writers.dialect.Replace(string(script)))
-			}
-			if err != nil {
-				return fmt.Errorf("%s: %w", name, err)
-			}
+// FormatVersion is the format that this release reads and writes.
+const FormatVersion = len(migrations)
+
+// migrationStep is a SQL file or any Go function. PostgreSQL cannot write while it
+// is still sending a query's rows, so a step reads a batch with list and then writes.
+type migrationStep func(session) error
+
+//go:embed migrations
+var migrationFiles embed.FS
+
+// sqlFile runs a file on both databases. Its column types are SQLite's, in capitals.
+func sqlFile(name string) migrationStep {
+	return func(db session) error {
+		script, err := migrationFiles.ReadFile("migrations/" + name)
+		if err != nil {
+			return err
+		}
+		if _, err := db.execCount(db.dialect.schemaWords.Replace(string(script))); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 		return nil
-	}}
+	}
 }
 
-func (s *Store) requireCurrent(ctx context.Context) error {
-	findTable := `SELECT 1 FROM sqlite_schema WHERE name = 'gitdoor_format'`
-	if s.onPostgres() {
-		findTable = `SELECT 1 WHERE to_regclass('gitdoor_format') IS NOT NULL`
-	} else if _, err := os.Stat(s.path()); errors.Is(err, os.ErrNotExist) {
-		return ErrNoStore
+// sqlFileOn runs a file on one of the two databases.
+func sqlFileOn(only *dialect, name string) migrationStep {
+	return func(db session) error {
+		if db.dialect != only {
+			return nil
+		}
+		return sqlFile(name)(db)
 	}
-	version, err := one(s.read(ctx), plainColumn[int], findTable)
-	if err == nil {
-		version, err = one(s.read(ctx), plainColumn[int], `SELECT COALESCE(MAX(version_id), 0) FROM gitdoor_format`)
-	}
-	switch {
-	case errors.Is(err, ErrNotFound):
-		return ErrNoStore
-	case err != nil:
+}
+
+// ErrNoStore is what OpenExisting returns where no door has run yet.
+var ErrNoStore = errors.New("there is no store: a door creates it when it first starts")
+
+// migrate creates the store or brings it to FormatVersion.
+func (s *Store) migrate(ctx context.Context) error {
+	ctx, unlock, err := s.lockForMigration(ctx)
+	if err != nil {
 		return err
+	}
+	defer unlock()
+
+	version, err := s.read(ctx).formatVersion()
+	if errors.Is(err, ErrNoStore) {
+		err = s.migrateTo(ctx, 0, sqlFile("000.sql"))
+	}
+	if err != nil {
+		return err
+	}
+	for ; version < FormatVersion; version++ {
+		if err := s.migrateTo(ctx, version+1, migrations[version]...); err != nil {
+			return err
+		}
+	}
+	return checkFormat(version)
+}
+
+// lockForMigration makes doors that start together take turns.
+func (s *Store) lockForMigration(ctx context.Context) (held context.Context, unlock func(), err error) {
+	if s.onPostgres() {
+		return s.Lock(ctx, 0, "the format") // No branch's name has a space.
+	}
+	unlock, err = s.createAndLockFile(ctx)
+	return ctx, unlock, err
+}
+
+// migrateTo runs the steps and stores the new version, all or nothing.
+func (s *Store) migrateTo(ctx context.Context, version int, steps ...migrationStep) error {
+	tx, err := s.writers.db.BeginTx(ctx, nil)
+	if err != nil {
+		return dbError(err)
+	}
+	defer func() { _ = tx.Rollback() }()
+	db := s.bulk(ctx, tx)
+	for _, step := range steps {
+		if err := step(db); err != nil {
+			return fmt.Errorf("migrate to format %d: %w", version, err)
+		}
+	}
+	_, err = db.execCount(`INSERT INTO gitdoor_format (version_id, is_applied) VALUES ($1, true)`, version)
+	if err != nil {
+		return err
+	}
+	return dbError(tx.Commit())
+}
+
+// requireCurrentFormat fails unless the store exists and needs no migration.
+func (s *Store) requireCurrentFormat(ctx context.Context) error {
+	if !s.onPostgres() {
+		if _, err := os.Stat(s.path()); errors.Is(err, os.ErrNotExist) {
+			return ErrNoStore
+		}
+	}
+	version, err := s.read(ctx).formatVersion()
+	if err != nil {
+		return err
+	}
+	return checkFormat(version)
+}
+
+// formatVersion returns the stored format, or ErrNoStore.
+func (s session) formatVersion() (int, error) {
+	_, err := one(s, plainColumn[int], s.dialect.findFormatTable)
+	if errors.Is(err, ErrNotFound) {
+		return 0, ErrNoStore
+	}
+	if err != nil {
+		return 0, err
+	}
+	return one(s, plainColumn[int], `SELECT COALESCE(MAX(version_id), 0) FROM gitdoor_format WHERE version_id >= 0`)
+}
+
+func checkFormat(version int) error {
+	switch {
 	case version > FormatVersion:
-		return fmt.Errorf("a newer gitdoor wrote it, in format %d; this one knows formats up to %d: upgrade gitdoor", version, FormatVersion)
+		return fmt.Errorf("a newer gitdoor wrote it, in format %d; this one knows formats up to %d: upgrade gitdoor",
+			version, FormatVersion)
 	case version < FormatVersion:
 		return fmt.Errorf("it is in format %d: start a door once to bring it to format %d", version, FormatVersion)
 	}

@@ -11,26 +11,6 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 )
 
-// The sizes of a door's pools. One writer works at a time; the other connection
-// prepares statements for it.
-const (
-	readerConns = 8
-	writerConns = 2
-)
-
-// postgresDialect respells queries and migrations.
-func postgresDialect() *strings.Replacer {
-	return strings.NewReplacer(
-		"json_each(", "json_array_elements_text(",
-		"unhex(value)", "decode(value, 'hex')",
-		" BLOB", " BYTEA",
-		" INTEGER", " BIGINT",
-		" TEXT", ` TEXT COLLATE "C"`,
-		" STRICT, WITHOUT ROWID", "",
-		" STRICT", "",
-	)
-}
-
 func (s *Store) connectPostgres(ctx context.Context) error {
 	config, err := pgx.ParseConfig(s.opts.DatabaseURL)
 	// The parser's message quotes the URL, and cannot find the password in a broken
@@ -59,8 +39,9 @@ func (s *Store) connectPostgres(ctx context.Context) error {
 	}
 	maps.Copy(settings, config.RuntimeParams)
 	config.RuntimeParams = settings
-	s.readers = newPool(stdlib.OpenDB(*config), readerConns, postgresDialect())
-	s.writers = newPool(stdlib.OpenDB(*config), writerConns, postgresDialect())
+	s.dialect = postgresDialect
+	s.readers = newPool(stdlib.OpenDB(*config), readerConns)
+	s.writers = newPool(stdlib.OpenDB(*config), writerConns)
 
 	schema, err := one(s.read(ctx), plainColumn[string], `SELECT COALESCE(current_schema(), '')`)
 	if err != nil {
@@ -68,7 +49,7 @@ func (s *Store) connectPostgres(ctx context.Context) error {
 	}
 	config = config.Copy()
 	config.RuntimeParams["idle_session_timeout"] = s.abandonedAfter()
-	s.advisory = newAdvisory(config, schema, s.opts.Timeout)
+	s.advisory = newAdvisoryLocks(config, schema, s.opts.Timeout)
 	return nil
 }
 

@@ -17,11 +17,13 @@ type Activity struct {
 	Accepted, Recorded, Refused int64
 }
 
-// Activity returns the hours that had pushes, oldest first, from the one that holds since.
+// Activity returns the hours that had pushes, oldest first, starting with the hour of since.
 func (s *Store) Activity(ctx context.Context, since time.Time) ([]Activity, error) {
 	return list(s.read(ctx),
 		func(a *Activity) []any { return []any{(*storedTime)(&a.Hour), &a.Accepted, &a.Recorded, &a.Refused} },
-		`SELECT hour, MAX(CASE verdict WHEN $2 THEN pushes ELSE 0 END), MAX(CASE verdict WHEN $3 THEN pushes ELSE 0 END),
+		`SELECT hour,
+			MAX(CASE verdict WHEN $2 THEN pushes ELSE 0 END),
+			MAX(CASE verdict WHEN $3 THEN pushes ELSE 0 END),
 			MAX(CASE verdict WHEN $4 THEN pushes ELSE 0 END)
 		FROM audit_hours WHERE hour >= $1 GROUP BY hour ORDER BY hour`,
 		hourOf(since), policy.Accepted, policy.Recorded, policy.Refused)
@@ -29,7 +31,7 @@ func (s *Store) Activity(ctx context.Context, since time.Time) ([]Activity, erro
 
 func hourOf(t time.Time) int64 { return t.Truncate(time.Hour).UnixMicro() }
 
-// ForeignIdentity is a pair that pushes have shown where it did not belong.
+// ForeignIdentity is a name and address that was found on a commit and was not the run's.
 type ForeignIdentity struct {
 	policy.Pair       // escaped
 	Count       int64 // commits, each once for every push that brought it
@@ -51,7 +53,8 @@ func identitiesOf(r *api.Record) map[policy.Pair]int64 {
 		pair   policy.Pair
 		commit oid.ID
 	}
-	seen, counts := map[sighting]bool{}, map[policy.Pair]int64{}
+	seen := map[sighting]bool{}
+	counts := map[policy.Pair]int64{}
 	for _, f := range r.Findings {
 		s := sighting{policy.Pair{Name: validText(f.Name), Email: validText(f.Email)}, f.Commit}
 		if !seen[s] {
@@ -66,19 +69,22 @@ func identityID(p policy.Pair) Hash {
 	return sha256.Sum256(fmt.Appendf(nil, "%d:%s%s", len(p.Name), p.Name, p.Email))
 }
 
-// rollUp counts pushes alone: a rewrite finds again what a push already showed.
+// rollUp adds a push to the totals by hour and by identity. Other records are left
+// out, since a rewrite's findings repeat those of the pushes before it.
 func (tx *Tx) rollUp(r *api.Record) error {
 	if r.Kind != api.KindPush {
 		return nil
 	}
 	for pair, commits := range identitiesOf(r) {
 		err := tx.exec(`INSERT INTO audit_identities VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
-			SET commits = audit_identities.commits + excluded.commits, last_seq = excluded.last_seq, last_at = excluded.last_at`,
+			SET commits = audit_identities.commits + excluded.commits,
+				last_seq = excluded.last_seq, last_at = excluded.last_at`,
 			identityID(pair), commits, r.Seq, r.Time.UnixMicro(), jsonOf(pair))
 		if err != nil {
 			return err
 		}
 	}
-	return tx.exec(`INSERT INTO audit_hours VALUES ($1, $2, 1) ON CONFLICT (hour, verdict) DO UPDATE SET pushes = audit_hours.pushes + 1`,
+	return tx.exec(`INSERT INTO audit_hours VALUES ($1, $2, 1)
+		ON CONFLICT (hour, verdict) DO UPDATE SET pushes = audit_hours.pushes + 1`,
 		hourOf(r.Time), r.Verdict)
 }

@@ -16,7 +16,7 @@ type Run struct {
 	api.Run
 	Serial         int64  `json:"-"`                    // its place in the order of creation
 	Strict         bool   `json:"strict,omitempty"`     // it was turned to reject in every field
-	TokenSalt      string `json:"token_salt,omitempty"` // with the API key, gives its first token
+	TokenSalt      string `json:"token_salt,omitempty"` // its first token is derived from this and the API key
 	TokenHash      Hash   `json:"-"`
 	IdempotencyKey string `json:"-"` // already scoped by API key; unique if not empty
 	RequestHash    Hash   `json:"-"`
@@ -36,9 +36,12 @@ func (r *Run) StateAt(now time.Time) api.State {
 // Repository returns the run's repository, by the name that it had at creation.
 func (r *Run) Repository() policy.Repo { return policy.Repo{ID: r.RepoID, Name: r.Repo} }
 
+// body returns the run as JSON, without the fields that the caller derives.
 func (r *Run) body() (string, error) {
 	stored := *r
-	stored.State, stored.Policy, stored.RemoteURL = "", policy.Modes{}, ""
+	stored.State = ""
+	stored.Policy = policy.Modes{}
+	stored.RemoteURL = ""
 	body, err := readableJSON(stored)
 	if err != nil {
 		return "", fmt.Errorf("store run %q: %w", r.ID, err)
@@ -46,7 +49,7 @@ func (r *Run) body() (string, error) {
 	return body, nil
 }
 
-func (r *Run) ended() int {
+func (r *Run) endedColumn() int {
 	if r.EndedAt.IsZero() {
 		return 0
 	}
@@ -71,8 +74,9 @@ func (tx *Tx) CreateRun(run *Run, start policy.StartState) error {
 		return err
 	}
 	err = tx.exec(`INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
-		serial, run.ID, run.RepoID, lower(run.Repo), run.Branch, run.Access, run.Requester, run.ExpiresAt.UnixMicro(), run.ended(),
-		run.TokenHash, idempotencyHash(run.IdempotencyKey), []byte(run.IdempotencyKey), run.RequestHash, body)
+		serial, run.ID, run.RepoID, lower(run.Repo), run.Branch, run.Access, run.Requester,
+		run.ExpiresAt.UnixMicro(), run.endedColumn(), run.TokenHash,
+		idempotencyHash(run.IdempotencyKey), []byte(run.IdempotencyKey), run.RequestHash, body)
 	if err != nil {
 		return err
 	}
@@ -83,21 +87,24 @@ func (tx *Tx) CreateRun(run *Run, start policy.StartState) error {
 	return tx.exec(`INSERT INTO surfaces VALUES ($1) ON CONFLICT DO NOTHING`, run.Requester.Surface())
 }
 
-// SaveRun stores Base, Steerers, Strict, ExpiresAt, EndedAt and TokenHash. All
-// else was stamped at creation, and stays whatever the caller did to its copy.
+// SaveRun stores Base, Steerers, Strict, ExpiresAt, EndedAt and TokenHash. The
+// other fields are fixed at creation, and changes to them are ignored.
 func (tx *Tx) SaveRun(run *Run) error {
 	stored, err := tx.Run(run.ID)
 	if err != nil {
 		return err
 	}
-	stored.Base, stored.Steerers, stored.Strict = run.Base, run.Steerers, run.Strict
-	stored.ExpiresAt, stored.EndedAt = run.ExpiresAt, run.EndedAt
+	stored.Base = run.Base
+	stored.Steerers = run.Steerers
+	stored.Strict = run.Strict
+	stored.ExpiresAt = run.ExpiresAt
+	stored.EndedAt = run.EndedAt
 	body, err := stored.body()
 	if err != nil {
 		return err
 	}
 	return tx.exec(`UPDATE runs SET expires_at = $2, ended = $3, token_hash = $4, body = $5 WHERE serial = $1`,
-		stored.Serial, run.ExpiresAt.UnixMicro(), run.ended(), run.TokenHash, body)
+		stored.Serial, run.ExpiresAt.UnixMicro(), run.endedColumn(), run.TokenHash, body)
 }
 
 const selectRuns = `SELECT body, serial, token_hash, COALESCE(idempotency_key, ''), request_hash FROM runs WHERE `
@@ -155,7 +162,8 @@ func (s *Store) Runs(ctx context.Context, filter api.RunFilter) (runs []*Run, ne
 	if err != nil {
 		return nil, "", err
 	}
-	where, args := `serial < $2`, []any{size + 1, before}
+	where := `serial < $2`
+	args := []any{size + 1, before} // The extra row shows whether there is a next page.
 	and := func(test string, value any) {
 		args = append(args, value)
 		where += fmt.Sprintf(" AND %s $%d", test, len(args))
@@ -178,14 +186,16 @@ func (s *Store) Runs(ctx context.Context, filter api.RunFilter) (runs []*Run, ne
 	case api.Ended:
 		and(`ended =`, 1)
 	default:
-		return nil, "", badRequest("%.40q is not a state: write %s, %s or %s", filter.State, api.Live, api.Ended, api.Expired)
+		return nil, "", badRequest("%.40q is not a state: write %s, %s or %s",
+			filter.State, api.Live, api.Ended, api.Expired)
 	}
 	found, err := list(s.read(ctx), runColumns, selectRuns+where+` ORDER BY serial DESC LIMIT $1`, args...)
 	if err != nil {
 		return nil, "", err
 	}
 	if len(found) > size {
-		found, next = found[:size], strconv.FormatInt(found[size-1].Serial, 10)
+		found = found[:size]
+		next = strconv.FormatInt(found[size-1].Serial, 10)
 	}
 	for i := range found {
 		runs = append(runs, &found[i])
@@ -209,7 +219,8 @@ func (tx *Tx) SetApproval(run api.RunID, approval api.Approval) error {
 	if err != nil {
 		return fmt.Errorf("store approval: %w", err)
 	}
-	return tx.exec(`INSERT INTO approvals VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET body = excluded.body`, run, body)
+	return tx.exec(`INSERT INTO approvals VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET body = excluded.body`,
+		run, body)
 }
 
 // VoidApproval removes a run's approval, if it has one.

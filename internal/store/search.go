@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"math/bits"
 	"net/http"
 	"slices"
 	"strconv"
@@ -21,21 +20,22 @@ const (
 	MaxLimit     = 1000
 )
 
-// minPrefix is the fewest digits that may stand for a commit.
-const minPrefix = 7
+// minCommitPrefix is the fewest digits that may stand for a commit.
+const minCommitPrefix = 7
 
 func badRequest(format string, args ...any) error {
 	return api.Errorf(http.StatusBadRequest, api.BadRequest, format, args...)
 }
 
-// paging returns the position that a page lies before, and its size.
+// paging reads a cursor and a limit. The page holds up to size items whose numbers are below before.
 func paging(cursor string, limit int) (before int64, size int, err error) {
 	if limit < 0 {
 		return 0, 0, badRequest("the limit %d is below zero", limit)
 	}
 	before = math.MaxInt64
 	if cursor != "" {
-		if before, err = strconv.ParseInt(cursor, 10, 64); err != nil || before < 1 {
+		before, err = strconv.ParseInt(cursor, 10, 64)
+		if err != nil || before < 1 {
 			return 0, 0, badRequest("%.40q is not a cursor: pass next_cursor as it was given", cursor)
 		}
 	}
@@ -54,80 +54,96 @@ func (s *Store) Audit(ctx context.Context, filter api.AuditFilter) (api.AuditPag
 	if err != nil {
 		return api.AuditPage{}, err
 	}
-	end, err := db.readTail("")
+	head, err := db.readHead()
 	if err != nil {
 		return api.AuditPage{}, err
 	}
-	seqs, err := db.search(conditions, min(api.Seq(before-1), end.Seq), size+1)
+	// The extra record shows whether there is a next page.
+	seqs, err := db.search(conditions, min(api.Seq(before-1), head.Seq), size+1)
 	if err != nil {
 		return api.AuditPage{}, err
 	}
-	records, err := list(db, func(r *api.Record) []any { return []any{(*storedRecord)(r), (*storedOutcome)(r)} },
+	records, err := list(db, recordAndOutcomeColumns,
 		`SELECT (SELECT body FROM audit WHERE seq = n), (SELECT body FROM audit WHERE settles = n)
-		FROM (SELECT CAST(value AS INTEGER) AS n FROM json_each($1)) AS found ORDER BY n DESC`, jsonOf(seqs))
+		FROM (SELECT CAST(value AS BIGINT) AS n FROM `+db.dialect.jsonEach+`($1)) AS found ORDER BY n DESC`,
+		jsonOf(seqs))
 	if err != nil {
 		return api.AuditPage{}, err
 	}
+	// Times never go backwards, so the records that are too old are all at the end.
 	for len(records) > 0 && records[len(records)-1].Time.Before(filter.Since) {
 		records = records[:len(records)-1]
 	}
 	if len(records) > size {
-		return api.AuditPage{Records: records[:size], NextCursor: strconv.FormatInt(int64(records[size-1].Seq), 10)}, nil
+		next := strconv.FormatInt(int64(records[size-1].Seq), 10)
+		return api.AuditPage{Records: records[:size], NextCursor: next}, nil
 	}
 	return api.AuditPage{Records: records}, nil
 }
 
-// condition is met by a record that has a term in any of the spans.
-type condition []span
+// condition is met by a record that has a term in any of the ranges.
+type condition []termRange
 
-// conditions returns what a filter asks for, with what is likely rarest first.
+// conditions returns what a filter asks for. Those that usually match fewest come first.
 func (s session) conditions(f api.AuditFilter) ([]condition, error) {
 	var all []condition
 	if f.Commit != "" {
-		padding := max(oid.HexLen-len(f.Commit), 0)
-		first, err := oid.Parse(f.Commit + strings.Repeat("0", padding))
-		last, _ := oid.Parse(f.Commit + strings.Repeat("f", padding))
-		if err != nil || len(f.Commit) < minPrefix {
-			return nil, badRequest("%.64q is not a commit: give %d to %d hex digits", f.Commit, minPrefix, oid.HexLen)
-		}
-		all = append(all, condition{{commitTerm(first), commitTerm(last)}})
-	}
-	if f.Run != "" {
-		all = append(all, condition{only(runTerm(f.Run))})
-	}
-	if f.Email != "" {
-		// Findings are stored escaped, and a reviewer may have either spelling.
-		spellings := condition{only(emailTerm(f.Email)), only(emailTerm(policy.Escape(f.Email)))}
-		all = append(all, slices.Compact(spellings))
-	}
-	if f.Requester != "" {
-		all = append(all, condition{only(requesterTerm(f.Requester))})
-	}
-	if f.Repo != "" {
-		name := repoNameTerm(f.Repo)
-		ids, err := list(s, plainColumn[policy.RepoID], `SELECT repo_id FROM audit_repos WHERE term = $1`, []byte(name))
+		commits, err := commitRange(f.Commit)
 		if err != nil {
 			return nil, err
 		}
-		repo := condition{only(name)}
+		all = append(all, condition{commits})
+	}
+	if f.Run != "" {
+		all = append(all, condition{exactly(runTerm(f.Run))})
+	}
+	if f.Email != "" {
+		// Findings are stored escaped, and a reviewer may have either spelling.
+		spellings := condition{exactly(emailTerm(f.Email)), exactly(emailTerm(policy.Escape(f.Email)))}
+		all = append(all, slices.Compact(spellings))
+	}
+	if f.Requester != "" {
+		all = append(all, condition{exactly(requesterTerm(f.Requester))})
+	}
+	if f.Repo != "" {
+		name := repoNameTerm(f.Repo)
+		ids, err := list(s, plainColumn[policy.RepoID],
+			`SELECT repo_id FROM audit_repos WHERE term = $1`, []byte(name))
+		if err != nil {
+			return nil, err
+		}
+		repo := condition{exactly(name)}
 		for _, id := range ids {
-			repo = append(repo, only(repoIDTerm(id)))
+			repo = append(repo, exactly(repoIDTerm(id)))
 		}
 		all = append(all, repo)
 	}
 	if f.Verdict != "" {
-		all = append(all, condition{only(verdictTerm(f.Verdict))})
+		all = append(all, condition{exactly(verdictTerm(f.Verdict))})
 	}
 	if f.Kind != "" {
-		all = append(all, condition{only(kindTerm(f.Kind))})
+		all = append(all, condition{exactly(kindTerm(f.Kind))})
 	}
 	return all, nil
 }
 
-// search returns the newest records up to last that meet all the conditions.
+// commitRange returns the terms of all the commits whose ids start with a prefix.
+func commitRange(prefix string) (termRange, error) {
+	padding := max(oid.HexLen-len(prefix), 0)
+	first, err := oid.Parse(prefix + strings.Repeat("0", padding))
+	if err != nil || len(prefix) < minCommitPrefix {
+		return termRange{}, badRequest("%.64q is not a commit: give %d to %d hex digits",
+			prefix, minCommitPrefix, oid.HexLen)
+	}
+	last, err := oid.Parse(prefix + strings.Repeat("f", padding))
+	return termRange{commitTerm(first), commitTerm(last)}, err
+}
+
+// search returns the records up to last that meet all the conditions, newest first.
 func (s session) search(conditions []condition, last api.Seq, limit int) ([]api.Seq, error) {
 	if len(conditions) == 0 {
-		return list(s, plainColumn[api.Seq], `SELECT seq FROM audit WHERE seq <= $1 AND settles IS NULL ORDER BY seq DESC LIMIT $2`, last, limit)
+		return list(s, plainColumn[api.Seq],
+			`SELECT seq FROM audit WHERE seq <= $1 AND settles IS NULL ORDER BY seq DESC LIMIT $2`, last, limit)
 	}
 	seqs := []api.Seq{}
 	for part := last / partSize; part >= 0 && len(seqs) < limit; part-- {
@@ -135,38 +151,30 @@ func (s session) search(conditions []condition, last api.Seq, limit int) ([]api.
 		if err != nil {
 			return nil, err
 		}
-		for word, set := range slices.Backward(matches[:]) {
-			for set != 0 && len(seqs) < limit {
-				bit := bits.Len64(set) - 1
-				set &^= 1 << bit
-				if seq := part*partSize + api.Seq(word*wordSize+bit); seq <= last {
-					seqs = append(seqs, seq)
-				}
+		for _, seq := range slices.Backward(matches.seqs(part)) {
+			if seq <= last && len(seqs) < limit {
+				seqs = append(seqs, seq)
 			}
 		}
 	}
 	return seqs, nil
 }
 
-type bitmap [partWords]uint64
-
-func (s session) searchPart(conditions []condition, part api.Seq) (matches bitmap, err error) {
-	for i, spans := range conditions {
-		var met bitmap
-		for _, terms := range spans {
-			err := s.eachWord(part, terms, nil, func(word int, set uint64) {
-				if i > 0 {
-					set &= matches[word]
-				}
-				met[word] |= set
-			})
-			if err != nil {
-				return bitmap{}, err
-			}
-		}
-		if matches = met; matches == (bitmap{}) {
+// searchPart returns the entries of one part that meet all the conditions, of which there is at least one.
+func (s session) searchPart(conditions []condition, part api.Seq) (*bitmap, error) {
+	matches, err := s.readBitmap(part, conditions[0])
+	if err != nil {
+		return nil, err
+	}
+	for _, next := range conditions[1:] {
+		if *matches == (bitmap{}) {
 			break
 		}
+		met, err := s.readBitmap(part, next)
+		if err != nil {
+			return nil, err
+		}
+		matches.intersect(met)
 	}
 	return matches, nil
 }

@@ -9,9 +9,8 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/gofrs/flock"
 	_ "modernc.org/sqlite" // the driver
 )
 
@@ -28,7 +27,7 @@ func (s *Store) connectSQLite(context.Context) error {
 	if err != nil {
 		return err
 	}
-	// mode=rw creates no file: createFile does, with the right permissions.
+	// mode=rw creates no file: createAndLockFile does, with the right permissions.
 	source := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{
 		"mode":    {"rw"},
 		"_txlock": {"immediate"},
@@ -37,75 +36,73 @@ func (s *Store) connectSQLite(context.Context) error {
 			"synchronous(FULL)", "fullfsync(ON)", "foreign_keys(ON)", "journal_size_limit(67108864)",
 		},
 	}.Encode()}
-	connect := func(size int) (*pool, error) {
-		db, err := sql.Open("sqlite", source.String())
-		if err != nil {
-			return nil, err
-		}
-		return newPool(db, size, strings.NewReplacer(" FOR UPDATE", "")), nil
+	s.dialect = sqliteDialect
+	s.dataDirLock = flock.New(s.opts.DataDir, flock.SetFlag(os.O_RDONLY))
+	s.readers, err = openSQLitePool(source, readerConns)
+	if err != nil {
+		return err
 	}
-	if s.readers, err = connect(readerConns); err == nil {
-		s.writers, err = connect(writerConns)
-	}
+	s.writers, err = openSQLitePool(source, writerConns)
 	return err
 }
 
-// createFile makes sure of the file, and keeps other processes from setting it
-// up until release is called.
-func (s *Store) createFile(ctx context.Context) (release func(), err error) {
+func openSQLitePool(source url.URL, size int) (*pool, error) {
+	db, err := sql.Open("sqlite", source.String())
+	if err != nil {
+		return nil, err
+	}
+	return newPool(db, size), nil
+}
+
+// createAndLockFile creates the database file if it is missing, and keeps other
+// processes from setting it up until unlock is called.
+func (s *Store) createAndLockFile(ctx context.Context) (unlock func(), err error) {
 	if err := os.MkdirAll(s.opts.DataDir, 0o700); err != nil {
 		return nil, err
 	}
-	lock, err := flock(s.path()+".lock", os.O_CREATE, unix.LOCK_EX)
-	if err != nil {
-		return nil, err
+	lock := flock.New(s.path() + ".lock")
+	if err := lock.Lock(); err != nil {
+		return nil, fmt.Errorf("lock %s: %w", lock.Path(), err)
 	}
-	// A file that is there is never opened here: closing it would drop the POSIX
-	// locks that SQLite holds on it in this process.
-	if err = createEmpty(s.path()); err == nil || errors.Is(err, fs.ErrExist) {
-		_, err = s.writers.db.ExecContext(ctx, `PRAGMA journal_mode = WAL`)
+	if err := createIfMissing(s.path()); err != nil {
+		return nil, errors.Join(err, lock.Close())
 	}
-	if err != nil {
+	if _, err := s.writers.db.ExecContext(ctx, `PRAGMA journal_mode = WAL`); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return func() { _ = lock.Close() }, nil
 }
 
-func createEmpty(path string) error {
+// createIfMissing never opens a file that exists, because closing it again would
+// drop the POSIX locks that SQLite holds on it in this process.
+func createIfMissing(path string) error {
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o600)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
 	if err != nil {
 		return err
 	}
 	return file.Close()
 }
 
-func flock(path string, flag, how int) (*os.File, error) {
-	file, err := os.OpenFile(path, flag, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(file.Fd()), how); err != nil {
-		return nil, errors.Join(fmt.Errorf("lock %s: %w", path, err), file.Close())
-	}
-	return file, nil
-}
-
 // Claim makes this the only door on a SQLite file until Close, since its branch
 // locks hold within one process only. On PostgreSQL there is nothing to claim.
-func (s *Store) Claim() (err error) {
-	s.claimMu.Lock()
-	defer s.claimMu.Unlock()
-	if s.onPostgres() || s.claim != nil {
+func (s *Store) Claim() error {
+	if s.onPostgres() {
 		return nil
 	}
-	s.claim, err = flock(s.opts.DataDir, os.O_RDONLY, unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(err, unix.EWOULDBLOCK) {
+	locked, err := s.dataDirLock.TryLock()
+	if err != nil {
+		return fmt.Errorf("lock %s: %w", s.opts.DataDir, err)
+	}
+	if !locked {
 		return fmt.Errorf("another door is running on %s: stop it first (several doors need database_url)", s.path())
 	}
-	return err
+	return nil
 }
 
-// Backup writes one moment of a SQLite store to a new file, while doors go on
+// Backup writes a snapshot of a SQLite store to a new file, while doors go on
 // writing. The file appears whole or not at all.
 func (s *Store) Backup(ctx context.Context, path string) error {
 	if s.onPostgres() {
@@ -129,7 +126,10 @@ func (s *Store) backup(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _, _ = temp.Close(), os.Remove(temp.Name()) }()
+	defer func() {
+		_ = temp.Close()
+		_ = os.Remove(temp.Name())
+	}()
 	if _, err := s.readers.db.ExecContext(ctx, `VACUUM INTO $1`, temp.Name()); err != nil {
 		return err
 	}

@@ -6,7 +6,8 @@
 // [Store.Lock] orders the longer work on a branch, and [Store.Verify] proves
 // that what [Store.Audit] shows is what was written.
 //
-// Queries are written once, for SQLite; postgres.go respells a few words.
+// Each query is written once for both databases; dialect.go names the few pieces
+// that differ. migrate.go lists the formats.
 package store
 
 import (
@@ -16,12 +17,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"sync"
 	"time"
+
+	"github.com/gofrs/flock"
 )
 
-// ErrNotFound is the answer to a read of something that is not stored.
+// ErrNotFound is returned by a read of something that is not stored.
 var ErrNotFound = errors.New("not found")
 
 // Options says where a store is.
@@ -36,17 +37,16 @@ type Options struct {
 // Store is an open database. It is safe for concurrent use.
 type Store struct {
 	opts    Options
+	dialect *dialect
 	readers *pool
-	writers *pool // apart, so that slow reads never keep a verdict waiting
+	writers *pool // separate, so that slow reads never keep a verdict waiting
 
-	turn chan struct{} // full while a batch is open
-	join chan *batch   // hands the open batch to a waiting Update
+	batchOpen chan struct{} // full while a batch is open
+	handOver  chan *batch   // passes the open batch to a waiting Update
 
-	queues   queues
-	advisory *advisory // nil on SQLite
-
-	claimMu sync.Mutex
-	claim   *os.File
+	branchQueues branchQueues
+	advisory     *advisoryLocks // nil on SQLite
+	dataDirLock  *flock.Flock   // held from Claim to Close; nil on PostgreSQL
 }
 
 // Open opens the store, and creates it or brings its format up to date.
@@ -56,7 +56,7 @@ func Open(ctx context.Context, opts Options) (*Store, error) {
 
 // OpenExisting opens a store as it is, whether or not a door is running on it.
 func OpenExisting(ctx context.Context, opts Options) (*Store, error) {
-	return open(ctx, opts, (*Store).requireCurrent)
+	return open(ctx, opts, (*Store).requireCurrentFormat)
 }
 
 func open(ctx context.Context, opts Options, prepare func(*Store, context.Context) error) (*Store, error) {
@@ -65,20 +65,28 @@ func open(ctx context.Context, opts Options, prepare func(*Store, context.Contex
 	if opts.OnAppend == nil {
 		opts.OnAppend = func(error) {}
 	}
-	s := &Store{opts: opts, turn: make(chan struct{}, 1), join: make(chan *batch), queues: queues{byName: map[lockName]*queue{}}}
-	connect, name := s.connectSQLite, s.path()
+	s := &Store{opts: opts, batchOpen: make(chan struct{}, 1), handOver: make(chan *batch)}
+	s.branchQueues.byBranch = map[branchKey]*branchQueue{}
+	connect := s.connectSQLite
 	if s.onPostgres() {
-		connect, name = s.connectPostgres, "the PostgreSQL store"
+		connect = s.connectPostgres
 	}
-	err := connect(ctx)
-	if err == nil {
-		err = prepare(s, ctx)
+	if err := connect(ctx); err != nil {
+		return nil, s.failOpen(err)
 	}
-	if err != nil {
-		_ = s.Close()
-		return nil, fmt.Errorf("open %s: %w", name, err)
+	if err := prepare(s, ctx); err != nil {
+		return nil, s.failOpen(err)
 	}
 	return s, nil
+}
+
+// failOpen closes a half-open store, and says in the error which store it was.
+func (s *Store) failOpen(err error) error {
+	_ = s.Close()
+	if s.onPostgres() {
+		return fmt.Errorf("open the PostgreSQL store: %w", err)
+	}
+	return fmt.Errorf("open %s: %w", s.path(), err)
 }
 
 func (s *Store) onPostgres() bool { return s.opts.DatabaseURL != "" }
@@ -94,11 +102,8 @@ func (s *Store) Close() error {
 			err = errors.Join(err, p.db.Close())
 		}
 	}
-	s.claimMu.Lock()
-	defer s.claimMu.Unlock()
-	if s.claim != nil {
-		err = errors.Join(err, s.claim.Close())
-		s.claim = nil
+	if s.dataDirLock != nil {
+		err = errors.Join(err, s.dataDirLock.Close())
 	}
 	return err
 }
@@ -112,22 +117,23 @@ func (s *Store) Ping(ctx context.Context) error {
 
 // read returns a session in which each query sees what is committed by then.
 func (s *Store) read(ctx context.Context) session {
-	return session{ctx: ctx, pool: s.readers, timeout: s.opts.Timeout}
+	return session{ctx: ctx, dialect: s.dialect, pool: s.readers, timeout: s.opts.Timeout}
 }
 
-// snapshot calls fn with a session that sees one moment, for work on the whole store.
+// snapshot calls fn with a session that sees no later change, for work on the whole store.
 func (s *Store) snapshot(ctx context.Context, fn func(session) error) error {
 	tx, err := s.readers.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead})
 	if err != nil {
 		return dbError(err)
 	}
 	defer func() { _ = tx.Rollback() }()
-	return fn(s.bulk(ctx, s.readers, tx))
+	return fn(s.bulk(ctx, tx))
 }
 
-// bulk returns a session for queries that read or write thousands of rows.
-func (s *Store) bulk(ctx context.Context, p *pool, tx *sql.Tx) session {
-	db := session{ctx: ctx, pool: p, tx: tx, bulk: true}
+// bulk returns a session for queries that read or write thousands of rows. It
+// prepares no statement, since that would need a second connection from the pool.
+func (s *Store) bulk(ctx context.Context, tx *sql.Tx) session {
+	db := session{ctx: ctx, dialect: s.dialect, tx: tx}
 	if s.onPostgres() {
 		db.timeout = 12 * s.opts.Timeout
 	}

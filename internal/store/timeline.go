@@ -16,35 +16,47 @@ type Timeline struct {
 }
 
 // Timeline returns the outline of a run's records, which is empty if it has none.
-func (s *Store) Timeline(ctx context.Context, run api.RunID) (t Timeline, err error) {
-	db, ofRun := s.read(ctx), condition{only(runTerm(run))}
-	end, err := db.readTail("")
+func (s *Store) Timeline(ctx context.Context, run api.RunID) (Timeline, error) {
+	db := s.read(ctx)
+	head, err := db.readHead()
 	if err != nil {
-		return t, err
+		return Timeline{}, err
 	}
-	if t.Seqs, err = db.search([]condition{ofRun}, end.Seq, math.MaxInt); err != nil {
-		return t, err
+	seqs, err := db.search([]condition{{exactly(runTerm(run))}}, head.Seq, math.MaxInt)
+	if err != nil {
+		return Timeline{}, err
 	}
-	slices.Reverse(t.Seqs)
-	for verdict, count := range map[policy.Verdict]*int{policy.Accepted: &t.Accepted, policy.Recorded: &t.Recorded, policy.Refused: &t.Refused} {
-		var matches bitmap
-		for i, seq := range t.Seqs {
-			if i == 0 || seq/partSize != t.Seqs[i-1]/partSize {
-				matches, err = db.searchPart([]condition{{only(verdictTerm(verdict))}, {only(kindTerm(api.KindPush))}}, seq/partSize)
-				if err != nil {
-					return t, err
-				}
-			}
-			*count += int(matches[seq%partSize/wordSize] >> (seq % wordSize) & 1)
+	slices.Reverse(seqs)
+	timeline := Timeline{Seqs: seqs}
+	counts := map[policy.Verdict]*int{
+		policy.Accepted: &timeline.Accepted,
+		policy.Recorded: &timeline.Recorded,
+		policy.Refused:  &timeline.Refused,
+	}
+	for verdict, count := range counts {
+		*count, err = db.countPushes(seqs, verdict)
+		if err != nil {
+			return Timeline{}, err
 		}
 	}
-	return t, nil
+	return timeline, nil
 }
 
-// Unsettleable returns the newest n records whose outcome nobody can ever tell.
-func (s *Store) Unsettleable(ctx context.Context, n int) ([]api.Record, error) {
-	// The condition is spelled as the index audit_unsettleable spells it.
-	return list(s.read(ctx), func(r *api.Record) []any { return []any{(*storedRecord)(r), (*storedOutcome)(r)} },
-		`SELECT (SELECT body FROM audit WHERE seq = o.settles), body FROM audit o
-		WHERE settles IS NOT NULL AND body LIKE '%"outcome":"unknown"%' ORDER BY settles DESC LIMIT $1`, max(n, 0))
+// countPushes counts the pushes with a verdict among the records, which are in order.
+func (s session) countPushes(seqs []api.Seq, verdict policy.Verdict) (int, error) {
+	conditions := []condition{{exactly(verdictTerm(verdict))}, {exactly(kindTerm(api.KindPush))}}
+	count := 0
+	for len(seqs) > 0 {
+		part := seqs[0] / partSize
+		pushes, err := s.searchPart(conditions, part)
+		if err != nil {
+			return 0, err
+		}
+		for ; len(seqs) > 0 && seqs[0]/partSize == part; seqs = seqs[1:] {
+			if pushes.has(seqs[0]) {
+				count++
+			}
+		}
+	}
+	return count, nil
 }

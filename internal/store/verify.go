@@ -21,7 +21,7 @@ type VerifyOptions struct {
 }
 
 // BrokenError is Verify's finding that the audit log is not as it was written.
-// Any other error means that it could not tell.
+// Any other error means that Verify could not finish.
 type BrokenError struct {
 	Seq   api.Seq // the first record at fault, or 0 if the fault is no one record's
 	Fault string
@@ -38,20 +38,18 @@ func broken(seq api.Seq, format string, args ...any) error {
 	return &BrokenError{seq, fmt.Sprintf(format, args...)}
 }
 
-// Verify checks one moment of the audit log and returns its head. It checks the
+// Verify checks a snapshot of the audit log and returns its head. It checks the
 // chain, and then all that readers rely on in its place: the index, the outcomes,
 // the pending list and the rollups. It holds one record at a time.
-func (s *Store) Verify(ctx context.Context, opts VerifyOptions) (head Head, err error) {
-	err = s.snapshot(ctx, func(db session) error {
-		if head, err = db.verify(opts); err != nil || s.onPostgres() {
+func (s *Store) Verify(ctx context.Context, opts VerifyOptions) (Head, error) {
+	var head Head
+	err := s.snapshot(ctx, func(db session) error {
+		var err error
+		head, err = db.verify(opts)
+		if err != nil || s.onPostgres() {
 			return err
 		}
-		// SQLite's own indexes are only bytes in the file, which anyone could edit.
-		fault, err := one(db, plainColumn[string], `PRAGMA integrity_check(1)`)
-		if err == nil && fault != "ok" {
-			return broken(0, "the SQLite file is damaged: %q", fault)
-		}
-		return err
+		return db.checkSQLiteFile()
 	})
 	if err != nil {
 		return Head{}, err
@@ -59,21 +57,34 @@ func (s *Store) Verify(ctx context.Context, opts VerifyOptions) (head Head, err 
 	return head, nil
 }
 
-// verifier walks the chain a part of the index at a time.
+// checkSQLiteFile checks SQLite's own indexes, which anyone who can write the file could edit.
+func (s session) checkSQLiteFile() error {
+	result, err := one(s, plainColumn[string], `PRAGMA integrity_check(1)`)
+	if err != nil {
+		return err
+	}
+	if result != "ok" {
+		return broken(0, "the SQLite file is damaged: %q", result)
+	}
+	return nil
+}
+
+// verifier walks the chain, one part of the index at a time.
 type verifier struct {
 	session
 	opts    VerifyOptions
-	at      tail
-	derived derived
+	checked datedHead // the last entry that was checked
+	derived derivedTables
 
-	// For each record of the part, the sum of its terms' hashes less those that the
-	// index has for it. The seed is new each time, so no forgery can aim at zero.
+	// For each entry of the part, balance adds the hashes of the terms that it should
+	// have and subtracts those that the index has for it, so it must end at zero.
+	// The seed is random, so nobody can choose wrong terms that cancel out.
 	balance [partSize]uint64
 	seed    maphash.Seed
 
-	// The first record out of balance. It is reported once the chain has proved
-	// whole, since a cut chain upsets the balance too.
-	misindexed error
+	// indexFault names the first entry that is out of balance. It is reported only
+	// if the chain is whole, because removing entries also upsets the balance.
+	indexFault error
 }
 
 func (s session) verify(opts VerifyOptions) (Head, error) {
@@ -88,22 +99,22 @@ func (s session) verify(opts VerifyOptions) (Head, error) {
 	case first < 1:
 		return Head{}, broken(0, "a row was put before its first record")
 	}
-	v := &verifier{session: s, opts: opts, derived: newDerived(), seed: maphash.MakeSeed()}
-	if err := v.checkKeptHead(); err != nil {
+	v := &verifier{session: s, opts: opts, derived: newDerivedTables(), seed: maphash.MakeSeed()}
+	if err := v.checkGivenHead(); err != nil {
 		return Head{}, err
 	}
-	for part := api.Seq(0); v.at.Seq < last; part++ {
+	for part := api.Seq(0); v.checked.Seq < last; part++ {
 		if err := v.checkPart(part, min((part+1)*partSize-1, last)); err != nil {
 			return Head{}, err
 		}
 		if opts.Progress != nil {
-			opts.Progress(int64(v.at.Seq), int64(last))
+			opts.Progress(int64(v.checked.Seq), int64(last))
 		}
 	}
-	if err := cmp.Or(v.checkEnd(), v.misindexed); err != nil {
+	if err := cmp.Or(v.checkEnd(), v.indexFault); err != nil {
 		return Head{}, err
 	}
-	return v.at.Head, v.derived.check(s)
+	return v.checked.Head, v.derived.check(s)
 }
 
 func (v *verifier) checkPart(part, last api.Seq) error {
@@ -113,48 +124,64 @@ func (v *verifier) checkPart(part, last api.Seq) error {
 		hash, body []byte
 	)
 	err := v.each(`SELECT seq, settles, hash, body FROM audit WHERE seq > $1 AND seq <= $2 ORDER BY seq`,
-		[]any{v.at.Seq, last}, []any{&seq, &settles, &hash, &body},
+		[]any{v.checked.Seq, last}, []any{&seq, &settles, &hash, &body},
 		func() error { return v.checkEntry(seq, settles, hash, body) })
 	if err != nil {
 		return err
 	}
-	if v.at.Seq < last {
-		return broken(v.at.Seq+1, "was removed")
+	if v.checked.Seq < last {
+		return broken(v.checked.Seq+1, "was removed")
 	}
-	var term []byte
-	err = v.eachWord(part, span{"\x00", "\xff"}, &term, func(word int, set uint64) {
-		for hash := maphash.Bytes(v.seed, term); set != 0; set &= set - 1 {
-			v.balance[word*wordSize+bits.TrailingZeros64(set)] -= hash
-		}
-	})
+	return v.checkIndex(part)
+}
+
+// checkIndex compares a part of the index with the entries that were just checked.
+func (v *verifier) checkIndex(part api.Seq) error {
+	var (
+		term      []byte
+		word, row int64
+	)
+	err := v.each(`SELECT term, word, bits FROM audit_index WHERE part = $1`, []any{part}, []any{&term, &word, &row},
+		func() error {
+			if !inPart(word) {
+				return nil
+			}
+			hash := maphash.Bytes(v.seed, term)
+			for set := uint64(row); set != 0; set &= set - 1 { // Each round clears the lowest bit.
+				v.balance[int(word)*wordSize+bits.TrailingZeros64(set)] -= hash
+			}
+			return nil
+		})
 	if err != nil {
 		return err
 	}
-	if i := slices.IndexFunc(v.balance[:], func(sum uint64) bool { return sum != 0 }); i >= 0 && v.misindexed == nil {
-		v.misindexed = broken(part*partSize+api.Seq(i), "has wrong entries in audit_index, so filters would miss or mistake it")
+	wrong := slices.IndexFunc(v.balance[:], func(sum uint64) bool { return sum != 0 })
+	if wrong >= 0 && v.indexFault == nil {
+		v.indexFault = broken(part*partSize+api.Seq(wrong),
+			"has wrong entries in audit_index, so filters would miss or mistake it")
 	}
 	return nil
 }
 
 func (v *verifier) checkEntry(seq api.Seq, settles sql.Null[api.Seq], hash, body []byte) error {
-	if seq != v.at.Seq+1 {
-		return broken(v.at.Seq+1, "was removed")
+	if seq != v.checked.Seq+1 {
+		return broken(v.checked.Seq+1, "was removed")
 	}
 	entry, err := audit.Decode(body)
-	link := audit.Link(v.at.Hash, body)
+	wantHash := audit.Link(v.checked.Hash, body)
 	switch {
 	case err != nil:
 		return broken(seq, "was changed: it cannot be read")
 	case entry.Seq != seq:
 		return broken(seq, "was reordered: record %d stands in its place", entry.Seq)
-	case !bytes.Equal(hash, link[:]):
+	case !bytes.Equal(hash, wantHash[:]):
 		return broken(seq, "was changed: it does not match its hash")
-	case entry.Time.Before(v.at.at):
+	case entry.Time.Before(v.checked.at):
 		return broken(seq, "is dated before the record that it follows")
 	case settles != sql.Null[api.Seq]{V: entry.Settles, Valid: entry.Settles != 0}:
 		return broken(seq, "was changed: its settles column would hide it, or give an outcome to the wrong record")
 	}
-	v.at = tail{Head{seq, link}, entry.Time}
+	v.checked = datedHead{Head{seq, wantHash}, entry.Time}
 	if entry.Settles == 0 {
 		for _, t := range termsOf(&entry.Record) {
 			v.balance[seq%partSize] += maphash.String(v.seed, string(t))
@@ -163,18 +190,21 @@ func (v *verifier) checkEntry(seq api.Seq, settles sql.Null[api.Seq], hash, body
 	if err := v.derived.add(&entry); err != nil {
 		return err
 	}
-	return v.checkKeptHead()
+	return v.checkGivenHead()
 }
 
-func (v *verifier) checkKeptHead() error {
-	if kept := v.opts.Head; kept != nil && kept.Seq == v.at.Seq && kept.Hash != v.at.Hash {
-		return broken(kept.Seq, "does not match the head that was given: the chain was recomputed at or before it, or is another chain")
+func (v *verifier) checkGivenHead() error {
+	given := v.opts.Head
+	if given != nil && given.Seq == v.checked.Seq && given.Hash != v.checked.Hash {
+		return broken(given.Seq,
+			"does not match the head that was given: the chain was recomputed at or before it, or is another chain")
 	}
 	return nil
 }
 
+// checkEnd checks that the chain ends at the stored head, and not before the given one.
 func (v *verifier) checkEnd() error {
-	stored, err := v.readTail("")
+	stored, err := v.readHead()
 	if err != nil {
 		return err
 	}
@@ -183,12 +213,12 @@ func (v *verifier) checkEnd() error {
 		end = max(end, v.opts.Head.Seq)
 	}
 	switch {
-	case end > v.at.Seq:
-		return broken(v.at.Seq+1, "was removed with all after it: the chain once reached %d", end)
-	case stored.Seq < v.at.Seq:
+	case end > v.checked.Seq:
+		return broken(v.checked.Seq+1, "was removed with all after it: the chain once reached %d", end)
+	case stored.Seq < v.checked.Seq:
 		return broken(stored.Seq+1, "lies past the stored head, where readers would not see it")
-	case stored.Hash != v.at.Hash || v.at.Seq > 0 && !stored.at.Equal(v.at.at):
-		return broken(v.at.Seq, "does not match the stored head")
+	case stored.Hash != v.checked.Hash || v.checked.Seq > 0 && !stored.at.Equal(v.checked.at):
+		return broken(v.checked.Seq, "does not match the stored head")
 	}
 	return nil
 }
