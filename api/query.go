@@ -16,17 +16,18 @@ import (
 
 // parameter ties a query's key to a filter's field, in both directions.
 type parameter struct {
-	text  string // empty for the zero value
-	parse func(string) error
+	text string             // the field as a query writes it, or "" for the zero value
+	set  func(string) error // parses a query's value into the field
 }
 
 type parameters map[string]parameter
 
-func text[T ~string](field *T, parse func(string) (T, error)) parameter {
-	return parameter{string(*field), func(value string) (err error) {
+func stringParameter[T ~string](field *T, parse func(string) (T, error)) parameter {
+	set := func(value string) (err error) {
 		*field, err = parse(value)
 		return err
-	}}
+	}
+	return parameter{text: string(*field), set: set}
 }
 
 func asIs[T ~string](value string) (T, error) { return T(value), nil }
@@ -40,17 +41,23 @@ func oneOf[T ~string](allowed ...T) func(string) (T, error) {
 	}
 }
 
-func limit(field *int) parameter {
-	return parameter{strings.TrimLeft(strconv.Itoa(*field), "0"), func(value string) (err error) {
-		if *field, err = strconv.Atoi(value); err != nil || *field < 1 {
+func limitParameter(field *int) parameter {
+	p := parameter{set: func(value string) error {
+		limit, err := strconv.Atoi(value)
+		if err != nil || limit < 1 {
 			return fmt.Errorf("%.40q is not a number above 0", value)
 		}
+		*field = limit
 		return nil
 	}}
+	if *field != 0 {
+		p.text = strconv.Itoa(*field)
+	}
+	return p
 }
 
-func moment(field *time.Time) parameter {
-	p := parameter{parse: func(value string) (err error) {
+func timeParameter(field *time.Time) parameter {
+	p := parameter{set: func(value string) (err error) {
 		*field, err = ParseSince(value, time.Now())
 		return err
 	}}
@@ -62,16 +69,23 @@ func moment(field *time.Time) parameter {
 
 // ParseSince reads an RFC 3339 time, a date in UTC, or an age such as "90m" or "7d".
 func ParseSince(value string, now time.Time) (time.Time, error) {
-	if t, err := time.Parse(time.RFC3339, strings.ReplaceAll(value, " ", "+")); err == nil { // a query turns "+" into a blank
+	// A URL's query turns the "+" of a time zone into a blank.
+	if t, err := time.Parse(time.RFC3339, strings.ReplaceAll(value, " ", "+")); err == nil {
 		return t, nil
-	} else if t, err := time.Parse(time.DateOnly, value); err == nil {
+	}
+	if t, err := time.Parse(time.DateOnly, value); err == nil {
 		return t, nil
-	} else if age, err := time.ParseDuration(value); err == nil && age >= 0 {
+	}
+	if age, err := time.ParseDuration(value); err == nil && age >= 0 {
 		return now.Add(-age), nil
-	} else if days, err := strconv.ParseUint(strings.TrimSuffix(value, "d"), 10, 16); err == nil && strings.HasSuffix(value, "d") {
+	}
+	number, inDays := strings.CutSuffix(value, "d")
+	if days, err := strconv.ParseUint(number, 10, 16); err == nil && inDays {
 		return now.AddDate(0, 0, -int(days)), nil
 	}
-	return time.Time{}, fmt.Errorf("%.40q is not a time such as 2026-01-31T09:00:00Z, a date such as 2026-01-31, or an age such as 12h or 7d", value)
+	return time.Time{}, fmt.Errorf(
+		"%.40q is not a time such as 2026-01-31T09:00:00Z, a date such as 2026-01-31, or an age such as 12h or 7d",
+		value)
 }
 
 var commitPrefix = regexp.MustCompile(`^[0-9a-fA-F]{7,40}$`)
@@ -100,11 +114,12 @@ func (p parameters) decode(query url.Values) error {
 		value := strings.TrimSpace(query.Get(key))
 		switch {
 		case !known:
-			return Errorf(http.StatusBadRequest, BadRequest, "there is no filter %.40q; there are %s", key, strings.Join(slices.Sorted(maps.Keys(p)), ", "))
+			filters := strings.Join(slices.Sorted(maps.Keys(p)), ", ")
+			return Errorf(http.StatusBadRequest, BadRequest, "there is no filter %.40q; there are %s", key, filters)
 		case len(query[key]) > 1:
 			return Errorf(http.StatusBadRequest, BadRequest, "%s is given more than once", key)
 		case value != "":
-			if err := parameter.parse(value); err != nil {
+			if err := parameter.set(value); err != nil {
 				return Errorf(http.StatusBadRequest, BadRequest, "%s: %v", key, err)
 			}
 		}
@@ -114,9 +129,12 @@ func (p parameters) decode(query url.Values) error {
 
 func (f *RunFilter) parameters() parameters {
 	return parameters{
-		"repo": text(&f.Repo, policy.ParseRepoName), "branch": text(&f.Branch, policy.ParseBranch),
-		"requester": text(&f.Requester, policy.ParsePrincipal), "state": text(&f.State, oneOf(Live, Ended, Expired)),
-		"cursor": text(&f.Cursor, asIs), "limit": limit(&f.Limit),
+		"repo":      stringParameter(&f.Repo, policy.ParseRepoName),
+		"branch":    stringParameter(&f.Branch, policy.ParseBranch),
+		"requester": stringParameter(&f.Requester, policy.ParsePrincipal),
+		"state":     stringParameter(&f.State, oneOf(Live, Ended, Expired)),
+		"cursor":    stringParameter(&f.Cursor, asIs),
+		"limit":     limitParameter(&f.Limit),
 	}
 }
 
@@ -136,10 +154,16 @@ func Kinds() []Kind {
 
 func (f *AuditFilter) parameters() parameters {
 	return parameters{
-		"run": text(&f.Run, asIs), "repo": text(&f.Repo, policy.ParseRepoName), "requester": text(&f.Requester, policy.ParsePrincipal),
-		"verdict": text(&f.Verdict, oneOf(policy.Accepted, policy.Recorded, policy.Refused)), "kind": text(&f.Kind, oneOf(Kinds()...)),
-		"commit": text(&f.Commit, parseCommit), "email": text(&f.Email, asIs), "since": moment(&f.Since),
-		"cursor": text(&f.Cursor, asIs), "limit": limit(&f.Limit),
+		"run":       stringParameter(&f.Run, asIs),
+		"repo":      stringParameter(&f.Repo, policy.ParseRepoName),
+		"requester": stringParameter(&f.Requester, policy.ParsePrincipal),
+		"verdict":   stringParameter(&f.Verdict, oneOf(policy.Accepted, policy.Recorded, policy.Refused)),
+		"kind":      stringParameter(&f.Kind, oneOf(Kinds()...)),
+		"commit":    stringParameter(&f.Commit, parseCommit),
+		"email":     stringParameter(&f.Email, asIs),
+		"since":     timeParameter(&f.Since),
+		"cursor":    stringParameter(&f.Cursor, asIs),
+		"limit":     limitParameter(&f.Limit),
 	}
 }
 

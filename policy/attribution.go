@@ -34,12 +34,16 @@ func (a Attribution) Line() string {
 	if a.TriggeredBy != "" {
 		line += "; triggered by " + codeSpan(a.TriggeredBy)
 	}
-	lead, named := "; steered by ", map[Principal]bool{requester: true}
+	var steerers []string
+	named := map[Principal]bool{requester: true}
 	for _, steerer := range a.Steerers {
 		if !named[steerer.Principal] {
-			line += lead + steerer.markdown()
-			lead, named[steerer.Principal] = ", ", true
+			named[steerer.Principal] = true
+			steerers = append(steerers, steerer.markdown())
 		}
+	}
+	if len(steerers) > 0 {
+		line += "; steered by " + strings.Join(steerers, ", ")
 	}
 	return line
 }
@@ -58,7 +62,8 @@ func (p Person) markdown() string { return asText(p.displayName()) }
 // within plain words: an address, www.example.com, GH-12, a commit's id.
 var linkable = regexp.MustCompile(`[@_]|\.\S|-\d|[0-9a-fA-F]{7}`)
 
-// asText takes words that hold no backtick. GitHub links nothing in a code span.
+// asText puts words that GitHub could link into a code span, where it links
+// nothing. The words must hold no backtick.
 func asText(words string) string {
 	if linkable.MatchString(words) {
 		return "`" + words + "`"
@@ -68,16 +73,17 @@ func asText(words string) string {
 
 func codeSpan(p Principal) string { return "`" + string(p.Surface()) + ":" + plainWords(p.ID()) + "`" }
 
-// Apply returns the body under the door's line, less every line that a reader
-// could take for it, an earlier one of the door's included. The line comes first
-// because nothing there can be inside a comment, a fence or a folded block.
+// Apply puts the door's line above the body. It removes every line of the body
+// that a reader could mistake for it, including one that the door wrote earlier.
+// The line comes first so that no comment, fence or folded block can hide it.
 func (a Attribution) Apply(body string) string {
 	body = dropLookalikes(body)
 	if looksLikeLine(body) {
 		// What is left is a forgery spread over lines, with the breaks hidden in markup.
 		body = dropLookalikes(strings.NewReplacer("<", "&lt;", "](", `]\(`, "][", `]\[`).Replace(body))
 	}
-	if body = leadingBlankLines.ReplaceAllString(body, ""); body == "" {
+	body = leadingBlankLines.ReplaceAllString(body, "")
+	if body == "" {
 		return a.Line()
 	}
 	return a.Line() + "\n\n" + body
@@ -95,11 +101,11 @@ func dropLookalikes(body string) string {
 
 var (
 	leadingBlankLines = regexp.MustCompile(`^(?:[ \t\r]*(?:\n|$))+`)
-	// htmlComment is apart from unseen: as one pattern, every tag after an
+	// htmlComment is separate from hiddenMarkup. In one pattern, every tag after an
 	// unclosed comment would cost a scan to the end of the body.
 	htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)
-	// unseen is the other markup that draws nothing: tags and the targets of links.
-	unseen = regexp.MustCompile(`<[/?!]?[a-zA-Z](?:"[^"]*"|'[^']*'|[^<>"'])*>|\]\([^()]*\)|\]\[[^\[\]]*\]`)
+	// hiddenMarkup is the other markup that draws nothing: tags and the targets of links.
+	hiddenMarkup = regexp.MustCompile(`<[/?!]?[a-zA-Z](?:"[^"]*"|'[^']*'|[^<>"'])*>|\]\([^()]*\)|\]\[[^\[\]]*\]`)
 	// newBlock is markup that starts a line or a cell.
 	newBlock = regexp.MustCompile(`(?i)^</?(?:br|hr|p|div|h[1-6]|li|d[dt]|t[dh]|pre|blockquote|summary|details)\b`)
 	// lookalike is the door's wording at the start of a line. Prose that only
@@ -112,7 +118,8 @@ var (
 // looksLikeLine reports whether Markdown shows the door's wording, whether its
 // markup is rendered or, as in a code block, shown.
 func looksLikeLine(markdown string) bool {
-	rendered := unseen.ReplaceAllStringFunc(htmlComment.ReplaceAllString(markdown, ""), func(markup string) string {
+	uncommented := htmlComment.ReplaceAllString(markdown, "")
+	rendered := hiddenMarkup.ReplaceAllStringFunc(uncommented, func(markup string) string {
 		if newBlock.MatchString(markup) {
 			return "\n"
 		}

@@ -14,7 +14,8 @@ var loginForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,38}$`)
 // path, a pair and a mention.
 func ParseLogin(text string) (string, error) {
 	if !loginForm.MatchString(text) {
-		return "", fmt.Errorf("%.60q is not a person's GitHub login: write up to 39 letters, digits and hyphens, with no @", text)
+		return "", fmt.Errorf(
+			"%.60q is not a person's GitHub login: write up to 39 letters, digits and hyphens, with no @", text)
 	}
 	return text, nil
 }

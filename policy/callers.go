@@ -63,7 +63,8 @@ var address = regexp.MustCompile(`^[^@<>()\[\]\\,;:"\pC\pZ]+@[\pL\pN*._-]+$`)
 // "permission:LEVEL" or an address in which "*" stands for any characters.
 func ParseAllow(surface Surface, text string) (Allow, error) {
 	kind, value, _ := strings.Cut(text, ":")
-	kind, value = strings.ToLower(kind), strings.TrimSpace(value)
+	kind = strings.ToLower(kind)
+	value = strings.TrimSpace(value)
 	switch {
 	case strings.EqualFold(text, "any"):
 		return Allow{kind: allowAny}, nil
@@ -87,7 +88,8 @@ func ParseAllow(surface Surface, text string) (Allow, error) {
 		}
 		return Allow{}, fmt.Errorf("%.80q is not a permission: write one of %s", value, strings.Join(permissions, ", "))
 	}
-	return Allow{}, fmt.Errorf("%.80q is not an entry: write user:ID, role:NAME, permission:LEVEL, *@example.com or any", text)
+	return Allow{}, fmt.Errorf(
+		"%.80q is not an entry: write user:ID, role:NAME, permission:LEVEL, *@example.com or any", text)
 }
 
 func (a Allow) admits(caller Caller) bool {
@@ -110,17 +112,22 @@ func (a Allow) admits(caller Caller) bool {
 
 // Admits reports whether the caller may start, steer or approve a run.
 func (c Callers) Admits(caller Caller) bool {
+	if caller.Principal.ID() == "" {
+		return false
+	}
 	rule, listed := c[caller.Principal.Surface()]
-	return caller.Principal.ID() != "" &&
-		(!listed || slices.ContainsFunc(rule.Allow, func(a Allow) bool { return a.admits(caller) }))
+	return !listed || slices.ContainsFunc(rule.Allow, func(a Allow) bool { return a.admits(caller) })
 }
 
 // NeedsPermission reports whether only GitHub's answer could admit the caller,
 // so that it is worth asking.
 func (c Callers) NeedsPermission(caller Caller) bool {
-	without, with := caller, caller
-	without.Permission, with.Permission = "", "admin"
-	return !c.Admits(without) && c.Admits(with)
+	caller.Permission = ""
+	if c.Admits(caller) {
+		return false
+	}
+	caller.Permission = "admin"
+	return c.Admits(caller)
 }
 
 // isBot reports whether the id is spelled as the login of a GitHub App.

@@ -16,19 +16,23 @@ type charset string
 // asciiSupersets are the encodings in which an ASCII byte at the start of a
 // character is always itself. In others, such as ISO-2022-JP or UTF-7, git can
 // show a line that the bytes do not spell.
-var asciiSupersets = regexp.MustCompile(`^(us-ascii|iso-8859-([1-9]|1[03456])|windows-125[0-8]|koi8-[ru]|euc-jp|euc-kr|gbk|gb18030|big5)$`)
+var asciiSupersets = regexp.MustCompile(
+	`^(us-ascii|iso-8859-([1-9]|1[03456])|windows-125[0-8]|koi8-[ru]|euc-jp|euc-kr|gbk|gb18030|big5)$`)
+
+// charsetAliases maps the start of a name, as iconv may spell it, to IANA's spelling.
+var charsetAliases = []struct{ iconv, iana string }{
+	{"utf8", "utf-8"}, {"ascii", "us-ascii"}, {"latin-1", "iso-8859-1"}, {"latin1", "iso-8859-1"},
+	{"iso8859-", "iso-8859-"}, {"iso_8859-", "iso-8859-"}, {"cp125", "windows-125"},
+	{"eucjp", "euc-jp"}, {"euckr", "euc-kr"}, {"gb2312", "gbk"}, {"sjis", "shift_jis"},
+}
 
 // parseCharset also takes the spellings that iconv does. It returns the charset
 // even with an error, since git can still transcode a start commit written in it.
 func parseCharset(header string) (charset, error) {
 	name := strings.Map(lowerASCII, header[:min(len(header), 40)])
-	for _, alias := range [][2]string{
-		{"utf8", "utf-8"}, {"ascii", "us-ascii"}, {"latin-1", "iso-8859-1"}, {"latin1", "iso-8859-1"},
-		{"iso8859-", "iso-8859-"}, {"iso_8859-", "iso-8859-"}, {"cp125", "windows-125"},
-		{"eucjp", "euc-jp"}, {"euckr", "euc-kr"}, {"gb2312", "gbk"}, {"sjis", "shift_jis"},
-	} {
-		if rest, ok := strings.CutPrefix(name, alias[0]); ok {
-			name = alias[1] + rest
+	for _, alias := range charsetAliases {
+		if rest, ok := strings.CutPrefix(name, alias.iconv); ok {
+			name = alias.iana + rest
 		}
 	}
 	switch {

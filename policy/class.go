@@ -23,9 +23,9 @@ func (c Class) Synthetic() bool { return c == Autonomous || c == Schedule }
 // then the name of its class, and it can have no binding.
 func (p Principal) Synthetic() bool { return Class(p.Surface()).Synthetic() }
 
-// Requester returns whom a run of the class is for when sender asks for it. A
-// person who sets off a synthetic run lends it no name: it is for a principal
-// such as "autonomous:slack", and they are only its trigger.
+// Requester returns whom a run of the class is for when sender asks for it.
+// When a person starts a synthetic run, its requester is a principal such as
+// "autonomous:slack", and the person is returned as triggeredBy.
 func (c Class) Requester(sender Principal) (requester, triggeredBy Principal) {
 	if !c.Synthetic() || sender.Synthetic() {
 		return sender, ""
@@ -73,7 +73,9 @@ func Ship(class Class, p ShipPolicy, approvedTip, tip oid.ID) ShipVerdict {
 	switch {
 	case class == Autonomous:
 		return ShipDenied
-	case class == Trusted && p == ShipTrusted, !tip.IsZero() && approvedTip == tip:
+	case class == Trusted && p == ShipTrusted:
+		return ShipAllowed
+	case !tip.IsZero() && approvedTip == tip:
 		return ShipAllowed
 	}
 	return ShipNeedsApproval

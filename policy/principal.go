@@ -26,12 +26,16 @@ func ParsePrincipal(text string) (Principal, error) {
 	if surface == "email" {
 		id = strings.Map(lowerASCII, id)
 	}
-	const longestID = 254
-	unseen := strings.ContainsFunc(id, func(r rune) bool { return unicode.In(r, unicode.C, unicode.Z) })
-	if !utf8.ValidString(text) || !surfaceForm.MatchString(surface) || id == "" || utf8.RuneCountInString(id) > longestID || unseen {
+	if !utf8.ValidString(text) || !surfaceForm.MatchString(surface) || !validPrincipalID(id) {
 		return "", fmt.Errorf("%.80q is not a principal: write surface:id, as in slack:U123, with no blanks", text)
 	}
 	return Principal(surface + ":" + id), nil
+}
+
+func validPrincipalID(id string) bool {
+	const maxRunes = 254
+	invisible := func(r rune) bool { return unicode.In(r, unicode.C, unicode.Z) }
+	return id != "" && utf8.RuneCountInString(id) <= maxRunes && !strings.ContainsFunc(id, invisible)
 }
 
 // lowerASCII leaves other letters alone: Unicode folds the Kelvin sign to "k",

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -27,26 +28,23 @@ func (r Ref) Branch() (Branch, bool) {
 }
 
 // Quoted returns the branch as one word of a shell command.
-func (b Branch) Quoted() string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._/-"
-	if strings.Trim(string(b), plain) == "" {
-		return string(b)
-	}
-	return "'" + strings.ReplaceAll(string(b), "'", `'\''`) + "'"
-}
+func (b Branch) Quoted() string { return shell.Quote(string(b)) }
 
 // ParseBranch accepts a name that git and GitHub both take, and that no command
 // could read as an option, an object id or another ref.
 func ParseBranch(name string) (Branch, error) {
-	if fault := branchFault(name); fault != "" {
-		return "", fmt.Errorf("%.80q is not a safe branch name: %s", name, fault)
+	if problem := branchNameProblem(name); problem != "" {
+		return "", fmt.Errorf("%.80q is not a safe branch name: %s", name, problem)
 	}
 	return Branch(name), nil
 }
 
-func branchFault(name string) string {
+// branchNameProblem says why a name is unsafe, or returns "".
+func branchNameProblem(name string) string {
 	parts := strings.Split(name, "/")
-	_, notID := oid.Parse(name)
+	badPart := func(part string) bool { return part == "" || part[0] == '.' || strings.HasSuffix(part, ".lock") }
+	_, err := oid.Parse(name)
+	isObjectID := err == nil
 	switch {
 	case name == "":
 		return "it is empty"
@@ -56,11 +54,11 @@ func branchFault(name string) string {
 		return `it holds a blank, a character that does not print, or one of ~^:?*[\`
 	case strings.Contains(name, "..") || strings.Contains(name, "@{") || strings.HasSuffix(name, "."):
 		return `it holds ".." or "@{", or ends with a dot`
-	case slices.ContainsFunc(parts, func(p string) bool { return p == "" || p[0] == '.' || strings.HasSuffix(p, ".lock") }):
+	case slices.ContainsFunc(parts, badPart):
 		return `a part of it is empty, starts with a dot or ends with ".lock"`
 	case name[0] == '-' || name[0] == '+':
 		return "git would read it as an option or a forced push"
-	case notID == nil:
+	case isObjectID:
 		return "git would read it as an object id"
 	case name == "@" || slices.Contains([]string{"HEAD", "FETCH_HEAD", "ORIG_HEAD", "MERGE_HEAD"}, name),
 		len(parts) > 1 && slices.Contains([]string{"refs", "heads", "tags", "remotes"}, parts[0]):

@@ -30,17 +30,19 @@ func (c Callers) Render(events []Event, admitted func(Principal, []string) bool)
 	var lines []string
 	names := speakers{}
 	for _, event := range events {
-		names.label(event.Sender, event.Name) // senders keep their names against those they quote
+		// Senders claim their names first, so that no quoted person can take one.
+		names.label(event.Sender, event.Name)
 	}
 	for _, event := range events {
-		lines = append(lines, speech("", names.label(event.Sender, event.Name), event.Text))
+		lines = append(lines, formatMessage("", names.label(event.Sender, event.Name), event.Text))
 		mode := c[event.Sender.Surface()].Context
 		for _, quote := range event.Quoted {
 			switch {
 			case mode == QuoteAll || admitted(quote.Sender, quote.Roles):
-				lines = append(lines, speech("> ", names.label(quote.Sender, quote.Name), quote.Text))
+				lines = append(lines, formatMessage("> ", names.label(quote.Sender, quote.Name), quote.Text))
 			case mode != QuoteAllowed:
-				lines = append(lines, "> [a quote from "+names.label(quote.Sender, quote.Name)+" was left out: not an allowed caller]")
+				name := names.label(quote.Sender, quote.Name)
+				lines = append(lines, "> [a quote from "+name+" was left out: not an allowed caller]")
 			}
 		}
 	}
@@ -50,10 +52,14 @@ func (c Callers) Render(events []Event, admitted func(Principal, []string) bool)
 // speakers remembers who first used each name, since people choose their own.
 type speakers map[string]Principal
 
+// label returns the sender's name. If someone else used it first, the sender's principal follows it.
 func (s speakers) label(sender Principal, name string) string {
 	label := Person{sender, name}.displayName()
 	key := strings.ToLower(unmask(label))
-	if s[key] = cmp.Or(s[key], sender); s[key] != sender {
+	if s[key] == "" {
+		s[key] = sender
+	}
+	if s[key] != sender {
 		return label + " (" + plainWords(string(sender)) + ")"
 	}
 	return label
@@ -62,16 +68,16 @@ func (s speakers) label(sender Principal, name string) string {
 // lineBreak is everything that some reader takes for the end of a line.
 var lineBreak = regexp.MustCompile(`\r\n|[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}]`)
 
-func speech(margin, name, text string) string {
+func formatMessage(margin, name, text string) string {
 	lines := lineBreak.Split(strings.TrimSpace(text), -1)
 	for i, line := range lines {
-		lines[i] = strings.Map(inert, line)
+		lines[i] = strings.Map(replaceControl, line)
 	}
 	return margin + name + ": " + strings.Join(lines, "\n"+margin+"  | ")
 }
 
-// inert replaces what could move a cursor or reorder a line over its margin.
-func inert(r rune) rune {
+// replaceControl replaces the characters that could move a cursor, or reorder a line so that it covers its margin.
+func replaceControl(r rune) rune {
 	if r != '\t' && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
 		return unicode.ReplacementChar
 	}

@@ -68,11 +68,15 @@ func MatchRepo(patterns []RepoPattern, name RepoName) bool {
 func glob(pattern, text string) bool {
 	parts := strings.Split(pattern, "*")
 	rest, ok := strings.CutPrefix(text, parts[0])
-	if !ok || len(parts) == 1 {
-		return ok && rest == ""
+	if !ok {
+		return false
+	}
+	if len(parts) == 1 {
+		return rest == ""
 	}
 	for _, part := range parts[1 : len(parts)-1] {
-		if _, rest, ok = strings.Cut(rest, part); !ok {
+		_, rest, ok = strings.Cut(rest, part)
+		if !ok {
 			return false
 		}
 	}

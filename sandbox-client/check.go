@@ -34,58 +34,72 @@ func (s *Sandbox) Verdict(ctx context.Context, all bool) (api.Check, error) {
 	return v.Check, err
 }
 
-func (s *Sandbox) judge(ctx context.Context, all bool) (v verdict, err error) {
-	if v.head, err = readHead(ctx); err != nil {
-		return v, err
+// judge asks the door for its verdict on HEAD.
+func (s *Sandbox) judge(ctx context.Context, all bool) (verdict, error) {
+	h, err := readHead(ctx)
+	if err != nil {
+		return verdict{}, err
 	}
 	own, err := s.Run(ctx)
-	if v.run, v.rewrites = own.Run, own.Rewrites; err != nil {
-		return v, err
-	} else if v.run.Access != api.Write {
+	if err != nil {
+		return verdict{}, err
+	}
+	v := verdict{head: h, run: own.Run, rewrites: own.Rewrites}
+	if own.Access != api.Write {
+		// A rule with no branch gives the door's own words for a read run.
 		v.Check = api.Check{Verdict: policy.Refused, Refusal: policy.RefRule{}.Check(policy.Update{})}
 		return v, nil
 	}
-	var base oid.ID
-	if v.upstream, base, err = s.upstreamTips(ctx, v.run); err != nil {
-		return v, err
-	}
-	// rev-list drops the tips that are not here. Unlike cat-file, it does not make a partial clone fetch them.
-	here, err := runGit(ctx, "rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any", v.upstream.String(), base.String())
+	branchTip, baseTip, err := s.upstreamTips(ctx, own.Run)
 	if err != nil {
-		return v, err
+		return verdict{}, err
 	}
-	// A remote-tracking ref may be stale, or another remote's, so each try trusts fewer of them.
-	var tried []string
-	for i, tracking := range [][]string{{"--remotes"}, {"--remotes=*/" + string(v.run.Base)}, nil} {
-		ids, err := runGit(ctx, append([]string{"rev-parse"}, tracking...)...)
+	v.upstream = branchTip
+	// rev-list drops the tips that are not here. Unlike cat-file, it does not make a partial clone fetch them.
+	localTips, err := runGit(ctx, "rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any",
+		branchTip.String(), baseTip.String())
+	if err != nil {
+		return verdict{}, err
+	}
+	// The pack leaves out what the remote-tracking refs reach. Such a ref may be stale, or another
+	// remote's, so if the door misses an object we try again with the base's refs alone, and then with none.
+	var previous []string
+	for i, tracking := range [][]string{{"--remotes"}, {"--remotes=*/" + string(own.Base)}, nil} {
+		trackedTips, err := runGit(ctx, append([]string{"rev-parse"}, tracking...)...)
 		if err != nil {
-			return v, err
+			return verdict{}, err
 		}
-		held := strings.Fields(here + " " + ids)
-		if i > 0 && slices.Equal(held, tried) {
+		exclude := strings.Fields(localTips + " " + trackedTips)
+		if i > 0 && slices.Equal(exclude, previous) {
 			continue
 		}
-		if v.Check, err = s.post(ctx, v.id, held, all); err != nil || v.Refusal == nil || v.Refusal.Code != policy.MissingObject {
-			return v, err
+		v.Check, err = s.postCheck(ctx, h.id, exclude, all)
+		if err != nil {
+			return verdict{}, err
 		}
-		tried = held
+		if v.Refusal == nil || v.Refusal.Code != policy.MissingObject {
+			break
+		}
+		previous = exclude
 	}
 	return v, nil
 }
 
-// post streams the door a pack of what the tip reaches and the held commits do not.
-func (s *Sandbox) post(ctx context.Context, tip oid.ID, held []string, all bool) (api.Check, error) {
-	pack, packing := io.Pipe()
-	packed := make(chan error, 1)
+// postCheck sends the door a pack of what the tip reaches and the excluded commits do not.
+func (s *Sandbox) postCheck(ctx context.Context, tip oid.ID, exclude []string, all bool) (api.Check, error) {
+	reader, writer := io.Pipe()
+	done := make(chan struct{})
 	go func() {
-		revisions := inLines(append([]string{tip.String(), "--not"}, held...))
-		_, err := git{stdin: revisions, stdout: packing}.run(ctx, "pack-objects", "-q", "--revs", "--thin", "--delta-base-offset", "--stdout")
-		packing.CloseWithError(err)
-		packed <- err
+		defer close(done)
+		revisions := linesReader(append([]string{tip.String(), "--not"}, exclude...))
+		packer := git{stdin: revisions, stdout: writer}
+		_, err := packer.run(ctx, "pack-objects", "-q", "--revs", "--thin", "--delta-base-offset", "--stdout")
+		writer.CloseWithError(err) // if git failed, the request fails with its error
 	}()
-	check, err := call[api.Check](ctx, s.door(), http.MethodPost, fmt.Sprintf("%s?tip=%s&all=%t", api.CheckPath, tip, all), nil, pack)
-	pack.Close()
-	<-packed // its failure has reached the request through the pipe
+	path := fmt.Sprintf("%s?tip=%s&all=%t", api.CheckPath, tip, all)
+	check, err := call[api.Check](ctx, s.door(), http.MethodPost, path, nil, reader)
+	reader.Close()
+	<-done
 	return check, err
 }
 
@@ -101,7 +115,8 @@ func (s *Sandbox) Check(ctx context.Context, all bool) error {
 		return err
 	case v.Verdict == policy.Refused:
 		if slices.ContainsFunc(v.rewrites, func(m api.Move) bool { return reaches(ctx, v.id, m.Old) }) {
-			v.Refusal.Hints = slices.Insert(v.Refusal.Hints, 0, "the door has rewritten this branch; first run `gitdoor-sandbox sync`")
+			const syncHint = "the door has rewritten this branch; first run `gitdoor-sandbox sync`"
+			v.Refusal.Hints = slices.Insert(v.Refusal.Hints, 0, syncHint)
 		}
 		s.show(v.Refusal, string(v.Refusal.Code))
 		return ErrRefused
@@ -116,14 +131,18 @@ func (s *Sandbox) Check(ctx context.Context, all bool) error {
 // of it. The work tree and the index are not touched.
 func (s *Sandbox) Fix(ctx context.Context, all bool) error {
 	v, err := s.judge(ctx, all)
-	if err == nil {
-		err = v.checkIdle()
+	if err != nil {
+		return err
+	}
+	if err := v.checkIdle(); err != nil {
+		return err
 	}
 	switch {
-	case err != nil:
-		return err
 	case v.Mend == nil && v.Refusal != nil:
-		v.Refusal.Hints = slices.DeleteFunc(v.Refusal.Hints, func(hint string) bool { return strings.HasPrefix(hint, "run `gitdoor-sandbox fix`") })
+		// This is fix, so the hint to run it would lead in a circle.
+		v.Refusal.Hints = slices.DeleteFunc(v.Refusal.Hints, func(hint string) bool {
+			return strings.HasPrefix(hint, "run `gitdoor-sandbox fix`")
+		})
 		s.show(v.Refusal, string(v.Refusal.Code))
 		s.sayf("fix declines, and has changed nothing")
 		return ErrRefused
@@ -139,18 +158,20 @@ func (s *Sandbox) Fix(ctx context.Context, all bool) error {
 	return nil
 }
 
-// nextStep says how the tip gets upstream. A lease names its commit, since a
-// single-branch clone has no remote-tracking ref to take it from.
+// nextStep says how to push the tip. A forced push's lease names the commit,
+// since a single-branch clone has no remote-tracking ref to take it from.
 func nextStep(ctx context.Context, run api.Run, tip, upstream oid.ID) string {
 	var force string
 	switch {
-	case upstream.IsZero() || tip != upstream && reaches(ctx, tip, upstream):
+	case upstream.IsZero(): // a new branch
+	case tip != upstream && reaches(ctx, tip, upstream): // a fast-forward
 	case tip == upstream || reaches(ctx, upstream, tip):
 		return "there is nothing to push"
 	default:
 		force = fmt.Sprintf("--force-with-lease=%s:%s ", run.Branch.Quoted(), upstream.Short())
 	}
-	return fmt.Sprintf("push with `git push %s%s HEAD:refs/heads/%s`", force, cmp.Or(remote(ctx, run), run.RemoteURL), run.Branch.Quoted())
+	remote := cmp.Or(remoteName(ctx, run), run.RemoteURL)
+	return fmt.Sprintf("push with `git push %s%s HEAD:refs/heads/%s`", force, remote, run.Branch.Quoted())
 }
 
 func commits(n int) string {

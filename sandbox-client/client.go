@@ -69,7 +69,9 @@ func (c *Client) Rewrite(ctx context.Context, id api.RunID, request api.RewriteR
 }
 
 // PullRequest rewrites the run's branch, and opens or edits its pull request.
-func (c *Client) PullRequest(ctx context.Context, id api.RunID, request api.PullRequestRequest) (api.PullRequest, error) {
+func (c *Client) PullRequest(
+	ctx context.Context, id api.RunID, request api.PullRequestRequest,
+) (api.PullRequest, error) {
 	return send[api.PullRequest](ctx, c, http.MethodPost, runPath(id)+"/pull-request", nil, request)
 }
 
@@ -80,13 +82,15 @@ func (c *Client) Bindings(ctx context.Context) ([]api.Binding, error) {
 }
 
 // PutBinding binds a principal to a GitHub login.
-func (c *Client) PutBinding(ctx context.Context, principal policy.Principal, binding api.PutBinding) (api.Binding, error) {
-	return send[api.Binding](ctx, c, http.MethodPut, "/v1/bindings/"+url.PathEscape(string(principal)), nil, binding)
+func (c *Client) PutBinding(
+	ctx context.Context, principal policy.Principal, binding api.PutBinding,
+) (api.Binding, error) {
+	return send[api.Binding](ctx, c, http.MethodPut, bindingPath(principal), nil, binding)
 }
 
 // DeleteBinding removes a principal's binding.
 func (c *Client) DeleteBinding(ctx context.Context, principal policy.Principal) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, "/v1/bindings/"+url.PathEscape(string(principal)), nil, nil)
+	_, err := call[struct{}](ctx, c, http.MethodDelete, bindingPath(principal), nil, nil)
 	return err
 }
 
@@ -98,7 +102,8 @@ func (c *Client) Audit(ctx context.Context, filter api.AuditFilter) (api.AuditPa
 // AllAudit yields every matching record, newest first, a page at a time. It ends after an error.
 func (c *Client) AllAudit(ctx context.Context, filter api.AuditFilter) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
-		for filter := filter; ; {
+		filter := filter // each iteration starts from the caller's cursor
+		for {
 			page, err := c.Audit(ctx, filter)
 			if err != nil {
 				yield(api.Record{}, err)
@@ -109,9 +114,10 @@ func (c *Client) AllAudit(ctx context.Context, filter api.AuditFilter) iter.Seq2
 					return
 				}
 			}
-			if filter.Cursor = page.NextCursor; filter.Cursor == "" {
+			if page.NextCursor == "" {
 				return
 			}
+			filter.Cursor = page.NextCursor
 		}
 	}
 }
@@ -121,27 +127,41 @@ func (c *Client) Record(ctx context.Context, seq api.Seq) (api.Record, error) {
 	page, err := c.Audit(ctx, api.AuditFilter{Cursor: fmt.Sprint(seq + 1), Limit: 1})
 	if err != nil {
 		return api.Record{}, err
-	} else if len(page.Records) == 0 || page.Records[0].Seq != seq {
-		return api.Record{}, api.Errorf(http.StatusNotFound, api.NotFound, "there is no record %d; numbers have gaps where the chain holds an outcome", seq)
+	}
+	if len(page.Records) == 0 || page.Records[0].Seq != seq {
+		return api.Record{}, api.Errorf(http.StatusNotFound, api.NotFound,
+			"there is no record %d; numbers have gaps where the chain holds an outcome", seq)
 	}
 	return page.Records[0], nil
 }
 
 // Ready returns nil if the door can take pushes. It needs no key.
 func (c *Client) Ready(ctx context.Context) error {
-	_, err := call[okText](ctx, c, http.MethodGet, "/readyz", nil, nil)
-	return err
+	response, err := c.do(ctx, http.MethodGet, "/readyz", nil, nil)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body := readShortBody(response)
+	if response.StatusCode == http.StatusOK && string(body) == "ok\n" {
+		return nil
+	}
+	return c.responseError(response, body)
 }
 
-// okText stands for the plain "ok" of a health check, the one answer that is not JSON.
-type okText struct{}
+func bindingPath(principal policy.Principal) string {
+	return "/v1/bindings/" + url.PathEscape(string(principal))
+}
 
 // runPath escapes dots too, or an id of ".." would be redirected to another path.
 func runPath(id api.RunID) string {
 	return "/v1/runs/" + strings.ReplaceAll(url.PathEscape(string(id)), ".", "%2E")
 }
 
-func send[Out, In any](ctx context.Context, c *Client, method, path string, header http.Header, in In) (out Out, err error) {
+// send is call with a JSON body.
+func send[Out, In any](
+	ctx context.Context, c *Client, method, path string, header http.Header, in In,
+) (out Out, err error) {
 	body, err := json.Marshal(in)
 	if err != nil {
 		return out, err
@@ -153,16 +173,11 @@ func send[Out, In any](ctx context.Context, c *Client, method, path string, head
 	return call[Out](ctx, c, method, path, header, bytes.NewReader(body))
 }
 
-func call[Out any](ctx context.Context, c *Client, method, path string, header http.Header, body io.Reader) (out Out, err error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.URL, "/")+path, body)
-	if err != nil {
-		return out, err
-	}
-	if header != nil {
-		request.Header = header
-	}
-	request.Header.Set("Authorization", "Bearer "+c.Key)
-	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+// call makes a request and decodes its JSON response.
+func call[Out any](
+	ctx context.Context, c *Client, method, path string, header http.Header, body io.Reader,
+) (out Out, err error) {
+	response, err := c.do(ctx, method, path, header, body)
 	if err != nil {
 		return out, err
 	}
@@ -170,24 +185,44 @@ func call[Out any](ctx context.Context, c *Client, method, path string, header h
 		_, _ = io.CopyN(io.Discard, response.Body, 4096) // frees the connection
 		response.Body.Close()
 	}()
-	_, plain := any(out).(okText)
-	switch {
-	case response.StatusCode == http.StatusNoContent:
-		return out, nil
-	case response.StatusCode/100 == 2 && !plain:
-		if err := json.NewDecoder(response.Body).Decode(&out); err != nil {
-			return out, fmt.Errorf("read the answer of %s: %w", c.URL, err)
-		}
+	if response.StatusCode == http.StatusNoContent {
 		return out, nil
 	}
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
-	if plain && response.StatusCode == http.StatusOK && string(text) == "ok\n" {
-		return out, nil
+	if response.StatusCode/100 != 2 {
+		return out, c.responseError(response, readShortBody(response))
 	}
+	if err := json.NewDecoder(response.Body).Decode(&out); err != nil {
+		return out, fmt.Errorf("read the answer of %s: %w", c.URL, err)
+	}
+	return out, nil
+}
+
+func (c *Client) do(
+	ctx context.Context, method, path string, header http.Header, body io.Reader,
+) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimRight(c.URL, "/")+path, body)
+	if err != nil {
+		return nil, err
+	}
+	if header != nil {
+		request.Header = header
+	}
+	request.Header.Set("Authorization", "Bearer "+c.Key)
+	return cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+}
+
+// readShortBody returns as much of the first MiB as can be read.
+func readShortBody(response *http.Response) []byte {
+	body, _ := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	return body
+}
+
+// responseError returns the door's *api.Error, or quotes a response that holds none.
+func (c *Client) responseError(response *http.Response, body []byte) error {
 	var failure api.ErrorBody
-	if json.Unmarshal(text, &failure) != nil || failure.Error == nil {
-		return out, fmt.Errorf("%s answered %s: %.200q", c.URL, response.Status, bytes.TrimSpace(text))
+	if json.Unmarshal(body, &failure) != nil || failure.Error == nil {
+		return fmt.Errorf("%s answered %s: %.200q", c.URL, response.Status, bytes.TrimSpace(body))
 	}
 	failure.Error.Status = response.StatusCode
-	return out, failure.Error
+	return failure.Error
 }

@@ -29,13 +29,15 @@ func (g git) run(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", append(g.config, args...)...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // git then removes its locks
 	cmd.Env = append(append(os.Environ(), "GIT_NO_REPLACE_OBJECTS=1"), g.env...)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = g.stdin, g.stdout, &stderr
+	cmd.Stdin = g.stdin
+	cmd.Stdout = g.stdout
+	cmd.Stderr = &stderr
 	if g.stdout == nil {
 		cmd.Stdout = &stdout
 	}
 	if err := cmd.Run(); err != nil {
-		said := strings.Join(strings.Fields(stderr.String()), " ")
-		return "", fmt.Errorf("git %s: %w: %s", args[0], err, policy.Escape(said))
+		message := strings.Join(strings.Fields(stderr.String()), " ")
+		return "", fmt.Errorf("git %s: %w: %s", args[0], err, policy.Escape(message))
 	}
 	return strings.TrimSuffix(stdout.String(), "\n"), nil
 }
@@ -44,10 +46,10 @@ func runGit(ctx context.Context, args ...string) (string, error) { return git{}.
 
 // feedGit runs git with these lines as its input.
 func feedGit(ctx context.Context, lines []string, args ...string) (string, error) {
-	return git{stdin: inLines(lines)}.run(ctx, args...)
+	return git{stdin: linesReader(lines)}.run(ctx, args...)
 }
 
-func inLines(lines []string) io.Reader {
+func linesReader(lines []string) io.Reader {
 	var text bytes.Buffer
 	for _, line := range lines {
 		text.WriteString(line + "\n")
@@ -61,7 +63,7 @@ func setting(ctx context.Context, args ...string) string {
 	return value
 }
 
-// reaches reports whether a commit is in a tip's history. One that is not here is not.
+// reaches reports whether a commit is in a tip's history. It is false if this repository lacks either.
 func reaches(ctx context.Context, tip, commit oid.ID) bool {
 	_, err := runGit(ctx, "merge-base", "--is-ancestor", commit.String(), tip.String())
 	return err == nil
@@ -79,29 +81,41 @@ type head struct {
 	id     oid.ID
 }
 
-func readHead(ctx context.Context) (h head, err error) {
-	if h.gitDir, err = runGit(ctx, "rev-parse", "--absolute-git-dir"); err != nil {
-		return h, err
-	}
-	if h.ref, err = runGit(ctx, "symbolic-ref", "-q", "HEAD"); err != nil {
-		h.ref = "HEAD"
-	}
-	id, err := runGit(ctx, "rev-parse", "-q", "--verify", h.ref+"^{commit}")
+func readHead(ctx context.Context) (head, error) {
+	gitDir, err := runGit(ctx, "rev-parse", "--absolute-git-dir")
 	if err != nil {
-		return h, errors.New("this branch has no commit yet")
+		return head{}, err
 	}
-	h.id, err = oid.Parse(id)
-	return h, err
+	ref, err := runGit(ctx, "symbolic-ref", "-q", "HEAD")
+	if err != nil {
+		ref = "HEAD"
+	}
+	hex, err := runGit(ctx, "rev-parse", "-q", "--verify", ref+"^{commit}")
+	if err != nil {
+		return head{}, errors.New("this branch has no commit yet")
+	}
+	id, err := oid.Parse(hex)
+	return head{gitDir: gitDir, ref: ref, id: id}, err
+}
+
+// operations lists what git keeps in its directory while a command waits for the user.
+var operations = []struct{ file, command string }{
+	{"rebase-merge", "rebase"},
+	{"rebase-apply/applying", "am"},
+	{"rebase-apply", "rebase"},
+	{"MERGE_HEAD", "merge"},
+	{"REVERT_HEAD", "revert"},
+	{"CHERRY_PICK_HEAD", "cherry-pick"},
+	{"sequencer", "cherry-pick"},
 }
 
 // checkIdle fails while git is in the middle of something that remembers HEAD.
 func (h head) checkIdle() error {
-	for _, state := range [][2]string{
-		{"rebase-merge", "rebase"}, {"rebase-apply/applying", "am"}, {"rebase-apply", "rebase"},
-		{"MERGE_HEAD", "merge"}, {"REVERT_HEAD", "revert"}, {"CHERRY_PICK_HEAD", "cherry-pick"}, {"sequencer", "cherry-pick"},
-	} {
-		if exists(h.gitDir, state[0]) {
-			return fmt.Errorf("`git %[1]s` is in progress; finish it with `git %[1]s --continue`, or undo it with `git %[1]s --abort`", state[1])
+	for _, operation := range operations {
+		if exists(h.gitDir, operation.file) {
+			return fmt.Errorf(
+				"`git %[1]s` is in progress; finish it with `git %[1]s --continue`, or undo it with `git %[1]s --abort`",
+				operation.command)
 		}
 	}
 	return nil
@@ -115,12 +129,11 @@ func (h *head) move(ctx context.Context, to oid.ID, pack []byte, reason string) 
 			return err
 		}
 	}
-	_, err := runGit(ctx, "update-ref", "--no-deref", "--create-reflog", "-m", "gitdoor-sandbox "+reason, h.ref, to.String(), h.id.String())
-	if err == nil {
-		h.id = to
+	_, err := runGit(ctx, "update-ref", "--no-deref", "--create-reflog", "-m", "gitdoor-sandbox "+reason,
+		h.ref, to.String(), h.id.String())
+	if err != nil {
+		return err
 	}
-	return err
+	h.id = to
+	return nil
 }
-
-// shellWord quotes text for sh.
-func shellWord(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -24,32 +24,43 @@ type Hook struct {
 // Run gives the message the bot's co-author line and no foreign one. It makes no network call.
 func (h Hook) Run(ctx context.Context) error {
 	var run api.Run
-	if err := readJSON(filepath.Join(h.Home, runFile), &run); err != nil || run.Access != api.Write {
+	if err := readJSON(filepath.Join(h.Home, runFile), &run); err != nil {
+		return err
+	}
+	if run.Access != api.Write {
+		return nil
+	}
+	text, err := os.ReadFile(h.File)
+	if err != nil {
 		return err
 	}
 	// git keeps the message in the work tree's own git directory.
-	text, err := os.ReadFile(h.File)
-	if err != nil || replaying(filepath.Dir(h.File)) {
-		return err
+	if replaying(filepath.Dir(h.File)) {
+		return nil
 	}
-	// git sets GIT_EDITOR so when it starts none, and then a given message has no comments.
-	edited, comment := os.Getenv("GIT_EDITOR") != ":", ""
+	// git sets GIT_EDITOR to ":" when it starts no editor. A message given with -m or -F then has no comments.
+	edited := os.Getenv("GIT_EDITOR") != ":"
+	var comment string
 	if edited {
 		comment = commentMark(ctx)
 	} else if h.Source != "message" {
 		comment = "#"
 	}
 	body, tail := splitMessage(string(text), comment)
-	allowed := func(p policy.Pair) bool { return p == run.Author }
-	switch original, carried := carriedMessage(ctx, run, body); {
+	original, carried := carriedMessage(ctx, run, body)
+	switch {
 	case carried:
-		theirs := policy.CoAuthors(original)
-		body = policy.DropCoAuthors(body, func(p policy.Pair) bool { return allowed(p) || p == run.Committer || slices.Contains(theirs, p) })
+		allowed := append(policy.CoAuthors(original), run.Author, run.Committer)
+		body = policy.DropCoAuthors(body, func(p policy.Pair) bool { return slices.Contains(allowed, p) })
 	case edited && isTemplate(ctx, body, comment):
+		// git aborts the commit only if the template stays as it is.
 	case !isEmpty(body, comment):
-		body = addTrailer(policy.DropCoAuthors(body, func(p policy.Pair) bool { return allowed(p) && p != run.Committer }), "Co-Authored-By: "+run.Committer.String())
+		// Any line of the bot's is dropped too, so that the message ends with exactly one.
+		body = policy.DropCoAuthors(body, func(p policy.Pair) bool { return p == run.Author && p != run.Committer })
+		body = addTrailer(body, "Co-Authored-By: "+run.Committer.String())
 	case edited:
-		body = withoutCoAuthors(body) // so that git aborts
+		// The message is empty but for co-author lines, which would keep git from aborting.
+		body = withoutCoAuthors(body)
 	}
 	if body+tail == string(text) {
 		return nil
@@ -64,7 +75,8 @@ func replaying(gitDir string) bool {
 		return exists(gitDir, "rebase-apply", "rebasing")
 	}
 	steps := strings.Split(strings.TrimSpace(string(done)), "\n")
-	switch verb, _, _ := strings.Cut(steps[len(steps)-1], " "); verb {
+	verb, _, _ := strings.Cut(steps[len(steps)-1], " ")
+	switch verb {
 	case "exec", "x", "break", "b":
 		return false
 	case "edit", "e":
@@ -77,21 +89,26 @@ func replaying(gitDir string) bool {
 // repeats, as after `commit --amend --no-edit`. Its co-authors are to stay.
 func carriedMessage(ctx context.Context, run api.Run, body string) (string, bool) {
 	date, _, _ := strings.Cut(strings.TrimPrefix(os.Getenv("GIT_AUTHOR_DATE"), "@"), " ")
-	if seconds, err := strconv.ParseInt(date, 10, 64); err != nil || run.StartTip.IsZero() || seconds > run.CreatedAt.Unix() {
+	seconds, err := strconv.ParseInt(date, 10, 64)
+	if err != nil || run.StartTip.IsZero() || seconds > run.CreatedAt.Unix() {
 		return "", false
 	}
-	subject := func(message string) string {
-		line, _, _ := strings.Cut(strings.TrimSpace(message), "\n")
-		return strings.TrimSpace(line)
-	}
-	// A start tip that was never fetched cannot be repeated.
-	log, _ := runGit(ctx, "rev-list", "--max-count=10000", "--no-commit-header", "--format=%x00%at %ae%n%B", run.StartTip.String(), "--not", "--remotes=*/"+string(run.Base), "--")
+	// This fails if the start tip was never fetched, and then no commit here can repeat one of its commits.
+	log, _ := runGit(ctx, "rev-list", "--max-count=10000", "--no-commit-header", "--format=%x00%at %ae%n%B",
+		run.StartTip.String(), "--not", "--remotes=*/"+string(run.Base), "--")
+	authorLine := date + " " + os.Getenv("GIT_AUTHOR_EMAIL") + "\n"
 	for entry := range strings.SplitSeq(log, "\x00") {
-		if message, ok := strings.CutPrefix(entry, date+" "+os.Getenv("GIT_AUTHOR_EMAIL")+"\n"); ok && subject(message) == subject(body) {
+		message, sameAuthor := strings.CutPrefix(entry, authorLine)
+		if sameAuthor && subject(message) == subject(body) {
 			return message, true
 		}
 	}
 	return "", false
+}
+
+func subject(message string) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(message), "\n")
+	return strings.TrimSpace(line)
 }
 
 func commentMark(ctx context.Context) string {
@@ -100,15 +117,16 @@ func commentMark(ctx context.Context) string {
 	return cmp.Or(strings.TrimSuffix(mark, "auto"), "#")
 }
 
-// splitMessage cuts off what git will: the last comments, and all after the scissors.
+// splitMessage separates the tail that git will remove: the last comments, and all from the scissors line on.
 func splitMessage(text, comment string) (body, tail string) {
-	end, at := 0, 0
+	var end, offset int
 	for line := range strings.Lines(text) {
 		if comment != "" && line == comment+" ------------------------ >8 ------------------------\n" {
 			break
 		}
-		if at += len(line); isText(line, comment) {
-			end = at
+		offset += len(line)
+		if isText(line, comment) {
+			end = offset
 		}
 	}
 	return text[:end], text[end:]
@@ -131,8 +149,11 @@ func isEmpty(body, comment string) bool {
 // isTemplate reports whether the body is commit.template unedited, at which git aborts too.
 func isTemplate(ctx context.Context, body, comment string) bool {
 	text, err := os.ReadFile(setting(ctx, "--type=path", "commit.template"))
+	if err != nil {
+		return false
+	}
 	template, _ := splitMessage(string(text), comment)
-	return err == nil && strings.TrimSpace(template) == strings.TrimSpace(body)
+	return strings.TrimSpace(template) == strings.TrimSpace(body)
 }
 
 var trailerBlock = regexp.MustCompile(`^(?:(?:[\w-]+: .*|\(cherry picked from .*)\n(?:[ \t].*\n)*)+$`)
@@ -140,8 +161,15 @@ var trailerBlock = regexp.MustCompile(`^(?:(?:[\w-]+: .*|\(cherry picked from .*
 // addTrailer ends the body with the line, among the trailers if it has some.
 func addTrailer(body, line string) string {
 	body = strings.TrimRight(body, " \t\r\n") + "\n"
-	if at := strings.LastIndex(strings.TrimLeft(body, "\n"), "\n\n"); at < 0 || !trailerBlock.MatchString(strings.TrimLeft(body, "\n")[at+2:]) {
+	if !endsWithTrailers(body) {
 		body += "\n"
 	}
 	return body + line + "\n"
+}
+
+// endsWithTrailers reports whether the last paragraph is made of trailers, and is not the subject.
+func endsWithTrailers(body string) bool {
+	paragraphs := strings.TrimLeft(body, "\n")
+	lastBreak := strings.LastIndex(paragraphs, "\n\n")
+	return lastBreak >= 0 && trailerBlock.MatchString(paragraphs[lastBreak+2:])
 }

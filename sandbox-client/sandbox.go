@@ -43,7 +43,8 @@ func readJSON[T any](path string, into *T) error {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
-	} else if err := json.Unmarshal(text, into); err != nil {
+	}
+	if err := json.Unmarshal(text, into); err != nil {
 		return fmt.Errorf("read %s: %w", path, err)
 	}
 	return nil
@@ -51,16 +52,23 @@ func readJSON[T any](path string, into *T) error {
 
 // Open returns the sandbox of the run's env or, without one, the one that was stored.
 func Open(out io.Writer) (*Sandbox, error) {
-	s := &Sandbox{os.Getenv(api.EnvURL), os.Getenv(api.EnvToken), out}
+	s := &Sandbox{URL: os.Getenv(api.EnvURL), Token: os.Getenv(api.EnvToken), Out: out}
 	if s.URL != "" && s.Token != "" {
 		return s, nil
 	}
-	dir, noHome := home()
-	if err := readJSON(filepath.Join(dir, credentialFile), s); noHome == nil && !errors.Is(err, fs.ErrNotExist) {
-		return s, err
+	dir, err := home()
+	if err != nil {
+		return nil, errNoRun
 	}
-	return nil, fmt.Errorf("%s and %s are not both set; use the run's env, or `gitdoor-sandbox setup --url URL --token-file FILE`", api.EnvURL, api.EnvToken)
+	err = readJSON(filepath.Join(dir, credentialFile), s)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, errNoRun
+	}
+	return s, err
 }
+
+var errNoRun = errors.New(api.EnvURL + " and " + api.EnvToken +
+	" are not both set; use the run's env, or `gitdoor-sandbox setup --url URL --token-file FILE`")
 
 func (s *Sandbox) door() *Client { return &Client{URL: s.URL, Key: s.Token} }
 
@@ -78,8 +86,8 @@ func (s *Sandbox) Run(ctx context.Context) (api.OwnRun, error) {
 	return call[api.OwnRun](ctx, s.door(), http.MethodGet, api.OwnRunPath, nil, nil)
 }
 
-// online returns a git that sends the run's token to the door, whatever is configured.
-func (s *Sandbox) online() git {
+// authenticatedGit returns a git that sends the run's token to the door, whatever is configured.
+func (s *Sandbox) authenticatedGit() git {
 	key := "http." + s.prefix() + ".extraHeader"
 	return git{
 		config: []string{"-c", key + "=", "--config-env", key + "=GITDOOR_HEADER"},
@@ -89,9 +97,11 @@ func (s *Sandbox) online() git {
 
 // upstreamTips returns the tips of the run's branch and base, zero where one is absent.
 func (s *Sandbox) upstreamTips(ctx context.Context, run api.Run) (branch, base oid.ID, err error) {
-	listed, err := s.online().run(ctx, "ls-remote", "--heads", "--", run.RemoteURL, string(run.Branch.Ref()), string(run.Base.Ref()))
+	listed, err := s.authenticatedGit().run(ctx, "ls-remote", "--heads", "--",
+		run.RemoteURL, string(run.Branch.Ref()), string(run.Base.Ref()))
 	for line := range strings.SplitSeq(listed, "\n") {
-		switch id, ref, _ := strings.Cut(line, "\t"); ref {
+		id, ref, _ := strings.Cut(line, "\t")
+		switch ref {
 		case string(run.Branch.Ref()):
 			branch, _ = oid.Parse(id)
 		case string(run.Base.Ref()):
@@ -101,14 +111,14 @@ func (s *Sandbox) upstreamTips(ctx context.Context, run api.Run) (branch, base o
 	return branch, base, err
 }
 
-// remote returns the name of the remote for the run's repository, or "".
-func remote(ctx context.Context, run api.Run) string {
-	plain := func(url string) string {
+// remoteName returns the name of the remote for the run's repository, or "".
+func remoteName(ctx context.Context, run api.Run) string {
+	normalize := func(url string) string {
 		return strings.TrimSuffix(strings.TrimRight(strings.ToLower(url), "/"), ".git")
 	}
 	listed, _ := runGit(ctx, "remote", "-v")
 	for line := range strings.Lines(listed) {
-		if words := strings.Fields(line); len(words) > 1 && plain(words[1]) == plain(run.RemoteURL) {
+		if words := strings.Fields(line); len(words) > 1 && normalize(words[1]) == normalize(run.RemoteURL) {
 			return words[0]
 		}
 	}
@@ -137,16 +147,20 @@ func (s *Sandbox) Status(ctx context.Context) error {
 	row("may push", "only the branch %s of %s, based on %s", run.Branch, run.Repo, run.Base)
 	row("author", "%s", run.Author)
 	row("committer", "%s", run.Committer)
-	row("others as", "author: %s, committer: %s, co-author: %s", run.Policy.Author, run.Policy.Committer, run.Policy.Trailer)
+	row("others as", "author: %s, committer: %s, co-author: %s",
+		run.Policy.Author, run.Policy.Committer, run.Policy.Trailer)
 	if run.Notice != "" {
 		row("notice", "%s", run.Notice)
 	}
 	if n := len(run.Rewrites); n > 0 {
 		row("rewritten", "to %s; `gitdoor-sandbox sync` follows", run.Rewrites[n-1].New.Short())
 	}
-	if active, err := hookIsActive(ctx); active {
+	active, err := hookIsActive(ctx)
+	switch {
+	case err != nil: // outside a repository there is no hook to report on
+	case active:
 		row("hook", "installed")
-	} else if err == nil {
+	default:
 		row("hook", "not installed; run `gitdoor-sandbox setup`")
 	}
 	return nil
@@ -160,9 +174,16 @@ func (s *Sandbox) Credential(question io.Reader) error {
 		key, value, _ := strings.Cut(lines.Text(), "=")
 		asked[key] = value
 	}
-	door, err := url.Parse(s.URL)
-	if err = errors.Join(err, lines.Err()); err == nil && asked["protocol"] == door.Scheme && strings.EqualFold(asked["host"], door.Host) {
-		_, err = fmt.Fprintf(s.Out, "username=gitdoor\npassword=%s\n", s.Token)
+	if err := lines.Err(); err != nil {
+		return err
 	}
+	door, err := url.Parse(s.URL)
+	if err != nil {
+		return err
+	}
+	if asked["protocol"] != door.Scheme || !strings.EqualFold(asked["host"], door.Host) {
+		return nil
+	}
+	_, err = fmt.Fprintf(s.Out, "username=gitdoor\npassword=%s\n", s.Token)
 	return err
 }

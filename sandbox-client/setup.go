@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/shell"
 )
 
 // fallbackEmail can belong to no one. GitHub would link an invented address on
@@ -25,32 +26,42 @@ func (s *Sandbox) Setup(ctx context.Context, store bool) error {
 	if err != nil {
 		return err
 	}
-	var in installer
-	if in.home, err = home(); err != nil {
-		return err
-	} else if in.program, err = os.Executable(); err != nil {
+	in, err := newInstaller()
+	if err != nil {
 		return err
 	}
+	// A token that an earlier setup stored is kept up to date.
 	credential := filepath.Join(in.home, credentialFile)
-	if store = store || exists(credential); store {
-		err = writeJSON(credential, s)
+	store = store || exists(credential)
+	if store {
+		if err := writeJSON(credential, s); err != nil {
+			return err
+		}
 	}
-	if err := errors.Join(err, writeJSON(filepath.Join(in.home, runFile), run.Run), in.writeRelay(ctx)); err != nil {
+	if err := writeJSON(filepath.Join(in.home, runFile), run.Run); err != nil {
+		return err
+	}
+	if err := in.writeRelay(ctx); err != nil {
 		return err
 	}
 	if err := s.configureUser(ctx, in, run, store); err != nil {
 		return err
 	}
-	gitDir, outside := runGit(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
-	if outside != nil {
+	gitDir, err := runGit(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
+	if err != nil { // this is no repository
 		s.sayf("set up for run %s; later clones get the hook", run.ID)
 		return nil
 	}
 	if err := in.install(ctx, gitDir, in.ownHooksPath(ctx) != ""); err != nil {
 		return err
 	}
-	if active, err := hookIsActive(ctx); !active {
-		return errors.Join(err, fmt.Errorf("the hook is overruled by this core.hooksPath: %q", setting(ctx, "--show-origin", "core.hooksPath")))
+	active, err := hookIsActive(ctx)
+	if err != nil {
+		return err
+	}
+	if !active {
+		origin := setting(ctx, "--show-origin", "core.hooksPath")
+		return fmt.Errorf("the hook is overruled by this core.hooksPath: %q", origin)
 	}
 	s.sayf("set up for run %s; this repository and later clones have the hook", run.ID)
 	return nil
@@ -65,10 +76,13 @@ func (s *Sandbox) configureUser(ctx context.Context, in installer, run api.OwnRu
 	entries := []entry{
 		{"init", "", "templateDir", template},
 		{"credential", s.prefix(), "helper", ""}, // no other helper is asked, or handed the token to keep
-		{"credential", s.prefix(), "helper", "!" + shellWord(in.program) + " credential"},
+		{"credential", s.prefix(), "helper", "!" + shell.Quote(in.program) + " credential"},
 	}
-	if email := setting(ctx, "--global", "user.email"); email == "" || email == fallbackEmail || strings.HasSuffix(email, "github.com") {
-		entries = append(entries, entry{"user", "", "name", "gitdoor sandbox"}, entry{"user", "", "email", fallbackEmail})
+	email := setting(ctx, "--global", "user.email")
+	if email == "" || email == fallbackEmail || strings.HasSuffix(email, "github.com") {
+		entries = append(entries,
+			entry{"user", "", "name", "gitdoor sandbox"},
+			entry{"user", "", "email", fallbackEmail})
 	}
 	if store {
 		for _, prefix := range run.UpstreamPrefixes {
@@ -77,8 +91,10 @@ func (s *Sandbox) configureUser(ctx context.Context, in installer, run api.OwnRu
 	}
 	if store && run.Access == api.Write {
 		entries = append(entries,
-			entry{"author", "", "name", run.Author.Name}, entry{"author", "", "email", run.Author.Email},
-			entry{"committer", "", "name", run.Committer.Name}, entry{"committer", "", "email", run.Committer.Email})
+			entry{"author", "", "name", run.Author.Name},
+			entry{"author", "", "email", run.Author.Email},
+			entry{"committer", "", "name", run.Committer.Name},
+			entry{"committer", "", "email", run.Committer.Email})
 	}
 	path := filepath.Join(in.home, "user.config")
 	if err := writeConfig(path, entries); err != nil {
@@ -113,7 +129,7 @@ func writeJSON[T any](path string, value T) error {
 	return writeFile(path, string(text), 0o600)
 }
 
-// writeFile replaces a file at once, since git may be reading or running it.
+// writeFile replaces a file atomically, since git may be reading or running it.
 func writeFile(path, text string, mode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err

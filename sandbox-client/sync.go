@@ -15,16 +15,17 @@ import (
 // keeps every tree, so unpushed commits only get new parents, and never conflict.
 func (s *Sandbox) Sync(ctx context.Context) error {
 	h, err := readHead(ctx)
-	if err == nil {
-		err = h.checkIdle()
-	}
 	if err != nil {
+		return err
+	}
+	if err := h.checkIdle(); err != nil {
 		return err
 	}
 	run, err := s.Run(ctx)
 	if err != nil {
 		return err
-	} else if len(run.Rewrites) == 0 {
+	}
+	if len(run.Rewrites) == 0 {
 		s.sayf("nothing to sync: the door has rewritten nothing in this run")
 		return nil
 	}
@@ -38,7 +39,8 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 		s.sayf("nothing to sync: %s no longer holds what the door rewrote", run.Branch.Quoted())
 		return nil
 	}
-	from, rewritten := h.id, landed[len(landed)-1].New
+	from := h.id
+	rewritten := landed[len(landed)-1].New
 	g, err := planGraft(ctx, h.id, rewritten, run.Base)
 	if err != nil {
 		return err
@@ -47,10 +49,15 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 		if err := h.move(ctx, g.tip, g.pack, "sync"); err != nil {
 			return err
 		}
-		s.sayf("moved from %s to %s on the rewritten history, keeping %s not yet pushed", from.Short(), h.id.Short(), commits(g.unpushed))
+		s.sayf("moved from %s to %s on the rewritten history, keeping %s not yet pushed",
+			from.Short(), h.id.Short(), commits(g.unpushed))
 	}
-	stale := h.id != from || h.ref == string(run.Branch.Ref()) && !reaches(ctx, h.id, rewritten)
-	if stale && !reaches(ctx, h.id, tip) && (reaches(ctx, tip, h.id) || !hasLeft(ctx, from, run.Rewrites)) {
+	// The checkout predates the rewrite if it had to move, or if it is the run's branch and lacks the rewritten tip.
+	onRunBranch := h.ref == string(run.Branch.Ref())
+	predatesRewrite := h.id != from || (onRunBranch && !reaches(ctx, h.id, rewritten))
+	behind := predatesRewrite && !reaches(ctx, h.id, tip)
+	// A fast-forward is always safe. A merge is safe unless it would bring back commits that the user dropped.
+	if behind && (reaches(ctx, tip, h.id) || !droppedRewrittenTip(ctx, from, run.Rewrites)) {
 		if err := h.catchUp(ctx, run.Run, tip); err != nil {
 			return err
 		}
@@ -66,11 +73,14 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 
 // fetch gets the run's branch, and returns its tip.
 func (s *Sandbox) fetch(ctx context.Context, run api.Run) (oid.ID, error) {
-	name, refspec := remote(ctx, run), string(run.Branch.Ref())
+	name := remoteName(ctx, run)
+	refspec := string(run.Branch.Ref())
 	if name != "" {
 		refspec = fmt.Sprintf("+%s:refs/remotes/%s/%s", refspec, name, run.Branch)
 	}
-	if _, err := s.online().run(ctx, "fetch", "-q", "--no-tags", "--no-recurse-submodules", "--", cmp.Or(name, run.RemoteURL), refspec); err != nil {
+	_, err := s.authenticatedGit().run(ctx, "fetch", "-q", "--no-tags", "--no-recurse-submodules", "--",
+		cmp.Or(name, run.RemoteURL), refspec)
+	if err != nil {
 		return oid.ID{}, err
 	}
 	id, err := runGit(ctx, "rev-parse", "--verify", "FETCH_HEAD")
@@ -80,9 +90,9 @@ func (s *Sandbox) fetch(ctx context.Context, run api.Run) (oid.ID, error) {
 	return oid.Parse(id)
 }
 
-// hasLeft reports whether the checkout was once at the last rewrite's tip, and
-// has since dropped it by an amend or a rebase. A merge would undo that.
-func hasLeft(ctx context.Context, now oid.ID, rewrites []api.Move) bool {
+// droppedRewrittenTip reports whether the checkout was once at the last rewrite's
+// tip, and has since dropped it by an amend or a rebase.
+func droppedRewrittenTip(ctx context.Context, now oid.ID, rewrites []api.Move) bool {
 	visited, _ := runGit(ctx, "rev-list", "--walk-reflogs", "HEAD", "--")
 	last := rewrites[len(rewrites)-1]
 	return slices.ContainsFunc([]oid.ID{last.Old, last.New}, func(id oid.ID) bool {
@@ -93,14 +103,17 @@ func hasLeft(ctx context.Context, now oid.ID, rewrites []api.Move) bool {
 // catchUp merges the branch's tip. git declines before it would overwrite an
 // uncommitted change, whereas a rebase would need a stash and redo every merge.
 func (h *head) catchUp(ctx context.Context, run api.Run, tip oid.ID) (err error) {
-	if _, err := runGit(ctx, "merge", "-q", "--ff", "--no-edit", "--no-autostash", "--no-overwrite-ignore", "-m", "Merge the rest of "+string(run.Branch), tip.String()); err != nil {
-		if exists(h.gitDir, "MERGE_HEAD") {
-			if _, err := runGit(context.WithoutCancel(ctx), "merge", "--abort"); err != nil {
-				return err
-			}
-		}
-		return fmt.Errorf("%s has later commits that do not merge with the work here, which is kept; commit it, then run `git merge %s` (%w)", run.Branch.Quoted(), tip.Short(), err)
+	_, mergeErr := runGit(ctx, "merge", "-q", "--ff", "--no-edit", "--no-autostash", "--no-overwrite-ignore",
+		"-m", "Merge the rest of "+string(run.Branch), tip.String())
+	if mergeErr == nil {
+		*h, err = readHead(ctx)
+		return err
 	}
-	*h, err = readHead(ctx)
-	return err
+	if exists(h.gitDir, "MERGE_HEAD") {
+		if _, err := runGit(context.WithoutCancel(ctx), "merge", "--abort"); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("%s has later commits that do not merge with the work here, which is kept; "+
+		"commit it, then run `git merge %s` (%w)", run.Branch.Quoted(), tip.Short(), mergeErr)
 }

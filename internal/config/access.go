@@ -8,12 +8,14 @@ import (
 )
 
 var (
-	keyName  = matching[api.KeyName](`^[\pL\pN][\pL\pM\pN ._@:/-]{0,63}$`, "a name of up to 64 letters, digits, dots and hyphens")
+	keyName = matching[api.KeyName](`^[\pL\pN][\pL\pM\pN ._@:/-]{0,63}$`,
+		"a name of up to 64 letters, digits, dots and hyphens")
 	keyToken = matching[Secret](`^[!-~]+$`, "a token of ASCII characters, with no blanks")
 )
 
 func (c *Config) readAPIKeys(v value) {
-	names, tokens := map[api.KeyName]int{}, map[Secret]int{}
+	nameLines := map[api.KeyName]int{}
+	tokenLines := map[Secret]int{}
 	for _, item := range v.items() {
 		var key APIKey
 		item.fields(fields{
@@ -21,13 +23,14 @@ func (c *Config) readAPIKeys(v value) {
 			"token":  scalar(&key.Token, keyToken),
 			"grants": list(&key.Grants, oneOf(RunsWrite, IdentityWrite, AuditRead)),
 		}, "name", "token", "grants")
-		if line := names[key.Name]; line != 0 && key.Name != "" {
+		if line := nameLines[key.Name]; line != 0 && key.Name != "" {
 			item.failf("the key on line %d has the same name", line)
 		}
-		if line := tokens[key.Token]; line != 0 && key.Token != "" {
+		if line := tokenLines[key.Token]; line != 0 && key.Token != "" {
 			item.failf("the key on line %d has the same token", line)
 		}
-		names[key.Name], tokens[key.Token] = item.node.Line, item.node.Line
+		nameLines[key.Name] = item.node.Line
+		tokenLines[key.Token] = item.node.Line
 		c.APIKeys = append(c.APIKeys, key)
 	}
 }
@@ -35,7 +38,8 @@ func (c *Config) readAPIKeys(v value) {
 func (c *Config) readBindings(v value) {
 	places := map[policy.Principal]value{}
 	entries(v, policy.ParsePrincipal, func(principal policy.Principal, entry value) {
-		b, before := Binding{Principal: principal}, len(v.doc.faults)
+		b := Binding{Principal: principal}
+		before := len(v.doc.faults)
 		entry.fields(fields{
 			"login":   scalar(&b.Login, policy.ParseLogin),
 			"id":      scalar(&b.ID, positive),
@@ -48,7 +52,8 @@ func (c *Config) readBindings(v value) {
 			entry.failf("%v", err)
 			return
 		}
-		c.Bindings, places[principal] = append(c.Bindings, b), entry
+		c.Bindings = append(c.Bindings, b)
+		places[principal] = entry
 	})
 	if conflict, ok := errors.AsType[*policy.BindingConflict](policy.CheckBindings(c.Bindings)); ok {
 		places[conflict.Second].failf("%v", conflict)
@@ -59,8 +64,9 @@ func (c *Config) readCallers(v value) {
 	c.Callers = policy.Callers{}
 	entries(v, policy.ParseSurface, func(surface policy.Surface, entry value) {
 		rule := policy.SurfaceRule{Context: policy.QuoteNote}
+		parseAllow := func(text string) (policy.Allow, error) { return policy.ParseAllow(surface, text) }
 		entry.fields(fields{
-			"allow":   list(&rule.Allow, func(text string) (policy.Allow, error) { return policy.ParseAllow(surface, text) }),
+			"allow":   list(&rule.Allow, parseAllow),
 			"context": scalar(&rule.Context, oneOf(policy.QuoteAll, policy.QuoteAllowed, policy.QuoteNote)),
 		})
 		c.Callers[surface] = rule

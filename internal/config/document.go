@@ -44,9 +44,11 @@ func open(path string) (value, error) {
 		return value{}, fmt.Errorf("find the config's folder: %w", err)
 	}
 	top := value{doc: &document{path: path, dir: dir}}
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	for {
 		var next yaml.Node
-		switch err := decoder.Decode(&next); {
+		err := decoder.Decode(&next)
+		switch {
 		case errors.Is(err, io.EOF) && top.node == nil:
 			return value{}, fmt.Errorf("%s:1: the file holds no settings; gitdoor init writes a first one", path)
 		case errors.Is(err, io.EOF):
@@ -55,7 +57,8 @@ func open(path string) (value, error) {
 			return value{}, syntaxError(path, err)
 		case next.Content[0].Tag == "!!null": // a stray "---"
 		case top.node != nil:
-			return value{}, fmt.Errorf("%s:%d: a second YAML document starts here; keep all settings in one", path, next.Line)
+			return value{}, fmt.Errorf("%s:%d: a second YAML document starts here; keep all settings in one",
+				path, next.Line)
 		default:
 			top.node = next.Content[0]
 		}
@@ -90,8 +93,9 @@ func (d *document) err() error { return errors.Join(d.faults...) }
 
 // failf records a fault at the value's line.
 func (v value) failf(format string, args ...any) {
-	v.doc.faults = append(v.doc.faults,
-		fmt.Errorf("%s:%d: %s: %s", v.doc.path, v.node.Line, cmp.Or(v.name, "top level"), fmt.Sprintf(format, args...)))
+	name := cmp.Or(v.name, "top level")
+	fault := fmt.Errorf("%s:%d: %s: %s", v.doc.path, v.node.Line, name, fmt.Sprintf(format, args...))
+	v.doc.faults = append(v.doc.faults, fault)
 }
 
 func (v value) child(node *yaml.Node, name string) value {
@@ -103,7 +107,8 @@ func (v value) blank() bool {
 	return v.node.Kind == yaml.ScalarNode && (v.node.Tag == "!!null" || v.node.Value == "" && v.node.Tag == "!!str")
 }
 
-func (v value) is(kind yaml.Kind, want string) bool {
+// expectKind reports whether the value is of this kind. Any other is a fault, unless the value is blank.
+func (v value) expectKind(kind yaml.Kind, want string) bool {
 	if v.node.Kind != kind && !v.blank() {
 		v.failf("expected %s", want)
 	}
@@ -111,18 +116,20 @@ func (v value) is(kind yaml.Kind, want string) bool {
 }
 
 // items returns the entries of a list.
-func (v value) items() (items []value) {
-	if v.is(yaml.SequenceNode, "a list, as in [a, b]") {
-		for i, node := range v.node.Content {
-			items = append(items, v.child(node, fmt.Sprintf("%s[%d]", v.name, i)))
-		}
+func (v value) items() []value {
+	if !v.expectKind(yaml.SequenceNode, "a list, as in [a, b]") {
+		return nil
+	}
+	var items []value
+	for i, node := range v.node.Content {
+		items = append(items, v.child(node, fmt.Sprintf("%s[%d]", v.name, i)))
 	}
 	return items
 }
 
 // entries reads a mapping. Two keys that parse alike, letter case aside, are a fault.
 func entries[K ~string](v value, parse func(string) (K, error), read func(K, value)) {
-	if !v.is(yaml.MappingNode, "keys with values, as in key: value") {
+	if !v.expectKind(yaml.MappingNode, "keys with values, as in key: value") {
 		return
 	}
 	lines := map[string]int{}
@@ -130,8 +137,10 @@ func entries[K ~string](v value, parse func(string) (K, error), read func(K, val
 		at := v.child(pair[0], v.name)
 		key, err := parse(at.node.Value)
 		folded := strings.ToLower(string(key))
-		switch first := lines[folded]; {
-		case err != nil && v.node.Style == yaml.FlowStyle && pair[1].Tag == "!!null": // as in "{token:abc}": do not show it
+		first := lines[folded]
+		switch {
+		case err != nil && v.node.Style == yaml.FlowStyle && pair[1].Tag == "!!null":
+			// YAML reads "{token:abc}" as one key, so showing the key could show a secret.
 			at.failf("an unknown key with no value; a colon needs a blank after it")
 		case err != nil:
 			at.failf("%v", err)
@@ -149,28 +158,33 @@ type fields map[string]func(value)
 
 // fields reads a mapping with fixed keys, and returns those that have a value.
 func (v value) fields(known fields, required ...string) map[string]value {
-	given, before := map[string]value{}, len(v.doc.faults)
-	entries(v, func(key string) (string, error) {
-		if lower := strings.ToLower(key); known[lower] != nil {
-			return lower, nil
-		}
-		name, _, _ := strings.Cut(key, ":")
-		return "", fmt.Errorf(`unknown key "%.40s"; the keys here are %s`,
-			policy.Escape(name), strings.Join(slices.Sorted(maps.Keys(known)), ", "))
-	}, func(key string, child value) {
+	given := map[string]value{}
+	before := len(v.doc.faults)
+	entries(v, known.parseKey, func(key string, child value) {
 		if !child.blank() {
 			given[key] = child
 			known[key](child)
 		}
 	})
-	if len(v.doc.faults) == before { // else a missing key is likely the misspelled one
-		for _, key := range required {
-			if _, ok := given[key]; !ok {
-				v.failf("%s is missing or empty", key)
-			}
+	if len(v.doc.faults) > before {
+		return given // A key that is missing is probably the misspelled one, which has been reported.
+	}
+	for _, key := range required {
+		if _, ok := given[key]; !ok {
+			v.failf("%s is missing or empty", key)
 		}
 	}
 	return given
+}
+
+// parseKey returns a known key in lower case.
+func (f fields) parseKey(key string) (string, error) {
+	if lower := strings.ToLower(key); f[lower] != nil {
+		return lower, nil
+	}
+	name, _, _ := strings.Cut(key, ":") // what follows a colon may be a secret
+	return "", fmt.Errorf(`unknown key "%.40s"; the keys here are %s`,
+		policy.Escape(name), strings.Join(slices.Sorted(maps.Keys(f)), ", "))
 }
 
 var variable = regexp.MustCompile(`\$\{(?:([A-Za-z_][A-Za-z0-9_]*)\})?`)
@@ -205,10 +219,11 @@ func scalar[T any](target *T, parse func(string) (T, error)) func(value) {
 		}
 		parsed, err := parse(text)
 		use := variable.FindString(v.node.Value)
-		switch _, discreet := errors.AsType[expected](err); {
+		_, omitsValue := errors.AsType[expected](err)
+		switch {
 		case err == nil:
 			*target = parsed
-		case use != "" && !discreet: // the error may quote the variable, and any variable may be a secret
+		case use != "" && !omitsValue: // the error may quote the variable, and any variable may be a secret
 			v.failf("the value made from %s is not valid here", use)
 		default:
 			v.failf("%v", err)

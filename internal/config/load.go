@@ -25,10 +25,11 @@ func Load(path string) (*Config, error) {
 	}
 	c := defaults(top.doc)
 	given := top.fields(c.fields(top.doc), "github")
-	if top.doc.err() == nil {
-		c.settleCacheDir(cmp.Or(given["cache_dir"], given["data_dir"], top))
-		c.settleListeners(cmp.Or(given["listen"], given["admin_listen"], top))
+	if err := top.doc.err(); err != nil {
+		return nil, err
 	}
+	c.resolveCacheDir(cmp.Or(given["cache_dir"], given["data_dir"], top))
+	c.resolveListeners(cmp.Or(given["listen"], given["admin_listen"], top))
 	if err := top.doc.err(); err != nil {
 		return nil, err
 	}
@@ -75,7 +76,7 @@ func (c *Config) fields(d *document) fields {
 		"public_url":   scalar(&c.PublicURL, webURL),
 		"data_dir":     scalar(&c.DataDir, d.filePath),
 		"cache_dir":    scalar(&c.CacheDir, d.filePath),
-		"database_url": scalar(&c.DatabaseURL, matching[Secret](`^postgres(ql)?://`, "a postgres:// URL, or nothing for SQLite")),
+		"database_url": scalar(&c.DatabaseURL, postgresURL),
 		"prewarm":      list(&c.Prewarm, policy.ParseRepoName),
 		"tls":          c.TLS.read,
 		"admin_tls":    c.AdminTLS.read,
@@ -106,7 +107,7 @@ func (g *GitHub) read(v value) {
 		"private_key_file": scalar(&g.PrivateKeyFile, v.doc.filePath),
 		"api_url":          scalar(&g.APIURL, webURL),
 		"git_url":          scalar(&g.GitURL, webURL),
-		"noreply_domain":   scalar(&g.NoreplyDomain, matching[string](`^[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*$`, "a domain, as in "+DefaultNoreplyDomain)),
+		"noreply_domain":   scalar(&g.NoreplyDomain, domain),
 		"workflows":        scalar(&g.Workflows, boolean),
 	}, "app_id", "private_key_file")
 	if len(v.doc.faults) == before && (g.APIURL == DefaultAPIURL) != (g.GitURL == DefaultGitURL) {
@@ -115,7 +116,8 @@ func (g *GitHub) read(v value) {
 	}
 }
 
-func (c *Config) settleCacheDir(at value) {
+// resolveCacheDir fills in the default, and reports any fault at the given value.
+func (c *Config) resolveCacheDir(at value) {
 	c.CacheDir = cmp.Or(c.CacheDir, filepath.Join(c.DataDir, "cache"))
 	if rel, err := filepath.Rel(realPath(c.CacheDir), realPath(c.DataDir)); err == nil && filepath.IsLocal(rel) {
 		at.failf("cache_dir is disposable, so it may not be or contain data_dir")
@@ -133,15 +135,16 @@ func realPath(path string) string {
 	return path
 }
 
-func (c *Config) settleListeners(at value) {
+// resolveListeners checks the two addresses, and derives PublicURL from Listen where it can.
+func (c *Config) resolveListeners(at value) {
 	host, port, _ := net.SplitHostPort(c.Listen)
 	switch {
 	case c.Listen == c.AdminListen && port != "0":
 		at.failf("listen and admin_listen must differ: sandboxes may reach only the first")
-	case c.PublicURL != "":
+	case c.PublicURL != "": // the file gives it
 	case host == "" || net.ParseIP(host).IsUnspecified():
 		at.failf("this is every address of the machine, so set public_url to the one that sandboxes use")
-	case port == "0":
+	case port == "0": // the system has yet to choose the port
 	case c.TLS.Enabled():
 		c.PublicURL = "https://" + c.Listen
 	default:

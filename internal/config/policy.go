@@ -15,7 +15,7 @@ type Policy struct {
 	ReadRepos         []policy.RepoPattern
 	PublicReads       bool
 	SamePatch         bool // a carried commit must keep its original's patch
-	RewriteOutside    bool // what a person pushed past the door is re-authored
+	RewriteOutside    bool // commits that a person pushed straight to GitHub are re-authored
 	Ship              policy.ShipPolicy
 }
 
@@ -57,7 +57,8 @@ func (c *Config) PolicyFor(names ...policy.RepoName) Policy {
 			}
 		}
 	}
-	p.ProtectedBranches, p.ReadRepos = slices.Clone(p.ProtectedBranches), slices.Clone(p.ReadRepos)
+	p.ProtectedBranches = slices.Clone(p.ProtectedBranches)
+	p.ReadRepos = slices.Clone(p.ReadRepos)
 	return p
 }
 
@@ -83,12 +84,14 @@ func (c *Config) readRepos(v value) {
 // repository, with no order between them.
 func overridePattern(text string) (policy.RepoPattern, error) {
 	pattern, err := policy.ParseRepoPattern(text)
-	if err == nil && !pattern.Exact() && !strings.HasSuffix(string(pattern), "/*") || strings.Count(text, "*") > 1 {
+	partialName := err == nil && !pattern.Exact() && !strings.HasSuffix(string(pattern), "/*")
+	if partialName || strings.Count(text, "*") > 1 {
 		return "", fmt.Errorf("%.120q cannot be overridden: write owner/name or owner/*", text)
 	}
 	return pattern, err
 }
 
+// readPolicy reads one policy block, and returns a change for each key that it gives.
 func readPolicy(v value) (cs changes) {
 	var given Policy
 	key := func(read func(value), change func(*Policy)) func(value) {

@@ -31,7 +31,7 @@ func oneOf[T ~string](choices ...T) func(string) (T, error) {
 	}
 }
 
-// either parses a choice of two words as a switch.
+// either parses one of two words, off as false and on as true.
 func either(off, on string) func(string) (bool, error) {
 	return func(text string) (bool, error) {
 		choice, err := oneOf(off, on)(text)
@@ -50,6 +50,11 @@ func matching[T ~string](pattern string, want expected) func(string) (T, error) 
 		return T(text), nil
 	}
 }
+
+var (
+	postgresURL = matching[Secret](`^postgres(ql)?://`, "a postgres:// URL, or nothing for SQLite")
+	domain      = matching[string](`^[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)*$`, "a domain, as in "+DefaultNoreplyDomain)
+)
 
 func positive[T ~int | ~int64](text string) (T, error) {
 	n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 64)
@@ -82,8 +87,8 @@ func duration(text string) (time.Duration, error) {
 
 func listenAddress(text string) (string, error) {
 	host, port, err := net.SplitHostPort(text)
-	number, notPort := strconv.ParseUint(port, 10, 16)
-	if err != nil || notPort != nil || strings.ContainsAny(host, "/@ ") {
+	number, portErr := strconv.ParseUint(port, 10, 16)
+	if err != nil || portErr != nil || strings.ContainsAny(host, "/@ ") {
 		return "", expected("host:port, as in 127.0.0.1:8417")
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil

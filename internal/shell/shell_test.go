@@ -1,0 +1,20 @@
+package shell_test
+
+import (
+	"os/exec"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/internal/shell"
+)
+
+func TestShReadsAQuotedTextAsOneWord(t *testing.T) {
+	for _, text := range []string{"", "fix/a-1.2", "a b", "it's", "'", "a$HOME", "a`pwd`b", "a\nb", "*", "~", `a\`, "é"} {
+		out, err := exec.Command("sh", "-c", "set -- "+shell.Quote(text)+`; printf '%s:%s' $# "$1"`).Output()
+		require.NoError(t, err, text)
+		assert.Equal(t, "1:"+text, string(out))
+	}
+	assert.Equal(t, "fix/a-1.2", shell.Quote("fix/a-1.2"))
+}
