@@ -16,36 +16,36 @@ import (
 	"syscall"
 )
 
-// balancer sends each request to the next door, and overhears the answers.
+// balancer sends each request to the next door, and keeps the responses for the search for secrets.
 type balancer struct {
 	*httptest.Server
-	rig   *rig
-	admin bool
-	turn  atomic.Int64
-	only  atomic.Pointer[node] // if set, the one door that gets requests
+	cluster *cluster
+	admin   bool
+	turn    atomic.Int64
+	pinned  atomic.Pointer[node] // if set, the one door that gets requests
 }
 
-func (r *rig) balance(admin bool) *balancer {
-	b := &balancer{rig: r, admin: admin}
+func (c *cluster) newBalancer(admin bool) *balancer {
+	b := &balancer{cluster: c, admin: admin}
 	b.Server = httptest.NewServer(b)
-	r.T.Cleanup(b.Close)
+	c.T.Cleanup(b.Close)
 	return b
 }
 
 // pin sends every request to one door, or with nil to each in turn again.
-func (r *rig) pin(n *node) {
-	r.git.only.Store(n)
-	r.admin.only.Store(n)
+func (c *cluster) pin(n *node) {
+	c.git.pinned.Store(n)
+	c.admin.pinned.Store(n)
 }
 
-func (b *balancer) next() *life {
-	if n := b.only.Load(); n != nil {
-		return n.life.Load()
+func (b *balancer) next() *instance {
+	if n := b.pinned.Load(); n != nil {
+		return n.current.Load()
 	}
-	nodes, turn := b.rig.nodes, int(b.turn.Add(1))
+	nodes, turn := b.cluster.nodes, int(b.turn.Add(1))
 	for i := range nodes {
-		if l := nodes[(turn+i)%len(nodes)].life.Load(); l != nil && !l.unreachable.Load() {
-			return l
+		if inst := nodes[(turn+i)%len(nodes)].current.Load(); inst != nil && !inst.unreachable.Load() {
+			return inst
 		}
 	}
 	return nil
@@ -53,44 +53,44 @@ func (b *balancer) next() *life {
 
 func (b *balancer) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
-	l := b.next()
-	if err != nil || l == nil {
+	inst := b.next()
+	if err != nil || inst == nil {
 		panic(http.ErrAbortHandler)
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	if _, credential, ok := strings.Cut(r.Header.Get("Authorization"), " "); ok {
-		b.rig.exposed.mark(credential)
+		b.cluster.outputs.addCredential(credential)
 	}
-	target, _ := url.Parse(l.url)
+	target, _ := url.Parse(inst.url)
 	if b.admin {
-		target, _ = url.Parse(l.adminURL)
+		target, _ = url.Parse(inst.adminURL)
 	}
-	var heard bytes.Buffer
+	var received bytes.Buffer
 	status := 0
 	defer func() {
 		switch {
 		case !b.admin:
-			b.rig.exposed.add(toSandbox, heard.String())
-		case r.Method == http.MethodPost && status/100 == 2 && runToken.Match(heard.Bytes()): // a lease
-			b.rig.exposed.mark(runToken.FindString(heard.String()))
+			b.cluster.outputs.add(toSandbox, received.String())
+		case r.Method == http.MethodPost && status/100 == 2 && runToken.Match(received.Bytes()): // a lease
+			b.cluster.outputs.addCredential(runToken.FindString(received.String()))
 		default:
-			b.rig.exposed.add(toBot, heard.String())
+			b.cluster.outputs.add(toBot, received.String())
 		}
 	}()
 	proxy := httputil.ReverseProxy{
-		Transport: unpooled.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
+		Transport: noKeepAliveClient.Transport, FlushInterval: -1, ErrorLog: log.New(io.Discard, "", 0),
 		Rewrite: func(p *httputil.ProxyRequest) { p.SetURL(target) },
 		ModifyResponse: func(response *http.Response) error {
 			status = response.StatusCode
 			response.Body = struct {
 				io.Reader
 				io.Closer
-			}{io.TeeReader(response.Body, &heard), response.Body}
-			return response.Header.Write(&heard)
+			}{io.TeeReader(response.Body, &received), response.Body}
+			return response.Header.Write(&received)
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) {
 			if errors.Is(err, syscall.ECONNREFUSED) {
-				l.unreachable.Store(true)
+				inst.unreachable.Store(true)
 			}
 			panic(http.ErrAbortHandler)
 		},

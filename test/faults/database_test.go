@@ -18,27 +18,27 @@ import (
 	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
-// cable is a TCP relay before PostgreSQL, which a test can pull.
-type cable struct {
+// databaseProxy is a TCP relay before PostgreSQL, which a test can disconnect.
+type databaseProxy struct {
 	url string // the database's, through the relay
 
 	mu     sync.Mutex
-	pulled bool
-	silent bool // while pulled, connections stay open and nothing is answered
+	down   bool
+	silent bool // while down, connections stay open and nothing is answered
 	conns  []net.Conn
 }
 
-func newCable(t *testing.T) *cable {
+func newDatabaseProxy(t *testing.T) *databaseProxy {
 	address, err := url.Parse(storetest.PostgresURL(t))
 	require.NoError(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	server := address.Host
 	address.Host = listener.Addr().String()
-	c := &cable{url: address.String()}
+	db := &databaseProxy{url: address.String()}
 	t.Cleanup(func() {
 		listener.Close()
-		c.pull(false)
+		db.disconnect(false)
 	})
 	go func() {
 		for {
@@ -46,84 +46,84 @@ func newCable(t *testing.T) *cable {
 			if err != nil {
 				return
 			}
-			go c.carry(door, server)
+			go db.forward(door, server)
 		}
 	}()
-	return c
+	return db
 }
 
-func (c *cable) carry(door net.Conn, server string) {
+func (db *databaseProxy) forward(door net.Conn, server string) {
 	defer door.Close()
 	database, err := net.Dial("tcp", server)
 	if err != nil {
 		return
 	}
 	defer database.Close()
-	c.mu.Lock()
-	c.conns = append(c.conns, door, database)
-	c.mu.Unlock()
+	db.mu.Lock()
+	db.conns = append(db.conns, door, database)
+	db.mu.Unlock()
 	go func() {
 		defer door.Close()
-		_, _ = io.Copy(cableEnd{c, door}, database)
+		_, _ = io.Copy(proxyWriter{db, door}, database)
 	}()
-	_, _ = io.Copy(cableEnd{c, database}, door)
+	_, _ = io.Copy(proxyWriter{db, database}, door)
 }
 
-type cableEnd struct {
-	cable *cable
-	to    io.Writer
+type proxyWriter struct {
+	databaseProxy *databaseProxy
+	to            io.Writer
 }
 
-func (e cableEnd) Write(p []byte) (int, error) {
-	e.cable.mu.Lock()
-	pulled, silent := e.cable.pulled, e.cable.silent
-	e.cable.mu.Unlock()
+func (e proxyWriter) Write(p []byte) (int, error) {
+	e.databaseProxy.mu.Lock()
+	down, silent := e.databaseProxy.down, e.databaseProxy.silent
+	e.databaseProxy.mu.Unlock()
 	switch {
-	case pulled && silent:
+	case down && silent:
 		return len(p), nil
-	case pulled:
+	case down:
 		return 0, net.ErrClosed
 	}
 	return e.to.Write(p)
 }
 
-// pull takes the database away, and returns the function that brings it back.
-func (c *cable) pull(silently bool) (plug func()) {
-	set := func(pulled, silent bool) {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.pulled, c.silent = pulled, silent; !silent {
-			for _, conn := range c.conns {
+// disconnect takes the database away, and returns the function that brings it back.
+func (db *databaseProxy) disconnect(silently bool) (reconnect func()) {
+	set := func(down, silent bool) {
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		if db.down, db.silent = down, silent; !silent {
+			for _, conn := range db.conns {
 				conn.Close()
 			}
-			c.conns = nil
+			db.conns = nil
 		}
 	}
 	set(true, silently)
 	return func() { set(false, false) }
 }
 
-// pushAgain pushes until the door has got over a fault. Each refusal on the way must say that a retry helps.
-func (r *rig) pushAgain(s *doortest.Sandbox) (refusals int) {
-	r.T.Helper()
-	r.eventually("the push goes through", func() bool {
+// retryPush pushes until the door has got over a fault. Each refusal on the way must say that a retry helps.
+func (c *cluster) retryPush(s *doortest.Sandbox) (refusals int) {
+	c.T.Helper()
+	c.eventually("the push goes through", func() bool {
 		a := tryPush(s)
 		if a.err != nil {
 			refusals++
-			a.requireUnavailable(r.T, "")
+			a.requireUnavailable(c.T, "")
 		}
 		return a.err == nil
 	})
-	require.Equal(r.T, s.Head(), r.Tip(s.Branch))
+	require.Equal(c.T, s.Head(), c.Tip(s.Branch))
 	return refusals
 }
 
 func TestDatabaseDown(t *testing.T) {
 	t.Parallel()
-	together(t, map[string]bool{"cut": false, "silent": true}, func(t *testing.T, silently bool) {
-		c := newCable(t)
-		r := start(t, setup{database: c.url, config: doortest.RecordAll})
-		n, s := r.nodes[0], r.Sandbox("w")
+	runConcurrently(t, map[string]bool{"cut": false, "silent": true}, func(t *testing.T, silently bool) {
+		db := newDatabaseProxy(t)
+		c := startCluster(t, options{database: db.url, config: doortest.RecordAll})
+		n, s := c.nodes[0], c.Sandbox("w")
 		first := s.Commit("Foreign", doortest.AsRaj)
 		s.Push()
 		second := s.Commit("Work")
@@ -132,11 +132,11 @@ func TestDatabaseDown(t *testing.T) {
 		underWay := n.push(s, first, second, s.Pack("HEAD", "^"+first)).sendAllBut(1)
 		n.awaitQuarantined(1)
 
-		plug := c.pull(silently)
-		answer, push := behind(underWay.finish), pushBehind(s)
-		rewrite := behind(func() error { _, err := r.rewrite(s); return err })
-		create := behind(func() error {
-			_, err := r.Bot.CreateRun(t.Context(), ivyOn("other"))
+		reconnect := db.disconnect(silently)
+		response, push := inBackground(underWay.finish), pushInBackground(s)
+		rewrite := inBackground(func() error { _, err := c.rewrite(s); return err })
+		create := inBackground(func() error {
+			_, err := c.Bot.CreateRun(t.Context(), ivyOn("other"))
 			return err
 		})
 		status, text := n.get("/readyz")
@@ -144,35 +144,35 @@ func TestDatabaseDown(t *testing.T) {
 		assert.Contains(t, text, "database")
 		status, _ = n.get("/healthz")
 		assert.Equal(t, http.StatusOK, status)
-		assert.Contains(t, await(t, "the answer", answer), "ng refs/heads/w unavailable: the door's database")
+		assert.Contains(t, await(t, "the answer", response), "ng refs/heads/w unavailable: the door's database")
 		await(t, "the push", push).requireUnavailable(t, "database")
 		requireUnavailable(t, await(t, "the rewrite", rewrite))
 		requireUnavailable(t, await(t, "the creation", create))
-		assert.Equal(t, 1, r.Count(fakegithub.Push), "something went upstream with no stored verdict")
+		assert.Equal(t, 1, c.Count(fakegithub.Push), "something went upstream with no stored verdict")
 
-		plug()
-		r.eventually("the door is ready", n.ready)
-		r.pushAgain(s)
-		_, err := r.rewrite(s)
+		reconnect()
+		c.eventually("the door is ready", n.ready)
+		c.retryPush(s)
+		_, err := c.rewrite(s)
 		require.NoError(t, err)
-		n.awaitTidy()
+		n.awaitCleanCache()
 	})
 }
 
 func TestDatabaseGoesDownWhileUpstreamApplies(t *testing.T) {
 	t.Parallel()
-	c := newCable(t)
-	r := start(t, setup{database: c.url})
-	s := r.Sandbox("w")
+	db := newDatabaseProxy(t)
+	c := startCluster(t, options{database: db.url})
+	s := c.Sandbox("w")
 	id := s.Commit("Work")
-	plugs := make(chan func(), 1)
-	r.on(fakegithub.Push, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+	reconnects := make(chan func(), 1)
+	c.intercept(fakegithub.Push, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		next.ServeHTTP(w, request)
-		plugs <- c.pull(false) // the answer's end has yet to be sent
+		reconnects <- db.disconnect(false) // the answer's end has yet to be sent
 	})
 	s.Push()
-	assert.Equal(t, id, r.Tip("w"))
-	await(t, "the push", plugs)()
-	records := r.checkAudit()
+	assert.Equal(t, id, c.Tip("w"))
+	await(t, "the push", reconnects)()
+	records := c.checkAudit()
 	assert.Equal(t, "settled later: upstream shows it", records[len(records)-1].OutcomeReason)
 }

@@ -22,14 +22,14 @@ import (
 	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
-func startDoors(t *testing.T, doors int) *rig {
-	return start(t, setup{doors: doors, database: storetest.PostgresURL(t), config: doortest.RecordAll})
+func startDoors(t *testing.T, doors int) *cluster {
+	return startCluster(t, options{doors: doors, database: storetest.PostgresURL(t), config: doortest.RecordAll})
 }
 
 func TestDoorsNeedNoStickyRouting(t *testing.T) {
 	t.Parallel()
-	r := startDoors(t, 3)
-	s := r.Sandbox("w")
+	c := startDoors(t, 3)
+	s := c.Sandbox("w")
 	// Each is a delta on what another door took in.
 	text := strings.Repeat("A line that a delta can copy.\n", 100)
 	for i := range 3 {
@@ -37,11 +37,11 @@ func TestDoorsNeedNoStickyRouting(t *testing.T) {
 		s.CommitFile("notes.txt", text, "Work", doortest.AsRaj)
 		s.Push()
 	}
-	pull, err := r.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
+	pull, err := c.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
 	require.NoError(t, err)
 	assert.Len(t, pull.Rewrite.Rewritten, 3)
 	for _, version := range []string{"0", "2", "2"} {
-		clone := r.NewCheckout(s.Env)
+		clone := c.NewCheckout(s.Env)
 		clone.Git("-c", "protocol.version="+version, "clone", "-q", "--branch", "w", s.RemoteURL, ".")
 		assert.Equal(t, pull.Rewrite.Tip.String(), clone.Head())
 	}
@@ -49,15 +49,15 @@ func TestDoorsNeedNoStickyRouting(t *testing.T) {
 	// What one door decides binds every door at once.
 	s.Git("pull", "-q", "--rebase", "origin", "w")
 	s.Commit("Late", doortest.AsRaj)
-	for _, n := range r.nodes {
-		r.pin(n)
+	for _, n := range c.nodes {
+		c.pin(n)
 		assert.Contains(t, tryPush(s).out, "(foreign-author: ")
-		_, err := r.Bot.CreateRun(t.Context(), ivyOn("w"))
+		_, err := c.Bot.CreateRun(t.Context(), ivyOn("w"))
 		assert.Equal(t, s.ID, doortest.RequireCode(t, err, http.StatusConflict, api.BranchBusy).Run)
 	}
 	s.End()
-	for _, n := range r.nodes {
-		r.pin(n)
+	for _, n := range c.nodes {
+		c.pin(n)
 		assert.Contains(t, tryPush(s).out, string(policy.RunEnded))
 		assert.Positive(t, n.metrics()[`gitdoor_pushes_total{code="foreign-author",verdict="recorded"}`], "%s took no push", n.name)
 	}
@@ -65,15 +65,15 @@ func TestDoorsNeedNoStickyRouting(t *testing.T) {
 
 func TestDoorsCarryLFS(t *testing.T) {
 	t.Parallel()
-	r := startDoors(t, 3)
-	s := r.Sandbox("w")
+	c := startDoors(t, 3)
+	s := c.Sandbox("w")
 	useLFS(t, s)
-	content := noise(1, 1<<20)
+	content := randomBytes(1, 1<<20)
 	s.CommitFile("model.bin", content, "Add a model")
 	s.Push()
-	assert.Equal(t, api.Applied, r.Last(api.KindLFS).Outcome)
+	assert.Equal(t, api.Applied, c.Last(api.KindLFS).Outcome)
 
-	clone := r.NewCheckout(s.Env)
+	clone := c.NewCheckout(s.Env)
 	clone.Git("lfs", "install", "--skip-repo")
 	clone.Git("clone", "-q", "--branch", "w", s.RemoteURL, ".")
 	got, err := os.ReadFile(filepath.Join(clone.Dir, "model.bin"))
@@ -83,21 +83,24 @@ func TestDoorsCarryLFS(t *testing.T) {
 
 func TestDoorsOrderABranchsWrites(t *testing.T) {
 	t.Parallel()
-	r := startDoors(t, 2)
-	// overlap keeps first at upstream through one door, while second is tried through the other.
+	c := startCluster(t, options{
+		doors: 2, database: storetest.PostgresURL(t), config: doortest.RecordAll + "\nlimits: {queue_timeout: 3s}",
+	})
+	// While first is held at upstream through one door, second waits at the other
+	// until it gives up. It is tried again once first is through.
 	overlap := func(first, second func() string) (string, string) {
-		arrived, release := r.hold(fakegithub.Push)
-		r.pin(r.nodes[0])
-		one := behind(first)
+		arrived, release := c.hold(fakegithub.Push)
+		c.pin(c.nodes[0])
+		firstResult := inBackground(first)
 		await(t, "the first write", arrived)
-		r.pin(r.nodes[1])
-		two := behind(second)
-		assert.Never(t, func() bool { return len(arrived)+len(two) > 0 }, 700*time.Millisecond, 5*time.Millisecond, "the second did not wait")
+		c.pin(c.nodes[1])
+		require.Contains(t, await(t, "the second to give up", inBackground(second)), store.ErrBusy.Error())
+		require.Empty(t, arrived, "the second write reached upstream")
 		release()
-		return await(t, "the first", one), await(t, "the second", two)
+		return await(t, "the first", firstResult), second()
 	}
 	prepare := func(branch policy.Branch) (push, rewrite func() string) {
-		s := r.Sandbox(branch)
+		s := c.Sandbox(branch)
 		s.Commit("First", doortest.AsRaj)
 		s.Push()
 		s.Commit("Second", doortest.AsRaj)
@@ -105,11 +108,14 @@ func TestDoorsOrderABranchsWrites(t *testing.T) {
 			out, _ := s.Try("push", "--force", "origin", string(branch))
 			return out
 		}
-		return push, func() string {
-			result, err := r.rewrite(s)
-			assert.NoError(t, err)
+		rewrite = func() string {
+			result, err := c.rewrite(s)
+			if err != nil {
+				return err.Error()
+			}
 			return result.Summary
 		}
+		return push, rewrite
 	}
 
 	push, rewrite := prepare("push-first")
@@ -121,15 +127,15 @@ func TestDoorsOrderABranchsWrites(t *testing.T) {
 	rewritten, pushed = overlap(rewrite, push)
 	assert.Contains(t, rewritten, "1 of 1 commit re-authored")
 	assert.Contains(t, pushed, "(foreign-author: ")
-	assert.NotContains(t, r.Upstream("log", "--branches", "--format=%ae"), "raj@")
+	assert.NotContains(t, c.Upstream("log", "--branches", "--format=%ae"), "raj@")
 }
 
 // However forced pushes and rewrites race through the doors, none undoes a rewrite.
 func TestDoorsRacePushesWithRewrites(t *testing.T) {
 	t.Parallel()
-	r, random := startDoors(t, 2), seeded(0)
-	for round := range form(3, 50) {
-		s := r.Sandbox(policy.Branch(fmt.Sprint("race", round)))
+	c, random := startDoors(t, 2), newRandom(0)
+	for round := range shortOrLong(3, 50) {
+		s := c.Sandbox(policy.Branch(fmt.Sprint("race", round)))
 		s.Commit("First", doortest.AsRaj)
 		s.Push()
 		var commits []string
@@ -138,32 +144,32 @@ func TestDoorsRacePushesWithRewrites(t *testing.T) {
 		}
 		var racers []<-chan error
 		for _, id := range commits {
-			racers = append(racers, behind(func() error {
+			racers = append(racers, inBackground(func() error {
 				_, _ = s.Try("push", "--force", "origin", id+":"+string(s.Branch.Ref())) // it may lose
 				return nil
 			}))
 		}
 		for range 2 {
 			time.Sleep(time.Duration(random.IntN(50)) * time.Millisecond)
-			racers = append(racers, behind(func() error { _, err := r.rewrite(s); return err }))
+			racers = append(racers, inBackground(func() error { _, err := c.rewrite(s); return err }))
 		}
 		for _, racer := range racers {
 			require.NoError(t, await(t, "a racer", racer))
 		}
 	}
-	assert.NotContains(t, r.Upstream("log", "--branches", "--format=%ae"), "raj@")
+	assert.NotContains(t, c.Upstream("log", "--branches", "--format=%ae"), "raj@")
 }
 
 func TestRunCarriesOnAfterItsStoreIsCopied(t *testing.T) {
 	t.Parallel()
 	database := storetest.PostgresURL(t)
-	r := prepare(t, setup{doors: 2, config: doortest.RecordAll})
-	first := r.nodes[0]
+	c := newCluster(t, options{doors: 2, config: doortest.RecordAll})
+	first := c.nodes[0]
 	first.start()
-	s := r.Sandbox("w")
+	s := c.Sandbox("w")
 	s.Commit("Foreign", doortest.AsRaj)
 	s.Push()
-	before := r.checkAudit()
+	before := c.checkAudit()
 	first.stop()
 
 	from, to := storetest.Open(t, store.Options{DataDir: first.DataDir}), storetest.Open(t, store.Options{DatabaseURL: database})
@@ -171,18 +177,15 @@ func TestRunCarriesOnAfterItsStoreIsCopied(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, store.Copy(t.Context(), from, to, nil))
 	require.NoError(t, from.Close())
-	r.database = database
-	for _, n := range r.nodes {
-		n.configure()
-		n.start()
-	}
+	c.database = database
+	c.reconfigure(c.config)
 
 	s.Commit("Work")
 	s.Push()
-	result, err := r.rewrite(s)
+	result, err := c.rewrite(s)
 	require.NoError(t, err)
 	assert.Equal(t, "1 of 2 commits re-authored from Raj raj@example.com", result.Summary)
-	assert.Equal(t, before, r.checkAudit()[:len(before)])
+	assert.Equal(t, before, c.checkAudit()[:len(before)])
 	_, err = to.Verify(t.Context(), store.VerifyOptions{Head: &head})
 	assert.NoError(t, err)
 }

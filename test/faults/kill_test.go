@@ -12,8 +12,8 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,9 +27,9 @@ import (
 	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
-// killing is one push or rewrite, during which its door is killed.
-type killing struct {
-	*rig
+// killScenario is one push or rewrite, during which its door is killed.
+type killScenario struct {
+	*cluster
 	victim    *node
 	sandbox   *doortest.Sandbox
 	rewriting bool
@@ -38,8 +38,8 @@ type killing struct {
 }
 
 // begin starts the push or the rewrite.
-func (k *killing) begin() {
-	k.succeeded = behind(func() bool {
+func (k *killScenario) begin() {
+	k.succeeded = inBackground(func() bool {
 		if k.rewriting {
 			_, err := k.rewrite(k.sandbox)
 			return err == nil
@@ -48,12 +48,14 @@ func (k *killing) begin() {
 	})
 }
 
-func (k *killing) pause(most time.Duration) { time.Sleep(time.Duration(k.random.Int64N(int64(most)))) }
+func (k *killScenario) pause(limit time.Duration) {
+	time.Sleep(time.Duration(k.random.Int64N(int64(limit))))
+}
 
 // atUpstream begins, and hands the door's write to act, with the function that has upstream apply it.
-func (k *killing) atUpstream(act func(apply func(http.ResponseWriter), door http.ResponseWriter)) {
+func (k *killScenario) atUpstream(act func(apply func(http.ResponseWriter), door http.ResponseWriter)) {
 	acted := make(chan struct{})
-	defer k.on(fakegithub.Push, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	defer k.intercept(fakegithub.Push, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		defer close(acted)
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
@@ -64,24 +66,24 @@ func (k *killing) atUpstream(act func(apply func(http.ResponseWriter), door http
 }
 
 var killStages = []struct {
-	name   string
-	onlyOf api.Kind
-	kill   func(*killing)
+	name     string
+	onlyKind api.Kind
+	kill     func(*killScenario)
 }{
-	{"mid-upload", api.KindPush, func(k *killing) {
+	{"mid-upload", api.KindPush, func(k *killScenario) {
 		u := k.victim.pushHead(k.sandbox).sendAllBut(1 + k.random.IntN(200))
 		k.victim.awaitQuarantined(1)
 		k.victim.kill()
-		k.succeeded = behind(func() bool { return strings.Contains(u.finish(), landed(k.sandbox)) })
+		k.succeeded = inBackground(func() bool { return strings.Contains(u.finish(), okStatus(k.sandbox)) })
 	}},
-	{"asking upstream", api.KindRewrite, func(k *killing) {
+	{"asking upstream", api.KindRewrite, func(k *killScenario) {
 		asked, release := k.hold(fakegithub.LsRefs)
 		defer release()
 		k.begin()
 		await(k.T, "the question", asked)
 		k.victim.kill()
 	}},
-	{"judging, during a mirror fetch", "", func(k *killing) {
+	{"judging, during a mirror fetch", "", func(k *killScenario) {
 		k.moveMain()
 		fetching, release := k.hold(fakegithub.Fetch)
 		defer release()
@@ -89,35 +91,35 @@ var killStages = []struct {
 			k.begin()
 		} else { // git's first request would have the mirror fetched already
 			u := k.victim.pushHead(k.sandbox)
-			k.succeeded = behind(func() bool { return strings.Contains(u.finish(), landed(k.sandbox)) })
+			k.succeeded = inBackground(func() bool { return strings.Contains(u.finish(), okStatus(k.sandbox)) })
 		}
 		await(k.T, "the fetch", fetching)
 		k.victim.kill()
 		k.victim.awaitNoDescendants() // while upstream is still silent
 	}},
-	{"verdict stored, not forwarded", "", func(k *killing) {
+	{"verdict stored, not forwarded", "", func(k *killScenario) {
 		k.atUpstream(func(func(http.ResponseWriter), http.ResponseWriter) { k.victim.kill() })
 	}},
-	{"upstream mid-apply", "", func(k *killing) {
+	{"upstream mid-apply", "", func(k *killScenario) {
 		k.atUpstream(func(apply func(http.ResponseWriter), door http.ResponseWriter) {
-			applied := behind(func() bool { apply(door); return true })
+			applied := inBackground(func() bool { apply(door); return true })
 			k.pause(8 * time.Millisecond)
 			k.victim.kill()
 			<-applied
 		})
 	}},
-	{"applied, not answered", "", func(k *killing) {
+	{"applied, not answered", "", func(k *killScenario) {
 		k.atUpstream(func(apply func(http.ResponseWriter), _ http.ResponseWriter) {
 			apply(httptest.NewRecorder())
 			k.victim.kill()
 		})
 	}},
-	{"installing", "", func(k *killing) {
+	{"installing", "", func(k *killScenario) {
 		k.atUpstream(func(apply func(http.ResponseWriter), door http.ResponseWriter) { apply(door) })
 		k.pause(time.Millisecond)
 		k.victim.kill()
 	}},
-	{"repacking", "", func(k *killing) {
+	{"repacking", "", func(k *killScenario) {
 		// A door repacks a mirror that it finds without a bitmap, when that next changes.
 		k.victim.stop()
 		for path := range files(k.victim.CacheDir) {
@@ -125,19 +127,24 @@ var killStages = []struct {
 				require.NoError(k.T, os.Remove(path))
 			}
 		}
+		// git pack-objects reads the mirror's attributes, so a pipe in their place holds it up.
+		attributes := filepath.Join(k.victim.mirrorDir(), "info", "attributes")
+		require.NoError(k.T, os.MkdirAll(filepath.Dir(attributes), 0o700))
+		require.NoError(k.T, syscall.Mkfifo(attributes, 0o600))
 		k.victim.start()
 		k.begin()
-		repacking := func(command string) bool { return strings.Contains(command, " pack-objects ") }
-		for polls := 0; !slices.ContainsFunc(k.victim.descendants(), repacking); polls++ {
-			if time.Sleep(100 * time.Microsecond); polls%500 == 499 && k.victim.metrics()["gitdoor_mirror_repack_seconds_count"] > 0 {
-				k.T.Log("a repack was over before it was seen")
-				break
-			}
-			require.Less(k.T, polls, 100_000, "no repack began")
-		}
+		var pipe *os.File
+		k.eventually("git opens the pipe", func() bool {
+			var err error
+			pipe, err = os.OpenFile(attributes, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+			return err == nil
+		})
+		defer pipe.Close()
+		require.Contains(k.T, strings.Join(k.victim.descendants(), "\n"), " pack-objects ")
+		require.NoError(k.T, os.Remove(attributes))
 		k.victim.kill()
 	}},
-	{"at any moment", "", func(k *killing) {
+	{"at any moment", "", func(k *killScenario) {
 		k.begin()
 		k.pause(40 * time.Millisecond)
 		k.victim.kill()
@@ -146,17 +153,18 @@ var killStages = []struct {
 
 func TestKillsOnSQLite(t *testing.T) {
 	t.Parallel()
-	proveKills(t, setup{})
+	proveKills(t, options{})
 }
 
 func TestKillsOnPostgres(t *testing.T) {
 	t.Parallel()
-	proveKills(t, setup{doors: 2, database: storetest.PostgresURL(t)})
+	proveKills(t, options{doors: 2, database: storetest.PostgresURL(t)})
 }
 
-func proveKills(t *testing.T, s setup) {
-	s.process, s.config = true, doortest.RecordAll
-	r := start(t, s)
+func proveKills(t *testing.T, opts options) {
+	opts.process = true
+	opts.config = doortest.RecordAll
+	c := startCluster(t, opts)
 	type plan struct {
 		stage int
 		kind  api.Kind
@@ -164,20 +172,20 @@ func proveKills(t *testing.T, s setup) {
 	var plans []plan
 	for i, stage := range killStages {
 		for _, kind := range []api.Kind{api.KindPush, api.KindRewrite} {
-			if stage.onlyOf == "" || stage.onlyOf == kind {
+			if stage.onlyKind == "" || stage.onlyKind == kind {
 				plans = append(plans, plan{i, kind})
 			}
 		}
 	}
-	kills, random := form(len(plans), 100), seeded(len(r.nodes))
+	kills, random := shortOrLong(len(plans), 100), newRandom(len(c.nodes))
 	for i := range kills {
 		p := plans[i%len(plans)]
-		k := &killing{rig: r, victim: r.nodes[random.IntN(len(r.nodes))], rewriting: p.kind == api.KindRewrite, random: random}
+		k := &killScenario{cluster: c, victim: c.nodes[random.IntN(len(c.nodes))], rewriting: p.kind == api.KindRewrite, random: random}
 		k.run(policy.Branch(fmt.Sprint("kill", i)), killStages[p.stage].kill)
 		require.False(t, t.Failed(), "kill %d: a %s, %s", i, p.kind, killStages[p.stage].name)
 	}
 	settled := map[api.Outcome]int{}
-	for _, record := range r.checkAudit() {
+	for _, record := range c.checkAudit() {
 		if strings.HasPrefix(record.OutcomeReason, "settled later") {
 			settled[record.Outcome]++
 		}
@@ -187,7 +195,7 @@ func proveKills(t *testing.T, s setup) {
 	assert.Positive(t, settled[api.NotForwarded])
 }
 
-func (k *killing) run(branch policy.Branch, kill func(*killing)) {
+func (k *killScenario) run(branch policy.Branch, kill func(*killScenario)) {
 	k.pin(k.victim)
 	s := k.Sandbox(branch)
 	k.sandbox = s
@@ -226,15 +234,15 @@ func (k *killing) run(branch policy.Branch, kill func(*killing)) {
 	next := s.Commit("Next")
 	s.Push()
 	require.Equal(k.T, next, k.Tip(branch))
-	k.victim.awaitTidy()
+	k.victim.awaitCleanCache()
 }
 
 // Two writes of one branch are left unknown, and upstream applied only the second.
 func TestKillsInARowAreEachSettledToTheTruth(t *testing.T) {
 	t.Parallel()
-	r := start(t, setup{process: true})
+	c := startCluster(t, options{process: true})
 	for branch, moreWork := range map[policy.Branch]bool{"same": false, "further": true} {
-		k := &killing{rig: r, victim: r.nodes[0], sandbox: r.Sandbox(branch)}
+		k := &killScenario{cluster: c, victim: c.nodes[0], sandbox: c.Sandbox(branch)}
 		k.sandbox.Commit("Work")
 		for _, applies := range []bool{false, true} {
 			if applies && moreWork {
@@ -250,6 +258,6 @@ func TestKillsInARowAreEachSettledToTheTruth(t *testing.T) {
 			k.victim.start()
 		}
 	}
-	assert.Len(t, r.moves(), 2)
-	r.checkAudit()
+	assert.Len(t, c.moves(), 2)
+	c.checkAudit()
 }

@@ -14,108 +14,137 @@ import (
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
-// slow is a push that keeps its place in the door until its last byte is sent.
-type slow struct {
+// pendingPush is a push that keeps its place in the door until its last byte is sent.
+type pendingPush struct {
 	*upload
 	sandbox *doortest.Sandbox
 }
 
-func (r *rig) slowPush(s *doortest.Sandbox) slow {
-	var c crafted
-	tip := c.commit(s, c.file("x"), "", 0)
-	return slow{r.nodes[0].push(s, "", tip, c.Bytes()).sendAllBut(20), s}
+func (c *cluster) startPush(s *doortest.Sandbox) pendingPush {
+	var p packBuilder
+	tip := p.commit(s, p.file("x"), "", 0)
+	return pendingPush{c.nodes[0].push(s, "", tip, p.Bytes()).sendAllBut(20), s}
 }
 
-// slowPushes starts one for each of so many new runs, in order.
-func (r *rig) slowPushes(count int) (pushes []slow) {
+// startPushes starts one for each of so many new runs, in order.
+func (c *cluster) startPushes(count int) (pushes []pendingPush) {
 	for i := range count {
-		pushes = append(pushes, r.slowPush(r.EmptySandbox(ivyOn(policy.Branch(fmt.Sprint("slow", i))))))
-		r.nodes[0].awaitInFlight(float64(i + 1))
+		pushes = append(pushes, c.startPush(c.EmptySandbox(ivyOn(policy.Branch(fmt.Sprint("slow", i))))))
+		c.nodes[0].awaitInFlight(float64(i + 1))
 	}
 	return pushes
 }
 
-func (p slow) lands() {
-	p.rig.T.Helper()
-	assert.Contains(p.rig.T, p.finish(), landed(p.sandbox))
+func (p pendingPush) requireApplied() {
+	p.cluster.T.Helper()
+	assert.Contains(p.cluster.T, p.finish(), okStatus(p.sandbox))
 }
 
-func proveMaxPushes(t *testing.T, r *rig, _ string) {
-	n, pushes := r.nodes[0], r.slowPushes(3)
-	n.awaitQuarantined(2)
-	pushes[2].sendAllBut(0)
-	assert.Never(t, func() bool { return n.quarantined() > 2 || r.Count(fakegithub.Push) > 0 }, 300*time.Millisecond, 5*time.Millisecond)
-	pushes[0].lands()
-	pushes[2].lands()
-	pushes[1].lands()
+func proveMaxPushes(t *testing.T, c *cluster, _ string) {
+	pushes := c.startPushes(2)
+	c.nodes[0].awaitQuarantined(2)
+	third := c.EmptySandbox(ivyOn("third"))
+	assert.Regexp(t, "ng refs/heads/third unavailable: .*limits.queue_timeout", c.startPush(third).finish())
+	assert.Zero(t, c.Count(fakegithub.Push))
+
+	pushes[0].requireApplied()
+	c.nodes[0].awaitInFlight(1)
+	c.startPush(third).requireApplied()
+	pushes[1].requireApplied()
 }
 
-func proveMaxPushesPerRun(t *testing.T, r *rig, name string) {
-	first := r.slowPushes(1)[0]
-	second := r.slowPush(first.sandbox)
-	r.nodes[0].awaitQuarantined(2)
-	assert.Regexp(t, "ng refs/heads/slow0 unavailable: .*"+name, r.slowPush(first.sandbox).finish())
-	r.slowPush(r.EmptySandbox(ivyOn("other"))).lands()
-	second.lands()
+func proveMaxPushesPerRun(t *testing.T, c *cluster, name string) {
+	first := c.startPushes(1)[0]
+	second := c.startPush(first.sandbox)
+	c.nodes[0].awaitQuarantined(2)
+	assert.Regexp(t, "ng refs/heads/slow0 unavailable: .*"+name, c.startPush(first.sandbox).finish())
+	c.startPush(c.EmptySandbox(ivyOn("other"))).requireApplied()
+	second.requireApplied()
 	first.Close()
 }
 
-func proveMaxQueued(t *testing.T, r *rig, name string) {
-	pushes := r.slowPushes(1 + 2)
-	assert.Regexp(t, "ng refs/heads/late unavailable: .*"+name, r.slowPush(r.EmptySandbox(ivyOn("late"))).finish())
+func proveMaxQueued(t *testing.T, c *cluster, name string) {
+	pushes := c.startPushes(1 + 2)
+	assert.Regexp(t, "ng refs/heads/late unavailable: .*"+name, c.startPush(c.EmptySandbox(ivyOn("late"))).finish())
 	for _, push := range pushes {
 		push.sendAllBut(0)
 	}
 	for _, push := range pushes {
-		push.lands()
+		push.requireApplied()
 	}
 }
 
-func proveQueueTimeout(t *testing.T, r *rig, name string) {
-	began, pushes := time.Now(), r.slowPushes(2)
-	assert.Regexp(t, "ng refs/heads/slow1 unavailable: .*"+name, pushes[1].finish())
-	assert.GreaterOrEqual(t, time.Since(began), 3*time.Second)
-	waiting := r.slowPush(pushes[1].sandbox)
-	r.nodes[0].awaitInFlight(2)
-	pushes[0].Close()
-	waiting.lands()
+// The tests of the timeouts need no push to succeed under a short one, which a
+// busy machine could not promise. They lift it for that.
+
+func proveQueueTimeout(t *testing.T, c *cluster, name string) {
+	first := c.startPushes(1)[0]
+	c.nodes[0].awaitQuarantined(1)
+	second := c.EmptySandbox(ivyOn("second"))
+	began := time.Now()
+	assert.Regexp(t, "ng refs/heads/second unavailable: .*"+name, c.startPush(second).finish())
+	assert.GreaterOrEqual(t, time.Since(began), shortTimeout)
+	first.Close()
+
+	c.reconfigure("limits: {queue_timeout: 10m, max_pushes: 1}")
+	first = c.startPush(first.sandbox)
+	c.nodes[0].awaitQuarantined(1)
+	queued := c.startPush(second)
+	c.nodes[0].awaitInFlight(2)
+	first.requireApplied()
+	queued.requireApplied()
 }
 
-// drip sends a byte at each tenth of a second, and all the rest once the time is up.
-func (u *upload) drip(lasting time.Duration) string {
-	for end := time.Now().Add(lasting); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-		u.sendAllBut(len(u.rest) - 1)
+// startLongPush starts a push with enough bytes left for sendSlowlyUntil to last past waitTimeout.
+func (c *cluster) startLongPush(s *doortest.Sandbox) pendingPush {
+	var p packBuilder
+	tip := p.commit(s, p.file(randomBytes(1, 2000)), "", 0)
+	return pendingPush{c.nodes[0].push(s, "", tip, p.Bytes()).sendAllBut(2000), s}
+}
+
+// sendSlowlyUntil sends ten bytes a second until a response comes, and returns that.
+func (u *upload) sendSlowlyUntil(responses <-chan string) string {
+	for len(u.rest) > 1 {
+		select {
+		case response := <-responses:
+			return response
+		case <-time.After(100 * time.Millisecond):
+			u.sendAllBut(len(u.rest) - 1)
+		}
 	}
-	return u.finish()
+	return "no response came"
 }
 
-func (r *rig) dripping(branch policy.Branch, lasting time.Duration) <-chan string {
-	s := r.Sandbox(branch)
-	s.Commit("Work")
-	u := r.nodes[0].pushHead(s).sendAllBut(200)
-	return behind(func() string { return u.drip(lasting) })
+func proveRequestTimeout(t *testing.T, c *cluster, name string) {
+	s := c.EmptySandbox(ivyOn("w"))
+	c.nodes[0].awaitIdle()
+	began := time.Now()
+	push := c.startLongPush(s)
+	// The response is read as it comes, since the door hangs up on the rest.
+	assert.Regexp(t, "ng refs/heads/w unavailable: .*"+name, push.sendSlowlyUntil(inBackground(push.response)))
+	assert.GreaterOrEqual(t, time.Since(began), shortTimeout)
+	assert.Empty(t, c.Tip("w"))
+
+	c.reconfigure("limits: {request_timeout: 10m}")
+	c.startLongPush(s).requireApplied()
 }
 
-func proveRequestTimeout(t *testing.T, r *rig, name string) {
-	within := r.dripping("within", time.Second/2)
-	assert.Contains(t, await(t, "the answer", within), "ok refs/heads/within")
+func proveStallTimeout(t *testing.T, c *cluster, name string) {
+	n := c.nodes[0]
+	movingRun, stalledRun := c.EmptySandbox(ivyOn("moving")), c.EmptySandbox(ivyOn("stalled"))
+	n.awaitIdle()
+	moving := c.startLongPush(movingRun)
+	n.awaitQuarantined(1)
+	began := time.Now()
+	stalled := c.startPush(stalledRun)
+	assert.Regexp(t, "ng refs/heads/stalled unavailable: .*"+name, moving.sendSlowlyUntil(inBackground(stalled.response)))
+	assert.GreaterOrEqual(t, time.Since(began), shortTimeout)
 
-	// The answer is read as it comes, since the door hangs up on the rest.
-	s := r.Sandbox("past")
-	s.Commit("Work")
-	u := r.nodes[0].pushHead(s).sendAllBut(200)
-	began, answer := time.Now(), behind(u.answer)
-	for len(answer) == 0 && len(u.rest) > 1 {
-		time.Sleep(100 * time.Millisecond)
-		u.sendAllBut(len(u.rest) - 1)
-	}
-	assert.Regexp(t, "ng refs/heads/past unavailable: .*"+name, await(t, "the answer", answer))
-	assert.Greater(t, time.Since(began), 4*time.Second)
-	assert.Empty(t, r.Tip("past"))
-}
+	// The upload that kept moving began first, so it has outlasted the timeout too. The
+	// door reads it to its end, and only then finds that the checksum is wrong.
+	moving.rest[len(moving.rest)-1]++
+	assert.Contains(t, moving.finish(), "ng refs/heads/moving malformed-pack: ")
 
-func proveStallTimeout(t *testing.T, r *rig, name string) {
-	moving := r.dripping("moving", shortStall+time.Second)
-	assert.Regexp(t, "ng refs/heads/stalled unavailable: .*"+name, r.slowPush(r.EmptySandbox(ivyOn("stalled"))).answer())
-	assert.Contains(t, await(t, "the answer", moving), "ok refs/heads/moving")
+	c.reconfigure("limits: {stall_timeout: 10m}")
+	c.startPush(stalledRun).requireApplied()
 }

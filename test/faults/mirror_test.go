@@ -74,7 +74,7 @@ func TestDamagedMirrorHeals(t *testing.T) {
 	uses := []string{"push", "clone", "rewrite"}
 	for i, name := range slices.Sorted(maps.Keys(damages)) {
 		// Whichever use meets the damage first must cope. The short form takes them in turn.
-		for _, first := range form([]int{i % len(uses)}, []int{0, 1, 2}) {
+		for _, first := range shortOrLong([]int{i % len(uses)}, []int{0, 1, 2}) {
 			t.Run(fmt.Sprint(name, ", then a ", uses[first]), func(t *testing.T) { proveHealing(t, damages[name], first) })
 		}
 	}
@@ -82,11 +82,11 @@ func TestDamagedMirrorHeals(t *testing.T) {
 
 func proveHealing(t *testing.T, damage func(*testing.T, string), first int) {
 	// A process, since a mapped file that shrinks raises a signal.
-	r := start(t, setup{process: true, config: doortest.RecordAll})
+	c := startCluster(t, options{process: true, config: doortest.RecordAll})
 	text := strings.Repeat("A line that a delta can copy.\n", 100)
-	r.Maya.CommitFile("notes.txt", text, "Add notes")
-	r.Maya.Git("push", "-q", "origin", "main")
-	n, pushed, rewritten := r.nodes[0], r.Sandbox("pushed"), r.Sandbox("rewritten")
+	c.Maya.CommitFile("notes.txt", text, "Add notes")
+	c.Maya.Git("push", "-q", "origin", "main")
+	n, pushed, rewritten := c.nodes[0], c.Sandbox("pushed"), c.Sandbox("rewritten")
 	n.awaitIdle()
 	rewritten.Commit("Foreign", doortest.AsRaj)
 	rewritten.Push()
@@ -94,13 +94,13 @@ func proveHealing(t *testing.T, damage func(*testing.T, string), first int) {
 	n.awaitIdle()
 
 	damage(t, n.CacheDir)
-	r.moveMain()
+	c.moveMain()
 	uses := []func(){
 		// A pack that was being read cannot be sent for again, so a push may need a second try.
-		func() { assert.LessOrEqual(t, r.pushAgain(pushed), 1) },
-		func() { r.cloneMain().Git("fsck", "--strict") },
+		func() { assert.LessOrEqual(t, c.retryPush(pushed), 1) },
+		func() { c.cloneMain().Git("fsck", "--strict") },
 		func() {
-			result, err := r.rewrite(rewritten)
+			result, err := c.rewrite(rewritten)
 			require.NoError(t, err)
 			assert.Len(t, result.Rewritten, 1)
 		},
@@ -112,11 +112,11 @@ func proveHealing(t *testing.T, damage func(*testing.T, string), first int) {
 	// Healed is more than bypassed: the mirror serves clones again.
 	const computed = `gitdoor_fetches_total{result="computed"}`
 	before, clones := n.metrics()[computed], 0
-	r.eventually("the mirror serves a clone", func() bool {
+	c.eventually("the mirror serves a clone", func() bool {
 		clones++
 		require.Less(t, clones, 20, "every clone is passed through")
-		r.moveMain()
-		r.cloneMain()
+		c.moveMain()
+		c.cloneMain()
 		return n.metrics()[computed] > before
 	})
 	assert.True(t, n.ready())

@@ -25,19 +25,19 @@ import (
 // upload is a POST straight to one door, whose body the test sends at its own pace.
 type upload struct {
 	net.Conn
-	rig  *rig
-	rest []byte
+	cluster *cluster
+	rest    []byte
 }
 
 // post sends a request's head, and none of its body yet.
 func (n *node) post(s *doortest.Sandbox, service gitwire.Service, body []byte) *upload {
 	conn, err := net.Dial("tcp", n.listen)
-	require.NoError(n.rig.T, err)
-	n.rig.T.Cleanup(func() { conn.Close() })
-	_ = conn.SetDeadline(time.Now().Add(patience))
+	require.NoError(n.cluster.T, err)
+	n.cluster.T.Cleanup(func() { conn.Close() })
+	_ = conn.SetDeadline(time.Now().Add(waitTimeout))
 	fmt.Fprintf(conn, "POST /%s.git/%s HTTP/1.1\r\nHost: door\r\nAuthorization: Bearer %s\r\nGit-Protocol: version=2\r\n"+
 		"Content-Type: %s\r\nContent-Length: %d\r\nConnection: close\r\n\r\n", s.Repo, service, s.Token, service.ContentType("request"), len(body))
-	return &upload{conn, n.rig, body}
+	return &upload{conn, n.cluster, body}
 }
 
 // push starts a push of the run's branch. An empty old id creates it.
@@ -59,8 +59,8 @@ func (u *upload) sendAllBut(last int) *upload {
 	return u
 }
 
-// answer returns what the door says, however that ends.
-func (u *upload) answer() string {
+// response returns what the door says, however that ends.
+func (u *upload) response() string {
 	defer u.Close()
 	response, err := http.ReadResponse(bufio.NewReader(u), nil)
 	if err != nil {
@@ -68,14 +68,14 @@ func (u *upload) answer() string {
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
-	u.rig.exposed.add(toSandbox, string(text))
+	u.cluster.outputs.add(toSandbox, string(text))
 	return string(text)
 }
 
-func (u *upload) finish() string { return u.sendAllBut(0).answer() }
+func (u *upload) finish() string { return u.sendAllBut(0).response() }
 
-// landed is how an answer says that the run's branch was moved.
-func landed(s *doortest.Sandbox) string { return "ok " + string(s.Branch.Ref()) + "\n" }
+// okStatus is how an answer says that the run's branch was moved.
+func okStatus(s *doortest.Sandbox) string { return "ok " + string(s.Branch.Ref()) + "\n" }
 
 func (n *node) quarantined() int {
 	entries, _ := os.ReadDir(filepath.Join(n.CacheDir, "quarantine"))
@@ -83,24 +83,24 @@ func (n *node) quarantined() int {
 }
 
 func (n *node) awaitQuarantined(count int) {
-	n.rig.eventually(fmt.Sprint(count, " packs are in quarantine"), func() bool { return n.quarantined() == count })
+	n.cluster.eventually(fmt.Sprint(count, " packs are in quarantine"), func() bool { return n.quarantined() == count })
 }
 
-// crafted is a pack in the making, for histories that git would take long to make.
-type crafted struct{ packtest.Builder }
+// packBuilder is a pack in the making, for histories that git would take long to make.
+type packBuilder struct{ packtest.Builder }
 
-func (c *crafted) add(kind plumbing.ObjectType, content []byte) plumbing.Hash {
-	c.Object(kind, content)
+func (p *packBuilder) add(kind plumbing.ObjectType, content []byte) plumbing.Hash {
+	p.Object(kind, content)
 	return plumbing.ComputeHash(kind, content)
 }
 
 // tree adds a tree whose entries all name one object. It has 33 bytes for each, or 34 for files.
-func (c *crafted) tree(entries int, mode string, id plumbing.Hash) plumbing.Hash {
+func (p *packBuilder) tree(entries int, mode string, id plumbing.Hash) plumbing.Hash {
 	var content bytes.Buffer
 	for i := range entries {
 		fmt.Fprintf(&content, "%s %06d\x00%s", mode, i, id[:])
 	}
-	return c.add(plumbing.TreeObject, content.Bytes())
+	return p.add(plumbing.TreeObject, content.Bytes())
 }
 
 const (
@@ -109,24 +109,24 @@ const (
 )
 
 // nest adds levels of trees above one, each naming the one below so many times.
-func (c *crafted) nest(levels, entries int, tree plumbing.Hash) plumbing.Hash {
+func (p *packBuilder) nest(levels, entries int, tree plumbing.Hash) plumbing.Hash {
 	for range levels {
-		tree = c.tree(entries, treeMode, tree)
+		tree = p.tree(entries, treeMode, tree)
 	}
 	return tree
 }
 
 // commit adds a clean commit of the run, padded to size bytes if it has fewer.
-func (c *crafted) commit(s *doortest.Sandbox, tree plumbing.Hash, parent string, size int) string {
+func (p *packBuilder) commit(s *doortest.Sandbox, tree plumbing.Hash, parent string, size int) string {
 	content := fmt.Appendf(nil, "tree %s\n", tree)
 	if parent != "" {
 		content = fmt.Appendf(content, "parent %s\n", parent)
 	}
 	content = fmt.Appendf(content, "author %s 1700000000 +0000\ncommitter %s 1700000000 +0000\n\nWork\n", s.Author, s.Committer)
-	return c.add(plumbing.CommitObject, append(content, bytes.Repeat([]byte("\n"), max(0, size-len(content)))...)).String()
+	return p.add(plumbing.CommitObject, append(content, bytes.Repeat([]byte("\n"), max(0, size-len(content)))...)).String()
 }
 
 // file adds a tree that holds one file.
-func (c *crafted) file(content string) plumbing.Hash {
-	return c.tree(1, fileMode, c.add(plumbing.BlobObject, []byte(content)))
+func (p *packBuilder) file(content string) plumbing.Hash {
+	return p.tree(1, fileMode, p.add(plumbing.BlobObject, []byte(content)))
 }

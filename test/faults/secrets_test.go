@@ -18,35 +18,35 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// place is somewhere that no secret may be.
-type place string
+// location is somewhere that no secret may be.
+type location string
 
 const (
-	toSandbox    place = "an answer to a sandbox"
-	toBot        place = "an answer of the admin API"
-	inMonitoring place = "a metric or a health check"
-	inArguments  place = "an argument list"
+	toSandbox    location = "an answer to a sandbox"
+	toBot        location = "an answer of the admin API"
+	inMonitoring location = "a metric or a health check"
+	inArguments  location = "an argument list"
 )
 
 var runToken = regexp.MustCompile(`gdr_[0-9a-z]{20,}`)
 
-// exposure is all that the doors have shown, and the credentials that passed the balancers.
-type exposure struct {
+// outputs is all that the doors have shown, and the credentials that passed the balancers.
+type outputs struct {
 	mu          sync.Mutex
-	texts       map[string]place
+	texts       map[string]location
 	credentials map[string]bool
 }
 
-func (e *exposure) add(where place, text string) {
+func (e *outputs) add(where location, text string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.texts == nil {
-		e.texts = map[string]place{}
+		e.texts = map[string]location{}
 	}
 	e.texts[text] = where
 }
 
-func (e *exposure) mark(credential string) {
+func (e *outputs) addCredential(credential string) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.credentials == nil {
@@ -55,17 +55,17 @@ func (e *exposure) mark(credential string) {
 	e.credentials[credential] = true
 }
 
-func (r *rig) secrets() []string {
-	secrets := slices.AppendSeq([]string{r.BotKey, r.AdminKey, r.AuditKey}, maps.Keys(r.exposed.credentials))
-	for _, token := range r.GitHub.Tokens() {
+func (c *cluster) secrets() []string {
+	secrets := slices.AppendSeq([]string{c.BotKey, c.AdminKey, c.AuditKey}, maps.Keys(c.outputs.credentials))
+	for _, token := range c.GitHub.Tokens() {
 		secrets = append(secrets, token, base64.StdEncoding.EncodeToString([]byte("x-access-token:"+token)))
 	}
-	for line := range strings.Lines(string(r.GitHub.PrivateKey)) {
+	for line := range strings.Lines(string(c.GitHub.PrivateKey)) {
 		if len(line) > 60 {
 			secrets = append(secrets, strings.TrimSpace(line))
 		}
 	}
-	if database, err := url.Parse(r.database); err == nil {
+	if database, err := url.Parse(c.database); err == nil {
 		// A password such as "postgres" would be found in innocent text.
 		if password, _ := database.User.Password(); len(password) >= 16 {
 			secrets = append(secrets, password)
@@ -75,46 +75,46 @@ func (r *rig) secrets() []string {
 }
 
 // leaks returns the places that hold a secret.
-func (r *rig) leaks() (found []place) {
-	r.exposed.mu.Lock()
-	defer r.exposed.mu.Unlock()
-	secrets := r.secrets()
-	search := func(where place, text string) {
+func (c *cluster) leaks() (found []location) {
+	c.outputs.mu.Lock()
+	defer c.outputs.mu.Unlock()
+	secrets := c.secrets()
+	search := func(where location, text string) {
 		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
 			found = append(found, where)
 		}
 	}
-	for text, where := range r.exposed.texts {
+	for text, where := range c.outputs.texts {
 		search(where, text)
 	}
-	for _, n := range r.nodes {
-		search(place(n.name+"'s log"), n.log())
+	for _, n := range c.nodes {
+		search(location(n.name+"'s log"), n.log())
 		dir := filepath.Dir(n.Config)
 		for path := range files(dir) {
 			if text, err := os.ReadFile(path); err == nil && path != n.Config && path != filepath.Join(dir, "app.pem") {
-				search(place(path), string(text))
+				search(location(path), string(text))
 			}
 		}
 	}
 	return found
 }
 
-func (r *rig) checkSecrets() { assert.Empty(r.T, r.leaks(), "these hold a secret") }
+func (c *cluster) checkSecrets() { assert.Empty(c.T, c.leaks(), "these hold a secret") }
 
 // The search that ends every proof must itself be able to fail.
 func TestSearchForSecretsSeesEveryPlace(t *testing.T) {
 	t.Parallel()
-	r := start(t, setup{process: true})
-	s := r.Sandbox("w")
+	c := startCluster(t, options{process: true})
+	s := c.Sandbox("w")
 	s.Commit("Work")
 	s.Push()
-	_, err := r.rewrite(s)
+	_, err := c.rewrite(s)
 	require.NoError(t, err)
-	n := r.nodes[0]
+	n := c.nodes[0]
 	n.stop()
 
-	searched := map[place]string{}
-	for text, where := range r.exposed.texts {
+	searched := map[location]string{}
+	for text, where := range c.outputs.texts {
 		searched[where] += text
 	}
 	assert.Contains(t, searched[toSandbox], "ok refs/heads/w")
@@ -123,9 +123,23 @@ func TestSearchForSecretsSeesEveryPlace(t *testing.T) {
 	assert.Contains(t, searched[inArguments], "remote-http")
 
 	planted := filepath.Join(n.DataDir, "planted")
-	for _, secret := range []string{s.Token, r.BotKey, r.GitHub.Tokens()[0], string(r.GitHub.PrivateKey)} {
+	for _, secret := range []string{s.Token, c.BotKey, c.GitHub.Tokens()[0], string(c.GitHub.PrivateKey)} {
 		require.NoError(t, os.WriteFile(planted, []byte("before "+secret+" after"), 0o600))
-		assert.Equal(t, []place{place(planted)}, r.leaks())
+		assert.Equal(t, []location{location(planted)}, c.leaks())
 	}
 	require.NoError(t, os.Remove(planted))
+}
+
+func TestRaceReportIsFoundAfterAKill(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, options{process: true}).nodes[0]
+	n.kill()
+	n.start()
+	require.Empty(t, n.raceReport())
+
+	log := n.logOf(1)
+	report := "==================\nWARNING: DATA RACE\nWrite at 0x00c000012345 by goroutine 7:\n"
+	require.NoError(t, os.WriteFile(n.logPath(1), []byte(log+report), 0o600))
+	assert.Contains(t, n.raceReport(), "Write at")
+	require.NoError(t, os.WriteFile(n.logPath(1), []byte(log), 0o600))
 }

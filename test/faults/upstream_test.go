@@ -21,10 +21,10 @@ import (
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
-// shortStall is a stall_timeout that a test can wait out, and a busy machine does not reach.
-const shortStall = 4 * time.Second
+// shortTimeout is a limit that a test can wait out.
+const shortTimeout = 4 * time.Second
 
-var stallsSoon = fmt.Sprintf("limits: {stall_timeout: %s}", shortStall)
+var shortStallConfig = fmt.Sprintf("limits: {stall_timeout: %s}", shortTimeout)
 
 // failWith answers as a careless error page would, with the request's credential in it.
 func failWith(status int) fakegithub.Interceptor {
@@ -51,52 +51,41 @@ func cutHalfway(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	panic(http.ErrAbortHandler)
 }
 
-// together runs subtests that mostly wait, all at once whatever -parallel says.
-func together[T any](t *testing.T, cases map[string]T, run func(*testing.T, T)) {
-	var ended []<-chan bool
-	for name, c := range cases {
-		ended = append(ended, behind(func() bool { return t.Run(name, func(t *testing.T) { run(t, c) }) }))
-	}
-	for _, end := range ended {
-		<-end
-	}
-}
-
 type upstreamFault struct {
-	kind  fakegithub.Kind
-	fault fakegithub.Interceptor
-	says  string
+	kind        fakegithub.Kind
+	fault       fakegithub.Interceptor
+	wantMessage string
 }
 
 // A push and a rewrite each meet the fault, are refused in words, and work once it is over.
 func (f upstreamFault) prove(t *testing.T, config string) {
-	r := start(t, setup{config: doortest.RecordAll + "\n" + config})
-	rewritten, pushed := r.Sandbox("rewritten"), r.Sandbox("pushed")
+	c := startCluster(t, options{config: doortest.RecordAll + "\n" + config})
+	rewritten, pushed := c.Sandbox("rewritten"), c.Sandbox("pushed")
 	foreign := rewritten.Commit("Foreign", doortest.AsRaj)
 	rewritten.Push()
 	clean := pushed.Commit("Work")
-	r.moveMain()
+	c.moveMain()
 	if f.kind == fakegithub.REST {
-		r.nodes[0].restart() // a door that has its tokens makes no REST call for a push
+		c.nodes[0].restart() // a door that has its tokens makes no REST call for a push
 	}
 
-	over := r.on(f.kind, f.fault)
-	push := pushBehind(pushed)
-	_, err := r.rewrite(rewritten)
+	removeFault := c.intercept(f.kind, f.fault)
+	push := pushInBackground(pushed)
+	_, err := c.rewrite(rewritten)
 	requireUnavailable(t, err)
-	await(t, "the push", push).requireUnavailable(t, f.says)
-	assert.Empty(t, r.Tip("pushed"))
-	assert.Equal(t, foreign, r.Tip("rewritten"))
-	assert.True(t, r.nodes[0].ready(), "upstream's trouble is not the door's")
+	await(t, "the push", push).requireUnavailable(t, f.wantMessage)
+	assert.Empty(t, c.Tip("pushed"))
+	assert.Equal(t, foreign, c.Tip("rewritten"))
+	assert.True(t, c.nodes[0].ready(), "upstream's trouble is not the door's")
 
-	over()
+	removeFault()
 	pushed.Push()
-	assert.Equal(t, clean, r.Tip("pushed"))
-	result, err := r.rewrite(rewritten)
+	assert.Equal(t, clean, c.Tip("pushed"))
+	result, err := c.rewrite(rewritten)
 	require.NoError(t, err)
 	assert.Len(t, result.Rewritten, 1)
-	assert.Equal(t, result.Tip.String(), r.Tip("rewritten"))
-	r.nodes[0].awaitTidy()
+	assert.Equal(t, result.Tip.String(), c.Tip("rewritten"))
+	c.nodes[0].awaitCleanCache()
 }
 
 var gitKinds = []fakegithub.Kind{fakegithub.LsRefs, fakegithub.Fetch, fakegithub.Push}
@@ -130,42 +119,36 @@ func TestUpstreamStalls(t *testing.T) {
 	if *long { // a REST call has a time limit of its own, which no setting shortens
 		stalls["REST"] = upstreamFault{fakegithub.REST, neverAnswer, "upstream"}
 	}
-	together(t, stalls, func(t *testing.T, f upstreamFault) { f.prove(t, stallsSoon) })
+	runConcurrently(t, stalls, func(t *testing.T, f upstreamFault) { f.prove(t, shortStallConfig) })
 }
 
 func TestUpstreamAsksForAPause(t *testing.T) {
 	t.Parallel()
 	kinds := map[string]fakegithub.Kind{"git": fakegithub.Push, "REST": fakegithub.REST}
-	together(t, kinds, func(t *testing.T, kind fakegithub.Kind) {
-		const pause = 4 * time.Second // the door would wait a shorter one out
-		r := start(t, setup{})
-		s := r.Sandbox("w")
+	runConcurrently(t, kinds, func(t *testing.T, kind fakegithub.Kind) {
+		c := startCluster(t, options{})
+		s := c.Sandbox("w")
 		s.Commit("First")
 		s.Push()
 		id := s.Commit("Work")
-		if kind == fakegithub.REST {
-			r.nodes[0].restart()
-		}
-		var asked atomic.Pointer[time.Time]
-		r.on(kind, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-			if asked.CompareAndSwap(nil, new(time.Now())) || time.Since(*asked.Load()) < pause/2 { // calls already on their way
-				w.Header().Set("Retry-After", fmt.Sprint(pause.Seconds()))
+		message := map[fakegithub.Kind]string{fakegithub.Push: "429", fakegithub.REST: "rate limit"}[kind]
+		pushMeetsPause := func(seconds string) {
+			c.nodes[0].restart() // it forgets any pause, and needs REST calls for its tokens
+			remove := c.intercept(kind, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+				w.Header().Set("Retry-After", seconds)
 				failWith(http.StatusTooManyRequests)(w, request, next)
-				return
-			}
-			assert.GreaterOrEqual(t, time.Since(*asked.Load()), pause, "the door called during the pause")
-			next.ServeHTTP(w, request)
-		})
-		tryPush(s).requireUnavailable(t, map[fakegithub.Kind]string{fakegithub.Push: "429", fakegithub.REST: "rate limit"}[kind])
-		r.eventually("the pause is over", func() bool {
-			time.Sleep(pause / 8)
-			a := tryPush(s)
-			if a.err != nil {
-				a.requireUnavailable(t, "")
-			}
-			return a.err == nil
-		})
-		assert.Equal(t, id, r.Tip("w"))
+			})
+			defer remove()
+			tryPush(s).requireUnavailable(t, message)
+		}
+
+		// Upstream would take the second push, but the door does not try.
+		pushMeetsPause("3600")
+		tryPush(s).requireUnavailable(t, message)
+
+		pushMeetsPause("4") // the door would wait a shorter one out
+		c.retryPush(s)
+		assert.Equal(t, id, c.Tip("w"))
 	})
 }
 
@@ -180,29 +163,29 @@ func TestUpstreamAppliesAWriteAndItsAnswerIsLost(t *testing.T) {
 	losses := map[string]fakegithub.Interceptor{
 		"cut": after(cutOff), "cut halfway": cutHalfway, "502": after(failWith(http.StatusBadGateway)), "stall": after(neverAnswer),
 	}
-	together(t, losses, func(t *testing.T, loss fakegithub.Interceptor) {
-		r := start(t, setup{config: doortest.RecordAll + "\n" + stallsSoon})
-		s := r.Sandbox("w")
+	runConcurrently(t, losses, func(t *testing.T, loss fakegithub.Interceptor) {
+		c := startCluster(t, options{config: doortest.RecordAll + "\n" + shortStallConfig})
+		s := c.Sandbox("w")
 		id := s.Commit("Foreign", doortest.AsRaj)
-		r.on(fakegithub.Push, loss)
+		c.intercept(fakegithub.Push, loss)
 		s.Push()
-		assert.Equal(t, id, r.Tip("w"))
-		assert.Equal(t, api.Applied, r.Last(api.KindPush).Outcome)
+		assert.Equal(t, id, c.Tip("w"))
+		assert.Equal(t, api.Applied, c.Last(api.KindPush).Outcome)
 
-		result, err := r.rewrite(s)
+		result, err := c.rewrite(s)
 		require.NoError(t, err)
-		assert.Equal(t, result.Tip.String(), r.Tip("w"))
-		assert.Equal(t, api.Applied, r.Last(api.KindRewrite).Outcome)
+		assert.Equal(t, result.Tip.String(), c.Tip("w"))
+		assert.Equal(t, api.Applied, c.Last(api.KindRewrite).Outcome)
 	})
 }
 
 func TestUpstreamAppliesAPushAndGoesDown(t *testing.T) {
 	t.Parallel()
-	r := start(t, setup{})
-	s := r.Sandbox("w")
+	c := startCluster(t, options{})
+	s := c.Sandbox("w")
 	id := s.Commit("Work")
 	var down atomic.Bool
-	up := r.GitHub.Intercept(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
+	up := c.GitHub.Intercept(func(w http.ResponseWriter, request *http.Request, next http.Handler) {
 		if fakegithub.KindOf(request) == fakegithub.Push {
 			next.ServeHTTP(httptest.NewRecorder(), request)
 			down.Store(true)
@@ -213,35 +196,35 @@ func TestUpstreamAppliesAPushAndGoesDown(t *testing.T) {
 		next.ServeHTTP(w, request)
 	})
 	tryPush(s).requireUnavailable(t, "the push may yet be applied")
-	assert.Equal(t, id, r.Tip("w"))
-	assert.Equal(t, api.Unknown, r.Last(api.KindPush).Outcome)
-	_, err := r.Bot.CreateRun(t.Context(), ivyOn("other"))
+	assert.Equal(t, id, c.Tip("w"))
+	assert.Equal(t, api.Unknown, c.Last(api.KindPush).Outcome)
+	_, err := c.Bot.CreateRun(t.Context(), ivyOn("other"))
 	requireUnavailable(t, err)
-	assert.True(t, r.nodes[0].ready())
-	r.eventually("the gauge shows it", func() bool { return r.Metric("gitdoor_unknown_outcomes") == 1 })
+	assert.True(t, c.nodes[0].ready())
+	c.eventually("the gauge shows it", func() bool { return c.Metric("gitdoor_unknown_outcomes") == 1 })
 
 	up()
-	r.eventually("it is settled", func() bool { return r.Last(api.KindPush).Outcome == api.Applied })
-	r.eventually("the gauge shows that", func() bool { return r.Metric("gitdoor_unknown_outcomes") == 0 })
+	c.eventually("it is settled", func() bool { return c.Last(api.KindPush).Outcome == api.Applied })
+	c.eventually("the gauge shows that", func() bool { return c.Metric("gitdoor_unknown_outcomes") == 0 })
 }
 
 func TestUpstreamFailsAClone(t *testing.T) {
 	t.Parallel()
-	r := start(t, setup{})
+	c := startCluster(t, options{})
 	request := api.CreateRun{Repo: "acme/api", Access: api.Read, Requester: stage.Ivy}
 	for _, kind := range []fakegithub.Kind{fakegithub.LsRefs, fakegithub.Fetch} {
 		for name, fault := range map[string]fakegithub.Interceptor{"503": failWith(http.StatusServiceUnavailable), "cut halfway": cutHalfway} {
-			s := r.EmptySandbox(request)
-			over := r.on(kind, fault)
-			r.moveMain()
+			s := c.EmptySandbox(request)
+			removeFault := c.intercept(kind, fault)
+			c.moveMain()
 			out, err := s.Try("clone", s.RemoteURL, ".")
 			require.Error(t, err, "%s %s: %s", kind, name, out)
 			if name == "503" {
 				assert.Contains(t, out, "503")
 			}
-			over()
+			removeFault()
 			s.Git("clone", "-q", s.RemoteURL, ".")
-			assert.Equal(t, r.Maya.Head(), s.Head())
+			assert.Equal(t, c.Maya.Head(), s.Head())
 		}
 	}
 }
@@ -250,22 +233,22 @@ func TestKeepalivesWhileUpstreamIsSlow(t *testing.T) {
 	t.Parallel()
 	const keepalive = "0005\x01"
 	kinds := map[string]fakegithub.Kind{"judging": fakegithub.Fetch, "forwarding": fakegithub.Push}
-	together(t, kinds, func(t *testing.T, kind fakegithub.Kind) {
-		r := start(t, setup{config: "limits: {stall_timeout: 8s}"})
-		s := r.Sandbox("w")
+	runConcurrently(t, kinds, func(t *testing.T, kind fakegithub.Kind) {
+		c := startCluster(t, options{config: "limits: {stall_timeout: 8s}"})
+		s := c.Sandbox("w")
 		s.Commit("Work")
-		r.moveMain()
-		_, release := r.hold(kind)
-		u := r.nodes[0].pushHead(s).sendAllBut(0)
-		var heard strings.Builder
-		for !strings.Contains(heard.String(), keepalive) {
-			_, err := io.CopyN(&heard, u, 1)
-			require.NoError(t, err, heard.String())
+		c.moveMain()
+		_, release := c.hold(kind)
+		u := c.nodes[0].pushHead(s).sendAllBut(0)
+		var received strings.Builder
+		for !strings.Contains(received.String(), keepalive) {
+			_, err := io.CopyN(&received, u, 1)
+			require.NoError(t, err, received.String())
 		}
 		release()
-		_, err := io.Copy(&heard, u)
+		_, err := io.Copy(&received, u)
 		require.NoError(t, err)
-		assert.Contains(t, heard.String(), landed(s))
-		assert.Equal(t, s.Head(), r.Tip("w"))
+		assert.Contains(t, received.String(), okStatus(s))
+		assert.Equal(t, s.Head(), c.Tip("w"))
 	})
 }
