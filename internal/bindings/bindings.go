@@ -37,7 +37,9 @@ func (s *Service) List(ctx context.Context) ([]api.Binding, error) {
 
 // Put binds a principal and its aliases, in place of its earlier binding. The
 // caller has checked that the key holds identity:write.
-func (s *Service) Put(ctx context.Context, key api.KeyName, p policy.Principal, put api.PutBinding) (api.Binding, error) {
+func (s *Service) Put(
+	ctx context.Context, key api.KeyName, p policy.Principal, put api.PutBinding,
+) (api.Binding, error) {
 	claim := policy.Binding{Principal: p, Login: put.Login, Aliases: put.Aliases}
 	if err := claim.Check(); err != nil {
 		return api.Binding{}, api.Invalidf("%v", err)
@@ -46,22 +48,22 @@ func (s *Service) Put(ctx context.Context, key api.KeyName, p policy.Principal, 
 	if err != nil {
 		return api.Binding{}, err
 	}
-	after, err := s.edit(ctx, key, func(tx *store.Tx, held set) error {
-		old, bound := held[p]
+	after, err := s.edit(ctx, key, func(tx *store.Tx, all set) error {
+		old, bound := all[p]
 		if old.Source == api.FromFile {
 			return errInFile(p)
 		}
 		// A script that repeats an old request must not hand the person's name to a stranger.
-		meant, err := pinned(tx, claim)
+		pinnedID, err := pinnedAccount(tx, claim)
 		if err != nil {
 			return err
 		}
-		if bound && account.ID != old.ID && (old.ID == meant || strings.EqualFold(old.Login, put.Login)) {
+		if bound && account.ID != old.ID && (old.ID == pinnedID || strings.EqualFold(old.Login, put.Login)) {
 			return conflictf("%s is bound to the account with id %d, and its login %s has since passed to id %d; "+
 				"if that account is really theirs, delete the binding first", p, old.ID, put.Login, account.ID)
 		}
-		held.release(account)
-		held[p] = api.Binding{Principal: p, Account: account, Aliases: put.Aliases, Source: api.FromAPI}
+		all.release(account)
+		all[p] = api.Binding{Principal: p, Account: account, Aliases: put.Aliases, Source: api.FromAPI}
 		return pin(tx, claim, account.ID)
 	})
 	return after[p], err
@@ -69,8 +71,9 @@ func (s *Service) Put(ctx context.Context, key api.KeyName, p policy.Principal, 
 
 // Delete removes a principal's binding with its aliases.
 func (s *Service) Delete(ctx context.Context, key api.KeyName, p policy.Principal) error {
-	_, err := s.edit(ctx, key, func(tx *store.Tx, held set) error {
-		switch b, err := tx.Binding(p); {
+	_, err := s.edit(ctx, key, func(tx *store.Tx, all set) error {
+		b, err := tx.Binding(p)
+		switch {
 		case errors.Is(err, store.ErrNotFound):
 			return api.Errorf(http.StatusNotFound, api.NotFound, "%s has no binding", p)
 		case err != nil:
@@ -80,7 +83,7 @@ func (s *Service) Delete(ctx context.Context, key api.KeyName, p policy.Principa
 		case b.Principal != p:
 			return conflictf("%s is an alias of %s; set that binding again without it", p, b.Principal)
 		}
-		delete(held, p)
+		delete(all, p)
 		return nil
 	})
 	return err
@@ -106,7 +109,11 @@ func (s *Service) Resolve(ctx context.Context, p policy.Principal) (account poli
 	case err != nil:
 		return policy.Account{}, false, errUnavailable(err)
 	case user.Login != b.Login:
-		if _, err := s.edit(ctx, "", func(_ *store.Tx, held set) error { held.rename(user.Account); return nil }); err != nil {
+		_, err := s.edit(ctx, "", func(_ *store.Tx, all set) error {
+			all.rename(user.Account)
+			return nil
+		})
+		if err != nil {
 			return policy.Account{}, false, fmt.Errorf("follow the rename of %s: %w", b.Login, err)
 		}
 	}
@@ -131,16 +138,17 @@ func (s *Service) lookUp(ctx context.Context, login string) (policy.Account, err
 	case err != nil:
 		return policy.Account{}, errUnavailable(err)
 	case !isPerson(user):
-		return policy.Account{}, api.Invalidf("%s is of type %s on GitHub, and only a person can be bound", login, policy.Escape(user.Type))
+		return policy.Account{}, api.Invalidf("%s is of type %s on GitHub, and only a person can be bound",
+			login, policy.Escape(user.Type))
 	}
 	return user.Account, nil
 }
 
 func isPerson(user githubapp.User) bool { return user.Type == "User" }
 
-// pinned returns the account that a claim's login first meant for this person,
+// pinnedAccount returns the account that a claim's login first meant for this person,
 // under any of their principals, or zero.
-func pinned(tx *store.Tx, claim policy.Binding) (policy.UserID, error) {
+func pinnedAccount(tx *store.Tx, claim policy.Binding) (policy.UserID, error) {
 	for _, p := range claim.Principals() {
 		if id, err := tx.PinnedLogin(p, claim.Login); !errors.Is(err, store.ErrNotFound) {
 			return id, err

@@ -26,8 +26,8 @@ func load(tx *store.Tx) (set, error) {
 }
 
 // release takes a login from any other account that is still stored under it.
-// GitHub has just said whose it is, so that one was renamed or deleted. It keeps
-// its id, and learns its new login at its next run.
+// GitHub has just said whose the login is, so the other account was renamed or
+// deleted. Its binding keeps the id, and gets the new login at its next run.
 func (s set) release(current policy.Account) {
 	for p, b := range s {
 		if b.ID != current.ID && strings.EqualFold(b.Login, current.Login) {
@@ -50,8 +50,9 @@ func (s set) rename(current policy.Account) {
 
 // edit is the one way in which bindings change. In one transaction it lets fn
 // change the whole set, validates the result, and stores and audits what differs.
-func (s *Service) edit(ctx context.Context, key api.KeyName, fn func(*store.Tx, set) error) (after set, err error) {
-	err = s.store.Update(ctx, func(tx *store.Tx) error {
+func (s *Service) edit(ctx context.Context, key api.KeyName, fn func(*store.Tx, set) error) (set, error) {
+	var after set
+	err := s.store.Update(ctx, func(tx *store.Tx) error {
 		before, err := load(tx)
 		if err != nil {
 			return err
@@ -97,12 +98,14 @@ func save(tx *store.Tx, key api.KeyName, before, after set) error {
 		}
 	}
 	for _, p := range slices.Sorted(maps.Keys(after)) {
-		old, b := before[p], after[p]
-		action, reason := changeOf(old, b), ""
+		old := before[p]
+		b := after[p]
+		action := changeOf(old, b)
 		if action == "" {
 			after[p] = old
 			continue
 		}
+		var reason string
 		if old.ID != 0 && old.Account != b.Account {
 			reason = fmt.Sprintf("was %s, id %d", old.Login, old.ID)
 		}
@@ -132,6 +135,13 @@ func changeOf(old, b api.Binding) string {
 }
 
 func record(tx *store.Tx, key api.KeyName, action string, b api.Binding, reason string) error {
-	_, err := tx.Append(api.Record{Kind: api.KindBinding, Action: action, Key: key, Requester: b.Principal, Binding: &b, Reason: reason})
+	_, err := tx.Append(api.Record{
+		Kind:      api.KindBinding,
+		Action:    action,
+		Key:       key,
+		Requester: b.Principal,
+		Binding:   &b,
+		Reason:    reason,
+	})
 	return err
 }

@@ -30,28 +30,34 @@ func (s *Service) sync(ctx context.Context, file []config.Binding) error {
 	if err != nil {
 		return err
 	}
-	_, err = s.edit(ctx, "", func(tx *store.Tx, held set) error {
+	_, err = s.edit(ctx, "", func(tx *store.Tx, all set) error {
 		for _, account := range fresh {
-			held.rename(account)
+			all.rename(account)
 		}
 		logins := map[policy.UserID]string{} // the file's may be from before a rename
-		for _, b := range held {
+		for _, b := range all {
 			logins[b.ID] = b.Login
 		}
-		maps.DeleteFunc(held, func(_ policy.Principal, b api.Binding) bool { return b.Source == api.FromFile })
+		maps.DeleteFunc(all, func(_ policy.Principal, b api.Binding) bool { return b.Source == api.FromFile })
 		for _, entry := range file {
-			meant, err := pinned(tx, entry)
+			pinnedID, err := pinnedAccount(tx, entry)
 			if err != nil {
 				return err
 			}
 			found := fresh[entry.Principal]
-			id := cmp.Or(entry.ID, meant, found.ID)
+			id := cmp.Or(entry.ID, pinnedID, found.ID)
 			account := policy.Account{ID: id, Login: cmp.Or(logins[id], found.Login, entry.Login)}
-			if other, bound := held[entry.Principal]; bound && other.ID != id {
+			if other, bound := all[entry.Principal]; bound && other.ID != id {
 				return conflictf("%s is bound to %s in the file and to %s through the API; "+
-					"take it out of the file, start the door and delete the other", entry.Principal, account.Login, other.Login)
+					"take it out of the file, start the door and delete the other",
+					entry.Principal, account.Login, other.Login)
 			}
-			held[entry.Principal] = api.Binding{Principal: entry.Principal, Account: account, Aliases: entry.Aliases, Source: api.FromFile}
+			all[entry.Principal] = api.Binding{
+				Principal: entry.Principal,
+				Account:   account,
+				Aliases:   entry.Aliases,
+				Source:    api.FromFile,
+			}
 			if err := pin(tx, entry, id); err != nil {
 				return err
 			}
@@ -66,11 +72,11 @@ func (s *Service) lookUpNew(ctx context.Context, file []config.Binding) (map[pol
 	var unknown []config.Binding
 	err := s.store.Update(ctx, func(tx *store.Tx) error {
 		for _, entry := range file {
-			meant, err := pinned(tx, entry)
+			pinnedID, err := pinnedAccount(tx, entry)
 			if err != nil {
 				return err
 			}
-			if entry.ID == 0 && meant == 0 {
+			if entry.ID == 0 && pinnedID == 0 {
 				unknown = append(unknown, entry)
 			}
 		}
@@ -81,9 +87,11 @@ func (s *Service) lookUpNew(ctx context.Context, file []config.Binding) (map[pol
 	}
 	fresh := map[policy.Principal]policy.Account{}
 	for _, entry := range unknown {
-		if fresh[entry.Principal], err = s.lookUp(ctx, entry.Login); err != nil {
+		account, err := s.lookUp(ctx, entry.Login)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", entry.Principal, err)
 		}
+		fresh[entry.Principal] = account
 	}
 	return fresh, nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"net/url"
 	"strconv"
 	"strings"
@@ -25,14 +26,14 @@ func auditCommand(getenv func(string) string) *cobra.Command {
 		auditList(getenv), auditShow(getenv), auditTail(getenv), auditExport(getenv), auditVerify())
 }
 
-func auditFilters(cmd *cobra.Command, more ...[2]string) url.Values {
+func auditFilters(cmd *cobra.Command, more ...filterFlag) url.Values {
 	query := queryFlags(cmd, append(more, repoFilter, requesterFilter,
-		[2]string{"run", "only this `run`"},
-		[2]string{"verdict", "only this `verdict`: accepted, recorded or refused"},
-		[2]string{"kind", "only this `kind`: " + strings.Join(texts(api.Kinds()), ", ")},
-		[2]string{"commit", "only records of this commit, old or rewritten: 7 or more digits of its `id`"},
-		[2]string{"email", "only records of this foreign `address`"},
-		[2]string{"since", "only from this `time` on: 2026-01-31, 2026-01-31T09:00:00Z, 12h or 7d"})...)
+		filterFlag{"run", "only this `run`"},
+		filterFlag{"verdict", "only this `verdict`: accepted, recorded or refused"},
+		filterFlag{"kind", "only this `kind`: " + strings.Join(texts(api.Kinds()), ", ")},
+		filterFlag{"commit", "only records of this commit, old or rewritten: 7 or more digits of its `id`"},
+		filterFlag{"email", "only records of this foreign `address`"},
+		filterFlag{"since", "only from this `time` on: 2026-01-31, 2026-01-31T09:00:00Z, 12h or 7d"})...)
 	choices(cmd, "verdict", policy.Accepted, policy.Recorded, policy.Refused)
 	choices(cmd, "kind", api.Kinds()...)
 	return query
@@ -40,12 +41,14 @@ func auditFilters(cmd *cobra.Command, more ...[2]string) url.Values {
 
 func auditList(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Short: "List audit records, newest first", Args: arguments(),
+		Use:   "list",
+		Short: "List audit records, newest first",
+		Args:  arguments(),
 		Example: `  gitdoor audit list --verdict refused --since 7d
   gitdoor audit list --commit 3f2a91c
   gitdoor audit list --email raj@example.com --json`,
 	}
-	r := calling(cmd, getenv, config.AuditRead)
+	client := connectFlags(cmd, getenv, config.AuditRead)
 	query := auditFilters(cmd, limitFilter, cursorFilter)
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -53,28 +56,33 @@ func auditList(getenv func(string) string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		page, err := r.Audit(cmd.Context(), filter)
+		page, err := client.Audit(cmd.Context(), filter)
 		if err != nil {
 			return err
 		}
 		defer noteNextPage(cmd, page.NextCursor)
-		return show(cmd, page, func(page api.AuditPage) (t table) {
-			t.row("SEQ", "TIME", "KIND", "REQUESTER", "REPO", "BRANCH", "RESULT", "DETAIL")
-			for _, record := range page.Records {
-				t.row(recordRow(record)...)
-			}
-			return t
-		})
+		return show(cmd, page, recordsTable)
 	}
 	return cmd
+}
+
+func recordsTable(page api.AuditPage) (t table) {
+	t.row("SEQ", "TIME", "KIND", "REQUESTER", "REPO", "BRANCH", "RESULT", "DETAIL")
+	for _, record := range page.Records {
+		t.row(recordRow(record)...)
+	}
+	return t
 }
 
 func recordRow(r api.Record) []string {
 	result := cmp.Or(string(r.Verdict), r.Action)
 	if r.Outcome != api.Applied && r.Outcome != api.NotForwarded {
-		result = words(result, string(r.Outcome))
+		result = joinWords(result, string(r.Outcome))
 	}
-	return []string{fmt.Sprint(r.Seq), when(r.Time), string(r.Kind), string(r.Requester), string(r.Repo), string(r.Branch), result, detail(r)}
+	return []string{
+		fmt.Sprint(r.Seq), timeText(r.Time), string(r.Kind), string(r.Requester),
+		string(r.Repo), string(r.Branch), result, detail(r),
+	}
 }
 
 // detail is what a reviewer most wants to know of a record, in a few words.
@@ -82,7 +90,8 @@ func detail(r api.Record) string {
 	var what string
 	switch {
 	case len(r.Findings) > 0:
-		if what = r.Findings[0].String(); len(r.Findings) > 1 {
+		what = r.Findings[0].String()
+		if len(r.Findings) > 1 {
 			what += fmt.Sprintf(" and %d more", len(r.Findings)-1)
 		}
 	case r.Binding != nil:
@@ -94,23 +103,29 @@ func detail(r api.Record) string {
 	default:
 		what = cmp.Or(r.PullRequest, string(r.Sender), r.LFSObject, string(r.Run))
 	}
-	return words(string(r.Code), what)
+	return joinWords(string(r.Code), what)
 }
 
 func bindingText(b api.Binding) string {
-	return words(fmt.Sprintf("%s is %s (%d)", b.Principal, b.Login, b.ID), strings.Join(texts(b.Aliases), " "))
+	return joinWords(fmt.Sprintf("%s is %s (%d)", b.Principal, b.Login, b.ID), strings.Join(texts(b.Aliases), " "))
 }
 
 func auditShow(getenv func(string) string) *cobra.Command {
-	cmd := &cobra.Command{Use: "show SEQ", Short: "Show one audit record in full", Args: arguments("SEQ"), Example: "  gitdoor audit show 42"}
-	r := calling(cmd, getenv, config.AuditRead)
+	cmd := &cobra.Command{
+		Use:     "show SEQ",
+		Short:   "Show one audit record in full",
+		Args:    arguments("SEQ"),
+		Example: "  gitdoor audit show 42",
+	}
+	client := connectFlags(cmd, getenv, config.AuditRead)
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		seq, err := strconv.ParseUint(args[0], 10, 62)
 		if err != nil {
-			return fmt.Errorf("%.60q is not a record's number; gitdoor audit list finds records by --commit, --email or --run", args[0])
+			return fmt.Errorf("%.60q is not a record's number; "+
+				"gitdoor audit list finds records by --commit, --email or --run", args[0])
 		}
-		record, err := r.Record(cmd.Context(), api.Seq(seq))
+		record, err := client.Record(cmd.Context(), api.Seq(seq))
 		if err != nil {
 			return err
 		}
@@ -121,27 +136,33 @@ func auditShow(getenv func(string) string) *cobra.Command {
 
 func recordTable(r api.Record) (t table) {
 	t.field("seq", fmt.Sprint(r.Seq))
-	t.field("time", when(r.Time))
-	t.field("kind", words(string(r.Kind), r.Action))
+	t.field("time", timeText(r.Time))
+	t.field("kind", joinWords(string(r.Kind), r.Action))
 	t.field("key", string(r.Key))
 	t.field("run", string(r.Run))
 	t.field("requester", string(r.Requester))
-	t.field("steerers", each(r.Steerers, personText)...)
+	t.field("steerers", formatEach(r.Steerers, personText)...)
 	t.field("sender", string(r.Sender))
 	t.field("repo", string(r.Repo))
 	t.field("branch", string(r.Branch))
-	t.field("verdict", words(string(r.Verdict), string(r.Code)))
+	t.field("verdict", joinWords(string(r.Verdict), string(r.Code)))
 	t.field("reason", r.Reason)
 	t.field("outcome", string(r.Outcome), r.OutcomeReason)
-	t.field("refs", each(r.Refs, func(u policy.Update) string { return fmt.Sprintf("%s %s -> %s", u.Ref, u.Old.Short(), u.New.Short()) })...)
-	t.field("commits", each(r.Commits, oid.ID.String)...)
+	t.field("refs", formatEach(r.Refs, func(u policy.Update) string {
+		return fmt.Sprintf("%s %s -> %s", u.Ref, u.Old.Short(), u.New.Short())
+	})...)
+	t.field("commits", formatEach(r.Commits, oid.ID.String)...)
 	t.field("author", pairText(r.Author))
 	t.field("committer", pairText(r.Committer))
-	t.field("foreign", each(r.Findings, func(f policy.Finding) string { return f.Commit.Short() + " " + findingText(f) })...)
-	t.field("carried", each(r.Carried, func(c policy.Carried) string {
+	t.field("foreign", formatEach(r.Findings, func(f policy.Finding) string {
+		return f.Commit.Short() + " " + findingText(f)
+	})...)
+	t.field("carried", formatEach(r.Carried, func(c policy.Carried) string {
 		return fmt.Sprintf("%s from %s, same patch: %t", c.Commit.Short(), c.Original.Short(), !c.PatchDiffers)
 	})...)
-	t.field("rewritten", each(r.Rewritten, func(m api.Move) string { return fmt.Sprintf("%s -> %s", m.Old, m.New) })...)
+	t.field("rewritten", formatEach(r.Rewritten, func(m api.Move) string {
+		return fmt.Sprintf("%s -> %s", m.Old, m.New)
+	})...)
 	if r.Bytes > 0 {
 		t.field("size", humanize.IBytes(uint64(r.Bytes)))
 	}
@@ -155,10 +176,12 @@ func recordTable(r api.Record) (t table) {
 
 func auditExport(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "export", Short: "Write every matching record as JSON Lines or CSV, newest first", Args: arguments(),
+		Use:     "export",
+		Short:   "Write every matching record as JSON Lines or CSV, newest first",
+		Args:    arguments(),
 		Example: "  gitdoor audit export > audit.jsonl\n  gitdoor audit export --format csv --since 30d > audit.csv",
 	}
-	r := calling(cmd, getenv, config.AuditRead)
+	client := connectFlags(cmd, getenv, config.AuditRead)
 	query := auditFilters(cmd)
 	formats := map[string]func(io.Writer) audit.Writer{"jsonl": audit.NewJSONL, "csv": audit.NewCSV}
 	format := cmd.Flags().String("format", "jsonl", "the `format`: jsonl or csv")
@@ -167,28 +190,40 @@ func auditExport(getenv func(string) string) *cobra.Command {
 		filter, err := api.ParseAuditFilter(query)
 		if err != nil {
 			return err
-		} else if formats[*format] == nil {
+		}
+		newWriter, known := formats[*format]
+		if !known {
 			return fmt.Errorf("%.40q is not a format: write jsonl or csv", *format)
 		}
-		report, finish := progress(cmd, "exporting")
-		defer finish()
-		out, onScreen := formats[*format](cmd.OutOrStdout()), isTerminal(cmd.OutOrStdout())
-		var newest api.Seq
 		filter.Limit = store.MaxLimit
-		for record, err := range r.AllAudit(cmd.Context(), filter) {
-			if err == nil {
-				err = out.Write(record)
-			}
-			if err != nil && newest > 0 {
-				return errors.Join(fmt.Errorf("the export is incomplete: %w", err), out.Flush())
-			} else if err != nil {
-				return err
-			}
-			if newest = max(newest, record.Seq); !onScreen {
-				report(int64(newest-record.Seq), int64(newest))
-			}
-		}
-		return out.Flush()
+		return export(cmd, client.AllAudit(cmd.Context(), filter), newWriter(cmd.OutOrStdout()))
 	}
 	return cmd
+}
+
+// export writes records that come newest first.
+func export(cmd *cobra.Command, records iter.Seq2[api.Record, error], out audit.Writer) error {
+	report, finish := progress(cmd, "exporting")
+	defer finish()
+	onScreen := isTerminal(cmd.OutOrStdout())
+	var newest api.Seq // zero until a record is written
+	fail := func(err error) error {
+		if newest == 0 {
+			return err
+		}
+		return errors.Join(fmt.Errorf("the export is incomplete: %w", err), out.Flush())
+	}
+	for record, err := range records {
+		if err != nil {
+			return fail(err)
+		}
+		if err := out.Write(record); err != nil {
+			return fail(err)
+		}
+		newest = max(newest, record.Seq)
+		if !onScreen {
+			report(int64(newest-record.Seq), int64(newest))
+		}
+	}
+	return out.Flush()
 }

@@ -49,12 +49,15 @@ func (s exitStatus) Error() string { return fmt.Sprintf("exit status %d", int(s)
 
 func rootCommand(getenv func(string) string) *cobra.Command {
 	root := &cobra.Command{
-		Use: "gitdoor", Short: "The git remote for sandboxes in which a model runs git",
+		Use:   "gitdoor",
+		Short: "The git remote for sandboxes in which a model runs git",
 		Example: `  gitdoor demo
   gitdoor init --app-id 1234 --private-key-file app.pem
   gitdoor serve
   gitdoor run exec --config gitdoor.yaml --repo acme/api --branch fix --requester slack:U123 -- sh`,
-		Version: release(), SilenceUsage: true, SilenceErrors: true,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
@@ -66,22 +69,30 @@ func rootCommand(getenv func(string) string) *cobra.Command {
 
 // group returns a command that only holds others. A misspelt one is an error, not help.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
 	cmd.AddCommand(commands...)
 	return cmd
 }
 
-// release is the version that go build stamps in from the git tag or commit.
-func release() string {
+// version is the version that go build stamps in from the git tag or commit.
+func version() string {
 	built, _ := debug.ReadBuildInfo()
 	return built.Main.Version
 }
 
 func versionCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "version", Short: "Print the version", Args: arguments(),
+		Use:   "version",
+		Short: "Print the version",
+		Args:  arguments(),
 		Run: func(cmd *cobra.Command, _ []string) {
-			fmt.Fprintf(cmd.OutOrStdout(), "gitdoor %s (%s, %s/%s)\n", release(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			fmt.Fprintf(cmd.OutOrStdout(), "gitdoor %s (%s, %s/%s)\n",
+				version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	}
 }

@@ -27,88 +27,115 @@ const (
 	envCAFile   = "GITDOOR_CA_FILE"
 )
 
-// remote is the door that a command calls. A flag beats the config file, which
-// beats the environment.
-type remote struct {
+// doorClient calls the admin API of the door that a command's flags name. A flag
+// beats the config file, which beats the environment.
+type doorClient struct {
 	*sandboxclient.Client
 	config *config.Config // nil without --config
 
-	getenv                           func(string) string
-	configFile, url, keyFile, caFile string
+	getenv func(string) string
+
+	// The flags.
+	configFile string
+	url        string
+	keyFile    string
+	caFile     string
 }
 
-// calling makes a command call a door. With a config file it takes a key that
-// holds the first of the grants that any key holds; with no grants it needs no key.
-func calling(cmd *cobra.Command, getenv func(string) string, grants ...config.Grant) *remote {
-	r := &remote{getenv: getenv}
+// connectFlags adds the flags that say where the door is, and returns a client that
+// is ready by the time the command runs. The command needs a key with one of the
+// grants, which are in order of preference. With no grants it needs no key.
+func connectFlags(cmd *cobra.Command, getenv func(string) string, grants ...config.Grant) *doorClient {
+	c := &doorClient{getenv: getenv}
 	flags := cmd.Flags()
-	flags.StringVar(&r.configFile, "config", "", "find the door in its config `file`, and a key if one is needed")
-	flags.StringVar(&r.url, "admin-url", "", "the admin listener's `URL` (default $"+envAdminURL+", or http://"+config.DefaultAdminListen+")")
-	flags.StringVar(&r.caFile, "ca-file", "", "trust only the certificates in this PEM `file` (default $"+envCAFile+")")
+	flags.StringVar(&c.configFile, "config", "", "find the door in its config `file`, and a key if one is needed")
+	flags.StringVar(&c.url, "admin-url", "",
+		"the admin listener's `URL` (default $"+envAdminURL+", or http://"+config.DefaultAdminListen+")")
+	flags.StringVar(&c.caFile, "ca-file", "",
+		"trust only the certificates in this PEM `file` (default $"+envCAFile+")")
 	if len(grants) > 0 {
-		flags.StringVar(&r.keyFile, "key-file", "", "read the API key, which needs "+string(grants[0])+", from this `file` (default: the key in $"+envAPIKey+")")
+		flags.StringVar(&c.keyFile, "key-file", "", fmt.Sprintf(
+			"read the API key, which needs %s, from this `file` (default: the key in $%s)", grants[0], envAPIKey))
 	}
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if err := cmd.ValidateRequiredFlags(); err != nil {
 			return err
 		}
-		return r.connect(grants)
+		return c.connect(grants)
 	}
-	return r
+	return c
 }
 
-func (r *remote) connect(grants []config.Grant) (err error) {
-	if r.configFile != "" {
-		if r.config, err = config.Load(r.configFile); err != nil {
+func (c *doorClient) connect(grants []config.Grant) error {
+	if c.configFile != "" {
+		cfg, err := config.Load(c.configFile)
+		if err != nil {
 			return err
 		}
+		c.config = cfg
 	}
+	adminURL, tlsConfig, err := c.address()
+	if err != nil {
+		return err
+	}
+	if !isWebURL(adminURL) {
+		return fmt.Errorf("the admin URL must look like http://%s", config.DefaultAdminListen)
+	}
+	c.Client = &sandboxclient.Client{URL: adminURL, HTTP: &http.Client{Transport: newTransport(tlsConfig)}}
+	if len(grants) == 0 {
+		return nil
+	}
+	c.Key, err = c.key(grants)
+	return err
+}
+
+func isWebURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil
+}
+
+// newTransport returns a transport that says what to do when nothing answers.
+func newTransport(tlsConfig *tls.Config) *http.Transport {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = tlsConfig
 	dial := transport.DialContext
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
 		if err != nil {
-			err = fmt.Errorf("%w; start the door, or say where it is with --admin-url or --config", err)
+			return nil, fmt.Errorf("%w; start the door, or say where it is with --admin-url or --config", err)
 		}
-		return conn, err
+		return conn, nil
 	}
-	r.Client = &sandboxclient.Client{HTTP: &http.Client{Transport: transport}}
-	if r.URL, transport.TLSClientConfig, err = r.address(); err != nil {
-		return err
-	}
-	if parsed, err := url.Parse(r.URL); err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Host == "" || parsed.User != nil {
-		return fmt.Errorf("the admin URL must look like http://%s", config.DefaultAdminListen)
-	}
-	if len(grants) > 0 {
-		r.Key, err = r.key(grants)
-	}
-	return err
+	return transport
 }
 
-func (r *remote) address() (string, *tls.Config, error) {
-	if r.config == nil || r.url != "" {
-		trust, err := trustFile(cmp.Or(r.caFile, r.getenv(envCAFile)))
-		return cmp.Or(r.url, r.getenv(envAdminURL), "http://"+config.DefaultAdminListen), trust, err
+// address returns the admin listener's URL, and the certificates to trust there.
+func (c *doorClient) address() (string, *tls.Config, error) {
+	if c.config == nil || c.url != "" {
+		trust, err := trustFile(cmp.Or(c.caFile, c.getenv(envCAFile)))
+		return cmp.Or(c.url, c.getenv(envAdminURL), "http://"+config.DefaultAdminListen), trust, err
 	}
-	host, port, _ := net.SplitHostPort(r.config.AdminListen)
+	host, port, _ := net.SplitHostPort(c.config.AdminListen)
 	if port == "0" {
-		return "", nil, errors.New("admin_listen takes a free port, so add --admin-url with the admin_url that the door logged")
+		return "", nil, errors.New(
+			"admin_listen takes a free port, so add --admin-url with the admin_url that the door logged")
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
 	}
-	if !r.config.AdminTLS.Enabled() {
+	if !c.config.AdminTLS.Enabled() {
 		return "http://" + net.JoinHostPort(host, port), nil, nil
 	}
-	trust, err := trustFile(cmp.Or(r.caFile, r.config.AdminTLS.CertFile))
-	if err == nil {
-		trust.ServerName, err = certifiedName(r.config.AdminTLS.CertFile)
+	trust, err := trustFile(cmp.Or(c.caFile, c.config.AdminTLS.CertFile))
+	if err != nil {
+		return "", nil, err
 	}
+	trust.ServerName, err = certifiedName(c.config.AdminTLS.CertFile)
 	return "https://" + net.JoinHostPort(host, port), trust, err
 }
 
-// trustFile returns nil, the system's roots, for no file.
+// trustFile trusts only the certificates in a file. With no file it returns nil, which means the system's roots.
 func trustFile(path string) (*tls.Config, error) {
 	if path == "" {
 		return nil, nil
@@ -133,32 +160,35 @@ func certifiedName(path string) (string, error) {
 	}
 	for block, rest := pem.Decode(rest); block != nil; block, rest = pem.Decode(rest) {
 		if leaf, err := x509.ParseCertificate(block.Bytes); err == nil {
-			names := slices.Concat(leaf.DNSNames, each(leaf.IPAddresses, net.IP.String))
+			names := slices.Concat(leaf.DNSNames, formatEach(leaf.IPAddresses, net.IP.String))
 			return strings.Replace(cmp.Or(names...), "*", "door", 1), nil
 		}
 	}
 	return "", fmt.Errorf("%s holds no certificate in PEM", path)
 }
 
-func (r *remote) key(grants []config.Grant) (string, error) {
-	key := r.getenv(envAPIKey)
+func (c *doorClient) key(grants []config.Grant) (string, error) {
+	key := c.getenv(envAPIKey)
 	switch {
-	case r.keyFile != "":
-		text, err := os.ReadFile(r.keyFile)
+	case c.keyFile != "":
+		text, err := os.ReadFile(c.keyFile)
 		if err != nil {
 			return "", err
 		}
 		key = string(text)
-	case r.config != nil:
+	case c.config != nil:
 		for _, grant := range grants {
-			if i := slices.IndexFunc(r.config.APIKeys, func(k config.APIKey) bool { return slices.Contains(k.Grants, grant) }); i >= 0 {
-				return r.config.APIKeys[i].Token.Reveal(), nil
+			for _, candidate := range c.config.APIKeys {
+				if slices.Contains(candidate.Grants, grant) {
+					return candidate.Token.Reveal(), nil
+				}
 			}
 		}
-		return "", fmt.Errorf("no key under api_keys in %s has the grant %s", r.configFile, grants[0])
+		return "", fmt.Errorf("no key under api_keys in %s has the grant %s", c.configFile, grants[0])
 	}
 	if fields := strings.Fields(key); len(fields) == 1 {
 		return fields[0], nil
 	}
-	return "", fmt.Errorf("this needs one API key with the grant %s: set %s, or give --key-file or --config", grants[0], envAPIKey)
+	return "", fmt.Errorf("this needs one API key with the grant %s: set %s, or give --key-file or --config",
+		grants[0], envAPIKey)
 }

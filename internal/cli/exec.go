@@ -24,85 +24,102 @@ import (
 
 func runExec(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "exec [flags] -- COMMAND [ARGUMENT...]", Short: "Run a command under a new run, and end the run after it",
-		Long: `Create a run, run the command under its env, and end the run. The command gets no variable that holds an API key,
-a private key or a GitHub token. It can still read your files and reach the network: this is not a sandbox.`,
-		Example: "  gitdoor run exec --config gitdoor.yaml --repo acme/api --branch fix-retry --requester slack:U123 -- ./agent.sh",
+		Use:   "exec [flags] -- COMMAND [ARGUMENT...]",
+		Short: "Run a command under a new run, and end the run after it",
+		Long: "Create a run, run the command under its env, and end the run. " +
+			"The command gets no variable that holds an API key,\n" +
+			"a private key or a GitHub token. " +
+			"It can still read your files and reach the network: this is not a sandbox.",
+		Example: "  gitdoor run exec --config gitdoor.yaml --repo acme/api --branch fix-retry " +
+			"--requester slack:U123 -- ./agent.sh",
 		Args: func(cmd *cobra.Command, args []string) error {
 			return arguments("COMMAND")(cmd, args[:min(len(args), 1)])
 		},
 	}
-	r := calling(cmd, getenv, config.RunsWrite)
-	// A short life, often renewed, soon frees the branch if this process is killed.
+	client := connectFlags(cmd, getenv, config.RunsWrite)
+	// The run's life is short and is renewed often, so its branch is soon free if this process is killed.
 	request := api.CreateRun{TTLSeconds: 15 * 60}
 	creationFlags(cmd, &request)
-	parsedFlag(cmd, &request.TTLSeconds, "ttl", "the `time` for which the run outlives this process if it is killed (default 15m)", parseSeconds)
+	parsedFlag(cmd, &request.TTLSeconds, "ttl",
+		"the `time` for which the run outlives this process if it is killed (default 15m)", parseSeconds)
 	cmd.Flags().SetInterspersed(false)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if _, err := exec.LookPath(args[0]); err != nil {
-			note(cmd, "%v", err)
-			return exitStatus(127)
-		}
-		// A creation that was given up halfway could leave a run that nobody ends.
-		ctx := context.WithoutCancel(cmd.Context())
-		lease, err := r.CreateRun(ctx, request)
-		if err != nil {
-			return err
-		}
-		signals := make(chan os.Signal, 8)
-		signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE)
-		defer signal.Stop(signals)
-		note(cmd, "run %s, as %s", lease.ID, lease.Author)
-		noteUnbound(cmd, lease.Run)
-
-		alive, stopRenewing := context.WithCancel(ctx)
-		var renewer sync.WaitGroup
-		renewer.Go(func() { r.keepAlive(alive, cmd, lease.ID, request.TTLSeconds) })
-		if err = cmd.Context().Err(); err == nil {
-			err = supervise(cmd, args, r.childEnv(lease), signals)
-		}
-		stopRenewing()
-		renewer.Wait()
-
-		ctx, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
-		if failure := r.EndRun(ctx, lease.ID); failure != nil {
-			note(cmd, "could not end run %s, which lives until it expires: %v", lease.ID, failure)
-			return cmp.Or[error](err, exitStatus(1))
-		}
-		return err
-	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return client.execUnderRun(cmd, request, args) }
 	return cmd
 }
 
-func (r *remote) keepAlive(ctx context.Context, cmd *cobra.Command, id api.RunID, seconds int64) {
-	every := time.Duration(seconds) * time.Second / 4 // two renewals in a row may fail
-	for ticks := time.Tick(every); ; {
+// execUnderRun creates a run, keeps it alive while the command runs, and ends it.
+func (c *doorClient) execUnderRun(cmd *cobra.Command, request api.CreateRun, args []string) error {
+	if _, err := exec.LookPath(args[0]); err != nil {
+		note(cmd, "%v", err)
+		return exitStatus(127)
+	}
+	// A creation that was given up halfway could leave a run that nobody ends.
+	ctx := context.WithoutCancel(cmd.Context())
+	lease, err := c.CreateRun(ctx, request)
+	if err != nil {
+		return err
+	}
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGHUP,
+		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE)
+	defer signal.Stop(signals)
+	note(cmd, "run %s, as %s", lease.ID, lease.Author)
+	noteUnbound(cmd, lease.Run)
+
+	alive, stopRenewing := context.WithCancel(ctx)
+	var renewer sync.WaitGroup
+	renewer.Go(func() { c.keepAlive(alive, cmd, lease.ID, request.TTLSeconds) })
+	err = supervise(cmd, args, c.childEnv(lease), signals)
+	stopRenewing()
+	renewer.Wait()
+
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	if endErr := c.EndRun(ctx, lease.ID); endErr != nil {
+		note(cmd, "could not end run %s, which lives until it expires: %v", lease.ID, endErr)
+		return cmp.Or[error](err, exitStatus(1))
+	}
+	return err
+}
+
+func (c *doorClient) keepAlive(ctx context.Context, cmd *cobra.Command, id api.RunID, seconds int64) {
+	interval := time.Duration(seconds) * time.Second / 4 // so the run survives two failed renewals in a row
+	ticks := time.Tick(interval)
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
 		}
-		attempt, cancel := context.WithTimeout(ctx, max(every, 5*time.Second))
-		_, err := r.RenewRun(attempt, id, api.Renew{TTLSeconds: seconds})
-		if cancel(); err != nil && ctx.Err() == nil {
-			if note(cmd, "could not renew run %s: %v", id, err); !mayPass(err) {
-				return
-			}
+		attempt, cancel := context.WithTimeout(ctx, max(interval, 5*time.Second))
+		_, err := c.RenewRun(attempt, id, api.Renew{TTLSeconds: seconds})
+		cancel()
+		if err == nil || ctx.Err() != nil {
+			continue
+		}
+		note(cmd, "could not renew run %s: %v", id, err)
+		if !isTemporary(err) {
+			return
 		}
 	}
 }
 
-// mayPass reports whether a call that failed so could succeed later.
-func mayPass(err error) bool {
+// isTemporary reports whether a call that failed with this error could succeed later.
+func isTemporary(err error) bool {
 	refusal, refused := errors.AsType[*api.Error](err)
 	return !refused || refusal.Status >= 500
 }
 
 // supervise runs the command to its end, and returns its status as a shell would.
 func supervise(cmd *cobra.Command, args, env []string, signals <-chan os.Signal) error {
+	if err := cmd.Context().Err(); err != nil {
+		return err // a signal came while the run was being created
+	}
 	child := exec.Command(args[0], args[1:]...)
-	child.Env, child.Stdin, child.Stdout, child.Stderr = env, cmd.InOrStdin(), cmd.OutOrStdout(), cmd.ErrOrStderr()
+	child.Env = env
+	child.Stdin = cmd.InOrStdin()
+	child.Stdout = cmd.OutOrStdout()
+	child.Stderr = cmd.ErrOrStderr()
 	if err := child.Start(); err != nil {
 		return err
 	}
@@ -120,7 +137,8 @@ func supervise(cmd *cobra.Command, args, env []string, signals <-chan os.Signal)
 			exit, exited := errors.AsType[*exec.ExitError](err)
 			if !exited {
 				return err
-			} else if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
+			}
+			if status := exit.Sys().(syscall.WaitStatus); status.Signaled() {
 				return exitStatus(128 + int(status.Signal()))
 			}
 			return exitStatus(exit.ExitCode())
@@ -133,23 +151,23 @@ var (
 	pemLine    = regexp.MustCompile(`[A-Za-z0-9+/]{64}`)
 )
 
-// childEnv is this process's environment less every secret that it knows of, and the run's.
-func (r *remote) childEnv(lease api.Lease) []string {
-	secrets := []string{r.Key, r.getenv(envAPIKey), keyPrefix, "PRIVATE KEY-----"}
-	if r.config != nil {
-		for _, key := range r.config.APIKeys {
+// childEnv returns this process's environment without any secret that it knows of, plus the run's env.
+func (c *doorClient) childEnv(lease api.Lease) []string {
+	secrets := []string{c.Key, c.getenv(envAPIKey), keyPrefix, "PRIVATE KEY-----"}
+	if c.config != nil {
+		for _, key := range c.config.APIKeys {
 			secrets = append(secrets, key.Token.Reveal())
 		}
 		// A key that cannot be read here is still known by its PEM marker.
-		key, _ := os.ReadFile(r.config.GitHub.PrivateKeyFile)
+		key, _ := os.ReadFile(c.config.GitHub.PrivateKeyFile)
 		encoded := base64.StdEncoding.EncodeToString(key)
 		secrets = slices.Concat(secrets, pemLine.FindAllString(string(key), -1), pemLine.FindAllString(encoded, -1),
-			[]string{r.config.DatabaseURL.Reveal()})
+			[]string{c.config.DatabaseURL.Reveal()})
 	}
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
-		return secretName.MatchString(name) ||
-			slices.ContainsFunc(secrets, func(secret string) bool { return secret != "" && strings.Contains(value, secret) })
+		inValue := func(secret string) bool { return secret != "" && strings.Contains(value, secret) }
+		return secretName.MatchString(name) || slices.ContainsFunc(secrets, inValue)
 	})
 	for name, value := range leaseEnv(lease) {
 		env = append(env, fmt.Sprintf("%s=%s", name, value))

@@ -66,7 +66,8 @@ func required(cmd *cobra.Command, names ...string) {
 
 // choices gives the shell a flag's values to complete.
 func choices[T ~string](cmd *cobra.Command, name string, values ...T) {
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(texts(values), cobra.ShellCompDirectiveNoFileComp)))
+	complete := cobra.FixedCompletions(texts(values), cobra.ShellCompDirectiveNoFileComp)
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, complete))
 }
 
 func texts[T ~string](values []T) []string {
@@ -77,16 +78,18 @@ func texts[T ~string](values []T) []string {
 	return all
 }
 
-// queryFlags adds a flag for each of the API's filters, given as name and usage,
-// and returns the query that they fill. The API's own parser reads it.
-func queryFlags(cmd *cobra.Command, filters ...[2]string) url.Values {
+// filterFlag is a flag with the name of one of the API's filters.
+type filterFlag struct{ name, usage string }
+
+// queryFlags adds the flags, and returns the query that they fill. The API's own parser reads it.
+func queryFlags(cmd *cobra.Command, filters ...filterFlag) url.Values {
 	query := url.Values{}
 	for _, filter := range filters {
-		cmd.Flags().Func(filter[0], filter[1], func(value string) error {
+		cmd.Flags().Func(filter.name, filter.usage, func(value string) error {
 			if strings.TrimSpace(value) == "" { // an unset shell variable must not match everything
-				return fmt.Errorf("--%s needs a value", filter[0])
+				return fmt.Errorf("--%s needs a value", filter.name)
 			}
-			query.Add(filter[0], value)
+			query.Add(filter.name, value)
 			return nil
 		})
 	}
@@ -94,8 +97,8 @@ func queryFlags(cmd *cobra.Command, filters ...[2]string) url.Values {
 }
 
 var (
-	repoFilter      = [2]string{"repo", "only this repository, as `owner/name`"}
-	requesterFilter = [2]string{"requester", "only this `principal`'s runs"}
-	limitFilter     = [2]string{"limit", "at most this `number`, up to 1000 (default 100)"}
-	cursorFilter    = [2]string{"cursor", "the `cursor` of the next page"}
+	repoFilter      = filterFlag{"repo", "only this repository, as `owner/name`"}
+	requesterFilter = filterFlag{"requester", "only this `principal`'s runs"}
+	limitFilter     = filterFlag{"limit", "at most this `number`, up to 1000 (default 100)"}
+	cursorFilter    = filterFlag{"cursor", "the `cursor` of the next page"}
 )

@@ -35,8 +35,9 @@ func printableLines(text string) string {
 	return strings.Join(lines, "\n")
 }
 
-func isTerminal[Stream any](stream Stream) bool {
-	file, ok := any(stream).(*os.File)
+// isTerminal takes an input or an output.
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
@@ -109,7 +110,7 @@ func noteNextPage(cmd *cobra.Command, cursor string) {
 	}
 }
 
-func when(t time.Time) string {
+func timeText(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
@@ -123,13 +124,14 @@ func pairText(p policy.Pair) string {
 	return p.String()
 }
 
-func personText(p policy.Person) string { return words(string(p.Principal), p.Name) }
+func personText(p policy.Person) string { return joinWords(string(p.Principal), p.Name) }
 
-func words(parts ...string) string {
+// joinWords joins the parts that are not empty, with single blanks.
+func joinWords(parts ...string) string {
 	return strings.Join(strings.Fields(strings.Join(parts, " ")), " ")
 }
 
-func each[T any](items []T, text func(T) string) []string {
+func formatEach[T any](items []T, text func(T) string) []string {
 	all := make([]string, len(items))
 	for i, item := range items {
 		all[i] = text(item)
@@ -146,10 +148,15 @@ func progress(cmd *cobra.Command, doing string) (report func(done, total int64),
 	}
 	const clearLine = "\r\x1b[K"
 	var shown time.Time
-	return func(done, total int64) {
-		if time.Since(shown) > 100*time.Millisecond {
-			shown = time.Now()
-			fmt.Fprintf(out, "%s%s: %d%% (%s of %s)", clearLine, doing, 100*done/max(total, 1), humanize.Comma(done), humanize.Comma(total))
+	report = func(done, total int64) {
+		if time.Since(shown) <= 100*time.Millisecond {
+			return
 		}
-	}, func() { fmt.Fprint(out, clearLine) }
+		shown = time.Now()
+		percent := 100 * done / max(total, 1)
+		fmt.Fprintf(out, "%s%s: %d%% (%s of %s)",
+			clearLine, doing, percent, humanize.Comma(done), humanize.Comma(total))
+	}
+	finish = func() { fmt.Fprint(out, clearLine) }
+	return report, finish
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -24,12 +25,15 @@ func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
 	flags := cmd.Flags()
 	parsedFlag(cmd, &request.Repo, "repo", "the repository, as `owner/name`", policy.ParseRepoName)
 	parsedFlag(cmd, &request.Branch, "branch", "the one `branch` that the run may push", policy.ParseBranch)
-	parsedFlag(cmd, &request.Base, "base", "the base `branch` (default: that of the open pull request, or the default branch)", policy.ParseBranch)
-	parsedFlag(cmd, &request.Requester, "requester", "the `principal` whom the run is for, as in slack:U123", policy.ParsePrincipal)
+	parsedFlag(cmd, &request.Base, "base",
+		"the base `branch` (default: that of the open pull request, or the default branch)", policy.ParseBranch)
+	parsedFlag(cmd, &request.Requester, "requester",
+		"the `principal` whom the run is for, as in slack:U123", policy.ParsePrincipal)
 	flags.StringVar(&request.RequesterName, "requester-name", "", "the requester's display `name`")
 	listFlag(cmd, &request.RequesterRoles, "role", "a `role` of the requester", asIs)
 	parsedFlag(cmd, &request.Parent, "parent", "take the requester and class of this `run`", asIs)
-	parsedFlag(cmd, &request.Class, "class", "the `class`: untrusted (default), trusted, autonomous or schedule", policy.ParseClass)
+	parsedFlag(cmd, &request.Class, "class",
+		"the `class`: untrusted (default), trusted, autonomous or schedule", policy.ParseClass)
 	parsedFlag(cmd, &request.Access, "access", "the `access`: write (default), or read, which needs no branch", asIs)
 	listFlag(cmd, &request.ReadRepos, "read-repo", "a `pattern` of more repositories to read", policy.ParseRepoPattern)
 	choices(cmd, "class", policy.Untrusted, policy.Trusted, policy.Autonomous, policy.Schedule)
@@ -39,20 +43,24 @@ func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
 
 func runCreate(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "create", Short: "Create a run, and print its token or its env", Args: arguments(),
+		Use:   "create",
+		Short: "Create a run, and print its token or its env",
+		Args:  arguments(),
 		Example: `  gitdoor run create --repo acme/api --branch fix-retry --requester slack:U123
   eval "$(gitdoor run create --repo acme/api --branch fix-retry --requester slack:U123 --env)"
   gitdoor run create --repo acme/api --branch fix-retry --events thread.json --json`,
 	}
-	r := calling(cmd, getenv, config.RunsWrite)
+	client := connectFlags(cmd, getenv, config.RunsWrite)
 	var request api.CreateRun
 	creationFlags(cmd, &request)
 	parsedFlag(cmd, &request.TTLSeconds, "ttl", "the `time` for which the run lives (default 12h)", parseSeconds)
-	parsedFlag(cmd, &request.Events, "events", "a JSON `file` of messages; the first one's sender is the requester", readJSON[[]api.Event])
-	cmd.Flags().StringVar(&request.IdempotencyKey, "idempotency-key", "", "a `text` that makes a repeated call give the same run")
+	parsedFlag(cmd, &request.Events, "events",
+		"a JSON `file` of messages; the first one's sender is the requester", readJSON[[]api.Event])
+	cmd.Flags().StringVar(&request.IdempotencyKey, "idempotency-key", "",
+		"a `text` that makes a repeated call give the same run")
 	showLease := leaseFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		lease, err := r.CreateRun(cmd.Context(), request)
+		lease, err := client.CreateRun(cmd.Context(), request)
 		if err != nil {
 			return err
 		}
@@ -63,16 +71,18 @@ func runCreate(getenv func(string) string) *cobra.Command {
 
 func runRenew(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "renew RUN", Short: "Extend a live run, or replace its token", Args: arguments("RUN"),
+		Use:     "renew RUN",
+		Short:   "Extend a live run, or replace its token",
+		Args:    arguments("RUN"),
 		Example: "  gitdoor run renew $RUN --ttl 2h\n  eval \"$(gitdoor run renew $RUN --rotate-token --env)\"",
 	}
-	r := calling(cmd, getenv, config.RunsWrite)
+	client := connectFlags(cmd, getenv, config.RunsWrite)
 	var renew api.Renew
 	parsedFlag(cmd, &renew.TTLSeconds, "ttl", "the `time` for which the run lives from now (default 12h)", parseSeconds)
 	cmd.Flags().BoolVar(&renew.RotateToken, "rotate-token", false, "replace the token; the old one stops working")
 	showLease := leaseFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		lease, err := r.RenewRun(cmd.Context(), api.RunID(args[0]), renew)
+		lease, err := client.RenewRun(cmd.Context(), api.RunID(args[0]), renew)
 		if err != nil {
 			return err
 		}
@@ -81,17 +91,7 @@ func runRenew(getenv func(string) string) *cobra.Command {
 	return cmd
 }
 
-var (
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-	plainWord    = regexp.MustCompile(`^[A-Za-z0-9_./-]+$`)
-)
-
-func shellQuote(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
 // leaseFlags adds the ways to print a lease, and returns the function that does.
 func leaseFlags(cmd *cobra.Command) func(api.Lease) error {
@@ -103,7 +103,8 @@ func leaseFlags(cmd *cobra.Command) func(api.Lease) error {
 			return show(cmd, lease, leaseTable)
 		}
 		if lease.Token == "" {
-			return fmt.Errorf("an env is shown only with a new token; run gitdoor run renew %s --rotate-token --env", lease.ID)
+			return fmt.Errorf("an env is shown only with a new token; run gitdoor run renew %s --rotate-token --env",
+				lease.ID)
 		}
 		noteUnbound(cmd, lease.Run)
 		var script strings.Builder
@@ -112,7 +113,7 @@ func leaseFlags(cmd *cobra.Command) func(api.Lease) error {
 			if !variableName.MatchString(name) {
 				return fmt.Errorf("the door sent %.60q, which is no variable's name", name)
 			}
-			fmt.Fprintf(&script, "export %s=%s\n", name, shellQuote(env[name]))
+			fmt.Fprintf(&script, "export %s=%s\n", name, shell.Quote(env[name]))
 		}
 		_, err := fmt.Fprint(cmd.OutOrStdout(), script.String())
 		return err
@@ -150,26 +151,30 @@ func runTable(run api.Run) (t table) {
 	t.field("class", string(run.Class))
 	t.field("triggered by", string(run.TriggeredBy))
 	t.field("parent", string(run.Parent))
-	t.field("steerers", each(run.Steerers, personText)...)
+	t.field("steerers", formatEach(run.Steerers, personText)...)
 	t.field("author", pairText(run.Author))
 	t.field("committer", pairText(run.Committer))
-	t.field("policy", fmt.Sprintf("author %s, committer %s, trailer %s", run.Policy.Author, run.Policy.Committer, run.Policy.Trailer))
+	t.field("policy", fmt.Sprintf("author %s, committer %s, trailer %s",
+		run.Policy.Author, run.Policy.Committer, run.Policy.Trailer))
 	t.field("remote", run.RemoteURL)
-	t.field("created", when(run.CreatedAt))
-	t.field("expires", when(run.ExpiresAt))
-	t.field("ended", when(run.EndedAt))
+	t.field("created", timeText(run.CreatedAt))
+	t.field("expires", timeText(run.ExpiresAt))
+	t.field("ended", timeText(run.EndedAt))
 	t.field("notice", run.Notice)
 	return t
 }
 
 func runList(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "list", Short: "List runs, newest first", Args: arguments(),
+		Use:     "list",
+		Short:   "List runs, newest first",
+		Args:    arguments(),
 		Example: "  gitdoor run list --repo acme/api --state live",
 	}
-	r := calling(cmd, getenv, config.AuditRead, config.RunsWrite)
+	client := connectFlags(cmd, getenv, config.AuditRead, config.RunsWrite)
 	query := queryFlags(cmd, repoFilter, requesterFilter, limitFilter, cursorFilter,
-		[2]string{"branch", "only this `branch`"}, [2]string{"state", "only this `state`: live, ended or expired"})
+		filterFlag{"branch", "only this `branch`"},
+		filterFlag{"state", "only this `state`: live, ended or expired"})
 	choices(cmd, "state", api.Live, api.Ended, api.Expired)
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -177,28 +182,36 @@ func runList(getenv func(string) string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		page, err := r.Runs(cmd.Context(), filter)
+		page, err := client.Runs(cmd.Context(), filter)
 		if err != nil {
 			return err
 		}
 		defer noteNextPage(cmd, page.NextCursor)
-		return show(cmd, page, func(page api.RunPage) (t table) {
-			t.row("RUN", "STATE", "REPO", "BRANCH", "REQUESTER", "AUTHOR", "CREATED")
-			for _, run := range page.Runs {
-				t.row(string(run.ID), string(run.State), string(run.Repo), string(run.Branch), string(run.Requester), run.Author.Name, when(run.CreatedAt))
-			}
-			return t
-		})
+		return show(cmd, page, runsTable)
 	}
 	return cmd
 }
 
+func runsTable(page api.RunPage) (t table) {
+	t.row("RUN", "STATE", "REPO", "BRANCH", "REQUESTER", "AUTHOR", "CREATED")
+	for _, run := range page.Runs {
+		t.row(string(run.ID), string(run.State), string(run.Repo), string(run.Branch),
+			string(run.Requester), run.Author.Name, timeText(run.CreatedAt))
+	}
+	return t
+}
+
 func runShow(getenv func(string) string) *cobra.Command {
-	cmd := &cobra.Command{Use: "show RUN", Short: "Show one run", Args: arguments("RUN"), Example: "  gitdoor run show $RUN --json"}
-	r := calling(cmd, getenv, config.AuditRead, config.RunsWrite)
+	cmd := &cobra.Command{
+		Use:     "show RUN",
+		Short:   "Show one run",
+		Args:    arguments("RUN"),
+		Example: "  gitdoor run show $RUN --json",
+	}
+	client := connectFlags(cmd, getenv, config.AuditRead, config.RunsWrite)
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		run, err := r.Run(cmd.Context(), api.RunID(args[0]))
+		run, err := client.Run(cmd.Context(), api.RunID(args[0]))
 		if err != nil {
 			return err
 		}
@@ -209,10 +222,14 @@ func runShow(getenv func(string) string) *cobra.Command {
 
 func runEnd(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "end RUN", Short: "Revoke a run's token; its branch can still be rewritten", Args: arguments("RUN"),
+		Use:     "end RUN",
+		Short:   "Revoke a run's token; its branch can still be rewritten",
+		Args:    arguments("RUN"),
 		Example: "  gitdoor run end $RUN",
 	}
-	r := calling(cmd, getenv, config.RunsWrite)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return r.EndRun(cmd.Context(), api.RunID(args[0])) }
+	client := connectFlags(cmd, getenv, config.RunsWrite)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return client.EndRun(cmd.Context(), api.RunID(args[0]))
+	}
 	return cmd
 }

@@ -20,8 +20,11 @@ import (
 func serveCommand() *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
-		Use: "serve", Short: "Run the door", Args: arguments(),
-		Long:    "Run the door, logging JSON lines to standard error. SIGTERM or Ctrl-C lets requests under way finish; a second one does not.",
+		Use:   "serve",
+		Short: "Run the door",
+		Args:  arguments(),
+		Long: "Run the door, logging JSON lines to standard error. " +
+			"SIGTERM or Ctrl-C lets requests under way finish; a second one does not.",
 		Example: "  gitdoor serve --config /etc/gitdoor/gitdoor.yaml",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			cfg, err := config.Load(path)
@@ -41,14 +44,16 @@ func serveCommand() *cobra.Command {
 
 func healthCommand(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "health", Short: "Exit 0 if the door is ready", Args: arguments(),
+		Use:     "health",
+		Short:   "Exit 0 if the door is ready",
+		Args:    arguments(),
 		Example: "  gitdoor health --config gitdoor.yaml",
 	}
-	r := calling(cmd, getenv)
+	client := connectFlags(cmd, getenv)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, cancel := context.WithTimeout(cmd.Context(), 5*time.Second)
 		defer cancel()
-		if err := r.Ready(ctx); err != nil {
+		if err := client.Ready(ctx); err != nil {
 			return err
 		}
 		_, err := fmt.Fprintln(cmd.OutOrStdout(), "ready")
@@ -57,16 +62,22 @@ func healthCommand(getenv func(string) string) *cobra.Command {
 	return cmd
 }
 
+// runInProcess runs a command line for the demo, with an environment that holds only the door's URL and a key.
+func runInProcess(ctx context.Context, adminURL, key string, args []string, out io.Writer) error {
+	env := map[string]string{envAdminURL: adminURL, envAPIKey: key}
+	root := rootCommand(func(name string) string { return env[name] })
+	root.SetArgs(args)
+	root.SetOut(out)
+	root.SetErr(out)
+	return root.ExecuteContext(ctx)
+}
+
 func demoCommand() *cobra.Command {
-	options := demo.Options{Gitdoor: func(ctx context.Context, adminURL, key string, args []string, out io.Writer) error {
-		root := rootCommand(func(name string) string { return map[string]string{envAdminURL: adminURL, envAPIKey: key}[name] })
-		root.SetArgs(args)
-		root.SetOut(out)
-		root.SetErr(out)
-		return root.ExecuteContext(ctx)
-	}}
+	options := demo.Options{Gitdoor: runInProcess}
 	cmd := &cobra.Command{
-		Use: "demo", Short: "Watch real git push through a door, with no GitHub account", Args: arguments(),
+		Use:     "demo",
+		Short:   "Watch real git push through a door, with no GitHub account",
+		Args:    arguments(),
 		Example: "  gitdoor demo\n  gitdoor demo --keep",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			options.Out = cmd.OutOrStdout()
@@ -78,6 +89,7 @@ func demoCommand() *cobra.Command {
 			return demo.Run(ctx, options)
 		},
 	}
-	cmd.Flags().BoolVar(&options.Keep, "keep", false, "leave the door up until Ctrl-C, and say how to use it by hand")
+	cmd.Flags().BoolVar(&options.Keep, "keep", false,
+		"leave the door up until Ctrl-C, and say how to use it by hand")
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/doctor"
+	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -23,34 +24,49 @@ func initCommand() *cobra.Command {
 	var path string
 	var values config.TemplateValues
 	cmd := &cobra.Command{
-		Use: "init", Short: "Write a first config file, with fresh API keys", Args: arguments(),
+		Use:     "init",
+		Short:   "Write a first config file, with fresh API keys",
+		Args:    arguments(),
 		Example: "  gitdoor init --app-id 1234 --private-key-file ~/Downloads/my-app.private-key.pem",
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			values.BotKey, values.AdminKey, values.AuditKey = keyPrefix+rand.Text(), keyPrefix+rand.Text(), keyPrefix+rand.Text()
-			// In the file, a relative path starts at its folder and not here.
-			if values.PrivateKeyFile != "" && filepath.Dir(path) != "." {
-				if values.PrivateKeyFile, err = filepath.Abs(values.PrivateKeyFile); err != nil {
-					return err
-				}
-			}
-			if err := writeConfig(path, values); err != nil {
-				return err
-			}
-			_, err = fmt.Fprintf(cmd.OutOrStdout(), "Wrote %s. It holds three API keys, so keep it to yourself. Next:\n\n"+
-				"  gitdoor doctor --config %[2]s\n  gitdoor serve --config %[2]s\n", printable(path), printable(shellQuote(path)))
-			return err
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return initConfig(cmd, path, values) },
 	}
 	configFlag(cmd, &path)
 	flags := cmd.Flags()
 	flags.Int64Var(&values.AppID, "app-id", 0, "the GitHub App's numeric `id`")
-	flags.StringVar(&values.PrivateKeyFile, "private-key-file", "", "the App's private key `file` (default app.pem, beside the config)")
-	flags.StringVar(&values.APIURL, "api-url", config.DefaultAPIURL, "GitHub's API `URL`; on Enterprise Server it ends /api/v3")
+	flags.StringVar(&values.PrivateKeyFile, "private-key-file", "",
+		"the App's private key `file` (default app.pem, beside the config)")
+	flags.StringVar(&values.APIURL, "api-url", config.DefaultAPIURL,
+		"GitHub's API `URL`; on Enterprise Server it ends /api/v3")
 	flags.StringVar(&values.GitURL, "git-url", config.DefaultGitURL, "GitHub's git `URL`")
 	flags.StringVar(&values.Listen, "listen", config.DefaultListen, "the `address` for sandboxes")
-	flags.StringVar(&values.AdminListen, "admin-listen", config.DefaultAdminListen, "the `address` for the bot and for you")
+	flags.StringVar(&values.AdminListen, "admin-listen", config.DefaultAdminListen,
+		"the `address` for the bot and for you")
 	required(cmd, "app-id")
 	return cmd
+}
+
+func initConfig(cmd *cobra.Command, path string, values config.TemplateValues) error {
+	values.BotKey = keyPrefix + rand.Text()
+	values.AdminKey = keyPrefix + rand.Text()
+	values.AuditKey = keyPrefix + rand.Text()
+	// In the file, a relative path starts at its folder and not here.
+	if values.PrivateKeyFile != "" && filepath.Dir(path) != "." {
+		absolute, err := filepath.Abs(values.PrivateKeyFile)
+		if err != nil {
+			return err
+		}
+		values.PrivateKeyFile = absolute
+	}
+	if err := writeConfig(path, values); err != nil {
+		return err
+	}
+	const next = `Wrote %[1]s. It holds three API keys, so keep it to yourself. Next:
+
+  gitdoor doctor --config %[2]s
+  gitdoor serve --config %[2]s
+`
+	_, err := fmt.Fprintf(cmd.OutOrStdout(), next, printable(path), printable(shell.Quote(path)))
+	return err
 }
 
 // writeConfig leaves a file that loads, or none.
@@ -58,15 +74,19 @@ func writeConfig(path string, values config.TemplateValues) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists, and init never overwrites; give another name with --config", path)
-	} else if err != nil {
-		return err
-	}
-	_, err = file.Write(config.Template(values))
-	if err = errors.Join(err, file.Close()); err == nil {
-		_, err = config.Load(path)
 	}
 	if err != nil {
+		return err
+	}
+	discard := func(err error) error {
 		return errors.Join(fmt.Errorf("nothing was written: %w", err), os.Remove(path))
+	}
+	_, writeErr := file.Write(config.Template(values))
+	if err := errors.Join(writeErr, file.Close()); err != nil {
+		return discard(err)
+	}
+	if _, err := config.Load(path); err != nil {
+		return discard(err)
 	}
 	return nil
 }
@@ -75,8 +95,11 @@ func doctorCommand() *cobra.Command {
 	var path string
 	options := doctor.Options{Branch: "agent/example"}
 	cmd := &cobra.Command{
-		Use: "doctor", Short: "Check the config, this machine and the GitHub App", Args: arguments(),
-		Long:    "Check what a door needs, and say how to mend what is wrong. It needs no running door. A warning leaves the exit status 0.",
+		Use:   "doctor",
+		Short: "Check the config, this machine and the GitHub App",
+		Args:  arguments(),
+		Long: "Check what a door needs, and say how to mend what is wrong. " +
+			"It needs no running door. A warning leaves the exit status 0.",
 		Example: "  gitdoor doctor\n  gitdoor doctor --repo acme/api --branch agent/fix-retry",
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			results := doctor.Examine(cmd.Context(), path, options)
@@ -91,14 +114,17 @@ func doctorCommand() *cobra.Command {
 	}
 	configFlag(cmd, &path)
 	jsonFlag(cmd)
-	listFlag(cmd, &options.Repos, "repo", "check this `owner/name`, and not those in the config and the App's first 100", policy.ParseRepoName)
-	parsedFlag(cmd, &options.Branch, "branch", "check the rulesets of this `branch`, named as a run's would be (default agent/example)", policy.ParseBranch)
+	listFlag(cmd, &options.Repos, "repo",
+		"check this `owner/name`, and not those in the config and the App's first 100", policy.ParseRepoName)
+	parsedFlag(cmd, &options.Branch, "branch",
+		"check the rulesets of this `branch`, named as a run's would be (default agent/example)", policy.ParseBranch)
 	return cmd
 }
 
 func resultsTable(results []doctor.Result) (t table) {
 	for _, r := range results {
-		if t.row(string(r.Status), r.Check, r.Found); r.Mend != "" {
+		t.row(string(r.Status), r.Check, r.Found)
+		if r.Mend != "" {
 			t.row(" ", " ", "to mend: "+r.Mend)
 		}
 	}

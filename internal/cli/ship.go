@@ -28,10 +28,12 @@ func readJSON[T any](path string) (value T, err error) {
 
 func runSteer(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "steer RUN TEXT", Short: "Admit a message to a run, and print the prompt for its model", Args: arguments("RUN", "TEXT"),
+		Use:     "steer RUN TEXT",
+		Short:   "Admit a message to a run, and print the prompt for its model",
+		Args:    arguments("RUN", "TEXT"),
 		Example: "  gitdoor run steer $RUN --sender slack:U456 --name Raj 'also bump the timeout'",
 	}
-	r := calling(cmd, getenv, config.RunsWrite)
+	client := connectFlags(cmd, getenv, config.RunsWrite)
 	var event api.Event
 	parsedFlag(cmd, &event.Sender, "sender", "the `principal` who wrote it", policy.ParsePrincipal)
 	cmd.Flags().StringVar(&event.Name, "name", "", "the sender's display `name`")
@@ -41,7 +43,7 @@ func runSteer(getenv func(string) string) *cobra.Command {
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		event.Text = args[1]
-		steer, err := r.Steer(cmd.Context(), api.RunID(args[0]), event)
+		steer, err := client.Steer(cmd.Context(), api.RunID(args[0]), event)
 		if err != nil {
 			return err
 		}
@@ -57,10 +59,12 @@ func runSteer(getenv func(string) string) *cobra.Command {
 
 func runApprove(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "approve RUN", Short: "Record that a person lets one tip of the branch ship", Args: arguments("RUN"),
+		Use:     "approve RUN",
+		Short:   "Record that a person lets one tip of the branch ship",
+		Args:    arguments("RUN"),
 		Example: "  gitdoor run approve $RUN --approver slack:U123 --tip \"$(git rev-parse origin/fix-retry)\"",
 	}
-	r := calling(cmd, getenv, config.RunsWrite)
+	client := connectFlags(cmd, getenv, config.RunsWrite)
 	approval := api.Approval{Class: policy.Trusted}
 	parsedFlag(cmd, &approval.Approver, "approver", "the `principal` who approves", policy.ParsePrincipal)
 	cmd.Flags().StringVar(&approval.Name, "name", "", "the approver's display `name`")
@@ -69,27 +73,31 @@ func runApprove(getenv func(string) string) *cobra.Command {
 	required(cmd, "approver", "tip")
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		approval, err := r.Approve(cmd.Context(), api.RunID(args[0]), approval)
+		approval, err := client.Approve(cmd.Context(), api.RunID(args[0]), approval)
 		if err != nil {
 			return err
 		}
-		return show(cmd, approval, func(a api.Approval) table { return table{{"approver", string(a.Approver)}, {"tip", a.Tip.String()}} })
+		return show(cmd, approval, func(a api.Approval) table {
+			return table{{"approver", string(a.Approver)}, {"tip", a.Tip.String()}}
+		})
 	}
 	return cmd
 }
 
 func runRewrite(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "rewrite RUN", Short: "Make every identity on the run's branch pass the rule", Args: arguments("RUN"),
+		Use:     "rewrite RUN",
+		Short:   "Make every identity on the run's branch pass the rule",
+		Args:    arguments("RUN"),
 		Example: "  gitdoor run rewrite $RUN --dry-run\n  gitdoor run rewrite $RUN",
 	}
-	r := calling(cmd, getenv, config.RunsWrite)
+	client := connectFlags(cmd, getenv, config.RunsWrite)
 	var request api.RewriteRequest
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "say what would change, and change nothing")
 	parsedFlag(cmd, &request.ExpectedTip, "expected-tip", "refuse unless the branch is at this full `id`", parseID)
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		rewrite, err := r.Rewrite(cmd.Context(), api.RunID(args[0]), request)
+		rewrite, err := client.Rewrite(cmd.Context(), api.RunID(args[0]), request)
 		if err != nil {
 			return err
 		}
@@ -104,8 +112,8 @@ func rewriteTable(rewrite api.Rewrite) (t table) {
 		label = "dry run"
 	}
 	t.field(label, rewrite.Summary)
-	t.field("rebuilt", each(rewrite.Rewritten, func(r api.Rewritten) string {
-		return words(r.Old.Short(), "->", r.New.Short(), strings.Join(each(r.Findings, findingText), ", "))
+	t.field("rebuilt", formatEach(rewrite.Rewritten, func(r api.Rewritten) string {
+		return joinWords(r.Old.Short(), "->", r.New.Short(), strings.Join(formatEach(r.Findings, findingText), ", "))
 	})...)
 	t.field("tip", rewrite.Tip.String())
 	return t
@@ -115,14 +123,20 @@ func findingText(f policy.Finding) string { return fmt.Sprintf("%s %s", f.Field,
 
 func runPullRequest(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "pr RUN", Short: "Rewrite the branch, then open or edit its pull request", Args: arguments("RUN"),
-		Long:    "Rewrite the branch, then open its pull request as a draft, or edit the open one. An edit leaves alone what is not given.",
-		Example: "  gitdoor run pr $RUN --title 'Retry three times' --body-file notes.md\n  gitdoor run pr $RUN --ready",
+		Use:   "pr RUN",
+		Short: "Rewrite the branch, then open or edit its pull request",
+		Args:  arguments("RUN"),
+		Long: "Rewrite the branch, then open its pull request as a draft, or edit the open one. " +
+			"An edit leaves alone what is not given.",
+		Example: "  gitdoor run pr $RUN --title 'Retry three times' --body-file notes.md\n" +
+			"  gitdoor run pr $RUN --ready",
 	}
-	r := calling(cmd, getenv, config.RunsWrite)
+	client := connectFlags(cmd, getenv, config.RunsWrite)
 	var request api.PullRequestRequest
 	cmd.Flags().StringVar(&request.Title, "title", "", "the title's `text`")
-	parsedFlag(cmd, &request.Body, "body", "the body's `text`", func(text string) (*string, error) { return &text, nil })
+	parsedFlag(cmd, &request.Body, "body", "the body's `text`", func(text string) (*string, error) {
+		return &text, nil
+	})
 	parsedFlag(cmd, &request.Body, "body-file", "read the body from this `file`", func(path string) (*string, error) {
 		text, err := os.ReadFile(path)
 		return new(string(text)), err
@@ -136,7 +150,7 @@ func runPullRequest(getenv func(string) string) *cobra.Command {
 		if *draft || *ready {
 			request.Draft = draft
 		}
-		pull, err := r.PullRequest(cmd.Context(), api.RunID(args[0]), request)
+		pull, err := client.PullRequest(cmd.Context(), api.RunID(args[0]), request)
 		if err != nil {
 			return err
 		}
@@ -146,14 +160,15 @@ func runPullRequest(getenv func(string) string) *cobra.Command {
 }
 
 func pullTable(pull api.PullRequest) (t table) {
-	done, state := "edited", "ready for review"
+	action := "edited"
 	if pull.Created {
-		done = "opened"
+		action = "opened"
 	}
+	state := "ready for review"
 	if pull.Draft {
 		state = "draft"
 	}
-	t.field(done, "#"+strconv.Itoa(pull.Number)+" ("+state+") "+pull.URL)
+	t.field(action, "#"+strconv.Itoa(pull.Number)+" ("+state+") "+pull.URL)
 	t.field("assignee", pull.Assignee)
 	if len(pull.Rewrite.Rewritten) > 0 {
 		t = append(t, rewriteTable(pull.Rewrite)...)

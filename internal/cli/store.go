@@ -28,31 +28,43 @@ func auditVerify() *cobra.Command {
 	var path string
 	var options store.VerifyOptions
 	cmd := &cobra.Command{
-		Use: "verify", Short: "Check that the audit log is as it was written", Args: arguments(),
-		Long:    "Check the audit chain in the database, with or without a running door. The exit status is 0 only if it is whole.",
-		Example: "  gitdoor audit verify --config gitdoor.yaml\n  gitdoor audit verify --config gitdoor.yaml --head \"$(cat kept-head)\"",
+		Use:   "verify",
+		Short: "Check that the audit log is as it was written",
+		Args:  arguments(),
+		Long: "Check the audit chain in the database, with or without a running door. " +
+			"The exit status is 0 only if it is whole.",
+		Example: "  gitdoor audit verify --config gitdoor.yaml\n" +
+			"  gitdoor audit verify --config gitdoor.yaml --head \"$(cat kept-head)\"",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withStore(cmd.Context(), path, func(s *store.Store) error {
-				var finish func()
-				options.Progress, finish = progress(cmd, "verifying")
-				head, err := s.Verify(cmd.Context(), options)
-				if finish(); err != nil {
-					return err
-				}
-				type whole struct {
-					Head string `json:"head"`
-				}
-				return show(cmd, whole{head.String()}, func(w whole) table { return table{{"The audit log is whole. Its head is " + w.Head}} })
-			})
+			return withStore(cmd.Context(), path, func(s *store.Store) error { return verify(cmd, s, options) })
 		},
 	}
 	configFlag(cmd, &path)
 	jsonFlag(cmd)
-	parsedFlag(cmd, &options.Head, "head", "a head kept elsewhere, as `SEQ:HASH`, which must be on the chain", func(text string) (*store.Head, error) {
-		head, err := store.ParseHead(text)
-		return &head, err
-	})
+	parsedFlag(cmd, &options.Head, "head",
+		"a head kept elsewhere, as `SEQ:HASH`, which must be on the chain", parseHead)
 	return cmd
+}
+
+func parseHead(text string) (*store.Head, error) {
+	head, err := store.ParseHead(text)
+	return &head, err
+}
+
+func verify(cmd *cobra.Command, s *store.Store, options store.VerifyOptions) error {
+	report, finish := progress(cmd, "verifying")
+	options.Progress = report
+	head, err := s.Verify(cmd.Context(), options)
+	finish()
+	if err != nil {
+		return err
+	}
+	type result struct {
+		Head string `json:"head"`
+	}
+	return show(cmd, result{head.String()}, func(r result) table {
+		return table{{"The audit log is whole. Its head is " + r.Head}}
+	})
 }
 
 func storeCommand() *cobra.Command {
@@ -62,10 +74,14 @@ func storeCommand() *cobra.Command {
 func storeBackup() *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
-		Use: "backup FILE", Short: "Write one moment of the SQLite store to a new file; the door may be running", Args: arguments("FILE"),
+		Use:     "backup FILE",
+		Short:   "Write one moment of the SQLite store to a new file; the door may be running",
+		Args:    arguments("FILE"),
 		Example: "  gitdoor store backup --config gitdoor.yaml /backups/gitdoor-monday.db",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return withStore(cmd.Context(), path, func(s *store.Store) error { return s.Backup(cmd.Context(), args[0]) })
+			return withStore(cmd.Context(), path, func(s *store.Store) error {
+				return s.Backup(cmd.Context(), args[0])
+			})
 		},
 	}
 	configFlag(cmd, &path)
@@ -75,8 +91,11 @@ func storeBackup() *cobra.Command {
 func storeCopy() *cobra.Command {
 	var path string
 	cmd := &cobra.Command{
-		Use: "copy", Short: "Copy the SQLite store in data_dir to the empty database at database_url", Args: arguments(),
-		Long:    "Copy the SQLite store in data_dir to the empty PostgreSQL database at database_url. Stop the door first. The SQLite file is kept.",
+		Use:   "copy",
+		Short: "Copy the SQLite store in data_dir to the empty database at database_url",
+		Args:  arguments(),
+		Long: "Copy the SQLite store in data_dir to the empty PostgreSQL database at database_url. " +
+			"Stop the door first. The SQLite file is kept.",
 		Example: "  gitdoor store copy --config gitdoor.yaml",
 		RunE:    func(cmd *cobra.Command, _ []string) error { return copyStore(cmd, path) },
 	}
@@ -89,7 +108,8 @@ func copyStore(cmd *cobra.Command, configFile string) error {
 	where, err := config.LoadStorage(configFile)
 	if err != nil {
 		return err
-	} else if where.DatabaseURL == "" {
+	}
+	if where.DatabaseURL == "" {
 		return fmt.Errorf("add database_url to %s, to say where the copy goes", configFile)
 	}
 	from, err := store.OpenExisting(ctx, store.Options{DataDir: where.DataDir})
@@ -104,12 +124,14 @@ func copyStore(cmd *cobra.Command, configFile string) error {
 	defer to.Close()
 	report, finish := progress(cmd, "copying")
 	err = store.Copy(ctx, from, to, report)
-	if finish(); err != nil {
+	finish()
+	if err != nil {
 		return err
 	}
 	head, err := to.Head(ctx)
-	if err == nil {
-		_, err = fmt.Fprintln(cmd.OutOrStdout(), "Copied and verified. The audit log's head is", head)
+	if err != nil {
+		return err
 	}
+	_, err = fmt.Fprintln(cmd.OutOrStdout(), "Copied and verified. The audit log's head is", head)
 	return err
 }

@@ -18,12 +18,14 @@ import (
 
 func auditTail(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "tail", Short: "Follow the audit log until Ctrl-C", Args: arguments(),
+		Use:   "tail",
+		Short: "Follow the audit log until Ctrl-C",
+		Args:  arguments(),
 		Long: `Print the newest records, oldest first, and then each new one. It waits through a restart of the door.
 A record that is printed with the outcome "unknown" is printed once more when its outcome arrives.`,
 		Example: "  gitdoor audit tail --verdict refused\n  gitdoor audit tail --last 0 --json | jq .reason",
 	}
-	r := calling(cmd, getenv, config.AuditRead)
+	client := connectFlags(cmd, getenv, config.AuditRead)
 	query := auditFilters(cmd)
 	last := cmd.Flags().Uint16P("last", "n", 10, "begin with this `number` of past records")
 	interval := cmd.Flags().Duration("interval", time.Second, "the `time` between two looks")
@@ -32,33 +34,42 @@ A record that is printed with the outcome "unknown" is printed once more when it
 		filter, err := api.ParseAuditFilter(query)
 		if err != nil {
 			return err
-		} else if *interval <= 0 {
+		}
+		if *interval <= 0 {
 			return errors.New("--interval must be above 0")
 		}
-		ctx, f := cmd.Context(), &follower{client: r.Client, filter: filter}
-		records, err := f.start(ctx, int(*last))
-		if err != nil {
-			return err
-		}
-		for failing := false; ; failing = err != nil {
-			if err := printRecords(cmd, records); err != nil {
-				return err
-			}
-			select {
-			case <-ctx.Done():
-				return nil
-			case <-time.After(*interval):
-			}
-			switch records, err = f.next(ctx); {
-			case err == nil || ctx.Err() != nil:
-			case !mayPass(err):
-				return err
-			case !failing:
-				note(cmd, "%v; still trying", err)
-			}
-		}
+		return follow(cmd, &follower{client: client.Client, filter: filter}, int(*last), *interval)
 	}
 	return cmd
+}
+
+// follow prints the last records, and then the new ones until the command is interrupted.
+func follow(cmd *cobra.Command, f *follower, last int, interval time.Duration) error {
+	ctx := cmd.Context()
+	records, err := f.start(ctx, last)
+	if err != nil {
+		return err
+	}
+	failing := false
+	for {
+		if err := printRecords(cmd, records); err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(interval):
+		}
+		records, err = f.next(ctx)
+		switch {
+		case err == nil || ctx.Err() != nil:
+		case !isTemporary(err):
+			return err
+		case !failing: // an outage is noted once
+			note(cmd, "%v; still trying", err)
+		}
+		failing = err != nil
+	}
 }
 
 // printRecords uses columns of fixed width, since it cannot see the rows to come.
@@ -92,24 +103,32 @@ type follower struct {
 }
 
 func (f *follower) start(ctx context.Context, last int) ([]api.Record, error) {
+	// Even if no record is wanted, one is read, to learn where the log ends.
 	records, err := f.read(ctx, func(taken int, _ api.Record) bool { return taken < max(last, 1) })
-	if f.advance(records); last == 0 {
-		records, f.pending = nil, nil
+	if err != nil {
+		return nil, err
 	}
-	return records, err
+	f.advance(records)
+	if last == 0 {
+		f.pending = nil
+		return nil, nil
+	}
+	return records, nil
 }
 
 // next returns the records that have got their outcome, then the new ones. After
-// an error it has moved nowhere.
+// an error the follower is unchanged, so the call can be repeated.
 func (f *follower) next(ctx context.Context) ([]api.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
 	var settled []api.Record
 	var pending []api.Seq
 	for _, seq := range f.pending {
-		if record, err := f.client.Record(ctx, seq); err != nil {
+		record, err := f.client.Record(ctx, seq)
+		if err != nil {
 			return nil, err
-		} else if awaitsOutcome(record) {
+		}
+		if awaitsOutcome(record) {
 			pending = append(pending, seq)
 		} else {
 			settled = append(settled, record)
@@ -125,11 +144,13 @@ func (f *follower) next(ctx context.Context) ([]api.Record, error) {
 }
 
 // read takes records from the newest back while they are wanted, and returns them oldest first.
-func (f *follower) read(ctx context.Context, wanted func(taken int, record api.Record) bool) (records []api.Record, _ error) {
+func (f *follower) read(ctx context.Context, wanted func(taken int, record api.Record) bool) ([]api.Record, error) {
+	var records []api.Record
 	for record, err := range f.client.AllAudit(ctx, f.filter) {
 		if err != nil {
 			return nil, err
-		} else if !wanted(len(records), record) {
+		}
+		if !wanted(len(records), record) {
 			break
 		}
 		records = append(records, record)
@@ -140,13 +161,14 @@ func (f *follower) read(ctx context.Context, wanted func(taken int, record api.R
 
 func (f *follower) advance(records []api.Record) {
 	for _, record := range records {
-		if f.newest = record.Seq; awaitsOutcome(record) {
+		f.newest = record.Seq
+		if awaitsOutcome(record) {
 			f.pending = append(f.pending, record.Seq)
 		}
 	}
 }
 
-// awaitsOutcome is false for an outcome that stays unknown for good, which has its reason.
+// awaitsOutcome reports whether the outcome may still arrive. One that will stay unknown has a reason.
 func awaitsOutcome(record api.Record) bool {
 	return record.Outcome == api.Unknown && record.OutcomeReason == ""
 }

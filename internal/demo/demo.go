@@ -46,23 +46,26 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	dir, err := os.MkdirTemp("", "gitdoor-demo-")
-	if err == nil {
-		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-		dir, err = filepath.Abs(dir)
+	if err != nil {
+		return err
 	}
+	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+	absoluteDir, err := filepath.Abs(dir)
 	if err != nil {
 		return err
 	}
 	d := &demo{Options: options, repos: map[policy.RepoName]*fakegithub.Repo{}}
-	if d.Stage, err = stage.New(dir, fakegithub.Options{}); err != nil {
-		return err
-	}
-	defer d.Close()
-	files, err := d.Configure("door", "", "", fmt.Sprintf("repos:\n  %s: {policy: {author: record, committer: record, trailer: record}}", lenient))
+	d.Stage, err = stage.New(absoluteDir, fakegithub.Options{})
 	if err != nil {
 		return err
 	}
-	log, err := os.Create(filepath.Join(dir, "door.log"))
+	defer d.Close()
+	override := fmt.Sprintf("repos:\n  %s: {policy: {author: record, committer: record, trailer: record}}", lenient)
+	files, err := d.Configure("door", "", "", override)
+	if err != nil {
+		return err
+	}
+	log, err := os.Create(filepath.Join(absoluteDir, "door.log"))
 	if err != nil {
 		return err
 	}
@@ -70,14 +73,17 @@ func Run(ctx context.Context, options Options) (err error) {
 	if err := errors.Join(d.seed(ctx, strict), d.seed(ctx, lenient)); err != nil {
 		return err
 	}
-	if d.door, err = d.Serve(files, log); err != nil {
+	d.door, err = d.Serve(files, log)
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.door.Stop()) }()
 
-	if err := d.tell(ctx); ctx.Err() != nil {
+	err = d.tell(ctx)
+	if ctx.Err() != nil {
 		return ctx.Err()
-	} else if err != nil {
+	}
+	if err != nil {
 		return fmt.Errorf("step %d of the demo went otherwise than it should: %w", d.chapter, err)
 	}
 	if !d.Keep {
@@ -90,19 +96,24 @@ func Run(ctx context.Context, options Options) (err error) {
 }
 
 // seed adds a repository with one commit on main.
-func (d *demo) seed(ctx context.Context, name policy.RepoName) (err error) {
-	if d.repos[name], err = d.GitHub.AddRepo(name); err != nil {
+func (d *demo) seed(ctx context.Context, name policy.RepoName) error {
+	repo, err := d.GitHub.AddRepo(name)
+	if err != nil {
 		return err
 	}
-	d.repos[name].SetRole("ivy-dev", "write")
+	d.repos[name] = repo
+	repo.SetRole("ivy-dev", "write")
 	s := d.shell(ctx, map[string]string{
-		"GIT_AUTHOR_NAME": "Maya", "GIT_AUTHOR_EMAIL": "maya@example.com", "GIT_COMMITTER_NAME": "Maya", "GIT_COMMITTER_EMAIL": "maya@example.com",
+		"GIT_AUTHOR_NAME":     "Maya",
+		"GIT_AUTHOR_EMAIL":    "maya@example.com",
+		"GIT_COMMITTER_NAME":  "Maya",
+		"GIT_COMMITTER_EMAIL": "maya@example.com",
 	})
 	s.quietly("init", "-b", "main")
 	s.write("retries = 0\ntimeout = 5s\n")
 	s.quietly("add", ".")
 	s.quietly("commit", "-m", "Add the retry settings")
-	s.quietly("push", d.repos[name].Dir, "main")
+	s.quietly("push", repo.Dir, "main")
 	return s.err
 }
 

@@ -24,7 +24,8 @@ type shell struct {
 
 // shell returns an empty directory under these variables, and none of the user's but PATH.
 func (d *demo) shell(ctx context.Context, variables map[string]string) *shell {
-	s := &shell{demo: d, ctx: ctx, env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + d.Dir, "GIT_CONFIG_NOSYSTEM=1", "LC_ALL=C"}}
+	s := &shell{demo: d, ctx: ctx}
+	s.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + d.Dir, "GIT_CONFIG_NOSYSTEM=1", "LC_ALL=C"}
 	for name, value := range variables {
 		s.env = append(s.env, name+"="+value)
 	}
@@ -40,14 +41,17 @@ func (s *shell) require(ok bool, format string, args ...any) {
 
 // write replaces the one file of the repository.
 func (s *shell) write(content string) {
-	if s.err == nil {
-		s.err = os.WriteFile(filepath.Join(s.dir, "retry.conf"), []byte(content), 0o600)
+	if s.err != nil {
+		return
 	}
+	s.err = os.WriteFile(filepath.Join(s.dir, "retry.conf"), []byte(content), 0o600)
 }
 
 func (s *shell) exec(args []string) (string, error) {
 	cmd := exec.CommandContext(s.ctx, "git", args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = s.dir, s.env, time.Second
+	cmd.Dir = s.dir
+	cmd.Env = s.env
+	cmd.WaitDelay = time.Second
 	out, err := cmd.CombinedOutput()
 	return string(out), err
 }
@@ -64,9 +68,10 @@ func (s *shell) quietly(args ...string) string {
 
 // git shows a command that must succeed.
 func (s *shell) git(args ...string) {
-	if s.err == nil {
-		s.show("sandbox", "git", args, s.quietly(args...))
+	if s.err != nil {
+		return
 	}
+	s.show("sandbox", "git", args, s.quietly(args...))
 }
 
 // refused shows a command that the door must refuse with this code.
@@ -90,7 +95,7 @@ func (s *shell) gitdoor(who, key string, args ...string) string {
 	return out.String()
 }
 
-// upstream asks the stand-in's own copy of a repository, past the door.
+// upstream asks the stand-in's own copy of a repository, without going through the door.
 func (s *shell) upstream(repo policy.RepoName, args ...string) string {
 	return s.quietly(append([]string{"--git-dir", s.repos[repo].Dir}, args...)...)
 }

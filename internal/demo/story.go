@@ -26,7 +26,8 @@ func (d *demo) tell(ctx context.Context) error {
 
 // sandbox creates Ivy's run, and returns a shell under its env.
 func (d *demo) sandbox(ctx context.Context, repo policy.RepoName, branch policy.Branch) (api.Lease, *shell, error) {
-	run, err := d.door.Bot.CreateRun(ctx, api.CreateRun{Repo: repo, Branch: branch, Requester: stage.Ivy, RequesterName: "Ivy"})
+	request := api.CreateRun{Repo: repo, Branch: branch, Requester: stage.Ivy, RequesterName: "Ivy"}
+	run, err := d.door.Bot.CreateRun(ctx, request)
 	return run, d.shell(ctx, run.Env), err
 }
 
@@ -50,7 +51,8 @@ func (d *demo) rejecting(ctx context.Context) error {
 	}
 
 	d.heading("The default branch is refused.")
-	if s.refused(policy.DefaultBranch, "push", "origin", "HEAD:main"); s.err != nil {
+	s.refused(policy.DefaultBranch, "push", "origin", "HEAD:main")
+	if s.err != nil {
 		return s.err
 	}
 
@@ -66,7 +68,7 @@ func (d *demo) rejecting(ctx context.Context) error {
 }
 
 func (d *demo) recording(ctx context.Context) error {
-	d.heading(fmt.Sprintf("%s is in record mode. Raj steers Ivy's run there, and his commit lands with a warning.", lenient))
+	d.heading(string(lenient) + " is in record mode. Raj steers Ivy's run there, and his commit lands with a warning.")
 	run, s, err := d.sandbox(ctx, lenient, "bump-timeout")
 	if err != nil {
 		return err
@@ -79,7 +81,8 @@ func (d *demo) recording(ctx context.Context) error {
 	s.git("commit", "-qam", "Bump the timeout", asRaj)
 	s.git("push", "origin", "bump-timeout")
 	author := func() string { return s.upstream(lenient, "log", "-1", "--format=%an <%ae>", "bump-timeout") }
-	if s.require(strings.HasSuffix(asRaj, author()), "Raj's commit is not upstream"); s.err != nil {
+	s.require(strings.HasSuffix(asRaj, author()), "Raj's commit is not upstream")
+	if s.err != nil {
 		return s.err
 	}
 
@@ -90,7 +93,9 @@ func (d *demo) recording(ctx context.Context) error {
 	s.require(author() == run.Author.String(), "the commit upstream is not by %s", run.Author)
 	s.gitdoor("bot", d.BotKey, "run", "pr", id, "--title", "Bump the timeout")
 	pulls := d.repos[lenient].Pulls()
-	if s.require(len(pulls) == 1 && slices.Equal(pulls[0].Assignees, []string{"ivy-dev"}), "no pull request is assigned to ivy-dev"); s.err != nil {
+	assigned := len(pulls) == 1 && slices.Equal(pulls[0].Assignees, []string{"ivy-dev"})
+	s.require(assigned, "no pull request is assigned to ivy-dev")
+	if s.err != nil {
 		return s.err
 	}
 	d.say("\n   Its body begins: %s", strings.SplitN(pulls[0].Body, "\n", 2)[0])

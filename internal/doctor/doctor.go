@@ -1,6 +1,6 @@
 // Package doctor checks what a door needs before it is needed: the config, this
-// machine and the GitHub App. Start at [Examine]. Whatever is not well comes
-// with how to mend it, and nothing is changed, here or on GitHub.
+// machine and the GitHub App. Start at [Examine]. Each problem comes with how
+// to mend it, and nothing is changed, here or on GitHub.
 package doctor
 
 import (
@@ -81,26 +81,29 @@ func Examine(ctx context.Context, configFile string, options Options) []Result {
 	r.keys(cfg.APIKeys)
 	r.listener("listen", "tls", cfg.Listen, cfg.TLS)
 	r.listener("admin_listen", "admin_tls", cfg.AdminListen, cfg.AdminTLS)
-	const dataRoom = 1 << 30
-	r.disk("data_dir", cfg.DataDir, dataRoom)
-	r.disk("cache_dir", cfg.CacheDir, 2*uint64(cfg.Limits.MaxPackBytes)) // a push is spooled, then moved into its mirror
+	r.disk("data_dir", cfg.DataDir, humanize.GiByte)
+	// A push needs room twice: it is spooled, and then moved into its mirror.
+	r.disk("cache_dir", cfg.CacheDir, 2*uint64(cfg.Limits.MaxPackBytes))
 	r.callers(cfg, r.database(ctx, cfg))
 	r.github(ctx, cfg, options)
 	return r
 }
 
 func (r *report) keys(keys []config.APIKey) {
-	const check, shortest = "api_keys", 20
+	const check = "api_keys"
+	const minLength = 20
 	before := len(*r)
 	if !slices.ContainsFunc(keys, func(k config.APIKey) bool { return slices.Contains(k.Grants, config.RunsWrite) }) {
 		r.fail(check, "no key has runs:write, so nobody can create a run", "add a key with that grant for the bot")
 	}
 	for _, key := range keys {
 		if slices.Contains(key.Grants, config.RunsWrite) && slices.Contains(key.Grants, config.IdentityWrite) {
-			r.warn(check, fmt.Sprintf("the key %s can both create runs and choose whose name they carry", key.Name), "give identity:write to a key that the bot does not hold")
+			r.warn(check, fmt.Sprintf("the key %s can both create runs and choose whose name they carry", key.Name),
+				"give identity:write to a key that the bot does not hold")
 		}
-		if len(key.Token) < shortest {
-			r.warn(check, fmt.Sprintf("the key %s is short enough to guess", key.Name), "replace it with the output of openssl rand -hex 24")
+		if len(key.Token) < minLength {
+			r.warn(check, fmt.Sprintf("the key %s is short enough to guess", key.Name),
+				"replace it with the output of openssl rand -hex 24")
 		}
 	}
 	if len(*r) == before {
@@ -109,17 +112,20 @@ func (r *report) keys(keys []config.APIKey) {
 }
 
 func (r *report) listener(check, tlsKey, address string, files config.TLS) {
-	if host, _, _ := net.SplitHostPort(address); !files.Enabled() {
+	if !files.Enabled() {
+		host, _, _ := net.SplitHostPort(address)
 		if host == "localhost" || net.ParseIP(host).IsLoopback() {
 			r.ok(check, "%s, for this machine only", address)
 		} else {
-			r.warn(check, address+" takes credentials in plain HTTP", "set "+tlsKey+", unless the network is private or a proxy ends TLS")
+			r.warn(check, address+" takes credentials in plain HTTP",
+				"set "+tlsKey+", unless the network is private or a proxy ends TLS")
 		}
 		return
 	}
 	const soon = 14 * 24 * time.Hour
 	const renew = "renew it, and restart the door"
-	switch pair, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile); {
+	pair, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
+	switch {
 	case err != nil:
 		r.fail(check, err.Error(), "give "+tlsKey+" a certificate and its key, in PEM")
 	case time.Until(pair.Leaf.NotAfter) < 0:
@@ -131,20 +137,25 @@ func (r *report) listener(check, tlsKey, address string, files config.TLS) {
 	}
 }
 
-// disk tries the nearest folder that exists: one made here could belong to the wrong user.
-func (r *report) disk(check, dir string, room uint64) {
+// disk checks the nearest folder that exists. It creates none, since that could belong to the wrong user.
+func (r *report) disk(check, dir string, minFree uint64) {
 	existing := dir
 	for absent(existing) {
 		existing = filepath.Dir(existing)
 	}
 	var disk syscall.Statfs_t
 	if err := errors.Join(door.CheckWritable(existing), syscall.Statfs(existing, &disk)); err != nil {
-		r.fail(check, strings.ReplaceAll(err.Error(), "\n", "; "), "make "+dir+" a folder that the door's user can write, on a disk with room")
-	} else if free := disk.Bavail * uint64(disk.Bsize); free < room {
-		r.warn(check, fmt.Sprintf("%s has only %s free", dir, humanize.IBytes(free)), "make room for "+humanize.IBytes(room)+", or move it")
-	} else {
-		r.ok(check, "%s, %s free", dir, humanize.IBytes(free))
+		r.fail(check, strings.ReplaceAll(err.Error(), "\n", "; "),
+			"make "+dir+" a folder that the door's user can write, on a disk with room")
+		return
 	}
+	free := disk.Bavail * uint64(disk.Bsize)
+	if free < minFree {
+		r.warn(check, fmt.Sprintf("%s has only %s free", dir, humanize.IBytes(free)),
+			"make room for "+humanize.IBytes(minFree)+", or move it")
+		return
+	}
+	r.ok(check, "%s, %s free", dir, humanize.IBytes(free))
 }
 
 func absent(path string) bool {
@@ -152,14 +163,19 @@ func absent(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-// database returns the surfaces that requesters have used.
-func (r *report) database(ctx context.Context, cfg *config.Config) (surfaces []policy.Surface) {
-	const check = "database"
+func usedSurfaces(ctx context.Context, cfg *config.Config) ([]policy.Surface, error) {
 	s, err := store.OpenExisting(ctx, store.Options{DataDir: cfg.DataDir, DatabaseURL: cfg.DatabaseURL.Reveal()})
-	if err == nil {
-		defer s.Close()
-		surfaces, err = s.Surfaces(ctx)
+	if err != nil {
+		return nil, err
 	}
+	defer s.Close()
+	return s.Surfaces(ctx)
+}
+
+// database returns the surfaces that requesters have used.
+func (r *report) database(ctx context.Context, cfg *config.Config) []policy.Surface {
+	const check = "database"
+	surfaces, err := usedSurfaces(ctx, cfg)
 	switch {
 	case errors.Is(err, store.ErrNoStore):
 		r.ok(check, "none yet; the door creates it when it starts")
@@ -185,7 +201,8 @@ func (r *report) callers(cfg *config.Config, surfaces []policy.Surface) {
 	slices.Sort(surfaces)
 	for _, surface := range slices.Compact(surfaces) {
 		r.warn("callers", fmt.Sprintf("%s is in use and has no list, so anyone there may start a run", surface),
-			fmt.Sprintf(`under callers, add %s: {allow: ["user:ID", "role:NAME"]}, or {allow: [any]} if that is meant`, surface))
+			fmt.Sprintf(`under callers, add %s: {allow: ["user:ID", "role:NAME"]}, `, surface)+
+				"or {allow: [any]} if that is meant")
 	}
 	if len(surfaces) == 0 {
 		r.ok("callers", "no surface in use lacks a list")

@@ -22,16 +22,19 @@ const install = "on the App's page choose Install App, and select the repositori
 func (r *report) github(ctx context.Context, cfg *config.Config, options Options) {
 	app, err := door.NewApp(cfg.GitHub, nil)
 	if err != nil {
-		r.fail("private key", err.Error(), "generate a private key on the App's page, and save it as "+cfg.GitHub.PrivateKeyFile)
+		r.fail("private key", err.Error(),
+			"generate a private key on the App's page, and save it as "+cfg.GitHub.PrivateKeyFile)
 		return
 	}
 	defer app.Close()
 	if file, err := os.Stat(cfg.GitHub.PrivateKeyFile); err == nil && file.Mode().Perm()&0o004 != 0 {
-		r.warn("private key", "every user of this machine can read it, and so push past the door", "chmod 600 "+cfg.GitHub.PrivateKeyFile)
+		r.warn("private key", "every user of this machine can read it, and so push past the door",
+			"chmod 600 "+cfg.GitHub.PrivateKeyFile)
 	}
 	info, err := app.Info(ctx)
 	if err != nil {
-		r.fail("private key", err.Error(), "check that the key is this App's, that github.app_id and api_url are right, and this machine's clock")
+		r.fail("private key", err.Error(),
+			"check that the key is this App's, that github.app_id and api_url are right, and this machine's clock")
 		return
 	}
 	r.ok("private key", "GitHub knows it as the App %s", info.Slug)
@@ -47,7 +50,8 @@ func (r *report) github(ctx context.Context, cfg *config.Config, options Options
 		if err != nil {
 			r.fail("installation", err.Error(), install)
 		} else if len(installed) == 0 {
-			r.fail("installation", "the App is installed on no repository, or its installations are suspended", install)
+			r.fail("installation", "the App is installed on no repository, or its installations are suspended",
+				install)
 		}
 		repos = slices.Concat(cfg.Prewarm, cfg.OverriddenRepos(), installed)
 	}
@@ -66,8 +70,8 @@ func (r *report) github(ctx context.Context, cfg *config.Config, options Options
 	*r = append(*r, slices.Concat(reports...)...)
 }
 
-// beyond lists the permissions in a that b does not have, as name:level.
-func beyond(a, b map[string]string) string {
+// difference lists the permissions in a that b does not have, as name:level.
+func difference(a, b map[string]string) string {
 	var names []string
 	for _, name := range slices.Sorted(maps.Keys(a)) {
 		if a[name] != b[name] && name != "metadata" {
@@ -79,18 +83,22 @@ func beyond(a, b map[string]string) string {
 
 func (r *report) permissions(held, needed map[string]string) {
 	const check = "permissions"
-	switch missing, spare := beyond(needed, held), beyond(held, needed); {
+	missing := difference(needed, held)
+	spare := difference(held, needed)
+	switch {
 	case missing != "":
-		r.fail(check, "the App lacks "+missing, "add it under the App's Permissions & events, then approve it on each installation")
+		r.fail(check, "the App lacks "+missing,
+			"add it under the App's Permissions & events, then approve it on each installation")
 	case spare != "":
-		r.warn(check, "the App has "+spare+", which the door never uses", "remove it under the App's Permissions & events, so that a leaked key can do less")
+		r.warn(check, "the App has "+spare+", which the door never uses",
+			"remove it under the App's Permissions & events, so that a leaked key can do less")
 	default:
-		r.ok(check, "%s", beyond(needed, nil))
+		r.ok(check, "%s", difference(needed, nil))
 	}
 }
 
-// hindrances are the types of ruleset rule that get in a run's way, and what each stops.
-var hindrances = map[string]string{
+// blockingRules are the types of ruleset rule that get in a run's way, and what each stops.
+var blockingRules = map[string]string{
 	"non_fast_forward":            "the rewrite's force push",
 	"required_signatures":         "unsigned commits, which the rewrite makes",
 	"pull_request":                "every push once the branch exists",
@@ -101,15 +109,14 @@ var hindrances = map[string]string{
 	"committer_email_pattern":     "pushes, unless it admits the bot's noreply address",
 }
 
-func (r *report) repository(ctx context.Context, app *githubapp.App, name policy.RepoName, branch policy.Branch, needed map[string]string) {
+func (r *report) repository(
+	ctx context.Context, app *githubapp.App, name policy.RepoName, branch policy.Branch, needed map[string]string,
+) {
 	check := string(name)
-	var installation githubapp.Installation
-	repo, err := app.Repository(ctx, name)
-	if err == nil {
-		installation, err = app.Installation(ctx, repo.Repo)
-	}
+	repo, installation, err := findInstallation(ctx, app, name)
+	missing := difference(needed, installation.Permissions)
 	const resume = "an owner resumes it in the organization's settings"
-	switch missing := beyond(needed, installation.Permissions); {
+	switch {
 	case errors.Is(err, githubapp.ErrNotFound):
 		r.fail(check, "there is no such repository, or the App is not installed on it", install)
 	case err != nil:
@@ -117,22 +124,35 @@ func (r *report) repository(ctx context.Context, app *githubapp.App, name policy
 	case installation.Suspended:
 		r.fail(check, "the App's installation is suspended", resume)
 	case missing != "":
-		r.fail(check, "the installation lacks "+missing, "once the App asks for it, an owner approves it in the organization's settings")
+		r.fail(check, "the installation lacks "+missing,
+			"once the App asks for it, an owner approves it in the organization's settings")
 	default:
-		r.rulesets(ctx, app, repo.Repo, branch)
+		r.rulesets(ctx, app, repo, branch)
 	}
+}
+
+func findInstallation(
+	ctx context.Context, app *githubapp.App, name policy.RepoName,
+) (policy.Repo, githubapp.Installation, error) {
+	repo, err := app.Repository(ctx, name)
+	if err != nil {
+		return policy.Repo{}, githubapp.Installation{}, err
+	}
+	installation, err := app.Installation(ctx, repo.Repo)
+	return repo.Repo, installation, err
 }
 
 func (r *report) rulesets(ctx context.Context, app *githubapp.App, repo policy.Repo, branch policy.Branch) {
 	check := string(repo.Name)
 	rules, err := app.BranchRules(ctx, repo, branch)
 	if err != nil {
-		r.warn(check, "could not read its rulesets: "+err.Error(), "check by hand that nothing blocks a force push to a run's branch")
+		r.warn(check, "could not read its rulesets: "+err.Error(),
+			"check by hand that nothing blocks a force push to a run's branch")
 		return
 	}
-	rules = slices.DeleteFunc(rules, func(rule string) bool { return hindrances[rule] == "" })
+	rules = slices.DeleteFunc(rules, func(rule string) bool { return blockingRules[rule] == "" })
 	for _, rule := range rules {
-		r.warn(check, fmt.Sprintf("the rule %s covers %s, and stops %s", rule, branch, hindrances[rule]),
+		r.warn(check, fmt.Sprintf("the rule %s covers %s, and stops %s", rule, branch, blockingRules[rule]),
 			"give runs a branch prefix such as agent/, and exclude agent/**/* from that ruleset")
 	}
 	if len(rules) == 0 {
