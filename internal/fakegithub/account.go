@@ -104,7 +104,8 @@ func (s *Server) SetSuspended(owner string, suspended bool) {
 // starting now. It begins as GitHub's 5,000 an hour.
 func (s *Server) SetRateLimit(limit int, window time.Duration) {
 	defer s.locked()()
-	s.rateLimit, s.rateWindow = limit, window
+	s.rateLimit = limit
+	s.rateWindow = window
 	for _, in := range s.installations {
 		in.reset = time.Time{}
 	}

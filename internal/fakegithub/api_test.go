@@ -45,7 +45,8 @@ func (w *world) jwt(issuer int64, life time.Duration) string {
 	key, err := jwt.ParseRSAPrivateKeyFromPEM(w.PrivateKey)
 	require.NoError(w, err)
 	signed, err := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{Issuer: fmt.Sprint(issuer),
-		IssuedAt: jwt.NewNumericDate(time.Now().Add(-time.Minute)), ExpiresAt: jwt.NewNumericDate(time.Now().Add(life))}).SignedString(key)
+		IssuedAt:  jwt.NewNumericDate(time.Now().Add(-time.Minute)),
+		ExpiresAt: jwt.NewNumericDate(time.Now().Add(life))}).SignedString(key)
 	require.NoError(w, err)
 	return "Bearer " + signed
 }
@@ -53,8 +54,10 @@ func (w *world) jwt(issuer int64, life time.Duration) string {
 func (w *world) tryMint(ask string) reply {
 	app := w.jwt(w.AppID, time.Minute)
 	var installation struct{ ID int64 }
-	require.NoError(w, json.Unmarshal([]byte(w.send("GET", w.APIURL+"/repos/acme/api/installation", app, nil).body), &installation))
-	return w.send("POST", fmt.Sprintf("%s/app/installations/%d/access_tokens", w.APIURL, installation.ID), app, strings.NewReader(ask))
+	require.NoError(w, json.Unmarshal([]byte(w.send("GET", w.APIURL+"/repos/acme/api/installation", app,
+		nil).body), &installation))
+	return w.send("POST", fmt.Sprintf("%s/app/installations/%d/access_tokens", w.APIURL, installation.ID), app,
+		strings.NewReader(ask))
 }
 
 func (w *world) mint(ask string) string {
@@ -84,7 +87,8 @@ func TestMintStaysWithinTheInstallation(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{})
 	other, err := w.AddRepo("beta/api")
 	require.NoError(t, err)
-	for _, ask := range []string{`{"permissions": {"workflows": "write"}}`, `{"repositories": ["absent"]}`, fmt.Sprintf(`{"repository_ids": [%d]}`, other.ID)} {
+	for _, ask := range []string{`{"permissions": {"workflows": "write"}}`, `{"repositories": ["absent"]}`,
+		fmt.Sprintf(`{"repository_ids": [%d]}`, other.ID)} {
 		assert.Equal(t, 422, w.tryMint(ask).status, ask)
 	}
 }
@@ -118,7 +122,9 @@ func TestGitStatuses(t *testing.T) {
 func TestTokenExpires(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{TokenTTL: time.Millisecond})
 	token := "Bearer " + w.mint("")
-	assert.Eventually(t, func() bool { return w.send("GET", w.APIURL+"/repos/acme/api", token, nil).status == 401 }, 10*time.Second, 50*time.Millisecond)
+	assert.Eventually(t, func() bool {
+		return w.send("GET", w.APIURL+"/repos/acme/api", token, nil).status == 401
+	}, 10*time.Second, 50*time.Millisecond)
 }
 
 func TestRESTStatuses(t *testing.T) {

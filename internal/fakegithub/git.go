@@ -36,7 +36,9 @@ func (s *Server) routeGit(site *http.ServeMux) {
 		s.serveGit(w, r, r.URL.Query().Get("service"), "info/refs")
 	})
 	for _, service := range []string{uploadPack, receivePack} {
-		site.HandleFunc("POST /{owner}/{repo}/"+service, func(w http.ResponseWriter, r *http.Request) { s.serveGit(w, r, service, service) })
+		site.HandleFunc("POST /{owner}/{repo}/"+service, func(w http.ResponseWriter, r *http.Request) {
+			s.serveGit(w, r, service, service)
+		})
 	}
 }
 
@@ -50,7 +52,8 @@ func (s *Server) admit(r *http.Request, write bool) (repo *Repo, t *token, statu
 	}
 	if r.Header.Get("Authorization") != "" || write || !t.sees(repo) {
 		user, secret, _ := r.BasicAuth()
-		if t, status = s.authenticate(secret); t != nil && t.installation != nil && user != "x-access-token" {
+		t, status = s.authenticate(secret)
+		if t != nil && t.installation != nil && user != "x-access-token" {
 			status = http.StatusUnauthorized
 		}
 	}
@@ -70,7 +73,8 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request, service, path 
 	s.running.RLock()
 	defer s.running.RUnlock()
 	if service != uploadPack && service != receivePack {
-		http.Error(w, "Please upgrade your git client. GitHub.com no longer supports git over dumb-http.", http.StatusForbidden)
+		const text = "Please upgrade your git client. GitHub.com no longer supports git over dumb-http."
+		http.Error(w, text, http.StatusForbidden)
 		return
 	}
 	repo, t, status, text := s.admit(r, service == receivePack)
@@ -98,7 +102,9 @@ func (s *Server) relay(w http.ResponseWriter, r *http.Request, to *url.URL, path
 	proxy := httputil.ReverseProxy{Transport: s.proxying, FlushInterval: -1, Rewrite: func(p *httputil.ProxyRequest) {
 		p.Out.URL = to.JoinPath(path)
 		p.Out.URL.Path = "/" + strings.TrimPrefix(p.Out.URL.Path, "/")
-		p.Out.URL.RawQuery, p.Out.URL.User, p.Out.Host = r.URL.RawQuery, nil, ""
+		p.Out.URL.RawQuery = r.URL.RawQuery
+		p.Out.URL.User = nil
+		p.Out.Host = ""
 		p.Out.Header.Del("Authorization")
 		if password, ok := to.User.Password(); ok {
 			p.Out.SetBasicAuth(to.User.Username(), password)
@@ -109,11 +115,18 @@ func (s *Server) relay(w http.ResponseWriter, r *http.Request, to *url.URL, path
 
 // backend runs `git http-backend` as a CGI program. net/http/cgi would neither
 // flush git's keepalives nor end its children.
-func (r *Repo) backend(ctx context.Context, w http.ResponseWriter, req *http.Request, path string, body io.Reader, length int64) {
+func (r *Repo) backend(
+	ctx context.Context, w http.ResponseWriter, req *http.Request, path string, body io.Reader, length int64,
+) {
 	command := gitcmd.Command{Args: []string{"http-backend"}, Config: backendConfig, Env: []string{
-		"GIT_PROJECT_ROOT=" + filepath.Dir(r.Dir), "PATH_INFO=/" + filepath.Base(r.Dir) + "/" + path, "GIT_HTTP_EXPORT_ALL=1",
-		"REQUEST_METHOD=" + req.Method, "QUERY_STRING=" + req.URL.RawQuery, "HTTP_GIT_PROTOCOL=" + req.Header.Get("Git-Protocol"),
-		"CONTENT_TYPE=" + req.Header.Get("Content-Type"), "CONTENT_LENGTH=" + strconv.FormatInt(length, 10),
+		"GIT_PROJECT_ROOT=" + filepath.Dir(r.Dir),
+		"PATH_INFO=/" + filepath.Base(r.Dir) + "/" + path,
+		"GIT_HTTP_EXPORT_ALL=1",
+		"REQUEST_METHOD=" + req.Method,
+		"QUERY_STRING=" + req.URL.RawQuery,
+		"HTTP_GIT_PROTOCOL=" + req.Header.Get("Git-Protocol"),
+		"CONTENT_TYPE=" + req.Header.Get("Content-Type"),
+		"CONTENT_LENGTH=" + strconv.FormatInt(length, 10),
 	}}
 	if length > 0 {
 		command.Stdin = body
@@ -134,7 +147,7 @@ func (r *Repo) backend(ctx context.Context, w http.ResponseWriter, req *http.Req
 		w.Header().Set(name, header.Get(name))
 	}
 	code, _, _ := strings.Cut(header.Get("Status"), " ")
-	if status, err := strconv.Atoi(code); err == nil {
+	if status, _ := strconv.Atoi(code); status != 0 {
 		w.WriteHeader(status)
 	}
 	_, _ = io.Copy(flusher{w}, reader)

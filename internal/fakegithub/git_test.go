@@ -37,8 +37,10 @@ func newWorld(t *testing.T, options fakegithub.Options) *world {
 	w.repo, err = s.AddRepo("acme/api")
 	require.NoError(t, err)
 	w.url = w.urlWith(s.PersonalToken("ivy-dev"))
-	w.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "LC_ALL=C",
-		"GIT_AUTHOR_NAME=Ivy", "GIT_AUTHOR_EMAIL=ivy@example.com", "GIT_COMMITTER_NAME=Ivy", "GIT_COMMITTER_EMAIL=ivy@example.com"}
+	w.env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "GIT_CONFIG_NOSYSTEM=1",
+		"GIT_TERMINAL_PROMPT=0", "LC_ALL=C",
+		"GIT_AUTHOR_NAME=Ivy", "GIT_AUTHOR_EMAIL=ivy@example.com", "GIT_COMMITTER_NAME=Ivy",
+		"GIT_COMMITTER_EMAIL=ivy@example.com"}
 	if options.TLS {
 		ca := filepath.Join(t.TempDir(), "ca.pem")
 		require.NoError(t, os.WriteFile(ca, s.CertPEM, 0o600))
@@ -209,7 +211,8 @@ func TestRulesets(t *testing.T) {
 
 func TestRefusedNamesAndObjects(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{})
-	for _, ref := range []string{"refs/heads/" + strings.Repeat("a", 40), "refs/tags/refs/x", "refs/heads/" + strings.Repeat("x/", 130) + "x"} {
+	for _, ref := range []string{"refs/heads/" + strings.Repeat("a", 40), "refs/tags/refs/x",
+		"refs/heads/" + strings.Repeat("x/", 130) + "x"} {
 		assert.Contains(t, w.refused("push", w.url, "main:"+ref), "pre-receive hook declined")
 	}
 	broken := filepath.Join(t.TempDir(), "commit")
@@ -254,7 +257,8 @@ func TestServeGitFrom(t *testing.T) {
 	t.Cleanup(behind.Close)
 	stored, err := behind.AddRepo("other/store")
 	require.NoError(t, err)
-	w.repo.ServeGitFrom(strings.Replace(behind.GitURL, "://", "://raj:"+behind.PersonalToken("raj")+"@", 1) + "/other/store.git")
+	w.repo.ServeGitFrom(strings.Replace(behind.GitURL, "://", "://raj:"+behind.PersonalToken("raj")+"@",
+		1) + "/other/store.git")
 
 	w.refused("ls-remote", w.urlWith("wrong"))
 	assert.Empty(t, behind.Requests())

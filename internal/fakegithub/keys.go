@@ -23,7 +23,8 @@ type privateKey struct {
 // appKey is made once, since an RSA key costs more than most tests.
 var appKey = sync.OnceValue(func() privateKey {
 	key := must(rsa.GenerateKey(rand.Reader, 2048))
-	return privateKey{&key.PublicKey, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})}
+	block := &pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}
+	return privateKey{&key.PublicKey, pem.EncodeToMemory(block)}
 })
 
 type selfSigned struct {
@@ -42,7 +43,8 @@ var certificate = sync.OnceValue(func() selfSigned {
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}
 	der := must(x509.CreateCertificate(rand.Reader, template, template, &key.PublicKey, key))
-	return selfSigned{tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}
+	pair := tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+	return selfSigned{pair, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})}
 })
 
 func randomText(length int) string {

@@ -111,10 +111,13 @@ func (r *Repo) offer(o lfsObject, operation string) lfsObject {
 		o.Error = &lfsError{http.StatusUnprocessableEntity, "Invalid object"}
 		return o
 	}
-	s, path, life := r.server, fmt.Sprintf("%s%d/%s", storagePrefix, r.ID, o.OID), int(hrefLife.Seconds())
+	s := r.server
+	path := fmt.Sprintf("%s%d/%s", storagePrefix, r.ID, o.OID)
+	life := int(hrefLife.Seconds())
 	signed := func(method string) lfsAction {
 		expires := strconv.FormatInt(time.Now().Add(hrefLife).Unix(), 10)
-		return lfsAction{Href: s.storageURL + path + "?expires=" + expires + "&signature=" + s.sign(method, path, expires), ExpiresIn: life}
+		query := "?expires=" + expires + "&signature=" + s.sign(method, path, expires)
+		return lfsAction{Href: s.storageURL + path + query, ExpiresIn: life}
 	}
 	_, absent := os.Stat(r.LFSPath(o.OID))
 	switch {
@@ -164,7 +167,8 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request, path string) {
 	defer os.Remove(file.Name())
 	defer file.Close()
 	sum := sha256.New()
-	if _, err := io.Copy(io.MultiWriter(file, sum), r.Body); err != nil || hex.EncodeToString(sum.Sum(nil)) != r.PathValue("oid") {
+	_, err = io.Copy(io.MultiWriter(file, sum), r.Body)
+	if err != nil || hex.EncodeToString(sum.Sum(nil)) != r.PathValue("oid") {
 		http.Error(w, "The content does not match its SHA-256", http.StatusBadRequest)
 	} else if err := os.Rename(file.Name(), path); err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

@@ -36,7 +36,7 @@ type Request struct {
 	BytesOut     int64
 }
 
-const mostRequests = 1 << 16
+const maxRequests = 1 << 16
 
 // Requests returns the requests since the last reset, oldest first. Of more
 // than 65,536 the older half is forgotten.
@@ -89,8 +89,8 @@ func (s *Server) observe(routes http.Handler) http.Handler {
 		logged := &Request{Method: r.Method, Path: r.URL.Path, Kind: kind}
 		handler := routes
 		s.mu.Lock()
-		if len(s.requests) == mostRequests {
-			s.requests = slices.Delete(s.requests, 0, mostRequests/2)
+		if len(s.requests) == maxRequests {
+			s.requests = slices.Delete(s.requests, 0, maxRequests/2)
 		}
 		s.requests = append(s.requests, logged)
 		for _, intercept := range s.interceptors {
@@ -112,7 +112,8 @@ func classify(r *http.Request) (Kind, error) {
 		if err != nil {
 			return "", err
 		}
-		r.Body, r.ContentLength = body, -1
+		r.Body = body
+		r.ContentLength = -1
 		r.Header.Del("Content-Encoding")
 	}
 	switch path := r.URL.Path; {
@@ -126,7 +127,8 @@ func classify(r *http.Request) (Kind, error) {
 		return Push, nil
 	case strings.HasSuffix(path, "/"+uploadPack):
 		body, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, 10<<20)) // http-backend's own limit
-		r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		r.ContentLength = int64(len(body))
 		if bytes.Contains(body, []byte("command=ls-refs")) {
 			return LsRefs, err
 		}

@@ -46,9 +46,9 @@ func (r *Repo) Pulls() []Pull {
 // OpenPull opens a pull request as a person, ready for review.
 func (r *Repo) OpenPull(head, base policy.Branch, title, body string) (Pull, error) {
 	defer r.server.locked()()
-	p, fault := r.open(Pull{Head: head, Base: base, Title: title, Body: body, Author: "a-person"})
-	if fault != nil {
-		return Pull{}, errors.New("open a pull request: " + fault.Field + " " + fault.Code + " " + fault.Message)
+	p, rejection := r.open(Pull{Head: head, Base: base, Title: title, Body: body, Author: "a-person"})
+	if rejection != nil {
+		return Pull{}, errors.New("open a pull request: " + rejection.Field + " " + rejection.Code + " " + rejection.Message)
 	}
 	return p.Pull, nil
 }
@@ -81,13 +81,18 @@ func (p *pull) follow(r *Repo) {
 	}
 	tip := r.tip(p.Head)
 	p.Closed = tip.IsZero()
-	if !p.Closed && tip != p.HeadID && r.replaceFile(fmt.Sprintf("refs/pull/%d/head", p.Number), tip.String()+"\n") == nil {
+	if p.Closed || tip == p.HeadID {
+		return
+	}
+	if r.replaceFile(fmt.Sprintf("refs/pull/%d/head", p.Number), tip.String()+"\n") == nil {
 		p.HeadID = tip
 	}
 }
 
 func (r *Repo) open(ask Pull) (*pull, *github.Error) {
-	head, base := r.tip(ask.Head), r.tip(ask.Base)
+	head := r.tip(ask.Head)
+	base := r.tip(ask.Base)
+	duplicate := func(p *pull) bool { return !p.Closed && p.Head == ask.Head && p.Base == ask.Base }
 	custom := func(format string, args ...any) *github.Error {
 		return &github.Error{Resource: "PullRequest", Code: "custom", Message: fmt.Sprintf(format, args...)}
 	}
@@ -97,11 +102,11 @@ func (r *Repo) open(ask Pull) (*pull, *github.Error) {
 		return nil, &github.Error{Resource: "PullRequest", Field: "head", Code: "invalid"}
 	case base.IsZero():
 		return nil, &github.Error{Resource: "PullRequest", Field: "base", Code: "invalid"}
-	case slices.ContainsFunc(r.pulls, func(p *pull) bool { return !p.Closed && p.Head == ask.Head && p.Base == ask.Base }):
+	case slices.ContainsFunc(r.pulls, duplicate):
 		return nil, custom("A pull request already exists for %s:%s.", r.name.Owner(), ask.Head)
 	}
-	if fault := textFault(ask); fault != nil {
-		return nil, fault
+	if rejection := validateText(ask); rejection != nil {
+		return nil, rejection
 	}
 	switch common, err := r.git(nil, nil, "merge-base", base.String(), head.String()); {
 	case err != nil:
@@ -120,20 +125,25 @@ func (r *Repo) open(ask Pull) (*pull, *github.Error) {
 	return p, nil
 }
 
-func textFault(p Pull) *github.Error {
+func validateText(p Pull) *github.Error {
 	switch {
 	case strings.TrimSpace(p.Title) == "":
 		return &github.Error{Resource: "Issue", Field: "title", Code: "missing_field"}
 	case utf8.RuneCountInString(p.Title) > 256:
-		return &github.Error{Resource: "Issue", Field: "title", Code: "custom", Message: "title is too long (maximum is 256 characters)"}
+		return tooLong("title", 256)
 	case utf8.RuneCountInString(p.Body) > 65536:
-		return &github.Error{Resource: "Issue", Field: "body", Code: "custom", Message: "body is too long (maximum is 65536 characters)"}
+		return tooLong("body", 65536)
 	}
 	return nil
 }
 
-func invalid(fault *github.Error) answer {
-	return answer{http.StatusUnprocessableEntity, problem{"Validation Failed", []github.Error{*fault}}}
+func tooLong(field string, limit int) *github.Error {
+	message := fmt.Sprintf("%s is too long (maximum is %d characters)", field, limit)
+	return &github.Error{Resource: "Issue", Field: field, Code: "custom", Message: message}
+}
+
+func invalid(rejection *github.Error) answer {
+	return answer{http.StatusUnprocessableEntity, problem{"Validation Failed", []github.Error{*rejection}}}
 }
 
 func (p *pull) nodeID(r *Repo) string { return fmt.Sprintf("PR_%d_%d", r.ID, p.Number) }
@@ -152,7 +162,12 @@ func (p *pull) json(r *Repo) *github.PullRequest {
 		p.shown = p.HeadID
 	}
 	side := func(branch policy.Branch, tip oid.ID) *github.PullRequestBranch {
-		return &github.PullRequestBranch{Label: new(r.name.Owner() + ":" + string(branch)), Ref: new(string(branch)), SHA: new(tip.String()), Repo: r.json()}
+		return &github.PullRequestBranch{
+			Label: new(r.name.Owner() + ":" + string(branch)),
+			Ref:   new(string(branch)),
+			SHA:   new(tip.String()),
+			Repo:  r.json(),
+		}
 	}
 	return &github.PullRequest{
 		Number: &p.Number, NodeID: new(p.nodeID(r)), State: new(p.state()), Title: &p.Title, Body: &p.Body, Draft: &p.Draft,
@@ -170,7 +185,8 @@ func (p *pull) assignees() (users []*github.User) {
 
 func listPulls(c *call) answer {
 	query := c.URL.Query()
-	state, base := query.Get("state"), query.Get("base")
+	state := query.Get("state")
+	base := query.Get("base")
 	owner, head, filtered := strings.Cut(query.Get("head"), ":") // GitHub ignores a bare branch name
 	var found []*pull
 	for _, p := range c.repo.pulls {
@@ -197,12 +213,12 @@ func createPull(c *call) answer {
 	if !c.token.may(c.repo, "contents", "read") {
 		return invalid(&github.Error{Resource: "PullRequest", Code: "custom", Message: "not all refs are readable"})
 	}
-	p, fault := c.repo.open(Pull{
+	p, rejection := c.repo.open(Pull{
 		Head: policy.Branch(strings.TrimPrefix(ask.GetHead(), c.repo.name.Owner()+":")), Base: policy.Branch(ask.GetBase()),
 		Title: ask.GetTitle(), Body: ask.GetBody(), Draft: ask.GetDraft(), Author: c.token.login,
 	})
-	if fault != nil {
-		return invalid(fault)
+	if rejection != nil {
+		return invalid(rejection)
 	}
 	return answer{http.StatusCreated, p.json(c.repo)}
 }
@@ -219,15 +235,16 @@ func onPull(e func(*call, *pull) answer) endpoint {
 
 // editPull, like GitHub, ignores "draft" and "head".
 func editPull(c *call, p *pull) answer {
-	edited, state := p.Pull, p.state()
+	edited := p.Pull
+	state := p.state()
 	if !c.decode(&struct {
 		Title, Body, State *string
 		Base               *policy.Branch
 	}{&edited.Title, &edited.Body, &state, &edited.Base}) {
 		return badJSON
 	}
-	if fault := textFault(edited); fault != nil {
-		return invalid(fault)
+	if rejection := validateText(edited); rejection != nil {
+		return invalid(rejection)
 	}
 	edited.Closed = state == "closed"
 	p.Pull = edited
@@ -250,7 +267,8 @@ func assign(c *call, p *pull) answer {
 	return answer{http.StatusCreated, github.Issue{Number: &p.Number, Assignees: p.assignees()}}
 }
 
-var draftMutation = regexp.MustCompile(`^\s*mutation\b.*\b(markPullRequestReadyForReview|convertPullRequestToDraft)\(input: *\{ *pullRequestId: *\$(\w+)`)
+var draftMutation = regexp.MustCompile(
+	`^\s*mutation\b.*\b(markPullRequestReadyForReview|convertPullRequestToDraft)\(input: *\{ *pullRequestId: *\$(\w+)`)
 
 // graphQL knows the two mutations of draft state, and reports failure in a 200.
 func (s *Server) graphQL(c *call) answer {
@@ -268,7 +286,8 @@ func (s *Server) graphQL(c *call) answer {
 	if match == nil {
 		return fail("UNPROCESSABLE", "The stand-in does not know this query")
 	}
-	mutation, id := match[1], ask.Variables[match[2]]
+	mutation := match[1]
+	id := ask.Variables[match[2]]
 	for _, r := range s.repos {
 		i := slices.IndexFunc(r.pulls, func(p *pull) bool { return p.nodeID(r) == id })
 		switch {
@@ -280,7 +299,8 @@ func (s *Server) graphQL(c *call) answer {
 			return fail("UNPROCESSABLE", "Pull request is closed")
 		}
 		r.pulls[i].Draft = mutation == "convertPullRequestToDraft"
-		return ok(map[string]any{"data": map[string]any{mutation: map[string]any{"pullRequest": map[string]bool{"isDraft": r.pulls[i].Draft}}}})
+		result := map[string]any{"pullRequest": map[string]bool{"isDraft": r.pulls[i].Draft}}
+		return ok(map[string]any{"data": map[string]any{mutation: result}})
 	}
 	return fail("NOT_FOUND", fmt.Sprintf("Could not resolve to a node with the global id of '%s'", id))
 }

@@ -2,6 +2,7 @@ package fakegithub
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,7 +10,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
 	"github.com/gitdoor/gitdoor/oid"
@@ -71,7 +74,8 @@ func (r *Repo) receive(w http.ResponseWriter, req *http.Request, t *token) {
 		}
 		defer spool.Close()
 		refusals = check.run(io.NewSectionReader(spool, 0, size))
-		pack, length = io.NewSectionReader(spool, 0, size), int64(len(push.Raw))+size
+		pack = io.NewSectionReader(spool, 0, size)
+		length = int64(len(push.Raw)) + size
 	}
 	if len(refusals) > 0 {
 		push.refuse(w, refusals)
@@ -89,8 +93,13 @@ func (r *Repo) expect(push ReceivedPush, t *token) check {
 		r.server.lastPush = push
 		r.firstPushed, _ = push.Updates[0].Ref.Branch()
 	}
-	return check{repo: r, updates: push.Updates, rules: r.rules, rulesURL: fmt.Sprintf("%s/%s/rules", r.server.GitURL, r.name),
-		workflows: r.checkWorkflows && t.Permissions["workflows"] != "write"}
+	return check{
+		repo:      r,
+		updates:   push.Updates,
+		rules:     r.rules,
+		rulesURL:  fmt.Sprintf("%s/%s/rules", r.server.GitURL, r.name),
+		workflows: r.checkWorkflows && t.Permissions["workflows"] != "write",
+	}
 }
 
 // spool copies a body to a file that has no name.
@@ -110,17 +119,16 @@ func (s *Server) spool(body io.Reader) (*os.File, int64, error) {
 // refuse reports every ref as refused, as after a pre-receive hook.
 func (p ReceivedPush) refuse(w http.ResponseWriter, refusals map[policy.Ref]refusal) {
 	var text, report bytes.Buffer
-	lines := pktline.NewEncoder(&report)
-	_ = lines.EncodeString("unpack ok\n")
+	statuses := packp.ReportStatus{UnpackStatus: "ok"}
 	for _, u := range p.Updates {
-		why, ok := refusals[u.Ref]
-		if !ok {
-			why.reason = "pre-receive hook declined"
-		}
+		why := refusals[u.Ref]
 		text.WriteString(why.text)
-		_ = lines.Encodef("ng %s %s\n", u.Ref, why.reason)
+		statuses.CommandStatuses = append(statuses.CommandStatuses, &packp.CommandStatus{
+			ReferenceName: plumbing.ReferenceName(u.Ref),
+			Status:        cmp.Or(why.reason, "pre-receive hook declined"),
+		})
 	}
-	_ = lines.Flush()
+	_ = statuses.Encode(&report)
 
 	w.Header().Set("Content-Type", "application/x-git-receive-pack-result")
 	if !slices.Contains(p.Capabilities, "side-band-64k") {

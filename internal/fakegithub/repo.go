@@ -72,7 +72,8 @@ func (r *Repo) claim(name policy.RepoName) error {
 	if holder, moved := r.server.lookUp(name.Owner(), name.Name()); holder != nil && holder != r && !moved {
 		return fmt.Errorf("the repository %s exists", name)
 	}
-	r.name, r.server.names[name.Lower()] = name, r
+	r.name = name
+	r.server.names[name.Lower()] = r
 	r.server.installationOn(name.Owner())
 	return nil
 }
@@ -217,5 +218,6 @@ func (r *Repo) chooseDefault() bool {
 }
 
 func (r *Repo) git(env []string, stdin io.Reader, args ...string) (string, error) {
-	return gitcmd.Command{Dir: r.Dir, Args: args, Env: append([]string{"GIT_DIR=" + r.Dir}, env...), Stdin: stdin}.Output(r.server.ctx)
+	env = append([]string{"GIT_DIR=" + r.Dir}, env...)
+	return gitcmd.Command{Dir: r.Dir, Args: args, Env: env, Stdin: stdin}.Output(r.server.ctx)
 }

@@ -89,11 +89,12 @@ func (s *Server) routeREST(site *http.ServeMux) {
 func (s *Server) serve(e endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, 1<<20))
-		reply := badJSON
-		s.mu.Lock()
-		if err == nil {
-			reply = e(&call{Request: r, body: body, header: w.Header()})
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusBadRequest)
+			return
 		}
+		s.mu.Lock()
+		reply := e(&call{Request: r, body: body, header: w.Header()})
 		text, _ := json.Marshal(reply.body)
 		s.mu.Unlock()
 		w.Header().Set("Content-Type", "application/json; charset=utf-8")
@@ -121,7 +122,8 @@ func (s *Server) asToken(e endpoint) endpoint {
 		case status != 0:
 			return failure(status, http.StatusText(status))
 		case t.installation != nil && !s.spend(t.installation, c.header):
-			return failure(http.StatusForbidden, fmt.Sprintf("API rate limit exceeded for installation ID %d.", t.installation.id))
+			message := fmt.Sprintf("API rate limit exceeded for installation ID %d.", t.installation.id)
+			return failure(http.StatusForbidden, message)
 		}
 		c.token = t
 		return e(c)
@@ -130,7 +132,8 @@ func (s *Server) asToken(e endpoint) endpoint {
 
 func (s *Server) spend(in *installation, header http.Header) bool {
 	if !time.Now().Before(in.reset) {
-		in.used, in.reset = 0, wholeSecondAfter(s.rateWindow)
+		in.used = 0
+		in.reset = wholeSecondAfter(s.rateWindow)
 	}
 	allowed := in.used < s.rateLimit
 	if allowed {
@@ -153,7 +156,8 @@ func (s *Server) repoOf(c *call) (r *Repo, moved bool) {
 
 func (s *Server) redirect(c *call, r *Repo) answer {
 	to := *c.URL
-	to.Path = fmt.Sprintf("/repositories/%d", r.ID) + strings.TrimPrefix(to.Path, apiPrefix+"/repos/"+c.PathValue("owner")+"/"+c.PathValue("repo"))
+	oldPrefix := apiPrefix + "/repos/" + c.PathValue("owner") + "/" + c.PathValue("repo")
+	to.Path = fmt.Sprintf("/repositories/%d", r.ID) + strings.TrimPrefix(to.Path, oldPrefix)
 	c.header.Set("Location", s.APIURL+to.RequestURI())
 	if c.Method == http.MethodGet {
 		return failure(http.StatusMovedPermanently, "Moved Permanently")
@@ -187,7 +191,8 @@ func page[T any](c *call, all []T) []T {
 	query := c.URL.Query()
 	size, _ := strconv.Atoi(query.Get("per_page"))
 	number, _ := strconv.Atoi(query.Get("page"))
-	size, number = min(cmp.Or(max(size, 0), 30), 100), max(number, 1)
+	size = min(cmp.Or(max(size, 0), 30), 100)
+	number = max(number, 1)
 	if number*size < len(all) {
 		query.Set("page", strconv.Itoa(number+1))
 		c.header.Set("Link", fmt.Sprintf(`<%s?%s>; rel="next"`, c.URL.EscapedPath(), query.Encode()))
@@ -249,7 +254,7 @@ func (a *account) json() *github.User {
 
 func (s *Server) user(c *call) answer {
 	a := s.account(c.PathValue("login"))
-	if id, err := strconv.ParseInt(c.PathValue("id"), 10, 64); err == nil {
+	if id, _ := strconv.ParseInt(c.PathValue("id"), 10, 64); id != 0 {
 		a = s.accounts[policy.UserID(id)]
 	}
 	if a == nil || (a.managedBy != "" && c.token.installation != s.installationOn(a.managedBy)) {
@@ -267,5 +272,6 @@ func (s *Server) role(c *call) answer {
 		return notFound
 	}
 	permission := c.repo.permission(a)
-	return ok(github.RepositoryPermissionLevel{Permission: &permission, RoleName: new(cmp.Or(c.repo.roles[a.ID], permission)), User: a.json()})
+	role := cmp.Or(c.repo.roles[a.ID], permission)
+	return ok(github.RepositoryPermissionLevel{Permission: &permission, RoleName: &role, User: a.json()})
 }

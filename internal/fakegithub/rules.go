@@ -51,7 +51,8 @@ func (r *Repo) CheckWorkflows() {
 }
 
 func listRules(c *call) answer {
-	return ok(page(c, slices.DeleteFunc(slices.Clone(c.repo.rules), func(r rule) bool { return string(r.branch) != c.PathValue("branch") })))
+	onOtherBranch := func(r rule) bool { return string(r.branch) != c.PathValue("branch") }
+	return ok(page(c, slices.DeleteFunc(slices.Clone(c.repo.rules), onOtherBranch)))
 }
 
 // refusal is the reason in an "ng" line, and the text on band 2.
@@ -87,7 +88,10 @@ func (c check) run(pack io.Reader) map[policy.Ref]refusal {
 		return map[policy.Ref]refusal{c.updates[0].Ref: {reason: "failed"}}
 	}
 	defer os.RemoveAll(quarantine)
-	env := []string{"GIT_OBJECT_DIRECTORY=" + quarantine, "GIT_ALTERNATE_OBJECT_DIRECTORIES=" + filepath.Join(c.repo.Dir, "objects")}
+	env := []string{
+		"GIT_OBJECT_DIRECTORY=" + quarantine,
+		"GIT_ALTERNATE_OBJECT_DIRECTORIES=" + filepath.Join(c.repo.Dir, "objects"),
+	}
 	// A pack that fails here fails in receive-pack too, which says why.
 	if _, err := c.repo.git(env, pack, "index-pack", "--stdin", "--fix-thin"); err != nil {
 		return nil
@@ -104,7 +108,9 @@ func (c check) run(pack io.Reader) map[policy.Ref]refusal {
 func (c check) judge(env []string, u policy.Update) refusal {
 	if refusedName(u) {
 		return refusal{"pre-receive hook declined", fmt.Sprintf(
-			"error: Sorry, refs that are 40 hex characters, start with 'refs/' or are longer than 255 bytes are not allowed: %s\n", u.Ref)}
+			"error: Sorry, refs that are 40 hex characters, start with 'refs/' "+
+				"or are longer than 255 bytes are not allowed: %s\n",
+			u.Ref)}
 	}
 	var violations string
 	if c.binds(u, noForcePush) {
@@ -122,10 +128,11 @@ func (c check) judge(env []string, u policy.Update) refusal {
 	}
 	if c.workflows && !u.New.IsZero() {
 		// A commit that is missing is for receive-pack to refuse.
-		changed, _ := c.repo.git(env, nil, "log", "--format=", "--name-only", "--no-renames", "--diff-filter=AM", "--full-history",
-			u.New.String(), "--not", "--all", "--", ".github/workflows")
+		changed, _ := c.repo.git(env, nil, "log", "--format=", "--name-only", "--no-renames", "--diff-filter=AM",
+			"--full-history", u.New.String(), "--not", "--all", "--", ".github/workflows")
 		if path, _, _ := strings.Cut(strings.TrimSpace(changed), "\n"); path != "" {
-			return refusal{reason: "refusing to allow a GitHub App to create or update workflow `" + path + "` without `workflows` permission"}
+			return refusal{reason: "refusing to allow a GitHub App to create or update workflow `" + path +
+				"` without `workflows` permission"}
 		}
 	}
 	return refusal{}

@@ -78,14 +78,16 @@ func Start(options Options) (_ *Server, err error) {
 	if options.Dir == "" {
 		return nil, errors.New("the GitHub stand-in needs a directory")
 	}
-	if options.Dir, err = filepath.Abs(options.Dir); err != nil {
+	options.Dir, err = filepath.Abs(options.Dir)
+	if err != nil {
 		return nil, err
 	}
 	if err := os.MkdirAll(options.Dir, 0o700); err != nil {
 		return nil, err
 	}
 	options.TokenTTL = cmp.Or(options.TokenTTL, time.Hour)
-	if options.Permissions = maps.Clone(options.Permissions); options.Permissions == nil {
+	options.Permissions = maps.Clone(options.Permissions)
+	if options.Permissions == nil {
 		options.Permissions = map[string]string{"contents": "write", "pull_requests": "write"}
 	}
 	options.Permissions["metadata"] = "read"
@@ -103,19 +105,27 @@ func Start(options Options) (_ *Server, err error) {
 		s.CertPEM = certificate().pem
 	}
 
-	site, storage := http.NewServeMux(), http.NewServeMux()
-	s.routeREST(site)
-	s.routeGit(site)
-	s.routeLFS(site, storage)
-	if s.GitURL, err = s.listen(site); err == nil {
-		s.storageURL, err = s.listen(storage)
-	}
-	if err != nil {
+	if err := s.serveRoutes(); err != nil {
 		s.Close()
 		return nil, fmt.Errorf("start the GitHub stand-in: %w", err)
 	}
 	s.APIURL = s.GitURL + apiPrefix
 	return s, nil
+}
+
+// serveRoutes starts two listeners: the site, and the storage of LFS objects.
+func (s *Server) serveRoutes() (err error) {
+	site := http.NewServeMux()
+	storage := http.NewServeMux()
+	s.routeREST(site)
+	s.routeGit(site)
+	s.routeLFS(site, storage)
+	s.GitURL, err = s.listen(site)
+	if err != nil {
+		return err
+	}
+	s.storageURL, err = s.listen(storage)
+	return err
 }
 
 func (s *Server) listen(routes http.Handler) (url string, err error) {

@@ -37,8 +37,11 @@ type token struct {
 func (s *Server) PersonalToken(login string) string {
 	defer s.locked()()
 	secret := "ghp_" + randomText(36)
+	permissions := map[string]string{
+		"contents": "write", "pull_requests": "write", "workflows": "write", "metadata": "read",
+	}
 	s.tokens[secret] = &token{serial: s.nextID(), login: login, expires: time.Now().AddDate(1, 0, 0),
-		Grant: Grant{Permissions: map[string]string{"contents": "write", "pull_requests": "write", "workflows": "write", "metadata": "read"}}}
+		Grant: Grant{Permissions: permissions}}
 	return secret
 }
 
@@ -59,7 +62,8 @@ func (s *Server) SetFreshTokenLag(lag time.Duration) {
 // Tokens returns every token ever minted, oldest first.
 func (s *Server) Tokens() []string {
 	defer s.locked()()
-	return slices.SortedFunc(maps.Keys(s.tokens), func(a, b string) int { return cmp.Compare(s.tokens[a].serial, s.tokens[b].serial) })
+	bySerial := func(a, b string) int { return cmp.Compare(s.tokens[a].serial, s.tokens[b].serial) }
+	return slices.SortedFunc(maps.Keys(s.tokens), bySerial)
 }
 
 // GrantOf returns what one of Tokens may do.
@@ -158,7 +162,8 @@ func (s *Server) mint(c *call) answer {
 			return failure(http.StatusUnprocessableEntity,
 				"There is at least one repository that does not exist or is not accessible to the parent installation.")
 		}
-		t.Repos, listed = append(t.Repos, repo.ID), append(listed, repo.json())
+		t.Repos = append(t.Repos, repo.ID)
+		listed = append(listed, repo.json())
 	}
 	// As long and as oddly spelled as GitHub's newer tokens.
 	secret := fmt.Sprintf("ghs_%d_%s.%s.%s", s.AppID, randomText(36), randomText(380), randomText(86))

@@ -3,10 +3,15 @@ package fetchcache
 import (
 	"context"
 	"io"
-	"os"
 	"strings"
+	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/go-git/go-billy/v5"
+	"github.com/go-git/go-billy/v5/memfs"
+	"github.com/go-git/go-billy/v5/util"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -41,14 +46,15 @@ func TestLeastRecentlyUsedAnswersGo(t *testing.T) {
 		return answer.Shared
 	}
 	var got []bool
-	for _, key := range []string{"aaaa", "bbbb", "aaaa", "cccc", "aaaa", "bbbb", "far too large", "far too large", "cccc", "bbbb", "bbbb"} {
+	const large = "far too large"
+	for _, key := range []string{"aaaa", "bbbb", "aaaa", "cccc", "aaaa", "bbbb", large, large, "cccc", "bbbb", "bbbb"} {
 		got = append(got, shared(key))
 	}
 	assert.Equal(t, []bool{false, false, true, false, true, false, false, false, false, false, true}, got)
-	files, err := os.ReadDir(cache.dir)
+	files, err := cache.files.ReadDir(cache.dir)
 	require.NoError(t, err)
 	assert.Len(t, files, 2)
-	require.NoError(t, os.RemoveAll(cache.dir))
+	require.NoError(t, util.RemoveAll(cache.files, cache.dir))
 	assert.False(t, shared("bbbb"))
 }
 
@@ -83,7 +89,7 @@ func TestComputationOutlivesItsFirstReaderButNotItsLast(t *testing.T) {
 	assert.False(t, abandoned.Shared, "a failure is not cached")
 	abandoned.Close()
 	cache.Wait()
-	assert.Equal(t, []string{"kept"}, cache.whole.Keys())
+	assert.Equal(t, []string{"kept"}, cache.complete.Keys())
 }
 
 func TestAnswersInUseCountAgainstTheLimit(t *testing.T) {
@@ -102,4 +108,71 @@ func TestAnswersInUseCountAgainstTheLimit(t *testing.T) {
 	next, err := cache.Open("second", write)
 	require.NoError(t, err)
 	next.Close()
+}
+
+// disk is a file system that can be made to refuse writes to new files.
+type disk struct {
+	billy.Filesystem
+	full bool
+}
+
+func (d *disk) TempFile(dir, prefix string) (billy.File, error) {
+	file, err := d.Filesystem.TempFile(dir, prefix)
+	if d.full {
+		return unwritable{file}, err
+	}
+	return file, err
+}
+
+type unwritable struct{ billy.File }
+
+func (unwritable) Write([]byte) (int, error) { return 0, syscall.ENOSPC }
+
+func fetch(t *testing.T, cache *Cache[string], key string) (string, error) {
+	answer, err := cache.Open(key, func(_ context.Context, w io.Writer) error {
+		_, err := io.WriteString(w, key)
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	defer cache.Wait()
+	return read(t, answer)
+}
+
+func TestFullDiskEmptiesAndPausesTheCache(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		files := &disk{Filesystem: memfs.New()}
+		require.NoError(t, util.WriteFile(files, "answers/from-the-last-start", nil, 0o600))
+		cache, err := newIn[string](files, "answers", 100, prometheus.NewGauge(prometheus.GaugeOpts{Name: "bytes"}))
+		require.NoError(t, err)
+		_, err = fetch(t, cache, "first")
+		require.NoError(t, err)
+
+		files.full = true
+		_, err = fetch(t, cache, "second")
+		require.ErrorIs(t, err, syscall.ENOSPC)
+		left, err := files.ReadDir("answers")
+		require.NoError(t, err)
+		assert.Empty(t, left)
+
+		files.full = false
+		_, err = fetch(t, cache, "second")
+		require.ErrorIs(t, err, ErrFull)
+		time.Sleep(time.Minute)
+		text, err := fetch(t, cache, "second")
+		require.NoError(t, err)
+		assert.Equal(t, "second", text)
+	})
+}
+
+func TestTruncatedAnswerIsComputedAgain(t *testing.T) {
+	t.Parallel()
+	cache := newCache(t, 100)
+	_, err := fetch(t, cache, "whole")
+	require.NoError(t, err)
+	require.NoError(t, util.WriteFile(cache.files, cache.complete.Values()[0].path, []byte("wh"), 0o600))
+	text, err := fetch(t, cache, "whole")
+	require.NoError(t, err)
+	assert.Equal(t, "whole", text)
 }

@@ -40,21 +40,17 @@ var inherited = []string{
 func (c Command) Run(ctx context.Context) error {
 	cmd := exec.CommandContext(ctx, "git", c.Args...)
 	stderr := &cappedBuffer{}
-	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = c.Dir, c.Stdin, c.Stdout, stderr
-	cmd.Env = []string{
-		"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_TERMINAL_PROMPT=0",
-		"GIT_NO_REPLACE_OBJECTS=1", "GIT_GRAFT_FILE=" + os.DevNull + "/none", "LC_ALL=C",
-	}
-	for _, name := range inherited {
-		if value, ok := os.LookupEnv(name); ok {
-			cmd.Env = append(cmd.Env, name+"="+value)
-		}
-	}
-	quiet := []Setting{{"gc.auto", "0"}, {"maintenance.auto", "false"}, {"receive.autogc", "false"}}
-	cmd.Env = slices.Concat(cmd.Env, ConfigEnv(append(quiet, c.Config...)), c.Env)
+	cmd.Dir = c.Dir
+	cmd.Env = c.environment()
+	cmd.Stdin = c.Stdin
+	cmd.Stdout = c.Stdout
+	cmd.Stderr = stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) } // git removes its locks
-	cmd.WaitDelay = time.Minute                                                          // it also runs after a normal exit, while a busy door is still copying the output
+	// SIGTERM, unlike SIGKILL, lets git remove its lock files.
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }
+	// The delay is long because it also applies after a normal exit, when a busy
+	// door may still be copying the output.
+	cmd.WaitDelay = time.Minute
 	if err := run(cmd); err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
@@ -62,6 +58,24 @@ func (c Command) Run(ctx context.Context) error {
 		return fmt.Errorf("git %s: %w: %q", c.Args[0], err, strings.TrimSpace(string(stderr.text)))
 	}
 	return nil
+}
+
+func (c Command) environment() []string {
+	env := []string{
+		"GIT_CONFIG_NOSYSTEM=1",
+		"GIT_CONFIG_GLOBAL=" + os.DevNull,
+		"GIT_TERMINAL_PROMPT=0",
+		"GIT_NO_REPLACE_OBJECTS=1",
+		"GIT_GRAFT_FILE=" + os.DevNull + "/none",
+		"LC_ALL=C",
+	}
+	for _, name := range inherited {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	noMaintenance := []Setting{{"gc.auto", "0"}, {"maintenance.auto", "false"}, {"receive.autogc", "false"}}
+	return slices.Concat(env, ConfigEnv(append(noMaintenance, c.Config...)), c.Env)
 }
 
 // Output runs git and returns what it printed, less the last newline.
@@ -76,7 +90,8 @@ func (c Command) Output(ctx context.Context) (string, error) {
 func ConfigEnv(settings []Setting) []string {
 	env := []string{"GIT_CONFIG_COUNT=" + strconv.Itoa(len(settings))}
 	for i, s := range settings {
-		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, s.Key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, s.Value))
+		env = append(env, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", i, s.Key))
+		env = append(env, fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", i, s.Value))
 	}
 	return env
 }
@@ -84,8 +99,8 @@ func ConfigEnv(settings []Setting) []string {
 type cappedBuffer struct{ text []byte }
 
 func (b *cappedBuffer) Write(p []byte) (int, error) {
-	const most = 4096
-	b.text = append(b.text, p[:min(len(p), most-len(b.text))]...)
+	const maxBytes = 4096
+	b.text = append(b.text, p[:min(len(p), maxBytes-len(b.text))]...)
 	return len(p), nil
 }
 

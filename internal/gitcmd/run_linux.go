@@ -9,26 +9,36 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// run has the kernel end git and all its helpers if the door is killed: a helper
-// that waits on upstream would else live on, with a token in its environment.
-// They inherit the read end of a pipe that signals their group when it closes.
+// run runs git so that the kernel ends it and all its helpers if the door is killed.
+// Otherwise a helper that waits on upstream would live on, with a token in its
+// environment. They inherit the read end of a pipe whose write end only the door
+// holds. When that closes, the pipe sends their process group a signal.
 func run(cmd *exec.Cmd) error {
-	theirs, ours, err := os.Pipe()
+	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer ours.Close()
-	cmd.ExtraFiles = []*os.File{theirs}
-	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM // until the pipe is armed
+	defer writeEnd.Close()
+	cmd.ExtraFiles = []*os.File{readEnd}
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM // covers the time until the pipe is set up
 	if err := cmd.Start(); err != nil {
-		theirs.Close()
+		readEnd.Close()
 		return err
 	}
-	for _, setting := range [][2]int{{unix.F_SETOWN, -cmd.Process.Pid}, {unix.F_SETSIG, int(syscall.SIGTERM)}, {unix.F_SETFL, unix.O_ASYNC}} {
-		if err == nil {
-			_, err = unix.FcntlInt(theirs.Fd(), setting[0], setting[1])
-		}
-	}
-	theirs.Close()
+	err = signalOnClose(readEnd, cmd.Process.Pid)
+	readEnd.Close()
 	return cmp.Or(cmd.Wait(), err)
+}
+
+// signalOnClose makes the pipe send SIGTERM to a process group when its write end is closed.
+func signalOnClose(readEnd *os.File, group int) error {
+	fd := readEnd.Fd()
+	if _, err := unix.FcntlInt(fd, unix.F_SETOWN, -group); err != nil {
+		return err
+	}
+	if _, err := unix.FcntlInt(fd, unix.F_SETSIG, int(syscall.SIGTERM)); err != nil {
+		return err
+	}
+	_, err := unix.FcntlInt(fd, unix.F_SETFL, unix.O_ASYNC)
+	return err
 }

@@ -30,7 +30,7 @@ type Options struct {
 	APIURL      string                     // used as written; on GHES it ends /api/v3
 	Workflows   bool                       // Write tokens may change .github/workflows, where that is granted
 	Timeout     time.Duration              // of one request; 0 is 30 s
-	OnRateLimit func(remaining, limit int) // told of an installation's REST budget after each answer
+	OnRateLimit func(remaining, limit int) // called after each response with the installation's REST budget
 }
 
 // App is a GitHub App. It is safe for concurrent use.
@@ -53,13 +53,16 @@ type App struct {
 func New(options Options) (*App, error) {
 	apiURL, err := url.Parse(strings.TrimSuffix(options.APIURL, "/") + "/")
 	if err != nil || apiURL.Host == "" || apiURL.User != nil || (apiURL.Scheme != "https" && apiURL.Scheme != "http") {
-		return nil, errors.New("GitHub's API URL must be http or https with a host and no password, such as https://api.github.com")
+		return nil, errors.New(
+			"GitHub's API URL must be http or https with a host and no password, such as https://api.github.com")
 	}
 	if options.AppID <= 0 {
 		return nil, fmt.Errorf("%d is not the id of a GitHub App", options.AppID)
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.IdleConnTimeout = 256, 256, 5*time.Minute
+	transport.MaxIdleConns = 256
+	transport.MaxIdleConnsPerHost = 256
+	transport.IdleConnTimeout = 5 * time.Minute
 	// A connection that died while idle must not cost a caller its whole timeout.
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
 	signed, err := ghinstallation.NewAppsTransport(transport, options.AppID, options.PrivateKey)
@@ -72,11 +75,16 @@ func New(options Options) (*App, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	names, _ := lru.New[policy.RepoID, policy.RepoName](cacheSize) // fails only for a size below 1
 	return &App{
-		options: options, apiURL: apiURL, transport: transport, signed: signed, stop: stop, names: names,
+		options:       options,
+		apiURL:        apiURL,
+		transport:     transport,
+		signed:        signed,
+		stop:          stop,
+		names:         names,
 		limits:        limits{until: map[budget]time.Time{}},
-		tokens:        newCache[scope, *grant](ctx, keepTokens, 0),
-		repositories:  newCache[policy.RepoName, Repository](ctx, keepLookups, missLife),
-		installations: newCache[struct{}, []int64](ctx, keepTokens, 0),
+		tokens:        newCache[scope, *grant](ctx, tokenMaxIdle, 0),
+		repositories:  newCache[policy.RepoName, Repository](ctx, lookupMaxIdle, notFoundTTL),
+		installations: newCache[struct{}, []int64](ctx, tokenMaxIdle, 0),
 		bot:           newCache[struct{}, policy.Account](ctx, 0, 0),
 	}, nil
 }
@@ -102,14 +110,14 @@ func (a *App) Info(ctx context.Context) (Info, error) {
 	return info, nil
 }
 
-// get is a request for which go-github has no method, or one that reads too
-// little or too strictly.
-func get[T any](ctx context.Context, path string, answer *T) request {
+// get makes a GET request. It is for endpoints that go-github has no method for,
+// or whose answers its types decode incompletely or too strictly.
+func get[T any](ctx context.Context, path string, result *T) request {
 	return func(client *github.Client) (*github.Response, error) {
 		req, err := client.NewRequest(http.MethodGet, path, nil)
 		if err != nil {
 			return nil, err
 		}
-		return client.Do(ctx, req, answer)
+		return client.Do(ctx, req, result)
 	}
 }

@@ -13,11 +13,15 @@ import (
 )
 
 const (
-	cacheSize   = 8192
-	lookupLife  = 6 * time.Minute  // the oldest answer about a name that is ever given
-	missLife    = 5 * time.Second  // short: an operator who has just installed the App will try again
-	keepLookups = 30 * time.Minute // each refresh spends from the rate limit
-	keepTokens  = 12 * time.Hour   // a run may think for hours before it pushes
+	cacheSize = 8192
+	// lookupTTL is how long a repository name is cached.
+	lookupTTL = 6 * time.Minute
+	// notFoundTTL is short, because an operator who has just installed the App will try again.
+	notFoundTTL = 5 * time.Second
+	// lookupMaxIdle is how long an unused lookup is still refreshed. Each refresh spends from the rate limit.
+	lookupMaxIdle = 30 * time.Minute
+	// tokenMaxIdle is how long an unused token is still renewed. A run may work for hours before it pushes.
+	tokenMaxIdle = 12 * time.Hour
 )
 
 // loader asks GitHub for a value, and says for how long it may be used.
@@ -26,12 +30,12 @@ type loader[V any] func(context.Context) (V, time.Duration, error)
 // cache holds answers, and loads each again halfway through its life for as
 // long as it is in use, so that only the first caller waits for GitHub.
 type cache[K comparable, V any] struct {
-	ctx      context.Context // a load serves many callers, so none of them may cancel it
-	keep     time.Duration   // how long after its last use a value is still refreshed
-	missLife time.Duration   // how long ErrNotFound is remembered
-	flights  singleflight.Group
-	changing sync.Mutex
-	entries  *lru.Cache[K, *entry[V]]
+	ctx         context.Context // a load serves many callers, so none of them may cancel it
+	maxIdle     time.Duration   // how long after its last use a value is still refreshed
+	notFoundTTL time.Duration   // how long ErrNotFound is remembered
+	flights     singleflight.Group
+	mu          sync.Mutex // makes the check and the removal in forget one step
+	entries     *lru.Cache[K, *entry[V]]
 }
 
 type entry[V any] struct {
@@ -41,9 +45,9 @@ type entry[V any] struct {
 	used    atomic.Int64 // Unix nanoseconds
 }
 
-func newCache[K comparable, V any](ctx context.Context, keep, missLife time.Duration) *cache[K, V] {
+func newCache[K comparable, V any](ctx context.Context, maxIdle, notFoundTTL time.Duration) *cache[K, V] {
 	entries, _ := lru.New[K, *entry[V]](cacheSize) // fails only for a size below 1
-	return &cache[K, V]{ctx: ctx, keep: keep, missLife: missLife, entries: entries}
+	return &cache[K, V]{ctx: ctx, maxIdle: maxIdle, notFoundTTL: notFoundTTL, entries: entries}
 }
 
 // get returns the key's value. Concurrent callers share one load.
@@ -79,32 +83,36 @@ func (c *cache[K, V]) live(key K) *entry[V] {
 // fill loads and stores the key's value. A failure other than ErrNotFound
 // leaves the value that is there.
 func (c *cache[K, V]) fill(key K, load loader[V], used time.Time) *entry[V] {
-	value, life, err := load(c.ctx)
+	value, ttl, err := load(c.ctx)
 	if err != nil {
-		life = c.missLife
+		ttl = c.notFoundTTL
 	}
-	e := &entry[V]{value: value, err: err, expires: time.Now().Add(life)}
+	e := &entry[V]{value: value, err: err, expires: time.Now().Add(ttl)}
 	e.used.Store(used.UnixNano())
-	if err == nil || errors.Is(err, ErrNotFound) {
-		c.changing.Lock()
-		c.entries.Add(key, e)
-		c.changing.Unlock()
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return e
 	}
-	if err == nil {
-		c.refreshLater(key, e, load)
+	c.mu.Lock()
+	c.entries.Add(key, e)
+	c.mu.Unlock()
+	if err != nil {
+		return e
 	}
+	c.refreshLater(key, e, load)
 	return e
 }
 
-// refreshLater halves the time that e has left with each failed try.
+// refreshLater loads the value again when half of the time that e has left has
+// passed. After a failure it does the same with the time that is left then.
 func (c *cache[K, V]) refreshLater(key K, e *entry[V], load loader[V]) {
 	wait := time.Until(e.expires) / 2
-	if wait < 100*time.Millisecond || c.keep == 0 {
+	if wait < 100*time.Millisecond || c.maxIdle == 0 {
 		return
 	}
 	time.AfterFunc(wait, func() {
 		used := time.Unix(0, e.used.Load())
-		if current, _ := c.entries.Peek(key); current != e || c.ctx.Err() != nil || time.Since(used) > c.keep {
+		current, _ := c.entries.Peek(key)
+		if current != e || c.ctx.Err() != nil || time.Since(used) > c.maxIdle {
 			return
 		}
 		if c.fill(key, load, used).err != nil {
@@ -113,11 +121,11 @@ func (c *cache[K, V]) refreshLater(key K, e *entry[V], load loader[V]) {
 	})
 }
 
-// forget drops the key's value if it is the stale one, and so spares a value
-// that another caller has just put in its place.
+// forget drops the key's value if stale reports true for it. The check protects
+// a new value that another caller has just stored.
 func (c *cache[K, V]) forget(key K, stale func(V) bool) {
-	c.changing.Lock()
-	defer c.changing.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if e, ok := c.entries.Peek(key); ok && stale(e.value) {
 		c.entries.Remove(key)
 	}

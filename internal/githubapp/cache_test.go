@@ -34,7 +34,7 @@ func withSource(t *testing.T, test func(*testing.T, *source)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
-		s := &source{cache: newCache[string, int64](ctx, 10*time.Minute, missLife)}
+		s := &source{cache: newCache[string, int64](ctx, 10*time.Minute, notFoundTTL)}
 		test(t, s)
 		stop()
 		time.Sleep(2 * time.Second)
@@ -91,7 +91,7 @@ func TestCacheRemembersNotFoundBriefly(t *testing.T) {
 		s.failure.Store(nil)
 		_, err := s.get(t.Context())
 		assert.ErrorIs(t, err, ErrNotFound)
-		time.Sleep(missLife)
+		time.Sleep(notFoundTTL)
 		_, err = s.get(t.Context())
 		assert.NoError(t, err)
 	})

@@ -62,10 +62,15 @@ type caller struct {
 
 func (a *App) asApp() caller { return caller{transport: a.signed, follow: true} }
 
-// as follows no redirect with a repository's token: the retry loop finds the
-// new name by id, which a query such as head=OWNER:BRANCH needs too.
-func (a *App) as(g *grant) caller {
-	return caller{bearer{a.transport, g.token}, budget{installation: g.installation}, g.scope.repo == 0}
+// asToken returns a caller that uses the token. A repository's token follows no
+// redirect: the retry loop looks the new name up by id instead, because a query
+// such as head=OWNER:BRANCH has to change with the name.
+func (a *App) asToken(g *grant) caller {
+	return caller{
+		transport: bearer{a.transport, g.token},
+		budget:    budget{installation: g.installation},
+		follow:    g.scope.repo == 0,
+	}
 }
 
 type bearer struct {
@@ -89,16 +94,21 @@ func (a *App) call(ctx context.Context, as caller, do request) error {
 		if resp == nil {
 			return err
 		}
-		if report := a.options.OnRateLimit; report != nil && resp.Rate.Limit > 0 && as.budget.installation != 0 && !as.budget.graphQL {
-			report(resp.Rate.Remaining, resp.Rate.Limit)
-		}
-		limited := a.limits.note(as.budget, resp, err)
+		a.reportRateLimit(as.budget, resp.Rate)
+		limited := a.limits.observe(as.budget, resp, err)
 		switch {
 		case limited == nil:
-			return explain(resp, err)
+			return sanitize(resp, err)
 		case attempt == 3:
 			return limited
 		}
+	}
+}
+
+// reportRateLimit passes an installation's REST budget to Options.OnRateLimit.
+func (a *App) reportRateLimit(b budget, rate github.Rate) {
+	if a.options.OnRateLimit != nil && rate.Limit > 0 && b.installation != 0 && !b.graphQL {
+		a.options.OnRateLimit(rate.Remaining, rate.Limit)
 	}
 }
 
@@ -117,12 +127,13 @@ func (a *App) client(as caller) *github.Client {
 			return nil
 		},
 	})
-	client.BaseURL, client.UserAgent = a.apiURL, "gitdoor"
+	client.BaseURL = a.apiURL
+	client.UserAgent = "gitdoor"
 	return client
 }
 
-// explain replaces go-github's error, which holds the request and so its credential.
-func explain(resp *github.Response, err error) error {
+// sanitize replaces go-github's error, which holds the request and so its credential.
+func sanitize(resp *github.Response, err error) error {
 	failure, ok := errors.AsType[*github.ErrorResponse](err)
 	if !ok {
 		return err

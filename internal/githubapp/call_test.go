@@ -40,7 +40,9 @@ func TestNewRefusesBadOptions(t *testing.T) {
 
 func TestNoCredentialFollowsARedirectElsewhere(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{})
-	elsewhere := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { t.Errorf("followed to %s", r.URL) }))
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		t.Errorf("followed to %s", r.URL)
+	}))
 	defer elsewhere.Close()
 	for _, status := range []int{301, 302, 307, 308} {
 		for _, path := range []string{"/installation", "/access_tokens", "/repos/acme/api", "/pulls"} {
@@ -118,12 +120,13 @@ func TestLongRateLimitFailsWithoutCallingGitHub(t *testing.T) {
 		wait   time.Duration
 	}{
 		"403 retry-after": {reply(403, "{}", "Retry-After", "300"), 5 * time.Minute},
-		"429 retry-after": {reply(429, "{}", "Retry-After", "300", "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", reset), 5 * time.Minute},
-		"403 reset":       {reply(403, "{}", "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", reset), 20 * time.Minute},
-		"429 reset":       {reply(429, "{}", "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", reset), 20 * time.Minute},
-		"403 secondary":   {reply(403, `{"documentation_url": "/rest#secondary-rate-limits"}`), time.Minute},
-		"429 alone":       {reply(429, ""), time.Minute},
-		"absurd":          {reply(429, "", "Retry-After", "999999999"), time.Hour},
+		"429 retry-after": {reply(429, "{}", "Retry-After", "300", "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset",
+			reset), 5 * time.Minute},
+		"403 reset":     {reply(403, "{}", "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", reset), 20 * time.Minute},
+		"429 reset":     {reply(429, "{}", "X-Ratelimit-Remaining", "0", "X-Ratelimit-Reset", reset), 20 * time.Minute},
+		"403 secondary": {reply(403, `{"documentation_url": "/rest#secondary-rate-limits"}`), time.Minute},
+		"429 alone":     {reply(429, ""), time.Minute},
+		"absurd":        {reply(429, "", "Retry-After", "999999999"), time.Hour},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, fakegithub.Options{})
@@ -164,7 +167,9 @@ func TestShortRateLimitIsWaitedOut(t *testing.T) {
 func TestLastRequestOfABudgetStopsTheNext(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{})
 	var reported []string
-	w.restart(Options{OnRateLimit: func(remaining, limit int) { reported = append(reported, fmt.Sprint(remaining, "/", limit)) }})
+	w.restart(Options{OnRateLimit: func(remaining, limit int) {
+		reported = append(reported, fmt.Sprint(remaining, "/", limit))
+	}})
 	w.github.SetRateLimit(2, time.Hour)
 	for range 2 {
 		_, err := w.app.UserByID(t.Context(), 4242)

@@ -62,7 +62,7 @@ func TestReusedNameIsForgottenOnceNoticed(t *testing.T) {
 // A fetch from a public repository never fails, so only the refresh can notice.
 func TestRefreshNoticesAPublicRepositoryOnTheOldName(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{})
-	refresh := w.app.lookUp("acme/api")
+	refresh := w.app.repositoryLoader("acme/api")
 	_, _, err := refresh(t.Context())
 	require.NoError(t, err)
 	w.mustAdvertise(Read)
@@ -183,7 +183,8 @@ func TestRole(t *testing.T) {
 		return role
 	}
 	assert.Equal(t, "none", role(4242))
-	for set, want := range map[string]string{"admin": "admin", "maintain": "maintain", "write": "write", "triage": "triage", "read": "read", "releaser": "write"} {
+	for set, want := range map[string]string{"admin": "admin", "maintain": "maintain", "write": "write",
+		"triage": "triage", "read": "read", "releaser": "write"} {
 		w.stored.SetRole("ivy-dev", set)
 		assert.Equal(t, want, role(4242))
 	}

@@ -2,7 +2,6 @@ package githubapp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -16,12 +15,15 @@ import (
 
 // Pull is a pull request.
 type Pull struct {
-	Number                   int
-	NodeID, URL, Title, Body string
-	Draft                    bool
-	Base                     policy.Branch
-	Head                     oid.ID // can trail a push by seconds
-	Assignees                []string
+	Number    int
+	NodeID    string
+	URL       string
+	Title     string
+	Body      string
+	Draft     bool
+	Base      policy.Branch
+	Head      oid.ID // can trail a push by seconds
+	Assignees []string
 }
 
 // NewPull is a pull request to open between two branches of one repository.
@@ -37,8 +39,15 @@ func pullOf(p *github.PullRequest) (Pull, error) {
 		return Pull{}, fmt.Errorf("read the head of pull request %d: %w", p.GetNumber(), err)
 	}
 	return Pull{
-		Number: p.GetNumber(), NodeID: p.GetNodeID(), URL: p.GetHTMLURL(), Title: p.GetTitle(), Body: p.GetBody(),
-		Draft: p.GetDraft(), Base: policy.Branch(p.GetBase().GetRef()), Head: head, Assignees: logins(p.Assignees),
+		Number:    p.GetNumber(),
+		NodeID:    p.GetNodeID(),
+		URL:       p.GetHTMLURL(),
+		Title:     p.GetTitle(),
+		Body:      p.GetBody(),
+		Draft:     p.GetDraft(),
+		Base:      policy.Branch(p.GetBase().GetRef()),
+		Head:      head,
+		Assignees: logins(p.Assignees),
 	}, nil
 }
 
@@ -51,23 +60,12 @@ func logins(users []*github.User) (logins []string) {
 
 // OpenPulls returns the open pull requests from this repository's branch, oldest first.
 func (a *App) OpenPulls(ctx context.Context, repo policy.Repo, head policy.Branch) ([]Pull, error) {
-	var found []*github.PullRequest
-	err := a.callRepo(ctx, repo, Pulls, func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
-		found, resp, err = client.PullRequests.List(ctx, name.Owner(), name.Name(), &github.PullRequestListOptions{
-			State: "open", Head: name.Owner() + ":" + string(head), Sort: "created", Direction: "asc",
-			ListOptions: github.ListOptions{PerPage: 100},
-		})
-		return resp, err
-	})
+	found, err := a.listPulls(ctx, repo, head, "open", "asc")
 	if err != nil {
-		return nil, fmt.Errorf("list the pull requests of %s in %s: %w", head, repo.Name, err)
+		return nil, err
 	}
 	var pulls []Pull
 	for _, p := range found {
-		// GitHub ignores a filter that it cannot read, and the owner may also own a fork.
-		if p.GetHead().GetRef() != string(head) || p.GetHead().GetRepo().GetID() != int64(repo.ID) {
-			continue
-		}
 		pull, err := pullOf(p)
 		if err != nil {
 			return nil, err
@@ -76,6 +74,30 @@ func (a *App) OpenPulls(ctx context.Context, repo policy.Repo, head policy.Branc
 	}
 	slices.SortFunc(pulls, func(a, b Pull) int { return a.Number - b.Number })
 	return pulls, nil
+}
+
+// listPulls returns up to 100 pull requests from this repository's branch, by date of creation.
+func (a *App) listPulls(
+	ctx context.Context, repo policy.Repo, head policy.Branch, state, direction string,
+) ([]*github.PullRequest, error) {
+	var found []*github.PullRequest
+	list := func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
+		found, resp, err = client.PullRequests.List(ctx, name.Owner(), name.Name(), &github.PullRequestListOptions{
+			State:       state,
+			Head:        name.Owner() + ":" + string(head),
+			Sort:        "created",
+			Direction:   direction,
+			ListOptions: github.ListOptions{PerPage: 100},
+		})
+		return resp, err
+	}
+	if err := a.callRepo(ctx, repo, Pulls, list); err != nil {
+		return nil, fmt.Errorf("list the pull requests of %s in %s: %w", head, repo.Name, err)
+	}
+	// GitHub ignores a filter that it cannot read, and the owner may also own a fork.
+	return slices.DeleteFunc(found, func(p *github.PullRequest) bool {
+		return p.GetHead().GetRef() != string(head) || p.GetHead().GetRepo().GetID() != int64(repo.ID)
+	}), nil
 }
 
 // Pull returns one pull request as it is now.
@@ -104,18 +126,20 @@ func (a *App) EditPull(ctx context.Context, repo policy.Repo, number int, title,
 		})
 }
 
-func (a *App) onePull(ctx context.Context, repo policy.Repo, action string,
-	do func(*github.PullRequestsService, policy.RepoName) (*github.PullRequest, *github.Response, error)) (Pull, error) {
+// pullCall is a request whose response is one pull request.
+type pullCall func(*github.PullRequestsService, policy.RepoName) (*github.PullRequest, *github.Response, error)
+
+func (a *App) onePull(ctx context.Context, repo policy.Repo, action string, do pullCall) (Pull, error) {
 	var found *github.PullRequest
-	err := a.callRepo(ctx, repo, Pulls, func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
+	call := func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
 		found, resp, err = do(client.PullRequests, name)
 		// Any token reads a public repository that has taken the name.
 		if base := found.GetBase().GetRepo(); base != nil && base.GetID() != int64(repo.ID) {
 			err = &statusError{http.StatusNotFound, "the name is now another repository's"}
 		}
 		return resp, err
-	})
-	if err != nil {
+	}
+	if err := a.callRepo(ctx, repo, Pulls, call); err != nil {
 		return Pull{}, fmt.Errorf("%s in %s: %w", action, repo.Name, err)
 	}
 	return pullOf(found)
@@ -125,76 +149,12 @@ func (a *App) onePull(ctx context.Context, repo policy.Repo, action string,
 // without a word, someone who cannot be assigned.
 func (a *App) Assign(ctx context.Context, repo policy.Repo, number int, login string) (bool, error) {
 	var issue *github.Issue
-	err := a.callRepo(ctx, repo, Pulls, func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
+	assign := func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
 		issue, resp, err = client.Issues.AddAssignees(ctx, name.Owner(), name.Name(), number, []string{login})
 		return resp, err
-	})
-	if err != nil {
+	}
+	if err := a.callRepo(ctx, repo, Pulls, assign); err != nil {
 		return false, fmt.Errorf("assign pull request %d in %s: %w", number, repo.Name, err)
 	}
 	return slices.ContainsFunc(logins(issue.Assignees), func(l string) bool { return strings.EqualFold(l, login) }), nil
-}
-
-var errGraphQLLimit = errors.New("GraphQL's rate limit is reached")
-
-// SetDraft turns a pull request into a draft, or marks it ready for review.
-// Only GraphQL can.
-func (a *App) SetDraft(ctx context.Context, repo policy.Repo, p Pull, draft bool) error {
-	mutation := "markPullRequestReadyForReview"
-	if draft {
-		mutation = "convertPullRequestToDraft"
-	}
-	err := a.inRepo(ctx, repo, drafts, func(g *grant, _ policy.RepoName) outcome {
-		as := a.as(g)
-		as.budget.graphQL = true
-		return a.attempt(ctx, g, as, func(client *github.Client) (*github.Response, error) {
-			return changeDraft(ctx, client, mutation, p.NodeID, draft)
-		})
-	})
-	if err != nil {
-		return fmt.Errorf("change the draft state of pull request %d in %s: %w", p.Number, repo.Name, err)
-	}
-	return nil
-}
-
-func changeDraft(ctx context.Context, client *github.Client, mutation, nodeID string, draft bool) (*github.Response, error) {
-	path := "graphql"
-	if strings.HasSuffix(client.BaseURL.Path, "/api/v3/") {
-		path = "../graphql"
-	}
-	req, err := client.NewRequest(http.MethodPost, path, struct {
-		Query     string            `json:"query"`
-		Variables map[string]string `json:"variables"`
-	}{
-		"mutation($id: ID!) { " + mutation + "(input: {pullRequestId: $id}) { pullRequest { isDraft } } }",
-		map[string]string{"id": nodeID},
-	})
-	if err != nil {
-		return nil, err
-	}
-	var answer struct {
-		Data   map[string]struct{ PullRequest *struct{ IsDraft bool } }
-		Errors []struct{ Type, Message string }
-	}
-	resp, err := client.Do(ctx, req, &answer)
-	if err != nil {
-		return resp, err
-	}
-	// GraphQL reports failure in a 200.
-	if len(answer.Errors) > 0 {
-		switch first := answer.Errors[0]; first.Type {
-		case "RATE_LIMITED":
-			return resp, errGraphQLLimit
-		case "NOT_FOUND":
-			return resp, &statusError{http.StatusNotFound, first.Message}
-		case "FORBIDDEN":
-			return resp, &RefusedError{http.StatusForbidden, first.Message}
-		default:
-			return resp, &RefusedError{http.StatusUnprocessableEntity, first.Message}
-		}
-	}
-	if pull := answer.Data[mutation].PullRequest; pull == nil || pull.IsDraft != draft {
-		return resp, errors.New("GitHub's answer does not show the change")
-	}
-	return resp, nil
 }

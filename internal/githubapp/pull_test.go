@@ -72,7 +72,8 @@ func TestOpenPullsAreThisBranchsOnly(t *testing.T) {
 	w.openDraft()
 	w.commit("other", "main")
 	w.git("branch", "release", "main")
-	for _, p := range []NewPull{{Head: "other", Base: "main"}, {Head: "fix/a&b", Base: "other"}, {Head: "fix/a&b", Base: "release"}} {
+	for _, p := range []NewPull{{Head: "other", Base: "main"}, {Head: "fix/a&b", Base: "other"},
+		{Head: "fix/a&b", Base: "release"}} {
 		_, err := w.stored.OpenPull(p.Head, p.Base, "T", "")
 		require.NoError(t, err)
 	}

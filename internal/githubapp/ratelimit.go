@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	longestWait  = 2500 * time.Millisecond // a caller is told of a longer one
-	untoldPause  = time.Minute             // GitHub's advice when it names no time
-	longestPause = time.Hour               // no window of GitHub's is longer
+	maxWait      = 2500 * time.Millisecond // for a longer pause, the caller gets a RateLimitError
+	defaultPause = time.Minute             // GitHub's advice for when it names no time
+	maxPause     = time.Hour               // GitHub's longest window
 )
 
 // RateLimitError says that GitHub wants no requests for now. None is sent before Until.
@@ -36,45 +36,48 @@ type limits struct {
 	until map[budget]time.Time
 }
 
-// wait returns when the budget may be used, or at once if that is far off.
+// wait sleeps until the budget may be used. If that is far off, it fails at once.
 func (l *limits) wait(ctx context.Context, b budget) error {
 	l.mu.Lock()
 	until := l.until[b]
 	l.mu.Unlock()
-	if time.Until(until) > longestWait {
+	if time.Until(until) > maxWait {
 		return &RateLimitError{until}
 	}
 	return sleep(ctx, time.Until(until))
 }
 
-// note records what an answer says of the budget. It returns an error if the
-// request itself was turned away for that reason.
-func (l *limits) note(b budget, resp *github.Response, err error) *RateLimitError {
-	seconds, untold := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 32)
+// observe records what a response says of the budget. It returns an error if
+// the request itself was rejected by a rate limit.
+func (l *limits) observe(b budget, resp *github.Response, err error) *RateLimitError {
+	seconds, parseErr := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 32)
+	hasRetryAfter := parseErr == nil
 	spent := resp.Header.Get("X-Ratelimit-Remaining") == "0"
 	_, secondary := errors.AsType[*github.AbuseRateLimitError](err)
-	turnedAway := secondary || errors.Is(err, errGraphQLLimit) || resp.StatusCode == http.StatusTooManyRequests ||
-		resp.StatusCode == http.StatusForbidden && (spent || untold == nil)
-	pause := untoldPause
+	rejected := secondary ||
+		errors.Is(err, errGraphQLLimit) ||
+		resp.StatusCode == http.StatusTooManyRequests ||
+		resp.StatusCode == http.StatusForbidden && (spent || hasRetryAfter)
+	pause := defaultPause
 	switch {
-	case !turnedAway && !spent:
+	case !rejected && !spent:
 		return nil
-	case untold == nil:
+	case hasRetryAfter:
 		pause = time.Duration(seconds) * time.Second
 	case spent && !resp.Rate.Reset.IsZero():
 		pause = time.Until(resp.Rate.Reset.Time)
 	}
-	if turnedAway {
+	if rejected {
 		pause = max(pause, time.Second) // our clock may be ahead of GitHub's
 	}
-	until := time.Now().Add(min(pause, longestPause))
+	until := time.Now().Add(min(pause, maxPause))
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if until.After(l.until[b]) {
 		l.until[b] = until
 	}
-	if !turnedAway {
+	if !rejected {
 		return nil
 	}
 	return &RateLimitError{l.until[b]}

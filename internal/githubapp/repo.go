@@ -21,38 +21,45 @@ type Repository struct {
 // Repository returns the repository that has this name, or had it last, under
 // its current name. The answer is at most a few minutes old.
 func (a *App) Repository(ctx context.Context, name policy.RepoName) (Repository, error) {
-	return a.repositories.get(ctx, name.Lower(), a.lookUp(name))
+	return a.repositories.get(ctx, name.Lower(), a.repositoryLoader(name))
 }
 
-func (a *App) lookUp(name policy.RepoName) loader[Repository] {
-	var last policy.RepoID // what the name meant at the previous refresh
+// repositoryLoader returns the function that loads and refreshes one name's cache entry.
+func (a *App) repositoryLoader(name policy.RepoName) loader[Repository] {
+	var lastID policy.RepoID // what the name meant at the previous refresh
 	return func(ctx context.Context) (Repository, time.Duration, error) {
 		if _, err := policy.ParseRepoName(string(name)); err != nil {
 			return Repository{}, 0, err
 		}
-		var repo Repository
-		in, err := a.installationAt(ctx, "repos/"+string(name))
-		if err == nil {
-			repo, err = a.repositoryAt(ctx, in.ID, "repos/"+string(name))
-		}
-		if last != 0 && repo.ID != last && (err == nil || errors.Is(err, ErrNotFound)) {
-			// If a public repository has taken the name, fetches from it would
-			// not fail. A new token comes with the current name.
-			a.dropAll(last)
+		repo, err := a.repositoryNamed(ctx, name)
+		if lastID != 0 && repo.ID != lastID && (err == nil || errors.Is(err, ErrNotFound)) {
+			// If a public repository has taken the name, fetches from it would not fail.
+			// Dropping the tokens mends that, because minting reports the current name.
+			a.dropAll(lastID)
 		}
 		if err != nil {
 			return Repository{}, 0, fmt.Errorf("look up %s: %w", name, err)
 		}
-		last = repo.ID
-		return repo, lookupLife, nil
+		lastID = repo.ID
+		return repo, lookupTTL, nil
 	}
+}
+
+func (a *App) repositoryNamed(ctx context.Context, name policy.RepoName) (Repository, error) {
+	path := "repos/" + string(name)
+	in, err := a.installationAt(ctx, path)
+	if err != nil {
+		return Repository{}, err
+	}
+	return a.repositoryAt(ctx, in.ID, path)
 }
 
 // locate asks where the repository with this id is now.
 func (a *App) locate(ctx context.Context, repo policy.Repo) (name policy.RepoName, installation int64, err error) {
 	err = a.inInstallation(ctx, repo, func(in Installation) error {
 		found, err := a.repositoryAt(ctx, in.ID, pathByID(repo.ID))
-		name, installation = found.Name, in.ID
+		name = found.Name
+		installation = in.ID
 		return err
 	})
 	if err != nil {
@@ -71,8 +78,7 @@ func (a *App) repositoryAt(ctx context.Context, installation int64, path string)
 	return a.learn(&found)
 }
 
-// learn checks a repository that GitHub sent, whose name will go into URLs, and
-// records that name.
+// learn validates a repository that GitHub sent, and records its name, which will go into URLs.
 func (a *App) learn(found *github.Repository) (Repository, error) {
 	name, err := policy.ParseRepoName(found.GetFullName())
 	id := policy.RepoID(found.GetID())
@@ -108,22 +114,28 @@ func (a *App) BranchRules(ctx context.Context, repo policy.Repo, branch policy.B
 	var types []string
 	for page := 1; page != 0; {
 		var rules []struct{ Type string } // go-github's own type fails on a rule that it does not know
-		err := a.callRepo(ctx, repo, Read, func(client *github.Client, name policy.RepoName) (*github.Response, error) {
-			path := fmt.Sprintf("repos/%s/rules/branches/%s?per_page=100&page=%d", name, url.PathEscape(string(branch)), page)
-			resp, err := get(ctx, path, &rules)(client)
-			if err == nil {
-				page = resp.NextPage
-			}
-			return resp, err
-		})
+		query := fmt.Sprintf("%s?per_page=100&page=%d", url.PathEscape(string(branch)), page)
+		resp, err := a.getInRepo(ctx, repo, Read, "/rules/branches/"+query, &rules)
 		if err != nil {
 			return nil, fmt.Errorf("read the rules of %s in %s: %w", branch, repo.Name, err)
 		}
 		for _, rule := range rules {
 			types = append(types, rule.Type)
 		}
+		page = resp.NextPage
 	}
 	return types, nil
+}
+
+// getInRepo decodes the response to a GET of a path below the repository.
+func (a *App) getInRepo(
+	ctx context.Context, repo policy.Repo, access Access, path string, result any,
+) (resp *github.Response, err error) {
+	err = a.callRepo(ctx, repo, access, func(client *github.Client, name policy.RepoName) (*github.Response, error) {
+		resp, err = get(ctx, "repos/"+string(name)+path, &result)(client)
+		return resp, err
+	})
+	return resp, err
 }
 
 // Installation is the App's installation on one account.
@@ -135,7 +147,11 @@ type Installation struct {
 
 // Installation asks GitHub for the installation that covers the repository.
 func (a *App) Installation(ctx context.Context, repo policy.Repo) (found Installation, err error) {
-	if err := a.inInstallation(ctx, repo, func(in Installation) error { found = in; return nil }); err != nil {
+	err = a.inInstallation(ctx, repo, func(in Installation) error {
+		found = in
+		return nil
+	})
+	if err != nil {
 		return Installation{}, fmt.Errorf("look up the App's installation on %s: %w", repo.Name, err)
 	}
 	return found, nil
@@ -149,14 +165,16 @@ func (a *App) inInstallation(ctx context.Context, repo policy.Repo, use func(Ins
 	if err != nil {
 		return err
 	}
-	for _, path := range []string{"repos/" + string(name), pathByID(repo.ID)} {
-		var in Installation
-		if in, err = a.installationAt(ctx, path); err == nil {
-			err = use(in)
+	useAt := func(repoPath string) error {
+		in, err := a.installationAt(ctx, repoPath)
+		if err != nil {
+			return err
 		}
-		if !errors.Is(err, ErrNotFound) {
-			break
-		}
+		return use(in)
+	}
+	err = useAt("repos/" + string(name))
+	if errors.Is(err, ErrNotFound) {
+		return useAt(pathByID(repo.ID))
 	}
 	return err
 }
@@ -191,7 +209,7 @@ func (a *App) listInstallations(ctx context.Context) (ids []int64, err error) {
 
 // Installed returns up to 100 of the repositories on which the App is installed.
 func (a *App) Installed(ctx context.Context) ([]policy.RepoName, error) {
-	const most = 100
+	const maxRepos = 100
 	ids, err := a.listInstallations(ctx)
 	if err != nil {
 		return nil, err
@@ -199,7 +217,8 @@ func (a *App) Installed(ctx context.Context) ([]policy.RepoName, error) {
 	var names []policy.RepoName
 	for _, id := range ids {
 		var page github.ListRepositories
-		if err := a.callMetadata(ctx, id, get(ctx, fmt.Sprintf("installation/repositories?per_page=%d", most-len(names)), &page)); err != nil {
+		path := fmt.Sprintf("installation/repositories?per_page=%d", maxRepos-len(names))
+		if err := a.callMetadata(ctx, id, get(ctx, path, &page)); err != nil {
 			return nil, fmt.Errorf("list the repositories of installation %d: %w", id, err)
 		}
 		for _, found := range page.Repositories {
@@ -209,7 +228,7 @@ func (a *App) Installed(ctx context.Context) ([]policy.RepoName, error) {
 			}
 			names = append(names, repo.Name)
 		}
-		if len(names) >= most {
+		if len(names) >= maxRepos {
 			break
 		}
 	}

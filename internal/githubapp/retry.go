@@ -24,31 +24,46 @@ const freshFor = 5 * time.Second
 //     is called again if it has another name or installation.
 //
 // The result is try's last error, or why there is no token or repository.
-func (a *App) WithToken(ctx context.Context, repo policy.Repo, access Access, try func(Token, policy.RepoName) (status int, err error)) error {
-	return a.inRepo(ctx, repo, access, func(g *grant, name policy.RepoName) outcome {
+func (a *App) WithToken(
+	ctx context.Context, repo policy.Repo, access Access, try func(Token, policy.RepoName) (status int, err error),
+) error {
+	return a.withRepoToken(ctx, repo, access, func(g *grant, name policy.RepoName) outcome {
 		status, err := try(g.token, name)
 		return outcome{status: status, err: err}
 	})
 }
 
-// outcome is the end of one try.
+// outcome is the result of one try.
 type outcome struct {
 	status int
 	err    error
-	sure   bool // a 403 or 404 is not down to the token's youth
+	// tokenWorks is set if the token has worked before, so that a 403 or 404
+	// cannot mean that it is too new.
+	tokenWorks bool
 }
 
-func (a *App) inRepo(ctx context.Context, repo policy.Repo, access Access, try func(*grant, policy.RepoName) outcome) error {
+// denied reports whether the status is one that GitHub gives to a token without access.
+func (o outcome) denied() bool {
+	return o.status == http.StatusForbidden || o.status == http.StatusNotFound
+}
+
+// withRepoToken is the retry loop for a request about one repository. If the
+// request is denied or redirected, it checks once whether the repository has moved.
+func (a *App) withRepoToken(
+	ctx context.Context, repo policy.Repo, access Access, try func(*grant, policy.RepoName) outcome,
+) error {
+	getToken := func() (*grant, error) { return a.repoGrant(ctx, repo, access) }
 	lookedUp := false
-	return a.retry(ctx, func() (*grant, error) { return a.repoGrant(ctx, repo, access) }, func(g *grant) outcome {
+	return a.retry(ctx, getToken, func(g *grant) outcome {
 		name := a.currentName(repo)
 		out := try(g, name)
 		// A public repository that has taken the old name answers a write with 403.
-		if lookedUp || out.err == nil || (out.status != http.StatusNotFound && out.status != http.StatusForbidden && out.status/100 != 3) {
+		mayHaveMoved := out.denied() || out.status/100 == 3
+		if out.err == nil || !mayHaveMoved || lookedUp {
 			return out
 		}
 		lookedUp = true
-		now, installation, err := a.locate(ctx, repo)
+		newName, installation, err := a.locate(ctx, repo)
 		switch {
 		case errors.Is(err, ErrNotFound):
 			a.drop(g)
@@ -59,40 +74,47 @@ func (a *App) inRepo(ctx context.Context, repo policy.Repo, access Access, try f
 		case installation != g.installation:
 			a.drop(g)
 			return outcome{err: errMoved}
-		case now != name:
+		case newName != name:
 			return outcome{err: errMoved}
 		}
 		return out
 	})
 }
 
-// errMoved makes retry start over at once. It never leaves it.
+// errMoved makes retry try again at once. retry never returns it.
 var errMoved = errors.New("the repository has moved")
 
-func (a *App) retry(ctx context.Context, obtain func() (*grant, error), try func(*grant) outcome) error {
-	began, replaced, pause := time.Now(), false, 50*time.Millisecond
+// retry calls try until it succeeds, or fails in a way that neither waiting for a
+// new token to take effect nor replacing an old one can mend.
+func (a *App) retry(ctx context.Context, getToken func() (*grant, error), try func(*grant) outcome) error {
+	const firstPause = 50 * time.Millisecond
+	start := time.Now()
+	pause := firstPause
+	replaced := false
 	for {
-		g, err := obtain()
+		g, err := getToken()
 		if err != nil {
 			return err
 		}
-		fresh := time.Since(g.minted) < freshFor && time.Since(began) < 2*freshFor
+		fresh := time.Since(g.minted) < freshFor && time.Since(start) < 2*freshFor
 		out := try(g)
 		unauthorized := out.status == http.StatusUnauthorized
-		unseen := !out.sure && (out.status == http.StatusForbidden || out.status == http.StatusNotFound)
+		tokenSuspect := unauthorized || out.denied() && !out.tokenWorks
 		switch {
 		case out.err == nil:
 			return nil
 		case errors.Is(out.err, errMoved):
-		case fresh && (unauthorized || unseen):
+			continue
+		case fresh && tokenSuspect:
 			if err := sleep(ctx, min(pause, freshFor-time.Since(g.minted))); err != nil {
 				return err
 			}
 			pause = min(2*pause, time.Second)
 		case unauthorized && !replaced:
 			a.drop(g)
-			replaced, pause = true, 50*time.Millisecond
-		case unauthorized || unseen:
+			replaced = true
+			pause = firstPause
+		case tokenSuspect:
 			a.drop(g) // the next caller may fare better with a new one
 			return out.err
 		default:
@@ -101,37 +123,44 @@ func (a *App) retry(ctx context.Context, obtain func() (*grant, error), try func
 	}
 }
 
-// attempt makes a REST request. Once one has succeeded, a later "not found" is
-// believed at once.
+// attempt makes one REST request, and remembers whether the token has worked.
 func (a *App) attempt(ctx context.Context, g *grant, as caller, do request) outcome {
-	sure := g.proven.Load()
-	err := a.call(ctx, as, do)
-	if err == nil {
-		g.proven.Store(true)
+	tokenWorks := g.works.Load()
+	if err := a.call(ctx, as, do); err != nil {
+		return outcome{status: statusOf(err), err: err, tokenWorks: tokenWorks}
 	}
-	return outcome{statusOf(err), err, sure}
+	g.works.Store(true)
+	return outcome{}
 }
 
 // repoRequest is a request about the repository that has this name now.
 type repoRequest func(client *github.Client, name policy.RepoName) (*github.Response, error)
 
+// callRepo makes a REST request with a token for the repository.
 func (a *App) callRepo(ctx context.Context, repo policy.Repo, access Access, do repoRequest) error {
-	return a.inRepo(ctx, repo, access, func(g *grant, name policy.RepoName) outcome {
-		return a.attempt(ctx, g, a.as(g), func(client *github.Client) (*github.Response, error) { return do(client, name) })
+	return a.withRepoToken(ctx, repo, access, func(g *grant, name policy.RepoName) outcome {
+		return a.attempt(ctx, g, a.asToken(g), func(client *github.Client) (*github.Response, error) {
+			return do(client, name)
+		})
 	})
 }
 
 // callMetadata uses a token that reads only an installation's metadata. It is
 // for lookups outside any one repository, and never leaves this package.
 func (a *App) callMetadata(ctx context.Context, installation int64, do request) error {
-	return a.retry(ctx, func() (*grant, error) { return a.metadataGrant(ctx, installation) }, func(g *grant) outcome {
-		out := a.attempt(ctx, g, a.as(g), do)
-		if errors.Is(out.err, ErrNotFound) && !out.sure {
-			// A mistyped name should not wait out a new token: prove the token instead.
-			if out = a.attempt(ctx, g, a.as(g), get(ctx, "installation/repositories?per_page=1", &struct{}{})); out.err == nil {
-				out = a.attempt(ctx, g, a.as(g), do)
-			}
+	getToken := func() (*grant, error) { return a.metadataGrant(ctx, installation) }
+	return a.retry(ctx, getToken, func(g *grant) outcome {
+		as := a.asToken(g)
+		out := a.attempt(ctx, g, as, do)
+		if !errors.Is(out.err, ErrNotFound) || out.tokenWorks {
+			return out
 		}
-		return out
+		// Either the name is wrong or the token is too new. A request that any working
+		// token can make tells which, so that a mistyped name fails without a wait.
+		out = a.attempt(ctx, g, as, get(ctx, "installation/repositories?per_page=1", &struct{}{}))
+		if out.err != nil {
+			return out
+		}
+		return a.attempt(ctx, g, as, do)
 	})
 }

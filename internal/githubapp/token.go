@@ -62,7 +62,7 @@ type grant struct {
 	scope        scope
 	installation int64
 	minted       time.Time
-	proven       atomic.Bool // the REST API has accepted it
+	works        atomic.Bool // the REST API has accepted it
 }
 
 // Warm mints a token ahead of its use.
@@ -80,10 +80,11 @@ func (a *App) repoGrant(ctx context.Context, repo policy.Repo, access Access) (*
 		}
 		err = a.inInstallation(ctx, repo, func(in Installation) error {
 			permissions, err := a.permissions(access, in)
-			if err == nil {
-				g, life, err = a.mint(ctx, s, in.ID, &github.InstallationTokenOptions{
-					RepositoryIDs: []int64{int64(repo.ID)}, Permissions: permissions})
+			if err != nil {
+				return err
 			}
+			options := &github.InstallationTokenOptions{RepositoryIDs: []int64{int64(repo.ID)}, Permissions: permissions}
+			g, life, err = a.mint(ctx, s, in.ID, options)
 			return err
 		})
 		if err != nil {
@@ -101,8 +102,9 @@ func (a *App) metadataGrant(ctx context.Context, installation int64) (*grant, er
 	})
 }
 
-// permissions names a missing permission itself: GitHub's 422 does not say
-// which, and reads the same as for a repository outside the installation.
+// permissions returns what to ask for. If the installation lacks a permission,
+// the error names it. GitHub's own 422 would not, and would look the same as the
+// one for a repository outside the installation.
 func (a *App) permissions(access Access, in Installation) (*github.InstallationPermissions, error) {
 	var missing error
 	need := func(name, level string) *string {
@@ -125,10 +127,13 @@ func (a *App) permissions(access Access, in Installation) (*github.InstallationP
 	return p, missing
 }
 
-func (a *App) mint(ctx context.Context, s scope, installation int64, narrow *github.InstallationTokenOptions) (*grant, time.Duration, error) {
+// mint returns a new token, and for how long it may be handed out.
+func (a *App) mint(
+	ctx context.Context, s scope, installation int64, options *github.InstallationTokenOptions,
+) (*grant, time.Duration, error) {
 	var minted *github.InstallationToken
 	err := a.call(ctx, a.asApp(), func(client *github.Client) (resp *github.Response, err error) {
-		minted, resp, err = client.Apps.CreateInstallationToken(ctx, installation, narrow)
+		minted, resp, err = client.Apps.CreateInstallationToken(ctx, installation, options)
 		return resp, err
 	})
 	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.Status == http.StatusUnprocessableEntity {

@@ -41,7 +41,8 @@ func TestTokensAreNarrowed(t *testing.T) {
 			require.NoError(t, w.app.Warm(t.Context(), w.repo, c.access))
 			require.Len(t, w.github.Tokens(), 1)
 			c.want["metadata"] = "read"
-			assert.Equal(t, fakegithub.Grant{Repos: []policy.RepoID{w.repo.ID}, Permissions: c.want}, w.github.GrantOf(w.github.Tokens()[0]))
+			assert.Equal(t, fakegithub.Grant{Repos: []policy.RepoID{w.repo.ID}, Permissions: c.want},
+				w.github.GrantOf(w.github.Tokens()[0]))
 		})
 	}
 }
@@ -157,12 +158,18 @@ func TestOtherFailuresAreNotTriedAgain(t *testing.T) {
 func TestTokenFollowsTheRepository(t *testing.T) {
 	t.Parallel()
 	for name, change := range map[string]func(*world){
-		"renamed, name reused":           func(w *world) { w.stored.Rename("acme/core"); w.addRepo("acme/api") },
-		"renamed, name reused in public": func(w *world) { w.stored.Rename("acme/core"); w.addRepo("acme/api").SetPublic(true) },
-		"renamed, name reused elsewhere": func(w *world) { w.stored.Rename("acme/core"); w.addRepo("acme/api").SetInstalled(false) },
-		"transferred":                    func(w *world) { w.stored.Rename("beta/api") },
-		"transferred, name reused":       func(w *world) { w.stored.Rename("beta/api"); w.addRepo("acme/api") },
-		"reinstalled":                    func(w *world) { w.github.Reinstall("acme") },
+		"renamed, name reused": func(w *world) { w.stored.Rename("acme/core"); w.addRepo("acme/api") },
+		"renamed, name reused in public": func(w *world) {
+			w.stored.Rename("acme/core")
+			w.addRepo("acme/api").SetPublic(true)
+		},
+		"renamed, name reused elsewhere": func(w *world) {
+			w.stored.Rename("acme/core")
+			w.addRepo("acme/api").SetInstalled(false)
+		},
+		"transferred":              func(w *world) { w.stored.Rename("beta/api") },
+		"transferred, name reused": func(w *world) { w.stored.Rename("beta/api"); w.addRepo("acme/api") },
+		"reinstalled":              func(w *world) { w.github.Reinstall("acme") },
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, fakegithub.Options{})

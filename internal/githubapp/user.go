@@ -20,29 +20,29 @@ type User struct {
 	Type string // "User", "Bot" or "Organization"
 }
 
-// loginForm is looser than GitHub's rule for new logins, which old and managed
+// loginPattern is looser than GitHub's rule for new logins, which old and managed
 // ones break. What it admits is safe in a path and in a commit's header.
-var loginForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}(\[bot\])?$`)
+var loginPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}(\[bot\])?$`)
 
 var errNoInstallation = errors.New("the App is not installed on any account")
 
 // Bot returns the App's bot user, whose id is not the App's.
 func (a *App) Bot(ctx context.Context) (policy.Account, error) {
-	const forLife = 100 * 365 * 24 * time.Hour
+	const forever = 100 * 365 * 24 * time.Hour
 	return a.bot.get(ctx, struct{}{}, func(ctx context.Context) (policy.Account, time.Duration, error) {
 		info, err := a.Info(ctx)
 		if err != nil {
 			return policy.Account{}, 0, err
 		}
 		bot, err := a.UserByLogin(ctx, info.Slug+"[bot]")
-		return bot.Account, forLife, err
+		return bot.Account, forever, err
 	})
 }
 
 // UserByLogin asks GitHub who has the login now. A text that cannot be a login
 // is ErrNotFound.
 func (a *App) UserByLogin(ctx context.Context, login string) (User, error) {
-	if !loginForm.MatchString(login) {
+	if !loginPattern.MatchString(login) {
 		return User{}, fmt.Errorf("%.80q is not a login: %w", login, ErrNotFound)
 	}
 	user, err := a.userAt(ctx, "users/"+url.PathEscape(login))
@@ -65,41 +65,58 @@ func (a *App) UserByID(ctx context.Context, id policy.UserID) (User, error) {
 // visible only to those in their enterprise. It answers ErrNotFound only if
 // every installation that GitHub lists now has said so.
 func (a *App) userAt(ctx context.Context, path string) (User, error) {
-	answers := map[int64]error{}
-	for cached := true; ; cached = false {
-		ids, err := a.installations.get(ctx, struct{}{}, func(ctx context.Context) ([]int64, time.Duration, error) {
-			ids, err := a.listInstallations(ctx)
-			return ids, time.Hour, err
-		})
-		if err != nil {
-			return User{}, err
-		}
-		failure := errNoInstallation
-		for i, id := range ids {
-			if answers[id] == nil {
-				var user User
-				if user, answers[id] = a.userThrough(ctx, id, path); answers[id] == nil {
-					return user, nil
-				}
-			}
-			if i == 0 || errors.Is(failure, ErrNotFound) {
-				failure = answers[id]
-			}
-		}
-		if _, limited := errors.AsType[*RateLimitError](failure); limited || !cached {
-			return User{}, failure
-		}
-		a.installations.forget(struct{}{}, func(held []int64) bool { return slices.Equal(held, ids) })
+	failures := map[int64]error{} // by installation, so that none is asked twice
+	ids, err := a.cachedInstallations(ctx)
+	if err != nil {
+		return User{}, err
 	}
+	user, err := a.userThroughAny(ctx, ids, path, failures)
+	if _, limited := errors.AsType[*RateLimitError](err); err == nil || limited {
+		return user, err
+	}
+	// The App may have been installed somewhere new since the list was cached.
+	a.installations.forget(struct{}{}, func(cached []int64) bool { return slices.Equal(cached, ids) })
+	ids, err = a.cachedInstallations(ctx)
+	if err != nil {
+		return User{}, err
+	}
+	return a.userThroughAny(ctx, ids, path, failures)
+}
+
+func (a *App) cachedInstallations(ctx context.Context) ([]int64, error) {
+	return a.installations.get(ctx, struct{}{}, func(ctx context.Context) ([]int64, time.Duration, error) {
+		ids, err := a.listInstallations(ctx)
+		return ids, time.Hour, err
+	})
+}
+
+// userThroughAny returns the first success. Of the failures it prefers one that is not ErrNotFound.
+func (a *App) userThroughAny(ctx context.Context, ids []int64, path string, failures map[int64]error) (User, error) {
+	failure := errNoInstallation
+	for i, id := range ids {
+		if failures[id] == nil {
+			user, err := a.userThrough(ctx, id, path)
+			if err == nil {
+				return user, nil
+			}
+			failures[id] = err
+		}
+		if i == 0 || errors.Is(failure, ErrNotFound) {
+			failure = failures[id]
+		}
+	}
+	return User{}, failure
 }
 
 func (a *App) userThrough(ctx context.Context, installation int64, path string) (User, error) {
 	var user User
-	err := a.callMetadata(ctx, installation, get(ctx, path, &user))
-	if err == nil && (user.ID <= 0 || !loginForm.MatchString(user.Login)) {
-		err = fmt.Errorf("GitHub's answer is not a user: id %d, login %.80q", user.ID, user.Login)
+	if err := a.callMetadata(ctx, installation, get(ctx, path, &user)); err != nil {
+		return User{}, err
 	}
-	return user, err
+	if user.ID <= 0 || !loginPattern.MatchString(user.Login) {
+		return User{}, fmt.Errorf("GitHub's answer is not a user: id %d, login %.80q", user.ID, user.Login)
+	}
+	return user, nil
 }
 
 // Role returns the user's role in the repository: admin, maintain, write,
@@ -114,18 +131,16 @@ func (a *App) Role(ctx context.Context, repo policy.Repo, id policy.UserID) (str
 	if err != nil {
 		return "", err
 	}
-	var level *github.RepositoryPermissionLevel
-	err = a.callRepo(ctx, repo, Read, func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
-		level, resp, err = client.Repositories.GetPermissionLevel(ctx, name.Owner(), name.Name(), user.Login)
-		return resp, err
-	})
+	var level github.RepositoryPermissionLevel
+	_, err = a.getInRepo(ctx, repo, Read, "/collaborators/"+url.PathEscape(user.Login)+"/permission", &level)
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return none, nil
 	case err != nil:
 		return "", fmt.Errorf("look up the role of %s in %s: %w", user.Login, repo.Name, err)
 	case level.User != nil && level.User.GetID() != int64(id):
-		return "", fmt.Errorf("look up the role of %s in %s: the login has just passed to another account", user.Login, repo.Name)
+		return "", fmt.Errorf("look up the role of %s in %s: the login has just passed to another account",
+			user.Login, repo.Name)
 	}
 	for _, role := range []string{level.GetRoleName(), level.GetPermission()} {
 		if slices.Contains([]string{"admin", "maintain", "write", "triage", "read"}, role) {

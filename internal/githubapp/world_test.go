@@ -65,7 +65,8 @@ func (w *world) advertise(access Access) (used policy.RepoName, err error) {
 	service := map[Access]string{Read: "git-upload-pack", Write: "git-receive-pack"}[access]
 	err = w.app.WithToken(w.Context(), w.repo, access, func(token Token, name policy.RepoName) (int, error) {
 		used = name
-		req, _ := http.NewRequest(http.MethodGet, fmt.Sprintf("%s/%s.git/info/refs?service=%s", w.github.GitURL, name, service), nil)
+		req, _ := http.NewRequest(http.MethodGet, fmt.Sprintf("%s/%s.git/info/refs?service=%s", w.github.GitURL, name,
+			service), nil)
 		req.Header.Set("Authorization", token.Basic())
 		resp, err := http.DefaultClient.Do(req)
 		if err != nil {
@@ -120,7 +121,8 @@ func reply(status int, body string, header ...string) http.HandlerFunc {
 
 func (w *world) git(args ...string) string {
 	out, err := gitcmd.Command{Dir: w.stored.Dir, Args: args,
-		Config: []gitcmd.Setting{{Key: "user.name", Value: "Ivy"}, {Key: "user.email", Value: "ivy@example.com"}}}.Output(w.Context())
+		Config: []gitcmd.Setting{{Key: "user.name", Value: "Ivy"},
+			{Key: "user.email", Value: "ivy@example.com"}}}.Output(w.Context())
 	require.NoError(w, err)
 	return out
 }

@@ -15,10 +15,8 @@ import (
 // FetchCapabilities is the protocol v2 advertisement: what GitHub and a mirror
 // can both do. It leaves out whatever would send a client to another host.
 func FetchCapabilities() []byte {
-	var advertisement []byte
-	for _, line := range []string{"version 2", "agent=gitdoor", "ls-refs=unborn", "fetch=shallow wait-for-done filter", "object-format=sha1"} {
-		advertisement = Appendf(advertisement, "%s\n", line)
-	}
+	advertisement := appendLines(nil,
+		"version 2", "agent=gitdoor", "ls-refs=unborn", "fetch=shallow wait-for-done filter", "object-format=sha1")
 	return append(advertisement, Flush...)
 }
 
@@ -41,60 +39,86 @@ type Fetch struct {
 }
 
 var (
-	plainOption   = regexp.MustCompile(`^(thin-pack|ofs-delta|side-band|side-band-64k|multi_ack|multi_ack_detailed|no-done|shallow|filter|deepen-since|deepen-not|wait-for-done)$`)
-	idleOption    = regexp.MustCompile(`^(command=fetch|agent=.*|session-id=.*|server-option=.*|object-format=sha1|no-progress|allow-(tip|reachable)-sha1-in-want)$`)
-	plainArgument = regexp.MustCompile(`^((have|shallow) [0-9a-f]{40}|done|deepen(-since)? [1-9][0-9]{0,11}|filter (blob:none|blob:limit=[0-9]{1,12}[kmg]?|tree:[0-9]{1,4}))$`)
+	// plainOption matches the options that change the answer, and that a mirror can honour.
+	plainOption = anyOf("thin-pack", "ofs-delta", "side-band", "side-band-64k", "multi_ack", "multi_ack_detailed",
+		"no-done", "shallow", "filter", "deepen-since", "deepen-not", "wait-for-done")
+	// ignoredOption matches the options that do not change which objects are sent.
+	ignoredOption = anyOf("command=fetch", "agent=.*", "session-id=.*", "server-option=.*", "object-format=sha1",
+		"no-progress", "allow-(tip|reachable)-sha1-in-want")
+	// plainArgument matches the arguments that name no ref.
+	plainArgument = anyOf("(have|shallow) [0-9a-f]{40}", "done", "deepen(-since)? [1-9][0-9]{0,11}",
+		"filter blob:none", "filter blob:limit=[0-9]{1,12}[kmg]?", "filter tree:[0-9]{1,4}")
 )
+
+func anyOf(patterns ...string) *regexp.Regexp {
+	return regexp.MustCompile("^(" + strings.Join(patterns, "|") + ")$")
+}
 
 // ParseFetch reads the body of a POST to upload-pack.
 func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 	f := &Fetch{V2: v2, Wants: map[oid.ID]bool{}, Plain: true}
-	prefixed := false
-	for r := NewReader(bytes.NewReader(body)); ; {
-		packet, err := r.Next()
+	hasPrefixes := false
+	packets := NewReader(bytes.NewReader(body))
+	for {
+		packet, err := packets.Next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		line := string(packet.Line())
-		switch key, value, _ := strings.Cut(line, " "); {
+		key, value, _ := strings.Cut(line, " ")
+		switch {
 		case packet.Is(Flush) && !v2:
 			f.arguments = append(f.arguments, Flush...)
 		case packet.Is(Flush) || packet.Is(Delim):
+			continue
 		case key == "want":
-			text, options, _ := strings.Cut(value, " ")
-			id, err := oid.Parse(text)
-			if err != nil {
-				return nil, protocolError("%v", err)
-			}
-			f.Wants[id] = true
-			for option := range strings.FieldsSeq(options) {
-				f.choose(option)
+			if err := f.addWant(value); err != nil {
+				return nil, err
 			}
 		case line == "command=ls-refs":
-			f.LsRefs, f.Plain = v2, false
+			f.LsRefs = v2
+			f.Plain = false
 		case key == "ref-prefix":
 			const everyTag = "refs/tags/"
-			prefixed, f.ListsTags = true, f.ListsTags || strings.HasPrefix(everyTag, value)
+			hasPrefixes = true
+			f.ListsTags = f.ListsTags || strings.HasPrefix(everyTag, value)
 		case plainArgument.MatchString(line):
-			f.arguments = Appendf(f.arguments, "%s\n", line)
+			f.arguments = appendLines(f.arguments, line)
 		default:
-			f.choose(line)
+			f.addOption(line)
 		}
 	}
 	slices.Sort(f.options)
-	f.options, f.ListsTags, f.Plain = slices.Compact(f.options), f.ListsTags || !prefixed, f.Plain && len(f.Wants) > 0
+	f.options = slices.Compact(f.options)
+	f.ListsTags = f.ListsTags || !hasPrefixes
+	f.Plain = f.Plain && len(f.Wants) > 0
 	return f, nil
 }
 
-func (f *Fetch) choose(option string) {
+// addWant reads an object id, which in protocol v0 may be followed by options.
+func (f *Fetch) addWant(value string) error {
+	text, options, _ := strings.Cut(value, " ")
+	id, err := oid.Parse(text)
+	if err != nil {
+		return protocolError("%v", err)
+	}
+	f.Wants[id] = true
+	for option := range strings.FieldsSeq(options) {
+		f.addOption(option)
+	}
+	return nil
+}
+
+func (f *Fetch) addOption(option string) {
 	switch {
 	case option == "include-tag":
 		f.IncludeTag = true
 	case plainOption.MatchString(option):
 		f.options = append(f.options, option)
-	case !idleOption.MatchString(option):
+	case !ignoredOption.MatchString(option):
 		f.Plain = false
 	}
 }
@@ -105,19 +129,18 @@ func (f *Fetch) Encode() []byte {
 	if f.IncludeTag {
 		options = append(options, "include-tag")
 	}
-	var request []byte
-	suffix := " " + strings.Join(options, " ")
-	if f.V2 {
-		request, suffix = append(Appendf(nil, "command=fetch\n"), Delim...), ""
-		for _, option := range options {
-			request = Appendf(request, "%s\n", option)
-		}
-	}
+	var wants []string
 	for _, id := range slices.SortedFunc(maps.Keys(f.Wants), oid.Compare) {
-		request, suffix = Appendf(request, "want %s%s\n", id, suffix), ""
+		wants = append(wants, "want "+id.String())
 	}
-	if request = append(request, f.arguments...); f.V2 {
-		request = append(request, Flush...)
+	if f.V2 {
+		return slices.Concat(
+			appendLines(nil, "command=fetch"), []byte(Delim),
+			appendLines(nil, options...), appendLines(nil, wants...), f.arguments, []byte(Flush))
 	}
-	return request
+	// In protocol v0 the options follow the first want.
+	if len(wants) > 0 {
+		wants[0] += " " + strings.Join(options, " ")
+	}
+	return append(appendLines(nil, wants...), f.arguments...)
 }

@@ -31,14 +31,16 @@ func packets(lines ...string) (body string) {
 }
 
 var gitsPush = packets("shallow "+one+"\n", "shallow "+two+"\n",
-	one+" "+two+" refs/heads/a\u00a0b\x00 report-status-v2 side-band-64k push-options", two+" "+one+" refs/heads/PACK\n", Flush, "ci.skip", Flush) + "PACK"
+	one+" "+two+" refs/heads/a\u00a0b\x00 report-status-v2 side-band-64k push-options",
+	two+" "+one+" refs/heads/PACK\n", Flush, "ci.skip", Flush) + "PACK"
 
 func TestReadPushStopsAtThePack(t *testing.T) {
 	t.Parallel()
 	r := NewReader(strings.NewReader(gitsPush))
 	push, err := ReadPush(r, 2)
 	require.NoError(t, err)
-	assert.Equal(t, []policy.Ref{"refs/heads/a\u00a0b", "refs/heads/PACK"}, []policy.Ref{push.Updates[0].Ref, push.Updates[1].Ref})
+	assert.Equal(t, []policy.Ref{"refs/heads/a\u00a0b", "refs/heads/PACK"},
+		[]policy.Ref{push.Updates[0].Ref, push.Updates[1].Ref})
 	assert.Equal(t, []bool{true, true, false}, []bool{push.Report, push.SideBand, push.Quiet})
 	rest, err := io.ReadAll(r)
 	require.NoError(t, err)
@@ -52,27 +54,33 @@ func TestReadPushStopsAtThePack(t *testing.T) {
 
 // go-git, reading what the door would forward, finds the update that the door judged.
 func FuzzPush(f *testing.F) {
-	for _, seed := range []string{gitsPush, Flush, "0003", "ffff", packets("push-cert\x00report-status"), packets(one+" "+strings.ToUpper(two)+" refs/heads/w", Flush)} {
+	for _, seed := range []string{gitsPush, Flush, "0003", "ffff", packets("push-cert\x00report-status"),
+		packets(one+" "+strings.ToUpper(two)+" refs/heads/w", Flush)} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		push, err := ReadPush(NewReader(bytes.NewReader(body)), 4)
 		require.LessOrEqual(t, len(push.Updates), 4)
 		for _, u := range push.Updates {
-			require.NoError(t, NewReader(bytes.NewReader(EncodeReport([]Status{{u.Ref, "no"}}))).Section(func(Packet) error { return nil }))
+			require.NoError(t, NewReader(bytes.NewReader(EncodeReport([]Status{{u.Ref, "no"}}))).Section(func(Packet) error {
+				return nil
+			}))
 			name, _ := u.Ref.Branch()
-			if branch, unsafe := policy.ParseBranch(string(name)); err != nil || unsafe != nil || branch.Ref() != u.Ref || u.Old.IsZero() && u.New.IsZero() {
+			if branch, unsafe := policy.ParseBranch(string(name)); err != nil || unsafe != nil || branch.Ref() != u.Ref ||
+				u.Old.IsZero() && u.New.IsZero() {
 				continue // never forwarded
 			}
 			decoded := packp.NewReferenceUpdateRequest()
 			require.NoError(t, decoded.Decode(bytes.NewReader(EncodePush(u, false))))
-			require.Equal(t, []*packp.Command{{Name: plumbing.ReferenceName(u.Ref), Old: plumbing.Hash(u.Old), New: plumbing.Hash(u.New)}}, decoded.Commands)
+			require.Equal(t, []*packp.Command{{Name: plumbing.ReferenceName(u.Ref), Old: plumbing.Hash(u.Old),
+				New: plumbing.Hash(u.New)}}, decoded.Commands)
 		}
 	})
 }
 
 func cloneBy(agent string, more ...string) []byte {
-	return []byte(packets(slices.Concat([]string{"command=fetch\n", "agent=" + agent + "\n", Delim, "thin-pack\n", "include-tag\n"}, more, []string{"done\n", Flush})...))
+	return []byte(packets(slices.Concat([]string{"command=fetch\n", "agent=" + agent + "\n", Delim, "thin-pack\n",
+		"include-tag\n"}, more, []string{"done\n", Flush})...))
 }
 
 func TestEqualFetchesEncodeAlike(t *testing.T) {
@@ -84,11 +92,13 @@ func TestEqualFetchesEncodeAlike(t *testing.T) {
 		return string(f.Encode())
 	}
 	clone := encode(cloneBy("git/2.39", "want "+one, "want "+two))
-	assert.Equal(t, clone, encode(cloneBy("git/2.56", "no-progress", "session-id=x", "want "+two+"\n", "want "+one, "want "+one)))
+	assert.Equal(t, clone, encode(cloneBy("git/2.56", "no-progress", "session-id=x", "want "+two+"\n", "want "+one,
+		"want "+one)))
 	assert.NotEqual(t, clone, encode(cloneBy("git/2.39", "want "+one, "want "+two, "deepen 1")))
 
 	// These lean on refs or on other objects, so only upstream may answer.
-	for _, line := range []string{"deepen-not main", "deepen-relative", "want-ref refs/heads/main", "filter sparse:oid=main:x", "packfile-uris https", "command=object-info"} {
+	for _, line := range []string{"deepen-not main", "deepen-relative", "want-ref refs/heads/main",
+		"filter sparse:oid=main:x", "packfile-uris https", "command=object-info"} {
 		f, err := ParseFetch(cloneBy("git", "want "+one, line), true)
 		require.NoError(t, err)
 		assert.False(t, f.Plain, line)
@@ -98,7 +108,8 @@ func TestEqualFetchesEncodeAlike(t *testing.T) {
 // What the mirror is asked wants exactly what the door checked.
 func FuzzFetch(f *testing.F) {
 	f.Add(cloneBy("git", "want "+one, "shallow "+two, "deepen 1", "filter blob:none"), true)
-	f.Add([]byte(packets("want "+one+" side-band-64k include-tag agent=git\n", "want "+two, Flush, "have "+two, "done")), false)
+	f.Add([]byte(packets("want "+one+" side-band-64k include-tag agent=git\n", "want "+two, Flush, "have "+two,
+		"done")), false)
 	f.Add(EncodeLsRefs([]policy.Ref{"refs/"}, true), true)
 	f.Fuzz(func(t *testing.T, body []byte, v2 bool) {
 		request, err := ParseFetch(body, v2)

@@ -82,7 +82,7 @@ func (r *Reader) Next() (Packet, error) {
 	}
 	r.packet = append(r.packet, make([]byte, n-4)...)
 	_, err = io.ReadFull(r.Reader, r.packet[4:])
-	return r.packet, cutShort(err)
+	return r.packet, unexpectedEOF(err)
 }
 
 // Section calls visit with each packet up to the next Flush or Delim.
@@ -90,7 +90,7 @@ func (r *Reader) Section(visit func(Packet) error) error {
 	for {
 		packet, err := r.Next()
 		if err != nil || packet.Is(Flush) || packet.Is(Delim) {
-			return cutShort(err)
+			return unexpectedEOF(err)
 		}
 		if err := visit(packet); err != nil {
 			return err
@@ -100,14 +100,14 @@ func (r *Reader) Section(visit func(Packet) error) error {
 
 // LastSection is Section, and then reads to the end, which frees an HTTP connection for another call.
 func (r *Reader) LastSection(visit func(Packet) error) error {
-	err := r.Section(visit)
-	if err == nil {
-		_, _ = io.Copy(io.Discard, r.Reader) // all that matters has come
+	if err := r.Section(visit); err != nil {
+		return err
 	}
-	return err
+	_, _ = io.Copy(io.Discard, r.Reader) // the section is complete, so a failure here loses nothing
+	return nil
 }
 
-func cutShort(err error) error {
+func unexpectedEOF(err error) error {
 	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
@@ -117,11 +117,19 @@ func cutShort(err error) error {
 // Appendf appends one packet, which must fit.
 func Appendf(dst []byte, format string, args ...any) []byte {
 	start := len(dst)
-	return sealed(fmt.Appendf(append(dst, Flush...), format, args...), start)
+	return setLength(fmt.Appendf(append(dst, Flush...), format, args...), start)
 }
 
-// sealed fills in the length of the packet that runs from start to the end.
-func sealed(dst []byte, start int) []byte {
+// appendLines appends one packet for each line, with a newline.
+func appendLines(dst []byte, lines ...string) []byte {
+	for _, line := range lines {
+		dst = Appendf(dst, "%s\n", line)
+	}
+	return dst
+}
+
+// setLength fills in the length of the packet that runs from start to the end.
+func setLength(dst []byte, start int) []byte {
 	size := len(dst) - start
 	hex.Encode(dst[start:], []byte{byte(size >> 8), byte(size)})
 	return dst

@@ -12,7 +12,8 @@ import (
 
 // PushCapabilities are what the door offers a pusher. push-cert is not among
 // them: its commands travel inside the certificate.
-const PushCapabilities = "report-status delete-refs side-band-64k quiet atomic ofs-delta push-options object-format=sha1 agent=gitdoor"
+const PushCapabilities = "report-status delete-refs side-band-64k quiet atomic ofs-delta " +
+	"push-options object-format=sha1 agent=gitdoor"
 
 // ErrTooManyCommands is returned with the commands up to the limit.
 var ErrTooManyCommands = errors.New("too many commands")
@@ -29,11 +30,13 @@ type Push struct {
 // options are dropped. With an error it still returns what it read, so that the
 // refusal can take the form that the client asked for.
 func ReadPush(r *Reader, maxCommands int) (Push, error) {
-	const longestRef, droppedPerCommand = 1024, 100
+	const droppedPerCommand = 100
 	var push Push
-	hasOptions, dropped := false, 0
+	hasOptions := false
+	dropped := 0
 	drop := func(Packet) error {
-		if dropped++; dropped > droppedPerCommand*maxCommands {
+		dropped++
+		if dropped > droppedPerCommand*maxCommands {
 			return ErrTooManyCommands
 		}
 		return nil
@@ -48,34 +51,46 @@ func ReadPush(r *Reader, maxCommands int) (Push, error) {
 		}
 		if hasCapabilities && len(push.Updates) > 0 {
 			return protocolError("capabilities follow a later command")
-		} else if hasCapabilities {
+		}
+		if hasCapabilities {
 			chosen := strings.Fields(string(capabilities))
 			push.Report = slices.Contains(chosen, "report-status") || slices.Contains(chosen, "report-status-v2")
-			push.SideBand, push.Quiet = slices.Contains(chosen, "side-band-64k"), slices.Contains(chosen, "quiet")
+			push.SideBand = slices.Contains(chosen, "side-band-64k")
+			push.Quiet = slices.Contains(chosen, "quiet")
 			hasOptions = slices.Contains(chosen, "push-options")
 		}
-		if string(line) == "push-cert" {
-			return protocolError("signed pushes are not taken")
-		}
-		fields := bytes.SplitN(line, []byte(" "), 3)
-		if len(fields) != 3 || len(fields[2]) == 0 || len(fields[2]) > longestRef {
-			return protocolError("%.100q is not a command", line)
-		}
-		from, fromErr := oid.Parse(fields[0])
-		to, toErr := oid.Parse(fields[1])
-		if err := errors.Join(fromErr, toErr); err != nil {
-			return protocolError("%.100q is not a command with SHA-1 ids", line)
+		update, err := parseCommand(line)
+		if err != nil {
+			return err
 		}
 		if len(push.Updates) == maxCommands {
 			return ErrTooManyCommands
 		}
-		push.Updates = append(push.Updates, policy.Update{Ref: policy.Ref(fields[2]), Old: from, New: to})
+		push.Updates = append(push.Updates, update)
 		return nil
 	})
-	if err == nil && hasOptions {
-		err = r.Section(drop)
+	if err != nil || !hasOptions {
+		return push, err
 	}
-	return push, err
+	return push, r.Section(drop)
+}
+
+// parseCommand reads "OLD NEW REF".
+func parseCommand(line []byte) (policy.Update, error) {
+	const maxRefLength = 1024
+	if string(line) == "push-cert" {
+		return policy.Update{}, protocolError("signed pushes are not taken")
+	}
+	fields := bytes.SplitN(line, []byte(" "), 3)
+	if len(fields) != 3 || len(fields[2]) == 0 || len(fields[2]) > maxRefLength {
+		return policy.Update{}, protocolError("%.100q is not a command", line)
+	}
+	oldID, oldErr := oid.Parse(fields[0])
+	newID, newErr := oid.Parse(fields[1])
+	if oldErr != nil || newErr != nil {
+		return policy.Update{}, protocolError("%.100q is not a command with SHA-1 ids", line)
+	}
+	return policy.Update{Ref: policy.Ref(fields[2]), Old: oldID, New: newID}, nil
 }
 
 // EncodePush returns the commands of a push of one update.

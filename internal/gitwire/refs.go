@@ -42,7 +42,8 @@ func ParseListed(line []byte) (Listed, bool) {
 // Peeling tells annotated tags from others, and makes upstream open objects.
 func EncodeLsRefs(prefixes []policy.Ref, peel bool) []byte {
 	request := append(Appendf(nil, "command=ls-refs\n"), Delim...)
-	if request = Appendf(request, "symrefs\n"); peel {
+	request = Appendf(request, "symrefs\n")
+	if peel {
 		request = Appendf(request, "peel\n")
 	}
 	for _, prefix := range prefixes {
@@ -61,9 +62,14 @@ func ReadAdvertisement(r io.Reader, visit func(Packet) error) error {
 	return packets.LastSection(visit)
 }
 
-// AppendRef appends a line of an advertisement. There can be many thousands.
+// AppendRef appends a line of an advertisement. It avoids Appendf because there
+// can be many thousands.
 func AppendRef(dst []byte, id oid.ID, ref policy.Ref) []byte {
 	start := len(dst)
-	dst = append(hex.AppendEncode(append(dst, Flush...), id[:]), ' ')
-	return sealed(append(append(dst, ref...), '\n'), start)
+	dst = append(dst, "0000"...) // room for the length
+	dst = hex.AppendEncode(dst, id[:])
+	dst = append(dst, ' ')
+	dst = append(dst, ref...)
+	dst = append(dst, '\n')
+	return setLength(dst, start)
 }

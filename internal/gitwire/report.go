@@ -11,7 +11,7 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Status is the fate of one ref in a push.
+// Status says what became of one ref in a push.
 type Status struct {
 	Ref     policy.Ref
 	Failure string // empty if the ref moved
@@ -44,21 +44,29 @@ func NewPushResponse(body io.Reader, text io.Writer) PushResponse {
 }
 
 // Report reads to the end of the report, and no further: upstream's hooks may run on after it.
-func (a PushResponse) Report(ref policy.Ref) (Status, error) {
-	status, reported := Status{Ref: ref}, false
-	for lines := pktline.NewScanner(a.bands); ; {
+func (r PushResponse) Report(ref policy.Ref) (Status, error) {
+	status := Status{Ref: ref}
+	reported := false
+	lines := pktline.NewScanner(r.bands)
+	for {
 		if !lines.Scan() {
 			return status, cmp.Or(lines.Err(), io.ErrUnexpectedEOF)
-		} else if len(lines.Bytes()) == 0 {
+		}
+		if len(lines.Bytes()) == 0 {
 			break
 		}
 		line := strings.TrimSuffix(string(lines.Bytes()), "\n")
-		if reason, failed := strings.CutPrefix(line, "ng "+string(ref)+" "); failed {
-			status.Failure, reported = strings.TrimSuffix(cmp.Or(reason, "failed")+"; "+status.Failure, "; "), true
-		} else if strings.HasPrefix(line, "unpack ") && line != "unpack ok" {
+		reason, refused := strings.CutPrefix(line, "ng "+string(ref)+" ")
+		switch {
+		case refused:
+			reported = true
+			// Why the pack could not be unpacked, if it could not, follows the reason.
+			status.Failure = strings.TrimSuffix(cmp.Or(reason, "failed")+"; "+status.Failure, "; ")
+		case line == "ok "+string(ref):
+			reported = true
+		case strings.HasPrefix(line, "unpack ") && line != "unpack ok":
 			status.Failure = line
 		}
-		reported = reported || line == "ok "+string(ref)
 	}
 	if !reported {
 		return status, protocolError("the answer holds no status for %s", ref)
@@ -67,4 +75,4 @@ func (a PushResponse) Report(ref policy.Ref) (Status, error) {
 }
 
 // Finish reads the text that follows the report. Reaching the end frees the connection for another call.
-func (a PushResponse) Finish() { _, _ = io.Copy(io.Discard, io.MultiReader(a.bands, a.body)) }
+func (r PushResponse) Finish() { _, _ = io.Copy(io.Discard, io.MultiReader(r.bands, r.body)) }

@@ -19,26 +19,36 @@ const MaxBody = 1 << 20
 func ReadJSON[T any](w http.ResponseWriter, r *http.Request) (value T, err error) {
 	decoder := json.NewDecoder(http.MaxBytesReader(w, r.Body, MaxBody))
 	decoder.DisallowUnknownFields()
-	err = decoder.Decode(&value)
-	if err == nil {
-		if _, err = decoder.Token(); err == nil {
-			return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body holds more than one JSON value")
-		}
+	if err := decoder.Decode(&value); err != nil {
+		return value, decodeError(err)
 	}
+	if _, err := decoder.Token(); err != nil {
+		return value, decodeError(err)
+	}
+	return value, badRequest("the body holds more than one JSON value")
+}
+
+// decodeError turns the decoder's error into the API's. The end of the body is no error.
+func decodeError(err error) error {
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	_, notJSON := errors.AsType[*json.SyntaxError](err)
 	mistyped, isMistyped := errors.AsType[*json.UnmarshalTypeError](err)
+	detail, fromDecoder := strings.CutPrefix(err.Error(), "json: ")
 	switch {
 	case errors.Is(err, io.EOF):
-		return value, nil
+		return nil
 	case tooLarge:
-		return value, api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded, "the body is over %d bytes", MaxBody)
+		return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded, "the body is over %d bytes", MaxBody)
 	case isMistyped:
-		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "%q cannot be a JSON %s", strings.TrimSuffix("body."+mistyped.Field, "."), mistyped.Value)
-	case notJSON || errors.Is(err, io.ErrUnexpectedEOF) || strings.HasPrefix(err.Error(), "json: "):
-		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not the JSON that this call takes: %.200s", strings.TrimPrefix(err.Error(), "json: "))
+		return badRequest("%q cannot be a JSON %s", strings.TrimSuffix("body."+mistyped.Field, "."), mistyped.Value)
+	case notJSON || fromDecoder || errors.Is(err, io.ErrUnexpectedEOF):
+		return badRequest("the body is not the JSON that this call takes: %.200s", detail)
 	}
-	return value, api.Invalidf("%v", err) // a principal or an id that does not parse
+	return api.Invalidf("%v", err) // a principal or an id that does not parse
+}
+
+func badRequest(format string, args ...any) error {
+	return api.Errorf(http.StatusBadRequest, api.BadRequest, format, args...)
 }
 
 // WriteJSON sends a value.

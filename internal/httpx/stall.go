@@ -52,18 +52,30 @@ type guardedBody struct {
 	err   error
 }
 
-func (b *guardedBody) Read(p []byte) (n int, err error) {
-	if b.err == nil {
-		b.err = b.guard.control.SetReadDeadline(time.Now().Add(min(b.guard.limit, time.Until(b.guard.end))))
+func (b *guardedBody) Read(p []byte) (int, error) {
+	if b.err != nil {
+		return 0, b.err
 	}
-	if b.err == nil {
-		if n, b.err = b.ReadCloser.Read(p); errors.Is(b.err, io.EOF) {
-			_ = b.guard.control.SetReadDeadline(time.Time{}) // or it would cancel the request later
-		} else if b.err != nil && !time.Now().Before(b.guard.end) {
-			b.err = context.DeadlineExceeded // it was moving, but for too long
-		}
+	n, err := b.readWithDeadline(p)
+	b.err = err
+	return n, err
+}
+
+func (b *guardedBody) readWithDeadline(p []byte) (int, error) {
+	timeout := min(b.guard.limit, time.Until(b.guard.end))
+	if err := b.guard.control.SetReadDeadline(time.Now().Add(timeout)); err != nil {
+		return 0, err
 	}
-	return n, b.err
+	n, err := b.ReadCloser.Read(p)
+	switch {
+	case errors.Is(err, io.EOF):
+		// The server keeps reading the connection, and would cancel the request at the deadline.
+		_ = b.guard.control.SetReadDeadline(time.Time{})
+	case err != nil && !time.Now().Before(b.guard.end):
+		// The body did not stall, but the request as a whole took too long.
+		return n, context.DeadlineExceeded
+	}
+	return n, err
 }
 
 // StallTransport cuts a call during which no byte moves, either way, for Limit.
@@ -80,9 +92,11 @@ func (t StallTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		timer.Stop()
 		cancel(nil)
 	}
+	restart := func() { timer.Reset(t.Limit) }
+	pause := func() { timer.Stop() }
 	r = r.WithContext(ctx)
 	if r.Body != nil && r.Body != http.NoBody {
-		r.Body = &watchedBody{r.Body, func() { timer.Reset(t.Limit) }, func() { timer.Reset(t.Limit) }, func() {}}
+		r.Body = &watchedBody{ReadCloser: r.Body, beforeRead: restart, afterRead: restart, onClose: func() {}}
 	}
 	response, err := t.Base.RoundTrip(r)
 	if err != nil {
@@ -90,22 +104,22 @@ func (t StallTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	// Between reads of the answer it is the door that is busy, not the peer.
-	response.Body = &watchedBody{response.Body, func() { timer.Reset(t.Limit) }, func() { timer.Stop() }, done}
+	response.Body = &watchedBody{ReadCloser: response.Body, beforeRead: restart, afterRead: pause, onClose: done}
 	return response, nil
 }
 
 type watchedBody struct {
 	io.ReadCloser
-	before, after, closed func()
+	beforeRead, afterRead, onClose func()
 }
 
 func (b *watchedBody) Read(p []byte) (int, error) {
-	b.before()
-	defer b.after()
+	b.beforeRead()
+	defer b.afterRead()
 	return b.ReadCloser.Read(p)
 }
 
 func (b *watchedBody) Close() error {
-	defer b.closed()
+	defer b.onClose()
 	return b.ReadCloser.Close()
 }

@@ -6,6 +6,7 @@ package upstream
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -28,8 +29,8 @@ type Client struct {
 	transport *http.Transport
 	http      *http.Client
 
-	mu         sync.Mutex
-	quietUntil map[policy.RepoID]time.Time // upstream's Retry-After
+	mu          sync.Mutex
+	pausedUntil map[policy.RepoID]time.Time // upstream's Retry-After
 }
 
 // Target is a repository and how the door may call it.
@@ -42,13 +43,18 @@ type Target struct {
 // which could carry the App's token elsewhere.
 func New(app *githubapp.App, gitURL string, stallLimit time.Duration) *Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.MaxIdleConns, transport.MaxIdleConnsPerHost, transport.WriteBufferSize = 256, 256, 32<<10
+	transport.MaxIdleConns = 256
+	transport.MaxIdleConnsPerHost = 256
+	transport.WriteBufferSize = 32 << 10
 	// One HTTP/2 connection would make every push share one flow-control window.
 	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(true)
 	transport.TLSClientConfig = nil
 	return &Client{
-		app: app, gitURL: gitURL, transport: transport, quietUntil: map[policy.RepoID]time.Time{},
+		app:         app,
+		gitURL:      gitURL,
+		transport:   transport,
+		pausedUntil: map[policy.RepoID]time.Time{},
 		http: &http.Client{
 			Transport:     httpx.StallTransport{Base: transport, Limit: stallLimit},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -81,7 +87,8 @@ type StatusError struct {
 }
 
 func (e *StatusError) Error() string {
-	return strings.TrimSuffix(fmt.Sprintf("upstream answered %d %s: %s", e.Status, http.StatusText(e.Status), e.Text), ": ")
+	message := fmt.Sprintf("upstream answered %d %s: %s", e.Status, http.StatusText(e.Status), e.Text)
+	return strings.TrimSuffix(message, ": ")
 }
 
 // Call is one request below a repository's URL.
@@ -96,31 +103,50 @@ type Call struct {
 
 // Do makes the call and returns its 200 answer. A token that is too new or was
 // revoked is dealt with here, so a sandbox never sees upstream's 401.
-func (c *Client) Do(ctx context.Context, target Target, call Call) (response *http.Response, err error) {
+func (c *Client) Do(ctx context.Context, target Target, call Call) (*http.Response, error) {
 	if wait := c.retryAfter(target.ID); wait > 0 {
-		return nil, &StatusError{http.StatusTooManyRequests, fmt.Sprintf("it asked for a pause, of which %s is left", wait.Round(time.Second))}
-	}
-	try := func(authorization string, name policy.RepoName) (int, error) {
-		request, err := call.request(ctx, c.URL(name), authorization)
-		if err != nil {
-			return 0, err
-		}
-		if response, err = c.http.Do(request); err != nil || response.StatusCode == http.StatusOK { //nolint:bodyclose // by the caller, or by failure
-			return 0, err
-		}
-		return response.StatusCode, c.failure(target.ID, response, authorization)
+		text := fmt.Sprintf("it asked for a pause, of which %s is left", wait.Round(time.Second))
+		return nil, &StatusError{Status: http.StatusTooManyRequests, Text: text}
 	}
 	if target.Public {
-		_, err = try("", target.Name)
-	} else {
-		err = c.app.WithToken(ctx, target.Repo, call.Access, func(token githubapp.Token, name policy.RepoName) (int, error) {
-			return try(token.Basic(), name)
-		})
+		return c.send(ctx, target.Repo, call, "")
 	}
-	if err != nil {
+	var response *http.Response
+	try := func(token githubapp.Token, name policy.RepoName) (status int, err error) {
+		repo := policy.Repo{ID: target.ID, Name: name}
+		response, err = c.send(ctx, repo, call, token.Basic()) //nolint:bodyclose // the caller closes it
+		return statusOf(err), err
+	}
+	if err := c.app.WithToken(ctx, target.Repo, call.Access, try); err != nil {
 		return nil, err
 	}
 	return response, nil
+}
+
+// send makes the call once. Any response other than 200 is a *StatusError.
+func (c *Client) send(ctx context.Context, repo policy.Repo, call Call, authorization string) (*http.Response, error) {
+	request, err := call.request(ctx, c.URL(repo.Name), authorization)
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		c.noteRetryAfter(repo.ID, response.Header)
+		return nil, &StatusError{Status: response.StatusCode, Text: errorText(response.Body, authorization)}
+	}
+	return response, nil
+}
+
+// statusOf returns the HTTP status behind an error, or 0.
+func statusOf(err error) int {
+	if failure, ok := errors.AsType[*StatusError](err); ok {
+		return failure.Status
+	}
+	return 0
 }
 
 func (call Call) request(ctx context.Context, repoURL, authorization string) (*http.Request, error) {
@@ -128,67 +154,86 @@ func (call Call) request(ctx context.Context, repoURL, authorization string) (*h
 	if err != nil {
 		return nil, err
 	}
-	if request.Header = call.Header.Clone(); authorization != "" {
+	request.Header = call.Header.Clone()
+	if authorization != "" {
 		request.Header.Set("Authorization", authorization)
 	}
 	request.Header.Set("User-Agent", "git/2.0 (gitdoor)") // hosts route on the prefix
 	if call.Body != nil {
-		request.Method, request.ContentLength, request.Body = http.MethodPost, call.Length, io.NopCloser(call.Body())
+		request.Method = http.MethodPost
+		request.ContentLength = call.Length
+		request.Body = io.NopCloser(call.Body())
 		request.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(call.Body()), nil }
 	}
 	if call.Access == githubapp.Read {
-		request.Header["Idempotency-Key"] = nil // unsent; lets net/http retry on a connection that went stale
+		// A nil header is not sent, but lets net/http retry if a kept connection has gone stale.
+		request.Header["Idempotency-Key"] = nil
 	}
 	return request, nil
 }
 
-func (c *Client) failure(repo policy.RepoID, response *http.Response, authorization string) error {
-	defer response.Body.Close()
-	if seconds, err := strconv.Atoi(response.Header.Get("Retry-After")); err == nil {
-		c.mu.Lock()
-		c.quietUntil[repo] = time.Now().Add(time.Duration(min(seconds, 3600)) * time.Second)
-		c.mu.Unlock()
+// errorText returns the body of an error response, if it is short and safe to
+// show. The text reaches the sandbox, and an error page may echo the request.
+func errorText(body io.Reader, authorization string) string {
+	const maxLength = 300
+	text, _ := io.ReadAll(io.LimitReader(body, 4096))
+	isHTML := bytes.Contains(text, []byte("<"))
+	if len(text) > maxLength || isHTML || holdsCredential(text, authorization) {
+		return ""
 	}
-	failure := &StatusError{Status: response.StatusCode}
-	// An error page may echo the request, and this text reaches the sandbox.
-	if text, _ := io.ReadAll(io.LimitReader(response.Body, 4096)); len(text) <= 300 && !echoes(text, authorization) {
-		failure.Text = policy.Escape(string(bytes.TrimSpace(text)))
-	}
-	return failure
+	return policy.Escape(string(bytes.TrimSpace(text)))
 }
 
-// echoes reports whether the text holds markup, a token, or a piece of the header that carried one.
-func echoes(text []byte, authorization string) bool {
-	const piece = len("Basic ") + 12
-	return bytes.Contains(text, []byte("<")) || bytes.Contains(text, []byte("ghs_")) ||
-		len(authorization) > piece && bytes.Contains(text, []byte(authorization[len("Basic "):piece]))
+// holdsCredential reports whether the text holds a token, or the start of the header value that carried one.
+func holdsCredential(text []byte, authorization string) bool {
+	const prefixLength = 12
+	encoded := strings.TrimPrefix(authorization, "Basic ")
+	if len(encoded) > prefixLength && bytes.Contains(text, []byte(encoded[:prefixLength])) {
+		return true
+	}
+	return bytes.Contains(text, []byte("ghs_"))
+}
+
+func (c *Client) noteRetryAfter(repo policy.RepoID, header http.Header) {
+	seconds, err := strconv.Atoi(header.Get("Retry-After"))
+	if err != nil {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pausedUntil[repo] = time.Now().Add(time.Duration(min(seconds, 3600)) * time.Second)
 }
 
 func (c *Client) retryAfter(repo policy.RepoID) time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return time.Until(c.quietUntil[repo])
+	return time.Until(c.pausedUntil[repo])
 }
 
 // Advertise returns upload-pack's protocol v0 advertisement.
 func (c *Client) Advertise(ctx context.Context, target Target) (io.ReadCloser, error) {
-	return body(c.Do(ctx, target, Call{Access: githubapp.Read, Path: "/info/refs?service=" + string(gitwire.UploadPack), Header: http.Header{}}))
+	call := Call{Access: githubapp.Read, Path: "/info/refs?service=" + string(gitwire.UploadPack), Header: http.Header{}}
+	return body(c.Do(ctx, target, call))
 }
 
 // Upload sends a request to upload-pack and returns its answer.
 func (c *Client) Upload(ctx context.Context, target Target, request []byte, v2 bool) (io.ReadCloser, error) {
-	call := Call{
-		Access: githubapp.Read, Path: "/" + string(gitwire.UploadPack), Header: rpcHeader(gitwire.UploadPack),
-		Body: func() io.Reader { return bytes.NewReader(request) }, Length: int64(len(request)),
-	}
+	call := rpcCall(gitwire.UploadPack, githubapp.Read, request)
 	if v2 {
 		call.Header.Set("Git-Protocol", "version=2")
 	}
 	return body(c.Do(ctx, target, call))
 }
 
-func rpcHeader(service gitwire.Service) http.Header {
-	return http.Header{"Content-Type": {service.ContentType("request")}, "Accept": {service.ContentType("result")}}
+// rpcCall returns the POST of a request to a service.
+func rpcCall(service gitwire.Service, access githubapp.Access, request []byte) Call {
+	return Call{
+		Access: access,
+		Path:   "/" + string(service),
+		Header: http.Header{"Content-Type": {service.ContentType("request")}, "Accept": {service.ContentType("result")}},
+		Body:   func() io.Reader { return bytes.NewReader(request) },
+		Length: int64(len(request)),
+	}
 }
 
 func body(response *http.Response, err error) (io.ReadCloser, error) {

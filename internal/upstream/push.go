@@ -38,15 +38,12 @@ func failed(outcome api.Outcome, err error) Result {
 	return Result{outcome, policy.Escape(err.Error()), err}
 }
 
-// Push sends the update, and calls known with what became of it while upstream's
-// hooks may still be running. It returns when they have had their say. Unless
-// upstream reports, or provably never got it, the outcome is Unknown.
-func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push, known func(Result)) {
+// Push sends the update, and calls onResult as soon as the result is known. It
+// returns later, when upstream's hooks have finished writing to push.Text. The
+// outcome is Unknown unless upstream reported one or provably never got the push.
+func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push, onResult func(Result)) {
 	commands := gitwire.EncodePush(push.Update, push.Quiet)
-	call := Call{
-		Access: githubapp.Write, Path: "/" + string(gitwire.ReceivePack), Header: rpcHeader(gitwire.ReceivePack),
-		Body: func() io.Reader { return bytes.NewReader(commands) }, Length: int64(len(commands)),
-	}
+	call := rpcCall(gitwire.ReceivePack, githubapp.Write, commands)
 	if push.Pack != nil {
 		call.Body = func() io.Reader { return io.MultiReader(bytes.NewReader(commands), push.Pack.Raw()) }
 		call.Length += push.Pack.Size()
@@ -59,19 +56,19 @@ func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push, known fu
 	}})
 	response, err := body(c.Do(ctx, Target{Repo: repo}, call))
 	if err != nil {
-		known(unanswered(err, sent.Load()))
+		onResult(unanswered(err, sent.Load()))
 		return
 	}
 	defer response.Close()
 	answer := gitwire.NewPushResponse(response, push.Text)
 	switch status, err := answer.Report(push.Update.Ref); {
 	case err != nil:
-		known(failed(api.Unknown, fmt.Errorf("read upstream's answer: %w", err)))
+		onResult(failed(api.Unknown, fmt.Errorf("read upstream's answer: %w", err)))
 		return
 	case status.Failure != "":
-		known(Result{Outcome: api.UpstreamRefused, Reason: policy.Escape(status.Failure)})
+		onResult(Result{Outcome: api.UpstreamRefused, Reason: policy.Escape(status.Failure)})
 	default:
-		known(Result{Outcome: api.Applied})
+		onResult(Result{Outcome: api.Applied})
 	}
 	answer.Finish()
 }

@@ -62,17 +62,21 @@ var BranchesAndTags = []policy.Ref{"refs/heads/", "refs/tags/"}
 
 // Survey is List and Branches in one round trip, but marks no tag as annotated.
 // The prefixes must cover the names.
-func (c *Client) Survey(ctx context.Context, repo policy.Repo, prefixes []policy.Ref, names []policy.Branch, visit func(gitwire.Listed)) (Branches, error) {
+func (c *Client) Survey(
+	ctx context.Context, repo policy.Repo, prefixes []policy.Ref, names []policy.Branch, visit func(gitwire.Listed),
+) (Branches, error) {
 	found := Branches{Tips: map[policy.Branch]oid.ID{}, Symbolic: map[policy.Branch]bool{}, At: time.Now()}
 	request := gitwire.EncodeLsRefs(append([]policy.Ref{"HEAD"}, prefixes...), false)
 	err := c.list(ctx, Target{Repo: repo}, request, func(l gitwire.Listed) {
 		if l.Ref != "HEAD" {
 			visit(l)
 		} else if name, ok := l.Target.Branch(); ok {
-			found.Default, found.Tips[name] = name, l.ID
+			found.Default = name
+			found.Tips[name] = l.ID
 		}
 		if name, ok := l.Ref.Branch(); ok && slices.Contains(names, name) {
-			found.Tips[name], found.Symbolic[name] = l.ID, l.Target != ""
+			found.Tips[name] = l.ID
+			found.Symbolic[name] = l.Target != ""
 		}
 	})
 	return found, err

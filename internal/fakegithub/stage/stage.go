@@ -69,7 +69,8 @@ api_keys:
 bindings:
   %s: {login: ivy-dev}
 %s
-`, cmp.Or(listen, free), cmp.Or(adminListen, free), s.GitHub.AppID, s.GitHub.APIURL, s.GitHub.GitURL, s.BotKey, s.AdminKey, s.AuditKey, Ivy, extra)
+`, cmp.Or(listen, free), cmp.Or(adminListen, free), s.GitHub.AppID, s.GitHub.APIURL, s.GitHub.GitURL,
+		s.BotKey, s.AdminKey, s.AuditKey, Ivy, extra)
 	return files, errors.Join(
 		os.MkdirAll(dir, 0o700),
 		os.WriteFile(filepath.Join(dir, "app.pem"), s.GitHub.PrivateKey, 0o600),
