@@ -5,7 +5,6 @@ package compat
 import (
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -37,10 +36,7 @@ func TestNpmInstallOfAPrivatePackage(t *testing.T) {
 
 // setupCommand builds gitdoor-sandbox, and returns the command line of its setup.
 func setupCommand(t *testing.T) string {
-	bin := t.TempDir()
-	built, err := exec.Command("go", "build", "-buildvcs=false", "-o", bin, "../../cmd/gitdoor-sandbox").CombinedOutput()
-	require.NoError(t, err, string(built))
-	return "'" + filepath.Join(bin, "gitdoor-sandbox") + "' setup"
+	return "'" + doortest.BuildSandboxTool(t) + "' setup"
 }
 
 func TestGitLFSWithTheCredentialHelper(t *testing.T) {
