@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -133,7 +134,19 @@ func TestPullRequestWaitsForARecordedPushThatMayYetLand(t *testing.T) {
 	out, _ := s.Try("push", "origin", "w")
 	require.Contains(t, out, "may yet be applied")
 	remove()
-	time.AfterFunc(300*time.Millisecond, <-land)
+	// The push lands only once the call, which first turns the run to reject, has looked for it twice.
+	apply := <-land
+	var looks atomic.Int32
+	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		next.ServeHTTP(rw, r)
+		if fakegithub.KindOf(r) != fakegithub.LsRefs {
+			return
+		}
+		run, err := w.Bot.Run(context.Background(), s.ID)
+		if err == nil && run.Policy.Author == policy.Reject && looks.Add(1) == 2 {
+			apply()
+		}
+	})
 	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
 	require.NoError(t, err)
 	assert.Equal(t, "1 of 2 commits re-authored from Raj raj@example.com", pull.Rewrite.Summary)
