@@ -34,31 +34,32 @@ func Link(previous [sha256.Size]byte, body []byte) [sha256.Size]byte {
 	return [sha256.Size]byte(sum.Sum(nil))
 }
 
-// verbatim is a principal that is read as it was written.
-type verbatim string
+// uncheckedPrincipal decodes any text, where policy.Principal refuses an invalid one.
+type uncheckedPrincipal string
 
-// Decode reads an entry's stored bytes. It does not check principals, as decoding
-// an api.Record does: a record can never be mended, so it must always be readable.
+// Decode reads an entry's stored bytes. Unlike decoding an api.Record, it does not
+// check principals: a stored record cannot be corrected, so it must stay readable.
 func Decode(body []byte) (Entry, error) {
 	var stored struct {
 		Entry
-		Requester verbatim `json:"requester"`
-		Sender    verbatim `json:"sender"`
+		Requester uncheckedPrincipal `json:"requester"`
+		Sender    uncheckedPrincipal `json:"sender"`
 		Steerers  []struct {
-			Principal verbatim `json:"principal"`
-			Name      string   `json:"name"`
+			Principal uncheckedPrincipal `json:"principal"`
+			Name      string             `json:"name"`
 		} `json:"steerers"`
 		Binding *struct {
 			api.Binding
-			Principal verbatim   `json:"principal"`
-			Aliases   []verbatim `json:"aliases"`
+			Principal uncheckedPrincipal   `json:"principal"`
+			Aliases   []uncheckedPrincipal `json:"aliases"`
 		} `json:"binding"`
 	}
 	if err := json.Unmarshal(body, &stored); err != nil {
 		return Entry{}, err
 	}
 	entry := stored.Entry
-	entry.Requester, entry.Sender = policy.Principal(stored.Requester), policy.Principal(stored.Sender)
+	entry.Requester = policy.Principal(stored.Requester)
+	entry.Sender = policy.Principal(stored.Sender)
 	for _, s := range stored.Steerers {
 		entry.Steerers = append(entry.Steerers, policy.Person{Principal: policy.Principal(s.Principal), Name: s.Name})
 	}
@@ -72,22 +73,38 @@ func Decode(body []byte) (Entry, error) {
 	return entry, nil
 }
 
-// Log writes an entry as one line with the message "audit": the fields of its
-// stored bytes, at its own time, and its hash, which is then the chain's head.
+// Log writes an entry as one line with the message "audit". The line has the entry's
+// time, the fields of its stored bytes in their order, and its hash.
 func Log(ctx context.Context, log *slog.Logger, at time.Time, body []byte, hash [sha256.Size]byte) {
 	if !log.Enabled(ctx, slog.LevelInfo) {
 		return
 	}
 	line := slog.NewRecord(at, slog.LevelInfo, "audit", 0)
-	fields := json.NewDecoder(bytes.NewReader(body))
-	for _, err := fields.Token(); err == nil && fields.More(); {
-		var value json.RawMessage
-		token, _ := fields.Token()
-		err = fields.Decode(&value)
-		if key, _ := token.(string); key != slog.TimeKey {
-			line.AddAttrs(slog.Any(key, value))
-		}
-	}
+	line.AddAttrs(fieldsOf(body)...)
 	line.AddAttrs(slog.String("hash", hex.EncodeToString(hash[:])))
 	_ = log.Handler().Handle(ctx, line)
+}
+
+// fieldsOf returns the fields of a JSON object, except the time, which a log line has already.
+func fieldsOf(object []byte) []slog.Attr {
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	if _, err := decoder.Token(); err != nil { // This is the opening brace.
+		return nil
+	}
+	var fields []slog.Attr
+	for decoder.More() {
+		token, err := decoder.Token()
+		if err != nil {
+			break
+		}
+		var value json.RawMessage
+		if err := decoder.Decode(&value); err != nil {
+			break
+		}
+		key, _ := token.(string)
+		if key != slog.TimeKey {
+			fields = append(fields, slog.Any(key, value))
+		}
+	}
+	return fields
 }

@@ -25,26 +25,29 @@ type Writer interface {
 }
 
 // NewJSONL returns a Writer of one JSON object a line, as the API gives them.
-func NewJSONL(w io.Writer) Writer { return jsonLines{bufio.NewWriter(w)} }
+func NewJSONL(w io.Writer) Writer { return jsonlWriter{bufio.NewWriter(w)} }
 
-type jsonLines struct{ out *bufio.Writer }
+type jsonlWriter struct{ out *bufio.Writer }
 
-func (j jsonLines) Write(record api.Record) error {
+func (j jsonlWriter) Write(record api.Record) error {
 	line, err := json.Marshal(record)
 	if err != nil {
 		return err
 	}
 	// JSON lets through characters that a terminal obeys, such as C1 controls.
-	_, err = j.out.WriteString(escapeUnprintable(string(line), func(r rune) (escape string) {
-		for _, unit := range utf16.AppendRune(nil, r) {
-			escape += fmt.Sprintf(`\u%04x`, unit)
-		}
-		return escape
-	}) + "\n")
+	_, err = j.out.WriteString(escapeUnprintable(string(line), jsonEscape) + "\n")
 	return err
 }
 
-func (j jsonLines) Flush() error { return j.out.Flush() }
+func jsonEscape(r rune) string {
+	escape := ""
+	for _, unit := range utf16.AppendRune(nil, r) {
+		escape += fmt.Sprintf(`\u%04x`, unit)
+	}
+	return escape
+}
+
+func (j jsonlWriter) Flush() error { return j.out.Flush() }
 
 func escapeUnprintable(text string, escape func(rune) string) string {
 	var out strings.Builder
@@ -59,38 +62,39 @@ func escapeUnprintable(text string, escape func(rune) string) string {
 	return out.String()
 }
 
-// NewCSV returns a Writer of a header and one line a record. No cell is a
-// formula to a spreadsheet.
+// NewCSV returns a Writer of a header and one line a record. A spreadsheet reads
+// no cell as a formula.
 func NewCSV(w io.Writer) Writer {
 	out := csv.NewWriter(w)
 	var header []string
 	for _, c := range cells(api.Record{}) {
 		header = append(header, c.column)
 	}
-	_ = out.Write(header) // buffered: Flush reports a failure
-	return table{out}
+	_ = out.Write(header) // It is buffered, so Flush reports a failure.
+	return csvWriter{out}
 }
 
-type table struct{ out *csv.Writer }
+type csvWriter struct{ out *csv.Writer }
 
-func (t table) Write(record api.Record) error {
+func (w csvWriter) Write(record api.Record) error {
 	var row []string
 	for _, c := range cells(record) {
-		row = append(row, asText(c.text))
+		row = append(row, escapeCell(c.text))
 	}
-	return t.out.Write(row)
+	return w.out.Write(row)
 }
 
-func (t table) Flush() error {
-	t.out.Flush()
-	return t.out.Error()
+func (w csvWriter) Flush() error {
+	w.out.Flush()
+	return w.out.Error()
 }
 
 // formulaStart finds what opens a formula at the start of a cell, or after a
 // semicolon, where spreadsheets in many locales start a new one.
 var formulaStart = regexp.MustCompile(`(^|;)([ "]*[-=+@＝＋－＠])`)
 
-func asText(cell string) string {
+// escapeCell escapes what does not print, and puts an apostrophe before a formula.
+func escapeCell(cell string) string {
 	cell = escapeUnprintable(cell, func(r rune) string { return policy.Escape(string(r)) })
 	if !strings.ContainsAny(cell, "-=+@＝＋－＠") {
 		return cell
@@ -101,69 +105,85 @@ func asText(cell string) string {
 type cell struct{ column, text string }
 
 func cells(r api.Record) []cell {
-	var binding string
-	if b := r.Binding; b != nil {
-		principals := append([]policy.Principal{b.Principal}, b.Aliases...)
-		binding = fmt.Sprintf("%s: %s (%d)", joined(principals, func(p policy.Principal) string { return string(p) }), b.Login, b.ID)
-	}
 	return []cell{
-		{"seq", number(r.Seq)},
+		{"seq", formatNumber(r.Seq)},
 		{"time", r.Time.UTC().Format(time.RFC3339Nano)},
 		{"kind", string(r.Kind)},
 		{"action", r.Action},
 		{"key", string(r.Key)},
 		{"run", string(r.Run)},
 		{"requester", string(r.Requester)},
-		{"steerers", joined(r.Steerers, func(p policy.Person) string { return strings.TrimSpace(string(p.Principal) + " " + p.Name) })},
+		{"steerers", formatList(r.Steerers, formatPerson)},
 		{"sender", string(r.Sender)},
 		{"repo", string(r.Repo)},
-		{"repo_id", number(r.RepoID)},
+		{"repo_id", formatNumber(r.RepoID)},
 		{"branch", string(r.Branch)},
 		{"verdict", string(r.Verdict)},
 		{"code", string(r.Code)},
 		{"reason", r.Reason},
 		{"outcome", string(r.Outcome)},
 		{"outcome_reason", r.OutcomeReason},
-		{"refs", joined(r.Refs, func(u policy.Update) string { return fmt.Sprintf("%s %s..%s", u.Ref, u.Old, u.New) })},
-		{"commits", joined(r.Commits, oid.ID.String)},
-		{"author", pair(r.Author)},
-		{"committer", pair(r.Committer)},
-		{"findings", joined(r.Findings, func(f policy.Finding) string { return fmt.Sprintf("%s %s %s", f.Commit, f.Field, f.Pair) })},
-		{"carried", joined(r.Carried, carried)},
-		{"rewritten", joined(r.Rewritten, func(m api.Move) string { return fmt.Sprintf("%s to %s", m.Old, m.New) })},
-		{"bytes", number(r.Bytes)},
-		{"binding", binding},
+		{"refs", formatList(r.Refs, formatUpdate)},
+		{"commits", formatList(r.Commits, oid.ID.String)},
+		{"author", formatPair(r.Author)},
+		{"committer", formatPair(r.Committer)},
+		{"findings", formatList(r.Findings, formatFinding)},
+		{"carried", formatList(r.Carried, formatCarried)},
+		{"rewritten", formatList(r.Rewritten, formatMove)},
+		{"bytes", formatNumber(r.Bytes)},
+		{"binding", formatBinding(r.Binding)},
 		{"pull_request", r.PullRequest},
 		{"lfs_object", r.LFSObject},
 	}
 }
 
-func joined[T any](items []T, text func(T) string) string {
+func formatList[T any](items []T, format func(T) string) string {
 	texts := make([]string, len(items))
 	for i, item := range items {
-		texts[i] = text(item)
+		texts[i] = format(item)
 	}
 	return strings.Join(texts, " | ")
 }
 
-func number[T ~int64](n T) string {
+func formatNumber[T ~int64](n T) string {
 	if n == 0 {
 		return ""
 	}
 	return strconv.FormatInt(int64(n), 10)
 }
 
-func pair(p policy.Pair) string {
+func formatPair(p policy.Pair) string {
 	if p == (policy.Pair{}) {
 		return ""
 	}
 	return p.String()
 }
 
-func carried(c policy.Carried) string {
+func formatCarried(c policy.Carried) string {
 	text := fmt.Sprintf("%s from %s", c.Commit, c.Original)
 	if c.PatchDiffers {
 		text += " (patch differs)"
 	}
 	return text
+}
+
+func formatPerson(p policy.Person) string {
+	return strings.TrimSpace(string(p.Principal) + " " + p.Name)
+}
+
+func formatUpdate(u policy.Update) string { return fmt.Sprintf("%s %s..%s", u.Ref, u.Old, u.New) }
+
+func formatFinding(f policy.Finding) string {
+	return fmt.Sprintf("%s %s %s", f.Commit, f.Field, f.Pair)
+}
+
+func formatMove(m api.Move) string { return fmt.Sprintf("%s to %s", m.Old, m.New) }
+
+func formatBinding(b *api.Binding) string {
+	if b == nil {
+		return ""
+	}
+	principals := append([]policy.Principal{b.Principal}, b.Aliases...)
+	names := formatList(principals, func(p policy.Principal) string { return string(p) })
+	return fmt.Sprintf("%s: %s (%d)", names, b.Login, b.ID)
 }

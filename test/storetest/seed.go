@@ -27,9 +27,11 @@ func Commit(n int) oid.ID { return oid.Sum(plumbing.CommitObject, fmt.Append(nil
 // odd ones all for slack:U0, so that those two filters are as hard to combine as
 // any can be: each matches half of the log, and no record matches both.
 func Run(n int, created time.Time) *store.Run {
-	repo, person := 0, 1+n/2%199
+	repo := 0
+	person := 1 + n/2%199
 	if n%2 == 1 {
-		repo, person = 1+n/2%49, 0
+		repo = 1 + n/2%49
+		person = 0
 	}
 	id := api.RunID(fmt.Sprintf("run-%06d", n))
 	account := policy.Account{Login: fmt.Sprintf("dev-%d", person), ID: policy.UserID(4000 + person)}
@@ -52,9 +54,11 @@ func Run(n int, created time.Time) *store.Run {
 // was forwarded also has an outcome entry on the chain.
 func Seed(t testing.TB, s *store.Store, records int) {
 	t.Helper()
-	const span, perUpdate = 90 * 24 * time.Hour, 10 * RecordsPerRun
+	const span = 90 * 24 * time.Hour
+	const perUpdate = 10 * RecordsPerRun
 	sd := seeder{random: rand.New(rand.NewPCG(1, 2))}
-	start, step := time.Now().Add(-span), span/time.Duration(records)
+	start := time.Now().Add(-span)
+	step := span / time.Duration(records)
 	for first := 0; first < records; first += perUpdate {
 		require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
 			for n := first; n < min(first+perUpdate, records); n++ {
@@ -79,38 +83,51 @@ func (sd *seeder) write(tx *store.Tx, n int) error {
 	}
 	run := sd.run
 	r := api.Record{Run: run.ID, Requester: run.Requester, Repo: run.Repo, RepoID: run.RepoID, Branch: run.Branch}
-	var err error
 	switch n % RecordsPerRun {
 	case 0:
-		r.Kind, r.Action, r.Key = api.KindRun, "created", "bot"
-		err = tx.CreateRun(run, policy.StartState{})
+		r.Kind = api.KindRun
+		r.Action = "created"
+		if err := tx.CreateRun(run, policy.StartState{}); err != nil {
+			return err
+		}
 	case RecordsPerRun - 2:
-		r.Kind, r.Key, r.Rewritten = api.KindRewrite, "bot", []api.Move{{Old: Commit(n - 1), New: Commit(n)}}
+		r.Kind = api.KindRewrite
+		r.Rewritten = []api.Move{{Old: Commit(n - 1), New: Commit(n)}}
 		if n/RecordsPerRun%50 != 0 {
-			err = tx.ClearRecorded(run.ID)
+			if err := tx.ClearRecorded(run.ID); err != nil {
+				return err
+			}
 		}
 	case RecordsPerRun - 1:
-		r.Kind, r.Key, r.PullRequest = api.KindPullRequest, "bot", fmt.Sprintf("https://github.example/%s/pull/%d", run.Repo, n)
+		r.Kind = api.KindPullRequest
+		r.PullRequest = fmt.Sprintf("https://github.example/%s/pull/%d", run.Repo, n)
 	default:
 		return sd.push(tx, r, n)
 	}
-	if err == nil {
-		_, err = tx.Append(r)
-	}
+	r.Key = "bot"
+	_, err := tx.Append(r)
 	return err
 }
 
 func (sd *seeder) push(tx *store.Tx, r api.Record, n int) error {
-	r.Kind, r.Verdict, r.Outcome, r.Bytes = api.KindPush, policy.Accepted, api.Unknown, 300+sd.random.Int64N(5000)
-	r.Author, r.Committer, r.Commits = sd.run.Author, sd.run.Committer, []oid.ID{Commit(n)}
+	r.Kind = api.KindPush
+	r.Verdict = policy.Accepted
+	r.Outcome = api.Unknown
+	r.Bytes = 300 + sd.random.Int64N(5000)
+	r.Author = sd.run.Author
+	r.Committer = sd.run.Committer
+	r.Commits = []oid.ID{Commit(n)}
 	r.Refs = []policy.Update{{Ref: r.Branch.Ref(), Old: Commit(n - 1), New: Commit(n)}}
-	if dice := sd.random.IntN(20); dice < 2 {
-		person := sd.random.IntN(1 + sd.random.IntN(500))
-		pair := policy.Pair{Name: fmt.Sprintf("Person %d", person), Email: fmt.Sprintf("person-%d@example.com", person)}
-		r.Verdict, r.Findings = policy.Recorded, []policy.Finding{{Commit: Commit(n), Field: policy.Author, Pair: pair}}
-		if dice == 0 {
-			r.Verdict, r.Code, r.Outcome = policy.Refused, policy.ForeignAuthor, api.NotForwarded
-		} else if err := tx.AddRecorded(sd.run, r.Commits); err != nil {
+	switch sd.random.IntN(20) {
+	case 0:
+		r.Verdict = policy.Refused
+		r.Code = policy.ForeignAuthor
+		r.Outcome = api.NotForwarded
+		r.Findings = sd.foreignAuthor(Commit(n))
+	case 1:
+		r.Verdict = policy.Recorded
+		r.Findings = sd.foreignAuthor(Commit(n))
+		if err := tx.AddRecorded(sd.run, r.Commits); err != nil {
 			return err
 		}
 	}
@@ -119,4 +136,11 @@ func (sd *seeder) push(tx *store.Tx, r api.Record, n int) error {
 		return err
 	}
 	return tx.SetOutcome(seq, api.Applied, "")
+}
+
+// foreignAuthor picks one of 500 people, and those with low numbers more often.
+func (sd *seeder) foreignAuthor(commit oid.ID) []policy.Finding {
+	person := sd.random.IntN(1 + sd.random.IntN(500))
+	pair := policy.Pair{Name: fmt.Sprintf("Person %d", person), Email: fmt.Sprintf("person-%d@example.com", person)}
+	return []policy.Finding{{Commit: commit, Field: policy.Author, Pair: pair}}
 }

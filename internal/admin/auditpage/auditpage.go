@@ -1,12 +1,13 @@
 // Package auditpage is the reviewers' read-only page. Start at [New].
 //
 // It is rendered by the server, runs no script and loads nothing from elsewhere.
-// Much of what it shows was written in a sandbox, so every such text goes through
-// text.go, and no page gets longer with the log, a run or a record.
+// Much of what it shows was written in a sandbox, so every such text is escaped by
+// text.go. Lists and texts are cut, so that a page's size has a limit.
 package auditpage
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"html/template"
@@ -23,45 +24,57 @@ import (
 const (
 	root = "/audit"
 
-	contentPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+	contentPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; " +
+		"frame-ancestors 'none'; base-uri 'none'"
 )
 
 //go:embed assets templates
 var files embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"raw": raw, "stored": stored, "spelling": spelling, "webURL": webURL,
-	"filterURL": filterURL, "runURL": runURL, "recordURL": recordURL,
-	"ago": humanize.Time, "comma": humanize.Comma, "count": count,
-	"size": func(n int64) string { return humanize.IBytes(uint64(n)) },
+	"raw":       raw,
+	"stored":    stored,
+	"spelling":  asciiSpelling,
+	"isWebURL":  isWebURL,
+	"filterURL": filterURL,
+	"runURL":    runURL,
+	"recordURL": recordURL,
+	"ago":       humanize.Time,
+	"comma":     humanize.Comma,
+	"count":     count,
+	"size":      func(n int64) string { return humanize.IBytes(uint64(n)) },
 }).ParseFS(files, "templates/*.html"))
 
+var irregularPlurals = map[string]string{"branch": "branches", "alias": "aliases"}
+
+// count returns a text such as "1,200 commits".
 func count(n int, noun string) string {
-	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, map[string]string{"branch": "branches", "alias": "aliases"}[noun])
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(n, noun, irregularPlurals[noun])
 }
 
 // frame is what every view has around its content.
 type frame struct {
 	Title   string
 	Search  string // what was typed in the search box
-	Problem string // why the request cannot be answered as it stands
+	Problem string // why the request cannot be answered
 
 	template string
-	status   int
+	status   int // 200 if zero
 }
 
-func (f frame) framed() frame { return f }
+// view is the data of one page: a struct that embeds a frame.
+type view interface{ pageFrame() frame }
 
-type view interface{ framed() frame }
+func (f frame) pageFrame() frame { return f }
 
-// explain puts a fault of the request's in the view, and returns any other error.
-func (f *frame) explain(err error) error {
+// showRequestError shows an error that the request caused, and reports whether err was one.
+func (f *frame) showRequestError(err error) bool {
 	problem, ok := errors.AsType[*api.Error](err)
-	if !ok {
-		return err
+	if ok {
+		f.Problem = problem.Message
+		f.status = problem.Status
 	}
-	f.Problem, f.status = problem.Message, problem.Status
-	return nil
+	return ok
 }
 
 type site struct {
@@ -71,20 +84,14 @@ type site struct {
 
 // New returns the handler of /audit and all below it. The caller has checked the grant.
 func New(s *store.Store, log *slog.Logger) http.Handler {
-	site, mux := &site{s, log}, http.NewServeMux()
-	for path, build := range map[string]func(*http.Request) (view, error){
-		"":             site.home,
-		"/{$}":         site.home,
-		"/unrewritten": site.unrewritten,
-		"/runs/{id}":   site.timeline,
-	} {
-		mux.HandleFunc("GET "+root+path, func(w http.ResponseWriter, r *http.Request) {
-			v, err := build(r)
-			site.render(w, r, v, err)
-		})
-	}
+	site := &site{store: s, log: log}
+	mux := http.NewServeMux()
+	mux.Handle("GET "+root, site.page(site.home))
+	mux.Handle("GET "+root+"/{$}", site.page(site.home))
+	mux.Handle("GET "+root+"/unrewritten", site.page(site.unrewritten))
+	mux.Handle("GET "+root+"/runs/{id}", site.page(site.timeline))
 	mux.HandleFunc("GET "+root+"/", func(w http.ResponseWriter, r *http.Request) {
-		site.render(w, r, nil, notFound("there is nothing at %.100q", r.URL.Path))
+		site.renderError(w, r, notFound("there is nothing at %.100q", r.URL.Path))
 	})
 	mux.HandleFunc("GET "+root+"/search", site.search)
 	mux.Handle("GET "+root+"/assets/{name}", http.StripPrefix(root, http.FileServerFS(files)))
@@ -97,25 +104,39 @@ func New(s *store.Store, log *slog.Logger) http.Handler {
 	})
 }
 
-// render writes a whole page or none: half a list must not pass for all of it.
-func (s *site) render(w http.ResponseWriter, r *http.Request, v view, err error) {
-	if err != nil {
-		f := frame{Title: "Nothing to show", Search: r.URL.Query().Get("q"), template: "problem.html"}
-		if f.explain(err) != nil {
-			s.log.Error("could not read the audit log for its page", "error", err)
-			f.Problem, f.status = "the audit log cannot be read just now; the door's log has the cause", http.StatusServiceUnavailable
+// page returns a handler that renders the view that build returns, or its error.
+func (s *site) page(build func(*http.Request) (view, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		v, err := build(r)
+		if err != nil {
+			s.renderError(w, r, err)
+			return
 		}
-		v = f
+		s.render(w, v)
 	}
+}
+
+func (s *site) renderError(w http.ResponseWriter, r *http.Request, err error) {
+	f := frame{Title: "Nothing to show", Search: r.URL.Query().Get("q"), template: "problem.html"}
+	if !f.showRequestError(err) {
+		s.log.Error("could not read the audit log for its page", "error", err)
+		f.Problem = "the audit log cannot be read just now; the door's log has the cause"
+		f.status = http.StatusServiceUnavailable
+	}
+	s.render(w, f)
+}
+
+// render buffers the page, so that a reader never takes half of a list for all of it.
+func (s *site) render(w http.ResponseWriter, v view) {
 	var page bytes.Buffer
-	if err := templates.ExecuteTemplate(&page, v.framed().template, v); err != nil {
+	if err := templates.ExecuteTemplate(&page, v.pageFrame().template, v); err != nil {
 		s.log.Error("could not render the audit page", "error", err)
 		http.Error(w, "the page could not be rendered; the door's log has the cause", http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
-	w.WriteHeader(max(v.framed().status, http.StatusOK))
-	_, _ = page.WriteTo(w) // if this fails, nobody is listening
+	w.WriteHeader(cmp.Or(v.pageFrame().status, http.StatusOK))
+	_, _ = page.WriteTo(w) // It fails only if the client has gone.
 }
 
 func notFound(format string, args ...any) error {

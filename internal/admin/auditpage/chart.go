@@ -13,18 +13,19 @@ var verdicts = []policy.Verdict{policy.Accepted, policy.Recorded, policy.Refused
 
 // span is a stretch of time up to now, cut into bars.
 type span struct {
-	Name, Words string
+	Name  string // in the URL
+	Words string // on the page
 
-	bars       int
-	step       time.Duration
-	labelEvery int
-	label      string
+	bars        int
+	step        time.Duration // of one bar
+	labelEvery  int           // bars
+	labelLayout string
 }
 
 var spans = []span{
-	{"24h", "24 hours", 24, time.Hour, 6, "15:04"},
-	{"7d", "7 days", 28, 6 * time.Hour, 4, "Mon"},
-	{"30d", "30 days", 30, 24 * time.Hour, 7, "2 Jan"},
+	{Name: "24h", Words: "24 hours", bars: 24, step: time.Hour, labelEvery: 6, labelLayout: "15:04"},
+	{Name: "7d", Words: "7 days", bars: 28, step: 6 * time.Hour, labelEvery: 4, labelLayout: "Mon"},
+	{Name: "30d", Words: "30 days", bars: 30, step: 24 * time.Hour, labelEvery: 7, labelLayout: "2 Jan"},
 }
 
 func spanNamed(name string) (span, error) {
@@ -45,7 +46,7 @@ func (s span) start(now time.Time) time.Time {
 const (
 	plotTop    = 18.0
 	plotHeight = 160.0
-	thinnest   = 3.0 // one refusal among thousands of pushes must show
+	minHeight  = 3.0 // One refusal among thousands of pushes must show.
 )
 
 type chart struct {
@@ -75,51 +76,72 @@ type gridLine struct {
 	Y      float64
 }
 
-func noPushes() (all []tally) {
+func zeroTallies() []tally {
+	var tallies []tally
 	for _, verdict := range verdicts {
-		all = append(all, tally{Verdict: verdict})
+		tallies = append(tallies, tally{Verdict: verdict})
 	}
-	return all
+	return tallies
 }
 
 func newChart(s span, now time.Time, activity []store.Activity) chart {
-	c := chart{Span: s, Spans: spans, Totals: noPushes()}
-	start, slot := s.start(now), 100/float64(s.bars)
-	for i := range s.bars {
-		b := bar{Start: start.Add(time.Duration(i) * s.step), Tallies: noPushes()}
-		b.X, b.Middle, b.Width = (float64(i)+0.12)*slot, (float64(i)+0.5)*slot, 0.76*slot
-		// A label at either end would be cut off.
-		if b.Start.Unix()/int64(s.step.Seconds())%int64(s.labelEvery) == 0 && 0 < i && i < s.bars-1 {
-			b.Label = b.Start.Format(s.label)
-		}
-		c.Bars = append(c.Bars, b)
-	}
-	var most int64
+	start := s.start(now)
+	c := chart{Span: s, Spans: spans, Totals: zeroTallies(), Bars: s.emptyBars(start)}
+	var tallest int64
 	for _, hour := range activity {
-		b := &c.Bars[min(int(hour.Hour.Sub(start)/s.step), s.bars-1)] // another door's clock may be ahead
+		// Another door's clock may be ahead, so an hour in the future goes in the last bar.
+		b := &c.Bars[min(int(hour.Hour.Sub(start)/s.step), s.bars-1)]
 		for i, pushes := range []int64{hour.Accepted, hour.Recorded, hour.Refused} {
 			b.Tallies[i].Pushes += pushes
 			c.Totals[i].Pushes += pushes
 			b.Pushes += pushes
 		}
-		most = max(most, b.Pushes)
+		tallest = max(tallest, b.Pushes)
 	}
-	top := roundUp(most)
+	top := roundUp(tallest)
 	for _, pushes := range []int64{top, top / 2, 0} {
 		c.Lines = append(c.Lines, gridLine{pushes, plotTop + plotHeight*(1-float64(pushes)/float64(top))})
 	}
-	for _, b := range c.Bars {
-		// Refusals are at the foot, where they can be compared.
-		y := plotTop + plotHeight
-		for i, t := range slices.Backward(b.Tallies) {
-			if t.Pushes > 0 {
-				height := max(thinnest, plotHeight*float64(t.Pushes)/float64(top))
-				y -= height
-				b.Tallies[i].Y, b.Tallies[i].Height = y, height
-			}
-		}
+	for i := range c.Bars {
+		c.Bars[i].stack(top)
 	}
 	return c
+}
+
+func (s span) emptyBars(start time.Time) []bar {
+	slot := 100 / float64(s.bars)
+	var bars []bar
+	for i := range s.bars {
+		b := bar{
+			Start:   start.Add(time.Duration(i) * s.step),
+			Tallies: zeroTallies(),
+			X:       (float64(i) + 0.12) * slot,
+			Middle:  (float64(i) + 0.5) * slot,
+			Width:   0.76 * slot,
+		}
+		stepsSince1970 := b.Start.Unix() / int64(s.step.Seconds())
+		atEdge := i == 0 || i == s.bars-1 // A label there would be cut off.
+		if stepsSince1970%int64(s.labelEvery) == 0 && !atEdge {
+			b.Label = b.Start.Format(s.labelLayout)
+		}
+		bars = append(bars, b)
+	}
+	return bars
+}
+
+// stack places a bar's tallies on an axis that ends at top. Refusals are at the
+// bottom, where they are easiest to compare.
+func (b *bar) stack(top int64) {
+	y := plotTop + plotHeight
+	for i, t := range slices.Backward(b.Tallies) {
+		if t.Pushes == 0 {
+			continue
+		}
+		height := max(minHeight, plotHeight*float64(t.Pushes)/float64(top))
+		y -= height
+		b.Tallies[i].Y = y
+		b.Tallies[i].Height = height
+	}
 }
 
 // roundUp returns a round, even number that is at least n.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"slices"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -16,13 +15,13 @@ import (
 const (
 	recordsPerPage  = 30
 	branchesPerPage = 100
-	mostInPanel     = 6
+	maxInPanel      = 6
 
-	// A write is unknown while it is on its way, which is no cause for a reviewer's time.
-	inFlight = 15 * time.Second
-	// Nothing ever settles a lost outcome, so only age can take it off the overview.
-	lostShownFor = 30 * 24 * time.Hour
-	mostLost     = 100
+	// Every write is unknown while it is on its way, so a young one is not shown.
+	pendingShownAfter = 15 * time.Second
+	// An outcome that cannot be settled would otherwise stay on the overview for ever.
+	unsettleableShownFor = 30 * 24 * time.Hour
+	maxUnsettleable      = 100
 )
 
 // home is the list of records. With no filter, the overview stands above it.
@@ -30,24 +29,25 @@ type home struct {
 	frame
 	Overview *overview
 
-	Query         url.Values // as it was typed, so that a bad filter can be mended
+	Query         url.Values // as it was typed, so that a bad filter can be corrected
 	Filter        api.AuditFilter
 	Kinds         []api.Kind
 	Verdicts      []policy.Verdict
 	Entries       []entry
-	Newest, Older string
+	Newest, Older string // the addresses of those pages, if they exist
 }
 
 type overview struct {
-	Unrewritten some[store.Unrewritten]
-	Unknown     some[entry]
+	Unrewritten excerpt[store.Unrewritten]
+	Unknown     excerpt[entry]
 	Chart       chart
 	Identities  []store.ForeignIdentity
 }
 
 func (s *site) home(r *http.Request) (view, error) {
+	// r.URL.Query would drop a broken filter, and so match more than was asked.
 	query, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil { // r.URL.Query would drop the broken filter, and match more than was asked
+	if err != nil {
 		return nil, badRequest("the query cannot be read: %v", err)
 	}
 	span, err := spanNamed(query.Get("span"))
@@ -55,9 +55,17 @@ func (s *site) home(r *http.Request) (view, error) {
 		return nil, err
 	}
 	query.Del("span")
-	h := &home{frame: frame{Title: "Records", template: "home.html"}, Query: query, Kinds: api.Kinds(), Verdicts: verdicts}
-	if err := s.list(r.Context(), h); err != nil {
-		return h, h.explain(err)
+	h := &home{
+		frame:    frame{Title: "Records", template: "home.html"},
+		Query:    query,
+		Kinds:    api.Kinds(),
+		Verdicts: verdicts,
+	}
+	if err := s.addRecords(r.Context(), h); err != nil {
+		if h.showRequestError(err) { // The form stays, with the bad filter in it.
+			return h, nil
+		}
+		return nil, err
 	}
 	if h.Filter == (api.AuditFilter{}) {
 		h.Title = "Overview"
@@ -66,33 +74,38 @@ func (s *site) home(r *http.Request) (view, error) {
 	return h, err
 }
 
-func (s *site) list(ctx context.Context, h *home) (err error) {
-	if h.Filter, err = api.ParseAuditFilter(h.Query); err != nil {
+func (s *site) addRecords(ctx context.Context, h *home) error {
+	filter, err := api.ParseAuditFilter(h.Query)
+	h.Filter = filter
+	if err != nil {
 		return err
 	}
-	filter := h.Filter
 	filter.Limit = cmp.Or(filter.Limit, recordsPerPage)
 	page, err := s.store.Audit(ctx, filter)
 	if err != nil {
 		return err
 	}
 	for _, record := range page.Records {
-		h.Entries = append(h.Entries, newEntry(record, filter, inList))
-	}
-	at := func(cursor string) string {
-		query := h.Filter.Query()
-		if query.Del("cursor"); cursor != "" {
-			query.Set("cursor", cursor)
-		}
-		return (&url.URL{Path: root, RawQuery: query.Encode()}).String()
+		h.Entries = append(h.Entries, newEntry(record, filter, maxItemsInList))
 	}
 	if filter.Cursor != "" {
-		h.Newest = at("")
+		h.Newest = listURL(h.Filter, "")
 	}
 	if page.NextCursor != "" {
-		h.Older = at(page.NextCursor)
+		h.Older = listURL(h.Filter, page.NextCursor)
 	}
 	return nil
+}
+
+// listURL returns the address of the filter's page at a cursor, or of its first page.
+func listURL(filter api.AuditFilter, cursor string) string {
+	query := filter.Query()
+	query.Del("cursor")
+	if cursor != "" {
+		query.Set("cursor", cursor)
+	}
+	address := url.URL{Path: root, RawQuery: query.Encode()}
+	return address.String()
 }
 
 func (s *site) overview(ctx context.Context, span span, now time.Time) (*overview, error) {
@@ -100,8 +113,9 @@ func (s *site) overview(ctx context.Context, span span, now time.Time) (*overvie
 	if err != nil {
 		return nil, err
 	}
-	o := &overview{Unrewritten: first(mostInPanel, unrewritten)}
-	if o.Unknown, err = s.unknown(ctx, now); err != nil {
+	o := &overview{Unrewritten: firstN(maxInPanel, unrewritten)}
+	o.Unknown, err = s.unknownOutcomes(ctx, now)
+	if err != nil {
 		return nil, err
 	}
 	activity, err := s.store.Activity(ctx, span.start(now))
@@ -109,25 +123,32 @@ func (s *site) overview(ctx context.Context, span span, now time.Time) (*overvie
 		return nil, err
 	}
 	o.Chart = newChart(span, now, activity)
-	o.Identities, err = s.store.ForeignIdentities(ctx, mostInPanel)
+	o.Identities, err = s.store.ForeignIdentities(ctx, maxInPanel)
 	return o, err
 }
 
-// unknown returns the writes that are not settled yet, and the recent ones that never can be.
-func (s *site) unknown(ctx context.Context, now time.Time) (some[entry], error) {
+// unknownOutcomes returns the writes that are not settled yet, and the recent ones that never can be.
+func (s *site) unknownOutcomes(ctx context.Context, now time.Time) (excerpt[entry], error) {
 	pending, err := s.store.Pending(ctx)
 	if err != nil {
-		return some[entry]{}, err
+		return excerpt[entry]{}, err
 	}
-	lost, err := s.store.Unsettleable(ctx, mostLost)
+	unsettleable, err := s.store.Unsettleable(ctx, maxUnsettleable)
+	if err != nil {
+		return excerpt[entry]{}, err
+	}
 	var entries []entry
-	for _, record := range slices.Concat(
-		slices.DeleteFunc(pending, func(r api.Record) bool { return now.Sub(r.Time) < inFlight }),
-		slices.DeleteFunc(lost, func(r api.Record) bool { return now.Sub(r.Time) > lostShownFor }),
-	) {
-		entries = append(entries, entry{Record: record})
+	for _, record := range pending {
+		if now.Sub(record.Time) >= pendingShownAfter {
+			entries = append(entries, entry{Record: record})
+		}
 	}
-	return first(recordsPerPage, entries), err
+	for _, record := range unsettleable {
+		if now.Sub(record.Time) <= unsettleableShownFor {
+			entries = append(entries, entry{Record: record})
+		}
+	}
+	return firstN(recordsPerPage, entries), nil
 }
 
 // branches is every run that awaits a rewrite.
@@ -143,5 +164,12 @@ func (s *site) unrewritten(r *http.Request) (view, error) {
 		return nil, err
 	}
 	pager, err := newPager(r.URL.Query().Get("page"), len(all), branchesPerPage)
-	return branches{frame{Title: "Branches not rewritten", template: "unrewritten.html"}, all[pager.from:pager.to], pager}, err
+	if err != nil {
+		return nil, err
+	}
+	return branches{
+		frame:       frame{Title: "Branches not rewritten", template: "unrewritten.html"},
+		Unrewritten: all[pager.from:pager.to],
+		Pager:       pager,
+	}, nil
 }

@@ -5,15 +5,15 @@ import (
 	"strconv"
 )
 
-// some is the start of a list, and how much of it is left out.
-type some[T any] struct {
+// excerpt is the start of a list. More counts the items that are left out.
+type excerpt[T any] struct {
 	Shown       []T
 	More, Total int
 }
 
-func first[T any](n int, all []T) some[T] {
+func firstN[T any](n int, all []T) excerpt[T] {
 	n = min(n, len(all))
-	return some[T]{all[:n], len(all) - n, len(all)}
+	return excerpt[T]{Shown: all[:n], More: len(all) - n, Total: len(all)}
 }
 
 // pager is one numbered page of a list. Previous and Next are 0 at the ends.
@@ -24,7 +24,7 @@ type pager struct {
 	from, to int
 }
 
-// newPager takes a page past the end for the last: a list can shrink under its reader.
+// newPager treats a page past the end as the last, since a list can shrink while it is read.
 func newPager(number string, total, size int) (pager, error) {
 	page, err := strconv.Atoi(cmp.Or(number, "1"))
 	if err != nil || page < 1 {
@@ -32,8 +32,11 @@ func newPager(number string, total, size int) (pager, error) {
 	}
 	last := max(1, (total+size-1)/size)
 	page = min(page, last)
-	return pager{
-		Page: page, Previous: page - 1, Next: (page + 1) % (last + 1), Last: last, Total: total,
-		from: (page - 1) * size, to: min(page*size, total),
-	}, nil
+	p := pager{Page: page, Previous: page - 1, Last: last, Total: total}
+	p.from = (page - 1) * size
+	p.to = min(page*size, total)
+	if page < last {
+		p.Next = page + 1
+	}
+	return p, nil
 }

@@ -12,13 +12,13 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// longestText is the most bytes shown of one text. A commit's author can fill a megabyte.
-const longestText = 600
+// maxTextBytes is the most bytes shown of one text. A commit's author can fill a megabyte.
+const maxTextBytes = 600
 
 // piece is a stretch of plain text, and the escape that follows it, if any.
 type piece struct{ Plain, Escape string }
 
-var escape = regexp.MustCompile(`\\(?:[\\abfnrtv]|x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})`)
+var escapePattern = regexp.MustCompile(`\\(?:[\\abfnrtv]|x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})`)
 
 // raw prepares a text that is stored as it was given, such as a person's name.
 // It takes a fmt operand because a template cannot convert between string types.
@@ -35,27 +35,30 @@ func stored(text any) []piece {
 }
 
 func clip(text string) string {
-	if len(text) <= longestText {
+	if len(text) <= maxTextBytes {
 		return text
 	}
-	end := longestText
-	for end > longestText-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+	end := maxTextBytes
+	for end > maxTextBytes-utf8.UTFMax && !utf8.RuneStart(text[end]) {
 		end--
 	}
 	return text[:end] + "… (" + count(len(text)-end, "more byte") + ")"
 }
 
-func pieces(escaped string) (all []piece) {
+// pieces splits a text at its escapes, so that the page can mark them.
+func pieces(escaped string) []piece {
+	var all []piece
 	from := 0
-	for _, at := range escape.FindAllStringIndex(escaped, -1) {
-		all, from = append(all, piece{escaped[from:at[0]], escaped[at[0]:at[1]]}), at[1]
+	for _, match := range escapePattern.FindAllStringIndex(escaped, -1) {
+		all = append(all, piece{Plain: escaped[from:match[0]], Escape: escaped[match[0]:match[1]]})
+		from = match[1]
 	}
 	return append(all, piece{Plain: escaped[from:]})
 }
 
-// spelling returns a stored pair in ASCII, or nothing if it is ASCII already. A
-// foreign name can be drawn just like the expected one.
-func spelling(pair policy.Pair) []piece {
+// asciiSpelling returns a stored pair in ASCII, or nothing if it is ASCII already. A
+// foreign name can look exactly like the expected one.
+func asciiSpelling(pair policy.Pair) []piece {
 	var ascii strings.Builder
 	text := clip(pair.String())
 	for _, r := range text {
@@ -71,8 +74,8 @@ func spelling(pair policy.Pair) []piece {
 	return stored(ascii.String())
 }
 
-// webURL reports whether an address that upstream gave may be a link.
-func webURL(address string) bool {
+// isWebURL reports whether an address that upstream gave may be a link.
+func isWebURL(address string) bool {
 	u, err := url.Parse(address)
 	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil
 }
@@ -83,7 +86,7 @@ func filterURL(keysAndValues ...any) string {
 	query := url.Values{}
 	for i := 0; i+1 < len(keysAndValues); i += 2 {
 		value := fmt.Sprint(keysAndValues[i+1])
-		if value == "" || value != strings.TrimSpace(value) || len(value) > longestText {
+		if value == "" || value != strings.TrimSpace(value) || len(value) > maxTextBytes {
 			return ""
 		}
 		query.Set(fmt.Sprint(keysAndValues[i]), value)

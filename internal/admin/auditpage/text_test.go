@@ -37,6 +37,6 @@ func TestTextIsEscapedOnce(t *testing.T) {
 
 func TestLookAlikeIsSpelledOut(t *testing.T) {
 	t.Parallel()
-	assert.Equal(t, `\u0456vy <ivy@example.com>`, joined(spelling(policy.Pair{Name: "\u0456vy", Email: "ivy@example.com"})))
-	assert.Empty(t, spelling(policy.Pair{Name: `ivy\u202e`, Email: "ivy@example.com"}))
+	assert.Equal(t, `\u0456vy <ivy@example.com>`, joined(asciiSpelling(policy.Pair{Name: "\u0456vy", Email: "ivy@example.com"})))
+	assert.Empty(t, asciiSpelling(policy.Pair{Name: `ivy\u202e`, Email: "ivy@example.com"}))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"slices"
 	"strconv"
 	"time"
@@ -15,7 +16,7 @@ import (
 // timeline is one run, and a page of its records, oldest first.
 type timeline struct {
 	frame
-	Run         api.Run // not the stored run, which holds what makes its token
+	Run         api.Run // not a store.Run, which holds its token's salt and hash
 	Pushes      store.Timeline
 	Unrewritten int // commits
 	PullRequest string
@@ -24,60 +25,92 @@ type timeline struct {
 }
 
 func (s *site) timeline(r *http.Request) (view, error) {
-	ctx, id := r.Context(), api.RunID(r.PathValue("id"))
+	ctx := r.Context()
+	id := api.RunID(r.PathValue("id"))
 	run, err := s.store.Run(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, notFound("there is no run %.80q", id)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	t := &timeline{frame: frame{Title: "Run " + string(run.ID), template: "timeline.html"}, Run: run.Run}
 	t.Run.State = run.StateAt(time.Now())
-	if t.Pushes, err = s.store.Timeline(ctx, id); err != nil {
+	t.Pushes, err = s.store.Timeline(ctx, id)
+	if err != nil {
 		return nil, err
 	}
-	seqs, page := t.Pushes.Seqs, r.URL.Query().Get("page")
-	if record := r.URL.Query().Get("record"); record != "" {
-		seq, _ := strconv.ParseInt(record, 10, 64)
-		at, found := slices.BinarySearch(seqs, api.Seq(seq))
-		if !found {
-			return nil, notFound("run %s has no record %.40q", run.ID, record)
-		}
-		page = strconv.Itoa(1 + at/recordsPerPage)
-	}
-	if t.Pager, err = newPager(page, len(seqs), recordsPerPage); err != nil {
+	t.Pager, err = timelinePager(r.URL.Query(), id, t.Pushes.Seqs)
+	if err != nil {
 		return nil, err
 	}
-	if t.Entries, err = s.entries(ctx, id, seqs[t.Pager.from:t.Pager.to]); err != nil {
+	t.Entries, err = s.entries(ctx, id, t.Pushes.Seqs[t.Pager.from:t.Pager.to])
+	if err != nil {
 		return nil, err
 	}
-	return t, s.conclude(ctx, t)
+	t.PullRequest, err = s.latestPullRequest(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	t.Unrewritten, err = s.unrewrittenCommits(ctx, id)
+	return t, err
 }
 
-// entries reads a stretch of a run's records.
-func (s *site) entries(ctx context.Context, run api.RunID, seqs []api.Seq) (entries []entry, err error) {
+// timelinePager returns the page that holds the query's record, or else the query's page.
+func timelinePager(query url.Values, run api.RunID, seqs []api.Seq) (pager, error) {
+	record := query.Get("record")
+	if record == "" {
+		return newPager(query.Get("page"), len(seqs), recordsPerPage)
+	}
+	seq, err := strconv.ParseInt(record, 10, 64)
+	position, found := slices.BinarySearch(seqs, api.Seq(seq))
+	if err != nil || !found {
+		return pager{}, notFound("run %s has no record %.40q", run, record)
+	}
+	return newPager(strconv.Itoa(1+position/recordsPerPage), len(seqs), recordsPerPage)
+}
+
+// entries reads consecutive records of a run, oldest first.
+func (s *site) entries(ctx context.Context, run api.RunID, seqs []api.Seq) ([]entry, error) {
 	if len(seqs) == 0 {
 		return nil, nil
 	}
-	page, err := s.store.Audit(ctx, api.AuditFilter{Run: run, Cursor: strconv.FormatInt(int64(seqs[len(seqs)-1]+1), 10), Limit: len(seqs)})
-	for _, record := range slices.Backward(page.Records) {
-		entries = append(entries, newEntry(record, api.AuditFilter{}, inTimeline))
+	afterLast := strconv.FormatInt(int64(seqs[len(seqs)-1]+1), 10)
+	page, err := s.store.Audit(ctx, api.AuditFilter{Run: run, Cursor: afterLast, Limit: len(seqs)})
+	if err != nil {
+		return nil, err
 	}
-	return entries, err
+	var entries []entry
+	for _, record := range slices.Backward(page.Records) {
+		entries = append(entries, newEntry(record, api.AuditFilter{}, maxItemsInTimeline))
+	}
+	return entries, nil
 }
 
-// conclude says how the run stands now, whichever page of it is shown.
-func (s *site) conclude(ctx context.Context, t *timeline) error {
-	pulls, err := s.store.Audit(ctx, api.AuditFilter{Run: t.Run.ID, Kind: api.KindPullRequest})
+// latestPullRequest returns the address of the run's pull request, or "" if it has none.
+func (s *site) latestPullRequest(ctx context.Context, run api.RunID) (string, error) {
+	page, err := s.store.Audit(ctx, api.AuditFilter{Run: run, Kind: api.KindPullRequest})
 	if err != nil {
-		return err
+		return "", err
 	}
-	if i := slices.IndexFunc(pulls.Records, func(r api.Record) bool { return r.PullRequest != "" }); i >= 0 {
-		t.PullRequest = pulls.Records[i].PullRequest
+	for _, record := range page.Records {
+		if record.PullRequest != "" {
+			return record.PullRequest, nil
+		}
 	}
-	unrewritten, err := s.store.Unrewritten(ctx)
-	if i := slices.IndexFunc(unrewritten, func(u store.Unrewritten) bool { return u.Run == t.Run.ID }); i >= 0 {
-		t.Unrewritten = unrewritten[i].Commits
+	return "", nil
+}
+
+// unrewrittenCommits counts the run's recorded commits that still await a rewrite.
+func (s *site) unrewrittenCommits(ctx context.Context, run api.RunID) (int, error) {
+	all, err := s.store.Unrewritten(ctx)
+	if err != nil {
+		return 0, err
 	}
-	return err
+	for _, unrewritten := range all {
+		if unrewritten.Run == run {
+			return unrewritten.Commits, nil
+		}
+	}
+	return 0, nil
 }
