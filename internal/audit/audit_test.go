@@ -24,14 +24,19 @@ func fullRecord() api.Record {
 	one, two, raj := oid.ID{1}, oid.ID{2}, policy.Pair{Name: "Raj", Email: "raj@example.com"}
 	return api.Record{
 		Seq: 5, Time: time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC), Kind: api.KindPush, Action: "created", Key: "bot",
-		Run: "run-1", Requester: "slack:UIVY", Steerers: []policy.Person{{Principal: "slack:URAJ", Name: "Raj"}, {Principal: "github:1"}},
-		Sender: "slack:URAJ", Repo: "acme/api", RepoID: 7, Branch: "fix",
-		Verdict: policy.Refused, Code: policy.ForeignAuthor, Reason: "why", Outcome: api.NotForwarded, OutcomeReason: "how",
-		Refs: []policy.Update{{Ref: "refs/heads/fix", Old: one, New: two}}, Commits: []oid.ID{two}, Author: raj, Committer: raj,
-		Findings: []policy.Finding{{Commit: two, Field: policy.Author, Pair: raj}},
-		Carried:  []policy.Carried{{Commit: two, Original: one, PatchDiffers: true}}, Rewritten: []api.Move{{Old: one, New: two}},
-		Bytes: 300, PullRequest: "https://github.example/acme/api/pull/1", LFSObject: "ab",
-		Binding: &api.Binding{Principal: "slack:UIVY", Account: policy.Account{Login: "ivy", ID: 4242}, Aliases: []policy.Principal{"github:4242"}},
+		Run: "run-1", Requester: "slack:UIVY",
+		Steerers: []policy.Person{{Principal: "slack:URAJ", Name: "Raj"}, {Principal: "github:1"}},
+		Sender:   "slack:URAJ", Repo: "acme/api", RepoID: 7, Branch: "fix",
+		Verdict: policy.Refused, Code: policy.ForeignAuthor, Reason: "why", Outcome: api.NotForwarded,
+		OutcomeReason: "how",
+		Refs:          []policy.Update{{Ref: "refs/heads/fix", Old: one, New: two}},
+		Commits:       []oid.ID{two}, Author: raj, Committer: raj,
+		Findings:  []policy.Finding{{Commit: two, Field: policy.Author, Pair: raj}},
+		Carried:   []policy.Carried{{Commit: two, Original: one, PatchDiffers: true}},
+		Rewritten: []api.Move{{Old: one, New: two}},
+		Bytes:     300, PullRequest: "https://github.example/acme/api/pull/1", LFSObject: "ab",
+		Binding: &api.Binding{Principal: "slack:UIVY", Account: policy.Account{Login: "ivy", ID: 4242},
+			Aliases: []policy.Principal{"github:4242"}},
 	}
 }
 

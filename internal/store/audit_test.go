@@ -36,8 +36,12 @@ func TestOutcomeIsFoldedOnce(t *testing.T) {
 
 		settle(t, s, 1, api.UpstreamRefused, "a ruleset")
 		settle(t, s, 1, api.Applied, "too late")
-		assert.ErrorIs(t, s.Update(ctx, func(tx *store.Tx) error { return tx.SetOutcome(3, api.Applied, "") }), store.ErrNotFound)
-		assert.ErrorContains(t, s.Update(ctx, func(tx *store.Tx) error { return tx.SetOutcome(2, "", "") }), "not an outcome")
+		assert.ErrorIs(t, s.Update(ctx, func(tx *store.Tx) error {
+			return tx.SetOutcome(3, api.Applied, "")
+		}), store.ErrNotFound)
+		assert.ErrorContains(t, s.Update(ctx, func(tx *store.Tx) error {
+			return tx.SetOutcome(2, "", "")
+		}), "not an outcome")
 
 		records := allRecords(t, s, api.AuditFilter{})
 		require.Equal(t, []api.Seq{3, 2, 1}, seqsOf(records))
@@ -55,7 +59,9 @@ func TestOutcomeIsFoldedOnce(t *testing.T) {
 func TestParseHeadRefuses(t *testing.T) {
 	t.Parallel()
 	hash := strings.Repeat("ab", 32)
-	for _, text := range []string{"", "5", hash, "-1:" + hash, "5:" + hash[2:], "5:" + hash + "00", "5:" + hash[1:] + "x"} {
+	for _, text := range []string{
+		"", "5", hash, "-1:" + hash, "5:" + hash[2:], "5:" + hash + "00", "5:" + hash[1:] + "x",
+	} {
 		assert.ErrorContains(t, errOf(store.ParseHead(text)), "SEQ:HASH", text)
 	}
 }
@@ -89,7 +95,8 @@ func TestAuditFilters(t *testing.T) {
 			api.Record{Repo: "acme/new", Carried: []policy.Carried{{Commit: commit(3), Original: commit(4)}}})
 		appendAt(t, s, noon.Add(time.Hour),
 			api.Record{Repo: "acme/web", RepoID: 8, Rewritten: []api.Move{{Old: commit(1), New: commit(5)}}},
-			api.Record{Findings: []policy.Finding{{Commit: commit(6), Pair: raj}, {Pair: policy.Pair{Email: policy.Escape("a\tb")}}}})
+			api.Record{Findings: []policy.Finding{{Commit: commit(6), Pair: raj},
+				{Pair: policy.Pair{Email: policy.Escape("a\tb")}}}})
 		for filter, want := range map[api.AuditFilter][]api.Seq{
 			{Repo: "ACME/new"}:                                {3, 2, 1},
 			{Repo: "acme/old"}:                                {2, 1},
@@ -143,8 +150,14 @@ func TestFiltersAgreeWithAScan(t *testing.T) {
 			}
 			type test = func(api.Record) bool
 			narrow(func(l api.Record) test { f.Run = l.Run; return func(r api.Record) bool { return r.Run == l.Run } })
-			narrow(func(l api.Record) test { f.Repo = l.Repo; return func(r api.Record) bool { return r.Repo == l.Repo } })
-			narrow(func(l api.Record) test { f.Kind = l.Kind; return func(r api.Record) bool { return r.Kind == l.Kind } })
+			narrow(func(l api.Record) test {
+				f.Repo = l.Repo
+				return func(r api.Record) bool { return r.Repo == l.Repo }
+			})
+			narrow(func(l api.Record) test {
+				f.Kind = l.Kind
+				return func(r api.Record) bool { return r.Kind == l.Kind }
+			})
 			narrow(func(l api.Record) test {
 				f.Requester = l.Requester
 				return func(r api.Record) bool { return r.Requester == l.Requester }
@@ -170,12 +183,14 @@ func TestAnyTextIsStoredFoundAndVerified(t *testing.T) {
 		}
 		email, bound := hostile+noise.String(), binding(hostile, hostile, 1, "")
 		must(s.Append(t.Context(), api.Record{
-			Kind: api.KindPush, Run: hostile, Requester: hostile, Sender: hostile, Repo: hostile, RepoID: 1, Branch: hostile,
+			Kind: api.KindPush, Run: hostile, Requester: hostile, Sender: hostile, Repo: hostile, RepoID: 1,
+			Branch:  hostile,
 			Verdict: hostile, Outcome: api.Unknown, Steerers: []policy.Person{{Name: hostile}}, Binding: &bound,
 			Findings: []policy.Finding{{Pair: policy.Pair{Name: hostile, Email: email}}},
 		}))(t)
 
-		found := allRecords(t, s, api.AuditFilter{Run: hostile, Requester: hostile, Repo: hostile, Verdict: hostile, Email: email})
+		found := allRecords(t, s,
+			api.AuditFilter{Run: hostile, Requester: hostile, Repo: hostile, Verdict: hostile, Email: email})
 		require.Len(t, found, 1)
 		assert.EqualValues(t, strings.ReplaceAll(hostile, "\xff\xfe", "\uFFFD\uFFFD"), found[0].Requester)
 		assert.Equal(t, found, must(s.PendingOn(t.Context(), 1, hostile))(t))
@@ -196,7 +211,9 @@ func TestRollups(t *testing.T) {
 		appendAt(t, s, noon.Add(time.Minute), twice, clean, clean)
 		appendAt(t, s, later, push(4), refused, rewrite)
 
-		hours := []store.Activity{{Hour: noon, Accepted: 2, Recorded: 1}, {Hour: noon.Add(2 * time.Hour), Recorded: 1, Refused: 1}}
+		hours := []store.Activity{
+			{Hour: noon, Accepted: 2, Recorded: 1}, {Hour: noon.Add(2 * time.Hour), Recorded: 1, Refused: 1},
+		}
 		assert.Equal(t, hours, must(s.Activity(t.Context(), noon.Add(59*time.Minute)))(t))
 		assert.Equal(t, hours[1:], must(s.Activity(t.Context(), noon.Add(time.Hour)))(t))
 		seen := []store.ForeignIdentity{{Pair: raj, Count: 2, LastSeen: later}, {Pair: sam, Count: 1, LastSeen: later}}
@@ -212,9 +229,12 @@ func TestOnlyDurableRecordsAreLogged(t *testing.T) {
 			log    bytes.Buffer
 			writes []error
 		)
-		opts.Log, opts.OnAppend = slog.New(slog.NewJSONHandler(&log, nil)), func(err error) { writes = append(writes, err) }
+		opts.Log = slog.New(slog.NewJSONHandler(&log, nil))
+		opts.OnAppend = func(err error) { writes = append(writes, err) }
 		s := storetest.Open(t, opts)
-		require.Error(t, s.Update(t.Context(), func(tx *store.Tx) error { return errors.Join(errOf(tx.Append(push(1))), assert.AnError) }))
+		require.Error(t, s.Update(t.Context(), func(tx *store.Tx) error {
+			return errors.Join(errOf(tx.Append(push(1))), assert.AnError)
+		}))
 		require.NoError(t, s.Ping(t.Context()))
 		must(s.Append(t.Context(), push(2)))(t)
 

@@ -52,7 +52,8 @@ func TestOpenExistingCreatesNothing(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	onBoth(t, func(t *testing.T, opts store.Options) {
 		storetest.Open(t, opts)
-		execute(t, rawDB(t, opts), `INSERT INTO gitdoor_format (version_id, is_applied) VALUES ($1, true)`, store.FormatVersion+1)
+		execute(t, rawDB(t, opts), `INSERT INTO gitdoor_format (version_id, is_applied) VALUES ($1, true)`,
+			store.FormatVersion+1)
 		assert.ErrorContains(t, errOf(store.Open(t.Context(), opts)), "a newer gitdoor wrote it")
 		assert.ErrorContains(t, errOf(store.OpenExisting(t.Context(), opts)), "a newer gitdoor wrote it")
 	})

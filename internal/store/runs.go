@@ -134,7 +134,8 @@ func (s session) RunByIdempotencyKey(key string) (*Run, error) {
 
 // LatestWriteRun returns the write run that was last created on a branch.
 func (s session) LatestWriteRun(repo policy.RepoID, branch policy.Branch) (*Run, error) {
-	return s.runWhere(`repo_id = $1 AND branch = $2 AND access = $3 ORDER BY serial DESC LIMIT 1`, repo, branch, api.Write)
+	return s.runWhere(`repo_id = $1 AND branch = $2 AND access = $3 ORDER BY serial DESC LIMIT 1`,
+		repo, branch, api.Write)
 }
 
 // Run returns the run with this id.

@@ -70,12 +70,18 @@ func TestSaveRunKeepsWhatWasStamped(t *testing.T) {
 		run.Steerers = []policy.Person{{Principal: "slack:URAJ", Name: "Raj"}}
 		run.ExpiresAt, run.EndedAt = run.ExpiresAt.Add(time.Hour), time.Now().UTC()
 		forged := *run
-		forged.Requester, forged.Author, forged.Class, forged.Branch, forged.Serial = "slack:URAJ", raj, policy.Trusted, "main", 5
+		forged.Requester = "slack:URAJ"
+		forged.Author = raj
+		forged.Class = policy.Trusted
+		forged.Branch = "main"
+		forged.Serial = 5
 		update(t, s, func(tx *store.Tx) error { return tx.SaveRun(&forged) })
 
 		assert.Equal(t, run, must(s.RunByToken(t.Context(), store.Hash{9}))(t))
 		assert.ErrorIs(t, errOf(s.RunByToken(t.Context(), oldToken)), store.ErrNotFound)
-		assert.ErrorIs(t, s.Update(t.Context(), func(tx *store.Tx) error { return tx.SaveRun(newRun(2)) }), store.ErrNotFound)
+		assert.ErrorIs(t, s.Update(t.Context(), func(tx *store.Tx) error {
+			return tx.SaveRun(newRun(2))
+		}), store.ErrNotFound)
 	})
 }
 
@@ -132,7 +138,9 @@ func TestRunsFilterAndPage(t *testing.T) {
 			}
 			assert.Equal(t, want, got, "%+v", filter)
 		}
-		for text, filter := range map[string]api.RunFilter{"cursor": {Cursor: "x"}, "state": {State: "gone"}, "limit": {Limit: -1}} {
+		for text, filter := range map[string]api.RunFilter{
+			"cursor": {Cursor: "x"}, "state": {State: "gone"}, "limit": {Limit: -1},
+		} {
 			_, _, err := s.Runs(t.Context(), filter)
 			requireBadRequest(t, err, text)
 		}
@@ -145,8 +153,10 @@ func TestTipsAndApprovals(t *testing.T) {
 		approval := api.Approval{Approver: "slack:UIVY", Class: policy.Trusted, Tip: commit(2)}
 		update(t, s, func(tx *store.Tx) error {
 			return errors.Join(
-				tx.AddTip(id, store.BaseTip, commit(1)), tx.AddTip(id, store.BaseTip, commit(1)), tx.AddTip(id, store.BranchTip, commit(2)),
-				tx.VoidApproval(id), tx.SetApproval(id, api.Approval{Approver: "slack:URAJ"}), tx.SetApproval(id, approval))
+				tx.AddTip(id, store.BaseTip, commit(1)), tx.AddTip(id, store.BaseTip, commit(1)),
+				tx.AddTip(id, store.BranchTip, commit(2)),
+				tx.VoidApproval(id), tx.SetApproval(id, api.Approval{Approver: "slack:URAJ"}),
+				tx.SetApproval(id, approval))
 		})
 		assert.Equal(t, []oid.ID{commit(1)}, must(s.Tips(ctx, id, store.BaseTip))(t))
 		assert.True(t, must(s.HasTip(ctx, id, store.BranchTip, commit(2)))(t))
@@ -175,14 +185,16 @@ func TestRecordedCommitsOutliveTheirClearing(t *testing.T) {
 		require.Len(t, listed, 2)
 		assert.WithinDuration(t, time.Now(), since, time.Minute)
 		assert.Equal(t, store.Unrewritten{
-			Run: first.ID, Repo: first.Repository(), Branch: first.Branch, Requester: first.Requester, Commits: 3, Since: since,
+			Run: first.ID, Repo: first.Repository(), Branch: first.Branch, Requester: first.Requester, Commits: 3,
+			Since: since,
 		}, listed[0])
 
 		update(t, s, func(tx *store.Tx) error { return tx.ClearRecorded(first.ID) })
 		assert.Equal(t, listed[1:], must(s.Unrewritten(ctx))(t))
 		assert.ElementsMatch(t, []oid.ID{commit(1), commit(2), commit(4)}, must(s.RecordedBy(ctx, first.ID))(t))
 		among := []oid.ID{commit(9), commit(4)}
-		assert.Equal(t, store.Recorded{Commit: commit(4), Run: first.ID, Branch: first.Branch}, must(s.FindRecorded(ctx, first.RepoID, among))(t))
+		assert.Equal(t, store.Recorded{Commit: commit(4), Run: first.ID, Branch: first.Branch},
+			must(s.FindRecorded(ctx, first.RepoID, among))(t))
 		assert.Equal(t, second.ID, must(s.FindRecorded(ctx, first.RepoID, append(among, commit(3))))(t).Run)
 		assert.ErrorIs(t, errOf(s.FindRecorded(ctx, first.RepoID+1, among)), store.ErrNotFound)
 		assert.ErrorIs(t, errOf(s.FindRecorded(ctx, first.RepoID, nil)), store.ErrNotFound)

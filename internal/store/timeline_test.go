@@ -31,9 +31,11 @@ func TestTimelineAndUnsettleable(t *testing.T) {
 						return err
 					}
 				}
-				return errors.Join(tx.SetOutcome(1, api.UpstreamRefused, `"outcome":"unknown"`), tx.SetOutcome(2, api.Unknown, "lost"))
+				return errors.Join(tx.SetOutcome(1, api.UpstreamRefused, `"outcome":"unknown"`),
+					tx.SetOutcome(2, api.Unknown, "lost"))
 			}))
-			assert.Equal(t, store.Timeline{Seqs: []api.Seq{1, 3, 4, 5}, Accepted: 2, Refused: 1}, must(s.Timeline(t.Context(), "a"))(t))
+			assert.Equal(t, store.Timeline{Seqs: []api.Seq{1, 3, 4, 5}, Accepted: 2, Refused: 1},
+				must(s.Timeline(t.Context(), "a"))(t))
 			assert.Empty(t, must(s.Timeline(t.Context(), "c"))(t).Seqs)
 			lost := must(s.Unsettleable(t.Context(), 10))(t)
 			require.Len(t, lost, 1)

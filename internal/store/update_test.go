@@ -43,7 +43,8 @@ func TestConcurrentUpdatesStandOrFallAlone(t *testing.T) {
 						return err
 					}
 					stored.ExpiresAt = stored.ExpiresAt.Add(time.Second)
-					return errors.Join(tx.SaveRun(stored), errOf(tx.Append(api.Record{Action: fmt.Sprint(ending)})), endings[ending](tx))
+					return errors.Join(tx.SaveRun(stored), errOf(tx.Append(api.Record{Action: fmt.Sprint(ending)})),
+						endings[ending](tx))
 				})
 				assert.Equal(t, ending == 0, err == nil, "ending %d: %v", ending, err)
 			})
@@ -52,7 +53,8 @@ func TestConcurrentUpdatesStandOrFallAlone(t *testing.T) {
 		group.Wait()
 
 		kept := updates / len(endings)
-		assert.Equal(t, time.Duration(kept)*time.Second, must(doors[0].Run(t.Context(), run.ID))(t).ExpiresAt.Sub(run.ExpiresAt))
+		assert.Equal(t, time.Duration(kept)*time.Second,
+			must(doors[0].Run(t.Context(), run.ID))(t).ExpiresAt.Sub(run.ExpiresAt))
 		assert.EqualValues(t, kept, verify(t, doors[0]).Seq)
 		for _, r := range allRecords(t, doors[0], api.AuditFilter{}) {
 			assert.Equal(t, "0", r.Action)

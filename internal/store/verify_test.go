@@ -59,7 +59,9 @@ func TestVerifyNamesTheFirstFault(t *testing.T) {
 		s, db := shortChain(t, opts), rawDB(t, opts)
 		dropTriggers(t, opts)
 		var restore string
-		for _, table := range []string{"audit", "audit_head", "audit_index", "audit_pending", "audit_repos", "audit_hours", "audit_identities"} {
+		for _, table := range []string{
+			"audit", "audit_head", "audit_index", "audit_pending", "audit_repos", "audit_hours", "audit_identities",
+		} {
 			execute(t, db, "CREATE TABLE kept_"+table+" AS SELECT * FROM "+table)
 			restore += strings.ReplaceAll("DELETE FROM @; INSERT INTO @ SELECT * FROM kept_@;", "@", table)
 		}
@@ -73,13 +75,15 @@ func TestVerifyNamesTheFirstFault(t *testing.T) {
 			{`DELETE FROM audit WHERE seq = 3`, "record 3 was removed"},
 			{`DELETE FROM audit WHERE seq > 3`, "record 4 was removed with all after it"},
 			{`DELETE FROM audit`, "record 1 was removed with all after it"},
-			{`UPDATE audit SET body = (SELECT body FROM kept_audit k WHERE k.seq = 5 - audit.seq) WHERE seq IN (2, 3)`, "record 2 was reordered"},
+			{`UPDATE audit SET body = (SELECT body FROM kept_audit k WHERE k.seq = 5 - audit.seq) WHERE seq IN (2, 3)`,
+				"record 2 was reordered"},
 			{`UPDATE audit SET seq = 9000000000000000000 WHERE seq = 5`, "record 5 was removed"},
 			{`INSERT INTO audit SELECT 0, 2, hash, body FROM audit WHERE seq = 4`, "before its first record"},
 			{`UPDATE audit SET settles = 2 WHERE seq = 4`, "record 4 was changed: its settles column"},
 			{`UPDATE audit SET settles = NULL`, "record 4 was changed: its settles column"},
 			{`UPDATE audit SET settles = 0 WHERE seq = 2`, "record 2 was changed: its settles column"},
-			{`UPDATE audit_head SET seq = 3, hash = (SELECT hash FROM audit WHERE seq = 3)`, "record 4 lies past the stored head"},
+			{`UPDATE audit_head SET seq = 3, hash = (SELECT hash FROM audit WHERE seq = 3)`,
+				"record 4 lies past the stored head"},
 			{`UPDATE audit_head SET last_at = last_at + 1`, "record 5 does not match the stored head"},
 			{`DELETE FROM audit_head`, "0 heads"},
 			{`DELETE FROM audit_index WHERE bits = 4`, "record 2 has wrong entries in audit_index"},
@@ -87,7 +91,8 @@ func TestVerifyNamesTheFirstFault(t *testing.T) {
 			{`UPDATE audit_index SET bits = 34 WHERE bits = 2`, "record 5 has wrong entries in audit_index"},
 			{`UPDATE audit_index SET word = 256 WHERE bits = 8`, "record 3 has wrong entries in audit_index"},
 			{`UPDATE audit_index SET part = 1 WHERE bits = 8`, "record 3 has wrong entries in audit_index"},
-			{`INSERT INTO audit_index SELECT 0, term, 3, 1 FROM audit_index WHERE bits = 2`, "record 192 has wrong entries in audit_index"},
+			{`INSERT INTO audit_index SELECT 0, term, 3, 1 FROM audit_index WHERE bits = 2`,
+				"record 192 has wrong entries in audit_index"},
 			{`DELETE FROM audit_pending WHERE seq = 3`, "record 3 is missing or misreported in audit_pending"},
 			{`UPDATE audit_pending SET branch = 'other'`, "record 2 is missing or misreported in audit_pending"},
 			{`INSERT INTO audit_pending VALUES (1, 7, 'fix')`, "audit_pending has a row that no record accounts for"},
@@ -118,7 +123,8 @@ func TestKeptHeadShowsACutOrRecomputedChain(t *testing.T) {
 		forged := shortChain(t, databases["sqlite"](t))
 		err := errOf(forged.Verify(t.Context(), store.VerifyOptions{Head: &old}))
 		requireBroken(t, err, "record 5 does not match the head that was given")
-		requireBroken(t, against(store.Head{Seq: 9, Hash: old.Hash}), "record 7 was removed with all after it: the chain once reached 9")
+		requireBroken(t, against(store.Head{Seq: 9, Hash: old.Hash}),
+			"record 7 was removed with all after it: the chain once reached 9")
 	})
 }
 
@@ -128,7 +134,8 @@ func TestChainIsBuiltAsDocumented(t *testing.T) {
 		var hash [32]byte
 		for seq := 1; seq <= 5; seq++ {
 			var body []byte
-			require.NoError(t, db.QueryRowContext(t.Context(), `SELECT body FROM audit WHERE seq = $1`, seq).Scan(&body))
+			require.NoError(t,
+				db.QueryRowContext(t.Context(), `SELECT body FROM audit WHERE seq = $1`, seq).Scan(&body))
 			hash = sha256.Sum256(append(hash[:], body...))
 		}
 		var progress [][2]int64
@@ -145,9 +152,12 @@ func TestVerifySeesAnEditedSQLiteIndex(t *testing.T) {
 	opts := databases["sqlite"](t)
 	require.NoError(t, shortChain(t, opts).Close())
 	// An empty index that claims to list every outcome would show record 1 as unknown.
-	execute(t, rawDB(t, opts), `DROP INDEX audit_by_settled; CREATE UNIQUE INDEX audit_by_settled ON audit (settles) WHERE settles < 0;
-		PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, '< 0', 'IS NOT NULL') WHERE name = 'audit_by_settled'`)
-	requireBroken(t, errOf(storetest.Open(t, opts).Verify(t.Context(), store.VerifyOptions{})), "the SQLite file is damaged")
+	execute(t, rawDB(t, opts), `DROP INDEX audit_by_settled;
+		CREATE UNIQUE INDEX audit_by_settled ON audit (settles) WHERE settles < 0;
+		PRAGMA writable_schema = ON;
+		UPDATE sqlite_schema SET sql = replace(sql, '< 0', 'IS NOT NULL') WHERE name = 'audit_by_settled'`)
+	requireBroken(t, errOf(storetest.Open(t, opts).Verify(t.Context(), store.VerifyOptions{})),
+		"the SQLite file is damaged")
 }
 
 // The index is checked a part of 16,384 entries at a time. The chain here is padded
@@ -167,9 +177,11 @@ func TestVerifyCrossesPartsOfTheIndex(t *testing.T) {
 	}
 	dropTriggers(t, opts)
 	execute(t, db, `WITH RECURSIVE n(i) AS (SELECT 2 UNION ALL SELECT i + 1 FROM n WHERE i < $1)
-		INSERT INTO audit SELECT i, NULL, substr($2, 32 * (i - 2) + 1, 32), format($3, i) FROM n`, padding, hashes, body)
+		INSERT INTO audit SELECT i, NULL, substr($2, 32 * (i - 2) + 1, 32),
+			format($3, i) FROM n`, padding, hashes, body)
 	execute(t, db, `WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 255)
-		REPLACE INTO audit_index SELECT 0, term, i, CASE i WHEN 0 THEN ~1 WHEN 255 THEN ~(1 << 63) ELSE ~0 END FROM audit_index, n`)
+		REPLACE INTO audit_index SELECT 0, term, i,
+			CASE i WHEN 0 THEN ~1 WHEN 255 THEN ~(1 << 63) ELSE ~0 END FROM audit_index, n`)
 	execute(t, db, `UPDATE audit_head SET seq = $1, hash = $2`, padding, head.Hash)
 	appendAt(t, s, noon, push(1), push(2), push(3))
 

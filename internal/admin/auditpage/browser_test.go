@@ -42,7 +42,8 @@ func newBrowser(t *testing.T) *browser {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	t.Cleanup(cancel)
 	// The defaults stop background networking and sync, and drop the sandbox only for root.
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path),
+	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(path),
 		chromedp.DisableGPU, chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WindowSize(1280, 900))...)
 	t.Cleanup(cancel)
@@ -95,8 +96,10 @@ func eval[T any](b *browser, script string) T {
 // leastContrast is the lowest WCAG ratio of any text against what lies behind it.
 const leastContrast = `(() => {
 	const light = colour => colour.match(/[\d.]+/g).slice(0, 3).map(c => c / 255)
-		.map(c => c <= .04045 ? c / 12.92 : ((c + .055) / 1.055) ** 2.4).reduce((sum, c, i) => sum + c * [.2126, .7152, .0722][i], .05)
-	const behind = e => getComputedStyle(e).backgroundColor == 'rgba(0, 0, 0, 0)' ? behind(e.parentElement) : getComputedStyle(e).backgroundColor
+		.map(c => c <= .04045 ? c / 12.92 : ((c + .055) / 1.055) ** 2.4)
+		.reduce((sum, c, i) => sum + c * [.2126, .7152, .0722][i], .05)
+	const behind = e => getComputedStyle(e).backgroundColor == 'rgba(0, 0, 0, 0)'
+		? behind(e.parentElement) : getComputedStyle(e).backgroundColor
 	return Math.min(...[...document.querySelectorAll('body *')].filter(e => e.innerText).map(e => {
 		const ratio = light(getComputedStyle(e).color) / light(behind(e))
 		return Math.max(ratio, 1 / ratio)
@@ -112,10 +115,12 @@ func TestInChromium(t *testing.T) {
 		name   = markup + "\u202e\x1b[2J\\"
 		shown  = markup + `\u202e\x1b[2J\\`
 	)
-	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w" + markup, Requester: stage.Ivy, RequesterName: "Ivy" + name})
+	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w" + markup, Requester: stage.Ivy,
+		RequesterName: "Ivy" + name})
 	_, err := w.Bot.Steer(t.Context(), s.ID, api.Event{Sender: "slack:" + markup, Name: "Raj" + name, Text: name})
 	require.NoError(t, err)
-	s.Commit("Work "+name+"\n\nCo-authored-by: "+name+" <co@example.com>", "--author=Eve\u202e\x1b[2J\\&amp;x <x\"onfocus=alert(3)&\u2066x@example.com>")
+	s.Commit("Work "+name+"\n\nCo-authored-by: "+name+" <co@example.com>",
+		"--author=Eve\u202e\x1b[2J\\&amp;x <x\"onfocus=alert(3)&\u2066x@example.com>")
 	s.Push()
 	s.Refused(policy.RefNotAllowed, "origin", "HEAD:refs/tags/v\u202e"+markup)
 	const author = `Eve\u202e\x1b[2J\\&amp;x <x"onfocus=alert(3)&\u2066x@example.com>`
@@ -137,9 +142,13 @@ func TestInChromium(t *testing.T) {
 			assert.Contains(t, text, want, path)
 		}
 		assert.NotRegexp(t, `[\x00-\x08\x0b-\x1f\p{Cf}]`, text, path)
-		assert.Empty(t, eval[[]string](b, `[...document.querySelectorAll('script, style, [style], main img, [onerror], [onfocus]')].map(e => e.outerHTML)`), path)
-		assert.Empty(t, eval[[]string](b, `[...document.querySelectorAll('input, select')].filter(e => !e.labels.length).map(e => e.name)`), path)
-		assert.Zero(t, eval[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`), "%s scrolls sideways", path)
+		assert.Empty(t,
+			eval[[]string](b, `[...document.querySelectorAll('script, style, [style], main img, [onerror], [onfocus]')]
+			.map(e => e.outerHTML)`), path)
+		assert.Empty(t, eval[[]string](b, `[...document.querySelectorAll('input, select')].filter(e => !e.labels.length)
+			.map(e => e.name)`), path)
+		assert.Zero(t, eval[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`),
+			"%s scrolls sideways", path)
 		for scheme, background := range map[string]string{"light": "rgb(244, 245, 247)", "dark": "rgb(15, 18, 22)"} {
 			b.prefer(scheme)
 			assert.Equal(t, background, eval[string](b, `getComputedStyle(document.body).backgroundColor`), path)
@@ -151,7 +160,8 @@ func TestInChromium(t *testing.T) {
 	const controls = `[...document.querySelectorAll('a[href], input, select, button, summary')]`
 	for i := range eval[int](b, controls+`.length`) {
 		b.do(chromedp.KeyEvent(kb.Tab))
-		require.Equal(t, i, eval[int](b, `getComputedStyle(document.activeElement).outlineStyle == 'solid' ? `+controls+`.indexOf(document.activeElement) : -1`),
+		require.Equal(t, i, eval[int](b, `getComputedStyle(document.activeElement).outlineStyle == 'solid'
+			? `+controls+`.indexOf(document.activeElement) : -1`),
 			"Tab must reach each control in order, and show it")
 	}
 
@@ -162,8 +172,10 @@ func TestInChromium(t *testing.T) {
 		return eval[string](b, `document.body.innerText`)
 	}
 	assert.Contains(t, follow(chromedp.SendKeys(chromedp.CSS("#q"), string(s.ID)+kb.Enter)), "Timeline")
-	assert.Contains(t, follow(chromedp.SendKeys(chromedp.CSS("a.foreign"), kb.Enter)), s.Head()[:12], "an escaped address must find its records")
-	assert.Contains(t, follow(chromedp.SendKeys(chromedp.CSS("[name=repo]"), "acme/other"+kb.Enter)), "No record matches")
+	assert.Contains(t, follow(chromedp.SendKeys(chromedp.CSS("a.foreign"), kb.Enter)), s.Head()[:12],
+		"an escaped address must find its records")
+	assert.Contains(t, follow(chromedp.SendKeys(chromedp.CSS("[name=repo]"), "acme/other"+kb.Enter)),
+		"No record matches")
 
 	requests, violations := b.seen()
 	assert.Empty(t, violations)
@@ -175,6 +187,8 @@ func TestInChromium(t *testing.T) {
 	}
 
 	// Had markup got in, the policy would stop it, and this test would hear of it.
-	assert.False(t, eval[bool](b, `document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = true'})); 'ran' in window`))
-	assert.Eventually(t, func() bool { _, violations := b.seen(); return len(violations) > 0 }, 10*time.Second, 10*time.Millisecond)
+	assert.False(t, eval[bool](b, `document.body.append(Object.assign(document.createElement('script'),
+		{text: 'window.ran = true'})); 'ran' in window`))
+	assert.Eventually(t, func() bool { _, violations := b.seen(); return len(violations) > 0 }, 10*time.Second,
+		10*time.Millisecond)
 }

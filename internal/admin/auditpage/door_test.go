@@ -53,7 +53,8 @@ func TestReviewerFollowsARunFromPushToPullRequest(t *testing.T) {
 	timeline := get("/audit/runs/" + string(s.ID))
 	assert.Equal(t, pull.URL, timeline.link(pull.URL))
 	assert.NotContains(t, timeline.text(), "This branch holds")
-	assert.Regexp(t, "Requester Ivy slack:UIVY ivy-dev on GitHub.*Steered by Raj slack:URAJ Class untrusted.*1 accepted 1 recorded 1 refused"+
+	assert.Regexp(t, "Requester Ivy slack:UIVY ivy-dev on GitHub.*Steered by Raj slack:URAJ "+
+		"Class untrusted.*1 accepted 1 recorded 1 refused"+
 		".*Run created.*Steer accepted.*patch differs "+carried[:12]+" keeps the author and message of "+original[:12]+
 		`.*author Raj <raj@example.com> ivy-dev <4242\+ivy-dev@users.noreply.github.com> `+foreign[:12]+
 		".*main is the default branch.*rewritten "+move+".*Pull request opened", timeline.text())
@@ -61,7 +62,9 @@ func TestReviewerFollowsARunFromPushToPullRequest(t *testing.T) {
 		assert.Contains(t, get("/audit?commit="+url.QueryEscape(id)).text(), move)
 	}
 
-	for key, want := range map[string]int{"": http.StatusUnauthorized, s.Token: http.StatusUnauthorized, w.BotKey: http.StatusForbidden} {
+	for key, want := range map[string]int{
+		"": http.StatusUnauthorized, s.Token: http.StatusUnauthorized, w.BotKey: http.StatusForbidden,
+	} {
 		status, _ := w.HTTP(http.MethodGet, w.AdminURL+"/audit/runs/"+string(s.ID), key, nil)
 		assert.Equal(t, want, status)
 	}

@@ -32,7 +32,8 @@ var (
 
 // text returns what a reader sees, on one line.
 func (p page) text() string {
-	return strings.Join(strings.Fields(html.UnescapeString(tag.ReplaceAllString(block.ReplaceAllString(string(p), " $0"), ""))), " ")
+	untagged := tag.ReplaceAllString(block.ReplaceAllString(string(p), " $0"), "")
+	return strings.Join(strings.Fields(html.UnescapeString(untagged)), " ")
 }
 
 // link returns the address of the first link whose text starts so, or "".
@@ -108,7 +109,8 @@ func crowded(n int) api.Record {
 	for i := range n {
 		id := storetest.Commit(i)
 		r.Commits = append(r.Commits, id)
-		r.Findings = append(r.Findings, policy.Finding{Commit: id, Field: policy.Author, Pair: policy.Pair{Name: "P", Email: fmt.Sprintf("p%d@example.com", i)}})
+		pair := policy.Pair{Name: "P", Email: fmt.Sprintf("p%d@example.com", i)}
+		r.Findings = append(r.Findings, policy.Finding{Commit: id, Field: policy.Author, Pair: pair})
 	}
 	return r
 }

@@ -113,7 +113,8 @@ func TestHugeRecordMakesASmallPage(t *testing.T) {
 	assert.Contains(t, text, "é… (261,544 more bytes)")
 	assert.Contains(t, text, "gitdoor audit show 1")
 	for _, query := range []string{"email=P1999@example.com", "commit=" + storetest.Commit(1999).Short()} {
-		assert.Contains(t, s.get("/audit?"+query).text(), "author P <p1999@example.com>", "what was asked for must not be left out")
+		assert.Contains(t, s.get("/audit?"+query).text(), "author P <p1999@example.com>",
+			"what was asked for must not be left out")
 	}
 }
 
@@ -128,7 +129,8 @@ func TestChartCountsEachSpan(t *testing.T) {
 	s.addRun(3, now.Add(-3*time.Hour), pushes(21, policy.Accepted)...)
 	s.addRun(4, now.Add(2*time.Hour), pushes(1, policy.Accepted)...) // from a door whose clock is ahead
 	for span, want := range map[string]string{
-		"24h": "22 accepted 0 recorded 0 refused", "7d": "22 accepted 2 recorded 0 refused", "30d": "22 accepted 2 recorded 4 refused",
+		"24h": "22 accepted 0 recorded 0 refused", "7d": "22 accepted 2 recorded 0 refused",
+		"30d": "22 accepted 2 recorded 4 refused",
 	} {
 		p := s.get("/audit?span=" + span)
 		assert.Contains(t, p.text(), want, span)
@@ -150,7 +152,8 @@ func TestUnknownOutcomesAreShownUntilSettled(t *testing.T) {
 	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
 		return errors.Join(tx.SetOutcome(1, api.Applied, ""), tx.SetOutcome(2, api.Unknown, "cannot be settled"))
 	}))
-	assert.Regexp(t, "2 writes with an unknown outcome.*Push #3.*still asking upstream Push #2.*cannot be settled", s.get("/audit").text())
+	assert.Regexp(t, "2 writes with an unknown outcome.*Push #3.*still asking upstream Push #2.*cannot be settled",
+		s.get("/audit").text())
 }
 
 func TestEveryUnrewrittenBranchCanBeReached(t *testing.T) {
@@ -167,7 +170,10 @@ func TestEveryUnrewrittenBranchCanBeReached(t *testing.T) {
 func TestOnlyWebAddressesAreLinks(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	for n, address := range []string{"javascript:alert(1)", "mailto:a@example.com", "//example.com/pull/1", "https://github.example@example.com/", "https:/x"} {
+	for n, address := range []string{
+		"javascript:alert(1)", "mailto:a@example.com", "//example.com/pull/1", "https://github.example@example.com/",
+		"https:/x",
+	} {
 		run := s.addRun(n, time.Now(), api.Record{Kind: api.KindPullRequest, PullRequest: address})
 		for _, p := range []page{s.get("/audit"), s.get("/audit/runs/" + string(run.ID))} {
 			assert.Contains(t, p.text(), address)

@@ -20,7 +20,10 @@ func joined(pieces []piece) (text string) {
 
 func TestTextIsEscapedOnce(t *testing.T) {
 	t.Parallel()
-	alphabet := []string{"a", "n", "u202e", `\`, `"`, "<", "é", "א", "\n", "\x00", "\x1b", "\xff", "\u202e", "\u2066", "\u200b", "\U000e0041"}
+	alphabet := []string{
+		"a", "n", "u202e", `\`, `"`, "<", "é", "א", "\n", "\x00", "\x1b", "\xff", "\u202e", "\u2066", "\u200b",
+		"\U000e0041",
+	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		var text string
@@ -37,6 +40,7 @@ func TestTextIsEscapedOnce(t *testing.T) {
 
 func TestLookAlikeIsSpelledOut(t *testing.T) {
 	t.Parallel()
-	assert.Equal(t, `\u0456vy <ivy@example.com>`, joined(asciiSpelling(policy.Pair{Name: "\u0456vy", Email: "ivy@example.com"})))
+	assert.Equal(t, `\u0456vy <ivy@example.com>`,
+		joined(asciiSpelling(policy.Pair{Name: "\u0456vy", Email: "ivy@example.com"})))
 	assert.Empty(t, asciiSpelling(policy.Pair{Name: `ivy\u202e`, Email: "ivy@example.com"}))
 }
