@@ -55,6 +55,30 @@ func (s *Server) account(login string) *account {
 	return nil
 }
 
+// ensureAccount adds the account if there is none: a bot's if the login ends in "[bot]", or else a person's.
+func (s *Server) ensureAccount(login string) *account {
+	if a := s.account(login); a != nil {
+		return a
+	}
+	a := &account{Account: policy.Account{Login: login, ID: policy.UserID(700000 + s.nextID())}, kind: "User"}
+	if strings.HasSuffix(login, "[bot]") {
+		a.kind = "Bot"
+	}
+	s.accounts[a.ID] = a
+	return a
+}
+
+// Account returns the account with this login, and adds it if there is none. A
+// login that ends in "[bot]" is a bot's.
+func (s *Server) Account(login string) policy.Account {
+	defer s.locked()()
+	return s.ensureAccount(login).Account
+}
+
+func (a *account) email() string { return fmt.Sprintf("%d+%s@users.noreply.github.com", a.ID, a.Login) }
+
+func (a *account) identity() string { return a.Login + " <" + a.email() + ">" }
+
 func (s *Server) mustAccount(login string) *account {
 	a := s.account(login)
 	if a == nil {

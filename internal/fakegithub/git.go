@@ -22,6 +22,7 @@ const (
 
 // backendConfig is not in the repository's file, so that it spares a push to Repo.Dir.
 var backendConfig = []gitcmd.Setting{
+	{Key: "core.hooksPath", Value: "hooks"},
 	{Key: "http.receivePack", Value: "true"},
 	{Key: "uploadpack.allowFilter", Value: "true"},
 	{Key: "uploadpack.allowTipSHA1InWant", Value: "true"},

@@ -216,7 +216,8 @@ func TestRefusedNamesAndObjects(t *testing.T) {
 		assert.Contains(t, w.refused("push", w.url, "main:"+ref), "pre-receive hook declined")
 	}
 	broken := filepath.Join(t.TempDir(), "commit")
-	text := "tree " + w.git("rev-parse", "HEAD^{tree}") + "\nauthor Raj<r@example.com> 1 +0000\ncommitter Raj <r@example.com> 1 +0000\n\nx\n"
+	text := "tree " + w.git("rev-parse", "HEAD^{tree}") + "\nauthor Raj<r@example.com> 1 +0000\n" +
+		"committer Raj <r@example.com> 1 +0000\n\nx\n"
 	require.NoError(t, os.WriteFile(broken, []byte(text), 0o600))
 	id := w.git("hash-object", "--literally", "-w", "-t", "commit", broken)
 	assert.Contains(t, w.refused("push", w.url, id+":refs/heads/broken"), "missingSpaceBeforeEmail")
@@ -229,7 +230,8 @@ func TestWorkflowFilesNeedTheirPermission(t *testing.T) {
 	w.git("push", without, "main")
 	w.commit(".github/workflows/ci.yml", "on: push")
 	assert.Contains(t, w.refused("push", without, "main"),
-		"(refusing to allow a GitHub App to create or update workflow `.github/workflows/ci.yml` without `workflows` permission)")
+		"(refusing to allow a GitHub App to create or update workflow `.github/workflows/ci.yml` "+
+			"without `workflows` permission)")
 	w.git("push", w.urlWith(w.mint("")), "main")
 	w.commit("a", "1")
 	w.git("push", without, "main:topic")

@@ -1,13 +1,13 @@
 package fakegithub
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/google/go-github/v66/github"
@@ -25,11 +25,14 @@ type Pull struct {
 	HeadID        oid.ID
 	Author        string
 	Assignees     []string
+	Fork          bool   // Head is a branch of the author's fork
+	MergeCommit   oid.ID // zero unless it was merged
 }
 
 type pull struct {
 	Pull
-	shown oid.ID // head.sha in the last answer
+	shown    oid.ID // head.sha in the last answer
+	mergedAt time.Time
 }
 
 // Pulls returns every pull request, open or closed, oldest first.
@@ -43,12 +46,49 @@ func (r *Repo) Pulls() []Pull {
 	return pulls
 }
 
-// OpenPull opens a pull request as a person, ready for review.
+// OpenPull opens a pull request as DefaultPerson, ready for review.
 func (r *Repo) OpenPull(head, base policy.Branch, title, body string) (Pull, error) {
 	defer r.server.locked()()
-	p, rejection := r.open(Pull{Head: head, Base: base, Title: title, Body: body, Author: "a-person"})
+	return r.openAsPerson(Pull{Head: head, Base: base, Title: title, Body: body, Author: DefaultPerson})
+}
+
+// OpenForkPull opens a pull request as login from their fork, which is the local
+// repository in forkDir. Its commits are then at refs/pull/N/head, and on no branch.
+func (r *Repo) OpenForkPull(login, forkDir string, head, base policy.Branch, title string) (Pull, error) {
+	defer r.server.locked()()
+	tip, err := r.fetchFork(forkDir, head)
+	if err != nil {
+		return Pull{}, err
+	}
+	return r.openAsPerson(Pull{Head: head, HeadID: tip, Base: base, Title: title, Author: login, Fork: true})
+}
+
+// UpdateForkPull moves a fork's pull request to where its branch now is in forkDir.
+func (r *Repo) UpdateForkPull(number int, forkDir string) error {
+	defer r.server.locked()()
+	p := r.pulls[number-1]
+	tip, err := r.fetchFork(forkDir, p.Head)
+	if err != nil {
+		return err
+	}
+	return p.setHead(r, tip)
+}
+
+func (r *Repo) fetchFork(forkDir string, branch policy.Branch) (oid.ID, error) {
+	if _, err := r.git(nil, nil, "fetch", "--no-tags", "--", forkDir, string(branch.Ref())); err != nil {
+		return oid.ID{}, err
+	}
+	tip, err := r.git(nil, nil, "rev-parse", "FETCH_HEAD")
+	if err != nil {
+		return oid.ID{}, err
+	}
+	return oid.Parse(tip)
+}
+
+func (r *Repo) openAsPerson(ask Pull) (Pull, error) {
+	p, rejection := r.open(ask)
 	if rejection != nil {
-		return Pull{}, errors.New("open a pull request: " + rejection.Field + " " + rejection.Code + " " + rejection.Message)
+		return Pull{}, fmt.Errorf("open a pull request: %s %s %s", rejection.Field, rejection.Code, rejection.Message)
 	}
 	return p.Pull, nil
 }
@@ -76,23 +116,42 @@ func (r *Repo) LagHead(answers int) {
 
 // follow moves refs/pull/N/head with the branch. Deleting the branch closes the pull request.
 func (p *pull) follow(r *Repo) {
-	if p.Closed {
+	if p.Closed || p.Fork {
 		return
 	}
 	tip := r.tip(p.Head)
 	p.Closed = tip.IsZero()
-	if p.Closed || tip == p.HeadID {
-		return
-	}
-	if r.replaceFile(fmt.Sprintf("refs/pull/%d/head", p.Number), tip.String()+"\n") == nil {
-		p.HeadID = tip
+	if !p.Closed && tip != p.HeadID {
+		_ = p.setHead(r, tip) // if it fails, the next call tries again
 	}
 }
 
+func (p *pull) setHead(r *Repo, tip oid.ID) error {
+	if err := r.replaceFile(fmt.Sprintf("refs/pull/%d/head", p.Number), tip.String()+"\n"); err != nil {
+		return err
+	}
+	p.HeadID = tip
+	return nil
+}
+
+// headOwner returns the owner of the repository that holds the head branch.
+func (p *pull) headOwner(r *Repo) string {
+	if p.Fork {
+		return p.Author
+	}
+	return r.name.Owner()
+}
+
 func (r *Repo) open(ask Pull) (*pull, *github.Error) {
-	head := r.tip(ask.Head)
+	p := &pull{Pull: ask}
+	head := ask.HeadID
+	if !ask.Fork {
+		head = r.tip(ask.Head)
+	}
 	base := r.tip(ask.Base)
-	duplicate := func(p *pull) bool { return !p.Closed && p.Head == ask.Head && p.Base == ask.Base }
+	duplicate := func(other *pull) bool {
+		return !other.Closed && other.headOwner(r) == p.headOwner(r) && other.Head == p.Head && other.Base == p.Base
+	}
 	custom := func(format string, args ...any) *github.Error {
 		return &github.Error{Resource: "PullRequest", Code: "custom", Message: fmt.Sprintf(format, args...)}
 	}
@@ -103,7 +162,7 @@ func (r *Repo) open(ask Pull) (*pull, *github.Error) {
 	case base.IsZero():
 		return nil, &github.Error{Resource: "PullRequest", Field: "base", Code: "invalid"}
 	case slices.ContainsFunc(r.pulls, duplicate):
-		return nil, custom("A pull request already exists for %s:%s.", r.name.Owner(), ask.Head)
+		return nil, custom("A pull request already exists for %s:%s.", p.headOwner(r), ask.Head)
 	}
 	if rejection := validateText(ask); rejection != nil {
 		return nil, rejection
@@ -114,13 +173,13 @@ func (r *Repo) open(ask Pull) (*pull, *github.Error) {
 	case common == head.String():
 		return nil, custom("No commits between %s and %s", ask.Base, ask.Head)
 	}
-	p := &pull{Pull: ask, shown: head}
+	p.shown = head
 	if r.headLag > 0 {
 		parent, _ := r.git(nil, nil, "rev-parse", head.String()+"^")
 		p.shown, _ = oid.Parse(parent)
 	}
 	p.Number = len(r.pulls) + 1
-	p.follow(r)
+	must(p, p.setHead(r, head))
 	r.pulls = append(r.pulls, p)
 	return p, nil
 }
@@ -169,11 +228,29 @@ func (p *pull) json(r *Repo) *github.PullRequest {
 			Repo:  r.json(),
 		}
 	}
-	return &github.PullRequest{
-		Number: &p.Number, NodeID: new(p.nodeID(r)), State: new(p.state()), Title: &p.Title, Body: &p.Body, Draft: &p.Draft,
-		HTMLURL: new(fmt.Sprintf("%s/%s/pull/%d", r.server.GitURL, r.name, p.Number)), User: &github.User{Login: &p.Author},
-		Head: side(p.Head, p.shown), Base: side(p.Base, r.tip(p.Base)), Assignees: p.assignees(),
+	out := &github.PullRequest{
+		Number:    &p.Number,
+		NodeID:    new(p.nodeID(r)),
+		State:     new(p.state()),
+		Title:     &p.Title,
+		Body:      &p.Body,
+		Draft:     &p.Draft,
+		HTMLURL:   new(fmt.Sprintf("%s/%s/pull/%d", r.server.GitURL, r.name, p.Number)),
+		User:      &github.User{Login: &p.Author},
+		Head:      side(p.Head, p.shown),
+		Base:      side(p.Base, r.tip(p.Base)),
+		Assignees: p.assignees(),
 	}
+	if p.Fork {
+		const forkIDs = 1_000_000
+		out.Head.Label = new(p.Author + ":" + string(p.Head))
+		out.Head.Repo = &github.Repository{ID: new(forkIDs + int64(r.ID)), FullName: new(p.Author + "/" + r.name.Name())}
+	}
+	if !p.MergeCommit.IsZero() {
+		out.MergeCommitSHA = new(p.MergeCommit.String())
+		out.MergedAt = &github.Timestamp{Time: p.mergedAt.UTC().Truncate(time.Second)}
+	}
+	return out
 }
 
 func (p *pull) assignees() (users []*github.User) {
@@ -191,7 +268,7 @@ func listPulls(c *call) answer {
 	var found []*pull
 	for _, p := range c.repo.pulls {
 		if (state == "all" || (state == "closed") == p.Closed) && (base == "" || base == string(p.Base)) &&
-			(!filtered || (strings.EqualFold(owner, c.repo.name.Owner()) && head == string(p.Head))) {
+			(!filtered || (strings.EqualFold(owner, p.headOwner(c.repo)) && head == string(p.Head))) {
 			found = append(found, p)
 		}
 	}

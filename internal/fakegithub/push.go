@@ -81,9 +81,27 @@ func (r *Repo) receive(w http.ResponseWriter, req *http.Request, t *token) {
 		push.refuse(w, refusals)
 		return
 	}
+	finish := r.announcePush(push, t.login)
+	defer finish()
 	r.backend(s.ctx, w, req, receivePack, io.MultiReader(bytes.NewReader(push.Raw), pack), length)
-	defer s.locked()()
-	r.settle()
+}
+
+// announcePush says who is about to move the push's branches. Call finish when git has ended.
+func (r *Repo) announcePush(push ReceivedPush, login string) (finish func()) {
+	defer r.server.locked()()
+	var finishes []func()
+	for _, u := range push.Updates {
+		if branch, ok := u.Ref.Branch(); ok {
+			finishes = append(finishes, r.announce(&move{branch: branch, before: u.Old, after: u.New, login: login}))
+		}
+	}
+	return func() {
+		defer r.server.locked()()
+		for _, finish := range finishes {
+			finish()
+		}
+		r.settle()
+	}
 }
 
 // expect records a push, and returns what it must pass.

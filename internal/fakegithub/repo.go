@@ -21,7 +21,7 @@ import (
 // Repo is a repository on the stand-in.
 type Repo struct {
 	ID  policy.RepoID
-	Dir string // the bare repository; no rule hinders a push to this path
+	Dir string // the bare repository; no rule hinders a push to this path, whose pusher PusherEnv names
 
 	server            *Server
 	name              policy.RepoName
@@ -33,6 +33,7 @@ type Repo struct {
 	rules             []rule
 	checkWorkflows    bool
 	pulls             []*pull
+	activity          activity
 	headLag           int
 	gitFrom           *url.URL
 }
@@ -49,10 +50,12 @@ func (s *Server) AddRepo(name policy.RepoName) (*Repo, error) {
 	}
 	// Written out, since thousands of tests would each wait for `git init`.
 	r := &Repo{Dir: dir, server: s, installed: true, defaultBranch: "main", roles: map[policy.UserID]string{}}
+	r.activity = activity{tips: map[policy.Branch]oid.ID{}, announced: map[policy.Branch][]*move{}}
 	if err := r.files().Initialize(); err != nil {
 		return nil, err
 	}
-	const config = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n[receive]\n\tautogc = false\n"
+	config := "[receive]\n\tautogc = false\n" +
+		fmt.Sprintf("[core]\n\trepositoryformatversion = 0\n\tbare = true\n\thooksPath = %q\n", s.hooksDir())
 	if err := r.replaceFile("config", config); err != nil {
 		return nil, err
 	}
@@ -172,6 +175,21 @@ func (r *Repo) tip(branch policy.Branch) oid.ID {
 	return oid.ID(ref.Hash())
 }
 
+func (r *Repo) branches() (branches []policy.Branch) {
+	refs, _ := r.files().Refs()
+	for _, ref := range refs {
+		if branch, ok := policy.Ref(ref.Name()).Branch(); ok && !strings.HasSuffix(string(branch), ".lock") {
+			branches = append(branches, branch)
+		}
+	}
+	return branches
+}
+
+func (r *Repo) isAncestor(ancestor, of oid.ID) bool {
+	_, err := r.git(nil, nil, "merge-base", "--is-ancestor", ancestor.String(), of.String())
+	return err == nil
+}
+
 func (r *Repo) setHead(branch policy.Branch) error {
 	r.defaultBranch = branch
 	return r.replaceFile("HEAD", "ref: "+string(branch.Ref())+"\n")
@@ -202,13 +220,7 @@ func (r *Repo) settle() {
 
 // chooseDefault makes the first branch of an empty repository its default.
 func (r *Repo) chooseDefault() bool {
-	candidates := []policy.Branch{r.firstPushed, r.defaultBranch}
-	refs, _ := r.files().Refs()
-	for _, ref := range refs {
-		if branch, ok := policy.Ref(ref.Name()).Branch(); ok && !strings.HasSuffix(string(branch), ".lock") {
-			candidates = append(candidates, branch)
-		}
-	}
+	candidates := append([]policy.Branch{r.firstPushed, r.defaultBranch}, r.branches()...)
 	for _, branch := range candidates {
 		if branch != "" && !r.tip(branch).IsZero() {
 			return r.setHead(branch) == nil

@@ -76,6 +76,7 @@ func (s *Server) routeREST(site *http.ServeMux) {
 	repo("GET", "", "metadata", func(c *call) answer { return ok(c.repo.json()) })
 	repo("GET", "/collaborators/{login}/permission", "metadata", s.role)
 	repo("GET", "/rules/branches/{branch...}", "metadata", listRules)
+	repo("GET", "/activity", "contents", listActivity)
 	repo("GET", "/pulls", "pull_requests", listPulls)
 	repo("POST", "/pulls", "pull_requests", createPull)
 	repo("GET", "/pulls/{number}", "pull_requests", onPull(func(c *call, p *pull) answer { return ok(p.json(c.repo)) }))
@@ -188,16 +189,28 @@ func (s *Server) inRepo(permission string, e endpoint) endpoint {
 
 // page returns the part of a list that the request asks for, and links to the next.
 func page[T any](c *call, all []T) []T {
-	query := c.URL.Query()
-	size, _ := strconv.Atoi(query.Get("per_page"))
-	number, _ := strconv.Atoi(query.Get("page"))
-	size = min(cmp.Or(max(size, 0), 30), 100)
+	size := c.pageSize()
+	number, _ := strconv.Atoi(c.URL.Query().Get("page"))
 	number = max(number, 1)
 	if number*size < len(all) {
-		query.Set("page", strconv.Itoa(number+1))
-		c.header.Set("Link", fmt.Sprintf(`<%s?%s>; rel="next"`, c.URL.EscapedPath(), query.Encode()))
+		c.linkToNext("page", number+1)
 	}
 	return append([]T{}, all[min((number-1)*size, len(all)):min(number*size, len(all))]...)
+}
+
+func (c *call) pageSize() int {
+	size, _ := strconv.Atoi(c.URL.Query().Get("per_page"))
+	if size < 1 {
+		return 30
+	}
+	return min(size, 100)
+}
+
+// linkToNext links to the same request with one parameter changed.
+func (c *call) linkToNext(parameter string, value int) {
+	query := c.URL.Query()
+	query.Set(parameter, strconv.Itoa(value))
+	c.header.Set("Link", fmt.Sprintf(`<%s?%s>; rel="next"`, c.URL.EscapedPath(), query.Encode()))
 }
 
 func (s *Server) app(*call) answer {

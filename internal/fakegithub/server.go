@@ -99,6 +99,9 @@ func Start(options Options) (_ *Server, err error) {
 		accounts: map[policy.UserID]*account{}, installations: map[string]*installation{},
 		repos: map[policy.RepoID]*Repo{}, names: map[policy.RepoName]*Repo{}, tokens: map[string]*token{},
 	}
+	if err := s.installHook(); err != nil {
+		return nil, err
+	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.accounts[s.Bot.ID] = &account{Account: s.Bot, kind: "Bot"}
 	if options.TLS {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/go-github/v66/github"
 
@@ -74,6 +75,41 @@ func (a *App) OpenPulls(ctx context.Context, repo policy.Repo, head policy.Branc
 	}
 	slices.SortFunc(pulls, func(a, b Pull) int { return a.Number - b.Number })
 	return pulls, nil
+}
+
+// MergedPull is a pull request that has been merged.
+type MergedPull struct {
+	Pull // Head is the branch's tip when it was merged
+	// MergeCommit is the merge commit, the squashed commit, or the last rebased commit.
+	MergeCommit oid.ID
+	MergedAt    time.Time
+}
+
+// MergedPulls returns the merged pull requests from this repository's branch,
+// newest first. It looks at the last 100 that were closed.
+func (a *App) MergedPulls(ctx context.Context, repo policy.Repo, head policy.Branch) ([]MergedPull, error) {
+	found, err := a.listPulls(ctx, repo, head, "closed", "desc")
+	if err != nil {
+		return nil, err
+	}
+	var merged []MergedPull
+	for _, p := range found {
+		// A pull request that was closed unmerged has a merge_commit_sha too: that of its trial merge.
+		if p.MergedAt == nil {
+			continue
+		}
+		pull, err := pullOf(p)
+		if err != nil {
+			return nil, err
+		}
+		commit, err := oid.Parse(p.GetMergeCommitSHA())
+		if err != nil {
+			return nil, fmt.Errorf("read the merge commit of pull request %d: %w", pull.Number, err)
+		}
+		merged = append(merged, MergedPull{Pull: pull, MergeCommit: commit, MergedAt: p.MergedAt.Time})
+	}
+	slices.SortStableFunc(merged, func(a, b MergedPull) int { return b.MergedAt.Compare(a.MergedAt) })
+	return merged, nil
 }
 
 // listPulls returns up to 100 pull requests from this repository's branch, by date of creation.

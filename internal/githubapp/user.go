@@ -24,6 +24,8 @@ type User struct {
 // ones break. What it admits is safe in a path and in a commit's header.
 var loginPattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}(\[bot\])?$`)
 
+func (u User) valid() bool { return u.ID > 0 && loginPattern.MatchString(u.Login) }
+
 var errNoInstallation = errors.New("the App is not installed on any account")
 
 // Bot returns the App's bot user, whose id is not the App's.
@@ -113,7 +115,7 @@ func (a *App) userThrough(ctx context.Context, installation int64, path string) 
 	if err := a.callMetadata(ctx, installation, get(ctx, path, &user)); err != nil {
 		return User{}, err
 	}
-	if user.ID <= 0 || !loginPattern.MatchString(user.Login) {
+	if !user.valid() {
 		return User{}, fmt.Errorf("GitHub's answer is not a user: id %d, login %.80q", user.ID, user.Login)
 	}
 	return user, nil
