@@ -135,7 +135,7 @@ func (d *Door) openServices(ctx context.Context, cfg *config.Config) (err error)
 	if err := cmp.Or(s.Store.Claim(), d.claimCache(cfg.CacheDir)); err != nil {
 		return err
 	}
-	s.Mirrors, err = mirror.Open(mirror.Options{Dir: cfg.CacheDir, Limits: cfg.Limits, App: s.App, Upstream: s.Upstream, Metrics: s.Metrics, Log: d.log})
+	s.Mirrors, err = mirror.Open(mirror.Options{Dir: cfg.CacheDir, Limits: cfg.Limits, Upstream: s.Upstream, Metrics: s.Metrics, Log: d.log})
 	if err != nil {
 		return fmt.Errorf("cache_dir: %w", err)
 	}

@@ -28,6 +28,8 @@ type Command struct {
 	Env    []string  // NAME=value, added last
 	Stdin  io.Reader
 	Stdout io.Writer
+
+	ExtraFiles []*os.File // open in git and its helpers, from descriptor 3 on
 }
 
 // inherited is all that git sees of the door's environment: where to find
@@ -45,6 +47,7 @@ func (c Command) Run(ctx context.Context) error {
 	cmd.Stdin = c.Stdin
 	cmd.Stdout = c.Stdout
 	cmd.Stderr = stderr
+	cmd.ExtraFiles = slices.Clone(c.ExtraFiles)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	// SIGTERM, unlike SIGKILL, lets git remove its lock files.
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) }

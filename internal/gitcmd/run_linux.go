@@ -10,8 +10,8 @@ import (
 )
 
 // run runs git so that the kernel ends it and all its helpers if the door is killed.
-// Otherwise a helper that waits on upstream would live on, with a token in its
-// environment. They inherit the read end of a pipe whose write end only the door
+// Otherwise a repack or a fetch would live on, and write to a mirror that the next
+// door has opened. They inherit the read end of a pipe whose write end only the door
 // holds. When that closes, the pipe sends their process group a signal.
 func run(cmd *exec.Cmd) error {
 	readEnd, writeEnd, err := os.Pipe()
@@ -19,7 +19,7 @@ func run(cmd *exec.Cmd) error {
 		return err
 	}
 	defer writeEnd.Close()
-	cmd.ExtraFiles = []*os.File{readEnd}
+	cmd.ExtraFiles = append(cmd.ExtraFiles, readEnd)
 	cmd.SysProcAttr.Pdeathsig = syscall.SIGTERM // covers the time until the pipe is set up
 	if err := cmd.Start(); err != nil {
 		readEnd.Close()

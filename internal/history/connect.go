@@ -1,7 +1,6 @@
 package history
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,174 +30,189 @@ func (l Limits) TooManyCommits() error {
 	return &packfile.LimitError{Limit: "max_commits", Max: int64(l.Commits)}
 }
 
-// MissingError says that the tip reaches an object that is nowhere.
+// MissingError says that the tip reaches an object that is in neither the pack nor the mirror.
 type MissingError struct{ ID oid.ID }
 
 func (e *MissingError) Error() string { return fmt.Sprintf("object %s is missing", e.ID) }
 
-var errTooDeep = errors.New("trees nest too deeply")
-
-// CheckConnectivity checks the pack of a graph from [Graph.With] against the tip that it
-// is pushed for: all that the tip reaches is in the pack or the mirror, and the
-// pack holds nothing new besides. GitHub would serve such an object by its id,
-// although nobody judged it.
+// CheckConnectivity checks the pack of a graph from [Graph.With] against the
+// tip that it is pushed for. All that the tip reaches must be in the pack or
+// the mirror, and the pack may hold no other new object: GitHub would serve
+// such an object by its id, although nobody judged it.
 func (g *Graph) CheckConnectivity(ctx context.Context, tip oid.ID, limits Limits) error {
-	w := connection{Graph: g, limits: limits, reached: map[oid.ID]reachedObject{}}
-	err := w.commits(ctx, tip)
+	w := connectivityWalk{graph: g, limits: limits, reached: map[oid.ID]reachedObject{}}
+	err := w.walkCommits(ctx, tip)
 	if errors.Is(err, errTooDeep) {
 		return &packfile.LimitError{Limit: "max_tree_depth", Max: int64(limits.TreeDepth)}
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	var stray *policy.Refusal
-	for object := range g.pack.Objects() {
-		if _, ok := w.reached[object.ID]; ok || g.store.Has(object.ID) {
-			continue
-		}
-		reason := fmt.Sprintf("the pack holds the %s %s, which %s does not reach", object.Type, object.ID.Short(), tip.Short())
-		if stray == nil {
-			stray = &policy.Refusal{Code: policy.StrayObject, Reason: reason,
-				Hints: []string{"push with stock git, which sends only what the branch needs"}}
-		}
-		const mostListed = 100
-		if stray.Details = append(stray.Details, reason); len(stray.Details) == mostListed {
-			break
-		}
-	}
-	if stray != nil {
-		return stray
-	}
-	return nil
+	return w.checkNoStrayObjects(tip)
 }
 
-type connection struct {
-	*Graph
+// connectivityWalk visits what a tip reaches. It stops at the objects that the
+// mirror holds, since the mirror also holds all that those reach.
+type connectivityWalk struct {
+	graph   *Graph
 	limits  Limits
 	reached map[oid.ID]reachedObject
-	layouts layouts
 }
 
 type reachedObject struct {
 	kind plumbing.ObjectType
-	size treeSize
+	size treeSize // zero unless the object is a tree
 }
 
-// locate reports whether an object that is reached for the first time is new.
-// Its type must fit its place: a commit named as a file would go unjudged.
-func (w *connection) locate(id oid.ID, want plumbing.ObjectType) (isNew bool, err error) {
-	if w.store.Has(id) {
-		return false, nil
-	}
-	object, ok := w.pack.Lookup(id)
-	switch {
-	case !ok:
-		return false, &MissingError{id}
-	case object.Type != want:
-		return false, wrongType(id, object.Type, want)
-	case want == plumbing.CommitObject && object.Size > w.limits.CommitBytes:
-		return false, &packfile.LimitError{Limit: "max_commit_bytes", Max: w.limits.CommitBytes}
-	case want == plumbing.TreeObject && object.Size > w.limits.TreeBytes:
-		return false, &packfile.LimitError{Limit: "max_tree_bytes", Max: w.limits.TreeBytes}
-	}
-	return true, nil
-}
-
-func (w *connection) commits(ctx context.Context, tip oid.ID) error {
-	commits, parents := 0, 0
-	for stack := []oid.ID{tip}; len(stack) > 0; {
+func (w *connectivityWalk) walkCommits(ctx context.Context, tip oid.ID) error {
+	var commits, parents int
+	stack := []oid.ID{tip}
+	for len(stack) > 0 {
 		id := stack[len(stack)-1]
-		if stack = stack[:len(stack)-1]; w.reached[id].kind == plumbing.CommitObject {
+		stack = stack[:len(stack)-1]
+		if w.reached[id].kind == plumbing.CommitObject {
 			continue
 		}
-		isNew, err := w.locate(id, plumbing.CommitObject)
-		if err != nil {
-			return err
-		}
-		if w.reached[id] = (reachedObject{kind: plumbing.CommitObject}); !isNew {
-			if kind, _, err := w.stat(id); err != nil {
+		w.reached[id] = reachedObject{kind: plumbing.CommitObject}
+
+		if w.graph.store.Has(id) {
+			if err := w.checkMirrorCommit(id); err != nil {
 				return err
-			} else if kind != plumbing.CommitObject {
-				return wrongType(id, kind, plumbing.CommitObject)
 			}
 			continue
 		}
-		links, err := w.links(id)
+		if err := w.checkPackObject(id, plumbing.CommitObject); err != nil {
+			return err
+		}
+		links, err := w.graph.links(id)
 		if err != nil {
 			return err
 		}
-		commits, parents = commits+1, parents+len(links.Parents)
+		commits++
+		parents += len(links.Parents)
 		if commits > w.limits.Commits || parents > LinksPerCommit*w.limits.Commits {
 			return w.limits.TooManyCommits()
 		}
-		size, err := w.tree(ctx, links.Tree, w.limits.TreeDepth)
-		switch {
-		case err != nil:
+		if err := w.checkRootTree(ctx, links.Tree); err != nil {
 			return err
-		case size.depth > w.limits.TreeDepth:
-			return errTooDeep
-		case size.entries > w.limits.TreeEntries:
-			return &packfile.LimitError{Limit: "max_tree_entries", Max: w.limits.TreeEntries}
 		}
 		stack = append(stack, links.Parents...)
 	}
 	return nil
 }
 
-// look checks an entry, unless it is a tree that has yet to be walked.
-func (w *connection) look(e entry) (size treeSize, known bool, err error) {
-	kind := e.kind()
-	if before := w.reached[e.id]; before.kind == kind || kind == plumbing.CommitObject {
-		return before.size, true, nil
-	} else if kind == plumbing.TreeObject {
-		return treeSize{}, false, nil
+// checkMirrorCommit checks that an object of the mirror, named as a tip or a parent, is a commit.
+func (w *connectivityWalk) checkMirrorCommit(id oid.ID) error {
+	kind, _, err := w.graph.stat(id)
+	if err != nil {
+		return err
 	}
-	_, err = w.locate(e.id, kind)
-	w.reached[e.id] = reachedObject{kind: kind}
-	return treeSize{}, true, err
+	if kind != plumbing.CommitObject {
+		return wrongType(id, kind, plumbing.CommitObject)
+	}
+	return nil
 }
 
-// tree walks a tree, looking at most room levels down.
-func (w *connection) tree(ctx context.Context, id oid.ID, room int) (size treeSize, err error) {
-	if before := w.reached[id]; before.kind == plumbing.TreeObject {
-		return before.size, nil
+// checkPackObject checks that the pack holds an object that the mirror lacks.
+// Its type must fit its place, or a commit named as a file would go unjudged.
+func (w *connectivityWalk) checkPackObject(id oid.ID, want plumbing.ObjectType) error {
+	object, ok := w.graph.pack.Lookup(id)
+	switch {
+	case !ok:
+		return &MissingError{ID: id}
+	case object.Type != want:
+		return wrongType(id, object.Type, want)
+	case want == plumbing.CommitObject && object.Size > w.limits.CommitBytes:
+		return &packfile.LimitError{Limit: "max_commit_bytes", Max: w.limits.CommitBytes}
+	case want == plumbing.TreeObject && object.Size > w.limits.TreeBytes:
+		return &packfile.LimitError{Limit: "max_tree_bytes", Max: w.limits.TreeBytes}
 	}
-	isNew, err := w.locate(id, plumbing.TreeObject)
+	return nil
+}
+
+// checkRootTree walks a commit's tree, and checks the size of its checkout.
+func (w *connectivityWalk) checkRootTree(ctx context.Context, id oid.ID) error {
+	size, err := w.walkTree(ctx, id, w.limits.TreeDepth)
 	switch {
 	case err != nil:
-	case !isNew:
-		size, err = w.mirror.mirrorTreeSize(ctx, id, room)
-	case room < 0:
-		err = errTooDeep
-	default:
-		size, err = w.newTree(ctx, id, func(sub oid.ID) (treeSize, error) { return w.tree(ctx, sub, room-1) })
+		return err
+	case size.depth > w.limits.TreeDepth:
+		return errTooDeep
+	case size.entries > w.limits.TreeEntries:
+		return &packfile.LimitError{Limit: "max_tree_entries", Max: w.limits.TreeEntries}
 	}
-	w.reached[id] = reachedObject{plumbing.TreeObject, size}
-	return size, err
+	return nil
 }
 
-// newTree checks and measures a tree of the pack.
-func (w *connection) newTree(ctx context.Context, id oid.ID, descend func(oid.ID) (treeSize, error)) (size treeSize, err error) {
-	if object, _ := w.pack.Lookup(id); object.Size > largeTree {
-		return w.measure(ctx, id, w.look, descend)
+// walkTree checks and measures a tree, at most maxDepth levels down.
+func (w *connectivityWalk) walkTree(ctx context.Context, id oid.ID, maxDepth int) (size treeSize, err error) {
+	if earlier := w.reached[id]; earlier.kind == plumbing.TreeObject {
+		return earlier.size, nil
 	}
-	tree, err := w.read(id, plumbing.TreeObject)
-	if err = cmp.Or(err, ctx.Err()); err != nil {
-		return size, err
+	if w.graph.store.Has(id) {
+		size, err = w.graph.mirror.mirrorTreeSize(ctx, id, maxDepth)
+	} else {
+		size, err = w.walkPackTree(ctx, id, maxDepth)
 	}
-	open, files, ok := w.layouts.compare(tree)
-	if !ok {
-		return w.measure(ctx, id, w.look, descend)
+	if err != nil {
+		return treeSize{}, err
 	}
-	size = treeSize{entries: files, depth: int(min(files, 1))}
-	for _, e := range open {
-		sub, known, err := w.look(e)
-		if !known {
-			sub, err = descend(e.id)
-		}
-		if err != nil {
-			return size, err
-		}
-		size.add(sub)
-	}
+	w.reached[id] = reachedObject{kind: plumbing.TreeObject, size: size}
 	return size, nil
+}
+
+func (w *connectivityWalk) walkPackTree(ctx context.Context, id oid.ID, maxDepth int) (treeSize, error) {
+	if err := w.checkPackObject(id, plumbing.TreeObject); err != nil {
+		return treeSize{}, err
+	}
+	if maxDepth < 0 {
+		return treeSize{}, errTooDeep
+	}
+	walkSubtree := func(subtree oid.ID) (treeSize, error) { return w.walkTree(ctx, subtree, maxDepth-1) }
+	return w.graph.measureTree(ctx, id, w.checkEntry, walkSubtree)
+}
+
+// checkEntry checks an entry of a new tree, unless it is a subtree that has yet to be walked.
+func (w *connectivityWalk) checkEntry(e entry) (size treeSize, known bool, err error) {
+	kind := e.kind()
+	if kind == plumbing.CommitObject {
+		return treeSize{}, true, nil // a gitlink names a commit of another repository
+	}
+	if earlier := w.reached[e.id]; earlier.kind == kind {
+		return earlier.size, true, nil
+	}
+	if kind == plumbing.TreeObject {
+		return treeSize{}, false, nil
+	}
+	w.reached[e.id] = reachedObject{kind: kind}
+	if w.graph.store.Has(e.id) {
+		return treeSize{}, true, nil
+	}
+	return treeSize{}, true, w.checkPackObject(e.id, kind)
+}
+
+// checkNoStrayObjects refuses a pack with a new object that the finished walk did not reach.
+func (w *connectivityWalk) checkNoStrayObjects(tip oid.ID) error {
+	const maxListed = 100
+	var strays []string
+	for object := range w.graph.pack.Objects() {
+		_, reached := w.reached[object.ID]
+		if reached || w.graph.store.Has(object.ID) {
+			continue
+		}
+		strays = append(strays, fmt.Sprintf("the pack holds the %s %s, which %s does not reach",
+			object.Type, object.ID.Short(), tip.Short()))
+		if len(strays) == maxListed {
+			break
+		}
+	}
+	if len(strays) == 0 {
+		return nil
+	}
+	return &policy.Refusal{
+		Code:    policy.StrayObject,
+		Reason:  strays[0],
+		Details: strays,
+		Hints:   []string{"push with stock git, which sends only what the branch needs"},
+	}
 }

@@ -15,8 +15,8 @@ import (
 )
 
 // edits returns a history in which each commit changes an id, a name or a mode of
-// one entry. So its trees have a few lengths, and look much alike.
-func edits(random *rand.Rand) (all objects, tip oid.ID, mostPaths int64) {
+// one entry, and the number of paths in its largest checkout.
+func edits(random *rand.Rand) (all objects, tip oid.ID, maxPaths int64) {
 	type line struct {
 		mode, name string
 		id         oid.ID
@@ -40,7 +40,7 @@ func edits(random *rand.Rand) (all objects, tip oid.ID, mostPaths int64) {
 	var parents []oid.ID
 	for date := range 25 {
 		root := tree(lines)
-		tip, mostPaths = all.commit(root.id, date, parents...), max(mostPaths, root.paths)
+		tip, maxPaths = all.commit(root.id, date, parents...), max(maxPaths, root.paths)
 		if parents = []oid.ID{tip}; date == 24 {
 			break
 		}
@@ -53,26 +53,51 @@ func edits(random *rand.Rand) (all objects, tip oid.ID, mostPaths int64) {
 			*l = file(l.name)
 		}
 	}
-	return all, tip, mostPaths
+	return all, tip, maxPaths
 }
 
-func TestConnectMissesNothingAmongTreesThatLookAlike(t *testing.T) {
+func TestConnectivityFindsEachMissingFileAndCountsEachPath(t *testing.T) {
 	t.Parallel()
 	mirror := graphOf(t, nil)
 	connect := func(all objects, tip oid.ID, paths int64) error {
 		pack := packOf(t, all)
 		defer pack.Close()
-		return mirror.With(pack).CheckConnectivity(t.Context(), tip, Limits{Commits: 100, CommitBytes: 1e4, TreeBytes: 1e4, TreeEntries: paths, TreeDepth: 100})
+		limits := Limits{Commits: 100, CommitBytes: 1e4, TreeBytes: 1e4, TreeEntries: paths, TreeDepth: 100}
+		return mirror.With(pack).CheckConnectivity(t.Context(), tip, limits)
 	}
 	for seed := range uint64(4) {
 		all, tip, paths := edits(rand.New(rand.NewPCG(seed, 1)))
 		require.NoError(t, connect(all, tip, paths), "seed %d", seed)
-		require.Equal(t, &packfile.LimitError{Limit: "max_tree_entries", Max: paths - 1}, connect(all, tip, paths-1), "seed %d", seed)
+		tooMany := &packfile.LimitError{Limit: "max_tree_entries", Max: paths - 1}
+		require.Equal(t, tooMany, connect(all, tip, paths-1), "seed %d", seed)
 		for i, left := range all {
 			if left.Type == plumbing.BlobObject {
-				missing, _ := errors.AsType[*MissingError](connect(slices.Delete(slices.Clone(all), i, i+1), tip, paths))
+				others := slices.Delete(slices.Clone(all), i, i+1)
+				missing, _ := errors.AsType[*MissingError](connect(others, tip, paths))
 				require.Equal(t, &MissingError{oid.Sum(left.Type, left.Content)}, missing, "seed %d", seed)
 			}
 		}
+	}
+}
+
+// A scan stops after 256 subtrees to descend into them, and must go on where it stopped.
+func TestConnectivityWalksEverySubtreeOfAWideTree(t *testing.T) {
+	t.Parallel()
+	mirror := graphOf(t, nil)
+	for _, width := range []int{255, 256, 257, 512} {
+		var all objects
+		root := ""
+		for i := range width {
+			file := all.add(plumbing.BlobObject, fmt.Sprint("file ", i))
+			subtree := all.add(plumbing.TreeObject, "100644 f\x00"+string(file[:]))
+			root += fmt.Sprintf("40000 d%03d\x00%s", i, subtree[:])
+		}
+		tip := all.commit(all.add(plumbing.TreeObject, root), 1)
+		pack := packOf(t, all)
+		limits := Limits{Commits: 1, CommitBytes: 1e4, TreeBytes: 1e5, TreeEntries: int64(2 * width), TreeDepth: 2}
+		require.NoError(t, mirror.With(pack).CheckConnectivity(t.Context(), tip, limits), width)
+		limits.TreeEntries--
+		require.ErrorContains(t, mirror.With(pack).CheckConnectivity(t.Context(), tip, limits), "max_tree_entries")
+		require.NoError(t, pack.Close())
 	}
 }

@@ -9,47 +9,57 @@ import (
 )
 
 // Difference returns exactly the commits that some tip of include reaches and
-// no tip of exclude does, parents first. Zero ids are passed over.
+// no tip of exclude does, parents first. Zero ids are skipped.
 func (g *Graph) Difference(ctx context.Context, include []oid.ID, exclude ...oid.ID) ([]oid.ID, error) {
-	// A node leaves the queue after all its descendants, so its mark is final
-	// by then, and the walk can stop once only excluded nodes are left.
-	var queue byGeneration
-	excluded, wanted := map[*node]bool{}, 0
-	visit := func(n *node, exclude bool) {
-		was, seen := excluded[n]
-		if !seen {
-			heap.Push(&queue, n)
-		}
-		switch excluded[n] = was || exclude; {
-		case !seen && !exclude:
-			wanted++
-		case seen && !was && exclude:
-			wanted--
-		}
-	}
+	w := differenceWalk{excluded: map[*node]bool{}}
 	for i, id := range slices.Concat(include, exclude) {
 		if id.IsZero() {
 			continue
 		}
-		n, err := g.node(ctx, id)
+		tip, err := g.node(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		visit(n, i >= len(include))
+		isExcluded := i >= len(include)
+		w.visit(tip, isExcluded)
 	}
 	var commits []oid.ID
-	for wanted > 0 {
-		n := heap.Pop(&queue).(*node)
-		if !excluded[n] {
+	for w.included > 0 {
+		n := heap.Pop(&w.queue).(*node)
+		if !w.excluded[n] {
 			commits = append(commits, n.id)
-			wanted--
+			w.included--
 		}
 		for _, parent := range n.parents {
-			visit(parent, excluded[n])
+			w.visit(parent, w.excluded[n])
 		}
 	}
 	slices.Reverse(commits)
 	return commits, nil
+}
+
+// differenceWalk goes down from the tips, highest generation first. A commit
+// leaves the queue after all its descendants, so by then it is known whether an
+// excluded tip reaches it. The walk can stop once only excluded commits are queued.
+type differenceWalk struct {
+	queue    byGeneration
+	excluded map[*node]bool // has a key for every commit that was ever queued
+	included int            // how many commits in the queue are not excluded
+}
+
+func (w *differenceWalk) visit(n *node, exclude bool) {
+	wasExcluded, seen := w.excluded[n]
+	switch {
+	case !seen:
+		heap.Push(&w.queue, n)
+		w.excluded[n] = exclude
+		if !exclude {
+			w.included++
+		}
+	case exclude && !wasExcluded:
+		w.excluded[n] = true
+		w.included--
+	}
 }
 
 // Reaches reports whether the commit is tip or one of its ancestors.
@@ -57,8 +67,11 @@ func (g *Graph) Reaches(ctx context.Context, tip, commit oid.ID) (bool, error) {
 	if !g.Has(commit) {
 		return false, nil
 	}
-	rest, err := g.Difference(ctx, []oid.ID{commit}, tip)
-	return err == nil && len(rest) == 0, err
+	unreached, err := g.Difference(ctx, []oid.ID{commit}, tip)
+	if err != nil {
+		return false, err
+	}
+	return len(unreached) == 0, nil
 }
 
 // byGeneration is a heap with the highest generation on top. Ids break ties, so

@@ -24,7 +24,8 @@ import (
 // that a question costs what lies between its tips, not what lies below them.
 // It is safe for concurrent use.
 type Graph struct {
-	store *packfile.Store
+	store      *packfile.Store
+	treeBudget *TreeBudget
 
 	// Set on a graph from With.
 	pack   *packfile.Pack
@@ -45,14 +46,14 @@ type node struct {
 }
 
 // New returns the graph of a store that holds, with any object, all that it reaches.
-func New(store *packfile.Store) *Graph {
-	return &Graph{store: store, nodes: map[oid.ID]*node{}, trees: map[oid.ID]treeSize{}}
+func New(store *packfile.Store, treeBudget *TreeBudget) *Graph {
+	return &Graph{store: store, treeBudget: treeBudget, nodes: map[oid.ID]*node{}, trees: map[oid.ID]treeSize{}}
 }
 
 // With returns a graph that also sees a quarantined pack. What it learns of the
 // pack stays in it, so a refused push leaves no trace in g.
 func (g *Graph) With(pack *packfile.Pack) *Graph {
-	overlay := New(g.store)
+	overlay := New(g.store, g.treeBudget)
 	overlay.pack, overlay.mirror = pack, g
 	return overlay
 }

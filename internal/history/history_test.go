@@ -40,7 +40,7 @@ func graphOf(t *testing.T, entries []packfile.Entry) *Graph {
 	store, err := packfile.OpenStore(dir)
 	require.NoError(t, err)
 	t.Cleanup(func() { store.Close() })
-	return New(store)
+	return New(store, NewTreeBudget())
 }
 
 type objects []packfile.Entry

@@ -2,7 +2,6 @@ package history
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 
@@ -14,8 +13,7 @@ import (
 	"github.com/gitdoor/gitdoor/packfile"
 )
 
-// entry is one line of a tree. A push reads each new tree whole, so entries are
-// cut from the object's bytes and never copied.
+// entry is one line of a tree, less its name.
 type entry struct {
 	mode filemode.FileMode
 	id   oid.ID
@@ -24,10 +22,11 @@ type entry struct {
 // kind is the type of the object that the entry names. A gitlink names a commit
 // of another repository.
 func (e entry) kind() plumbing.ObjectType {
-	switch e.mode &^ 0o7777 {
+	const permissions = 0o7777
+	switch e.mode &^ permissions {
 	case filemode.Dir:
 		return plumbing.TreeObject
-	case filemode.Regular &^ 0o7777, filemode.Symlink:
+	case filemode.Regular &^ permissions, filemode.Symlink:
 		return plumbing.BlobObject
 	case filemode.Submodule:
 		return plumbing.CommitObject
@@ -35,127 +34,77 @@ func (e entry) kind() plumbing.ObjectType {
 	return plumbing.InvalidObject
 }
 
-// cutEntry returns a tree's first entry and the rest of it.
+// cutEntry splits a tree after its first entry, which has the form
+// "<octal mode> <name>\0<raw id>". A push reads each new tree whole, so name
+// and rest point into tree and nothing is copied.
 func cutEntry(tree []byte) (e entry, name, rest []byte, ok bool) {
-	at := 0
-	for ; at < min(len(tree), 7) && '0' <= tree[at] && tree[at] <= '7'; at++ {
-		e.mode = e.mode<<3 | filemode.FileMode(tree[at]-'0')
+	const maxModeLen = 7
+	modeLen := 0
+	for modeLen < min(len(tree), maxModeLen) && '0' <= tree[modeLen] && tree[modeLen] <= '7' {
+		e.mode = e.mode<<3 | filemode.FileMode(tree[modeLen]-'0')
+		modeLen++
 	}
-	end := bytes.IndexByte(tree, 0)
-	if end <= at+1 || tree[at] != ' ' || len(tree) < end+1+len(e.id) || e.kind() == plumbing.InvalidObject {
+	nameStart := modeLen + 1
+	nameEnd := bytes.IndexByte(tree, 0)
+	idStart := nameEnd + 1
+	idEnd := idStart + len(e.id)
+	if nameEnd <= nameStart || tree[modeLen] != ' ' || idEnd > len(tree) || e.kind() == plumbing.InvalidObject {
 		return entry{}, nil, nil, false
 	}
-	e.id = oid.ID(tree[end+1:])
-	return e, tree[at+1 : end], tree[end+1+len(e.id):], true
+	e.id = oid.ID(tree[idStart:idEnd])
+	return e, tree[nameStart:nameEnd], tree[idEnd:], true
 }
 
-// largeTrees bounds the bytes of large trees that all walks hold at once. A delta
-// of a few bytes makes a tree of any size.
-var largeTrees = semaphore.NewWeighted(largeTreeBudget)
+const (
+	largeTreeBytes  = 256 << 10 // a tree up to this size needs no part of the budget
+	treeBudgetBytes = 32 << 20
+)
 
-const largeTree, largeTreeBudget = 256 << 10, 32 << 20
+// TreeBudget bounds the bytes of large trees that the graphs which share it
+// hold at once. Without it, a few small deltas could fill the memory with trees.
+type TreeBudget struct{ bytes *semaphore.Weighted }
 
-// scan visits a tree's entries from a byte offset until visit has had enough, and
-// returns the offset of the next, or 0 at the end. visit must read no other tree.
-func (g *Graph) scan(ctx context.Context, id oid.ID, from int, visit func(e entry, name []byte) (enough bool, err error)) (next int, err error) {
+// NewTreeBudget returns a budget of 32 MiB.
+func NewTreeBudget() *TreeBudget { return &TreeBudget{bytes: semaphore.NewWeighted(treeBudgetBytes)} }
+
+// scan visits a tree's entries, starting at the byte offset from, until visit
+// says to stop. It returns the offset of the next entry, or 0 at the tree's end.
+// visit must read no other tree, or two scans could wait for each other's budget.
+func (g *Graph) scan(
+	ctx context.Context, id oid.ID, from int, visit func(e entry, name []byte) (stop bool, err error),
+) (next int, err error) {
 	_, size, err := g.stat(id)
-	if err = cmp.Or(err, ctx.Err()); err != nil {
+	if err != nil {
 		return 0, err
 	}
-	if size = min(size, largeTreeBudget); size > largeTree {
-		if err := largeTrees.Acquire(ctx, size); err != nil {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	if size > largeTreeBytes {
+		share := min(size, treeBudgetBytes)
+		if err := g.treeBudget.bytes.Acquire(ctx, share); err != nil {
 			return 0, err
 		}
-		defer largeTrees.Release(size)
+		defer g.treeBudget.bytes.Release(share)
 	}
 	tree, err := g.read(id, plumbing.TreeObject)
 	if err != nil {
 		return 0, err
 	}
-	for rest, enough := tree[from:], false; len(rest) > 0 && err == nil; {
-		if enough {
-			return len(tree) - len(rest), nil
-		}
+	rest := tree[from:]
+	for len(rest) > 0 {
 		e, name, after, ok := cutEntry(rest)
-		if rest = after; !ok {
+		if !ok {
 			return 0, fmt.Errorf("%w: tree %s has an entry that git would not write", packfile.ErrMalformed, id)
 		}
-		enough, err = visit(e, name)
-	}
-	return 0, err
-}
-
-// treeSize is what a tree expands to in a checkout. A few objects that name
-// each other many times can expand to billions of paths.
-type treeSize struct {
-	entries int64
-	depth   int
-}
-
-func (s *treeSize) add(sub treeSize) {
-	const saturated = 1 << 61
-	s.entries, s.depth = min(s.entries+1+sub.entries, saturated), max(s.depth, sub.depth+1)
-}
-
-// atOnce bounds the entries that a walk holds for each level of a tree.
-const atOnce = 256
-
-// measure sums a tree. look gives an entry's size if that takes no reading, and
-// descend gives the other subtrees'. The tree's bytes are let go before each
-// descent, or a walk would hold every tree above it.
-func (g *Graph) measure(ctx context.Context, id oid.ID, look func(entry) (treeSize, bool, error), descend func(oid.ID) (treeSize, error)) (size treeSize, err error) {
-	for from := 0; ; {
-		var below []oid.ID
-		from, err = g.scan(ctx, id, from, func(e entry, _ []byte) (bool, error) {
-			sub, known, err := look(e)
-			if known {
-				size.add(sub)
-			} else {
-				below = append(below, e.id)
-			}
-			return len(below) == atOnce, err
-		})
-		for i := 0; i < len(below) && err == nil; i++ {
-			var sub treeSize
-			sub, err = descend(below[i])
-			size.add(sub)
+		rest = after
+		stop, err := visit(e, name)
+		if err != nil {
+			return 0, err
 		}
-		if err != nil || from == 0 {
-			return size, err
+		if stop && len(rest) > 0 {
+			return len(tree) - len(rest), nil
 		}
 	}
-}
-
-func (g *Graph) knownTreeSize(id oid.ID) (treeSize, bool) {
-	g.treeMu.RLock()
-	defer g.treeMu.RUnlock()
-	size, known := g.trees[id]
-	return size, known
-}
-
-// mirrorTreeSize measures a tree of the mirror, looking at most room levels
-// down. Mirrored trees count too, or a bomb could be built a level per push.
-func (g *Graph) mirrorTreeSize(ctx context.Context, id oid.ID, room int) (treeSize, error) {
-	if size, known := g.knownTreeSize(id); known {
-		return size, nil
-	} else if room < 0 {
-		return treeSize{}, errTooDeep
-	}
-	size, err := g.measure(ctx, id, func(e entry) (size treeSize, known bool, _ error) {
-		if known = e.kind() != plumbing.TreeObject; !known {
-			size, known = g.knownTreeSize(e.id)
-		}
-		return size, known, nil
-	}, func(sub oid.ID) (treeSize, error) { return g.mirrorTreeSize(ctx, sub, room-1) })
-	if err != nil {
-		return treeSize{}, err
-	}
-	const mostRemembered = 1 << 19
-	g.treeMu.Lock()
-	defer g.treeMu.Unlock()
-	if len(g.trees) == mostRemembered {
-		clear(g.trees)
-	}
-	g.trees[id] = size
-	return size, nil
+	return 0, nil
 }

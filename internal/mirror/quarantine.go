@@ -35,10 +35,15 @@ func (m *Mirror) Receive(ctx context.Context, pack io.Reader) (*Quarantine, erro
 		return nil, err
 	}
 	resolved, err := packfile.Resolve(ctx, pack, packfile.Options{
-		Dir: dir, Bases: m.store, Refresh: m.Refresh,
+		Dir:     dir,
+		Bases:   m.store,
+		Refresh: m.Refresh,
 		Limits: packfile.Limits{
-			PackBytes: s.Limits.MaxPackBytes, InflatedBytes: s.Limits.MaxInflatedBytes, ObjectBytes: s.Limits.MaxObjectBytes,
-			Objects: s.Limits.MaxObjects, DeltaDepth: s.Limits.MaxDeltaDepth,
+			PackBytes:     s.limits.MaxPackBytes,
+			InflatedBytes: s.limits.MaxInflatedBytes,
+			ObjectBytes:   s.limits.MaxObjectBytes,
+			Objects:       s.limits.MaxObjects,
+			DeltaDepth:    s.limits.MaxDeltaDepth,
 		},
 	})
 	if err != nil {
@@ -47,23 +52,26 @@ func (m *Mirror) Receive(ctx context.Context, pack io.Reader) (*Quarantine, erro
 	return &Quarantine{Pack: resolved, Graph: m.Graph.With(resolved), mirror: m, dir: dir}, nil
 }
 
-// Accept moves the pack into the mirror, once upstream has taken it. That goes
-// on behind the push's answer; whoever acquires the mirror next waits for it.
-// Only Close may follow.
+// Accept moves the pack into the mirror, once upstream has taken it. The move
+// runs in the background, so that the push's response does not wait for it;
+// the next Acquire does. After Accept, only Close may be called.
 func (q *Quarantine) Accept() {
-	m, done := q.mirror, make(chan struct{})
 	q.accepted = true
+	m := q.mirror
+	done := make(chan struct{})
 	m.mu.Lock()
 	m.installs[done] = true
 	m.mu.Unlock()
+
 	m.background(func(context.Context) error {
-		err := errors.Join(q.Pack.Install(m.packDir()), m.store.Reload())
+		installErr := q.Pack.Install(m.packDir())
+		reloadErr := m.store.Reload()
 		q.remove()
 		m.mu.Lock()
 		delete(m.installs, done)
 		m.mu.Unlock()
 		close(done)
-		return errors.Join(err, m.grown())
+		return errors.Join(installErr, reloadErr, m.afterPacksAdded())
 	})
 }
 
@@ -76,10 +84,11 @@ func (q *Quarantine) Close() {
 
 func (q *Quarantine) remove() {
 	if err := errors.Join(q.Pack.Close(), os.RemoveAll(q.dir)); err != nil {
-		q.mirror.set.Log.Warn("could not remove a quarantine", "error", err)
+		q.mirror.set.log.Warn("could not remove a quarantine", "error", err)
 	}
 }
 
+// awaitInstalls waits until the packs that were accepted before the call are in the mirror.
 func (m *Mirror) awaitInstalls(ctx context.Context) error {
 	m.mu.Lock()
 	installs := slices.Collect(maps.Keys(m.installs))

@@ -22,9 +22,8 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/history"
 	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -33,27 +32,43 @@ import (
 type Options struct {
 	Dir      string // the cache directory, which no other door uses
 	Limits   config.Limits
-	App      *githubapp.App
-	Upstream *upstream.Client
+	Upstream Upstream
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
 }
 
 // Set is all of a door's mirrors.
 type Set struct {
-	Options
+	dir      string
+	limits   config.Limits
+	upstream Upstream
+	metrics  *metrics.Metrics
+	log      *slog.Logger
+
+	// All mirrors share this, so that memory does not grow with the number of pushes at once.
+	treeBudget *history.TreeBudget
+
 	ctx    context.Context // of background work
 	cancel context.CancelFunc
 	work   sync.WaitGroup
 
-	mu       sync.Mutex // also guards each Mirror's users, used, bytes and discarded
-	mirrors  map[policy.RepoID]*Mirror
-	tooLarge map[policy.RepoID]time.Time // until when not to try again
+	mu            sync.Mutex // also guards some fields of each Mirror
+	mirrors       map[policy.RepoID]*Mirror
+	tooLargeUntil map[policy.RepoID]time.Time // a repository past max_mirror_bytes is not fetched again before this
 }
 
-// Open takes up the mirrors on disk, and clears away what a killed door left.
+// Open opens the mirrors on disk, and clears away what a killed door left.
 func Open(options Options) (*Set, error) {
-	s := &Set{Options: options, mirrors: map[policy.RepoID]*Mirror{}, tooLarge: map[policy.RepoID]time.Time{}}
+	s := &Set{
+		dir:           options.Dir,
+		limits:        options.Limits,
+		upstream:      options.Upstream,
+		metrics:       options.Metrics,
+		log:           options.Log,
+		treeBudget:    history.NewTreeBudget(),
+		mirrors:       map[policy.RepoID]*Mirror{},
+		tooLargeUntil: map[policy.RepoID]time.Time{},
+	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if err := errors.Join(os.RemoveAll(s.quarantineDir()), os.MkdirAll(s.mirrorsDir(), 0o700)); err != nil {
 		return nil, err
@@ -63,25 +78,54 @@ func Open(options Options) (*Set, error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		prefix, _, _ := strings.Cut(entry.Name(), "-")
-		id, err := strconv.ParseInt(prefix, 10, 64)
-		if err != nil || !strings.HasSuffix(entry.Name(), ".git") {
-			continue // not the door's
+		id, isMirror := parseDirName(entry.Name())
+		if !isMirror {
+			continue
 		}
 		dir := filepath.Join(s.mirrorsDir(), entry.Name())
-		m, err := s.open(policy.RepoID(id), dir)
-		if err == nil && s.mirrors[m.id] == nil && m.onDisk() && m.clearLeftovers() == nil {
-			s.mirrors[m.id], m.bytes = m, m.measure()
-		} else if err := os.RemoveAll(dir); err != nil {
+		if s.adopt(id, dir) {
+			continue
+		}
+		if err := os.RemoveAll(dir); err != nil {
 			return nil, err
 		}
 	}
-	s.report()
+	s.updateGauges()
 	return s, nil
 }
 
-func (s *Set) mirrorsDir() string    { return filepath.Join(s.Dir, "mirrors") }
-func (s *Set) quarantineDir() string { return filepath.Join(s.Dir, "quarantine") }
+func (s *Set) mirrorsDir() string    { return filepath.Join(s.dir, "mirrors") }
+func (s *Set) quarantineDir() string { return filepath.Join(s.dir, "quarantine") }
+
+// newDirName gives a different name each time, so that work still running on a
+// discarded mirror cannot touch the one that replaces it.
+func newDirName(id policy.RepoID) string {
+	return fmt.Sprintf("%d-%s.git", id, strings.ToLower(rand.Text()[:8]))
+}
+
+func parseDirName(name string) (_ policy.RepoID, ok bool) {
+	prefix, _, _ := strings.Cut(name, "-")
+	id, err := strconv.ParseInt(prefix, 10, 64)
+	return policy.RepoID(id), err == nil && strings.HasSuffix(name, ".git")
+}
+
+// adopt adds a mirror that an earlier door left on disk, and reports whether it is usable.
+func (s *Set) adopt(id policy.RepoID, dir string) bool {
+	if s.mirrors[id] != nil {
+		return false
+	}
+	m, err := s.openMirror(id, dir)
+	if err != nil {
+		return false
+	}
+	if !m.onDisk() || m.clearLeftovers() != nil {
+		m.store.Close()
+		return false
+	}
+	m.diskBytes = m.sizeOnDisk()
+	s.mirrors[id] = m
+	return true
+}
 
 // Close ends the background work. No mirror may be in use.
 func (s *Set) Close() {
@@ -95,7 +139,7 @@ func (s *Set) Close() {
 // Acquire returns the repository's mirror, which may be empty or behind, but
 // holds every push that this door has answered. The caller must Release it.
 func (s *Set) Acquire(ctx context.Context, repo policy.Repo) (*Mirror, error) {
-	m, err := s.acquire(repo)
+	m, err := s.findOrCreate(repo)
 	if err != nil {
 		return nil, err
 	}
@@ -106,56 +150,64 @@ func (s *Set) Acquire(ctx context.Context, repo policy.Repo) (*Mirror, error) {
 	return m, nil
 }
 
-func (s *Set) acquire(repo policy.Repo) (*Mirror, error) {
+// findOrCreate returns the repository's mirror, with the caller counted among its users.
+func (s *Set) findOrCreate(repo policy.Repo) (*Mirror, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if time.Now().Before(s.tooLarge[repo.ID]) {
+	if time.Now().Before(s.tooLargeUntil[repo.ID]) {
 		return nil, s.errTooLarge()
 	}
-	m := s.mirrors[repo.ID]
-	if m != nil && !m.onDisk() {
+	if m := s.mirrors[repo.ID]; m != nil && !m.onDisk() {
 		s.discard(m)
 	}
-	if m == nil || m.discarded {
-		// A new name each time: work on a discarded mirror can never reach its successor.
-		dir := filepath.Join(s.mirrorsDir(), fmt.Sprintf("%d-%s.git", repo.ID, strings.ToLower(rand.Text()[:8])))
-		err := create(dir)
-		if err == nil {
-			m, err = s.open(repo.ID, dir)
+	if s.mirrors[repo.ID] == nil {
+		if err := s.create(repo.ID); err != nil {
+			return nil, fmt.Errorf("create the mirror of %s: %w", repo.Name, err)
 		}
-		if err != nil {
-			return nil, fmt.Errorf("create the mirror of %s: %w", repo.Name, errors.Join(err, os.RemoveAll(dir)))
-		}
-		s.mirrors[repo.ID] = m
-		s.report()
 	}
+	m := s.mirrors[repo.ID]
 	m.name.Store(&repo.Name)
-	m.users, m.used = m.users+1, time.Now()
+	m.users++
+	m.lastUsed = time.Now()
 	return m, nil
 }
 
-func (s *Set) errTooLarge() error {
-	return &packfile.LimitError{Limit: "max_mirror_bytes", Max: s.Limits.MaxMirrorBytes}
+// create adds an empty mirror. The caller holds s.mu.
+func (s *Set) create(id policy.RepoID) error {
+	dir := filepath.Join(s.mirrorsDir(), newDirName(id))
+	if err := initBare(dir); err != nil {
+		return errors.Join(err, os.RemoveAll(dir))
+	}
+	m, err := s.openMirror(id, dir)
+	if err != nil {
+		return errors.Join(err, os.RemoveAll(dir))
+	}
+	s.mirrors[id] = m
+	s.updateGauges()
+	return nil
 }
 
 // With calls use with the repository's mirror, and once more with a new one if
 // that turns out to be damaged.
 func (s *Set) With(ctx context.Context, repo policy.Repo, use func(*Mirror) error) error {
-	for try := 0; ; try++ {
+	const maxTries = 2
+	for try := 1; ; try++ {
 		m, err := s.Acquire(ctx, repo)
 		if err != nil {
 			return err
 		}
 		err = use(m)
-		if m.Release(err); try == 1 || !damaged(err) {
+		m.Release(err)
+		if !isDamage(err) || try == maxTries {
 			return err
 		}
 	}
 }
 
-// damaged reports whether the error shows a fault in a mirror. Callers read only
-// objects that a mirror said it had, or that those reach.
-func damaged(err error) bool {
+// isDamage reports whether the error shows that a mirror is damaged. An object
+// that is not found does: callers read only objects that the mirror said it
+// had, or that those reach.
+func isDamage(err error) bool {
 	return errors.Is(err, packfile.ErrCorrupt) || errors.Is(err, packfile.ErrNotFound)
 }
 
@@ -165,29 +217,31 @@ func (m *Mirror) Release(err error) {
 	s := m.set
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if damaged(err) && !m.discarded {
-		s.Log.Warn("discarding a damaged mirror", "repo_id", m.id, "error", err)
-		s.Metrics.MirrorDiscards.Inc(metrics.Corrupt)
+	if isDamage(err) && !m.discarded {
+		s.log.Warn("discarding a damaged mirror", "repo_id", m.id, "error", err)
+		s.metrics.MirrorDiscards.Inc(metrics.Corrupt)
 		s.discard(m)
 	}
-	if m.users--; m.users == 0 && m.discarded {
+	m.users--
+	if m.users == 0 && m.discarded {
 		s.work.Go(m.remove)
 	}
 }
 
-// discard needs s.mu.
+// discard takes a mirror out of the set. Its files go when its last user has
+// released it. The caller holds s.mu.
 func (s *Set) discard(m *Mirror) {
 	m.discarded = true
 	m.cancel(fmt.Errorf("%w: the mirror was discarded", packfile.ErrCorrupt))
 	delete(s.mirrors, m.id)
-	_ = os.Remove(filepath.Join(m.dir, "HEAD")) // so that a restart does not take it up
+	_ = os.Remove(filepath.Join(m.dir, "HEAD")) // so that a restart does not adopt it
 	if m.users == 0 {
 		s.work.Go(m.remove)
 	}
-	s.report()
+	s.updateGauges()
 }
 
-// background runs work that holds the mirror, and ends when that is discarded or the door stops.
+// background runs work as a user of the mirror. Its context ends when the mirror is discarded or the door stops.
 func (m *Mirror) background(work func(context.Context) error) {
 	m.set.mu.Lock()
 	m.users++
@@ -195,42 +249,59 @@ func (m *Mirror) background(work func(context.Context) error) {
 	m.set.work.Go(func() {
 		err := work(m.ctx)
 		if err != nil && m.ctx.Err() == nil {
-			m.set.Log.Warn("background work on a mirror failed", "repo_id", m.id, "error", err)
+			m.set.log.Warn("background work on a mirror failed", "repo_id", m.id, "error", err)
 		}
 		m.Release(err)
 	})
 }
 
-// resized keeps the mirrors within their disk limit after m has changed.
-func (s *Set) resized(m *Mirror) error {
-	const tooLargeFor = 10 * time.Minute
-	size := m.measure()
+// enforceDiskLimit keeps the mirrors within max_mirror_bytes after one has
+// changed in size. It fails if that one is past the limit by itself.
+func (s *Set) enforceDiskLimit(changed *Mirror) error {
+	const retryAfter = 10 * time.Minute
+	size := changed.sizeOnDisk()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if m.bytes = size; size > s.Limits.MaxMirrorBytes && !m.discarded {
-		s.tooLarge[m.id] = time.Now().Add(tooLargeFor)
-		s.Metrics.MirrorDiscards.Inc(metrics.Evicted)
-		s.discard(m)
+	changed.diskBytes = size
+	if size > s.limits.MaxMirrorBytes && !changed.discarded {
+		s.tooLargeUntil[changed.id] = time.Now().Add(retryAfter)
+		s.evict(changed)
 		return s.errTooLarge()
 	}
-	if s.report() <= s.Limits.MaxMirrorBytes {
+	s.updateGauges()
+	if s.diskBytes() <= s.limits.MaxMirrorBytes {
 		return nil
 	}
-	for _, idle := range slices.SortedFunc(maps.Values(s.mirrors), func(a, b *Mirror) int { return a.used.Compare(b.used) }) {
-		if idle.users == 0 && s.report() > s.Limits.MaxMirrorBytes {
-			s.Metrics.MirrorDiscards.Inc(metrics.Evicted)
-			s.discard(idle)
+	byLastUse := func(a, b *Mirror) int { return a.lastUsed.Compare(b.lastUsed) }
+	for _, m := range slices.SortedFunc(maps.Values(s.mirrors), byLastUse) {
+		if m.users == 0 && s.diskBytes() > s.limits.MaxMirrorBytes {
+			s.evict(m)
 		}
 	}
 	return nil
 }
 
-// report sets the gauges and returns the bytes on disk. It needs s.mu.
-func (s *Set) report() (total int64) {
+func (s *Set) errTooLarge() error {
+	return &packfile.LimitError{Limit: "max_mirror_bytes", Max: s.limits.MaxMirrorBytes}
+}
+
+// evict discards a sound mirror for its size. The caller holds s.mu.
+func (s *Set) evict(m *Mirror) {
+	s.metrics.MirrorDiscards.Inc(metrics.Evicted)
+	s.discard(m)
+}
+
+// diskBytes returns the size of all mirrors. The caller holds s.mu.
+func (s *Set) diskBytes() int64 {
+	var total int64
 	for _, m := range s.mirrors {
-		total += m.bytes
+		total += m.diskBytes
 	}
-	s.Metrics.Mirrors.Set(float64(len(s.mirrors)))
-	s.Metrics.MirrorBytes.Set(float64(total))
 	return total
+}
+
+// updateGauges publishes the number and size of the mirrors. The caller holds s.mu.
+func (s *Set) updateGauges() {
+	s.metrics.Mirrors.Set(float64(len(s.mirrors)))
+	s.metrics.MirrorBytes.Set(float64(s.diskBytes()))
 }

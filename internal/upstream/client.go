@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"strconv"
 	"strings"
 	"sync"
@@ -70,15 +69,6 @@ func (c *Client) HTTP() *http.Client { return c.http }
 
 // URL returns a repository's address upstream.
 func (c *Client) URL(name policy.RepoName) string { return c.gitURL + "/" + string(name) + ".git" }
-
-// Proxy returns the proxy through which the client reaches upstream, or "", so that git can go the same way.
-func (c *Client) Proxy() string {
-	site, _ := url.Parse(c.gitURL) // checked when the config was loaded
-	if proxy, _ := c.transport.Proxy(&http.Request{URL: site}); proxy != nil {
-		return proxy.String()
-	}
-	return ""
-}
 
 // StatusError is an answer other than 200.
 type StatusError struct {

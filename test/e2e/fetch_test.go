@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -146,8 +148,10 @@ func TestColdMirrorPassesFetchesThrough(t *testing.T) {
 	release := make(chan struct{})
 	defer close(release)
 	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if !strings.Contains(r.UserAgent(), "gitdoor") && fakegithub.KindOf(r) == fakegithub.Fetch {
-			<-release // the mirror's own git
+		request, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(request))
+		if fakegithub.KindOf(r) == fakegithub.Fetch && !bytes.Contains(request, []byte("agent=")) {
+			<-release // only the mirror's own fetch names no agent
 		}
 		next.ServeHTTP(rw, r)
 	})

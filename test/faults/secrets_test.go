@@ -120,7 +120,7 @@ func TestSearchForSecretsSeesEveryPlace(t *testing.T) {
 	assert.Contains(t, searched[toSandbox], "ok refs/heads/w")
 	assert.Contains(t, searched[toBot], "nothing to rewrite")
 	assert.Contains(t, searched[inMonitoring], "gitdoor_pushes_total")
-	assert.Contains(t, searched[inArguments], "remote-http")
+	assert.Contains(t, searched[inArguments], "remote-fd")
 
 	planted := filepath.Join(n.DataDir, "planted")
 	for _, secret := range []string{s.Token, c.BotKey, c.GitHub.Tokens()[0], string(c.GitHub.PrivateKey)} {

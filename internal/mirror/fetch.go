@@ -1,0 +1,99 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/internal/gitcmd"
+	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/packfile"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// fetch runs git fetch with these options and refspecs, and makes what it brings readable.
+func (m *Mirror) fetch(ctx context.Context, args ...string) error {
+	repo := policy.Repo{ID: m.id, Name: *m.name.Load()}
+	if err := m.fetchFrom(ctx, repo, args); err != nil {
+		return fmt.Errorf("fetch %s into its mirror: %w", repo.Name, err)
+	}
+	return nil
+}
+
+func (m *Mirror) fetchFrom(ctx context.Context, repo policy.Repo, args []string) error {
+	ctx, cancel := context.WithTimeout(ctx, m.set.limits.RequestTimeout)
+	defer cancel()
+	start := time.Now()
+	gitErr, upstreamErr := m.runGitFetch(ctx, repo, args)
+	m.set.metrics.MirrorRefresh.Observe(time.Since(start).Seconds())
+
+	suspectMirror, err := classifyFetch(gitErr, upstreamErr)
+	if suspectMirror && ctx.Err() == nil {
+		if damage := m.fsck(ctx); damage != nil {
+			return damage
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(m.store.Reload(), m.afterPacksAdded())
+}
+
+// runGitFetch returns git's failure, and upstream's if it had one.
+//
+// git does not call upstream itself. It talks over a socket to the door, which
+// sends each request on. That keeps the token from git, and puts the fetch
+// under the door's stall timeout. git's own, http.lowSpeedLimit, cannot go
+// below 1 byte a second, and so takes an upstream that sends only keepalives,
+// while it prepares a large pack, for a dead one.
+func (m *Mirror) runGitFetch(ctx context.Context, repo policy.Repo, args []string) (gitErr, upstreamErr error) {
+	doorEnd, gitEnd, err := socketPair()
+	if err != nil {
+		return err, nil
+	}
+	serveCtx, stopServing := context.WithCancel(ctx)
+	defer stopServing()
+	served := make(chan error, 1)
+	go func() {
+		defer doorEnd.Close()
+		err := serveFetch(serveCtx, doorEnd, m.set.upstream, upstream.Target{Repo: repo})
+		if serveCtx.Err() != nil {
+			err = nil // the call was cut short from here, so upstream is not at fault
+		}
+		served <- err
+	}()
+
+	options := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"}
+	const remote = "fd::3" // see git-remote-fd(1); the first extra file is descriptor 3
+	cmd := m.git(append(append(options, remote), args...)...)
+	cmd.ExtraFiles = []*os.File{gitEnd}
+	// The door reads no loose objects, so git must keep even the smallest pack as it is.
+	cmd.Config = append(cmd.Config, gitcmd.Setting{Key: "fetch.unpackLimit", Value: "1"})
+	gitErr = cmd.Run(ctx)
+
+	stopServing()
+	gitEnd.Close()
+	return gitErr, <-served
+}
+
+// classifyFetch picks the error that explains a fetch's failure, and says
+// whether damage to the mirror could be behind it.
+func classifyFetch(gitErr, upstreamErr error) (suspectMirror bool, err error) {
+	if gitErr == nil {
+		return false, nil
+	}
+	stderr := gitErr.Error()
+	switch {
+	case strings.Contains(stderr, "not our ref"), strings.Contains(stderr, "unadvertised object"):
+		return false, ErrGone
+	case upstreamErr != nil:
+		return false, fmt.Errorf("%w (%w)", upstreamErr, gitErr)
+	case strings.Contains(stderr, ".lock': File exists"):
+		// Refreshes run one at a time, so the git that made this lock is dead.
+		return true, fmt.Errorf("%w: %w", packfile.ErrCorrupt, gitErr)
+	}
+	return true, gitErr
+}
