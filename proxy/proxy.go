@@ -1,33 +1,29 @@
 // Package proxy is the listener that sandboxes reach: git's smart HTTP, LFS,
-// and a run's view of itself. Nothing else is served here.
+// and a run's view of itself. Start at [Proxy.Handler].
 //
-// Start at push.go. A push is authenticated, spooled and resolved in a
-// quarantine, judged, and its verdict stored; only then do its commands, encoded
-// anew, and its pack go upstream. What cannot be decided is refused.
+// It holds HTTP and git's wire format, and decides nothing. A push is read in
+// push.go, and then handed to the pipeline in internal/push.
 package proxy
 
 import (
 	"compress/gzip"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
-	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/semaphore"
-
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/fetchcache"
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/explain"
+	"github.com/gitdoor/gitdoor/internal/fetch"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/lfs"
-	"github.com/gitdoor/gitdoor/internal/relay"
+	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/push"
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -37,112 +33,113 @@ import (
 
 // Proxy serves sandboxes.
 type Proxy struct {
-	*runs.Service
-	relay *relay.Relay
-	lfs   *lfs.Service
-	log   *slog.Logger
-
-	slots      *slots
-	advertised *lru.Cache[api.RunID, upstream.Branches]
-	listings   *lru.Cache[listingKey, *listing]
-	answers    *fetchcache.Cache[answerKey]
-	uploads    *semaphore.Weighted // of git upload-pack
+	Config   *config.Source
+	Runs     Runs
+	Repos    *repos.Directory
+	Pushes   *push.Pipeline
+	Fetches  *fetch.Service
+	LFS      *lfs.Service
+	Upstream *upstream.Client
+	Metrics  *metrics.Metrics
+	Log      *slog.Logger
 }
 
-// New returns the proxy of a door.
-func New(service *runs.Service, relay *relay.Relay, lfs *lfs.Service, log *slog.Logger) (*Proxy, error) {
-	limits := service.Config.Limits
-	advertised, advertisedErr := lru.New[api.RunID, upstream.Branches](4096)
-	listings, listingsErr := lru.New[listingKey, *listing](256)
-	cache, cacheErr := fetchcache.New[answerKey](filepath.Join(service.Config.CacheDir, "answers"), limits.MaxCacheBytes, service.Metrics.CacheBytes)
-	return &Proxy{
-		Service: service, relay: relay, lfs: lfs, log: log,
-		slots: newSlots(limits, service.Metrics.PushesInFlight), advertised: advertised, listings: listings,
-		answers: cache, uploads: semaphore.NewWeighted(int64(2 * runtime.GOMAXPROCS(0))),
-	}, errors.Join(advertisedErr, listingsErr, cacheErr)
+// Runs is all that this listener can do with runs. It cannot create or change one.
+type Runs interface {
+	Authenticate(ctx context.Context, token runs.Token) (*store.Run, error)
+	OwnView(ctx context.Context, run *store.Run) (api.OwnRun, error)
 }
-
-// Close waits for the work that requests left behind.
-func (p *Proxy) Close() { p.answers.Wait() }
-
-// route is an operation on a repository, by a run that may read it.
-type route func(http.ResponseWriter, *http.Request, access) error
 
 // Handler returns the listener's handler.
 func (p *Proxy) Handler() http.Handler {
 	const repo = " /{owner}/{repo}/"
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+api.OwnRunPath, p.ownRun)
-	mux.HandleFunc("POST "+api.CheckPath, p.check)
-	mux.HandleFunc("POST"+repo+string(gitwire.ReceivePack), p.push)
-	mux.Handle("GET"+repo+"info/refs", p.inScope(p.advertise, sayInText))
-	mux.Handle("POST"+repo+string(gitwire.UploadPack), p.inScope(p.fetch, sayInText))
-	for pattern, serve := range p.lfs.Routes() {
+	mux.HandleFunc("GET "+api.OwnRunPath, p.serveOwnRun)
+	mux.HandleFunc("POST "+api.CheckPath, p.serveCheck)
+	mux.HandleFunc("POST"+repo+string(gitwire.ReceivePack), p.servePush)
+	mux.Handle("GET"+repo+"info/refs", p.inScope(p.serveAdvertisement, writeTextError))
+	mux.Handle("POST"+repo+string(gitwire.UploadPack), p.inScope(p.serveFetch, writeTextError))
+	for pattern, serve := range p.LFS.Routes() {
 		method, path, _ := strings.Cut(pattern, " ")
-		mux.Handle(method+repo+path, p.inScope(func(w http.ResponseWriter, r *http.Request, a access) error {
-			return serve(w, r, lfs.Caller{Run: a.run, Target: a.Target, MayWrite: a.mayWrite()})
-		}, lfs.Fail))
+		mux.Handle(method+repo+path, p.inScope(route(serve), lfs.Fail))
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		sayInText(w, api.Errorf(http.StatusNotFound, api.NotFound, "this address serves git and LFS at /OWNER/REPO.git; the admin API has another"))
+		writeTextError(w, api.Errorf(http.StatusNotFound, api.NotFound,
+			"this address serves git and LFS at /OWNER/REPO.git; the admin API has another"))
 	})
-	return httpx.StallHandler(mux, p.Config.Limits.StallTimeout, p.Config.Limits.RequestTimeout)
+	return p.Config.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		limits := p.Config.For(r.Context()).Limits
+		httpx.StallHandler(mux, limits.StallTimeout, limits.RequestTimeout).ServeHTTP(w, r)
+	}))
 }
 
-// access is a run, and a repository that it may read.
-type access struct {
-	run *store.Run
-	repos.Scope
-}
-
-func (a access) mayWrite() bool { return a.Own && a.run.Access == api.Write }
-
-// authenticate returns the request's run, even with the refusal that it has ended.
+// authenticate returns the request's run. It does so even with the refusal that the run has ended.
 func (p *Proxy) authenticate(r *http.Request) (*store.Run, error) {
 	_, token, isBasic := r.BasicAuth()
-	if scheme, bearer, _ := strings.Cut(r.Header.Get("Authorization"), " "); !isBasic && strings.EqualFold(scheme, "Bearer") {
-		token = bearer
+	if !isBasic {
+		token = httpx.BearerToken(r)
 	}
-	run, err := p.Authenticate(r.Context(), runs.Token(token))
+	run, err := p.Runs.Authenticate(r.Context(), runs.Token(token))
 	if err != nil {
-		return nil, storeFailure(err)
-	} else if ended := runs.CheckLive(run, time.Now()); ended != nil {
-		return run, ended
+		return nil, err
 	}
-	return run, nil
+	return run, run.CheckLive(time.Now())
 }
 
-// authorize returns as much of the request's access as there is, even with an error.
-func (p *Proxy) authorize(r *http.Request) (a access, err error) {
-	if a.run, err = p.authenticate(r); err != nil {
-		return a, err
+// authorize returns the request's run and repository. With an error, the scope
+// still has the run if that is known, so that a refused push can be audited.
+func (p *Proxy) authorize(r *http.Request) (repos.Scope, error) {
+	run, err := p.authenticate(r)
+	if err != nil {
+		return repos.Scope{Run: run}, err
 	}
 	name, err := policy.ParseRepoName(r.PathValue("owner") + "/" + r.PathValue("repo"))
 	if err != nil {
-		return a, api.Errorf(http.StatusNotFound, api.NotFound, "%v", err)
+		return repos.Scope{Run: run}, api.Errorf(http.StatusNotFound, api.NotFound, "%v", err)
 	}
-	a.Scope, err = p.Repos.Scope(r.Context(), a.run, name)
-	return a, err
+	scope, err := p.Repos.Scope(r.Context(), run, name)
+	if err != nil {
+		return repos.Scope{Run: run}, err
+	}
+	return scope, nil
 }
 
-func (p *Proxy) inScope(serve route, fail func(http.ResponseWriter, *api.Error)) http.Handler {
+// route is an operation on a repository, by a run that may read it.
+type route func(http.ResponseWriter, *http.Request, repos.Scope) error
+
+func (p *Proxy) inScope(serve route, writeError func(http.ResponseWriter, *api.Error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
-		a, err := p.authorize(r)
-		if err == nil {
-			err = serve(w, r, a)
-		} else if r.URL.Query().Get("service") == string(gitwire.ReceivePack) && a.run != nil {
-			// git gives up here, so this is all that there will be of the push.
-			p.auditRefusal(r.Context(), pushRecord(a.run), p.refusal(r, err))
-		}
+		scope, err := p.authorize(r)
 		if err != nil {
-			fail(w, p.problem(w, r, err))
+			if scope.Run != nil && r.URL.Query().Get("service") == string(gitwire.ReceivePack) {
+				// git gives up here, so this is all that there will be of the push.
+				p.Pushes.Refuse(r.Context(), scope.Run, nil, err)
+			}
+			writeError(w, p.problem(w, r, err))
+			return
+		}
+		if err := serve(w, r, scope); err != nil {
+			writeError(w, p.problem(w, r, err))
 		}
 	})
 }
 
-func sayInText(w http.ResponseWriter, problem *api.Error) {
+// problem returns any error as an HTTP answer, and logs what the sandbox is not told.
+func (p *Proxy) problem(w http.ResponseWriter, r *http.Request, err error) *api.Error {
+	if explain.IsFailure(err) && r.Context().Err() == nil {
+		p.Log.Error("could not decide", "method", r.Method, "path", r.URL.Path, "error", err)
+	}
+	problem := explain.ToSandbox(err)
+	if problem.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Basic realm="gitdoor"`)
+	}
+	return problem
+}
+
+// writeTextError sends plain text, which git shows as "remote:" lines.
+func writeTextError(w http.ResponseWriter, problem *api.Error) {
 	http.Error(w, "gitdoor: "+problem.Error(), problem.Status)
 }
 
@@ -158,8 +155,7 @@ func requestBody(r *http.Request) (io.Reader, error) {
 	}
 }
 
-// detach returns a context that the client's leaving ends only until keep is called.
-func detach(r *http.Request, limit time.Duration) (ctx context.Context, keep func() bool, cancel context.CancelFunc) {
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(r.Context()), limit)
-	return ctx, context.AfterFunc(r.Context(), cancel), cancel
+// drain reads what is left of the request. git loses an answer that comes before that.
+func drain(r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body) // if this fails, nobody is listening
 }

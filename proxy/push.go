@@ -1,180 +1,130 @@
 package proxy
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net/http"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
-	"github.com/gitdoor/gitdoor/internal/judge"
-	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/mirror"
-	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/push"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// pushing is one push on its way through the door.
-type pushing struct {
-	*Proxy
-	access
-	request  *http.Request
-	reply    *reply
-	body     *gitwire.Reader
-	record   api.Record
-	branches upstream.Branches
-	// perRef holds the refs' own refusals, if any ref is refused.
-	perRef map[policy.Ref]*policy.Refusal
-}
-
-func (p *Proxy) push(w http.ResponseWriter, r *http.Request) {
-	a, denied := p.authorize(r)
-	if a.run == nil && api.CodeOf(denied) != policy.Unavailable {
-		sayInText(w, p.problem(w, r, denied))
+// servePush is git-receive-pack: it reads the commands, runs the pipeline, and reports on each ref.
+func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
+	ctx := r.Context()
+	limits := p.Config.For(ctx).Limits
+	scope, denied := p.authorize(r)
+	if scope.Run == nil && !explain.IsFailure(denied) {
+		writeTextError(w, p.problem(w, r, denied))
 		return
 	}
 	w.Header().Set("Content-Type", gitwire.ReceivePack.ContentType("result"))
 	w.Header().Set("Cache-Control", "no-store")
-	push := &pushing{Proxy: p, access: a, request: r, reply: &reply{w: w}, record: pushRecord(a.run)}
-	defer push.reply.stop()
-	r.Body = push.reply.keepAliveAfter(r.Body, min(5*time.Second, p.Config.Limits.StallTimeout/4))
+	reply := &reply{w: w}
+	defer reply.stopKeepAlives()
+	r.Body = reply.keepAliveAfter(r.Body, min(5*time.Second, limits.StallTimeout/4))
 
-	err := push.readCommands()
-	switch {
-	case err == nil && len(push.reply.push.Updates) == 0: // git's probe before a large push
-	case denied != nil:
-		push.refuse(denied)
-	case err != nil:
-		push.refuse(err)
-	default:
-		if err := push.serve(); err != nil {
-			push.refuse(err)
-		}
+	commands, pack, err := readCommands(r, limits.MaxCommands)
+	reply.setCapabilities(commands)
+	if err == nil && len(commands.Updates) == 0 {
+		return // git's probe before a large push
 	}
-}
-
-func pushRecord(run *store.Run) api.Record {
-	if run == nil { // the database could not say whose token it is
-		return api.Record{Kind: api.KindPush}
+	if denied != nil {
+		err = denied
 	}
-	return judge.Record(api.KindPush, run)
-}
-
-func (p *pushing) readCommands() error {
-	body, err := requestBody(p.request)
+	if err == nil && !scope.Own {
+		err = policy.RefRule{}.Check(commands.Updates[0])
+	}
 	if err != nil {
-		return badRequest(err)
+		if scope.Run == nil { // the database could not say whose token it is
+			p.Log.Error("could not audit a refused push", "error", err)
+			p.Metrics.Push(api.Record{Verdict: policy.Refused, Code: policy.Unavailable})
+		} else {
+			p.Pushes.Refuse(ctx, scope.Run, commands.Updates, err)
+		}
+		refuse(reply, r, commands, explain.Push(err), nil)
+		return
 	}
-	p.body = gitwire.NewReader(body)
-	commands, err := gitwire.ReadPush(p.body, p.Config.Limits.MaxCommands)
-	p.reply.mu.Lock()
-	p.reply.push = commands
-	p.reply.mu.Unlock()
-	for _, u := range commands.Updates {
-		u.Ref = policy.Ref(policy.Escape(string(u.Ref)))
-		p.record.Refs = append(p.record.Refs, u)
+
+	request := push.Request{Run: scope.Run, Updates: commands.Updates, Pack: pack, Quiet: commands.Quiet, Messages: reply}
+	if commands.Updates[0].New.IsZero() { // a deletion has no pack
+		request.Pack = nil
+		drain(r)
 	}
+	result, err := p.Pushes.Run(ctx, request)
+	if err != nil {
+		refuse(reply, r, commands, explain.Push(err), result.RefRefusals)
+		return
+	}
+	reportOutcome(reply, commands.Updates[0].Ref, result.Upstream)
+}
+
+// readCommands returns the commands, or with an error those read so far, and the rest of the request.
+func readCommands(r *http.Request, maxCommands int) (commands gitwire.Push, pack io.Reader, err error) {
+	body, err := requestBody(r)
+	if err != nil {
+		return commands, nil, explain.BadRequest(err)
+	}
+	reader := gitwire.NewReader(body)
+	commands, err = gitwire.ReadPush(reader, maxCommands)
 	if errors.Is(err, gitwire.ErrTooManyCommands) {
-		return &packfile.LimitError{Limit: "max_commands", Max: int64(p.Config.Limits.MaxCommands)}
-	} else if err != nil {
-		return badRequest(err)
+		return commands, nil, &packfile.LimitError{Limit: "max_commands", Max: int64(maxCommands)}
 	}
-	return nil
+	if err != nil {
+		return commands, nil, explain.BadRequest(err)
+	}
+	return commands, reader, nil
 }
 
-// serve answers the push if it is forwarded, and else returns why not.
-func (p *pushing) serve() (err error) {
-	ctx, keep, cancel := detach(p.request, p.Config.Limits.RequestTimeout)
-	defer cancel()
-	if !p.mayWrite() {
-		return p.checkRefs(policy.RefRule{})
+// refuse answers 200 with a reason for each ref. Any other status would make git
+// drop the text and print "Everything up-to-date".
+func refuse(
+	reply *reply, r *http.Request, commands gitwire.Push, refusal *policy.Refusal, byRef map[policy.Ref]*policy.Refusal,
+) {
+	drain(r)
+	if len(commands.Updates) == 0 || !commands.Report {
+		reply.stopKeepAlives()
+		writeTextError(reply.w, explain.ToSandbox(refusal))
+		return
 	}
-	queued := p.Metrics.Time(metrics.Queue)
-	release, err := p.slots.take(ctx, p.run.ID)
-	if queued(); err != nil {
-		return err
+	sibling := &policy.Refusal{
+		Code:   policy.SiblingRefused,
+		Reason: "another ref of this push was refused, and a push is all or nothing",
 	}
-	defer release()
-	rules, err := p.Repos.Policy(ctx, p.Repo)
-	if err != nil {
-		return err
-	}
-	if p.branches, err = p.Proxy.branches(ctx, p.run); err != nil {
-		return err
-	}
-	if err := p.checkRefs(judge.RefRule(p.run, rules, p.branches)); err != nil {
-		return err
-	}
-
-	m, err := p.Mirrors.Acquire(ctx, p.Repo)
-	if err != nil {
-		return err
-	}
-	defer func() { m.Release(err) }()
-	update := p.reply.push.Updates[0]
-	var q *mirror.Quarantine
-	if !update.New.IsZero() {
-		resolved := p.Metrics.Time(metrics.Resolve)
-		q, err = m.Receive(ctx, p.body)
-		if resolved(); err != nil {
-			return err
+	var statuses []gitwire.Status
+	for _, update := range commands.Updates {
+		reason := refusal
+		if len(byRef) > 0 {
+			reason = byRef[update.Ref]
 		}
-		defer q.Close()
-		p.record.Bytes = q.Pack.Size()
-		p.Metrics.PackBytes.Observe(float64(p.record.Bytes))
+		if reason == nil {
+			reason = sibling
+		}
+		statuses = append(statuses, gitwire.Status{Ref: update.Ref, Failure: reason.Error()})
 	}
-	if _, err := io.Copy(io.Discard, p.request.Body); err != nil {
-		return err
-	}
-
-	// The lock is taken only now, so that a slow upload holds up nobody.
-	ctx, unlock, err := p.Store.LockWithin(ctx, p.Config.Limits.QueueTimeout, p.run.RepoID, p.run.Branch)
-	if err != nil {
-		return storeFailure(err)
-	}
-	defer unlock()
-	judged := p.Metrics.Time(metrics.Judge)
-	c, judgement, err := p.judge(ctx, m, q, update)
-	if judged(); err != nil {
-		return err
-	}
-	if !keep() {
-		return context.Canceled
-	}
-	stored := p.Metrics.Time(metrics.Store)
-	seq, warning, err := p.storeVerdict(ctx, c, judgement)
-	if stored(); err != nil {
-		return err
-	}
-	p.forward(ctx, seq, warning, q)
-	return nil
+	reply.show(refusal)
+	reply.finish(statuses)
 }
 
-func (p *pushing) forward(ctx context.Context, seq api.Seq, warning *policy.Refusal, q *mirror.Quarantine) {
-	p.Metrics.Push(p.record)
-	if warning != nil {
-		p.reply.say(warning.Lines("warning: " + string(warning.Code)))
-	}
-	update := p.reply.push.Updates[0]
-	forwarded := p.Metrics.Time(metrics.Forward)
-	result := p.relay.Send(ctx, seq, p.Repo, upstream.Push{Update: update, Quiet: p.reply.push.Quiet, Text: p.reply}, q)
-	forwarded()
-	status := gitwire.Status{Ref: update.Ref}
+// reportOutcome tells git what upstream did with the push.
+func reportOutcome(reply *reply, ref policy.Ref, answer upstream.Result) {
+	status := gitwire.Status{Ref: ref}
 	switch {
-	case result.Err != nil:
-		failure := unavailable(cause(result.Err))
-		if result.Outcome == api.Unknown {
+	case answer.Err != nil:
+		failure := explain.Unavailable(explain.Cause(answer.Err))
+		if answer.Outcome == api.Unknown {
 			failure.Reason += "; the push may yet be applied"
 		}
-		p.log.Error("could not forward a push", "run", p.run.ID, "outcome", result.Outcome, "error", result.Err)
-		p.reply.say(failure.Lines(string(failure.Code)))
+		reply.show(failure)
 		status.Failure = failure.Error()
-	case result.Outcome != api.Applied:
-		status.Failure = result.Reason
+	case answer.Outcome != api.Applied:
+		status.Failure = answer.Reason
 	}
-	p.reply.finish([]gitwire.Status{status})
+	reply.finish([]gitwire.Status{status})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
 	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // reply answers a push. Nothing may be sent before the request's body is read to
@@ -19,30 +20,40 @@ import (
 // Writes never fail. A client that has left must not keep the door from reading
 // upstream's report.
 type reply struct {
-	w    http.ResponseWriter
-	push gitwire.Push
+	w http.ResponseWriter
 
-	mu        sync.Mutex
-	keepalive *time.Timer
-	finished  bool
+	mu           sync.Mutex
+	sideBand     bool // the client shows messages
+	reportStatus bool // the client reads a status for each ref
+	keepAlive    *time.Timer
+	finished     bool
+}
+
+func (r *reply) setCapabilities(commands gitwire.Push) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sideBand = commands.SideBand
+	r.reportStatus = commands.Report
 }
 
 func (r *reply) send(band sideband.Channel, data []byte) {
-	if r.push.SideBand {
+	if r.sideBand {
 		_, _ = sideband.NewMuxer(sideband.Sideband64k, r.w).WriteChannel(band, data)
 	} else if band == sideband.PackData {
 		_, _ = r.w.Write(data)
 	}
 }
 
-// Write shows upstream's text to the user at once, less any terminal controls:
-// upstream may be quoting a file name from the push.
+// Write shows text to the user at once, less any terminal controls: upstream
+// may be quoting a file name from the push.
 func (r *reply) Write(text []byte) (int, error) {
 	plain := make([]byte, len(text))
 	for i, b := range text {
-		if plain[i] = b; b == 0x7f || b < ' ' && b != '\n' && b != '\r' && b != '\t' {
-			plain[i] = '?'
+		isControl := b == 0x7f || b < ' ' && b != '\n' && b != '\r' && b != '\t'
+		if isControl {
+			b = '?'
 		}
+		plain[i] = b
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -51,7 +62,10 @@ func (r *reply) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-func (r *reply) say(lines []string) { _, _ = r.Write([]byte(strings.Join(lines, "\n") + "\n")) }
+func (r *reply) show(refusal *policy.Refusal) {
+	lines := refusal.Lines(string(refusal.Code))
+	_, _ = io.WriteString(r, strings.Join(lines, "\n")+"\n")
+}
 
 // keepAliveAfter returns the body, and from its end on sends an empty packet at
 // each interval, so that nothing on the way takes the wait for a dead connection.
@@ -59,47 +73,49 @@ func (r *reply) keepAliveAfter(body io.ReadCloser, interval time.Duration) io.Re
 	tick := func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if !r.finished && r.push.SideBand {
-			_, _ = r.w.Write([]byte("0005\x01"))
-			_ = http.NewResponseController(r.w).Flush()
-			r.keepalive.Reset(interval)
+		if r.finished || !r.sideBand {
+			return
 		}
+		_, _ = r.w.Write([]byte("0005\x01"))
+		_ = http.NewResponseController(r.w).Flush()
+		r.keepAlive.Reset(interval)
 	}
-	return &watchedEnd{body, sync.OnceFunc(func() {
+	start := func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		r.keepalive = time.AfterFunc(interval, tick)
-	})}
+		r.keepAlive = time.AfterFunc(interval, tick)
+	}
+	return &eofWatcher{ReadCloser: body, onEOF: sync.OnceFunc(start)}
 }
 
-type watchedEnd struct {
+type eofWatcher struct {
 	io.ReadCloser
-	atEnd func()
+	onEOF func()
 }
 
-func (w *watchedEnd) Read(p []byte) (int, error) {
+func (w *eofWatcher) Read(p []byte) (int, error) {
 	n, err := w.ReadCloser.Read(p)
 	if errors.Is(err, io.EOF) {
-		w.atEnd()
+		w.onEOF()
 	}
 	return n, err
 }
 
-// stop ends the keepalives.
-func (r *reply) stop() {
+func (r *reply) stopKeepAlives() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.finished = true; r.keepalive != nil {
-		r.keepalive.Stop()
+	r.finished = true
+	if r.keepAlive != nil {
+		r.keepAlive.Stop()
 	}
 }
 
 func (r *reply) finish(statuses []gitwire.Status) {
-	r.stop()
-	if r.push.Report {
+	r.stopKeepAlives()
+	if r.reportStatus {
 		r.send(sideband.PackData, gitwire.EncodeReport(statuses))
 	}
-	if r.push.SideBand {
+	if r.sideBand {
 		_, _ = io.WriteString(r.w, gitwire.Flush)
 	}
 }

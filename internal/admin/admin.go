@@ -14,20 +14,30 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/httpx"
-	"github.com/gitdoor/gitdoor/internal/judge"
+	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/pullrequest"
+	"github.com/gitdoor/gitdoor/internal/rewrite"
+	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Server serves the admin API.
 type Server struct {
-	*pullrequest.Service
-	Page  http.Handler                // the reviewers' page, below /audit
-	Ready func(context.Context) error // for /readyz
-	Log   *slog.Logger
+	Config       *config.Source
+	Store        *store.Store
+	Runs         *runs.Service
+	Rewrites     *rewrite.Service
+	PullRequests *pullrequest.Service
+	Bindings     *bindings.Service
+	Metrics      *metrics.Metrics
+	Page         http.Handler                // the reviewers' page, below /audit
+	Ready        func(context.Context) error // for /readyz
+	Log          *slog.Logger
 }
 
 // Route is one operation of the listener.
@@ -46,37 +56,58 @@ type call struct {
 
 // Handler returns the listener's handler.
 func (s *Server) Handler() http.Handler {
-	// Looked up by hash, a key takes the same time to miss however near the guess.
-	keys := map[[sha256.Size]byte]config.APIKey{}
-	for _, key := range s.Config.APIKeys {
-		keys[sha256.Sum256([]byte(key.Token.Reveal()))] = key
-	}
-	mux, paths := http.NewServeMux(), map[string][]string{}
+	mux := http.NewServeMux()
+	methodsByPath := map[string][]string{}
 	for _, route := range Routes() {
 		method, path, _ := strings.Cut(route.Pattern, " ")
-		paths[path] = append(paths[path], method)
-		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) {
-			key, known := keys[sha256.Sum256([]byte(credential(r)))]
-			c := &call{r, w, key}
-			err := s.authorize(c, route, known)
-			if err == nil {
-				err = route.serve(s, c)
-			}
-			if err != nil {
-				httpx.WriteError(w, s.problem(r, err))
-			}
-		})
+		methodsByPath[path] = append(methodsByPath[path], method)
+		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
 	}
-	for path, methods := range paths {
-		mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
+	for path, methods := range methodsByPath {
+		mux.HandleFunc(path, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Allow", strings.Join(methods, ", "))
-			httpx.WriteError(w, api.Errorf(http.StatusMethodNotAllowed, api.BadRequest, "this path takes %s", strings.Join(methods, " or ")))
+			httpx.WriteError(w, api.Errorf(http.StatusMethodNotAllowed, api.BadRequest,
+				"this path takes %s", strings.Join(methods, " or ")))
 		})
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		httpx.WriteError(w, api.Errorf(http.StatusNotFound, api.NotFound, "there is nothing at %.100q; /v1/openapi.yaml lists the API", r.URL.Path))
+		httpx.WriteError(w, api.Errorf(http.StatusNotFound, api.NotFound,
+			"there is nothing at %.100q; /v1/openapi.yaml lists the API", r.URL.Path))
 	})
-	return httpx.StallHandler(mux, s.Config.Limits.StallTimeout, s.Config.Limits.RequestTimeout)
+	return s.Config.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		limits := s.Config.For(r.Context()).Limits
+		httpx.StallHandler(mux, limits.StallTimeout, limits.RequestTimeout).ServeHTTP(w, r)
+	}))
+}
+
+func (s *Server) serve(route Route, w http.ResponseWriter, r *http.Request) {
+	key, known := findKey(s.Config.For(r.Context()).APIKeys, credential(r))
+	c := &call{Request: r, w: w, key: key}
+	if err := s.authorize(c, route, known); err != nil {
+		s.writeError(c, err)
+		return
+	}
+	if err := route.serve(s, c); err != nil {
+		s.writeError(c, err)
+	}
+}
+
+func (s *Server) writeError(c *call, err error) {
+	if explain.IsFailure(err) && c.Context().Err() == nil {
+		s.Log.Error("could not answer a request", "method", c.Method, "path", c.URL.Path, "error", err)
+	}
+	httpx.WriteError(c.w, explain.ToAdmin(err))
+}
+
+// findKey compares hashes, so that a guess takes the same time to miss however near it is.
+func findKey(keys []config.APIKey, token string) (config.APIKey, bool) {
+	hash := sha256.Sum256([]byte(token))
+	for _, key := range keys {
+		if sha256.Sum256([]byte(key.Token.Reveal())) == hash {
+			return key, true
+		}
+	}
+	return config.APIKey{}, false
 }
 
 func isPage(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, pagePath) }
@@ -88,50 +119,39 @@ func credential(r *http.Request) string {
 	if _, password, ok := r.BasicAuth(); ok && isPage(r) {
 		return password
 	}
-	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return strings.TrimSpace(token)
-	}
-	return ""
+	return httpx.BearerToken(r)
 }
 
 func (s *Server) authorize(c *call, route Route, known bool) error {
-	if len(route.Grants) == 0 || slices.ContainsFunc(route.Grants, func(g config.Grant) bool { return slices.Contains(c.key.Grants, g) }) {
+	granted := func(grant config.Grant) bool { return slices.Contains(c.key.Grants, grant) }
+	if len(route.Grants) == 0 || slices.ContainsFunc(route.Grants, granted) {
 		return nil
 	}
-	refusal := api.Errorf(http.StatusForbidden, api.Forbidden, "the key %q lacks the grant %s", c.key.Name, route.Grants[0])
+	needed := route.Grants[0]
+	refusal := api.Errorf(http.StatusForbidden, api.Forbidden, "the key %q lacks the grant %s", c.key.Name, needed)
 	if !known {
 		refusal = api.Errorf(http.StatusUnauthorized, api.Unauthenticated,
-			"send an API key with the grant %s as Authorization: Bearer; a run's token is not one", route.Grants[0])
-		if c.w.Header().Set("WWW-Authenticate", "Bearer"); isPage(c.Request) {
-			c.w.Header().Set("WWW-Authenticate", `Basic realm="gitdoor: any name, and an audit:read key as the password"`)
+			"send an API key with the grant %s as Authorization: Bearer; a run's token is not one", needed)
+		challenge := "Bearer"
+		if isPage(c.Request) {
+			challenge = `Basic realm="gitdoor: any name, and an audit:read key as the password"`
 		}
+		c.w.Header().Set("WWW-Authenticate", challenge)
 	}
-	if route.Grants[0] == config.IdentityWrite && c.Method != http.MethodGet {
-		refusal.Message += "; nobody can claim a login for themselves: an identity admin sets the binding"
-		if known { // anyone could fill the log with the others
-			_, err := s.Store.Append(c.Context(), api.Record{
-				Kind: api.KindBinding, Action: "refused", Key: c.key.Name, Verdict: policy.Refused, Code: refusal.Code,
-				Reason: fmt.Sprintf("%s %.300q without the grant %s", c.Method, c.URL.Path, config.IdentityWrite),
-			})
-			return errors.Join(refusal, err)
-		}
+	if needed != config.IdentityWrite || c.Method == http.MethodGet {
+		return refusal
 	}
-	return refusal
-}
-
-// problem returns any error as the API shows it. One that is no decision is logged.
-func (s *Server) problem(r *http.Request, err error) *api.Error {
-	if problem, ok := errors.AsType[*api.Error](err); ok {
-		return problem
-	} else if refusal := judge.Refusal(err); refusal != nil {
-		return api.Errorf(http.StatusConflict, refusal.Code, "%s", refusal.Sentence())
-	} else if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
-		return api.Errorf(http.StatusConflict, api.UpstreamRefusal, "GitHub refused the App: %s", policy.Escape(refused.Message))
-	} else if errors.Is(err, githubapp.ErrNotFound) {
-		return api.Errorf(http.StatusNotFound, api.RepoNotFound, "%s", policy.Escape(err.Error()))
+	refusal.Message += "; nobody can claim a login for themselves: an identity admin sets the binding"
+	if !known {
+		return refusal // if these were audited, anyone could fill the log
 	}
-	if r.Context().Err() == nil {
-		s.Log.Error("could not answer a request", "method", r.Method, "path", r.URL.Path, "error", err)
-	}
-	return api.Errorf(http.StatusServiceUnavailable, policy.Unavailable, "%s; try again", policy.Escape(err.Error()))
+	_, err := s.Store.Append(c.Context(), api.Record{
+		Kind:    api.KindBinding,
+		Action:  "refused",
+		Key:     c.key.Name,
+		Verdict: policy.Refused,
+		Code:    refusal.Code,
+		Reason:  fmt.Sprintf("%s %.300q without the grant %s", c.Method, c.URL.Path, needed),
+	})
+	return errors.Join(refusal, err)
 }

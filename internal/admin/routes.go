@@ -32,11 +32,11 @@ func Routes() []Route {
 		{"GET /v1/runs", append(bot, config.AuditRead), (*Server).listRuns},
 		{"GET /v1/runs/{id}", append(bot, config.AuditRead), (*Server).getRun},
 		{"DELETE /v1/runs/{id}", bot, (*Server).endRun},
-		{"POST /v1/runs/{id}/renew", bot, onRun((*Server).Renew)},
-		{"POST /v1/runs/{id}/events", bot, onRun((*Server).Steer)},
-		{"POST /v1/runs/{id}/approvals", bot, onRun((*Server).Approve)},
-		{"POST /v1/runs/{id}/rewrite", bot, onRun((*Server).Rewrite)},
-		{"POST /v1/runs/{id}/pull-request", bot, onRun((*Server).Submit)},
+		{"POST /v1/runs/{id}/renew", bot, (*Server).renew},
+		{"POST /v1/runs/{id}/events", bot, (*Server).steer},
+		{"POST /v1/runs/{id}/approvals", bot, (*Server).approve},
+		{"POST /v1/runs/{id}/rewrite", bot, (*Server).rewrite},
+		{"POST /v1/runs/{id}/pull-request", bot, (*Server).submitPullRequest},
 		{"GET /v1/bindings", append(identity, config.AuditRead, config.RunsWrite), (*Server).listBindings},
 		{"PUT /v1/bindings/{principal}", identity, (*Server).putBinding},
 		{"DELETE /v1/bindings/{principal}", identity, (*Server).deleteBinding},
@@ -55,40 +55,48 @@ func (c *call) run() api.RunID { return api.RunID(c.PathValue("id")) }
 
 // answer sends a value, unless there is an error to return.
 func answer[T any](c *call, status int, value T, err error) error {
-	if err == nil {
-		httpx.WriteJSON(c.w, status, value)
+	if err != nil {
+		return err
 	}
-	return err
+	httpx.WriteJSON(c.w, status, value)
+	return nil
 }
 
 func noContent(c *call, err error) error {
-	if err == nil {
-		c.w.WriteHeader(http.StatusNoContent)
+	if err != nil {
+		return err
 	}
-	return err
+	c.w.WriteHeader(http.StatusNoContent)
+	return nil
 }
 
 // onRun serves a call that takes a run and a body.
-func onRun[In, Out any](do func(*Server, context.Context, api.KeyName, api.RunID, In) (Out, error)) func(*Server, *call) error {
-	return func(s *Server, c *call) error {
-		in, err := httpx.ReadJSON[In](c.w, c.Request)
-		if err != nil {
-			return err
-		}
-		out, err := do(s, c.Context(), c.key.Name, c.run(), in)
-		return answer(c, http.StatusOK, out, err)
+func onRun[In, Out any](c *call, do func(context.Context, api.KeyName, api.RunID, In) (Out, error)) error {
+	in, err := httpx.ReadJSON[In](c.w, c.Request)
+	if err != nil {
+		return err
 	}
+	out, err := do(c.Context(), c.key.Name, c.run(), in)
+	return answer(c, http.StatusOK, out, err)
 }
 
+func (s *Server) renew(c *call) error             { return onRun(c, s.Runs.Renew) }
+func (s *Server) steer(c *call) error             { return onRun(c, s.Runs.Steer) }
+func (s *Server) approve(c *call) error           { return onRun(c, s.Runs.Approve) }
+func (s *Server) rewrite(c *call) error           { return onRun(c, s.Rewrites.Rewrite) }
+func (s *Server) submitPullRequest(c *call) error { return onRun(c, s.PullRequests.Submit) }
+
 func (s *Server) createRun(c *call) error {
-	const longestKey = 255
+	const maxKeyBytes = 255
 	request, err := httpx.ReadJSON[api.CreateRun](c.w, c.Request)
-	if request.IdempotencyKey = c.Header.Get("Idempotency-Key"); err != nil {
+	if err != nil {
 		return err
-	} else if len(request.IdempotencyKey) > longestKey {
-		return api.Errorf(http.StatusBadRequest, api.BadRequest, "the Idempotency-Key is over %d bytes", longestKey)
 	}
-	lease, err := s.Create(c.Context(), c.key, request)
+	request.IdempotencyKey = c.Header.Get("Idempotency-Key")
+	if len(request.IdempotencyKey) > maxKeyBytes {
+		return api.Errorf(http.StatusBadRequest, api.BadRequest, "the Idempotency-Key is over %d bytes", maxKeyBytes)
+	}
+	lease, err := s.Runs.Create(c.Context(), c.key, request)
 	return answer(c, http.StatusCreated, lease, err)
 }
 
@@ -106,16 +114,18 @@ func (s *Server) listRuns(c *call) error {
 	if err != nil {
 		return err
 	}
-	page, err := s.List(c.Context(), filter)
+	page, err := s.Runs.List(c.Context(), filter)
 	return answer(c, http.StatusOK, page, err)
 }
 
 func (s *Server) getRun(c *call) error {
-	run, err := s.Get(c.Context(), c.run())
+	run, err := s.Runs.Get(c.Context(), c.run())
 	return answer(c, http.StatusOK, run, err)
 }
 
-func (s *Server) endRun(c *call) error { return noContent(c, s.End(c.Context(), c.key.Name, c.run())) }
+func (s *Server) endRun(c *call) error {
+	return noContent(c, s.Runs.End(c.Context(), c.key.Name, c.run()))
+}
 
 func (s *Server) listBindings(c *call) error {
 	all, err := s.Bindings.List(c.Context())

@@ -17,24 +17,8 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/gitdoor/gitdoor/internal/admin"
-	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
-	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
-	"github.com/gitdoor/gitdoor/internal/githubapp"
-	"github.com/gitdoor/gitdoor/internal/judge"
-	"github.com/gitdoor/gitdoor/internal/lfs"
-	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/mirror"
-	"github.com/gitdoor/gitdoor/internal/pullrequest"
-	"github.com/gitdoor/gitdoor/internal/relay"
-	"github.com/gitdoor/gitdoor/internal/repos"
-	"github.com/gitdoor/gitdoor/internal/rewrite"
-	"github.com/gitdoor/gitdoor/internal/runs"
-	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/upstream"
-	"github.com/gitdoor/gitdoor/proxy"
 )
 
 // Door is a door whose listeners are bound.
@@ -43,8 +27,7 @@ type Door struct {
 	AdminURL string
 
 	log       *slog.Logger
-	runs      *runs.Service
-	relay     *relay.Relay
+	services  services
 	listeners []listener
 	closers   []func()
 
@@ -77,72 +60,29 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	if err != nil {
 		return nil, fmt.Errorf("admin_listen: %w", err)
 	}
-	d.URL, d.AdminURL = cfg.PublicURL, url
-	if err := d.openServices(ctx, &cfg); err != nil {
+	d.URL = cfg.PublicURL
+	d.AdminURL = url
+	d.services.config = config.NewSource(&cfg)
+	if err := d.openServices(ctx); err != nil {
 		return nil, err
 	}
-	s := d.runs
-	objects := lfs.New(&cfg, s.Store, s.Upstream, s.Metrics)
-	d.relay = &relay.Relay{Store: s.Store, Upstream: s.Upstream, Mirrors: s.Mirrors, LFS: objects, Metrics: s.Metrics, Log: log}
-	sandboxes, err := proxy.New(s, d.relay, objects, log)
+	sandboxes, operators, err := d.handlers(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("cache_dir: %w", err)
+		return nil, err
 	}
-	d.closers = append(d.closers, sandboxes.Close)
-	operators := &admin.Server{
-		Service: &pullrequest.Service{Service: &rewrite.Service{Service: s, Relay: d.relay}},
-		Page:    auditpage.New(s.Store, log), Ready: d.ready, Log: log,
-	}
-	for socket, handler := range map[net.Listener]http.Handler{gitListener: sandboxes.Handler(), adminListener: operators.Handler()} {
-		d.listeners = append(d.listeners, listener{socket, &http.Server{
-			Handler: handler, ReadHeaderTimeout: cfg.Limits.StallTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-			ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		}})
-	}
+	d.serveOn(gitListener, sandboxes, cfg.Limits)
+	d.serveOn(adminListener, operators, cfg.Limits)
 	return d, nil
 }
 
-// NewApp returns the GitHub App of a config.
-func NewApp(cfg config.GitHub, onRateLimit func(remaining, limit int)) (*githubapp.App, error) {
-	key, err := os.ReadFile(cfg.PrivateKeyFile)
-	if err != nil {
-		return nil, fmt.Errorf("github.private_key_file: %w", err)
-	}
-	return githubapp.New(githubapp.Options{AppID: cfg.AppID, PrivateKey: key, APIURL: cfg.APIURL, Workflows: cfg.Workflows, OnRateLimit: onRateLimit})
-}
-
-func (d *Door) openServices(ctx context.Context, cfg *config.Config) (err error) {
-	s := &runs.Service{Config: cfg, Metrics: metrics.New()}
-	d.runs = s
-	s.App, err = NewApp(cfg.GitHub, func(remaining, limit int) {
-		s.Metrics.RateRemaining.Set(float64(remaining))
-		s.Metrics.RateLimit.Set(float64(limit))
-	})
-	if err != nil {
-		return err
-	}
-	s.Upstream, s.Repos = upstream.New(s.App, cfg.GitHub.GitURL, cfg.Limits.StallTimeout), repos.New(cfg, s.App)
-	d.closers = append(d.closers, s.App.Close, s.Upstream.Close)
-
-	s.Store, err = store.Open(ctx, store.Options{
-		DataDir: cfg.DataDir, DatabaseURL: cfg.DatabaseURL.Reveal(), Log: d.log,
-		OnAppend: func(err error) { s.Metrics.AuditWrites.Inc(metrics.ResultOf(metrics.OK, err)) },
-	})
-	if err != nil {
-		return err
-	}
-	d.closers = append(d.closers, func() { s.Store.Close() })
-	if err := cmp.Or(s.Store.Claim(), d.claimCache(cfg.CacheDir)); err != nil {
-		return err
-	}
-	s.Mirrors, err = mirror.Open(mirror.Options{Dir: cfg.CacheDir, Limits: cfg.Limits, Upstream: s.Upstream, Metrics: s.Metrics, Log: d.log})
-	if err != nil {
-		return fmt.Errorf("cache_dir: %w", err)
-	}
-	d.closers = append(d.closers, s.Mirrors.Close)
-	s.Judge = &judge.Judge{Store: s.Store, App: s.App, Upstream: s.Upstream, Repos: s.Repos, Limits: cfg.Limits}
-	s.Bindings = bindings.New(s.Store, s.App)
-	return s.Bindings.Sync(ctx, cfg.Bindings)
+func (d *Door) serveOn(socket net.Listener, handler http.Handler, limits config.Limits) {
+	d.listeners = append(d.listeners, listener{socket, &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: limits.StallTimeout,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
+	}})
 }
 
 // claimCache keeps a second door out: each clears the quarantine as it starts.
@@ -175,7 +115,8 @@ func (d *Door) listen(address string, files config.TLS) (net.Listener, string, e
 	if err != nil {
 		return nil, "", fmt.Errorf("its certificate: %w", err)
 	}
-	return tls.NewListener(socket, &tls.Config{Certificates: []tls.Certificate{certificate}}), "https://" + socket.Addr().String(), nil
+	secure := tls.NewListener(socket, &tls.Config{Certificates: []tls.Certificate{certificate}})
+	return secure, "https://" + socket.Addr().String(), nil
 }
 
 func (d *Door) close() {

@@ -36,7 +36,7 @@ func (d *Door) Serve(ctx context.Context) error {
 		})
 	}
 	var background sync.WaitGroup
-	background.Go(func() { d.relay.Watch(ctx) })
+	background.Go(func() { d.services.reconciler.Watch(ctx) })
 	background.Go(func() { d.prewarm(ctx) })
 	err := group.Wait()
 	background.Wait()
@@ -47,7 +47,7 @@ func (d *Door) Serve(ctx context.Context) error {
 
 // logHead leaves the end of the audit chain where the database's owner cannot change it.
 func (d *Door) logHead(ctx context.Context) {
-	if head, err := d.runs.Store.Head(ctx); err == nil && head.Seq > 0 {
+	if head, err := d.services.store.Head(ctx); err == nil && head.Seq > 0 {
 		d.log.Info("audit chain", "head", head.String())
 	}
 }
@@ -55,10 +55,9 @@ func (d *Door) logHead(ctx context.Context) {
 // prewarm fills the mirrors that the config names. A failure is upstream's, or
 // the config's; it is logged, and does not keep the door unready.
 func (d *Door) prewarm(ctx context.Context) {
-	s := d.runs
 	var group errgroup.Group
 	group.SetLimit(4)
-	for _, name := range s.Config.Prewarm {
+	for _, name := range d.services.config.For(ctx).Prewarm {
 		group.Go(func() error {
 			if err := d.fill(ctx, name); err != nil && ctx.Err() == nil {
 				d.log.Warn("could not prewarm a mirror", "repo", name, "error", err)
@@ -68,19 +67,19 @@ func (d *Door) prewarm(ctx context.Context) {
 	}
 	_ = group.Wait()
 	d.warm.Store(true)
-	_, _ = s.Repos.Policy(ctx, policy.Repo{}) // or else the first request looks the overrides up
+	_, _ = d.services.repos.Policy(ctx, policy.Repo{}) // or else the first request looks the overrides up
 }
 
 func (d *Door) fill(ctx context.Context, name policy.RepoName) error {
-	repo, err := d.runs.Repos.Find(ctx, name)
+	repo, err := d.services.repos.Find(ctx, name)
 	if err != nil {
 		return err
 	}
-	branches, err := d.runs.Upstream.Branches(ctx, repo)
+	branches, err := d.services.upstream.Branches(ctx, repo)
 	if err != nil {
 		return err
 	}
-	return d.runs.Mirrors.With(ctx, repo, func(m *mirror.Mirror) error {
+	return d.services.mirrors.With(ctx, repo, func(m *mirror.Mirror) error {
 		defer m.Warm(branches.Tips[branches.Default])
 		return m.Refresh(ctx)
 	})
@@ -97,13 +96,18 @@ func (d *Door) ready(ctx context.Context) error {
 	case !d.warm.Load():
 		return errors.New("the mirrors under prewarm are still being filled")
 	}
-	for what, err := range map[string]error{"database": d.runs.Store.Ping(ctx), "cache directory": CheckWritable(d.runs.Config.CacheDir)} {
-		if err != nil {
-			d.log.Error("the door is not ready", "cannot_write", what, "error", err)
-			return fmt.Errorf("the %s cannot be written", what)
-		}
+	if err := d.services.store.Ping(ctx); err != nil {
+		return d.cannotWrite("database", err)
+	}
+	if err := CheckWritable(d.services.config.For(ctx).CacheDir); err != nil {
+		return d.cannotWrite("cache directory", err)
 	}
 	return nil
+}
+
+func (d *Door) cannotWrite(what string, cause error) error {
+	d.log.Error("the door is not ready", "cannot_write", what, "error", cause)
+	return fmt.Errorf("the %s cannot be written", what)
 }
 
 // CheckWritable writes and removes a small file in the directory, which it makes if need be.

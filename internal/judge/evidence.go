@@ -41,7 +41,7 @@ func (c *Case) gather(ctx context.Context, u policy.Update, settled oid.ID) (*ev
 	// A start commit that neither the mirror nor the pack holds is not in this history.
 	var originals []oid.ID
 	for _, o := range start.Commits {
-		if c.graph.Has(o.ID) {
+		if c.Graph.Has(o.ID) {
 			originals = append(originals, o.ID)
 		}
 	}
@@ -70,7 +70,7 @@ func (c *Case) gather(ctx context.Context, u policy.Update, settled oid.ID) (*ev
 	e.history.Settled = policy.Set{}
 	for _, commit := range e.history.Commits {
 		if e.history.Settled[commit.ID] = !fresh[commit.ID]; e.rule.MayCarry(commit) {
-			if commit.Patch, err = c.graph.PatchID(ctx, commit.Links); err != nil {
+			if commit.Patch, err = c.Graph.PatchID(ctx, commit.Links); err != nil {
 				return nil, err
 			}
 		}
@@ -79,7 +79,7 @@ func (c *Case) gather(ctx context.Context, u policy.Update, settled oid.ID) (*ev
 }
 
 func (c *Case) readable(ids []oid.ID) []oid.ID {
-	return slices.DeleteFunc(slices.Clone(ids), func(id oid.ID) bool { return !c.graph.Has(id) })
+	return slices.DeleteFunc(slices.Clone(ids), func(id oid.ID) bool { return !c.Graph.Has(id) })
 }
 
 func (e *evidence) findOriginals(ctx context.Context, originals []oid.ID) error {
@@ -173,7 +173,7 @@ func (e *evidence) findOthers(ctx context.Context, old []oid.ID) error {
 		return err
 	}
 	for _, commit := range slices.Concat(e.history.Commits, e.history.Outside, e.history.Upstream) {
-		if commit.Patch, err = e.graph.PatchID(ctx, commit.Links); err != nil {
+		if commit.Patch, err = e.Graph.PatchID(ctx, commit.Links); err != nil {
 			return err
 		}
 	}
@@ -190,7 +190,7 @@ func (e *evidence) checkBase(ctx context.Context) error {
 	if err := e.ensure(ctx, defaultTip); err != nil {
 		return err
 	}
-	unmerged, err := e.graph.Difference(ctx, []oid.ID{e.update.New}, defaultTip, e.settled)
+	unmerged, err := e.Graph.Difference(ctx, []oid.ID{e.update.New}, defaultTip, e.settled)
 	if err != nil {
 		return err
 	}

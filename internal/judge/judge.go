@@ -1,7 +1,7 @@
 // Package judge gathers what the identity rule needs to know, from the mirror,
 // the store and upstream, and calls it. It decides nothing itself.
 //
-// Start at [Judge.Open], then [Case.Push] or [Case.Whole].
+// Start at [Judge.Open], then [Case.JudgeUpdate] or [Case.JudgeBranch].
 package judge
 
 import (
@@ -19,7 +19,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
-	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -29,7 +28,7 @@ type Judge struct {
 	App      *githubapp.App
 	Upstream *upstream.Client
 	Repos    *repos.Directory
-	Limits   config.Limits
+	Config   *config.Source
 }
 
 // Case is one look at a run's branch. It is for one goroutine.
@@ -37,10 +36,11 @@ type Case struct {
 	Run      *store.Run // its Base follows the pull request; Save stores that
 	Policy   config.Policy
 	Branches upstream.Branches
+	Graph    *history.Graph // of the mirror and, once it has proved whole, the pushed pack
 
 	judge      *Judge
 	mirror     *mirror.Mirror
-	graph      *history.Graph
+	limits     history.Limits
 	retargeted bool
 	seen       map[store.TipKind]oid.ID
 }
@@ -48,10 +48,9 @@ type Case struct {
 // Open starts a case on what upstream has said of the run's branch and base.
 func (j *Judge) Open(ctx context.Context, run *store.Run, m *mirror.Mirror, branches upstream.Branches) (*Case, error) {
 	rules, err := j.Repos.Policy(ctx, run.Repository())
-	own := *run
 	return &Case{
-		Run: &own, Policy: rules, Branches: branches,
-		judge: j, mirror: m, graph: m.Graph, seen: map[store.TipKind]oid.ID{},
+		Run: run, Policy: rules, Branches: branches,
+		judge: j, mirror: m, Graph: m.Graph, limits: HistoryLimits(j.Config.For(ctx).Limits), seen: map[store.TipKind]oid.ID{},
 	}, err
 }
 
@@ -75,14 +74,6 @@ func RefRule(run *store.Run, rules config.Policy, branches upstream.Branches) po
 	return rule
 }
 
-// Modes returns what a push of the run does about foreign identities.
-func Modes(run *store.Run, rules config.Policy) policy.Modes {
-	if run.Strict {
-		return policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject}
-	}
-	return rules.Modes
-}
-
 // PullOf picks the run's pull request from those open for its branch.
 func PullOf(run *store.Run, open []githubapp.Pull) *githubapp.Pull {
 	if len(open) == 0 {
@@ -91,8 +82,8 @@ func PullOf(run *store.Run, open []githubapp.Pull) *githubapp.Pull {
 	return &open[max(0, slices.IndexFunc(open, func(p githubapp.Pull) bool { return p.Base == run.Base }))]
 }
 
-// Follow makes the pull request's base the run's, and reports whether that is a change.
-func (c *Case) Follow(ctx context.Context, pull *githubapp.Pull) (changed bool, err error) {
+// RetargetBase makes the pull request's base the run's, and reports whether that is a change.
+func (c *Case) RetargetBase(ctx context.Context, pull *githubapp.Pull) (changed bool, err error) {
 	if pull == nil || pull.Base == c.Run.Base {
 		return false, nil
 	}
@@ -112,7 +103,7 @@ func (c *Case) followOpenPull(ctx context.Context) (changed bool, err error) {
 	if err != nil {
 		return false, fmt.Errorf("ask for the branch's pull request: %w", err)
 	}
-	return c.Follow(ctx, PullOf(c.Run, open))
+	return c.RetargetBase(ctx, PullOf(c.Run, open))
 }
 
 // Save stores what the case learnt: a new base, and the tips that it relied on.
@@ -129,71 +120,20 @@ func (c *Case) Save(tx *store.Tx) error {
 	if err != nil || run.Base == c.Run.Base {
 		return err
 	}
-	record := Record(api.KindRun, run)
+	record := run.Record(api.KindRun)
 	record.Action, record.Reason = "retargeted", fmt.Sprintf("the base follows the pull request from %s to %s", run.Base, c.Run.Base)
 	run.Base = c.Run.Base
 	_, err = tx.Append(record)
 	return errors.Join(err, tx.SaveRun(run))
 }
 
-// Record starts an audit record about a run.
-func Record(kind api.Kind, run *store.Run) api.Record {
-	return api.Record{
-		Kind: kind, Run: run.ID, Requester: run.Requester, Steerers: run.Steerers,
-		Repo: run.Repo, RepoID: run.RepoID, Branch: run.Branch,
-	}
-}
-
-// Describe puts a judgement in a record. Of a refusal it keeps only the start:
-// nothing of it reached upstream, and a sandbox can repeat it at will.
-func Describe(record *api.Record, run *store.Run, j *policy.Judgement) {
-	const mostOfARefusal = 1000
-	judged := j.Judged
-	record.Author, record.Committer, record.Findings, record.Carried = run.Author, run.Committer, j.Findings, j.Carried
-	if record.Verdict == policy.Refused {
-		judged = judged[max(0, len(judged)-mostOfARefusal):]
-		record.Findings = j.Findings[:min(len(j.Findings), mostOfARefusal)]
-	}
-	record.Commits = nil
-	for _, c := range judged {
-		record.Commits = append(record.Commits, c.ID)
-	}
-}
-
-func (j *Judge) historyLimits() history.Limits {
+// HistoryLimits returns the limits that bound a walk.
+func HistoryLimits(limits config.Limits) history.Limits {
 	return history.Limits{
-		Commits: j.Limits.MaxCommits, CommitBytes: j.Limits.MaxCommitBytes, TreeBytes: j.Limits.MaxTreeBytes,
-		TreeEntries: int64(j.Limits.MaxTreeEntries), TreeDepth: j.Limits.MaxTreeDepth,
+		Commits:     limits.MaxCommits,
+		CommitBytes: limits.MaxCommitBytes,
+		TreeBytes:   limits.MaxTreeBytes,
+		TreeEntries: int64(limits.MaxTreeEntries),
+		TreeDepth:   limits.MaxTreeDepth,
 	}
-}
-
-// Refusal returns the refusal that err amounts to, or nil if it is the door's
-// own failure to decide.
-func Refusal(err error) *policy.Refusal {
-	missing := func(id oid.ID) *policy.Refusal {
-		return &policy.Refusal{Code: policy.MissingObject, Reason: fmt.Sprintf("the push needs %s, which is neither in its pack nor upstream", id),
-			Hints: []string{"send a whole pack: `git fetch --prune origin && git push --no-thin`; in a shallow clone, `git fetch --unshallow` first"}}
-	}
-	if refusal, ok := errors.AsType[*policy.Refusal](err); ok {
-		return refusal
-	} else if limit, ok := errors.AsType[*packfile.LimitError](err); ok {
-		return &policy.Refusal{Code: policy.LimitExceeded, Reason: fmt.Sprintf("this is past the door's limits.%s of %d", limit.Limit, limit.Max),
-			Hints: []string{"push less at once, or keep large files out of git; only the door's operator can raise the limit"}}
-	} else if e, ok := errors.AsType[*packfile.MissingBaseError](err); ok {
-		return missing(e.ID)
-	} else if e, ok := errors.AsType[*history.MissingError](err); ok {
-		return missing(e.ID)
-	} else if errors.Is(err, packfile.ErrMalformed) {
-		return &policy.Refusal{Code: policy.MalformedPack, Reason: policy.Escape(err.Error()),
-			Hints: []string{"check the clone with `git fsck`, then push with stock git"}}
-	}
-	return nil
-}
-
-// Decided returns err as the refusal that it amounts to, or else as it is.
-func Decided(err error) error {
-	if refusal := Refusal(err); refusal != nil {
-		return refusal
-	}
-	return err
 }

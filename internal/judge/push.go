@@ -6,39 +6,14 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/internal/history"
-	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Admit lets the case see a pack that was sent for this tip, once the pack has
-// proved whole and free of stray objects.
-func (c *Case) Admit(ctx context.Context, q *mirror.Quarantine, tip oid.ID) error {
-	var err error
-	connected := func() bool {
-		err = q.Graph.CheckConnectivity(ctx, tip, c.judge.historyLimits())
-		_, missing := errors.AsType[*history.MissingError](err)
-		return !missing
-	}
-	if !connected() {
-		missing, _ := errors.AsType[*history.MissingError](err)
-		if err := c.mirror.FetchUntil(ctx, func() bool { return c.mirror.Has(missing.ID) && connected() }); err != nil {
-			return err
-		}
-		if err != nil && !connected() {
-			c.mirror.ScheduleFsck()
-		}
-	}
-	if err == nil {
-		c.graph = q.Graph
-	}
-	return err
-}
-
-// Push judges the commits that an update of the run's branch would add to it,
+// JudgeUpdate judges the commits that an update of the run's branch would add to it,
 // and looks for people's commits that it would drop.
-func (c *Case) Push(ctx context.Context, u policy.Update) (*policy.Judgement, error) {
+func (c *Case) JudgeUpdate(ctx context.Context, u policy.Update) (*policy.Judgement, error) {
 	if err := c.ensure(ctx, c.Tip()); err != nil {
 		return nil, err
 	}
@@ -87,7 +62,7 @@ func (c *Case) plainPush(ctx context.Context, u policy.Update) (*policy.Judgemen
 			return nil, err
 		}
 		c.seen[store.BaseTip] = base
-	case !c.graph.Has(base):
+	case !c.Graph.Has(base):
 		base = oid.ID{} // no need to fetch it: were some of these commits the base's, they are clean too
 	}
 	commits, err := c.commits(ctx, []oid.ID{u.New}, base, u.Old)
@@ -109,8 +84,8 @@ func (c *Case) plainPush(ctx context.Context, u policy.Update) (*policy.Judgemen
 	return rule.Judge(policy.History{Commits: commits}), nil
 }
 
-// Whole judges all the run's commits that the tip reaches, pushed or not.
-func (c *Case) Whole(ctx context.Context, tip oid.ID) (*policy.Judgement, error) {
+// JudgeBranch judges all the run's commits that the tip reaches, pushed or not.
+func (c *Case) JudgeBranch(ctx context.Context, tip oid.ID) (*policy.Judgement, error) {
 	if err := c.ensure(ctx, c.Tip()); err != nil {
 		return nil, err
 	}
@@ -122,18 +97,9 @@ func (c *Case) Whole(ctx context.Context, tip oid.ID) (*policy.Judgement, error)
 	return e.conclude(ctx)
 }
 
-// Mend rebuilds what a judgement of this case found.
-func (c *Case) Mend(j *policy.Judgement) ([]policy.Mended, error) { return j.Mend(c.graph.Raw) }
-
-// Ahead reports whether the tip has any commit that the base lacks.
-func (c *Case) Ahead(ctx context.Context, tip oid.ID) (bool, error) {
-	merged, err := c.graph.Reaches(ctx, c.BaseTip(), tip)
-	return !merged, err
-}
-
 // ensure makes tips that upstream has just listed readable.
 func (c *Case) ensure(ctx context.Context, tips ...oid.ID) error {
-	return c.mirror.Ensure(ctx, slices.DeleteFunc(tips, c.graph.Has)...)
+	return c.mirror.Ensure(ctx, slices.DeleteFunc(tips, c.Graph.Has)...)
 }
 
 func (c *Case) rule(start policy.StartState) *policy.Rule {
@@ -145,8 +111,8 @@ func (c *Case) rule(start policy.StartState) *policy.Rule {
 
 // commits reads what include reaches and exclude does not, parents first.
 func (c *Case) commits(ctx context.Context, include []oid.ID, exclude ...oid.ID) ([]*policy.Commit, error) {
-	limits := c.judge.historyLimits()
-	ids, err := c.graph.Difference(ctx, include, exclude...)
+	limits := c.limits
+	ids, err := c.Graph.Difference(ctx, include, exclude...)
 	if err != nil {
 		return nil, err
 	} else if len(ids) > limits.Commits {
@@ -154,7 +120,7 @@ func (c *Case) commits(ctx context.Context, include []oid.ID, exclude ...oid.ID)
 	}
 	commits, coAuthors := make([]*policy.Commit, len(ids)), 0
 	for i, id := range ids {
-		if commits[i], err = c.graph.Commit(id); err != nil || ctx.Err() != nil {
+		if commits[i], err = c.Graph.Commit(id); err != nil || ctx.Err() != nil {
 			return nil, errors.Join(err, ctx.Err())
 		}
 		if coAuthors += len(commits[i].CoAuthors); coAuthors > history.LinksPerCommit*limits.Commits {
@@ -166,7 +132,7 @@ func (c *Case) commits(ctx context.Context, include []oid.ID, exclude ...oid.ID)
 
 // set is Difference as a set.
 func (c *Case) set(ctx context.Context, include []oid.ID, exclude ...oid.ID) (policy.Set, error) {
-	ids, err := c.graph.Difference(ctx, include, exclude...)
+	ids, err := c.Graph.Difference(ctx, include, exclude...)
 	return setOf(ids), err
 }
 

@@ -12,10 +12,10 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Pin returns the start state of a run that is being created. It refuses while
+// CaptureStartState returns the start state of a run that is being created. It refuses while
 // the branch or the base, short of the default branch, reaches a commit that the
 // door recorded as foreign: the new run would trust it.
-func (c *Case) Pin(ctx context.Context) (policy.StartState, error) {
+func (c *Case) CaptureStartState(ctx context.Context) (policy.StartState, error) {
 	tip, base, defaultTip := c.Tip(), c.BaseTip(), c.Branches.Tips[c.Branches.Default]
 	c.seen[store.BaseTip] = base
 	if tip.IsZero() && base == defaultTip {
@@ -51,11 +51,11 @@ func (c *Case) Pin(ctx context.Context) (policy.StartState, error) {
 }
 
 func (c *Case) original(ctx context.Context, commit *policy.Commit) (policy.Original, error) {
-	raw, err := c.graph.Raw(commit.ID)
+	raw, err := c.Graph.Raw(commit.ID)
 	if err != nil {
 		return policy.Original{}, err
 	}
-	patch, err := c.graph.PatchID(ctx, commit.Links)
+	patch, err := c.Graph.PatchID(ctx, commit.Links)
 	if err != nil {
 		return policy.Original{}, err
 	}
@@ -63,7 +63,7 @@ func (c *Case) original(ctx context.Context, commit *policy.Commit) (policy.Orig
 }
 
 func (c *Case) checkUnrewritten(ctx context.Context, tips []oid.ID, defaultTip oid.ID) error {
-	unmerged, err := c.graph.Difference(ctx, tips, defaultTip)
+	unmerged, err := c.Graph.Difference(ctx, tips, defaultTip)
 	if err != nil {
 		return err
 	}

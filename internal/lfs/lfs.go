@@ -23,6 +23,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -32,7 +33,7 @@ const mediaType = "application/vnd.git-lfs+json"
 
 // Service serves LFS for every repository.
 type Service struct {
-	config   *config.Config
+	config   *config.Source
 	store    *store.Store
 	upstream *upstream.Client
 	metrics  *metrics.Metrics
@@ -40,20 +41,13 @@ type Service struct {
 }
 
 // New returns the service. The config has PublicURL filled in.
-func New(cfg *config.Config, store *store.Store, upstream *upstream.Client, metrics *metrics.Metrics) *Service {
+func New(cfg *config.Source, store *store.Store, upstream *upstream.Client, metrics *metrics.Metrics) *Service {
 	grants, _ := lru.New[grantKey, grant](8192) // fails only for a size of 0
 	return &Service{cfg, store, upstream, metrics, grants}
 }
 
-// Caller is a live run, and a repository that it may read.
-type Caller struct {
-	Run      *store.Run
-	Target   upstream.Target
-	MayWrite bool
-}
-
 // Route serves one request, unless it returns an error.
-type Route func(http.ResponseWriter, *http.Request, Caller) error
+type Route func(http.ResponseWriter, *http.Request, repos.Scope) error
 
 // Routes returns the routes by method and path below a repository's URL.
 func (s *Service) Routes() map[string]Route {
@@ -67,7 +61,7 @@ func (s *Service) Routes() map[string]Route {
 }
 
 // noLocks lets a push go on. The App holds no locks, and takes none.
-func noLocks(w http.ResponseWriter, _ *http.Request, _ Caller) error {
+func noLocks(w http.ResponseWriter, _ *http.Request, _ repos.Scope) error {
 	w.Header().Set("Content-Type", mediaType)
 	httpx.WriteJSON(w, http.StatusOK, map[string][]struct{}{"ours": {}, "theirs": {}})
 	return nil
@@ -142,22 +136,22 @@ func decode[T any](w http.ResponseWriter, r *http.Request) (value T, err error) 
 	return value, nil
 }
 
-func (c Caller) checkWrite() error {
-	if !c.MayWrite {
+func checkWrite(c repos.Scope) error {
+	if !c.MayWrite() {
 		return api.Errorf(http.StatusForbidden, policy.ReadOnly, "this run may only read %s", c.Target.Name)
 	}
 	return nil
 }
 
-func (s *Service) checkSize(p pointer) *api.Error {
-	if limit := s.config.Limits.MaxLFSObjectBytes; p.Size > limit {
+func (s *Service) checkSize(ctx context.Context, p pointer) *api.Error {
+	if limit := s.config.For(ctx).Limits.MaxLFSObjectBytes; p.Size > limit {
 		return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
 			"the object has %d bytes, past the door's limits.max_lfs_object_bytes of %d", p.Size, limit)
 	}
 	return nil
 }
 
-func (s *Service) batch(w http.ResponseWriter, r *http.Request, c Caller) error {
+func (s *Service) batch(w http.ResponseWriter, r *http.Request, c repos.Scope) error {
 	ctx := r.Context()
 	request, err := decode[batchBody](w, r)
 	switch {
@@ -165,8 +159,8 @@ func (s *Service) batch(w http.ResponseWriter, r *http.Request, c Caller) error 
 		return err
 	case request.Operation != download && request.Operation != upload:
 		return api.Invalidf("the operation is download or upload, not %.40q", request.Operation)
-	case request.Operation == upload && !c.MayWrite:
-		return s.refuse(ctx, c, pointer{}, c.checkWrite())
+	case request.Operation == upload && !c.MayWrite():
+		return s.refuse(ctx, c, pointer{}, checkWrite(c))
 	}
 	answer := batchBody{Objects: []object{}}
 	var wanted []pointer
@@ -174,7 +168,7 @@ func (s *Service) batch(w http.ResponseWriter, r *http.Request, c Caller) error 
 		if err := o.check(); err != nil {
 			return err
 		}
-		if tooLarge := s.checkSize(o.pointer); tooLarge != nil && request.Operation == upload {
+		if tooLarge := s.checkSize(ctx, o.pointer); tooLarge != nil && request.Operation == upload {
 			if len(answer.Objects) == 0 { // one record a batch
 				_ = s.refuse(ctx, c, o.pointer, tooLarge)
 			}
@@ -187,7 +181,7 @@ func (s *Service) batch(w http.ResponseWriter, r *http.Request, c Caller) error 
 	if err != nil {
 		return err
 	}
-	base := fmt.Sprintf("%s/%s/%s/info/lfs/", s.config.PublicURL, r.PathValue("owner"), r.PathValue("repo"))
+	base := fmt.Sprintf("%s/%s/%s/info/lfs/", s.config.For(ctx).PublicURL, r.PathValue("owner"), r.PathValue("repo"))
 	for _, o := range granted {
 		shown := object{pointer: o.pointer, Error: o.Error, Actions: map[operation]action{}}
 		if _, ok := o.Actions[request.Operation]; ok {

@@ -17,8 +17,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/judge"
-	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -61,7 +60,7 @@ func (s *Service) follow(ctx context.Context, method string, a action, contentTy
 	return response, err
 }
 
-func (s *Service) download(w http.ResponseWriter, r *http.Request, c Caller) error {
+func (s *Service) download(w http.ResponseWriter, r *http.Request, c repos.Scope) error {
 	p, err := pointerOf(r)
 	if err != nil {
 		return err
@@ -85,28 +84,28 @@ func (s *Service) download(w http.ResponseWriter, r *http.Request, c Caller) err
 	return nil
 }
 
-func (c Caller) record(p pointer) api.Record {
-	record := judge.Record(api.KindLFS, c.Run)
+func uploadRecord(run *store.Run, p pointer) api.Record {
+	record := run.Record(api.KindLFS)
 	record.Action, record.LFSObject, record.Bytes = string(upload), p.OID, p.Size
 	return record
 }
 
 // refuse audits a refused upload, and returns the refusal.
-func (s *Service) refuse(ctx context.Context, c Caller, p pointer, refusal error) error {
-	record := c.record(p)
+func (s *Service) refuse(ctx context.Context, c repos.Scope, p pointer, refusal error) error {
+	record := uploadRecord(c.Run, p)
 	record.Verdict, record.Outcome, record.Code, record.Reason = policy.Refused, api.NotForwarded, api.CodeOf(refusal), refusal.Error()
 	_, err := s.store.Append(ctx, record)
 	return errors.Join(refusal, err)
 }
 
-func (s *Service) upload(w http.ResponseWriter, r *http.Request, c Caller) error {
+func (s *Service) upload(w http.ResponseWriter, r *http.Request, c repos.Scope) error {
 	ctx := r.Context()
 	p, err := pointerOf(r)
 	if err != nil {
 		return err
-	} else if err := c.checkWrite(); err != nil {
+	} else if err := checkWrite(c); err != nil {
 		return s.refuse(ctx, c, p, err)
-	} else if tooLarge := s.checkSize(p); tooLarge != nil {
+	} else if tooLarge := s.checkSize(ctx, p); tooLarge != nil {
 		return s.refuse(ctx, c, p, tooLarge)
 	} else if r.ContentLength >= 0 && r.ContentLength != p.Size || p.Size == 0 && p.OID != emptyOID {
 		return s.refuse(ctx, c, p, errWrongContent)
@@ -118,16 +117,10 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, c Caller) error
 	}
 
 	var seq api.Seq
-	err = s.store.Update(ctx, func(tx *store.Tx) error {
-		run, err := tx.Run(c.Run.ID)
-		if err != nil {
-			return err
-		} else if ended := runs.CheckLive(run, tx.Now); ended != nil {
-			return ended
-		}
-		record := c.record(p)
-		record.Verdict, record.Outcome = policy.Accepted, api.Unknown
-		seq, err = tx.Append(record)
+	err = s.store.Update(ctx, func(tx *store.Tx) (err error) {
+		record := uploadRecord(c.Run, p)
+		record.Verdict = policy.Accepted
+		seq, err = tx.AppendPending(c.Run, record)
 		return err
 	})
 	if err != nil {
@@ -200,9 +193,9 @@ func (c *checkedContent) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (s *Service) verify(w http.ResponseWriter, r *http.Request, c Caller) error {
+func (s *Service) verify(w http.ResponseWriter, r *http.Request, c repos.Scope) error {
 	p, err := decode[pointer](w, r)
-	if err = errors.Join(err, c.checkWrite()); err != nil {
+	if err = errors.Join(err, checkWrite(c)); err != nil {
 		return err
 	} else if err := p.check(); err != nil {
 		return err
@@ -235,7 +228,7 @@ func (s *Service) Settle(ctx context.Context, record api.Record) (api.Outcome, e
 		return api.Unknown, err
 	case len(objects) == 1 && objects[0].Error == nil:
 		return api.Applied, nil
-	case time.Since(record.Time) > s.config.Limits.RequestTimeout:
+	case time.Since(record.Time) > s.config.For(ctx).Limits.RequestTimeout:
 		return api.NotForwarded, nil
 	}
 	return api.Unknown, nil

@@ -67,66 +67,74 @@ func (c Counter[L]) Inc(label L) { c.vec.WithLabelValues(string(label)).Inc() }
 type Metrics struct {
 	Registry *prometheus.Registry
 
-	Outcomes                                           Counter[api.Outcome]
-	Runs, Rewrites, PullRequests, Fetches, AuditWrites Counter[Result]
-	MirrorDiscards                                     Counter[Result]
-	LFSTransfers                                       Counter[api.Access]
+	Outcomes       Counter[api.Outcome]
+	Runs           Counter[Result]
+	Rewrites       Counter[Result]
+	PullRequests   Counter[Result]
+	Fetches        Counter[Result]
+	AuditWrites    Counter[Result]
+	MirrorDiscards Counter[Result]
+	LFSTransfers   Counter[api.Access]
 
-	PackBytes, MirrorRefresh, MirrorRepack prometheus.Observer
+	PackBytes     prometheus.Observer
+	MirrorRefresh prometheus.Observer
+	MirrorRepack  prometheus.Observer
 
-	PushesInFlight, Mirrors, MirrorBytes, CacheBytes   prometheus.Gauge
-	RateRemaining, RateLimit                           prometheus.Gauge
-	UnknownOutcomes, Unrewritten, UnrewrittenOldestAge prometheus.Gauge
+	PushesInFlight       prometheus.Gauge
+	Mirrors              prometheus.Gauge
+	MirrorBytes          prometheus.Gauge
+	CacheBytes           prometheus.Gauge
+	RateRemaining        prometheus.Gauge
+	RateLimit            prometheus.Gauge
+	UnknownOutcomes      prometheus.Gauge
+	Unrewritten          prometheus.Gauge
+	UnrewrittenOldestAge prometheus.Gauge
 
-	pushes, foreign *prometheus.CounterVec
-	stages          *prometheus.HistogramVec
+	pushes  *prometheus.CounterVec
+	foreign *prometheus.CounterVec
+	stages  *prometheus.HistogramVec
 }
 
 // New returns metrics in a registry of their own.
 func New() *Metrics {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	f := promauto.With(prometheus.WrapRegistererWithPrefix("gitdoor_", registry))
-	gauge := func(name, help string) prometheus.Gauge {
-		return f.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
-	}
-	histogram := func(name, help string, buckets []float64) prometheus.Observer {
-		return f.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
-	}
-	seconds := prometheus.ExponentialBuckets(0.0005, 3, 13)
-	m := &Metrics{
-		Registry: registry,
+	m := &Metrics{Registry: prometheus.NewRegistry()}
+	m.Registry.MustRegister(collectors.NewGoCollector())
+	m.Registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	factory := promauto.With(prometheus.WrapRegistererWithPrefix("gitdoor_", m.Registry))
+	m.addCounters(factory)
+	m.addHistograms(factory)
+	m.addGauges(factory)
+	return m
+}
 
-		Outcomes: counter(f, "upstream_writes_total", "Pushes and rewrites that had a stored verdict, by what upstream did.", "outcome",
-			api.Applied, api.UpstreamRefused, api.NotForwarded, api.Unknown),
-		Runs:           counter(f, "run_creations_total", "Requests to create a run.", "result", OK, Refused, Failed),
-		Rewrites:       counter(f, "rewrites_total", "Rewrites, those of pull requests included.", "result", Clean, Rewritten, DryRun, Refused, Failed),
-		PullRequests:   counter(f, "pull_requests_total", "Requests to open or edit a pull request.", "result", Opened, Edited, Refused, Failed),
-		Fetches:        counter(f, "fetches_total", "Requests for objects, by where the answer came from.", "result", Cached, Computed, Passed),
-		AuditWrites:    counter(f, "audit_writes_total", "Writes to the audit log.", "result", OK, Failed),
-		MirrorDiscards: counter(f, "mirror_discards_total", "Mirrors thrown away.", "reason", Corrupt, Evicted),
-		LFSTransfers:   counter(f, "lfs_transfers_total", "LFS objects read or written through the door.", "access", api.Read, api.Write),
+func (m *Metrics) addCounters(f promauto.Factory) {
+	m.Outcomes = counter(f, "upstream_writes_total",
+		"Pushes and rewrites that had a stored verdict, by what upstream did.",
+		"outcome", api.Applied, api.UpstreamRefused, api.NotForwarded, api.Unknown)
+	m.Runs = counter(f, "run_creations_total", "Requests to create a run.",
+		"result", OK, Refused, Failed)
+	m.Rewrites = counter(f, "rewrites_total", "Rewrites, those of pull requests included.",
+		"result", Clean, Rewritten, DryRun, Refused, Failed)
+	m.PullRequests = counter(f, "pull_requests_total", "Requests to open or edit a pull request.",
+		"result", Opened, Edited, Refused, Failed)
+	m.Fetches = counter(f, "fetches_total", "Requests for objects, by where the answer came from.",
+		"result", Cached, Computed, Passed)
+	m.AuditWrites = counter(f, "audit_writes_total", "Writes to the audit log.",
+		"result", OK, Failed)
+	m.MirrorDiscards = counter(f, "mirror_discards_total", "Mirrors thrown away.",
+		"reason", Corrupt, Evicted)
+	m.LFSTransfers = counter(f, "lfs_transfers_total", "LFS objects read or written through the door.",
+		"access", api.Read, api.Write)
 
-		PackBytes:     histogram("pack_bytes", "Sizes of the packs that were resolved.", prometheus.ExponentialBuckets(256, 4, 13)),
-		MirrorRefresh: histogram("mirror_refresh_seconds", "Time to fetch from upstream into a mirror.", seconds),
-		MirrorRepack:  histogram("mirror_repack_seconds", "Time to repack a mirror.", seconds),
-
-		PushesInFlight:       gauge("pushes_in_flight", "Pushes being served or queued."),
-		Mirrors:              gauge("mirrors", "Mirrors on disk."),
-		MirrorBytes:          gauge("mirror_bytes", "Disk that the mirrors' packs take."),
-		CacheBytes:           gauge("cache_bytes", "Disk that cached fetch answers take."),
-		RateRemaining:        gauge("github_rate_limit_remaining", "REST calls left in the hour, as GitHub last said."),
-		RateLimit:            gauge("github_rate_limit", "REST calls allowed in an hour, as GitHub last said; 0 before it has."),
-		UnknownOutcomes:      gauge("unknown_outcomes", "Writes upstream whose outcome the door could not settle yet."),
-		Unrewritten:          gauge("unrewritten_runs", "Runs whose branch holds recorded identities."),
-		UnrewrittenOldestAge: gauge("unrewritten_oldest_age_seconds", "How long the oldest of those has held them."),
-
-		pushes: f.NewCounterVec(prometheus.CounterOpts{Name: "pushes_total", Help: "Pushes, by verdict."}, []string{"verdict", "code"}),
-		foreign: f.NewCounterVec(prometheus.CounterOpts{Name: "foreign_identities_total",
-			Help: "Foreign identities found in commits, by what the door did."}, []string{"field", "action"}),
-		stages: f.NewHistogramVec(prometheus.HistogramOpts{Name: "push_stage_seconds",
-			Help: "Time in each stage of a push.", Buckets: seconds}, []string{"stage"}),
-	}
+	m.pushes = f.NewCounterVec(
+		prometheus.CounterOpts{Name: "pushes_total", Help: "Pushes, by verdict."},
+		[]string{"verdict", "code"})
+	m.foreign = f.NewCounterVec(
+		prometheus.CounterOpts{
+			Name: "foreign_identities_total",
+			Help: "Foreign identities found in commits, by what the door did.",
+		},
+		[]string{"field", "action"})
 	m.pushes.WithLabelValues(string(policy.Accepted), "")
 	for _, code := range policy.PushCodes() {
 		m.pushes.WithLabelValues(string(policy.Refused), string(code))
@@ -137,10 +145,38 @@ func New() *Metrics {
 			m.foreign.WithLabelValues(string(field), string(action))
 		}
 	}
+}
+
+func (m *Metrics) addHistograms(f promauto.Factory) {
+	histogram := func(name, help string, buckets []float64) prometheus.Observer {
+		return f.NewHistogram(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets})
+	}
+	bytes := prometheus.ExponentialBuckets(256, 4, 13)
+	seconds := prometheus.ExponentialBuckets(0.0005, 3, 13)
+	m.PackBytes = histogram("pack_bytes", "Sizes of the packs that were resolved.", bytes)
+	m.MirrorRefresh = histogram("mirror_refresh_seconds", "Time to fetch from upstream into a mirror.", seconds)
+	m.MirrorRepack = histogram("mirror_repack_seconds", "Time to repack a mirror.", seconds)
+	m.stages = f.NewHistogramVec(
+		prometheus.HistogramOpts{Name: "push_stage_seconds", Help: "Time in each stage of a push.", Buckets: seconds},
+		[]string{"stage"})
 	for _, stage := range []Stage{Advertise, Queue, Resolve, Judge, Store, Forward} {
 		m.stages.WithLabelValues(string(stage))
 	}
-	return m
+}
+
+func (m *Metrics) addGauges(f promauto.Factory) {
+	gauge := func(name, help string) prometheus.Gauge {
+		return f.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	m.PushesInFlight = gauge("pushes_in_flight", "Pushes being served or queued.")
+	m.Mirrors = gauge("mirrors", "Mirrors on disk.")
+	m.MirrorBytes = gauge("mirror_bytes", "Disk that the mirrors' packs take.")
+	m.CacheBytes = gauge("cache_bytes", "Disk that cached fetch answers take.")
+	m.RateRemaining = gauge("github_rate_limit_remaining", "REST calls left in the hour, as GitHub last said.")
+	m.RateLimit = gauge("github_rate_limit", "REST calls allowed in an hour, as GitHub last said; 0 before it has.")
+	m.UnknownOutcomes = gauge("unknown_outcomes", "Writes upstream whose outcome the door could not settle yet.")
+	m.Unrewritten = gauge("unrewritten_runs", "Runs whose branch holds recorded identities.")
+	m.UnrewrittenOldestAge = gauge("unrewritten_oldest_age_seconds", "How long the oldest of those has held them.")
 }
 
 func counter[L ~string](f promauto.Factory, name, help, label string, values ...L) Counter[L] {

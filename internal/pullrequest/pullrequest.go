@@ -16,16 +16,26 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
-	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/rewrite"
+	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Service opens and edits pull requests.
-type Service struct{ *rewrite.Service }
+type Service struct {
+	Store    *store.Store
+	App      *githubapp.App
+	Upstream *upstream.Client
+	Repos    *repos.Directory
+	Runs     *runs.Service
+	Rewrites *rewrite.Service
+	Metrics  *metrics.Metrics
+}
 
 // submission is one call's state.
 type submission struct {
@@ -33,7 +43,7 @@ type submission struct {
 	key      api.KeyName
 	request  api.PullRequestRequest
 	run      *store.Run
-	verified rewrite.Verified
+	verified rewrite.Result
 	login    func() string // the requester's now; empty if they are unbound or GitHub cannot say
 	pull     githubapp.Pull
 	created  bool
@@ -41,13 +51,16 @@ type submission struct {
 
 // Submit opens the run's pull request, or edits the one that is open.
 func (s *Service) Submit(ctx context.Context, key api.KeyName, id api.RunID, request api.PullRequestRequest) (api.PullRequest, error) {
-	run, err := s.FindWriter(ctx, id)
+	run, err := s.Runs.FindWriter(ctx, id)
 	if err != nil {
+		return api.PullRequest{}, err
+	}
+	if err := s.Runs.ForceRejectMode(ctx, key, run); err != nil {
 		return api.PullRequest{}, err
 	}
 	sub := &submission{Service: s, key: key, request: request, run: run}
 	var assignee string
-	err = s.Hold(ctx, key, id, false, func(ctx context.Context) error {
+	err = s.Rewrites.WithBranchLock(ctx, run, func(ctx context.Context) error {
 		sub.login = sync.OnceValue(func() string { return s.currentLogin(ctx, run.Account) })
 		go sub.login() // beside the rewrite
 		err := sub.submit(ctx)
@@ -73,7 +86,7 @@ func (s *Service) Submit(ctx context.Context, key api.KeyName, id api.RunID, req
 var errOpenedMeanwhile = errors.New("someone else opened a pull request for the branch meanwhile")
 
 func (s *submission) submit(ctx context.Context) (err error) {
-	if s.verified, err = s.Verify(ctx, s.key, s.run.ID, api.RewriteRequest{}); err != nil {
+	if s.verified, err = s.Rewrites.RewriteLocked(ctx, s.key, s.run.ID, api.RewriteRequest{}); err != nil {
 		return err
 	}
 	s.run = s.verified.Run
@@ -168,12 +181,12 @@ func (s *submission) passShipGate(ctx context.Context) error {
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
-	switch policy.Ship(s.run.Class, rules.Ship, approval.Tip, s.verified.Tip) {
+	switch policy.Ship(s.run.Class, rules.Ship, approval.Tip, s.verified.Rewrite.Tip) {
 	case policy.ShipAllowed:
 		return nil
 	case policy.ShipNeedsApproval:
 		return api.Errorf(http.StatusConflict, api.ApprovalRequired,
-			"ready for review needs a person's approval of %s: POST /v1/runs/%s/approvals, or keep it a draft", s.verified.Tip, s.run.ID)
+			"ready for review needs a person's approval of %s: POST /v1/runs/%s/approvals, or keep it a draft", s.verified.Rewrite.Tip, s.run.ID)
 	default:
 		return api.Errorf(http.StatusForbidden, api.ShipDenied, "a run of class %s may open only drafts; a person can mark one ready on GitHub", s.run.Class)
 	}
@@ -184,7 +197,7 @@ func (s *submission) passShipGate(ctx context.Context) error {
 // moved, or it lasts.
 func (s *submission) awaitHead(ctx context.Context) error {
 	const patience = 10 * time.Second
-	repo, tip, start := s.run.Repository(), s.verified.Tip, time.Now()
+	repo, tip, start := s.run.Repository(), s.verified.Rewrite.Tip, time.Now()
 	for head, pause := s.pull.Head, 50*time.Millisecond; head != tip; pause = min(2*pause, time.Second) {
 		now, err := s.Upstream.Branches(ctx, repo, s.run.Branch)
 		switch {
@@ -227,9 +240,9 @@ func (s *submission) assign(ctx context.Context) string {
 }
 
 func (s *submission) record(action string) api.Record {
-	record := judge.Record(api.KindPullRequest, s.run)
+	record := s.run.Record(api.KindPullRequest)
 	record.Key, record.Action, record.Verdict, record.PullRequest = s.key, action, policy.Accepted, s.pull.URL
-	if tip := s.verified.Tip; !tip.IsZero() {
+	if tip := s.verified.Rewrite.Tip; !tip.IsZero() {
 		record.Commits = []oid.ID{tip}
 	}
 	return record

@@ -27,7 +27,7 @@ import (
 
 // Directory answers questions about repositories. It is safe for concurrent use.
 type Directory struct {
-	config *config.Config
+	config *config.Source
 	app    *githubapp.App
 
 	resolving  sync.Mutex
@@ -38,7 +38,7 @@ type Directory struct {
 }
 
 // New returns the directory of the App's repositories.
-func New(cfg *config.Config, app *githubapp.App) *Directory {
+func New(cfg *config.Source, app *githubapp.App) *Directory {
 	d := &Directory{config: cfg, app: app}
 	d.budgets, _ = lru.New[api.RunID, *rate.Limiter](4096) // fails only for a size of 0
 	d.lookups, _ = lru.New[policy.RepoName, time.Time](4096)
@@ -66,16 +66,16 @@ func (d *Directory) Policy(ctx context.Context, repo policy.Repo) (config.Policy
 			return config.Policy{}, fmt.Errorf("look up the repositories named in the config: %w", err)
 		}
 	}
-	return d.KnownPolicy(repo), nil
+	return d.KnownPolicy(ctx, repo), nil
 }
 
 // KnownPolicy is Policy without a call to GitHub, so for showing and not for deciding.
-func (d *Directory) KnownPolicy(repo policy.Repo) config.Policy {
+func (d *Directory) KnownPolicy(ctx context.Context, repo policy.Repo) config.Policy {
 	names := []policy.RepoName{repo.Name}
 	if configured := d.configured.Load(); configured != nil {
 		names = append(names, (*configured)[repo.ID]...)
 	}
-	return d.config.PolicyFor(names...)
+	return d.config.For(ctx).PolicyFor(names...)
 }
 
 func (d *Directory) resolveOverrides(ctx context.Context) error {
@@ -84,7 +84,7 @@ func (d *Directory) resolveOverrides(ctx context.Context) error {
 	if d.configured.Load() != nil {
 		return nil
 	}
-	names := d.config.OverriddenRepos()
+	names := d.config.For(ctx).OverriddenRepos()
 	ids := make([]policy.RepoID, len(names))
 	var group errgroup.Group
 	group.SetLimit(8)
@@ -115,7 +115,8 @@ var ErrAskedTooOften = errors.New("this run has had the door ask GitHub too ofte
 // Spend takes one REST call from the run's share. A sandbox can cause such calls
 // at will, and the rate limit is shared by every run.
 func (d *Directory) Spend(run api.RunID) error {
-	const burst, every = 100, 5 * time.Second
+	const burst = 100
+	const every = 5 * time.Second
 	d.budgets.ContainsOrAdd(run, rate.NewLimiter(rate.Every(every), burst))
 	if budget, ok := d.budgets.Get(run); ok && !budget.Allow() {
 		return ErrAskedTooOften
@@ -123,15 +124,19 @@ func (d *Directory) Spend(run api.RunID) error {
 	return nil
 }
 
-// Scope is a repository that a run may read.
+// Scope is a run, and a repository that it may read.
 type Scope struct {
-	upstream.Target
-	Own bool // it is the run's own, and no other can be written
+	Run    *store.Run
+	Target upstream.Target
+	Own    bool // it is the run's own repository
 }
+
+// MayWrite reports whether the run may write the repository, which it can only its own.
+func (s Scope) MayWrite() bool { return s.Own && s.Run.Access == api.Write }
 
 // Scope returns the repository that a run means by a name, if it may read it.
 func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoName) (Scope, error) {
-	own := Scope{Target: upstream.Target{Repo: run.Repository()}, Own: true}
+	own := Scope{Run: run, Target: upstream.Target{Repo: run.Repository()}, Own: true}
 	if name.Lower() == run.Repo.Lower() {
 		return own, nil
 	}
@@ -143,22 +148,23 @@ func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoN
 	found, err := d.lookUp(ctx, run.ID, name)
 	// A name that was granted as such follows its repository; a pattern does not
 	// follow one that was transferred out of it.
-	granted := policy.MatchRepo(patterns, found.Name) ||
-		slices.ContainsFunc(patterns, func(p policy.RepoPattern) bool { return policy.RepoName(p).Lower() == name.Lower() })
+	isName := func(pattern policy.RepoPattern) bool { return policy.RepoName(pattern).Lower() == name.Lower() }
+	granted := policy.MatchRepo(patterns, found.Name) || slices.ContainsFunc(patterns, isName)
 	switch {
 	case err == nil && found.ID == run.RepoID:
 		return own, nil
 	case err == nil && granted:
-		return Scope{Target: upstream.Target{Repo: found.Repo}}, nil
+		return Scope{Run: run, Target: upstream.Target{Repo: found.Repo}}, nil
 	case policy.MatchRepo(patterns, name) && err != nil && !errors.Is(err, githubapp.ErrNotFound):
 		return Scope{}, err
 	case rules.PublicReads:
-		return Scope{Target: upstream.Target{Repo: policy.Repo{Name: name}, Public: true}}, nil
+		return Scope{Run: run, Target: upstream.Target{Repo: policy.Repo{Name: name}, Public: true}}, nil
 	case policy.MatchRepo(patterns, name) && err != nil:
 		return Scope{}, notFound(name)
 	}
 	return Scope{}, api.Errorf(http.StatusForbidden, api.Forbidden,
-		"this run is for %s and may not use %s; the bot can open other repositories to a run with read_repos", run.Repo, name)
+		"this run is for %s and may not use %s; the bot can open other repositories to a run with read_repos",
+		run.Repo, name)
 }
 
 // lookUp charges the run unless the App's cache can be expected to have the name.

@@ -3,13 +3,9 @@ package runs
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,13 +24,15 @@ import (
 
 // creation is a run in the making.
 type creation struct {
-	*Service
-	key      config.APIKey
-	request  api.CreateRun
+	service *Service
+	config  *config.Config
+	key     config.APIKey
+	request api.CreateRun
+
 	run      *store.Run
 	ttl      time.Duration
 	parent   *store.Run
-	callers  *admission
+	callers  *callerCheck
 	prompt   string
 	branches upstream.Branches
 	pull     *githubapp.Pull
@@ -44,81 +42,86 @@ type creation struct {
 // two if the branch's pull request has a base of its own.
 func (s *Service) Create(ctx context.Context, key config.APIKey, request api.CreateRun) (lease api.Lease, err error) {
 	defer func() { s.Metrics.Runs.Inc(metrics.ResultOf(metrics.OK, err)) }()
-	c := &creation{Service: s, key: key, request: request}
-	if err = c.draft(ctx); err == nil {
-		err = c.checkFree(storeReader{s.Store, ctx}, time.Now())
-	}
-	if err == nil {
-		err = c.create(ctx)
-	} else if api.CodeOf(err) == api.BranchBusy {
-		err = cmp.Or(c.admit(ctx), err)
-	}
-	if again, ok := errors.AsType[*replay](err); ok {
-		c.run, err = again.run, nil
-		c.callers = s.admission(c.run.Repository(), key.Name)
-		c.prompt = c.callers.render(ctx, c.callers.admitted(ctx, request.Events))
-	}
-	if err != nil {
+	c := &creation{service: s, config: s.Config.For(ctx), key: key, request: request}
+	err = c.create(ctx)
+	if existing, ok := errors.AsType[*alreadyCreated](err); ok {
+		c.run = existing.run
+		c.callers = s.newCallerCheck(ctx, c.run.Repository(), key.Name)
+		c.prompt = c.callers.render(ctx, c.callers.allowedEvents(ctx, request.Events))
+	} else if err != nil {
 		return api.Lease{}, err
 	}
 	token := firstToken(key, c.run.TokenSalt)
 	if token.hash() != c.run.TokenHash {
 		token = "" // it has been replaced since
 	}
-	lease = s.lease(c.run, token)
+	lease = s.lease(ctx, c.run, token)
 	lease.Prompt = c.prompt
 	return lease, nil
 }
 
-// draft checks the request, and fills in what needs no word from upstream but the repository's id.
-func (c *creation) draft(ctx context.Context) (err error) {
-	r := c.request
-	encoded, err := json.Marshal(r)
+func (c *creation) create(ctx context.Context) error {
+	s := c.service
+	if err := c.readRequest(ctx); err != nil {
+		return err
+	}
+	// This is checked now to answer at once, and again in the transaction that stores the run.
+	err := c.checkBranchIsFree(storeReader{s.Store, ctx}, time.Now())
+	if api.CodeOf(err) == api.BranchBusy {
+		return cmp.Or(c.authorize(ctx), err) // a caller who is refused learns nothing of the branch
+	}
 	if err != nil {
 		return err
 	}
-	c.run = &store.Run{
-		Run:       api.Run{ID: api.RunID("run_" + strings.ToLower(rand.Text()[:20])), Access: cmp.Or(r.Access, api.Write)},
-		TokenSalt: rand.Text(), RequestHash: sha256.Sum256(encoded),
+	if c.run.Access == api.Write {
+		locked, unlock, err := s.Store.LockWithin(ctx, c.config.Limits.QueueTimeout, c.run.RepoID, c.run.Branch)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		ctx = locked
 	}
-	if c.run.TokenHash = firstToken(c.key, c.run.TokenSalt).hash(); r.IdempotencyKey != "" {
-		c.run.IdempotencyKey = fmt.Sprintf("%q %s", c.key.Name, r.IdempotencyKey)
-	}
-	name, err := policy.ParseRepoName(string(r.Repo))
-	faults := []error{err}
-	if c.run.Access != api.Write && c.run.Access != api.Read {
-		faults = append(faults, fmt.Errorf("access is write or read, not %.40q", r.Access))
-	}
-	if r.Branch != "" || c.run.Access == api.Write {
-		c.run.Branch, err = policy.ParseBranch(string(r.Branch))
-		faults = append(faults, err)
-	}
-	if r.Base != "" {
-		c.run.Base, err = policy.ParseBranch(string(r.Base))
-		faults = append(faults, err)
-	}
-	for _, text := range r.ReadRepos {
-		pattern, err := policy.ParseRepoPattern(string(text))
-		c.run.ReadRepos, faults = append(c.run.ReadRepos, pattern), append(faults, err)
-	}
-	if fault := cmp.Or(faults...); fault != nil {
-		return api.Invalidf("%v", fault)
-	}
-	if c.ttl, err = c.lifetime(r.TTLSeconds); err != nil {
+	if err := c.askUpstream(ctx); err != nil {
 		return err
 	}
-	if err := c.stampRequester(ctx); err != nil {
-		return err
-	}
-	repo, err := c.Repos.Find(ctx, name)
-	c.run.Repo, c.run.RepoID, c.callers = repo.Name, repo.ID, c.admission(repo, c.key.Name)
-	return err
+	return s.Mirrors.With(ctx, c.run.Repository(), func(m *mirror.Mirror) error {
+		if c.run.Access == api.Write {
+			return c.createWriter(ctx, m)
+		}
+		m.Fill()
+		return s.Store.Update(ctx, func(tx *store.Tx) error { return c.save(tx, policy.StartState{}) })
+	})
 }
 
-// replay carries the run that an Idempotency-Key has already made.
-type replay struct{ run *store.Run }
+func (c *creation) createWriter(ctx context.Context, m *mirror.Mirror) error {
+	c.run.Base = cmp.Or(c.run.Base, c.branches.Default)
+	branch, err := c.service.Judge.Open(ctx, c.run, m, c.branches)
+	if err != nil {
+		return err
+	}
+	if _, err := branch.RetargetBase(ctx, c.pull); err != nil {
+		return err
+	}
+	if err := c.checkBranches(branch); err != nil {
+		return err
+	}
+	start, err := branch.CaptureStartState(ctx)
+	if err != nil {
+		return err
+	}
+	m.Warm(branch.BaseTip())
+	return c.service.Store.Update(ctx, func(tx *store.Tx) error {
+		if err := c.save(tx, start); err != nil {
+			return err
+		}
+		return branch.Save(tx)
+	})
+}
 
-func (*replay) Error() string { return "the run exists already" }
+// alreadyCreated carries the run that the request's Idempotency-Key has made before.
+type alreadyCreated struct{ run *store.Run }
+
+func (*alreadyCreated) Error() string { return "the run exists already" }
 
 // runReader is the store, in or out of a transaction.
 type runReader interface {
@@ -139,149 +142,130 @@ func (r storeReader) LatestWriteRun(repo policy.RepoID, branch policy.Branch) (*
 	return r.store.LatestWriteRun(r.ctx, repo, branch)
 }
 
-// checkFree is asked early, to answer at once, and again where the answer holds.
-func (c *creation) checkFree(runs runReader, now time.Time) error {
-	// In this order, a run that a twin of this request makes meanwhile is never taken for another's.
+// checkBranchIsFree fails if this request has made its run before, or another run is live on the branch.
+func (c *creation) checkBranchIsFree(runs runReader, now time.Time) error {
+	// The branch is read first. Were it read second, a run that a retry of this
+	// request made in between would look like somebody else's.
 	latest, latestErr := runs.LatestWriteRun(c.run.RepoID, c.run.Branch)
-	switch earlier, err := runs.RunByIdempotencyKey(c.run.IdempotencyKey); {
+	earlier, err := runs.RunByIdempotencyKey(c.run.IdempotencyKey)
+	switch {
 	case err == nil && earlier.RequestHash == c.run.RequestHash:
-		return &replay{earlier}
+		return &alreadyCreated{earlier}
 	case err == nil:
-		return &api.Error{Status: http.StatusUnprocessableEntity, Code: api.KeyReused, Run: earlier.ID,
-			Message: fmt.Sprintf("this Idempotency-Key made run %s from a different request", earlier.ID)}
+		return &api.Error{
+			Status:  http.StatusUnprocessableEntity,
+			Code:    api.KeyReused,
+			Run:     earlier.ID,
+			Message: fmt.Sprintf("this Idempotency-Key made run %s from a different request", earlier.ID),
+		}
 	case !errors.Is(err, store.ErrNotFound):
 		return err
 	case c.run.Access != api.Write || errors.Is(latestErr, store.ErrNotFound):
 		return nil
-	case latestErr != nil || latest.StateAt(now) != api.Live:
+	case latestErr != nil:
 		return latestErr
+	case latest.StateAt(now) != api.Live:
+		return nil
 	}
-	return &api.Error{Status: http.StatusConflict, Code: api.BranchBusy, Run: latest.ID,
-		Message: fmt.Sprintf("run %s is live on %s; end it first, or use another branch", latest.ID, c.run.Branch)}
-}
-
-func (c *creation) create(ctx context.Context) error {
-	if c.run.Access == api.Write {
-		held, unlock, err := c.Store.LockWithin(ctx, c.Config.Limits.QueueTimeout, c.run.RepoID, c.run.Branch)
-		if err != nil {
-			return err
-		}
-		defer unlock()
-		ctx = held
+	return &api.Error{
+		Status:  http.StatusConflict,
+		Code:    api.BranchBusy,
+		Run:     latest.ID,
+		Message: fmt.Sprintf("run %s is live on %s; end it first, or use another branch", latest.ID, c.run.Branch),
 	}
-	if err := c.askUpstream(ctx); err != nil {
-		return err
-	}
-	return c.Mirrors.With(ctx, c.run.Repository(), func(m *mirror.Mirror) error {
-		if c.run.Access == api.Read {
-			m.Fill()
-			return c.Store.Update(ctx, func(tx *store.Tx) error { return c.save(tx, policy.StartState{}) })
-		}
-		pinned, err := c.Judge.Open(ctx, c.run, m, c.branches)
-		if err == nil {
-			err = c.checkBranches(ctx, pinned)
-		}
-		if err != nil {
-			return err
-		}
-		start, err := pinned.Pin(ctx)
-		if err != nil {
-			return err
-		}
-		m.Warm(pinned.BaseTip())
-		return c.Store.Update(ctx, func(tx *store.Tx) error {
-			if err := c.save(tx, start); err != nil {
-				return err
-			}
-			return pinned.Save(tx)
-		})
-	})
 }
 
 // askUpstream asks all its questions at once. A caller who is refused learns nothing from the others.
 func (c *creation) askUpstream(ctx context.Context) error {
 	var (
+		s       = c.service
+		repo    = c.run.Repository()
 		group   errgroup.Group
 		account policy.Account
 		bot     policy.Account
 		bound   bool
-		repo    = c.run.Repository()
 	)
 	group.Go(func() (err error) {
-		account, bound, err = c.Bindings.Resolve(ctx, c.run.Requester)
+		account, bound, err = s.Bindings.Resolve(ctx, c.run.Requester)
 		return err
 	})
 	group.Go(func() (err error) {
-		bot, err = c.App.Bot(ctx)
+		bot, err = s.App.Bot(ctx)
 		return err
 	})
 	if c.run.Access == api.Write {
-		group.Go(func() error { return c.App.Warm(ctx, repo, githubapp.Write) })
+		group.Go(func() error { return s.App.Warm(ctx, repo, githubapp.Write) })
 		group.Go(func() (err error) {
-			c.branches, err = c.Upstream.Branches(ctx, repo, c.run.Branch, c.run.Base)
+			c.branches, err = s.Upstream.Branches(ctx, repo, c.run.Branch, c.run.Base)
 			return err
 		})
 	}
 	if c.run.Access == api.Write && c.run.Base == "" {
 		group.Go(func() error {
-			open, err := c.App.OpenPulls(ctx, repo, c.run.Branch)
+			open, err := s.App.OpenPulls(ctx, repo, c.run.Branch)
 			c.pull = judge.PullOf(c.run, open)
 			return err
 		})
 	}
-	if err := cmp.Or(c.admit(ctx), group.Wait()); err != nil {
+	if err := cmp.Or(c.authorize(ctx), group.Wait()); err != nil {
 		return err
 	}
-	domain := c.Config.GitHub.NoreplyDomain
-	c.run.Author, c.run.Committer = bot.Pair(domain), bot.Pair(domain)
+	domain := c.config.GitHub.NoreplyDomain
+	c.run.Committer = bot.Pair(domain)
+	c.run.Author = c.run.Committer
 	if bound {
-		c.run.Account, c.run.Author = account, account.Pair(domain)
+		c.run.Account = account
+		c.run.Author = account.Pair(domain)
 	} else if !c.run.Class.Synthetic() {
 		c.run.Notice = bindings.UnboundNotice(c.run.Requester)
 	}
 	return nil
 }
 
-// checkBranches settles the base, and refuses a branch that no run may write.
-func (c *creation) checkBranches(ctx context.Context, pinned *judge.Case) error {
-	pinned.Run.Base = cmp.Or(c.run.Base, c.branches.Default)
-	if _, err := pinned.Follow(ctx, c.pull); err != nil {
-		return err
-	}
-	c.run.Base = pinned.Run.Base
-	refuse := func(code policy.Code, format string, args ...any) error {
-		return api.Errorf(http.StatusUnprocessableEntity, code, format, args...)
-	}
-	guarded := judge.RefRule(c.run, pinned.Policy, c.branches).Guarded
-	switch branch := c.run.Branch; {
+// checkBranches refuses a branch that no run may write, and a base that is not there.
+func (c *creation) checkBranches(branch *judge.Case) error {
+	const status = http.StatusUnprocessableEntity
+	run := c.run
+	guarded := judge.RefRule(run, branch.Policy, c.branches).Guarded
+	switch {
 	case c.branches.Tips[c.branches.Default].IsZero():
-		return refuse(api.EmptyRepository, "%s is empty, or has no default branch: the first branch pushed would become it", c.run.Repo)
-	case branch == guarded.Default:
-		return refuse(policy.DefaultBranch, "%s is the default branch; give the run a branch of its own", branch)
-	case guarded.Has(branch):
-		return refuse(policy.DefaultBranch, "%s is a protected branch; give the run a branch of its own", branch)
-	case branch == c.run.Base:
-		return api.Invalidf("%s cannot be its own base", branch)
-	case pinned.BaseTip().IsZero():
-		return refuse(policy.BaseGone, "the base %s is not a branch of %s", policy.Escape(string(c.run.Base)), c.run.Repo)
+		return api.Errorf(status, api.EmptyRepository,
+			"%s is empty, or has no default branch: the first branch pushed would become it", run.Repo)
+	case run.Branch == guarded.Default:
+		return api.Errorf(status, policy.DefaultBranch,
+			"%s is the default branch; give the run a branch of its own", run.Branch)
+	case guarded.Has(run.Branch):
+		return api.Errorf(status, policy.DefaultBranch,
+			"%s is a protected branch; give the run a branch of its own", run.Branch)
+	case run.Branch == run.Base:
+		return api.Invalidf("%s cannot be its own base", run.Branch)
+	case branch.BaseTip().IsZero():
+		return api.Errorf(status, policy.BaseGone,
+			"the base %s is not a branch of %s", policy.Escape(string(run.Base)), run.Repo)
 	}
 	return nil
 }
 
 func (c *creation) save(tx *store.Tx, start policy.StartState) error {
-	if err := c.checkFree(tx, tx.Now); err != nil {
+	if err := c.checkBranchIsFree(tx, tx.Now); err != nil {
 		return err
 	}
-	c.run.StartTip, c.run.CreatedAt, c.run.ExpiresAt = start.Tip, stamp(tx.Now), stamp(tx.Now.Add(c.ttl))
-	if err := tx.CreateRun(c.run, start); err != nil {
+	run := c.run
+	run.StartTip = start.Tip
+	run.CreatedAt = stamp(tx.Now)
+	run.ExpiresAt = stamp(tx.Now.Add(c.ttl))
+	if err := tx.CreateRun(run, start); err != nil {
 		return err
 	}
-	record := judge.Record(api.KindRun, c.run)
-	record.Action, record.Key, record.Sender = "created", c.key.Name, c.run.TriggeredBy
-	record.Author, record.Committer = c.run.Author, c.run.Committer
-	record.Reason = fmt.Sprintf("%s access, class %s", c.run.Access, c.run.Class)
+	record := run.Record(api.KindRun)
+	record.Action = "created"
+	record.Key = c.key.Name
+	record.Sender = run.TriggeredBy
+	record.Author = run.Author
+	record.Committer = run.Committer
+	record.Reason = fmt.Sprintf("%s access, class %s", run.Access, run.Class)
 	if _, err := tx.Append(record); err != nil {
 		return err
 	}
-	return c.callers.auditRefusals(tx, c.run)
+	return c.callers.auditLeftOut(tx, run)
 }

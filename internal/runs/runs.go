@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -22,9 +23,9 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Service is the runs of a door. Its Config has PublicURL filled in.
+// Service is the runs of a door. Its config has PublicURL filled in.
 type Service struct {
-	Config   *config.Config
+	Config   *config.Source
 	Store    *store.Store
 	App      *githubapp.App
 	Upstream *upstream.Client
@@ -39,7 +40,7 @@ type Service struct {
 func (s *Service) Find(ctx context.Context, id api.RunID) (*store.Run, error) {
 	run, err := s.Store.Run(ctx, id)
 	if errors.Is(err, store.ErrNotFound) {
-		err = api.Errorf(http.StatusNotFound, api.NotFound, "there is no run %.80q", id)
+		return nil, api.Errorf(http.StatusNotFound, api.NotFound, "there is no run %.80q", id)
 	}
 	return run, err
 }
@@ -47,18 +48,37 @@ func (s *Service) Find(ctx context.Context, id api.RunID) (*store.Run, error) {
 // FindWriter is Find for what only a write run can do.
 func (s *Service) FindWriter(ctx context.Context, id api.RunID) (*store.Run, error) {
 	run, err := s.Find(ctx, id)
-	if err == nil && run.Access != api.Write {
+	if err != nil {
+		return nil, err
+	}
+	if run.Access != api.Write {
 		return nil, api.Errorf(http.StatusConflict, policy.ReadOnly, "run %s only reads, so it has no branch", id)
 	}
-	return run, err
+	return run, nil
 }
 
 // View returns a run as the API shows it.
-func (s *Service) View(run *store.Run) api.Run {
+func (s *Service) View(ctx context.Context, run *store.Run) api.Run {
 	view := run.Run
-	view.State, view.Policy = run.StateAt(time.Now()), judge.Modes(run, s.Repos.KnownPolicy(run.Repository()))
-	view.RemoteURL = s.Config.PublicURL + "/" + string(run.Repo) + ".git"
+	view.State = run.StateAt(time.Now())
+	view.Policy = run.Modes(s.Repos.KnownPolicy(ctx, run.Repository()).Modes)
+	view.RemoteURL = s.Config.For(ctx).PublicURL + "/" + string(run.Repo) + ".git"
 	return view
+}
+
+// OwnView returns a run as its sandbox sees it.
+func (s *Service) OwnView(ctx context.Context, run *store.Run) (api.OwnRun, error) {
+	rewrites, err := s.Store.Audit(ctx, api.AuditFilter{Run: run.ID, Kind: api.KindRewrite, Limit: store.MaxLimit})
+	if err != nil {
+		return api.OwnRun{}, err
+	}
+	own := api.OwnRun{Run: s.View(ctx, run), UpstreamPrefixes: UpstreamPrefixes(s.Config.For(ctx).GitHub)}
+	for _, record := range slices.Backward(rewrites.Records) {
+		if record.Outcome == api.Applied || record.Outcome == api.Unknown {
+			own.Rewrites = append(own.Rewrites, api.Move{Old: record.Refs[0].Old, New: record.Refs[0].New})
+		}
+	}
+	return own, nil
 }
 
 // Get returns one run.
@@ -67,46 +87,47 @@ func (s *Service) Get(ctx context.Context, id api.RunID) (api.Run, error) {
 	if err != nil {
 		return api.Run{}, err
 	}
-	return s.View(run), nil
+	return s.View(ctx, run), nil
 }
 
 // List returns a page of runs, newest first.
 func (s *Service) List(ctx context.Context, filter api.RunFilter) (api.RunPage, error) {
 	runs, next, err := s.Store.Runs(ctx, filter)
+	if err != nil {
+		return api.RunPage{}, err
+	}
 	page := api.RunPage{Runs: []api.Run{}, NextCursor: next}
 	for _, run := range runs {
-		page.Runs = append(page.Runs, s.View(run))
+		page.Runs = append(page.Runs, s.View(ctx, run))
 	}
-	return page, err
+	return page, nil
 }
 
-// CheckLive returns nil if the run's token works at this time.
-func CheckLive(run *store.Run, now time.Time) *policy.Refusal {
-	if state := run.StateAt(now); state != api.Live {
-		return &policy.Refusal{Code: policy.RunEnded, Reason: "run " + string(run.ID) + " has " + string(state),
-			Hints: []string{"ask the bot for a new run"}}
-	}
-	return nil
-}
+// edit changes a run and fills in the change's audit record. If it leaves the
+// record's Action empty, nothing has changed, and nothing is stored.
+type edit func(tx *store.Tx, run *store.Run, record *api.Record) error
 
-// change stores an edit of a run with its audit record, which edit may add to.
-func (s *Service) change(ctx context.Context, id api.RunID, key api.KeyName, edit func(*store.Tx, *store.Run, *api.Record) error) (*store.Run, error) {
+// change stores an edit of a run and its audit record in one transaction.
+func (s *Service) change(ctx context.Context, id api.RunID, key api.KeyName, edit edit) (*store.Run, error) {
 	run, err := s.Find(ctx, id)
 	if err != nil {
 		return nil, err
 	}
 	err = s.Store.Update(ctx, func(tx *store.Tx) (err error) {
-		if run, err = tx.Run(id); err != nil {
+		run, err = tx.Run(id)
+		if err != nil {
 			return err
 		}
-		record := judge.Record(api.KindRun, run)
+		record := run.Record(api.KindRun)
 		record.Key = key
 		if err := edit(tx, run, &record); err != nil || record.Action == "" {
 			return err
 		}
 		record.Steerers = run.Steerers
-		_, err = tx.Append(record)
-		return errors.Join(err, tx.SaveRun(run))
+		if _, err := tx.Append(record); err != nil {
+			return err
+		}
+		return tx.SaveRun(run)
 	})
 	return run, err
 }
@@ -116,27 +137,31 @@ func (s *Service) change(ctx context.Context, id api.RunID, key api.KeyName, edi
 func (s *Service) End(ctx context.Context, key api.KeyName, id api.RunID) error {
 	run, err := s.change(ctx, id, key, func(tx *store.Tx, run *store.Run, record *api.Record) error {
 		if run.EndedAt.IsZero() {
-			run.EndedAt, record.Action = stamp(tx.Now), "ended"
+			run.EndedAt = stamp(tx.Now)
+			record.Action = "ended"
 		}
 		return nil
 	})
 	if err != nil || run.Access != api.Write {
 		return err
 	}
-	if _, unlock, err := s.Store.LockWithin(ctx, s.Config.Limits.QueueTimeout, run.RepoID, run.Branch); err == nil {
-		unlock() // had the wait failed, the run would be no less ended
+	_, unlock, err := s.Store.LockWithin(ctx, s.Config.For(ctx).Limits.QueueTimeout, run.RepoID, run.Branch)
+	if err != nil {
+		return nil // the run has ended even if the wait failed
 	}
+	unlock()
 	return nil
 }
 
-// Tighten turns a run to reject in every field, for good.
-func (s *Service) Tighten(ctx context.Context, key api.KeyName, run *store.Run) error {
+// ForceRejectMode makes a run reject, for good, what it would have recorded.
+func (s *Service) ForceRejectMode(ctx context.Context, key api.KeyName, run *store.Run) error {
 	if run.Strict {
 		return nil
 	}
 	_, err := s.change(ctx, run.ID, key, func(_ *store.Tx, run *store.Run, record *api.Record) error {
 		if !run.Strict {
-			run.Strict, record.Action = true, "turned-to-reject"
+			run.Strict = true
+			record.Action = "turned-to-reject"
 		}
 		return nil
 	})
@@ -145,40 +170,44 @@ func (s *Service) Tighten(ctx context.Context, key api.KeyName, run *store.Run) 
 
 // Renew extends a live run, never shortens it, and replaces its token if asked.
 func (s *Service) Renew(ctx context.Context, key api.KeyName, id api.RunID, renew api.Renew) (api.Lease, error) {
-	ttl, err := s.lifetime(renew.TTLSeconds)
+	ttl, err := lifetime(renew.TTLSeconds, s.Config.For(ctx).Limits.MaxRunTTL)
 	if err != nil {
 		return api.Lease{}, err
 	}
 	var token Token
 	run, err := s.change(ctx, id, key, func(tx *store.Tx, run *store.Run, record *api.Record) error {
-		if ended := CheckLive(run, tx.Now); ended != nil {
-			return ended
+		if err := run.CheckLive(tx.Now); err != nil {
+			return err
 		}
-		if record.Action = "renewed"; tx.Now.Add(ttl).After(run.ExpiresAt) {
-			run.ExpiresAt = stamp(tx.Now.Add(ttl))
+		record.Action = "renewed"
+		if expiry := tx.Now.Add(ttl); expiry.After(run.ExpiresAt) {
+			run.ExpiresAt = stamp(expiry)
 		}
 		if renew.RotateToken {
 			token = newToken()
-			run.TokenHash, record.Reason = token.hash(), "its token was replaced"
+			run.TokenHash = token.hash()
+			record.Reason = "its token was replaced"
 		}
 		return nil
 	})
 	if err != nil {
 		return api.Lease{}, err
 	}
-	return s.lease(run, token), nil
+	return s.lease(ctx, run, token), nil
 }
 
-func (s *Service) lifetime(seconds int64) (time.Duration, error) {
-	const usual = 12 * time.Hour
-	longest := s.Config.Limits.MaxRunTTL
+// lifetime checks a request's ttl_seconds. Zero asks for the default.
+func lifetime(seconds int64, maxTTL time.Duration) (time.Duration, error) {
+	const defaultTTL = 12 * time.Hour
+	maxSeconds := int64(maxTTL / time.Second)
 	switch {
 	case seconds == 0:
-		return min(usual, longest), nil
-	case seconds < 0 || seconds > int64(longest/time.Second):
-		return 0, api.Invalidf("ttl_seconds must be from 1 to %d (limits.max_run_ttl), not %d", longest/time.Second, seconds)
+		return min(defaultTTL, maxTTL), nil
+	case seconds < 0 || seconds > maxSeconds:
+		return 0, api.Invalidf("ttl_seconds must be from 1 to %d (limits.max_run_ttl), not %d", maxSeconds, seconds)
 	}
 	return time.Duration(seconds) * time.Second, nil
 }
 
+// stamp returns a time as a run stores it.
 func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

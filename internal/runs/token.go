@@ -39,7 +39,8 @@ func (t Token) hash() store.Hash { return sha256.Sum256([]byte(t)) }
 // Authenticate returns the run whose token this is, live or not.
 func (s *Service) Authenticate(ctx context.Context, token Token) (*store.Run, error) {
 	unknown := api.Errorf(http.StatusUnauthorized, api.Unauthenticated,
-		"this is no run's token; use the env that the run was created with, or send its token as a Basic password or a Bearer")
+		"this is no run's token; use the env that the run was created with, "+
+			"or send its token as a Basic password or a Bearer")
 	if !strings.HasPrefix(string(token), tokenPrefix) {
 		return nil, unknown
 	}
@@ -51,26 +52,29 @@ func (s *Service) Authenticate(ctx context.Context, token Token) (*store.Run, er
 }
 
 // lease shows a run with its token and env, or without if the token is empty.
-func (s *Service) lease(run *store.Run, token Token) api.Lease {
-	lease := api.Lease{Run: s.View(run), Token: string(token)}
+func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Lease {
+	lease := api.Lease{Run: s.View(ctx, run), Token: string(token)}
 	if token == "" {
 		return lease
 	}
-	door := s.Config.PublicURL + "/"
+	cfg := s.Config.For(ctx)
+	door := cfg.PublicURL + "/"
 	// Sent unasked, the credential saves each git command a 401 round trip.
 	settings := []gitcmd.Setting{{Key: "http." + door + ".extraHeader",
 		Value: "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("gitdoor:"+token))}}
-	for _, prefix := range UpstreamPrefixes(s.Config.GitHub) {
+	for _, prefix := range UpstreamPrefixes(cfg.GitHub) {
 		settings = append(settings, gitcmd.Setting{Key: "url." + door + ".insteadOf", Value: prefix})
 	}
-	lease.Env = map[string]string{api.EnvURL: s.Config.PublicURL, api.EnvToken: string(token), "GIT_TERMINAL_PROMPT": "0"}
+	lease.Env = map[string]string{api.EnvURL: cfg.PublicURL, api.EnvToken: string(token), "GIT_TERMINAL_PROMPT": "0"}
 	for _, variable := range gitcmd.ConfigEnv(settings) {
 		name, value, _ := strings.Cut(variable, "=")
 		lease.Env[name] = value
 	}
 	if run.Access == api.Write {
-		lease.Env["GIT_AUTHOR_NAME"], lease.Env["GIT_AUTHOR_EMAIL"] = run.Author.Name, run.Author.Email
-		lease.Env["GIT_COMMITTER_NAME"], lease.Env["GIT_COMMITTER_EMAIL"] = run.Committer.Name, run.Committer.Email
+		lease.Env["GIT_AUTHOR_NAME"] = run.Author.Name
+		lease.Env["GIT_AUTHOR_EMAIL"] = run.Author.Email
+		lease.Env["GIT_COMMITTER_NAME"] = run.Committer.Name
+		lease.Env["GIT_COMMITTER_EMAIL"] = run.Committer.Email
 	}
 	return lease
 }

@@ -1,0 +1,222 @@
+package door
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+
+	"github.com/gitdoor/gitdoor/internal/admin"
+	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
+	"github.com/gitdoor/gitdoor/internal/bindings"
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/fetch"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/judge"
+	"github.com/gitdoor/gitdoor/internal/lfs"
+	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/pullrequest"
+	"github.com/gitdoor/gitdoor/internal/push"
+	"github.com/gitdoor/gitdoor/internal/reconcile"
+	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/rewrite"
+	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/proxy"
+)
+
+// services are a door's parts, each after those that it uses.
+type services struct {
+	// What the door stands on.
+	config   *config.Source
+	metrics  *metrics.Metrics
+	app      *githubapp.App
+	upstream *upstream.Client
+	store    *store.Store
+	mirrors  *mirror.Set
+	repos    *repos.Directory
+	bindings *bindings.Service
+
+	// What it does.
+	judge        *judge.Judge
+	lfs          *lfs.Service
+	reconciler   *reconcile.Reconciler
+	pushes       *push.Pipeline
+	runs         *runs.Service
+	rewrites     *rewrite.Service
+	pullRequests *pullrequest.Service
+}
+
+// NewApp returns the GitHub App of a config.
+func NewApp(cfg config.GitHub, onRateLimit func(remaining, limit int)) (*githubapp.App, error) {
+	key, err := os.ReadFile(cfg.PrivateKeyFile)
+	if err != nil {
+		return nil, fmt.Errorf("github.private_key_file: %w", err)
+	}
+	return githubapp.New(githubapp.Options{
+		AppID:       cfg.AppID,
+		PrivateKey:  key,
+		APIURL:      cfg.APIURL,
+		Workflows:   cfg.Workflows,
+		OnRateLimit: onRateLimit,
+	})
+}
+
+// openServices opens the services that hold a resource.
+func (d *Door) openServices(ctx context.Context) (err error) {
+	s := &d.services
+	cfg := s.config.For(ctx)
+	s.metrics = metrics.New()
+	s.app, err = NewApp(cfg.GitHub, func(remaining, limit int) {
+		s.metrics.RateRemaining.Set(float64(remaining))
+		s.metrics.RateLimit.Set(float64(limit))
+	})
+	if err != nil {
+		return err
+	}
+	s.upstream = upstream.New(s.app, cfg.GitHub.GitURL, cfg.Limits.StallTimeout)
+	d.closers = append(d.closers, s.app.Close, s.upstream.Close)
+
+	s.store, err = store.Open(ctx, store.Options{
+		DataDir:     cfg.DataDir,
+		DatabaseURL: cfg.DatabaseURL.Reveal(),
+		Log:         d.log,
+		OnAppend:    func(err error) { s.metrics.AuditWrites.Inc(metrics.ResultOf(metrics.OK, err)) },
+	})
+	if err != nil {
+		return err
+	}
+	d.closers = append(d.closers, func() { s.store.Close() })
+	if err := s.store.Claim(); err != nil {
+		return err
+	}
+
+	if err := d.claimCache(cfg.CacheDir); err != nil {
+		return err
+	}
+	s.mirrors, err = mirror.Open(mirror.Options{
+		Dir:      cfg.CacheDir,
+		Limits:   cfg.Limits,
+		Upstream: s.upstream,
+		Metrics:  s.metrics,
+		Log:      d.log,
+	})
+	if err != nil {
+		return fmt.Errorf("cache_dir: %w", err)
+	}
+	d.closers = append(d.closers, s.mirrors.Close)
+
+	s.repos = repos.New(s.config, s.app)
+	s.bindings = bindings.New(s.store, s.app)
+	d.wireServices(ctx)
+	return s.bindings.Sync(ctx, cfg.Bindings)
+}
+
+// wireServices gives each service what it uses.
+func (d *Door) wireServices(ctx context.Context) {
+	s := &d.services
+	s.judge = &judge.Judge{
+		Config:   s.config,
+		Store:    s.store,
+		App:      s.app,
+		Upstream: s.upstream,
+		Repos:    s.repos,
+	}
+	s.lfs = lfs.New(s.config, s.store, s.upstream, s.metrics)
+	s.reconciler = &reconcile.Reconciler{
+		Store:    s.store,
+		Upstream: s.upstream,
+		Mirrors:  s.mirrors,
+		LFS:      s.lfs,
+		Metrics:  s.metrics,
+		Log:      d.log,
+	}
+	s.pushes = push.New(ctx, push.Options{
+		Config:     s.config,
+		Store:      s.store,
+		Upstream:   s.upstream,
+		Mirrors:    s.mirrors,
+		Repos:      s.repos,
+		Judge:      s.judge,
+		Reconciler: s.reconciler,
+		Metrics:    s.metrics,
+		Log:        d.log,
+		Checks:     push.Checks(),
+	})
+	s.runs = &runs.Service{
+		Config:   s.config,
+		Store:    s.store,
+		App:      s.app,
+		Upstream: s.upstream,
+		Mirrors:  s.mirrors,
+		Repos:    s.repos,
+		Bindings: s.bindings,
+		Judge:    s.judge,
+		Metrics:  s.metrics,
+	}
+	s.rewrites = &rewrite.Service{
+		Config:     s.config,
+		Store:      s.store,
+		App:        s.app,
+		Upstream:   s.upstream,
+		Mirrors:    s.mirrors,
+		Runs:       s.runs,
+		Pushes:     s.pushes,
+		Reconciler: s.reconciler,
+		Metrics:    s.metrics,
+	}
+	s.pullRequests = &pullrequest.Service{
+		Store:    s.store,
+		App:      s.app,
+		Upstream: s.upstream,
+		Repos:    s.repos,
+		Runs:     s.runs,
+		Rewrites: s.rewrites,
+		Metrics:  s.metrics,
+	}
+}
+
+// handlers returns what the two listeners serve.
+func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler, err error) {
+	s := &d.services
+	cfg := s.config.For(ctx)
+	fetches, err := fetch.New(fetch.Options{
+		CacheDir:      cfg.CacheDir,
+		MaxCacheBytes: cfg.Limits.MaxCacheBytes,
+		Store:         s.store,
+		Upstream:      s.upstream,
+		Mirrors:       s.mirrors,
+		Metrics:       s.metrics,
+		Log:           d.log,
+	})
+	if err != nil {
+		return nil, nil, fmt.Errorf("cache_dir: %w", err)
+	}
+	d.closers = append(d.closers, fetches.Close)
+	forSandboxes := &proxy.Proxy{
+		Config:   s.config,
+		Runs:     s.runs,
+		Repos:    s.repos,
+		Pushes:   s.pushes,
+		Fetches:  fetches,
+		LFS:      s.lfs,
+		Upstream: s.upstream,
+		Metrics:  s.metrics,
+		Log:      d.log,
+	}
+	forOperators := &admin.Server{
+		Config:       s.config,
+		Store:        s.store,
+		Runs:         s.runs,
+		Rewrites:     s.rewrites,
+		PullRequests: s.pullRequests,
+		Bindings:     s.bindings,
+		Metrics:      s.metrics,
+		Page:         auditpage.New(s.store, d.log),
+		Ready:        d.ready,
+		Log:          d.log,
+	}
+	return forSandboxes.Handler(), forOperators.Handler(), nil
+}

@@ -1,0 +1,60 @@
+package explain
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/url"
+	"os"
+	"syscall"
+
+	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/packfile"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Cause says why the door could not decide, in words that a sandbox may see.
+func Cause(err error) string {
+	if status, ok := errors.AsType[*upstream.StatusError](err); ok {
+		return status.Error()
+	}
+	if limited, ok := errors.AsType[*githubapp.RateLimitError](err); ok {
+		return limited.Error()
+	}
+	if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
+		return "GitHub refused the App: " + policy.Escape(refused.Message)
+	}
+	for _, known := range []error{store.ErrBusy, store.ErrLockLost, repos.ErrAskedTooOften} {
+		if errors.Is(err, known) {
+			return known.Error()
+		}
+	}
+	_, unreachable := errors.AsType[*url.Error](err)
+	switch {
+	case errors.Is(err, context.Canceled): // whatever the door was waiting for is not to blame
+		return "a connection broke off"
+	case store.IsFailure(err):
+		return "the door's database is not answering, or is full"
+	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG):
+		return "the door's disk is full"
+	case errors.Is(err, packfile.ErrCorrupt) || errors.Is(err, packfile.ErrNotFound):
+		return "the door's mirror was damaged, and is being fetched again"
+	case errors.Is(err, githubapp.ErrNotFound):
+		return "the App can no longer see the repository"
+	case errors.Is(err, httpx.ErrStalled):
+		return "upstream stalled: " + httpx.ErrStalled.Error()
+	case unreachable:
+		return "the door could not reach upstream"
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return "the upload stalled: " + httpx.ErrStalled.Error()
+	case errors.Is(err, context.DeadlineExceeded):
+		return "it took longer than limits.request_timeout"
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return "a connection broke off"
+	}
+	return "the door could not decide, and its log says why"
+}

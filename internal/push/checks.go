@@ -1,0 +1,56 @@
+package push
+
+import (
+	"context"
+
+	"github.com/gitdoor/gitdoor/internal/explain"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Check looks at a push whose refs are allowed and whose objects are all there.
+// It returns a *policy.Refusal to refuse the push. Any other error means that it
+// could not decide, which stops the push too.
+type Check func(ctx context.Context, p *Push) error
+
+// Checks returns what every push must pass, in order. A new check is one more
+// entry here. Nothing can skip one: not a dry run, a rewrite or a small push.
+func Checks() []Check {
+	return []Check{
+		checkDeletion,
+		checkIdentities,
+	}
+}
+
+// checkDeletion lets a run delete only a branch that it created itself.
+func checkDeletion(ctx context.Context, p *Push) error {
+	if !p.Update.New.IsZero() {
+		return nil
+	}
+	created, err := p.pipeline.Store.Tips(ctx, p.Run.ID, store.FirstTip)
+	if err != nil {
+		return err
+	}
+	branch := p.Run.Branch
+	switch {
+	case p.Case.Tip().IsZero():
+		reason := string(branch) + " is not upstream, so there is nothing to delete"
+		return &policy.Refusal{Code: policy.RefNotAllowed, Reason: reason}
+	case len(created) == 0: // a person made it after the run began
+		return policy.RefRule{Branch: branch, MayDelete: false}.Check(p.Update)
+	case p.Case.Tip() != p.Update.Old: // given an old id that it lacks, git deletes a ref wherever it stands
+		return explain.Unavailable(string(branch) + " has moved since git asked for it")
+	}
+	return nil
+}
+
+// checkIdentities applies the identity rule. Whether a foreign identity refuses
+// the push depends on the run's modes, so this only sets p.Judgement, for decide.
+func checkIdentities(ctx context.Context, p *Push) (err error) {
+	if p.request.WholeBranch {
+		p.Judgement, err = p.Case.JudgeBranch(ctx, p.Update.New)
+	} else {
+		p.Judgement, err = p.Case.JudgeUpdate(ctx, p.Update)
+	}
+	return err
+}

@@ -1,0 +1,149 @@
+package push
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/explain"
+	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// decide gives the verdict on a push that no check has refused outright.
+//
+// The run may be turned to reject a moment after this. That is safe: the rewrite
+// that turns it waits for the branch's lock, and so sees what this push did.
+func (p *Push) decide() {
+	modes := p.Run.Modes(p.Case.Policy.Modes)
+	p.result.Verdict, p.result.Refusal = p.Judgement.Decide(modes, p.Run.Branch, p.Run.Base)
+	p.stopJudging()
+	p.stopJudging = func() {}
+}
+
+// storeVerdict stores the audit record of a push that is about to be forwarded.
+// Nothing reaches upstream without one.
+func (p *Push) storeVerdict(ctx context.Context) error {
+	if !p.ignoreHangUp() {
+		return context.Canceled
+	}
+	defer p.time(metrics.Store)()
+	record := p.record(p.result.Verdict, p.result.Refusal)
+	var seq api.Seq
+	err := p.pipeline.Store.Update(ctx, func(tx *store.Tx) (err error) {
+		if err := p.Case.Save(tx); err != nil {
+			return err
+		}
+		if p.request.Rewrite != nil {
+			record.Outcome = api.Unknown
+			seq, err = tx.Append(record)
+			return err
+		}
+		if err := p.storeEffects(tx); err != nil {
+			return err
+		}
+		seq, err = tx.AppendPending(p.Run, record)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	p.result.Seq = seq
+	if p.fromSandbox() {
+		p.pipeline.Metrics.Push(record)
+	}
+	return nil
+}
+
+// storeEffects stores what a sandbox's push changes about its run.
+func (p *Push) storeEffects(tx *store.Tx) error {
+	if p.result.Verdict == policy.Recorded {
+		if err := tx.AddRecorded(p.Run, p.Judgement.Offenders()); err != nil {
+			return err
+		}
+	}
+	if p.Update.Old.IsZero() && p.Case.Tip().IsZero() {
+		if err := tx.AddTip(p.Run.ID, store.FirstTip, p.Update.New); err != nil {
+			return err
+		}
+	}
+	return tx.VoidApproval(p.Run.ID)
+}
+
+// record returns the push's audit record. why is nil if the verdict is Accepted.
+func (p *Push) record(verdict policy.Verdict, why *policy.Refusal) api.Record {
+	if p.request.Rewrite != nil {
+		record := p.request.Rewrite.Record
+		record.Refs = p.request.Updates
+		return record
+	}
+	record := p.Run.Record(api.KindPush)
+	record.Verdict = verdict
+	if why != nil {
+		record.Code = why.Code
+		record.Reason = why.Reason
+	}
+	for _, update := range p.request.Updates {
+		update.Ref = policy.Ref(policy.Escape(string(update.Ref)))
+		record.Refs = append(record.Refs, update)
+	}
+	if p.quarantine != nil {
+		record.Bytes = p.quarantine.Pack.Size()
+	}
+	if p.Judgement != nil {
+		Describe(&record, p.Run, p.Judgement)
+	}
+	return record
+}
+
+// maxRefusedCommits bounds the record of a refusal: nothing of it reached
+// upstream, and a sandbox can repeat it at will.
+const maxRefusedCommits = 1000
+
+// Describe puts a judgement in a record that has its verdict.
+func Describe(record *api.Record, run *store.Run, j *policy.Judgement) {
+	record.Author = run.Author
+	record.Committer = run.Committer
+	record.Carried = j.Carried
+	record.Findings = j.Findings
+	judged := j.Judged
+	if record.Verdict == policy.Refused {
+		judged = judged[max(0, len(judged)-maxRefusedCommits):]
+		record.Findings = j.Findings[:min(len(j.Findings), maxRefusedCommits)]
+	}
+	for _, commit := range judged {
+		record.Commits = append(record.Commits, commit.ID)
+	}
+}
+
+// storeRefusal audits a sandbox's push that stopped with this error. If that
+// fails, the push is refused all the same.
+func (p *Push) storeRefusal(ctx context.Context, cause error) {
+	log := p.pipeline.Log.With("run", p.Run.ID)
+	if explain.IsFailure(cause) && !errors.Is(cause, context.Canceled) {
+		log.Error("could not decide", "error", cause)
+	}
+	record := p.record(policy.Refused, explain.Push(cause))
+	record.Outcome = api.NotForwarded
+	p.pipeline.Metrics.Push(record)
+	err := p.pipeline.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		if p.Judgement != nil {
+			if err := p.Case.Save(tx); err != nil {
+				return err
+			}
+		}
+		_, err := tx.Append(record)
+		return err
+	})
+	if err != nil {
+		log.Error("could not audit a refused push", "code", record.Code, "reason", record.Reason, "error", err)
+	}
+}
+
+// Refuse audits a sandbox's push that is refused before it can be run: its
+// commands cannot be read, its run has ended, or it is for another repository.
+func (pipeline *Pipeline) Refuse(ctx context.Context, run *store.Run, updates []policy.Update, cause error) {
+	p := &Push{Run: run, pipeline: pipeline, request: Request{Run: run, Updates: updates}}
+	p.storeRefusal(ctx, cause)
+}

@@ -1,0 +1,230 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// settlement is a pending record, and what upstream shows of it.
+type settlement struct {
+	record  api.Record
+	outcome api.Outcome
+	// overtaken is set if a later write was applied, so that this one no longer can be.
+	overtaken bool
+}
+
+var settledBecause = map[api.Outcome]string{
+	api.Applied:      "settled later: upstream shows it",
+	api.NotForwarded: "settled later: upstream does not show it",
+	api.Unknown:      "cannot be settled: the branch has since been moved past the door",
+}
+
+// pastGracePeriod reports whether a write that upstream does not show can no
+// longer be on its way through. It is given 8 s, and a second for each MiB.
+func pastGracePeriod(record api.Record) bool {
+	mebibytes := time.Duration(record.Bytes >> 20)
+	return time.Since(record.Time) > (8+mebibytes)*time.Second
+}
+
+// askHistory tells what became of an update from a tip that is neither its old nor its new id.
+type askHistory func(update policy.Update, tip oid.ID) (api.Outcome, error)
+
+// traceBack settles a branch's pending writes, given oldest first, from a tip
+// that the branch had after them. It goes from the newest back: each write that
+// was applied shows where the branch stood before it, so of a push and its retry
+// only one counts.
+func traceBack(pending []api.Record, tip oid.ID, ask askHistory) ([]settlement, error) {
+	var settlements []settlement
+	overtaken := false
+	for _, record := range slices.Backward(pending) {
+		update := record.Refs[0]
+		s := settlement{record: record, overtaken: overtaken}
+		switch tip {
+		case update.New:
+			s.outcome = api.Applied
+		case update.Old:
+			s.outcome = api.NotForwarded
+		default: // someone has pushed since
+			outcome, err := ask(update, tip)
+			if err != nil {
+				return nil, err
+			}
+			s.outcome = outcome
+		}
+		settlements = append(settlements, s)
+		if s.outcome == api.Applied {
+			tip = update.Old
+			overtaken = true
+		}
+	}
+	return settlements, nil
+}
+
+func storeSettlements(tx *store.Tx, settlements []settlement) error {
+	for _, s := range settlements {
+		if err := tx.SetOutcome(s.record.Seq, s.outcome, settledBecause[s.outcome]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// StoreOutcome stores upstream's answer to the write whose verdict is record
+// seq. The caller holds the branch's lock.
+func (r *Reconciler) StoreOutcome(
+	ctx context.Context, seq api.Seq, repo policy.RepoID, update policy.Update, answer upstream.Result,
+) error {
+	var earlier []settlement
+	if answer.Outcome == api.Applied {
+		// This write proves where the branch stood before it, and is about to erase
+		// that evidence. So settle earlier writes now; Watch tries what is left.
+		branch, _ := update.Ref.Branch()
+		pending, _ := r.pendingWrites(ctx, repo, branch)
+		pending = slices.DeleteFunc(pending, func(record api.Record) bool { return record.Seq == seq })
+		cannotTell := func(policy.Update, oid.ID) (api.Outcome, error) { return api.Unknown, nil }
+		earlier, _ = traceBack(pending, update.Old, cannotTell)
+		earlier = slices.DeleteFunc(earlier, func(s settlement) bool { return s.outcome == api.Unknown })
+	}
+	return r.Store.Update(ctx, func(tx *store.Tx) error {
+		if err := storeSettlements(tx, earlier); err != nil {
+			return err
+		}
+		return tx.SetOutcome(seq, answer.Outcome, answer.Reason)
+	})
+}
+
+// pendingWrites returns the branch's pushes and rewrites that have no outcome, oldest first.
+func (r *Reconciler) pendingWrites(ctx context.Context, id policy.RepoID, branch policy.Branch) ([]api.Record, error) {
+	pending, err := r.Store.PendingOn(ctx, id, branch)
+	return slices.DeleteFunc(pending, func(record api.Record) bool { return len(record.Refs) == 0 }), err
+}
+
+func (r *Reconciler) settlePending(ctx context.Context) error {
+	pending, err := r.Store.Pending(ctx)
+	if err != nil {
+		return err
+	}
+	var failures []error
+	tried := map[branchKey]error{}
+	for _, record := range pending {
+		key := branchKey{record.RepoID, record.Branch}
+		err, done := tried[key]
+		if record.Kind == api.KindLFS {
+			err = r.settleUpload(ctx, record)
+		} else if !done {
+			err = r.ifIdle(ctx, key, func(ctx context.Context) error {
+				return r.settleBranch(ctx, policy.Repo{ID: record.RepoID, Name: record.Repo}, record.Branch)
+			})
+			tried[key] = err
+		}
+		if err != nil && !errors.Is(err, store.ErrBusy) {
+			failures = append(failures, err)
+		}
+	}
+	r.Metrics.UnknownOutcomes.Set(float64(len(failures)))
+	return errors.Join(failures...)
+}
+
+func (r *Reconciler) settleUpload(ctx context.Context, record api.Record) error {
+	if !pastGracePeriod(record) {
+		return nil
+	}
+	outcome, err := r.LFS.Settle(ctx, record)
+	if err != nil || outcome == api.Unknown {
+		return err
+	}
+	return r.Store.Update(ctx, func(tx *store.Tx) error {
+		return storeSettlements(tx, []settlement{{record: record, outcome: outcome}})
+	})
+}
+
+// AwaitRecorded returns once no push with a foreign identity can still land on
+// the branch: one whose answer was lost may be on its way through upstream. The
+// caller holds the branch's lock.
+func (r *Reconciler) AwaitRecorded(ctx context.Context, repo policy.Repo, branch policy.Branch) error {
+	isRecorded := func(record api.Record) bool { return record.Verdict == policy.Recorded }
+	for pause := time.Duration(0); ; pause = 500 * time.Millisecond {
+		pending, err := r.pendingWrites(ctx, repo.ID, branch)
+		if err != nil || !slices.ContainsFunc(pending, isRecorded) {
+			return err
+		}
+		time.Sleep(pause)
+		if err := r.settleBranch(ctx, repo, branch); err != nil {
+			return err
+		}
+	}
+}
+
+// settleBranch needs the branch's lock.
+func (r *Reconciler) settleBranch(ctx context.Context, repo policy.Repo, branch policy.Branch) error {
+	pending, err := r.pendingWrites(ctx, repo.ID, branch)
+	if err != nil || len(pending) == 0 {
+		return err // with none pending, the door that sent the write has just stored its outcome
+	}
+	tip, err := r.tip(ctx, repo, branch)
+	if err != nil {
+		return err
+	}
+	settlements, err := traceBack(pending, tip, func(update policy.Update, tip oid.ID) (outcome api.Outcome, err error) {
+		err = r.Mirrors.With(ctx, repo, func(m *mirror.Mirror) (err error) {
+			outcome, err = outcomeInHistory(ctx, m, update, tip)
+			return err
+		})
+		return outcome, err
+	})
+	if err != nil {
+		return err
+	}
+	mayYetLand := func(s settlement) bool { return s.outcome != api.Applied && !s.overtaken && !pastGracePeriod(s.record) }
+	settlements = slices.DeleteFunc(settlements, mayYetLand)
+	if len(settlements) == 0 {
+		return nil
+	}
+	if err := r.Store.Update(ctx, func(tx *store.Tx) error { return storeSettlements(tx, settlements) }); err != nil {
+		return err
+	}
+	for _, s := range settlements {
+		if s.outcome == api.Unknown {
+			r.Metrics.Outcomes.Inc(api.Unknown) // the door that sent it may have died before it could count
+		}
+	}
+	return nil
+}
+
+// outcomeInHistory judges a write by the history of a later tip. If that lacks
+// the write, it may have been applied and then undone.
+func outcomeInHistory(ctx context.Context, m *mirror.Mirror, update policy.Update, tip oid.ID) (api.Outcome, error) {
+	err := m.Ensure(ctx, tip)
+	if errors.Is(err, mirror.ErrGone) {
+		return api.Unknown, nil
+	}
+	if err != nil {
+		return api.Unknown, err
+	}
+	hasNew, err := m.Graph.Reaches(ctx, tip, update.New)
+	if err != nil || !hasNew {
+		return api.Unknown, err
+	}
+	hasOld, err := m.Graph.Reaches(ctx, tip, update.Old)
+	if err != nil {
+		return api.Unknown, err
+	}
+	if !hasOld {
+		return api.Applied, nil
+	}
+	// A write that moved the branch backwards leaves no trace in a history that has both ids.
+	rewinds, err := m.Graph.Reaches(ctx, update.Old, update.New)
+	if err != nil || rewinds {
+		return api.Unknown, err
+	}
+	return api.Applied, nil
+}

@@ -1,0 +1,197 @@
+package rewrite
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/explain"
+	"github.com/gitdoor/gitdoor/internal/judge"
+	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/push"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// attempt is one try at a rewrite, under the branch's lock.
+type attempt struct {
+	service *Service
+	key     api.KeyName
+	request api.RewriteRequest
+	run     *store.Run
+
+	branches  upstream.Branches
+	judgement *policy.Judgement // of the branch before the rewrite
+	result    Result
+	audited   bool
+}
+
+func (a *attempt) rewrite(ctx context.Context) error {
+	s := a.service
+	if err := a.checkLatestRun(ctx); err != nil {
+		return err
+	}
+	if err := s.Reconciler.AwaitRecorded(ctx, a.run.Repository(), a.run.Branch); err != nil {
+		return err
+	}
+	if err := a.askUpstream(ctx); err != nil {
+		return err
+	}
+	// With starts again on a new mirror if this one turns out to be damaged.
+	err := s.Mirrors.With(ctx, a.run.Repository(), func(*mirror.Mirror) error { return a.planAndPush(ctx) })
+	return explain.AsRefusal(err)
+}
+
+func (a *attempt) checkLatestRun(ctx context.Context) error {
+	latest, err := a.service.Store.LatestWriteRun(ctx, a.run.RepoID, a.run.Branch)
+	if err != nil || latest.ID == a.run.ID {
+		return err
+	}
+	return &api.Error{
+		Status:  http.StatusConflict,
+		Code:    api.Superseded,
+		Run:     latest.ID,
+		Message: "run " + string(latest.ID) + " was created on this branch later, so the branch is its to rewrite",
+	}
+}
+
+// askUpstream reads the branch's tip and its pull request, both at once.
+func (a *attempt) askUpstream(ctx context.Context) error {
+	run := a.run
+	var group errgroup.Group
+	group.Go(func() (err error) {
+		a.branches, err = a.service.Upstream.Branches(ctx, run.Repository(), run.Branch, run.Base)
+		return err
+	})
+	open, err := a.service.App.OpenPulls(ctx, run.Repository(), run.Branch)
+	if err := errors.Join(err, group.Wait()); err != nil {
+		return err
+	}
+	a.result.Pull = judge.PullOf(run, open)
+
+	tip := a.branches.Tips[run.Branch]
+	if tip.IsZero() {
+		return api.Errorf(http.StatusConflict, api.BranchAbsent,
+			"%s is not upstream: the run pushed nothing, or the branch was deleted", run.Branch)
+	}
+	if expected := a.request.ExpectedTip; !expected.IsZero() && expected != tip {
+		return api.Errorf(http.StatusConflict, api.BranchMoved,
+			"%s is at %s, not at the expected %s", run.Branch, tip, expected)
+	}
+	return nil
+}
+
+func (a *attempt) planAndPush(ctx context.Context) error {
+	judged, err := a.service.Pushes.Run(ctx, push.Request{
+		Run:         a.run,
+		Updates:     []policy.Update{{Ref: a.run.Branch.Ref(), New: a.branches.Tips[a.run.Branch]}},
+		DryRun:      true,
+		WholeBranch: true,
+		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.result.Pull},
+	})
+	if err != nil {
+		return err
+	}
+	a.judgement = judged.Judgement
+	plan := judged.Plan
+	if plan.Declined != nil {
+		return plan.Declined
+	}
+	a.result.Run = judged.Case.Run
+	a.result.Ahead = plan.Ahead
+	a.result.Rewrite = plan.Rewrite
+	a.result.Rewrite.DryRun = a.request.DryRun
+	if plan.Pack != nil && !a.request.DryRun {
+		return a.push(ctx, plan)
+	}
+	return a.service.Store.Update(ctx, func(tx *store.Tx) error {
+		_, err := tx.Append(a.record(policy.Accepted))
+		if err != nil || a.request.DryRun {
+			return err
+		}
+		if err := judged.Case.Save(tx); err != nil {
+			return err
+		}
+		return tx.ClearRecorded(a.run.ID)
+	})
+}
+
+// push sends the rebuilt commits through the pipeline, and verifies that the branch shows them.
+func (a *attempt) push(ctx context.Context, plan push.Plan) error {
+	s := a.service
+	update := policy.Update{Ref: a.run.Branch.Ref(), Old: plan.OldTip, New: plan.Tip}
+	record := a.record(policy.Accepted)
+	for _, commit := range plan.Rewritten {
+		record.Rewritten = append(record.Rewritten, api.Move{Old: commit.Old, New: commit.New})
+	}
+	var messages bytes.Buffer
+	pushed, err := s.Pushes.Run(ctx, push.Request{
+		Run:         a.run,
+		Updates:     []policy.Update{update},
+		Pack:        bytes.NewReader(plan.Pack),
+		WholeBranch: true,
+		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.result.Pull, Record: record},
+		Quiet:       true,
+		Messages:    &messages,
+	})
+	if err != nil {
+		return fmt.Errorf("the rebuilt commits were not pushed: %w", err)
+	}
+	a.audited = true
+	answer := pushed.Upstream
+	if answer.Err != nil {
+		return fmt.Errorf("push the rewritten branch: %w", answer.Err)
+	}
+	if answer.Outcome == api.Applied {
+		s.Metrics.Foreign(metrics.RewrittenIdentity, record.Findings)
+	}
+
+	now, err := s.Upstream.Branches(ctx, a.run.Repository(), a.run.Branch)
+	if err != nil {
+		return fmt.Errorf("verify the rewritten branch: %w", err)
+	}
+	switch tip := now.Tips[a.run.Branch]; {
+	case tip == update.New:
+		return s.Store.Update(ctx, func(tx *store.Tx) error { return tx.ClearRecorded(a.run.ID) })
+	case tip == update.Old && answer.Outcome == api.UpstreamRefused:
+		words := policy.Escape(strings.Join(strings.Fields(messages.String()), " "))
+		return api.Errorf(http.StatusConflict, api.UpstreamRefusal,
+			"upstream refused the rewritten branch: %s. %.2000s", answer.Reason, words)
+	}
+	return errMoved
+}
+
+func (a *attempt) record(verdict policy.Verdict) api.Record {
+	record := a.run.Record(api.KindRewrite)
+	record.Key = a.key
+	record.Verdict = verdict
+	record.Reason = a.result.Rewrite.Summary
+	if a.request.DryRun {
+		record.Action = "dry-run"
+	}
+	if a.judgement != nil {
+		push.Describe(&record, a.run, a.judgement)
+	}
+	return record
+}
+
+func (a *attempt) auditRefusal(ctx context.Context, refusal error) error {
+	record := a.record(policy.Refused)
+	record.Code = api.CodeOf(refusal)
+	record.Reason = refusal.Error()
+	return a.service.Store.Update(ctx, func(tx *store.Tx) error {
+		_, err := tx.Append(record)
+		if err != nil || record.Code != api.BranchAbsent {
+			return err
+		}
+		return tx.ClearRecorded(a.run.ID)
+	})
+}

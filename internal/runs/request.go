@@ -1,0 +1,175 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// readRequest checks the request, and fills in as much of the run as it can.
+// Of upstream it asks only the repository's id.
+func (c *creation) readRequest(ctx context.Context) error {
+	request := c.request
+	encoded, err := json.Marshal(request)
+	if err != nil {
+		return err
+	}
+	c.run = &store.Run{TokenSalt: rand.Text(), RequestHash: sha256.Sum256(encoded)}
+	c.run.ID = api.RunID("run_" + strings.ToLower(rand.Text()[:20]))
+	c.run.TokenHash = firstToken(c.key, c.run.TokenSalt).hash()
+	if request.IdempotencyKey != "" {
+		c.run.IdempotencyKey = fmt.Sprintf("%q %s", c.key.Name, request.IdempotencyKey)
+	}
+	name, err := policy.ParseRepoName(string(request.Repo))
+	if err != nil {
+		return api.Invalidf("%v", err)
+	}
+	if err := readAccess(request, &c.run.Run); err != nil {
+		return api.Invalidf("%v", err)
+	}
+	c.ttl, err = lifetime(request.TTLSeconds, c.config.Limits.MaxRunTTL)
+	if err != nil {
+		return err
+	}
+	if err := c.readRequester(ctx); err != nil {
+		return err
+	}
+	repo, err := c.service.Repos.Find(ctx, name)
+	if err != nil {
+		return err
+	}
+	c.run.Repo = repo.Name
+	c.run.RepoID = repo.ID
+	c.callers = c.service.newCallerCheck(ctx, repo, c.key.Name)
+	return nil
+}
+
+// readAccess fills in what the run may write and read.
+func readAccess(request api.CreateRun, run *api.Run) (err error) {
+	run.Access = cmp.Or(request.Access, api.Write)
+	if run.Access != api.Write && run.Access != api.Read {
+		return fmt.Errorf("access is write or read, not %.40q", request.Access)
+	}
+	if request.Branch != "" || run.Access == api.Write {
+		run.Branch, err = policy.ParseBranch(string(request.Branch))
+		if err != nil {
+			return err
+		}
+	}
+	if request.Base != "" {
+		run.Base, err = policy.ParseBranch(string(request.Base))
+		if err != nil {
+			return err
+		}
+	}
+	for _, text := range request.ReadRepos {
+		pattern, err := policy.ParseRepoPattern(string(text))
+		if err != nil {
+			return err
+		}
+		run.ReadRepos = append(run.ReadRepos, pattern)
+	}
+	return nil
+}
+
+// firstEvent stands for whoever asks for a run that has no parent.
+func (c *creation) firstEvent() api.Event {
+	if len(c.request.Events) > 0 {
+		return c.request.Events[0]
+	}
+	return api.Event{Sender: c.request.Requester, Name: c.request.RequesterName, Roles: c.request.RequesterRoles}
+}
+
+// readRequester decides whom the run is for, from what the bot says alone.
+func (c *creation) readRequester(ctx context.Context) error {
+	request := c.request
+	for _, event := range request.Events {
+		if err := checkEvent(event); err != nil {
+			return err
+		}
+	}
+	if request.Parent != "" {
+		return c.inheritRequester(ctx)
+	}
+	first := c.firstEvent()
+	switch {
+	case first.Sender == "":
+		return api.Invalidf("give a requester, such as slack:U123, or events, or a parent")
+	case request.Requester != "" && request.Requester != first.Sender:
+		return api.Invalidf("the first event's sender, %s, is the requester; leave requester out", first.Sender)
+	}
+	asked, err := policy.ParseClass(string(request.Class))
+	if err != nil {
+		return api.Invalidf("%v", err)
+	}
+	run := c.run
+	run.Class, err = policy.ClassFor(first.Sender, asked)
+	if err != nil {
+		return api.Invalidf("%v", err)
+	}
+	run.Requester, run.TriggeredBy = run.Class.Requester(first.Sender)
+	if run.TriggeredBy == "" {
+		run.RequesterName = cmp.Or(first.Name, request.RequesterName)
+	}
+	return checkName(run.RequesterName)
+}
+
+func (c *creation) inheritRequester(ctx context.Context) error {
+	request := c.request
+	parent, err := c.service.Find(ctx, request.Parent)
+	if api.CodeOf(err) == api.NotFound {
+		return api.Invalidf("the parent, %.80q, is no run", request.Parent)
+	}
+	if err != nil {
+		return err
+	}
+	otherRequester := request.Requester != "" && request.Requester != parent.Requester
+	otherClass := request.Class != "" && request.Class != parent.Class
+	if otherRequester || otherClass {
+		return api.Invalidf("a child run takes its parent's requester and class, %s and %s; leave both out",
+			parent.Requester, parent.Class)
+	}
+	c.parent = parent
+	c.run.Parent = parent.ID
+	c.run.Class = parent.Class
+	c.run.Steerers = slices.Clone(parent.Steerers)
+	c.run.Requester = parent.Requester
+	c.run.RequesterName = parent.RequesterName
+	c.run.TriggeredBy = parent.TriggeredBy
+	return nil
+}
+
+// authorize refuses the run unless its first sender may ask. Later senders lend
+// no rights, and those who are refused are left out.
+func (c *creation) authorize(ctx context.Context) error {
+	first := c.firstEvent()
+	asker := policy.Caller{Principal: first.Sender, Roles: first.Roles}
+	inherited := false
+	if c.parent != nil {
+		asker = policy.Caller{Principal: cmp.Or(c.parent.TriggeredBy, c.parent.Requester), Roles: c.request.RequesterRoles}
+		// The parent was allowed, but a permission on one repository says nothing of another.
+		inherited = c.parent.RepoID == c.run.RepoID || !c.config.Callers.NeedsPermission(asker)
+	}
+	if !inherited && !c.callers.allows(ctx, asker.Principal, asker.Roles) {
+		record := c.run.Record(api.KindRun)
+		record.Run = "" // it never comes to exist
+		return c.callers.refuse(ctx, record, asker.Principal)
+	}
+	events := c.callers.allowedEvents(ctx, c.request.Events)
+	for _, event := range events {
+		if err := addSteerer(c.run, event); err != nil {
+			return err
+		}
+	}
+	c.prompt = c.callers.render(ctx, events)
+	return nil
+}

@@ -1,0 +1,78 @@
+package store
+
+import (
+	"errors"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Record starts an audit record about the run.
+func (r *Run) Record(kind api.Kind) api.Record {
+	return api.Record{
+		Kind:      kind,
+		Run:       r.ID,
+		Requester: r.Requester,
+		Steerers:  r.Steerers,
+		Repo:      r.Repo,
+		RepoID:    r.RepoID,
+		Branch:    r.Branch,
+	}
+}
+
+// Modes returns what a push of the run does about foreign identities, given
+// the modes of its repository.
+func (r *Run) Modes(configured policy.Modes) policy.Modes {
+	if r.Strict {
+		return policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject}
+	}
+	return configured
+}
+
+// CheckLive returns a refusal unless the run's token works at this time.
+func (r *Run) CheckLive(now time.Time) error {
+	state := r.StateAt(now)
+	if state == api.Live {
+		return nil
+	}
+	return &policy.Refusal{
+		Code:   policy.RunEnded,
+		Reason: "run " + string(r.ID) + " has " + string(state),
+		Hints:  []string{"ask the bot for a new run"},
+	}
+}
+
+// CheckToken returns a refusal unless the token with this hash works at this time.
+func (r *Run) CheckToken(hash Hash, now time.Time) error {
+	if err := r.CheckLive(now); err != nil {
+		return err
+	}
+	if r.TokenHash != hash {
+		return &policy.Refusal{
+			Code:   policy.RunEnded,
+			Reason: "the run's token was replaced during the push",
+			Hints:  []string{"push again with the new token"},
+		}
+	}
+	return nil
+}
+
+// AppendPending stores the verdict on a sandbox's write upstream, whose outcome
+// is then Unknown until SetOutcome. It refuses if the run was ended, or its token
+// replaced, since the caller read it: no verdict is stored after either.
+func (tx *Tx) AppendPending(run *Run, record api.Record) (api.Seq, error) {
+	current, err := tx.Run(run.ID)
+	if err != nil {
+		return 0, err
+	}
+	if err := current.CheckToken(run.TokenHash, tx.Now); err != nil {
+		return 0, err
+	}
+	record.Steerers = current.Steerers
+	record.Outcome = api.Unknown
+	return tx.Append(record)
+}
+
+// IsFailure reports whether err comes from the database itself.
+func IsFailure(err error) bool { return errors.Is(err, errDatabase) }
