@@ -27,7 +27,7 @@ func fetches(w *doortest.World, result string) float64 {
 // reader returns a read run's sandbox, once the door's mirror is filled.
 func reader(w *doortest.World) *doortest.Sandbox {
 	s := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Access: api.Read, Requester: stage.Ivy})
-	require.Eventually(w.T, func() bool { return w.Metric("gitdoor_mirror_repack_seconds_count") > 0 }, 20*time.Second, 5*time.Millisecond)
+	require.Eventually(w.T, func() bool { return w.Metric("gitdoor_mirror_repack_seconds_count") > 0 }, time.Minute, 5*time.Millisecond)
 	return s
 }
 

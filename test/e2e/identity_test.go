@@ -165,13 +165,45 @@ func TestRecordModeWarnsForwardsAndAudits(t *testing.T) {
 	assert.NotContains(t, s.Push(), "warning", "what is upstream is not judged again")
 	s.Commit("Both\n\nCo-authored-by: Raj <raj@example.com>", doortest.AsRaj)
 	s.Refused(policy.ForeignTrailer)
+}
 
-	// The run's own recorded commits are its to drop.
+// The door checks the branch again after a forced push, also if it first finds the branch busy.
+func TestRunThatDropsItsRecordedCommitsNeedsNoRewrite(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, "policy: {author: record}")
+	s := w.Sandbox("w")
+	s.Commit("Work", doortest.AsRaj)
+	s.Push()
+	await := func(what string, done func() bool) {
+		require.Eventually(t, done, time.Minute, 50*time.Millisecond, what)
+	}
+	await("the run is counted", func() bool { return w.Metric("gitdoor_unrewritten_runs") == 1 })
+
+	// Upstream's hook keeps the push, and so the branch's lock, until the test lets it go.
+	upstream := &doortest.Checkout{T: t, Dir: w.Repo.Dir}
+	upstream.Write("hooks/post-receive", "#!/bin/sh\nwhile [ -e hold ]; do sleep 0.02; done\n")
+	upstream.Shell("chmod +x hooks/post-receive && touch hold")
+	release := func() { upstream.Shell("rm -f hold") }
+	defer release()
 	s.Git("reset", "-q", "--hard", "origin/main")
-	unrewritten := func(n float64) func() bool { return func() bool { return w.Metric("gitdoor_unrewritten_runs") == n } }
-	require.Eventually(t, unrewritten(1), 20*time.Second, 50*time.Millisecond)
-	s.Push("--force")
-	require.Eventually(t, unrewritten(0), 20*time.Second, 50*time.Millisecond)
+	pushed := make(chan error, 1)
+	go func() {
+		_, err := s.Try("push", "--force", "origin", "w")
+		pushed <- err
+	}()
+	await("the push is applied", func() bool {
+		record := w.Last(api.KindPush)
+		return record.Verdict == policy.Accepted && record.Outcome == api.Applied
+	})
+	// Each round of checks sets this gauge, so a whole round lies between two changes.
+	const age = "gitdoor_unrewritten_oldest_age_seconds"
+	for range 2 {
+		last := w.Metric(age)
+		await("a round of checks", func() bool { return w.Metric(age) != last || last == 0 })
+	}
+	release()
+	require.NoError(t, <-pushed)
+	await("the run is no longer counted", func() bool { return w.Metric("gitdoor_unrewritten_runs") == 0 })
 }
 
 func TestMergeAndRebaseKeepAColleaguesStartCommit(t *testing.T) {

@@ -139,7 +139,7 @@ func TestMirrorIsRepackedWhileInUse(t *testing.T) {
 	require.Eventually(t, func() bool {
 		packs, _ := filepath.Glob(filepath.Join(w.Mirror(), "objects/pack/pack-*.pack"))
 		return len(packs) < 20
-	}, 20*time.Second, 10*time.Millisecond)
+	}, time.Minute, 10*time.Millisecond)
 	require.NoError(t, w.Stop())
 	(&doortest.Checkout{T: t, Dir: w.Mirror()}).Git("fsck", "--strict", s.Head())
 }

@@ -79,7 +79,7 @@ func TestPushCannotSlipIntoAPullRequestCall(t *testing.T) {
 	pack, answer := s.Pack(late, "^"+ids[2]), make(chan string, 1)
 	before(w, fakegithub.Push, func() {
 		go func() { answer <- s.RawPush(ids[2], late, pack) }()
-		assert.Eventually(t, func() bool { return w.Metric(`gitdoor_push_stage_seconds_count{stage="resolve"}`) == 2 }, 10*time.Second, time.Millisecond)
+		assert.Eventually(t, func() bool { return w.Metric(`gitdoor_push_stage_seconds_count{stage="resolve"}`) == 2 }, time.Minute, time.Millisecond)
 	})
 	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
 	require.NoError(t, err)

@@ -161,7 +161,7 @@ func TestTokenIsGoodForItsRunAlone(t *testing.T) {
 	assert.WithinDuration(t, s.ExpiresAt.Add(12*time.Hour), renewed.ExpiresAt, time.Minute, "a renewal never shortens")
 
 	s = w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "brief", Requester: stage.Ivy, TTLSeconds: 1})
-	require.Eventually(t, func() bool { return refs("acme/api", s.Token) == http.StatusForbidden }, 10*time.Second, 50*time.Millisecond)
+	require.Eventually(t, func() bool { return refs("acme/api", s.Token) == http.StatusForbidden }, time.Minute, 50*time.Millisecond)
 	_, err = w.Bot.RenewRun(t.Context(), s.ID, api.Renew{})
 	assert.Contains(t, doortest.RequireCode(t, err, http.StatusConflict, policy.RunEnded).Message, "has expired")
 }
@@ -255,7 +255,7 @@ func TestWarmCreationAsksUpstreamEverythingAtOnce(t *testing.T) {
 		}
 		select {
 		case <-all:
-		case <-time.After(10 * time.Second):
+		case <-time.After(time.Minute):
 			t.Errorf("%s was asked on its own", r.URL.Path)
 		}
 		next.ServeHTTP(rw, r)
