@@ -113,9 +113,8 @@ var operations = []struct{ file, command string }{
 func (h head) checkIdle() error {
 	for _, operation := range operations {
 		if exists(h.gitDir, operation.file) {
-			return fmt.Errorf(
-				"`git %[1]s` is in progress; finish it with `git %[1]s --continue`, or undo it with `git %[1]s --abort`",
-				operation.command)
+			return fmt.Errorf("`git %[1]s` is in progress; "+
+				"finish it with `git %[1]s --continue`, or undo it with `git %[1]s --abort`", operation.command)
 		}
 	}
 	return nil

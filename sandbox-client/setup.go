@@ -1,12 +1,10 @@
 package sandboxclient
 
 import (
+	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -21,6 +19,7 @@ const fallbackEmail = "sandbox@gitdoor.invalid"
 // Setup installs the hook in the current repository, if there is one, and in the
 // user's later clones. With store it also keeps the token, and gives git all that
 // the run's env would. It writes nothing in a work tree, and may be run again.
+// It never writes to what is not a regular file, and says what it skipped.
 func (s *Sandbox) Setup(ctx context.Context, store bool) error {
 	run, err := s.Run(ctx)
 	if err != nil {
@@ -32,8 +31,8 @@ func (s *Sandbox) Setup(ctx context.Context, store bool) error {
 	}
 	// A token that an earlier setup stored is kept up to date.
 	credential := filepath.Join(in.home, credentialFile)
-	store = store || exists(credential)
-	if store {
+	keepToken := store || exists(credential)
+	if keepToken {
 		if err := writeJSON(credential, s); err != nil {
 			return err
 		}
@@ -44,14 +43,51 @@ func (s *Sandbox) Setup(ctx context.Context, store bool) error {
 	if err := in.writeRelay(ctx); err != nil {
 		return err
 	}
-	if err := s.configureUser(ctx, in, run, store); err != nil {
+	userConfig, err := s.writeUserConfig(ctx, in, run, keepToken)
+	if err != nil {
 		return err
 	}
-	gitDir, err := runGit(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
-	if err != nil { // this is no repository
-		s.sayf("set up for run %s; later clones get the hook", run.ID)
-		return nil
+	included, err := s.includeGlobally(ctx, userConfig)
+	if err != nil {
+		return err
 	}
+	if store && !included {
+		return errors.New("without a global config git cannot find the token; " +
+			"set GIT_CONFIG_GLOBAL to a regular file, and run setup again")
+	}
+	gitDir, err := runGit(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
+	inRepository := err == nil
+	if inRepository {
+		if err := in.installAndCheck(ctx, gitDir); err != nil {
+			return err
+		}
+	}
+	switch {
+	case inRepository && included:
+		s.sayf("set up for run %s; this repository and later clones have the hook", run.ID)
+	case included:
+		s.sayf("set up for run %s; later clones get the hook", run.ID)
+	case inRepository:
+		s.sayf("set up for run %s; this repository has the hook, but later clones will not: run setup in each", run.ID)
+	default:
+		s.sayf("set up for run %s, but later clones will not have the hook: run setup in each", run.ID)
+	}
+	return nil
+}
+
+// includeGlobally includes a file in the user's git config, and reports whether
+// it could. A harness often turns that config off by naming the null device.
+func (s *Sandbox) includeGlobally(ctx context.Context, path string) (bool, error) {
+	global := globalConfigPath(ctx)
+	if global == "" || isSpecial(global) {
+		s.sayf("skipped git's global config: %s is not a regular file", cmp.Or(global, "an empty path"))
+		return false, nil
+	}
+	return true, editConfig(ctx, global, "--fixed-value", "--replace-all", "include.path", path, path)
+}
+
+// installAndCheck gives the current repository the hook, and fails unless git would run it.
+func (in installer) installAndCheck(ctx context.Context, gitDir string) error {
 	if err := in.install(ctx, gitDir, in.ownHooksPath(ctx) != ""); err != nil {
 		return err
 	}
@@ -63,15 +99,14 @@ func (s *Sandbox) Setup(ctx context.Context, store bool) error {
 		origin := setting(ctx, "--show-origin", "core.hooksPath")
 		return fmt.Errorf("the hook is overruled by this core.hooksPath: %q", origin)
 	}
-	s.sayf("set up for run %s; this repository and later clones have the hook", run.ID)
 	return nil
 }
 
-// configureUser writes one file, and includes it in the user's git config.
-func (s *Sandbox) configureUser(ctx context.Context, in installer, run api.OwnRun, store bool) error {
+// writeUserConfig writes the settings that are for every repository, and returns their file.
+func (s *Sandbox) writeUserConfig(ctx context.Context, in installer, run api.OwnRun, store bool) (string, error) {
 	template, err := in.writeTemplate(ctx)
 	if err != nil {
-		return err
+		return "", err
 	}
 	entries := []entry{
 		{"init", "", "templateDir", template},
@@ -97,51 +132,5 @@ func (s *Sandbox) configureUser(ctx context.Context, in installer, run api.OwnRu
 			entry{"committer", "", "email", run.Committer.Email})
 	}
 	path := filepath.Join(in.home, "user.config")
-	if err := writeConfig(path, entries); err != nil {
-		return err
-	}
-	_, err = runGit(ctx, "config", "--global", "--fixed-value", "--replace-all", "include.path", path, path)
-	return err
-}
-
-// entry is one setting in a git config file.
-type entry struct{ section, subsection, key, value string }
-
-func writeConfig(path string, entries []entry) error {
-	quote := func(text string) string {
-		return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
-	}
-	var text strings.Builder
-	for _, e := range entries {
-		if e.subsection != "" {
-			e.section += " " + quote(e.subsection)
-		}
-		fmt.Fprintf(&text, "[%s]\n\t%s = %s\n", e.section, e.key, quote(e.value))
-	}
-	return writeFile(path, text.String(), 0o600)
-}
-
-func writeJSON[T any](path string, value T) error {
-	text, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	return writeFile(path, string(text), 0o600)
-}
-
-// writeFile replaces a file atomically, since git may be reading or running it.
-func writeFile(path, text string, mode fs.FileMode) error {
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".gitdoor-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(text)
-	if err := errors.Join(err, file.Chmod(mode), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return path, writeConfig(path, entries)
 }
