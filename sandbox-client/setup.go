@@ -114,7 +114,8 @@ func (s *Sandbox) writeUserConfig(ctx context.Context, in installer, run api.Own
 		{"credential", s.prefix(), "helper", "!" + shell.Quote(in.program) + " credential"},
 	}
 	email := setting(ctx, "--global", "user.email")
-	if email == "" || email == fallbackEmail || strings.HasSuffix(email, "github.com") {
+	onGitHub := strings.HasSuffix(email, "github.com") || strings.Contains(email, "@users.noreply.")
+	if email == "" || email == fallbackEmail || onGitHub {
 		entries = append(entries,
 			entry{"user", "", "name", "gitdoor sandbox"},
 			entry{"user", "", "email", fallbackEmail})

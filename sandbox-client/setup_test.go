@@ -77,10 +77,12 @@ func TestCommitWithNoEnvNamesNoGitHubAccount(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	s := w.Sandbox("w")
-	s.Git("config", "--global", "user.email", "bot@users.noreply.github.com")
-	do(s, "setup")
-	withoutEnv(s.Checkout).Commit("Bare")
-	assert.Equal(t, "sandbox@gitdoor.invalid sandbox@gitdoor.invalid", s.Git("log", "-1", "--format=%ae %ce"))
+	for _, email := range []string{"bot@users.noreply.git.example.com", "bot@users.noreply.github.com"} {
+		s.Git("config", "--global", "user.email", email)
+		do(s, "setup")
+		withoutEnv(s.Checkout).Git("commit", "--allow-empty", "-m", "Bare")
+		assert.Equal(t, "sandbox@gitdoor.invalid sandbox@gitdoor.invalid", s.Git("log", "-1", "--format=%ae %ce"))
+	}
 	assert.Equal(t, "Bare\n\n"+botLine(s), message(s))
 	_, err := s.Checkout.Run("sh", "-c", "grep -r $GITDOOR_TOKEN ~")
 	assert.Error(t, err, "the env's token is not stored")

@@ -35,9 +35,11 @@ func initCommand() *cobra.Command {
 	flags.Int64Var(&values.AppID, "app-id", 0, "the GitHub App's numeric `id`")
 	flags.StringVar(&values.PrivateKeyFile, "private-key-file", "",
 		"the App's private key `file` (default app.pem, beside the config)")
-	flags.StringVar(&values.APIURL, "api-url", config.DefaultAPIURL,
-		"GitHub's API `URL`; on Enterprise Server it ends /api/v3")
-	flags.StringVar(&values.GitURL, "git-url", config.DefaultGitURL, "GitHub's git `URL`")
+	flags.StringVar(&values.GitURL, "git-url", config.DefaultGitURL,
+		"GitHub's `URL`: github.com, NAME.ghe.com or an Enterprise Server")
+	flags.StringVar(&values.APIURL, "api-url", "", "GitHub's API `URL` (default: derived from --git-url)")
+	flags.StringVar(&values.NoreplyDomain, "noreply-domain", "",
+		"the `domain` of commit addresses (default: derived from --git-url, which fails for GHE.com)")
 	flags.StringVar(&values.Listen, "listen", config.DefaultListen, "the `address` for sandboxes")
 	flags.StringVar(&values.AdminListen, "admin-listen", config.DefaultAdminListen,
 		"the `address` for the bot and for you")
@@ -57,38 +59,42 @@ func initConfig(cmd *cobra.Command, path string, values config.TemplateValues) e
 		}
 		values.PrivateKeyFile = absolute
 	}
-	if err := writeConfig(path, values); err != nil {
+	cfg, err := writeConfig(path, values)
+	if err != nil {
 		return err
 	}
-	const next = `Wrote %[1]s. It holds three API keys, so keep it to yourself. Next:
+	const next = `Wrote %[1]s. It holds three API keys, so keep it to yourself.
+Commit addresses will end in @%[3]s. Next:
 
   gitdoor doctor --config %[2]s
   gitdoor serve --config %[2]s
 `
-	_, err := fmt.Fprintf(cmd.OutOrStdout(), next, printable(path), printable(shell.Quote(path)))
+	_, err = fmt.Fprintf(cmd.OutOrStdout(), next,
+		printable(path), printable(shell.Quote(path)), printable(cfg.GitHub.NoreplyDomain))
 	return err
 }
 
 // writeConfig leaves a file that loads, or none.
-func writeConfig(path string, values config.TemplateValues) error {
+func writeConfig(path string, values config.TemplateValues) (*config.Config, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
-		return fmt.Errorf("%s exists, and init never overwrites; give another name with --config", path)
+		return nil, fmt.Errorf("%s exists, and init never overwrites; give another name with --config", path)
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
 	discard := func(err error) error {
 		return errors.Join(fmt.Errorf("nothing was written: %w", err), os.Remove(path))
 	}
 	_, writeErr := file.Write(config.Template(values))
 	if err := errors.Join(writeErr, file.Close()); err != nil {
-		return discard(err)
+		return nil, discard(err)
 	}
-	if _, err := config.Load(path); err != nil {
-		return discard(err)
+	cfg, err := config.Load(path)
+	if err != nil {
+		return nil, discard(err)
 	}
-	return nil
+	return cfg, nil
 }
 
 func doctorCommand() *cobra.Command {

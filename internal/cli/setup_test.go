@@ -43,7 +43,8 @@ func initialized(t *testing.T) operator {
 	w := doortest.NewWithoutDoor(t)
 	o := operator{w, filepath.Join(w.Dir, "gitdoor.yaml")}
 	write(t, filepath.Join(w.Dir, "app.pem"), string(w.GitHub.PrivateKey))
-	o.do(fmt.Sprintf("init --app-id %d --api-url %s --git-url %s --listen 127.0.0.1:0 --admin-listen 127.0.0.1:0", w.GitHub.AppID, w.GitHub.APIURL, w.GitHub.GitURL))
+	o.do(fmt.Sprintf("init --app-id %d --api-url %s --git-url %s --noreply-domain users.noreply.example.com "+
+		"--listen 127.0.0.1:0 --admin-listen 127.0.0.1:0", w.GitHub.AppID, w.GitHub.APIURL, w.GitHub.GitURL))
 	return o
 }
 
@@ -56,7 +57,9 @@ func TestFromNothingToAGuardedRepository(t *testing.T) {
 	door, _ := o.serve()
 	o.do("binding set slack:UIVY ivy-dev")
 	assert.Contains(t, o.exec(nil, "", pushOne+" && git push origin HEAD:main").exits(1), "default-branch")
-	assert.Equal(t, "ivy-dev", o.Upstream("log", "-1", "--format=%an", "w"))
+	assert.Equal(t, "4242+ivy-dev@users.noreply.example.com", o.Upstream("log", "-1", "--format=%ae", "w"))
+	const whereTo = "git ls-remote --get-url https://github.com/acme/api" // prints the URL, and calls nothing
+	assert.Contains(t, o.exec(nil, "", whereTo).exits(0), "https://github.com/acme/api")
 	assert.Contains(t, o.do("doctor"), "slack is in use and has no list")
 	fails(t, "to mend: on the App's page", o.args("doctor --repo acme/none")...)
 	assert.Contains(t, door.signal(syscall.SIGTERM).exits(0), "the door is closed")
@@ -70,7 +73,8 @@ func TestInitWritesFreshKeysPrivatelyAndOnce(t *testing.T) {
 	for range 2 {
 		path = filepath.Join(t.TempDir(), "door.yaml")
 		fails(t, "nothing was written", "init", "--config", path, "--app-id", "1", "--listen", "nowhere")
-		gitdoor(t, "init", "--config", path, "--app-id", "1", "--api-url", "http://127.0.0.1:1", "--git-url", "http://127.0.0.1:1")
+		gitdoor(t, "init", "--config", path, "--app-id", "1", "--noreply-domain", "users.noreply.example.com",
+			"--api-url", "http://127.0.0.1:1", "--git-url", "http://127.0.0.1:1")
 		cfg, err := config.Load(path)
 		require.NoError(t, err)
 		for _, key := range cfg.APIKeys {
@@ -84,6 +88,18 @@ func TestInitWritesFreshKeysPrivatelyAndOnce(t *testing.T) {
 	before := read(t, path)
 	fails(t, "never overwrites", "init", "--config", path, "--app-id", "2")
 	assert.Equal(t, before, read(t, path))
+}
+
+// init only writes a file: it calls none of these hosts.
+func TestInitDerivesOrRequiresTheNoreplyDomain(t *testing.T) {
+	t.Parallel()
+	initAt := func(gitURL string) []string {
+		return []string{"init", "--config", filepath.Join(t.TempDir(), "door.yaml"), "--app-id", "1", "--git-url", gitURL}
+	}
+	assert.Contains(t, gitdoor(t, initAt("https://git.example.com")...), "@users.noreply.git.example.com")
+	tenant := initAt("https://octo.ghe.com")
+	fails(t, "--noreply-domain", tenant...)
+	assert.Contains(t, gitdoor(t, append(tenant, "--noreply-domain", "example.com")...), "@example.com")
 }
 
 // certify writes NAME.crt and NAME.key, signed by an authority whose certificate it returns.

@@ -49,16 +49,6 @@ type TLS struct {
 // Enabled reports whether the listener serves HTTPS.
 func (t TLS) Enabled() bool { return t.CertFile != "" }
 
-// GitHub is the App and where it lives.
-type GitHub struct {
-	AppID          int64
-	PrivateKeyFile string
-	APIURL         string
-	GitURL         string
-	NoreplyDomain  string
-	Workflows      bool // runs may write .github/workflows
-}
-
 // APIKey is a credential of the admin API.
 type APIKey struct {
 	Name   api.KeyName

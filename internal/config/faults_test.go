@@ -24,7 +24,7 @@ func TestFaultsGiveTheLineAndNoSecret(t *testing.T) {
 		"github:\n  app_id: 1":                       ":2: github: private_key_file is missing",
 		"github:\n  app_id: ${DOOR_SECRET}":          ":2: github.app_id: expected a whole number",
 		app + "  api_url: http://127.0.0.1:1":        ":4: github.api_url: only one of api_url and git_url",
-		app + "  git_url: http://127.0.0.1:1":        ":4: github.git_url: only one of api_url and git_url",
+		app + "  git_url: http://github.com":         ":4: github.git_url: only one of api_url and git_url",
 		app + "  git_url: http://u:hunter2@a":        ":4: github.git_url: expected an http:// or https:// URL",
 		app + "  noreply_domain: a>b":                ":4: github.noreply_domain: expected a domain",
 		app + "\tworkflows: true":                    "indent with spaces",

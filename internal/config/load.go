@@ -63,7 +63,6 @@ func defaults(d *document) *Config {
 		Listen:      DefaultListen,
 		AdminListen: DefaultAdminListen,
 		DataDir:     filepath.Join(d.dir, "data"),
-		GitHub:      GitHub{APIURL: DefaultAPIURL, GitURL: DefaultGitURL, NoreplyDomain: DefaultNoreplyDomain},
 		Policy:      DefaultPolicy(),
 		Limits:      DefaultLimits(),
 	}
@@ -97,22 +96,6 @@ func (t *TLS) read(v value) {
 	})
 	if len(given) == 1 {
 		v.failf("give both cert_file and key_file")
-	}
-}
-
-func (g *GitHub) read(v value) {
-	before := len(v.doc.faults)
-	given := v.fields(fields{
-		"app_id":           scalar(&g.AppID, positive),
-		"private_key_file": scalar(&g.PrivateKeyFile, v.doc.filePath),
-		"api_url":          scalar(&g.APIURL, webURL),
-		"git_url":          scalar(&g.GitURL, webURL),
-		"noreply_domain":   scalar(&g.NoreplyDomain, domain),
-		"workflows":        scalar(&g.Workflows, boolean),
-	}, "app_id", "private_key_file")
-	if len(v.doc.faults) == before && (g.APIURL == DefaultAPIURL) != (g.GitURL == DefaultGitURL) {
-		cmp.Or(given["api_url"], given["git_url"]).failf(
-			"only one of api_url and git_url is github.com's, so one host's token would go to another; set both")
 	}
 }
 

@@ -10,8 +10,9 @@ import (
 type TemplateValues struct {
 	AppID          int64
 	PrivateKeyFile string
-	APIURL         string
 	GitURL         string
+	APIURL         string
+	NoreplyDomain  string
 	Listen         string
 	AdminListen    string
 	BotKey         string
@@ -31,9 +32,8 @@ data_dir: ./data # runs, bindings and the audit log: back it up
 github:
   app_id: %d
   private_key_file: %q
-  api_url: %q
   git_url: %q
-
+%s
 # Give each key to its holder alone. The bot must never hold identity:write.
 api_keys:
   - {name: bot, token: %q, grants: ["runs:write"]}
@@ -58,8 +58,16 @@ policy:
 
 // Template returns the short, commented file that gitdoor init writes.
 func Template(v TemplateValues) []byte {
+	// These are left out unless given, so that they follow a later edit of git_url.
+	var derived string
+	if v.APIURL != "" {
+		derived += fmt.Sprintf("  api_url: %q\n", v.APIURL)
+	}
+	if v.NoreplyDomain != "" {
+		derived += fmt.Sprintf("  noreply_domain: %q\n", v.NoreplyDomain)
+	}
 	return fmt.Appendf(nil, template,
 		cmp.Or(v.Listen, DefaultListen), cmp.Or(v.AdminListen, DefaultAdminListen),
-		v.AppID, cmp.Or(v.PrivateKeyFile, "app.pem"), cmp.Or(v.APIURL, DefaultAPIURL), cmp.Or(v.GitURL, DefaultGitURL),
+		v.AppID, cmp.Or(v.PrivateKeyFile, "app.pem"), cmp.Or(v.GitURL, DefaultGitURL), derived,
 		cmp.Or(v.BotKey, "${BOT_KEY}"), cmp.Or(v.AdminKey, "${ADMIN_KEY}"), cmp.Or(v.AuditKey, "${AUDIT_KEY}"))
 }

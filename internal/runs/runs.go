@@ -72,7 +72,7 @@ func (s *Service) OwnView(ctx context.Context, run *store.Run) (api.OwnRun, erro
 	if err != nil {
 		return api.OwnRun{}, err
 	}
-	own := api.OwnRun{Run: s.View(ctx, run), UpstreamPrefixes: UpstreamPrefixes(s.Config.For(ctx).GitHub)}
+	own := api.OwnRun{Run: s.View(ctx, run), UpstreamPrefixes: s.Config.For(ctx).GitHub.URLPrefixes()}
 	for _, record := range slices.Backward(rewrites.Records) {
 		if record.Outcome == api.Applied || record.Outcome == api.Unknown {
 			own.Rewrites = append(own.Rewrites, api.Move{Old: record.Refs[0].Old, New: record.Refs[0].New})

@@ -9,7 +9,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -62,7 +61,7 @@ func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Le
 	// Sent unasked, the credential saves each git command a 401 round trip.
 	settings := []gitcmd.Setting{{Key: "http." + door + ".extraHeader",
 		Value: "Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte("gitdoor:"+token))}}
-	for _, prefix := range UpstreamPrefixes(cfg.GitHub) {
+	for _, prefix := range cfg.GitHub.URLPrefixes() {
 		settings = append(settings, gitcmd.Setting{Key: "url." + door + ".insteadOf", Value: prefix})
 	}
 	lease.Env = map[string]string{api.EnvURL: cfg.PublicURL, api.EnvToken: string(token), "GIT_TERMINAL_PROMPT": "0"}
@@ -77,20 +76,4 @@ func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Le
 		lease.Env["GIT_COMMITTER_EMAIL"] = run.Committer.Email
 	}
 	return lease
-}
-
-// UpstreamPrefixes lists how people write upstream's URLs. A door that reaches
-// github.com by another address still has its noreply domain. A GHES door does
-// not, and leaves github.com's URLs alone: they mean other repositories.
-func UpstreamPrefixes(github config.GitHub) []string {
-	sites := []string{github.GitURL}
-	if github.NoreplyDomain == config.DefaultNoreplyDomain && github.GitURL != config.DefaultGitURL {
-		sites = append(sites, config.DefaultGitURL)
-	}
-	var prefixes []string
-	for _, site := range sites {
-		parsed, _ := url.Parse(site) // checked when the config was loaded
-		prefixes = append(prefixes, site+"/", "git@"+parsed.Hostname()+":", "ssh://git@"+parsed.Hostname()+"/")
-	}
-	return prefixes
 }

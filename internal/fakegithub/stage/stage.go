@@ -61,7 +61,8 @@ func (s *Stage) Configure(name, listen, adminListen, extra string) (Files, error
 	text := fmt.Sprintf(`listen: %s
 admin_listen: %s
 data_dir: ./data
-github: {app_id: %d, private_key_file: app.pem, api_url: %q, git_url: %q}
+github: {app_id: %d, private_key_file: app.pem, api_url: %q, git_url: %q,
+  noreply_domain: users.noreply.github.com, capture_github_com: true}
 api_keys:
   - {name: bot, token: %q, grants: [runs:write]}
   - {name: identity-admin, token: %q, grants: [identity:write]}
