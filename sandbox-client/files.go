@@ -17,7 +17,8 @@ import (
 // first, so root could replace the null device for the whole machine.
 func checkRegular(path string) error {
 	if isSpecial(path) {
-		return fmt.Errorf("skipped %s, which is not a regular file, and stopped; move it away and run setup again", path)
+		return fmt.Errorf(
+			"skipped %s, which is not a regular file, and stopped; move it away and run setup again", path)
 	}
 	return nil
 }

@@ -10,8 +10,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
@@ -19,15 +21,21 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Service reads and changes bindings. It keeps nothing in memory, so several
-// doors can share one store.
+// Service reads and changes bindings. Accounts are kept only in the store, so
+// several doors can share one.
 type Service struct {
 	store  *store.Store
 	github *githubapp.App
+	log    *slog.Logger
+
+	mu   sync.Mutex
+	file map[policy.Principal]fileEntry // as of the last Sync, by principal and by alias
 }
 
 // New returns the service over a store.
-func New(store *store.Store, github *githubapp.App) *Service { return &Service{store, github} }
+func New(store *store.Store, github *githubapp.App, log *slog.Logger) *Service {
+	return &Service{store: store, github: github, log: log}
+}
 
 // List returns every binding, in order of principal.
 func (s *Service) List(ctx context.Context) ([]api.Binding, error) {
@@ -44,6 +52,12 @@ func (s *Service) Put(
 	if err := claim.Check(); err != nil {
 		return api.Binding{}, api.Invalidf("%v", err)
 	}
+	// The store does not hold an unresolved entry, so it could not show this conflict.
+	for _, name := range claim.Principals() {
+		if entry, _ := s.entryOf(name); entry.err != nil {
+			return api.Binding{}, errInFile(name)
+		}
+	}
 	account, err := s.lookUp(ctx, put.Login)
 	if err != nil {
 		return api.Binding{}, err
@@ -54,7 +68,7 @@ func (s *Service) Put(
 			return errInFile(p)
 		}
 		// A script that repeats an old request must not hand the person's name to a stranger.
-		pinnedID, err := pinnedAccount(tx, claim)
+		pinnedID, err := pinnedAccount(claim, tx.PinnedLogin)
 		if err != nil {
 			return err
 		}
@@ -71,9 +85,12 @@ func (s *Service) Put(
 
 // Delete removes a principal's binding with its aliases.
 func (s *Service) Delete(ctx context.Context, key api.KeyName, p policy.Principal) error {
+	_, inFile := s.entryOf(p)
 	_, err := s.edit(ctx, key, func(tx *store.Tx, all set) error {
 		b, err := tx.Binding(p)
 		switch {
+		case errors.Is(err, store.ErrNotFound) && inFile:
+			return errInFile(p)
 		case errors.Is(err, store.ErrNotFound):
 			return api.Errorf(http.StatusNotFound, api.NotFound, "%s has no binding", p)
 		case err != nil:
@@ -93,31 +110,57 @@ func (s *Service) Delete(ctx context.Context, key api.KeyName, p policy.Principa
 // has now. If GitHub cannot say, that is an error: taking the requester for
 // unbound would put the bot's name on their work.
 func (s *Service) Resolve(ctx context.Context, p policy.Principal) (account policy.Account, bound bool, err error) {
-	b, err := s.store.Binding(ctx, p)
-	if errors.Is(err, store.ErrNotFound) {
-		return policy.Account{}, false, nil
+	if entry, _ := s.entryOf(p); entry.mayResolveLater() {
+		if err := s.retry(ctx, entry); err != nil {
+			return policy.Account{}, false, err
+		}
 	}
+	entry, inFile := s.entryOf(p)
+	if entry.err != nil {
+		return policy.Account{}, false, entry.unresolved()
+	}
+	b, err := s.store.Binding(ctx, p)
+	switch {
+	case errors.Is(err, store.ErrNotFound) && inFile:
+		return policy.Account{}, false, api.Errorf(http.StatusUnprocessableEntity, api.BindingUnusable,
+			"%s is bound in this door's config file, but another door's file drops that binding or has a login "+
+				"that is unresolved; give all doors the same file, and restart them", p)
+	case errors.Is(err, store.ErrNotFound):
+		return policy.Account{}, false, nil
+	case err != nil:
+		return policy.Account{}, false, err
+	}
+	account, err = s.currentAccount(ctx, p, b.Account)
 	if err != nil {
 		return policy.Account{}, false, err
 	}
-	user, err := s.github.UserByID(ctx, b.ID)
+	if account.Login == b.Login {
+		return account, true, nil
+	}
+	_, err = s.edit(ctx, "", func(_ *store.Tx, all set) error {
+		all.rename(account)
+		return nil
+	})
+	if err != nil {
+		return policy.Account{}, false, fmt.Errorf("follow the rename of %s: %w", b.Login, err)
+	}
+	return account, true, nil
+}
+
+// currentAccount asks GitHub for the login that a principal's account has now.
+func (s *Service) currentAccount(
+	ctx context.Context, p policy.Principal, known policy.Account,
+) (policy.Account, error) {
+	user, err := s.github.UserByID(ctx, known.ID)
 	switch {
 	case errors.Is(err, githubapp.ErrNotFound), err == nil && !isPerson(user):
-		return policy.Account{}, false, api.Errorf(http.StatusUnprocessableEntity, api.BindingUnusable,
+		return policy.Account{}, api.Errorf(http.StatusUnprocessableEntity, api.BindingUnusable,
 			"%s is bound to the GitHub account with id %d, last known as %s, which is gone or no person's; "+
-				"an identity admin must replace or remove the binding", p, b.ID, b.Login)
+				"an identity admin must replace or remove the binding", p, known.ID, known.Login)
 	case err != nil:
-		return policy.Account{}, false, errUnavailable(err)
-	case user.Login != b.Login:
-		_, err := s.edit(ctx, "", func(_ *store.Tx, all set) error {
-			all.rename(user.Account)
-			return nil
-		})
-		if err != nil {
-			return policy.Account{}, false, fmt.Errorf("follow the rename of %s: %w", b.Login, err)
-		}
+		return policy.Account{}, errUnavailable(err)
 	}
-	return user.Account, true, nil
+	return user.Account, nil
 }
 
 // UnboundNotice tells a requester with no binding what that means, and how to get one.
@@ -148,9 +191,11 @@ func isPerson(user githubapp.User) bool { return user.Type == "User" }
 
 // pinnedAccount returns the account that a claim's login first meant for this person,
 // under any of their principals, or zero.
-func pinnedAccount(tx *store.Tx, claim policy.Binding) (policy.UserID, error) {
+func pinnedAccount(
+	claim policy.Binding, readPin func(policy.Principal, string) (policy.UserID, error),
+) (policy.UserID, error) {
 	for _, p := range claim.Principals() {
-		if id, err := tx.PinnedLogin(p, claim.Login); !errors.Is(err, store.ErrNotFound) {
+		if id, err := readPin(p, claim.Login); !errors.Is(err, store.ErrNotFound) {
 			return id, err
 		}
 	}

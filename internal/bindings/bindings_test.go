@@ -2,6 +2,7 @@ package bindings_test
 
 import (
 	"fmt"
+	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -27,6 +28,7 @@ type world struct {
 	*bindings.Service
 	t      *testing.T
 	github *fakegithub.Server
+	app    *githubapp.App
 	store  *store.Store
 }
 
@@ -43,7 +45,7 @@ func newWorld(t *testing.T) *world {
 	require.NoError(t, err)
 	t.Cleanup(app.Close)
 	db := storetest.Open(t, store.Options{})
-	return &world{bindings.New(db, app), t, github, db}
+	return &world{bindings.New(db, app, slog.New(slog.DiscardHandler)), t, github, app, db}
 }
 
 func (w *world) put(p policy.Principal, login string, aliases ...policy.Principal) error {

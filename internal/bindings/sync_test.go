@@ -1,12 +1,14 @@
 package bindings_test
 
 import (
+	"log/slog"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -88,9 +90,77 @@ func TestAFailedStartChangesNothing(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	require.NoError(t, w.start(entry(ivy, "ivy-dev")))
-	require.ErrorContains(t, w.start(entry(raj, "raj"), entry("slack:UX", "nobody")), "slack:UX: invalid: GitHub has no user")
-	w.breakGitHub()
-	requireRefusal(t, w.start(entry(raj, "raj")), 503, policy.Unavailable, "raj")
+	sameAccount := config.Binding{Principal: "slack:UX", Login: "other", ID: 5151}
+	requireRefusal(t, w.start(entry(raj, "raj"), sameAccount), 409, api.BindingConflict, "claimed by both")
 	assert.Equal(t, []string{"slack:UIVY ivy-dev 4242 file"}, w.held())
 	assert.Len(t, w.audit(), 1)
+	w.resolves(raj, "", 0)
+}
+
+func (w *world) resolveErr(p policy.Principal) error {
+	_, _, err := w.Resolve(w.t.Context(), p)
+	return err
+}
+
+func TestAMistypedLoginFailsOnlyThatPerson(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.github.AddOrg("acme-inc", 8)
+	require.NoError(t, w.start(entry(ivy, "ivy-dev", ivyByMail)))
+	for login, cause := range map[string]string{"ivy-dve": "no user with the login ivy-dve", "acme-inc": "Organization"} {
+		require.NoError(t, w.start(entry(ivy, login, ivyByMail), entry(raj, "raj")))
+		w.resolves(raj, "raj", 5151)
+		for _, p := range []policy.Principal{ivy, ivyByMail} {
+			requireRefusal(t, w.resolveErr(p), 422, api.BindingUnusable, cause)
+			requireRefusal(t, w.put(p, "ivy-dev"), 409, api.BindingConflict, "can be changed only there")
+			requireRefusal(t, w.Delete(t.Context(), "admin", p), 409, api.BindingConflict, "can be changed only there")
+		}
+		requireRefusal(t, w.put("slack:UX", "ivy-dev", ivyByMail), 409, api.BindingConflict, "only there")
+		assert.Equal(t, []string{"slack:URAJ raj 5151 file"}, w.held(), "the earlier account is not kept")
+	}
+
+	require.NoError(t, w.start(entry(ivy, "ivy-dve")))
+	w.github.AddUser("ivy-dve", 666)
+	requireRefusal(t, w.resolveErr(ivy), 422, api.BindingUnusable, "correct the file")
+	require.NoError(t, w.start(entry(ivy, "ivy-dev")))
+	w.resolves(ivy, "ivy-dev", 4242)
+}
+
+func TestAnUnresolvedEntryHidesTheAPIsBinding(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	require.NoError(t, w.put(ivy, "ivy-dev"))
+	require.NoError(t, w.start(entry(ivy, "ivy-dve")))
+	requireRefusal(t, w.resolveErr(ivy), 422, api.BindingUnusable, "ivy-dve")
+	require.NoError(t, w.start())
+	w.resolves(ivy, "ivy-dev", 4242)
+}
+
+func TestALoginThatGitHubCouldNotLookUpIsTriedAtTheNextRun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	require.NoError(t, w.start(entry(ivy, "ivy-dev")))
+	w.github.AddUser("ivy-work", 4343)
+	mend := w.breakGitHub()
+	require.NoError(t, w.start(entry(ivy, "ivy-work", ivyByMail), entry(raj, "rja")))
+	requireRefusal(t, w.resolveErr(ivy), 503, policy.Unavailable, "ivy-work")
+	mend()
+	w.resolves(ivyByMail, "ivy-work", 4343)
+	w.resolves(ivy, "ivy-work", 4343)
+	assert.Equal(t, []string{"slack:UIVY ivy-work 4343 file"}, w.held())
+
+	requireRefusal(t, w.resolveErr(raj), 422, api.BindingUnusable, "no user with the login rja")
+	w.github.AddUser("rja", 666)
+	requireRefusal(t, w.resolveErr(raj), 422, api.BindingUnusable, "no user with the login rja")
+}
+
+func TestAnotherDoorsTypoDoesNotMakeTheBotTheAuthor(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	require.NoError(t, w.start(entry(ivy, "ivy-dev")))
+	other := bindings.New(w.store, w.app, slog.New(slog.DiscardHandler))
+	require.NoError(t, other.Sync(t.Context(), []config.Binding{entry(ivy, "ivy-dve")}))
+	requireRefusal(t, w.resolveErr(ivy), 422, api.BindingUnusable, "another door")
+	require.NoError(t, other.Sync(t.Context(), []config.Binding{entry(ivy, "ivy-dev")}))
+	w.resolves(ivy, "ivy-dev", 4242)
 }

@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -64,6 +65,32 @@ func TestFromNothingToAGuardedRepository(t *testing.T) {
 	fails(t, "to mend: on the App's page", o.args("doctor --repo acme/none")...)
 	assert.Contains(t, door.signal(syscall.SIGTERM).exits(0), "the door is closed")
 	fails(t, "connection refused", o.args("health")...)
+}
+
+func TestAMistypedLoginStopsOnlyThatPersonsRuns(t *testing.T) {
+	t.Parallel()
+	o := initialized(t)
+	write(t, o.file, read(t, o.file)+"bindings: {slack:UIVY: {login: ivy-dve}, slack:URAJ: {login: raj}}\n")
+	const cause = "GitHub has no user with the login ivy-dve"
+	fails(t, cause, o.args("doctor")...)
+	door, _ := o.serve()
+	door.await(cause)
+	const create = "run create --repo acme/api --requester "
+	assert.Contains(t, o.do(create+"slack:URAJ --branch r"), "5150+raj@")
+	fails(t, cause, o.args(create+"slack:UIVY --branch i")...)
+	door.signal(syscall.SIGTERM).exits(0)
+
+	text := strings.Replace(read(t, o.file), "ivy-dve", "ivy-dev", 1)
+	write(t, o.file, regexp.MustCompile(`admin_listen: \S+`).ReplaceAllString(text, `admin_listen: "127.0.0.1:0"`))
+	o.serve()
+	assert.Contains(t, o.do(create+"slack:UIVY --branch i"), "4242+ivy-dev@")
+
+	o.GitHub.RenameUser("raj", "raj-new")
+	assert.Contains(t, o.do("doctor"), "which is raj-new")
+	o.GitHub.AddUser("zoe", 7)
+	o.do("binding set slack:UZOE zoe")
+	write(t, o.file, strings.Replace(read(t, o.file), "login: raj", "login: zoe", 1))
+	fails(t, "claimed by both", o.args("doctor")...)
 }
 
 func TestInitWritesFreshKeysPrivatelyAndOnce(t *testing.T) {

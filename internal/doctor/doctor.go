@@ -84,8 +84,12 @@ func Examine(ctx context.Context, configFile string, options Options) []Result {
 	r.disk("data_dir", cfg.DataDir, humanize.GiByte)
 	// A push needs room twice: it is spooled, and then moved into its mirror.
 	r.disk("cache_dir", cfg.CacheDir, 2*uint64(cfg.Limits.MaxPackBytes))
-	r.callers(cfg, r.database(ctx, cfg))
-	r.github(ctx, cfg, options)
+	db := r.database(ctx, cfg)
+	if db != nil {
+		defer db.Close()
+	}
+	r.callers(ctx, cfg, db)
+	r.github(ctx, cfg, db, options)
 	return r
 }
 
@@ -163,32 +167,34 @@ func absent(path string) bool {
 	return errors.Is(err, fs.ErrNotExist)
 }
 
-func usedSurfaces(ctx context.Context, cfg *config.Config) ([]policy.Surface, error) {
-	s, err := store.OpenExisting(ctx, store.Options{DataDir: cfg.DataDir, DatabaseURL: cfg.DatabaseURL.Reveal()})
-	if err != nil {
-		return nil, err
-	}
-	defer s.Close()
-	return s.Surfaces(ctx)
-}
-
-// database returns the surfaces that requesters have used.
-func (r *report) database(ctx context.Context, cfg *config.Config) []policy.Surface {
+// database returns the open store, or nil.
+func (r *report) database(ctx context.Context, cfg *config.Config) *store.Store {
 	const check = "database"
-	surfaces, err := usedSurfaces(ctx, cfg)
+	db, err := store.OpenExisting(ctx, store.Options{DataDir: cfg.DataDir, DatabaseURL: cfg.DatabaseURL.Reveal()})
 	switch {
 	case errors.Is(err, store.ErrNoStore):
 		r.ok(check, "none yet; the door creates it when it starts")
 	case err != nil:
-		r.fail(check, err.Error(), "check data_dir and database_url, and that the door's user may use the database")
+		r.fail(check, err.Error(), checkDatabase)
 	default:
 		r.ok(check, "format %d", store.FormatVersion)
+		return db
 	}
-	return surfaces
+	return nil
 }
 
+const checkDatabase = "check data_dir and database_url, and that the door's user may use the database"
+
 // callers counts a surface as in use once it has had a run, or a binding in the file.
-func (r *report) callers(cfg *config.Config, surfaces []policy.Surface) {
+func (r *report) callers(ctx context.Context, cfg *config.Config, db *store.Store) {
+	var surfaces []policy.Surface
+	if db != nil {
+		used, err := db.Surfaces(ctx)
+		if err != nil {
+			r.fail("database", err.Error(), checkDatabase)
+		}
+		surfaces = used
+	}
 	for _, binding := range cfg.Bindings {
 		for _, principal := range binding.Principals() {
 			surfaces = append(surfaces, principal.Surface())

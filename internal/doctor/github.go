@@ -1,9 +1,9 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"os"
 	"slices"
@@ -14,12 +14,14 @@ import (
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/door"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 const install = "on the App's page choose Install App, and select the repositories that runs work on"
 
-func (r *report) github(ctx context.Context, cfg *config.Config, options Options) {
+func (r *report) github(ctx context.Context, cfg *config.Config, db *store.Store, options Options) {
 	app, err := door.NewApp(cfg.GitHub, nil)
 	if err != nil {
 		r.fail("private key", err.Error(),
@@ -44,29 +46,79 @@ func (r *report) github(ctx context.Context, cfg *config.Config, options Options
 		needed["workflows"] = "write"
 	}
 	r.permissions(info.Permissions, needed)
-	repos := options.Repos
-	if len(repos) == 0 {
-		installed, err := app.Installed(ctx)
-		if err != nil {
-			r.fail("installation", err.Error(), install)
-		} else if len(installed) == 0 {
-			r.fail("installation", "the App is installed on no repository, or its installations are suspended",
-				install)
-		}
-		repos = slices.Concat(cfg.Prewarm, cfg.OverriddenRepos(), installed)
+	targets := r.targets(ctx, cfg, app, options.Repos)
+	if len(targets) == 0 {
+		return // without an installation, GitHub answers nothing more
 	}
-	slices.Sort(repos)
-	repos = slices.Compact(repos)
-	reports := make([]report, len(repos))
+	client := upstream.New(app, cfg.GitHub.GitURL, cfg.Limits.StallTimeout)
+	defer client.Close()
+	r.repositories(ctx, site{app: app, upstream: client, branch: options.Branch, needed: needed}, targets)
+	r.accounts(ctx, cfg, app, db)
+}
+
+// site is what the checks of every repository share.
+type site struct {
+	app      *githubapp.App
+	upstream *upstream.Client
+	branch   policy.Branch
+	needed   map[string]string // permissions
+}
+
+// target is a repository to check.
+type target struct {
+	name  policy.RepoName
+	probe bool // also mint each token, and call git and LFS
+}
+
+// targets returns the repositories to check, in order of name. Those that the user
+// names are probed, and so is one of each other owner's. To probe a hundred would
+// mint tokens faster than GitHub's rate limit allows.
+func (r *report) targets(
+	ctx context.Context, cfg *config.Config, app *githubapp.App, named []policy.RepoName,
+) []target {
+	var installed []policy.RepoName
+	if len(named) == 0 {
+		named = slices.Concat(cfg.Prewarm, cfg.OverriddenRepos())
+		installed = r.installed(ctx, app)
+	}
+	var targets []target
+	listed := map[policy.RepoName]bool{}
+	probedOwners := map[string]bool{}
+	for i, name := range slices.Concat(named, installed) {
+		if listed[name.Lower()] {
+			continue
+		}
+		listed[name.Lower()] = true
+		owner := name.Lower().Owner()
+		targets = append(targets, target{name: name, probe: i < len(named) || !probedOwners[owner]})
+		probedOwners[owner] = true
+	}
+	slices.SortFunc(targets, func(a, b target) int { return cmp.Compare(a.name.Lower(), b.name.Lower()) })
+	return targets
+}
+
+func (r *report) installed(ctx context.Context, app *githubapp.App) []policy.RepoName {
+	names, err := app.Installed(ctx)
+	if err != nil {
+		r.fail("installation", err.Error(), install)
+	} else if len(names) == 0 {
+		r.fail("installation", "the App is installed on no repository, or its installations are suspended", install)
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (r *report) repositories(ctx context.Context, s site, targets []target) {
+	reports := make([]report, len(targets))
 	var group errgroup.Group
 	group.SetLimit(8)
-	for i, name := range repos {
+	for i, t := range targets {
 		group.Go(func() error {
-			reports[i].repository(ctx, app, name, options.Branch, needed)
+			reports[i].repository(ctx, s, t)
 			return nil
 		})
 	}
-	_ = group.Wait()
+	_ = group.Wait() // each failure is in its report
 	*r = append(*r, slices.Concat(reports...)...)
 }
 
@@ -97,24 +149,10 @@ func (r *report) permissions(held, needed map[string]string) {
 	}
 }
 
-// blockingRules are the types of ruleset rule that get in a run's way, and what each stops.
-var blockingRules = map[string]string{
-	"non_fast_forward":            "the rewrite's force push",
-	"required_signatures":         "unsigned commits, which the rewrite makes",
-	"pull_request":                "every push once the branch exists",
-	"update":                      "every push once the branch exists",
-	"required_status_checks":      "every push of commits that have not passed the checks",
-	"creation":                    "the first push",
-	"commit_author_email_pattern": "pushes, unless it admits noreply addresses",
-	"committer_email_pattern":     "pushes, unless it admits the bot's noreply address",
-}
-
-func (r *report) repository(
-	ctx context.Context, app *githubapp.App, name policy.RepoName, branch policy.Branch, needed map[string]string,
-) {
-	check := string(name)
-	repo, installation, err := findInstallation(ctx, app, name)
-	missing := difference(needed, installation.Permissions)
+func (r *report) repository(ctx context.Context, s site, t target) {
+	check := string(t.name)
+	repo, installation, err := findInstallation(ctx, s.app, t.name)
+	missing := difference(s.needed, installation.Permissions)
 	const resume = "an owner resumes it in the organization's settings"
 	switch {
 	case errors.Is(err, githubapp.ErrNotFound):
@@ -127,7 +165,10 @@ func (r *report) repository(
 		r.fail(check, "the installation lacks "+missing,
 			"once the App asks for it, an owner approves it in the organization's settings")
 	default:
-		r.rulesets(ctx, app, repo, branch)
+		if t.probe && !r.probe(ctx, s, repo) {
+			return
+		}
+		r.rulesets(ctx, s.app, repo, s.branch)
 	}
 }
 
@@ -140,22 +181,4 @@ func findInstallation(
 	}
 	installation, err := app.Installation(ctx, repo.Repo)
 	return repo.Repo, installation, err
-}
-
-func (r *report) rulesets(ctx context.Context, app *githubapp.App, repo policy.Repo, branch policy.Branch) {
-	check := string(repo.Name)
-	rules, err := app.BranchRules(ctx, repo, branch)
-	if err != nil {
-		r.warn(check, "could not read its rulesets: "+err.Error(),
-			"check by hand that nothing blocks a force push to a run's branch")
-		return
-	}
-	rules = slices.DeleteFunc(rules, func(rule string) bool { return blockingRules[rule] == "" })
-	for _, rule := range rules {
-		r.warn(check, fmt.Sprintf("the rule %s covers %s, and stops %s", rule, branch, blockingRules[rule]),
-			"give runs a branch prefix such as agent/, and exclude agent/**/* from that ruleset")
-	}
-	if len(rules) == 0 {
-		r.ok(check, "installed, and no ruleset hinders a run on %s", branch)
-	}
 }

@@ -109,7 +109,7 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 	d.closers = append(d.closers, s.mirrors.Close)
 
 	s.repos = repos.New(s.config, s.app)
-	s.bindings = bindings.New(s.store, s.app)
+	s.bindings = bindings.New(s.store, s.app, d.log)
 	d.wireServices(ctx)
 	return s.bindings.Sync(ctx, cfg.Bindings)
 }
