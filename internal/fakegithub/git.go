@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
 )
 
@@ -65,6 +67,8 @@ func (s *Server) admit(r *http.Request, write bool) (repo *Repo, t *token, statu
 		return nil, nil, http.StatusNotFound, "Repository not found."
 	case status != 0 || !t.may(repo, "contents", level):
 		return nil, nil, http.StatusForbidden, "Write access to repository not granted."
+	case write && repo.archived:
+		return nil, nil, http.StatusForbidden, "This repository was archived so it is read-only."
 	}
 	repo.settle()
 	return repo, t, 0, ""
@@ -76,6 +80,9 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request, service, path 
 	if service != uploadPack && service != receivePack {
 		const text = "Please upgrade your git client. GitHub.com no longer supports git over dumb-http."
 		http.Error(w, text, http.StatusForbidden)
+		return
+	}
+	if s.throttled(w, r, service) {
 		return
 	}
 	repo, t, status, text := s.admit(r, service == receivePack)
@@ -97,6 +104,45 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request, service, path 
 	default:
 		repo.backend(r.Context(), w, r, path, r.Body, r.ContentLength)
 	}
+}
+
+// Throttle is how GitHub turns away an address that has made too many fetches with no credential.
+type Throttle int
+
+// The ways to throttle.
+const (
+	NoThrottle  Throttle = iota
+	Throttle401          // as if the repository were private
+	ThrottleERR          // an ERR line in a 200
+)
+
+// ThrottleAnonymous sets how git requests with no credential are turned away.
+func (s *Server) ThrottleAnonymous(throttle Throttle) {
+	defer s.locked()()
+	s.throttle = throttle
+}
+
+// throttled reports whether it has turned the request away.
+func (s *Server) throttled(w http.ResponseWriter, r *http.Request, service string) bool {
+	s.mu.Lock()
+	throttle := s.throttle
+	s.mu.Unlock()
+	switch {
+	case throttle == NoThrottle || r.Header.Get("Authorization") != "":
+		return false
+	case throttle == Throttle401:
+		w.Header().Set("WWW-Authenticate", `Basic realm="GitHub"`)
+		w.WriteHeader(http.StatusUnauthorized)
+		return true
+	}
+	lines := pktline.NewEncoder(w)
+	if r.Method == http.MethodGet {
+		w.Header().Set("Content-Type", "application/x-"+service+"-advertisement")
+		_ = lines.Encodef("# service=%s\n", service)
+		_ = lines.Flush()
+	}
+	_ = lines.EncodeString("ERR Too many unauthenticated requests from this address\n")
+	return true
 }
 
 func (s *Server) relay(w http.ResponseWriter, r *http.Request, to *url.URL, path string) {

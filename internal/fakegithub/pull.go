@@ -93,6 +93,12 @@ func (r *Repo) openAsPerson(ask Pull) (Pull, error) {
 	return p.Pull, nil
 }
 
+// TurnOffPulls turns the repository's pull requests off. Every call about them is then a 404.
+func (r *Repo) TurnOffPulls() {
+	defer r.server.locked()()
+	r.pullsOff = true
+}
+
 // Retarget changes a pull request's base.
 func (r *Repo) Retarget(number int, base policy.Branch) {
 	defer r.server.locked()()
@@ -347,6 +353,12 @@ func assign(c *call, p *pull) answer {
 var draftMutation = regexp.MustCompile(
 	`^\s*mutation\b.*\b(markPullRequestReadyForReview|convertPullRequestToDraft)\(input: *\{ *pullRequestId: *\$(\w+)`)
 
+// SpendGraphQL makes GraphQL report that its rate limit is reached, or stops that.
+func (s *Server) SpendGraphQL(spent bool) {
+	defer s.locked()()
+	s.graphQLSpent = spent
+}
+
 // graphQL knows the two mutations of draft state, and reports failure in a 200.
 func (s *Server) graphQL(c *call) answer {
 	fail := func(kind, message string) answer {
@@ -358,6 +370,9 @@ func (s *Server) graphQL(c *call) answer {
 	}
 	if !c.decode(&ask) {
 		return badJSON
+	}
+	if s.graphQLSpent {
+		return fail("RATE_LIMIT", "API rate limit already exceeded")
 	}
 	match := draftMutation.FindStringSubmatch(ask.Query)
 	if match == nil {

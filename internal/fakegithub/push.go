@@ -77,6 +77,10 @@ func (r *Repo) receive(w http.ResponseWriter, req *http.Request, t *token) {
 		pack = io.NewSectionReader(spool, 0, size)
 		length = int64(len(push.Raw)) + size
 	}
+	hasPack := slices.ContainsFunc(push.Updates, func(u policy.Update) bool { return !u.New.IsZero() })
+	if hasPack && slices.Contains(push.Capabilities, "side-band-64k") {
+		w = &nulFirst{ResponseWriter: w}
+	}
 	if len(refusals) > 0 {
 		push.refuse(w, refusals)
 		return
@@ -85,6 +89,22 @@ func (r *Repo) receive(w http.ResponseWriter, req *http.Request, t *token) {
 	defer finish()
 	r.backend(s.ctx, w, req, receivePack, io.MultiReader(bytes.NewReader(push.Raw), pack), length)
 }
+
+// nulFirst starts a response with a NUL on the band for text, as GitHub does once it has read a pack.
+type nulFirst struct {
+	http.ResponseWriter
+	sent bool
+}
+
+func (w *nulFirst) Write(p []byte) (int, error) {
+	if !w.sent {
+		w.sent = true
+		_, _ = io.WriteString(w.ResponseWriter, "0006\x02\x00")
+	}
+	return w.ResponseWriter.Write(p)
+}
+
+func (w *nulFirst) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 // announcePush says who is about to move the push's branches. Call finish when git has ended.
 func (r *Repo) announcePush(push ReceivedPush, login string) (finish func()) {
@@ -111,12 +131,18 @@ func (r *Repo) expect(push ReceivedPush, t *token) check {
 		r.server.lastPush = push
 		r.firstPushed, _ = push.Updates[0].Ref.Branch()
 	}
+	timesOut := len(push.Updates) > 0 && r.workflowTimeouts > 0
+	if timesOut {
+		r.workflowTimeouts--
+	}
 	return check{
-		repo:      r,
-		updates:   push.Updates,
-		rules:     r.rules,
-		rulesURL:  fmt.Sprintf("%s/%s/rules", r.server.GitURL, r.name),
-		workflows: r.checkWorkflows && t.Permissions["workflows"] != "write",
+		defaultBranch: r.defaultBranch,
+		timesOut:      timesOut,
+		repo:          r,
+		updates:       push.Updates,
+		rules:         r.rules,
+		rulesURL:      fmt.Sprintf("%s/%s/rules", r.server.GitURL, r.name),
+		workflows:     r.checkWorkflows && t.Permissions["workflows"] != "write",
 	}
 }
 

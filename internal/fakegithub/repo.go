@@ -32,6 +32,9 @@ type Repo struct {
 	roles             map[policy.UserID]string
 	rules             []rule
 	checkWorkflows    bool
+	workflowTimeouts  int
+	archived          bool
+	pullsOff          bool
 	pulls             []*pull
 	activity          activity
 	headLag           int
@@ -111,6 +114,19 @@ func (r *Repo) SetDefaultBranch(branch policy.Branch) {
 func (r *Repo) SetPublic(public bool) {
 	defer r.server.locked()()
 	r.public = public
+}
+
+// SetArchived makes every push to the repository get a 403, or stops that.
+func (r *Repo) SetArchived(archived bool) {
+	defer r.server.locked()()
+	r.archived = archived
+}
+
+// UseSHA256 turns an empty repository into one with SHA-256 object ids. Only git can read it then.
+func (r *Repo) UseSHA256() {
+	const config = "[core]\n\trepositoryformatversion = 1\n\tbare = true\n[extensions]\n\tobjectFormat = sha256\n"
+	defer r.server.locked()()
+	must(r, r.replaceFile("config", config))
 }
 
 // SetInstalled adds the repository to its owner's installation, or takes it out.

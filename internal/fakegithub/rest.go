@@ -73,7 +73,7 @@ func (s *Server) routeREST(site *http.ServeMux) {
 	route("GET", "/users/{login}", s.asToken(s.user))
 	route("GET", "/user/{id}", s.asToken(s.user))
 	repoRoute("GET", "/installation", s.asApp(s.repoInstallation))
-	repo("GET", "", "metadata", func(c *call) answer { return ok(c.repo.json()) })
+	repo("GET", "", "metadata", getRepo)
 	repo("GET", "/collaborators/{login}/permission", "metadata", s.role)
 	repo("GET", "/rules/branches/{branch...}", "metadata", listRules)
 	repo("GET", "/activity", "contents", listActivity)
@@ -95,6 +95,7 @@ func (s *Server) serve(e endpoint) http.HandlerFunc {
 			return
 		}
 		s.mu.Lock()
+		w.Header().Set("Date", time.Now().Add(s.clockOffset).UTC().Format(http.TimeFormat))
 		reply := e(&call{Request: r, body: body, header: w.Header()})
 		text, _ := json.Marshal(reply.body)
 		s.mu.Unlock()
@@ -178,6 +179,8 @@ func (s *Server) inRepo(permission string, e endpoint) endpoint {
 			return notFound
 		case moved:
 			return s.redirect(c, r)
+		case permission == "pull_requests" && r.pullsOff:
+			return notFound
 		case permission != "metadata" && !c.token.may(r, permission, level):
 			return notAccessible
 		}
@@ -249,6 +252,13 @@ func (s *Server) repoInstallation(c *call) answer {
 		return s.redirect(c, r)
 	}
 	return ok(s.installationJSON(r.installation()))
+}
+
+func getRepo(c *call) answer {
+	return ok(struct {
+		*github.Repository
+		HasPulls bool `json:"has_pull_requests"`
+	}{c.repo.json(), !c.repo.pullsOff})
 }
 
 func (s *Server) listRepos(c *call) answer {

@@ -1,6 +1,7 @@
 package fakegithub
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/url"
@@ -42,12 +43,19 @@ func (r *Repo) ClearRules() {
 	r.rules = nil
 }
 
-// CheckWorkflows refuses a new commit that adds or changes a file under
-// .github/workflows, unless the token has the workflows permission. GitHub
-// always does so; here it costs each push extra processes.
+// CheckWorkflows refuses a push that adds or changes a file under .github/workflows,
+// unless the token has the workflows permission. Each new commit counts, and so does
+// the difference from the ref's old tip or, for a new ref, from the default branch.
+// GitHub always checks this; here it costs each push extra processes.
 func (r *Repo) CheckWorkflows() {
 	defer r.server.locked()()
 	r.checkWorkflows = true
+}
+
+// TimeOutWorkflowChecks refuses the next pushes as GitHub does when its check of workflow files takes too long.
+func (r *Repo) TimeOutWorkflowChecks(pushes int) {
+	defer r.server.locked()()
+	r.workflowTimeouts = pushes
 }
 
 func listRules(c *call) answer {
@@ -61,11 +69,13 @@ type refusal struct{ reason, text string }
 // check is what one push must pass. It runs before git's receive-pack and not
 // in a hook, since a hook cannot choose the reason in the "ng" line.
 type check struct {
-	repo      *Repo
-	updates   []policy.Update
-	rules     []rule
-	rulesURL  string
-	workflows bool
+	repo          *Repo
+	updates       []policy.Update
+	rules         []rule
+	rulesURL      string
+	workflows     bool
+	timesOut      bool // the check of workflow files does
+	defaultBranch policy.Branch
 }
 
 func (c check) binds(u policy.Update, ruleType string) bool {
@@ -75,7 +85,7 @@ func (c check) binds(u policy.Update, ruleType string) bool {
 
 func (c check) needed() bool {
 	return slices.ContainsFunc(c.updates, func(u policy.Update) bool {
-		return c.workflows || refusedName(u) || c.binds(u, noForcePush) || c.binds(u, pullOnly)
+		return c.workflows || c.timesOut || refusedName(u) || c.binds(u, noForcePush) || c.binds(u, pullOnly)
 	})
 }
 
@@ -126,14 +136,32 @@ func (c check) judge(env []string, u policy.Update) refusal {
 			"error: GH013: Repository rule violations found for %s.\nReview all repository rules at %s?ref=%s\n\n%s",
 			u.Ref, c.rulesURL, url.QueryEscape(string(u.Ref)), violations)}
 	}
-	if c.workflows && !u.New.IsZero() {
-		// A commit that is missing is for receive-pack to refuse.
-		changed, _ := c.repo.git(env, nil, "log", "--format=", "--name-only", "--no-renames", "--diff-filter=AM",
-			"--full-history", u.New.String(), "--not", "--all", "--", ".github/workflows")
-		if path, _, _ := strings.Cut(strings.TrimSpace(changed), "\n"); path != "" {
-			return refusal{reason: "refusing to allow a GitHub App to create or update workflow `" + path +
-				"` without `workflows` permission"}
-		}
+	if c.timesOut {
+		return refusal{reason: "Unable to determine if workflow can be created or updated due to timeout; " +
+			"`workflows` scope may be required."}
+	}
+	if path := c.changedWorkflow(env, u); path != "" {
+		return refusal{reason: "refusing to allow a GitHub App to create or update workflow `" + path +
+			"` without `workflows` permission"}
 	}
 	return refusal{}
+}
+
+// changedWorkflow returns a workflow file that the update may not add or change, or "".
+func (c check) changedWorkflow(env []string, u policy.Update) string {
+	if !c.workflows || u.New.IsZero() {
+		return ""
+	}
+	names := []string{"--name-only", "--no-renames", "--diff-filter=AM", "--", ".github/workflows"}
+	for _, command := range [][]string{
+		{"log", "--format=", "--full-history", u.New.String(), "--not", "--all"},
+		{"diff", cmp.Or(u.Old, c.repo.tip(c.defaultBranch)).String(), u.New.String()},
+	} {
+		// If git fails because a commit is missing, receive-pack will refuse the push.
+		changed, _ := c.repo.git(env, nil, append(command, names...)...)
+		if path, _, _ := strings.Cut(strings.TrimSpace(changed), "\n"); path != "" {
+			return path
+		}
+	}
+	return ""
 }

@@ -64,6 +64,9 @@ type Server struct {
 	names         map[policy.RepoName]*Repo // current and former, in lower case
 	tokens        map[string]*token
 	tokenLag      time.Duration
+	clockOffset   time.Duration
+	graphQLSpent  bool
+	throttle      Throttle
 	rateLimit     int
 	rateWindow    time.Duration
 	interceptors  []*Interceptor

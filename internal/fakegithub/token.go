@@ -112,9 +112,20 @@ func (s *Server) validJWT(header string) bool {
 	text, isBearer := strings.CutPrefix(header, "Bearer ")
 	var claims jwt.RegisteredClaims
 	_, err := jwt.ParseWithClaims(text, &claims, func(*jwt.Token) (any, error) { return appKey().public, nil },
-		jwt.WithValidMethods([]string{"RS256"}))
-	return isBearer && err == nil && claims.Issuer == strconv.FormatInt(s.AppID, 10) &&
-		claims.IssuedAt != nil && claims.ExpiresAt != nil && time.Until(claims.ExpiresAt.Time) <= 10*time.Minute
+		jwt.WithValidMethods([]string{"RS256"}), jwt.WithoutClaimsValidation())
+	if !isBearer || err != nil || claims.Issuer != strconv.FormatInt(s.AppID, 10) {
+		return false
+	}
+	now := time.Now().Add(s.clockOffset)
+	return claims.VerifyIssuedAt(now, true) && claims.VerifyExpiresAt(now, true) &&
+		claims.ExpiresAt.Sub(now) <= 10*time.Minute
+}
+
+// SetClockOffset puts the clock by which the stand-in checks JWTs and dates its
+// API's responses ahead of this machine's or, if negative, behind it.
+func (s *Server) SetClockOffset(offset time.Duration) {
+	defer s.locked()()
+	s.clockOffset = offset
 }
 
 func (s *Server) mint(c *call) answer {
