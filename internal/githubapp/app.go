@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/bradleyfalzon/ghinstallation/v2"
+	"github.com/golang-jwt/jwt/v4"
 	"github.com/google/go-github/v66/github"
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -46,6 +47,7 @@ type App struct {
 	repositories  *cache[policy.RepoName, Repository]
 	installations *cache[struct{}, []int64]
 	bot           *cache[struct{}, policy.Account]
+	confirmed     *cache[policy.RepoID, struct{}]            // the ids whose name was right within NameTTL
 	names         *lru.Cache[policy.RepoID, policy.RepoName] // the latest name that GitHub gave for an id
 }
 
@@ -65,9 +67,14 @@ func New(options Options) (*App, error) {
 	transport.IdleConnTimeout = 5 * time.Minute
 	// A connection that died while idle must not cost a caller its whole timeout.
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: 30 * time.Second}
-	signed, err := ghinstallation.NewAppsTransport(transport, options.AppID, options.PrivateKey)
+	key, err := jwt.ParseRSAPrivateKeyFromPEM(options.PrivateKey)
 	if err != nil {
-		return nil, fmt.Errorf("read the GitHub App's key: %w", err)
+		return nil, fmt.Errorf("read the GitHub App's key: could not parse private key: %w", err)
+	}
+	withSigner := ghinstallation.WithSigner(signer{appID: options.AppID, key: key})
+	signed, err := ghinstallation.NewAppsTransportWithOptions(transport, options.AppID, withSigner)
+	if err != nil {
+		return nil, err
 	}
 	options.PrivateKey = nil
 	options.Timeout = cmp.Or(options.Timeout, 30*time.Second)
@@ -85,6 +92,7 @@ func New(options Options) (*App, error) {
 		tokens:        newCache[scope, *grant](ctx, tokenMaxIdle, 0),
 		repositories:  newCache[policy.RepoName, Repository](ctx, lookupMaxIdle, notFoundTTL),
 		installations: newCache[struct{}, []int64](ctx, tokenMaxIdle, 0),
+		confirmed:     newCache[policy.RepoID, struct{}](ctx, 0, 0),
 		bot:           newCache[struct{}, policy.Account](ctx, 0, 0),
 	}, nil
 }

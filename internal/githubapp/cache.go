@@ -102,6 +102,13 @@ func (c *cache[K, V]) fill(key K, load loader[V], used time.Time) *entry[V] {
 	return e
 }
 
+// put stores a value that was learned in some other way. It is not refreshed.
+func (c *cache[K, V]) put(key K, value V, ttl time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.entries.Add(key, &entry[V]{value: value, expires: time.Now().Add(ttl)})
+}
+
 // refreshLater loads the value again when half of the time that e has left has
 // passed. After a failure it does the same with the time that is left then.
 func (c *cache[K, V]) refreshLater(key K, e *entry[V], load loader[V]) {

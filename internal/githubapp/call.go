@@ -94,6 +94,9 @@ func (a *App) call(ctx context.Context, as caller, do request) error {
 		if resp == nil {
 			return err
 		}
+		if err := clockError(resp.Response); err != nil && as.budget.installation == 0 {
+			return err
+		}
 		a.reportRateLimit(as.budget, resp.Rate)
 		limited := a.limits.observe(as.budget, resp, err)
 		switch {

@@ -62,7 +62,7 @@ func changeDraft(
 	// GraphQL reports failure in a 200.
 	if len(result.Errors) > 0 {
 		switch first := result.Errors[0]; first.Type {
-		case "RATE_LIMITED":
+		case "RATE_LIMIT", "RATE_LIMITED":
 			return resp, errGraphQLLimit
 		case "NOT_FOUND":
 			return resp, &statusError{http.StatusNotFound, first.Message}

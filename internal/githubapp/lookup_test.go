@@ -59,17 +59,22 @@ func TestReusedNameIsForgottenOnceNoticed(t *testing.T) {
 	assert.Equal(t, newcomer.ID, repo.ID)
 }
 
-// A fetch from a public repository never fails, so only the refresh can notice.
-func TestRefreshNoticesAPublicRepositoryOnTheOldName(t *testing.T) {
+// A read of a public repository never fails, so only a check of the name can notice.
+func TestPublicRepositoryOnTheOldNameIsNoticed(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{})
-	refresh := w.app.repositoryLoader("acme/api")
-	_, _, err := refresh(t.Context())
-	require.NoError(t, err)
+	w.commit("main")
 	w.mustAdvertise(Read)
 	w.stored.Rename("acme/core")
 	w.addRepo("acme/api").SetPublic(true)
-	_, _, err = refresh(t.Context())
+	w.app.confirmed.entries.Purge() // as when NameTTL has passed
+
+	restore := w.answer("/installation", reply(http.StatusBadGateway, "{}"))
+	_, err := w.app.Activity(t.Context(), w.repo, "main")
+	require.ErrorContains(t, err, "502", "a name that cannot be confirmed is not used")
+	restore()
+	moves, err := w.app.Activity(t.Context(), w.repo, "main")
 	require.NoError(t, err)
+	assert.Len(t, moves, 1)
 	assert.EqualValues(t, "acme/core", w.mustAdvertise(Read))
 }
 

@@ -125,6 +125,9 @@ func (a *App) listPulls(
 			Direction:   direction,
 			ListOptions: github.ListOptions{PerPage: 100},
 		})
+		if pullsAreOff(ctx, client, name, resp) {
+			return resp, nil // so there are none
+		}
 		return resp, err
 	}
 	if err := a.callRepo(ctx, repo, Pulls, list); err != nil {
@@ -134,6 +137,18 @@ func (a *App) listPulls(
 	return slices.DeleteFunc(found, func(p *github.PullRequest) bool {
 		return p.GetHead().GetRef() != string(head) || p.GetHead().GetRepo().GetID() != int64(repo.ID)
 	}), nil
+}
+
+// pullsAreOff reports whether the response is a 404 because the repository has turned pull requests off.
+func pullsAreOff(ctx context.Context, client *github.Client, name policy.RepoName, resp *github.Response) bool {
+	if resp == nil || resp.StatusCode != http.StatusNotFound {
+		return false
+	}
+	repo := struct {
+		HasPulls bool `json:"has_pull_requests"`
+	}{HasPulls: true} // an older GitHub has no such setting
+	_, err := get(ctx, "repos/"+string(name), &repo)(client)
+	return err == nil && !repo.HasPulls
 }
 
 // Pull returns one pull request as it is now.
@@ -169,6 +184,10 @@ func (a *App) onePull(ctx context.Context, repo policy.Repo, action string, do p
 	var found *github.PullRequest
 	call := func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
 		found, resp, err = do(client.PullRequests, name)
+		if pullsAreOff(ctx, client, name, resp) {
+			return resp, &RefusedError{http.StatusUnprocessableEntity,
+				"pull requests are turned off in this repository; an admin can turn them on in its settings"}
+		}
 		// Any token reads a public repository that has taken the name.
 		if base := found.GetBase().GetRepo(); base != nil && base.GetID() != int64(repo.ID) {
 			err = &statusError{http.StatusNotFound, "the name is now another repository's"}

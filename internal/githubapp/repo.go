@@ -26,21 +26,14 @@ func (a *App) Repository(ctx context.Context, name policy.RepoName) (Repository,
 
 // repositoryLoader returns the function that loads and refreshes one name's cache entry.
 func (a *App) repositoryLoader(name policy.RepoName) loader[Repository] {
-	var lastID policy.RepoID // what the name meant at the previous refresh
 	return func(ctx context.Context) (Repository, time.Duration, error) {
 		if _, err := policy.ParseRepoName(string(name)); err != nil {
 			return Repository{}, 0, err
 		}
 		repo, err := a.repositoryNamed(ctx, name)
-		if lastID != 0 && repo.ID != lastID && (err == nil || errors.Is(err, ErrNotFound)) {
-			// If a public repository has taken the name, fetches from it would not fail.
-			// Dropping the tokens mends that, because minting reports the current name.
-			a.dropAll(lastID)
-		}
 		if err != nil {
 			return Repository{}, 0, fmt.Errorf("look up %s: %w", name, err)
 		}
-		lastID = repo.ID
 		return repo, lookupTTL, nil
 	}
 }
@@ -52,6 +45,25 @@ func (a *App) repositoryNamed(ctx context.Context, name policy.RepoName) (Reposi
 		return Repository{}, err
 	}
 	return a.repositoryAt(ctx, in.ID, path)
+}
+
+// IsPublic asks GitHub whether anyone may read the repository. The App need not be installed on it.
+func (a *App) IsPublic(ctx context.Context, name policy.RepoName) (bool, error) {
+	if _, err := policy.ParseRepoName(string(name)); err != nil {
+		return false, err
+	}
+	ids, err := a.cachedInstallations(ctx)
+	if err != nil {
+		return false, err
+	}
+	if len(ids) == 0 {
+		return false, errNoInstallation
+	}
+	repo, err := a.repositoryAt(ctx, ids[0], "repos/"+string(name)) // any token reads a public repository
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && !repo.Private, err
 }
 
 // locate asks where the repository with this id is now.
@@ -89,19 +101,8 @@ func (a *App) learn(found *github.Repository) (Repository, error) {
 		a.forgetName(old, id)
 	}
 	a.names.Add(id, name)
+	a.confirmed.put(id, struct{}{}, NameTTL)
 	return Repository{policy.Repo{ID: id, Name: name}, found.Private == nil || *found.Private}, nil
-}
-
-// forgetName drops the cached answer that the repository with this id is called name.
-func (a *App) forgetName(name policy.RepoName, id policy.RepoID) {
-	a.repositories.forget(name.Lower(), func(held Repository) bool { return held.ID == id && held.Name == name })
-}
-
-func (a *App) currentName(repo policy.Repo) policy.RepoName {
-	if name, ok := a.names.Get(repo.ID); ok {
-		return name
-	}
-	return repo.Name
 }
 
 // BranchRules returns the types of the ruleset rules that bind a branch, such

@@ -14,6 +14,10 @@ import (
 // freshFor is how long parts of GitHub may not know of a token that it has minted.
 const freshFor = 5 * time.Second
 
+// keepDeniedFor is the age until which a token is kept although it was denied.
+// Otherwise each request to a repository that denies all would mint another.
+const keepDeniedFor = time.Minute
+
 // WithToken calls try with a token for the repository and its current name, and
 // again while the failure may be the token's or the name's. try returns its
 // error and the HTTP status behind it, or 0 if there is none.
@@ -114,7 +118,7 @@ func (a *App) retry(ctx context.Context, getToken func() (*grant, error), try fu
 			a.drop(g)
 			replaced = true
 			pause = firstPause
-		case tokenSuspect:
+		case unauthorized || tokenSuspect && time.Since(g.minted) >= keepDeniedFor:
 			a.drop(g) // the next caller may fare better with a new one
 			return out.err
 		default:
@@ -138,6 +142,9 @@ type repoRequest func(client *github.Client, name policy.RepoName) (*github.Resp
 
 // callRepo makes a REST request with a token for the repository.
 func (a *App) callRepo(ctx context.Context, repo policy.Repo, access Access, do repoRequest) error {
+	if _, err := a.ConfirmName(ctx, repo, access, nil); err != nil {
+		return err
+	}
 	return a.withRepoToken(ctx, repo, access, func(g *grant, name policy.RepoName) outcome {
 		return a.attempt(ctx, g, a.asToken(g), func(client *github.Client) (*github.Response, error) {
 			return do(client, name)

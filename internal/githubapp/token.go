@@ -158,9 +158,3 @@ func (a *App) mint(
 func (a *App) drop(g *grant) {
 	a.tokens.forget(g.scope, func(held *grant) bool { return held == g })
 }
-
-func (a *App) dropAll(repo policy.RepoID) {
-	for access := Read; access < metadata; access++ {
-		a.tokens.forget(scope{repo: repo, access: access}, func(*grant) bool { return true })
-	}
-}

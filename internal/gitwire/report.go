@@ -1,6 +1,7 @@
 package gitwire
 
 import (
+	"bytes"
 	"cmp"
 	"io"
 	"strings"
@@ -39,8 +40,23 @@ type PushResponse struct {
 // NewPushResponse returns an answer that copies the text for the user to text as it is read.
 func NewPushResponse(body io.Reader, text io.Writer) PushResponse {
 	bands := sideband.NewDemuxer(sideband.Sideband64k, body)
-	bands.Progress = text
+	if text != nil {
+		bands.Progress = withoutNUL{text}
+	}
 	return PushResponse{body, io.LimitReader(bands, 1<<20)}
+}
+
+// withoutNUL drops NUL bytes. GitHub sends one as text with every push that has a
+// pack: it is how index-pack tells receive-pack that it has read the pack.
+type withoutNUL struct{ io.Writer }
+
+func (w withoutNUL) Write(p []byte) (int, error) {
+	text := bytes.ReplaceAll(p, []byte{0}, nil)
+	if len(text) == 0 {
+		return len(p), nil
+	}
+	_, err := w.Writer.Write(text)
+	return len(p), err
 }
 
 // Report reads to the end of the report, and no further: upstream's hooks may run on after it.

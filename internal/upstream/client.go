@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/httpx"
@@ -70,15 +72,26 @@ func (c *Client) HTTP() *http.Client { return c.http }
 // URL returns a repository's address upstream.
 func (c *Client) URL(name policy.RepoName) string { return c.gitURL + "/" + string(name) + ".git" }
 
-// StatusError is an answer other than 200.
+// StatusError is a failure that upstream reported.
 type StatusError struct {
-	Status int
-	Text   string // the start of a plain-text or JSON body, escaped
+	Status int    // 200 if it reported the failure in git's protocol
+	Text   string // upstream's words, escaped; empty if they are not safe to show
+
+	throttled bool // it came with Retry-After
 }
 
 func (e *StatusError) Error() string {
 	message := fmt.Sprintf("upstream answered %d %s: %s", e.Status, http.StatusText(e.Status), e.Text)
+	if e.Status == http.StatusOK {
+		message = "upstream failed: " + e.Text
+	}
 	return strings.TrimSuffix(message, ": ")
+}
+
+// IsDenied reports whether err is upstream's answer to a caller who may not read the repository.
+func IsDenied(err error) bool {
+	status := statusOf(err)
+	return status/100 == 4 && status != http.StatusTooManyRequests
 }
 
 // Call is one request below a repository's URL.
@@ -94,23 +107,60 @@ type Call struct {
 // Do makes the call and returns its 200 answer. A token that is too new or was
 // revoked is dealt with here, so a sandbox never sees upstream's 401.
 func (c *Client) Do(ctx context.Context, target Target, call Call) (*http.Response, error) {
-	if wait := c.retryAfter(target.ID); wait > 0 {
-		text := fmt.Sprintf("it asked for a pause, of which %s is left", wait.Round(time.Second))
-		return nil, &StatusError{Status: http.StatusTooManyRequests, Text: text}
+	if err := c.checkPause(target.ID); err != nil {
+		return nil, err
 	}
 	if target.Public {
 		return c.send(ctx, target.Repo, call, "")
 	}
-	var response *http.Response
-	try := func(token githubapp.Token, name policy.RepoName) (status int, err error) {
-		repo := policy.Repo{ID: target.ID, Name: name}
-		response, err = c.send(ctx, repo, call, token.Basic()) //nolint:bodyclose // the caller closes it
-		return statusOf(err), err
+	if call.Access == githubapp.Read {
+		return c.read(ctx, target.Repo, call)
 	}
-	if err := c.app.WithToken(ctx, target.Repo, call.Access, try); err != nil {
+	response, _, err := c.sendWithToken(ctx, target.Repo, call)
+	return response, err
+}
+
+// read makes sure that the response comes from this repository, and not from one
+// that has taken its name: see [githubapp.NameTTL]. The name is confirmed while
+// the call is under way, so that it adds no round trip.
+func (c *Client) read(ctx context.Context, repo policy.Repo, call Call) (*http.Response, error) {
+	probe := func(ctx context.Context, token githubapp.Token, name policy.RepoName) bool {
+		return c.probe(ctx, policy.Repo{ID: repo.ID, Name: name}, token) == nil
+	}
+	var confirmed policy.RepoName
+	var confirming errgroup.Group
+	confirming.Go(func() (err error) {
+		confirmed, err = c.app.ConfirmName(ctx, repo, call.Access, probe)
+		return err
+	})
+	response, used, err := c.sendWithToken(ctx, repo, call)
+	if err != nil {
 		return nil, err
 	}
-	return response, nil
+	if err := confirming.Wait(); err != nil {
+		response.Body.Close()
+		return nil, err
+	}
+	if used == confirmed {
+		return response, nil
+	}
+	response.Body.Close()
+	response, _, err = c.sendWithToken(ctx, repo, call)
+	return response, err
+}
+
+// sendWithToken also returns the name under which it reached the repository.
+func (c *Client) sendWithToken(
+	ctx context.Context, repo policy.Repo, call Call,
+) (response *http.Response, used policy.RepoName, err error) {
+	try := func(token githubapp.Token, name policy.RepoName) (status int, err error) {
+		used = name
+		current := policy.Repo{ID: repo.ID, Name: name}
+		response, err = c.send(ctx, current, call, token.Basic()) //nolint:bodyclose // the caller closes it
+		return statusOf(err), err
+	}
+	err = c.app.WithToken(ctx, repo, call.Access, try)
+	return response, used, err
 }
 
 // send makes the call once. Any response other than 200 is a *StatusError.
@@ -126,17 +176,26 @@ func (c *Client) send(ctx context.Context, repo policy.Repo, call Call, authoriz
 	if response.StatusCode != http.StatusOK {
 		defer response.Body.Close()
 		c.noteRetryAfter(repo.ID, response.Header)
-		return nil, &StatusError{Status: response.StatusCode, Text: errorText(response.Body, authorization)}
+		return nil, &StatusError{
+			Status:    response.StatusCode,
+			Text:      errorText(response.Body, authorization),
+			throttled: response.Header.Get("Retry-After") != "",
+		}
 	}
 	return response, nil
 }
 
-// statusOf returns the HTTP status behind an error, or 0.
+// statusOf returns the HTTP status behind an error, or 0. GitHub's rate limits answer
+// 403 as well as 429, so a 403 that asks for a pause counts as a 429.
 func statusOf(err error) int {
-	if failure, ok := errors.AsType[*StatusError](err); ok {
-		return failure.Status
+	failure, ok := errors.AsType[*StatusError](err)
+	switch {
+	case !ok:
+		return 0
+	case failure.Status == http.StatusForbidden && failure.throttled:
+		return http.StatusTooManyRequests
 	}
-	return 0
+	return failure.Status
 }
 
 func (call Call) request(ctx context.Context, repoURL, authorization string) (*http.Request, error) {
@@ -194,25 +253,16 @@ func (c *Client) noteRetryAfter(repo policy.RepoID, header http.Header) {
 	c.pausedUntil[repo] = time.Now().Add(time.Duration(min(seconds, 3600)) * time.Second)
 }
 
-func (c *Client) retryAfter(repo policy.RepoID) time.Duration {
+// checkPause fails while upstream's last Retry-After for the repository lasts.
+func (c *Client) checkPause(repo policy.RepoID) error {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	return time.Until(c.pausedUntil[repo])
-}
-
-// Advertise returns upload-pack's protocol v0 advertisement.
-func (c *Client) Advertise(ctx context.Context, target Target) (io.ReadCloser, error) {
-	call := Call{Access: githubapp.Read, Path: "/info/refs?service=" + string(gitwire.UploadPack), Header: http.Header{}}
-	return body(c.Do(ctx, target, call))
-}
-
-// Upload sends a request to upload-pack and returns its answer.
-func (c *Client) Upload(ctx context.Context, target Target, request []byte, v2 bool) (io.ReadCloser, error) {
-	call := rpcCall(gitwire.UploadPack, githubapp.Read, request)
-	if v2 {
-		call.Header.Set("Git-Protocol", "version=2")
+	wait := time.Until(c.pausedUntil[repo])
+	c.mu.Unlock()
+	if wait <= 0 {
+		return nil
 	}
-	return body(c.Do(ctx, target, call))
+	text := fmt.Sprintf("it asked for a pause, of which %s is left", wait.Round(time.Second))
+	return &StatusError{Status: http.StatusTooManyRequests, Text: text}
 }
 
 // rpcCall returns the POST of a request to a service.

@@ -17,7 +17,7 @@ func (c *Client) List(ctx context.Context, target Target, prefixes []policy.Ref,
 }
 
 func (c *Client) list(ctx context.Context, target Target, request []byte, visit func(gitwire.Listed)) error {
-	answer, err := c.Upload(ctx, target, request, true)
+	answer, err := c.LsRefs(ctx, target, request)
 	if err != nil {
 		return fmt.Errorf("list the refs of %s: %w", target.Name, err)
 	}

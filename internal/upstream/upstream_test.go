@@ -91,6 +91,10 @@ func report(status string) http.HandlerFunc {
 func TestPushOutcomes(t *testing.T) {
 	t.Parallel()
 	hangUp := func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
+	throttle := func(out http.ResponseWriter, _ *http.Request) {
+		out.Header().Set("Retry-After", "60")
+		out.WriteHeader(http.StatusForbidden)
+	}
 	for _, c := range []struct {
 		name      string
 		kind      fakegithub.Kind
@@ -107,6 +111,12 @@ func TestPushOutcomes(t *testing.T) {
 		{"502", fakegithub.Push, reply(502, "<html>"), api.Unknown, "502 Bad Gateway", true},
 		{"429", fakegithub.Push, reply(429, "slow down"), api.UpstreamRefused, "slow down", true},
 		{"413", fakegithub.Push, reply(413, "too large"), api.UpstreamRefused, "too large", false},
+		{"403", fakegithub.Push, reply(403, "archived"), api.UpstreamRefused, "archived", false},
+		{"404", fakegithub.Push, reply(404, "not found"), api.UpstreamRefused, "not found", false},
+		{"401", fakegithub.Push, reply(401, "bad token"), api.UpstreamRefused, "bad token", true},
+		{"403 for a rate limit", fakegithub.Push, throttle, api.UpstreamRefused, "403", true},
+		{"workflow check timed out", fakegithub.Push, report("ng refs/heads/w " + workflowTimeout),
+			api.UpstreamRefused, workflowTimeout, true},
 		{"no token", fakegithub.REST, reply(500, "{}"), api.NotForwarded, "get a token", true},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -116,6 +126,7 @@ func TestPushOutcomes(t *testing.T) {
 			assert.Equal(t, c.outcome, result.Outcome)
 			assert.Contains(t, result.Reason, c.reason)
 			assert.Equal(t, c.retryable, result.Err != nil)
+			assert.LessOrEqual(t, w.count(fakegithub.Push), maxSends)
 		})
 	}
 }
@@ -178,6 +189,8 @@ func TestPartOfAListingIsAnError(t *testing.T) {
 	for name, body := range map[string]string{
 		"no flush":  strings.TrimSuffix(packets(oid.ID{1}.String()+" refs/heads/w\n"), gitwire.Flush),
 		"not a ref": packets("hello\n"),
+		"ERR":       packets("ERR busy\n"),
+		"empty":     "",
 		"HTML":      "<html>",
 	} {
 		t.Run(name, func(t *testing.T) {
