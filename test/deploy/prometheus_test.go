@@ -119,6 +119,10 @@ func TestPrometheusWatchesARealDoor(t *testing.T) {
 	p := startPrometheus(t, w)
 	s := w.Sandbox("w")
 	eventually(t, "the door is scraped", func() bool { return len(p.series(`up == 1`)) > 0 })
+	eventually(t, "every rule has been evaluated", func() bool {
+		_, rules := w.HTTP(http.MethodGet, p.url+"/api/v1/rules", "", nil)
+		return strings.Contains(rules, `"health":"ok"`) && !strings.Contains(rules, `"health":"unknown"`)
+	})
 	assert.Empty(t, p.series(`ALERTS{alertstate="firing"}`))
 
 	s.Commit("Clean")
