@@ -40,8 +40,7 @@ import (
 //	x-git-installed  Resolve and Install over git, which also completes the pack and writes an index
 //	read-ms          reading every commit and tree after Resolve
 //	pack-MiB         the pack as sent
-//	heap-MiB         the most that the heap grew, garbage included, sampled each millisecond;
-//	                 a large pack's table, at most 80 bytes an object, lies outside it
+//	heap-MiB         the most that the heap grew, garbage included, sampled each millisecond
 func BenchmarkBesideGit(b *testing.B) {
 	for _, commits := range []int{1, 300, 5000} {
 		b.Run(fmt.Sprint(commits, "-commits"), func(b *testing.B) {

@@ -4,25 +4,29 @@ import (
 	"bytes"
 	"math"
 	"sync"
-	"sync/atomic"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 const (
-	cacheBudget   = 32 << 20
-	largestCached = 1 << 20
-	cacheOverhead = 230 // bytes of bookkeeping for an object
+	cacheBudget     = 32 << 20
+	maxCachedObject = 1 << 20
+	cacheOverhead   = 230 // bytes of bookkeeping for an object
 )
 
-// place is where an entry lies. Packs are numbered for the life of the process.
-type place struct {
-	pack   uint64
-	offset int64
+// objectCache keeps the objects that were read last, since neighbours in a
+// history share their bases. Each pack uses it through a packCache.
+type objectCache struct {
+	mu      sync.Mutex
+	objects *simplelru.LRU[cacheKey, cachedObject]
+	bytes   int
 }
 
-var packSerial atomic.Uint64
+type cacheKey struct {
+	pack   *packCache
+	offset int64
+}
 
 type cachedObject struct {
 	kind plumbing.ObjectType
@@ -31,64 +35,64 @@ type cachedObject struct {
 
 func (o cachedObject) cost() int { return cap(o.data) + cacheOverhead }
 
-// objectCache keeps what was read, since neighbours in a history share their
-// bases, and the commits and trees that were sent, since a walk reads them next.
-type objectCache struct {
-	mu      sync.Mutex
-	objects *simplelru.LRU[place, cachedObject]
-	offsets map[uint64]map[int64]struct{} // of objects, by pack
-	cost    int
-}
-
-var cache = newObjectCache()
-
 func newObjectCache() *objectCache {
-	oc := &objectCache{offsets: map[uint64]map[int64]struct{}{}}
-	oc.objects, _ = simplelru.NewLRU(math.MaxInt, func(at place, o cachedObject) { // fails only for a size under 1
-		oc.cost -= o.cost()
-		if delete(oc.offsets[at.pack], at.offset); len(oc.offsets[at.pack]) == 0 {
-			delete(oc.offsets, at.pack)
+	c := &objectCache{}
+	onEvict := func(key cacheKey, object cachedObject) {
+		c.bytes -= object.cost()
+		delete(key.pack.offsets, key.offset)
+		if len(key.pack.offsets) == 0 {
+			key.pack.offsets = nil // a map does not shrink by itself
 		}
-	})
-	return oc
-}
-
-// get returns nil if the object is not cached.
-func (oc *objectCache) get(at place) *content {
-	oc.mu.Lock()
-	defer oc.mu.Unlock()
-	if o, ok := oc.objects.Get(at); ok {
-		return &content{kind: o.kind, size: int64(len(o.data)), data: o.data}
 	}
-	return nil
+	c.objects, _ = simplelru.NewLRU(math.MaxInt, onEvict) // fails only for a size under 1
+	return c
 }
 
-// offer keeps a copy of c if it is small and in memory.
-func (oc *objectCache) offer(at place, c *content) {
-	if c.path != "" || c.size > largestCached {
+// packCache is one pack's part of an objectCache.
+type packCache struct {
+	shared  *objectCache
+	offsets map[int64]struct{} // of the pack's cached objects; shared.mu guards it
+}
+
+// get returns nil if the object at this offset is not cached.
+func (p *packCache) get(offset int64) *content {
+	p.shared.mu.Lock()
+	defer p.shared.mu.Unlock()
+	object, ok := p.shared.objects.Get(cacheKey{p, offset})
+	if !ok {
+		return nil
+	}
+	return &content{kind: object.kind, size: int64(len(object.data)), data: object.data}
+}
+
+// add keeps a copy of c, if it is small and in memory.
+func (p *packCache) add(offset int64, c *content) {
+	if c.path != "" || c.size > maxCachedObject {
 		return
 	}
-	o := cachedObject{c.kind, bytes.Clone(c.data)}
-	oc.mu.Lock()
-	defer oc.mu.Unlock()
-	if oc.objects.Contains(at) {
+	object := cachedObject{kind: c.kind, data: bytes.Clone(c.data)}
+	shared := p.shared
+	shared.mu.Lock()
+	defer shared.mu.Unlock()
+	if _, cached := p.offsets[offset]; cached {
 		return
 	}
-	oc.objects.Add(at, o)
-	if oc.offsets[at.pack] == nil {
-		oc.offsets[at.pack] = map[int64]struct{}{}
+	if p.offsets == nil {
+		p.offsets = map[int64]struct{}{}
 	}
-	oc.offsets[at.pack][at.offset] = struct{}{}
-	for oc.cost += o.cost(); oc.cost > cacheBudget; {
-		oc.objects.RemoveOldest()
+	p.offsets[offset] = struct{}{}
+	shared.objects.Add(cacheKey{p, offset}, object)
+	shared.bytes += object.cost()
+	for shared.bytes > cacheBudget {
+		shared.objects.RemoveOldest()
 	}
 }
 
-// forget drops the objects of a pack that is closed.
-func (oc *objectCache) forget(pack uint64) {
-	oc.mu.Lock()
-	defer oc.mu.Unlock()
-	for offset := range oc.offsets[pack] {
-		oc.objects.Remove(place{pack, offset})
+// clear drops the pack's objects.
+func (p *packCache) clear() {
+	p.shared.mu.Lock()
+	defer p.shared.mu.Unlock()
+	for offset := range p.offsets {
+		p.shared.objects.Remove(cacheKey{p, offset})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/sha1"
 	"hash"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
@@ -16,69 +17,76 @@ import (
 
 const chunkLen = 64 << 10
 
-// decoder holds the buffers with which one goroutine decodes entries: open
-// one, then expand or build it.
+// decoder holds the buffers with which one goroutine decodes entries. The
+// caller opens an entry, and then streams its object with expand or keeps it with build.
 type decoder struct {
-	ctx context.Context
-	dir string // for temporary files; without one, large objects use the heap
+	ctx    context.Context
+	budget *Budget
+	dir    string // for temporary files; without one, large objects use the heap
 
-	header         // of the open entry
-	baseSize int64 // that the open delta declares
-	outSize  int64 // that the open entry resolves to
+	// These describe the open entry.
+	header
+	baseSize   int64 // that a delta declares for its base
+	objectSize int64 // that the entry declares for its resolved object
 
-	memory  bytes.Reader
-	section spoolSection
-	spooled *bufio.Reader // over section
-	zlib    *inflater
-	ops     *bufio.Reader // over zlib
-	out     *bufio.Writer
-	chunk   []byte
-	guarded sha1cd.CollisionResistantHash // names what a sender made
-	plain   hash.Hash                     // checks the store for damage
-	small   [32]byte
+	mapped       bytes.Reader // over a store's pack
+	section      spoolSection
+	spooled      *bufio.Reader // over section
+	zlib         *inflater
+	instructions *bufio.Reader // over zlib
+	out          *bufio.Writer
+	chunk        []byte
+	senderHash   sha1cd.CollisionResistantHash // for what a sender made
+	storeHash    hash.Hash                     // faster; it only checks the store for damage
+	scratch      [32]byte
 }
 
 var decoders = sync.Pool{New: func() any {
 	return &decoder{
-		spooled: bufio.NewReaderSize(nil, chunkLen/2),
-		zlib:    newInflater(),
-		ops:     bufio.NewReaderSize(nil, 4<<10),
-		out:     bufio.NewWriterSize(nil, chunkLen),
-		chunk:   make([]byte, chunkLen),
-		guarded: sha1cd.New().(sha1cd.CollisionResistantHash),
-		plain:   sha1.New(),
+		spooled:      bufio.NewReaderSize(nil, chunkLen/2),
+		zlib:         newInflater(),
+		instructions: bufio.NewReaderSize(nil, 4<<10),
+		out:          bufio.NewWriterSize(nil, chunkLen),
+		chunk:        make([]byte, chunkLen),
+		senderHash:   sha1cd.New().(sha1cd.CollisionResistantHash),
+		storeHash:    sha1.New(),
 	}
 }}
 
-func newDecoder(ctx context.Context, dir string) *decoder {
+func newDecoder(ctx context.Context, budget *Budget, dir string) *decoder {
 	d := decoders.Get().(*decoder)
-	d.ctx, d.dir = ctx, dir
+	d.ctx = ctx
+	d.budget = budget
+	d.dir = dir
 	return d
 }
 
 func (d *decoder) release() {
 	d.ctx = nil
-	d.memory.Reset(nil)
+	d.budget = nil
+	d.mapped.Reset(nil)
 	d.out.Reset(nil)
 	decoders.Put(d)
 }
 
-// open reads the entry at offset as far as its sizes.
-func (d *decoder) open(r flate.Reader, offset int64) (err error) {
+// open reads the start of the entry at offset, up to and including its sizes.
+func (d *decoder) open(r flate.Reader, offset int64) error {
 	if err := context.Cause(d.ctx); err != nil {
 		return err
 	}
-	if d.header, err = readHeader(r, offset); err != nil {
+	h, err := readHeader(r, offset)
+	if err != nil {
 		return err
 	}
+	d.header = h
 	if err := d.zlib.reset(r, d.size); err != nil {
 		return err
 	}
-	if !d.kind.IsDelta() {
-		d.outSize = d.size
-		return nil
+	if d.kind.IsDelta() {
+		return d.openDelta()
 	}
-	return d.openDelta()
+	d.objectSize = d.size
+	return nil
 }
 
 // expand writes the object of the open entry. base is nil unless that is a delta.
@@ -93,11 +101,14 @@ func (d *decoder) expand(w io.Writer, base *content) error {
 func (d *decoder) inflate(w io.Writer) error {
 	for {
 		n, readErr := d.zlib.Read(d.chunk)
-		if readErr != nil && !atEnd(readErr) {
+		if readErr != nil && !isEOF(readErr) {
 			return readErr
 		}
-		if _, err := w.Write(d.chunk[:n]); err != nil || atEnd(readErr) {
+		if _, err := w.Write(d.chunk[:n]); err != nil {
 			return err
+		}
+		if isEOF(readErr) {
+			return nil
 		}
 		if err := context.Cause(d.ctx); err != nil {
 			return err
@@ -105,37 +116,43 @@ func (d *decoder) inflate(w io.Writer) error {
 	}
 }
 
-// build is expand into a content, which the caller releases.
+// build expands the open entry into a content, which the caller releases.
 func (d *decoder) build(kind plumbing.ObjectType, base *content) (built *content, err error) {
-	c, err := newContent(kind, d.outSize, d.dir)
+	c, err := newContent(kind, d.objectSize, d.budget, d.dir)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { // deferred, since a mapped file can fault
+	defer func() { // deferred, since reading a mapped file can panic: see readMapped
 		if built == nil {
 			c.release()
 		}
 	}()
-	if c.file == nil {
-		err = d.expand(c, base)
-	} else {
-		d.out.Reset(c.file)
-		if err = d.expand(d.out, base); err == nil {
-			err = d.out.Flush()
-		}
-	}
-	if err != nil {
+	if err := d.expandInto(c, base); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-// rebuild resolves a chain of entries, given from the one wanted down to the
-// one on base. It releases base, which is nil if that last entry is no delta.
-func (d *decoder) rebuild(base *content, pack uint64, chain []int64, open func(*decoder, int64) error) (*content, error) {
+func (d *decoder) expandInto(c, base *content) error {
+	if c.file == nil {
+		return d.expand(c, base)
+	}
+	d.out.Reset(c.file)
+	if err := d.expand(d.out, base); err != nil {
+		return err
+	}
+	return d.out.Flush()
+}
+
+// buildChain builds the entry at chain[0], which is a delta on chain[1], and so
+// on. The last is a delta on base, or no delta if base is nil. It caches each
+// object on the way, and releases base.
+func (d *decoder) buildChain(
+	chain []int64, base *content, cache *packCache, open func(d *decoder, offset int64) error,
+) (*content, error) {
 	defer func() { base.release() }()
-	for i := len(chain) - 1; i >= 0; i-- {
-		if err := open(d, chain[i]); err != nil {
+	for _, offset := range slices.Backward(chain) {
+		if err := open(d, offset); err != nil {
 			return nil, err
 		}
 		if d.kind.IsDelta() != (base != nil) {
@@ -151,9 +168,9 @@ func (d *decoder) rebuild(base *content, pack uint64, chain []int64, open func(*
 		}
 		base.release()
 		base = next
-		cache.offer(place{pack, chain[i]}, base)
+		cache.add(offset, base)
 	}
 	result := base
-	base = nil
+	base = nil // the caller releases the result
 	return result, nil
 }

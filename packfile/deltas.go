@@ -4,132 +4,151 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gitdoor/gitdoor/oid"
 )
 
-// resolver applies a scanned pack's deltas. Each tree of deltas goes to one worker.
+// resolver applies a scanned pack's deltas. A base and all its descendants go to one worker.
 type resolver struct {
-	*forest
+	tree    *deltaTree
 	pack    *Pack
-	kept    *keptDeltas
 	limits  Limits
 	d       *decoder // the calling goroutine's
-	fail    context.CancelCauseFunc
+	cancel  context.CancelCauseFunc
 	workers int
 
-	mu           sync.Mutex // guards pack.outside and outsideBytes
-	outsideBytes int64
+	mu            sync.Mutex // guards pack.externalBases and externalBytes
+	externalBytes int64
 }
 
-func (rs *resolver) resolveDeltas(refresh func(context.Context) error) error {
-	// Workers write the bases of REF_DELTAs, so the roots are picked beforehand.
+// resolveDeltas resolves the deltas on the pack's own objects, and then those on the store's.
+func (r *resolver) resolveDeltas(refresh func(context.Context) error) error {
+	roots := r.roots()
+	err := r.runJobs(len(roots), func(d *decoder, i int) error { return r.resolveOnPackBase(d, roots[i]) })
+	if err != nil {
+		return err
+	}
+	err = r.resolveOnStoreBases()
+	if _, missing := errors.AsType[*MissingBaseError](err); !missing || refresh == nil {
+		return err
+	}
+	if err := refresh(r.d.ctx); err != nil {
+		return fmt.Errorf("refresh the bases: %w", err)
+	}
+	return r.resolveOnStoreBases()
+}
+
+// roots returns the rows of the entries that are no deltas and have children.
+// It must run before the workers, which change the table.
+func (r *resolver) roots() []int32 {
 	var roots []int32
-	for row := range rs.entries {
-		if e := &rs.entries[row]; e.base == noBase && (e.weight > 0 || rs.refsOn(e.id) != nil) {
+	for row := range r.pack.entries {
+		e := &r.pack.entries[row]
+		if e.base == noBase && (e.descendants > 0 || r.tree.refDeltasOn(e.id) != nil) {
 			roots = append(roots, int32(row))
 		}
 	}
-	if err := rs.each(len(roots), func(d *decoder, i int) error { return rs.fromPack(d, roots[i]) }); err != nil {
-		return err
-	}
-	for {
-		if err := rs.each(len(rs.refs), rs.fromStore); err != nil {
-			return err
-		}
-		id, missing := rs.missingBase()
-		if !missing {
-			return nil
-		}
-		if refresh == nil {
-			return &MissingBaseError{ID: id}
-		}
-		if err := refresh(rs.d.ctx); err != nil {
-			return fmt.Errorf("refresh the bases: %w", err)
-		}
-		refresh = nil
-	}
+	return roots
 }
 
-// each runs n jobs on the calling goroutine and on what helpers are free.
-// The first failure stops them all.
-func (rs *resolver) each(n int, job func(*decoder, int) error) error {
-	var next atomic.Int64
+// runJobs runs n jobs on the calling goroutine, and on as many more as the
+// budget can spare. The first failure stops them all.
+func (r *resolver) runJobs(n int, job func(d *decoder, i int) error) error {
+	var started atomic.Int64
 	work := func(d *decoder) {
-		for i := int(next.Add(1)) - 1; i < n && d.ctx.Err() == nil; i = int(next.Add(1)) - 1 {
+		for d.ctx.Err() == nil {
+			i := int(started.Add(1)) - 1
+			if i >= n {
+				return
+			}
 			if err := job(d, i); err != nil {
-				rs.fail(err)
+				r.cancel(err)
 			}
 		}
 	}
+	budget := r.pack.budget
 	var running sync.WaitGroup
-	for i := 1; i < min(n, rs.workers) && helpers.TryAcquire(1); i++ {
+	for range min(n, r.workers) - 1 {
+		if !budget.workers.TryAcquire(1) {
+			break
+		}
 		running.Go(func() {
-			defer helpers.Release(1)
-			d := newDecoder(rs.d.ctx, rs.d.dir)
+			defer budget.workers.Release(1)
+			d := newDecoder(r.d.ctx, budget, r.pack.dir)
 			defer d.release()
 			work(d)
 		})
 	}
-	work(rs.d)
+	work(r.d)
 	running.Wait()
-	return context.Cause(rs.d.ctx)
+	return context.Cause(r.d.ctx)
 }
 
-// fromPack resolves the deltas on a plain entry.
-func (rs *resolver) fromPack(d *decoder, row int32) error {
-	if err := rs.pack.openRow(d, row); err != nil {
+// resolveOnPackBase resolves the descendants of an entry that is no delta.
+func (r *resolver) resolveOnPackBase(d *decoder, row int32) error {
+	if err := r.pack.openRow(d, row); err != nil {
 		return err
 	}
 	base, err := d.build(d.kind, nil)
 	if err != nil {
 		return err
 	}
-	return rs.descend(d, base, rs.take(row))
+	return r.resolveDescendants(d, base, r.tree.claimChildren(row))
 }
 
-// fromStore resolves the deltas on the base of refs[i], if they still wait and the store has it.
-func (rs *resolver) fromStore(d *decoder, i int) error {
-	if rs.pack.bases == nil || !rs.waiting(i) {
+// resolveOnStoreBases resolves the remaining deltas, or returns a MissingBaseError.
+func (r *resolver) resolveOnStoreBases() error {
+	if err := r.runJobs(len(r.tree.refDeltas), r.resolveOnStoreBase); err != nil {
+		return err
+	}
+	if id, missing := r.tree.missingBase(); missing {
+		return &MissingBaseError{ID: id}
+	}
+	return nil
+}
+
+// resolveOnStoreBase resolves the descendants of the base of refDeltas[i], if
+// they are still unresolved and the store has that base.
+func (r *resolver) resolveOnStoreBase(d *decoder, i int) error {
+	if r.pack.bases == nil || !r.tree.needsBase(i) {
 		return nil
 	}
-	id := rs.refs[i].base
-	base, err := rs.pack.bases.load(d, id)
+	id := r.tree.refDeltas[i].base
+	base, err := r.pack.bases.load(d, id)
 	if errors.Is(err, ErrNotFound) {
-		return nil
+		return nil // another delta of the pack may yet give it
 	}
 	if err != nil {
 		return err
 	}
 	defer base.release()
-	refs := rs.takeRefs(id)
-	if refs == nil {
+	deltas := r.tree.claimRefDeltas(id)
+	if deltas == nil {
 		return nil
 	}
-	if err := rs.noteOutside(id, base.size); err != nil {
+	if err := r.addExternalBase(id, base.size); err != nil {
 		return err
 	}
-	return rs.descend(d, base, children{refs: refs})
+	return r.resolveDescendants(d, base, children{refDeltas: deltas})
 }
 
-func (rs *resolver) noteOutside(id oid.ID, size int64) error {
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	rs.pack.outside = append(rs.pack.outside, id)
-	rs.outsideBytes += size
-	return LimitInflatedBytes.check(rs.outsideBytes, rs.limits.InflatedBytes)
+func (r *resolver) addExternalBase(id oid.ID, size int64) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.pack.externalBases = append(r.pack.externalBases, id)
+	r.externalBytes += size
+	return LimitInflatedBytes.check(r.externalBytes, r.limits.InflatedBytes)
 }
 
-// descend resolves the deltas on base, and those on them. It releases base.
-func (rs *resolver) descend(d *decoder, base *content, on children) error {
+// resolveDescendants resolves base's children, and theirs, depth first. It releases base.
+func (r *resolver) resolveDescendants(d *decoder, base *content, deltas children) error {
 	type level struct {
-		base  *content
-		on    children
-		next  int
-		depth int32
+		base     *content
+		children children
+		next     int   // the child to resolve next
+		depth    int32 // of the children
 	}
 	var stack []level
 	defer func() {
@@ -138,82 +157,91 @@ func (rs *resolver) descend(d *decoder, base *content, on children) error {
 			l.base.release()
 		}
 	}()
-	if on.len() > 0 {
-		stack = append(stack, level{base: base, on: on, depth: 1})
+	if deltas.len() > 0 {
+		stack = append(stack, level{base: base, children: deltas, depth: 1})
 	}
 	for len(stack) > 0 {
 		top := &stack[len(stack)-1]
-		row, depth := top.on.row(top.next), top.depth
-		if err := rs.limits.checkDepth(depth); err != nil {
+		row := top.children.row(top.next)
+		top.next++
+		depth := top.depth
+		if err := r.limits.checkDepth(depth); err != nil {
 			return err
 		}
-		result, onResult, err := rs.apply(d, row, top.base)
+		result, grandchildren, err := r.applyDelta(d, row, top.base)
 		if err != nil {
-			return entryError(rs.entries[row].offset, err)
+			return entryError(r.pack.entries[row].offset, err)
 		}
-		if top.next++; top.next == top.on.len() {
+
+		if top.next == top.children.len() {
 			top.base.release()
 			stack = stack[:len(stack)-1]
-		} else if onResult.len() > 0 {
-			top.base.rest()
+		} else if grandchildren.len() > 0 {
+			top.base.closeFile()
 		}
-		if onResult.len() == 0 {
+		if grandchildren.len() == 0 {
 			result.release()
-		} else {
-			stack = append(stack, level{base: result, on: onResult, depth: depth + 1})
+			continue
 		}
+		stack = append(stack, level{base: result, children: grandchildren, depth: depth + 1})
 	}
 	return nil
 }
 
-// apply resolves one delta. It returns the deltas on the result, and the result if there are any.
-func (rs *resolver) apply(d *decoder, row int32, base *content) (result *content, on children, err error) {
-	e := &rs.entries[row]
-	if err := rs.open(d, row); err != nil {
-		return nil, on, err
+// applyDelta resolves one delta, and claims its children. If it has none, the result may be nil.
+func (r *resolver) applyDelta(d *decoder, row int32, base *content) (*content, children, error) {
+	if err := r.pack.openRow(d, row); err != nil {
+		return nil, children{}, err
 	}
+	e := &r.pack.entries[row]
 	e.kind = base.kind
-	// A large result is only hashed, and made again if its id turns out to be a base.
-	if e.weight > 0 || e.size <= largestCached {
-		if result, e.id, err = d.buildAndName(e.kind, base); err == nil {
-			rs.pack.precache(e.offset, result)
-		}
-	} else {
-		e.id, err = d.streamAndName(e.kind, base)
+	if e.descendants == 0 && e.size > maxCachedObject {
+		return r.applyLargeDelta(d, row, base)
 	}
+	result, id, err := d.buildAndHash(e.kind, base)
 	if err != nil {
-		return nil, on, err
+		return nil, children{}, err
 	}
-	if on = rs.take(row); on.len() > 0 && result == nil {
-		if err = rs.open(d, row); err == nil {
-			result, err = d.build(e.kind, base)
-		}
-	}
-	return result, on, err
+	e.id = id
+	r.pack.precache(e.offset, result)
+	return result, r.tree.claimChildren(row), nil
 }
 
-func (rs *resolver) open(d *decoder, row int32) error {
-	if rs.kept.open(d, row, rs.entries[row].size) {
-		return nil
+// applyLargeDelta only hashes the open delta's result, which no OFS_DELTA needs.
+// If its id turns out to be the base of a REF_DELTA, it applies the delta again.
+func (r *resolver) applyLargeDelta(d *decoder, row int32, base *content) (*content, children, error) {
+	id, err := d.streamAndHash(base.kind, base)
+	if err != nil {
+		return nil, children{}, err
 	}
-	return rs.pack.openRow(d, row)
+	r.pack.entries[row].id = id
+	deltas := r.tree.claimChildren(row)
+	if deltas.len() == 0 {
+		return nil, children{}, nil
+	}
+	if err := r.pack.openRow(d, row); err != nil {
+		return nil, children{}, err
+	}
+	result, err := d.build(base.kind, base)
+	return result, deltas, err
 }
 
 // preferSentBases handles a base that was taken from the store and then turned
 // up among the resolved deltas. The installed pack can hold it only once, so
 // the chains must be sound when they run through the copy that was sent.
-func (rs *resolver) preferSentBases() error {
-	p := rs.pack
-	before := len(p.outside)
-	p.outside = slices.DeleteFunc(p.outside, func(id oid.ID) bool {
-		row, sent := p.rowOf(id)
-		if sent {
-			rs.attach(rs.refsOn(id), row)
+func (r *resolver) preferSentBases() error {
+	p := r.pack
+	var external []oid.ID
+	for _, id := range p.externalBases {
+		if row, sent := p.rowOf(id); sent {
+			r.tree.setBase(r.tree.refDeltasOn(id), row)
+		} else {
+			external = append(external, id)
 		}
-		return sent
-	})
-	if len(p.outside) == before {
+	}
+	if len(external) == len(p.externalBases) {
 		return nil
 	}
-	return p.checkChains(rs.limits)
+	p.externalBases = external
+	return p.checkChains(r.limits)
 }

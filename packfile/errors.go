@@ -28,12 +28,12 @@ type formatError string
 
 func (e formatError) Error() string { return string(e) }
 
-func badFormat(format string, args ...any) error { return formatError(fmt.Sprintf(format, args...)) }
+func formatErrorf(format string, args ...any) error { return formatError(fmt.Sprintf(format, args...)) }
 
-// blame turns a formatError into culprit, and leaves any other error as it is.
-func blame(culprit, err error) error {
+// formatErrorAs turns a formatError into sentinel, and leaves any other error as it is.
+func formatErrorAs(sentinel, err error) error {
 	if _, ok := errors.AsType[formatError](err); ok {
-		return fmt.Errorf("%w: %s", culprit, err.Error())
+		return fmt.Errorf("%w: %s", sentinel, err.Error())
 	}
 	return err
 }
@@ -43,7 +43,8 @@ type readError struct{ error }
 
 func (e readError) Unwrap() error { return e.error }
 
-// decodeError sorts the error of a read that had to succeed.
+// decodeError takes the error of a read that had to succeed. Unless the reader
+// itself failed, the bytes are at fault, and it returns a formatError.
 func decodeError(err error) error {
 	if failure, ok := errors.AsType[readError](err); ok {
 		return failure
@@ -54,8 +55,8 @@ func decodeError(err error) error {
 	return formatError(err.Error())
 }
 
-// atEnd reports a clean end. A failure that merely wraps io.EOF is not one.
-func atEnd(err error) bool { return err == io.EOF } //nolint:errorlint // see above
+// isEOF reports a clean end. A failure that merely wraps io.EOF is not one.
+func isEOF(err error) bool { return err == io.EOF } //nolint:errorlint // on purpose
 
 // notFoundError is ErrNotFound with the id. It is cheap to make, since a walk misses often.
 type notFoundError oid.ID

@@ -1,6 +1,7 @@
 package packfile_test
 
 import (
+	"crypto/sha1"
 	"errors"
 	"slices"
 	"testing"
@@ -21,7 +22,7 @@ func requireNoLooserThanGit(t *testing.T, pack []byte, bases *packfile.Store) {
 		require.True(t, limit || missing || errors.Is(err, packfile.ErrMalformed), err)
 		return
 	}
-	want, err := newRepo(t, blobs(stored)).index(pack)
+	want, err := newRepo(t, Blobs(stored)).index(pack)
 	require.NoError(t, err)
 	require.Equal(t, want[:p.Len()], slices.Collect(p.Objects()))
 	requireObjects(t, p, want[:p.Len()])
@@ -29,28 +30,26 @@ func requireNoLooserThanGit(t *testing.T, pack []byte, bases *packfile.Store) {
 
 // FuzzPack adds the checksum itself, or no mutation would get past it.
 func FuzzPack(f *testing.F) {
-	for _, pack := range validPacks() {
-		if len(pack) < 1000 {
-			f.Add(unsealed(pack))
-		}
+	for _, golden := range goldenPacks(f) {
+		f.Add(golden.Pack[:max(len(golden.Pack)-sha1.Size, 0)])
 	}
-	for _, c := range malformedPacks() {
-		f.Add(c.pack[:max(len(c.pack)-20, 0)])
-	}
-	store := newRepo(f, blobs(stored)).store()
+	store := newRepo(f, Blobs(stored)).store()
 	f.Fuzz(func(t *testing.T, body []byte) { requireNoLooserThanGit(t, Seal(body), store) })
 }
 
 // FuzzDelta compresses the delta itself, so that mutations reach its instructions.
 func FuzzDelta(f *testing.F) {
-	f.Add([]byte("base"), Append(4, "more"))
+	for _, golden := range GoldenPacks() {
+		if golden.Delta != nil {
+			f.Add([]byte("base"), golden.Delta)
+		}
+	}
 	f.Add([]byte("base"), Delta(4, 3, []byte{0x91, 1, 2}, Insert("x")))
 	f.Add([]byte("base"), Delta(4, 1<<16, []byte{0x80}))
 	f.Add([]byte("base"), Delta(4, 4, Copy(1<<32-1, 4)))
-	f.Add([]byte("base"), []byte{0x84, 0x00, 0x80, 0x00})
 	f.Add([]byte{}, Delta(0, 1, Insert("x")))
 	f.Fuzz(func(t *testing.T, base, delta []byte) {
-		requireNoLooserThanGit(t, build(func(b *Builder) { b.OfsDelta(b.Blob(base), delta) }), nil)
+		requireNoLooserThanGit(t, Build(func(b *Builder) { b.OfsDelta(b.Blob(base), delta) }), nil)
 	})
 }
 
@@ -61,6 +60,9 @@ func FuzzIndex(f *testing.F) {
 	f.Add(pack, index[:len(index)-8])
 	f.Add(pack[:40], index)
 	f.Add([]byte{}, []byte{})
+	for _, golden := range goldenPacks(f) {
+		f.Add(golden.Pack, index)
+	}
 	dir := f.TempDir()
 	f.Fuzz(func(t *testing.T, pack, index []byte) { requireTruthOrError(t, dir, pack, index, objects) })
 }

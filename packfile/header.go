@@ -25,10 +25,10 @@ func packHeader(count int) []byte {
 // parsePackHeader returns the number of entries that a pack claims.
 func parsePackHeader(b []byte) (int64, error) {
 	if string(b[:4]) != packMagic {
-		return 0, badFormat("it starts with %q, not %q", b[:4], packMagic)
+		return 0, formatErrorf("it starts with %q, not %q", b[:4], packMagic)
 	}
 	if version := binary.BigEndian.Uint32(b[4:]); version != 2 && version != 3 {
-		return 0, badFormat("version %d is not known", version)
+		return 0, formatErrorf("version %d is not known", version)
 	}
 	return int64(binary.BigEndian.Uint32(b[8:])), nil
 }
@@ -49,18 +49,21 @@ func appendHeader(b []byte, kind plumbing.ObjectType, size int64) []byte {
 	return binary.AppendUvarint(append(b, first|0x80), uint64(size>>4))
 }
 
-// readHeader reads the header of the entry at offset.
+// readHeader reads the header of the entry at offset. Its first byte holds a bit
+// that says whether more bytes follow, three bits of type, and the size's low four bits.
 func readHeader(r io.ByteReader, offset int64) (header, error) {
 	first, err := r.ReadByte()
 	if err != nil {
 		return header{}, decodeError(err)
 	}
 	h := header{kind: plumbing.ObjectType(first >> 4 & 7), size: int64(first & 15)}
-	if !h.kind.Valid() || h.kind == 5 {
-		return h, badFormat("type %d is not known", h.kind)
+	const reservedType = 5
+	if !h.kind.Valid() || h.kind == reservedType {
+		return h, formatErrorf("type %d is not known", h.kind)
 	}
 	if first&0x80 != 0 {
-		if h.size, err = readSize(r, h.size, 4); err != nil {
+		h.size, err = readSize(r, h.size, 4)
+		if err != nil {
 			return h, err
 		}
 	}
@@ -69,7 +72,8 @@ func readHeader(r io.ByteReader, offset int64) (header, error) {
 		h.baseOffset, err = readBaseOffset(r, offset)
 	case plumbing.REFDeltaObject:
 		for i := range h.baseID { // a Read into h would move it to the heap
-			if h.baseID[i], err = r.ReadByte(); err != nil {
+			h.baseID[i], err = r.ReadByte()
+			if err != nil {
 				return h, decodeError(err)
 			}
 		}
@@ -92,17 +96,21 @@ func readSize(r io.ByteReader, size int64, bits int) (int64, error) {
 	return 0, formatError("a size is too long")
 }
 
+// readBaseOffset reads how far before the entry at offset its base starts. The
+// distance is big-endian, and git adds 1 to the digits so far before each further byte.
 func readBaseOffset(r io.ByteReader, offset int64) (int64, error) {
-	for distance := int64(-1); ; {
+	distance := int64(-1)
+	for {
 		b, err := r.ReadByte()
 		if err != nil {
 			return 0, decodeError(err)
 		}
 		distance = (distance+1)<<7 | int64(b&0x7f)
-		switch {
-		case distance > offset-packHeaderLen, distance == 0 && b&0x80 == 0:
+		isLast := b&0x80 == 0
+		if distance > offset-packHeaderLen || isLast && distance == 0 {
 			return 0, formatError("a delta's base is not an earlier entry")
-		case b&0x80 == 0:
+		}
+		if isLast {
 			return offset - distance, nil
 		}
 	}

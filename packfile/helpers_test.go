@@ -16,26 +16,9 @@ import (
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
-	"github.com/gitdoor/gitdoor/test/packtest"
 )
 
 const blob = plumbing.BlobObject
-
-func blobID(content string) oid.ID { return oid.Sum(blob, []byte(content)) }
-
-func build(add func(b *packtest.Builder)) []byte {
-	var b packtest.Builder
-	add(&b)
-	return b.Bytes()
-}
-
-func blobs(contents ...string) []byte {
-	return build(func(b *packtest.Builder) {
-		for _, content := range contents {
-			b.Blob([]byte(content))
-		}
-	})
-}
 
 // resolve also checks that a refusal, or Close, leaves the quarantine empty.
 func resolve(t testing.TB, pack []byte, o packfile.Options) (*packfile.Pack, error) {

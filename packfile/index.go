@@ -23,9 +23,12 @@ const (
 
 // index reads the bytes of a .idx file in place.
 type index struct {
-	count                      int
-	fanout, ids, offsets, wide []byte
-	packChecksum               []byte
+	count        int
+	fanout       []byte // a copy, so that later damage to the file cannot undo parseIndex's checks
+	ids          []byte
+	offsets      []byte
+	largeOffsets []byte
+	packChecksum []byte
 }
 
 // parseIndex checks the layout. It takes the same time for any number of objects.
@@ -34,26 +37,29 @@ func parseIndex(b []byte) (index, error) {
 	if len(b) < fixed || string(b[:len(indexMagic)]) != indexMagic {
 		return index{}, formatError("not an index of version 2")
 	}
-	x := index{fanout: slices.Clone(b[len(indexMagic):][:fanoutLen]), packChecksum: b[len(b)-2*checksumLen:][:checksumLen]}
+	x := index{
+		fanout:       slices.Clone(b[len(indexMagic):][:fanoutLen]),
+		packChecksum: b[len(b)-2*checksumLen:][:checksumLen],
+	}
 	for first := range 256 {
-		if x.upTo(first) < x.count {
+		if x.countUpTo(first) < x.count {
 			return index{}, formatError("the index's counts are out of order")
 		}
-		x.count = x.upTo(first)
+		x.count = x.countUpTo(first)
 	}
 	columns := b[len(indexMagic)+fanoutLen : len(b)-2*checksumLen]
 	const rowLen = idLen + 4 + 4
 	if x.count > len(columns)/rowLen || (len(columns)-x.count*rowLen)%8 != 0 {
-		return index{}, badFormat("an index of %d bytes cannot list %d objects", len(b), x.count)
+		return index{}, formatErrorf("an index of %d bytes cannot list %d objects", len(b), x.count)
 	}
 	x.ids = columns[:x.count*idLen]
 	x.offsets = columns[x.count*(idLen+4) : x.count*rowLen]
-	x.wide = columns[x.count*rowLen:]
+	x.largeOffsets = columns[x.count*rowLen:]
 	return x, nil
 }
 
-// upTo returns how many ids start with this byte or a lower one.
-func (x *index) upTo(first int) int {
+// countUpTo returns how many ids start with this byte or a lower one.
+func (x *index) countUpTo(first int) int {
 	if first < 0 {
 		return 0
 	}
@@ -62,19 +68,20 @@ func (x *index) upTo(first int) int {
 
 // find returns an object's offset. A damaged index may give any number.
 func (x *index) find(id oid.ID) (offset int64, ok bool) {
-	from := x.upTo(int(id[0]) - 1)
-	i, ok := sort.Find(x.upTo(int(id[0]))-from, func(i int) int {
-		return compareIDs(&id, (*oid.ID)(x.ids[(from+i)*idLen:]))
+	start := x.countUpTo(int(id[0]) - 1)
+	end := x.countUpTo(int(id[0]))
+	i, ok := sort.Find(end-start, func(i int) int {
+		return compareIDs(&id, (*oid.ID)(x.ids[(start+i)*idLen:]))
 	})
 	if !ok {
 		return 0, false
 	}
-	offset = int64(binary.BigEndian.Uint32(x.offsets[4*(from+i):]))
+	offset = int64(binary.BigEndian.Uint32(x.offsets[4*(start+i):]))
 	if offset < largeOffset {
 		return offset, true
 	}
-	if at := 8 * (offset - largeOffset); at < int64(len(x.wide)) {
-		return int64(binary.BigEndian.Uint64(x.wide[at:])), true
+	if at := 8 * (offset - largeOffset); at < int64(len(x.largeOffsets)) {
+		return int64(binary.BigEndian.Uint64(x.largeOffsets[at:])), true
 	}
 	return -1, true
 }
@@ -102,16 +109,16 @@ func writeIndex(w io.Writer, buf *bufio.Writer, rows []indexRow, packChecksum [c
 	for _, r := range rows {
 		put(r.crc)
 	}
-	var wide []byte
+	var largeOffsets []byte
 	for _, r := range rows {
 		if r.offset < largeOffset {
 			put(uint32(r.offset))
 		} else {
-			put(largeOffset | uint32(len(wide)/8))
-			wide = binary.BigEndian.AppendUint64(wide, uint64(r.offset))
+			put(largeOffset | uint32(len(largeOffsets)/8))
+			largeOffsets = binary.BigEndian.AppendUint64(largeOffsets, uint64(r.offset))
 		}
 	}
-	_, _ = buf.Write(append(wide, packChecksum[:]...))
+	_, _ = buf.Write(append(largeOffsets, packChecksum[:]...))
 	if err := buf.Flush(); err != nil {
 		return err
 	}

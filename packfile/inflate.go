@@ -16,7 +16,7 @@ type inflater struct {
 	src   flate.Reader
 	flate io.Reader
 	sum   hash.Hash32
-	left  int64
+	left  int64 // of the declared size
 	err   error
 	word  [4]byte
 }
@@ -29,14 +29,26 @@ func (z *inflater) reset(src flate.Reader, size int64) error {
 	if _, err := io.ReadFull(src, z.word[:2]); err != nil {
 		return decodeError(err)
 	}
-	const deflate, widestWindow, presetDictionary = 8, 7, 0x20
-	h := binary.BigEndian.Uint16(z.word[:])
-	if h>>8&15 != deflate || h>>12 > widestWindow || h&presetDictionary != 0 || h%31 != 0 {
+	if !validZlibHeader(binary.BigEndian.Uint16(z.word[:])) {
 		return formatError("the data is not a zlib stream")
 	}
-	z.src, z.left, z.err = src, size, nil
+	z.src = src
+	z.left = size
+	z.err = nil
 	z.sum.Reset()
 	return z.flate.(flate.Resetter).Reset(src, nil)
+}
+
+// validZlibHeader checks the two bytes of RFC 1950, section 2.2.
+func validZlibHeader(h uint16) bool {
+	const (
+		deflate          = 8
+		maxWindow        = 7
+		presetDictionary = 0x20
+	)
+	method := h >> 8 & 15
+	window := h >> 12
+	return method == deflate && window <= maxWindow && h&presetDictionary == 0 && h%31 == 0
 }
 
 func (z *inflater) Read(p []byte) (int, error) {
@@ -48,8 +60,9 @@ func (z *inflater) Read(p []byte) (int, error) {
 	z.left -= int64(n)
 	switch {
 	case z.left < 0:
-		n, z.err = 0, formatError("the data is longer than its declared size")
-	case atEnd(err):
+		z.err = formatError("the data is longer than its declared size")
+		return 0, z.err
+	case isEOF(err):
 		z.err = z.finish()
 	case err != nil:
 		z.err = decodeError(err)

@@ -31,14 +31,15 @@ func (p *Pack) Install(packDir string) error {
 }
 
 func (p *Pack) install(packDir string) error {
-	d := newDecoder(context.Background(), p.dir)
+	d := newDecoder(context.Background(), p.budget, p.dir)
 	defer d.release()
 	if p.appended == nil {
 		if err := p.appendBases(d); err != nil {
 			return err
 		}
 	}
-	rows, checksum, err := p.seal(d)
+	rows, end := p.indexRows()
+	checksum, err := p.finishSpool(d, rows, end)
 	if err != nil {
 		return err
 	}
@@ -48,7 +49,12 @@ func (p *Pack) install(packDir string) error {
 	}
 	defer func() { _ = os.Remove(index.Name()) }() // at worst it goes with the quarantine
 	const readOnly = 0o444
-	err = errors.Join(writeIndex(index, d.out, rows, checksum), index.Chmod(readOnly), index.Close(), p.raw.spool.Chmod(readOnly))
+	err = errors.Join(
+		writeIndex(index, d.out, rows, checksum),
+		index.Chmod(readOnly),
+		index.Close(),
+		p.raw.spool.Chmod(readOnly),
+	)
 	if err != nil {
 		return err
 	}
@@ -68,21 +74,21 @@ func linkOnce(from, to string) error {
 	return nil
 }
 
-// span is an appended base, which ends where the next one starts.
-type span struct {
+// appendedBase is a base that Install added to a thin pack. It ends where the next one starts.
+type appendedBase struct {
 	id  oid.ID
 	end int64
 }
 
-// appendBases writes the outside bases over the spool's checksum.
+// appendBases writes the external bases after the spool's last entry, over its checksum.
 func (p *Pack) appendBases(d *decoder) error {
-	slices.SortFunc(p.outside, func(a, b oid.ID) int { return compareIDs(&a, &b) }) // the same pack gets the same name
+	slices.SortFunc(p.externalBases, oid.Compare) // so that the same pack always gets the same name
 	start := p.raw.size - checksumLen
 	file := io.NewOffsetWriter(p.raw.spool, start)
 	out := bufio.NewWriterSize(file, 16<<10)
-	var appended []span
-	for _, id := range p.outside {
-		c, err := p.loadOutside(d, id)
+	var appended []appendedBase
+	for _, id := range p.externalBases {
+		c, err := p.loadExternalBase(d, id)
 		if err != nil {
 			return err
 		}
@@ -91,8 +97,8 @@ func (p *Pack) appendBases(d *decoder) error {
 		if err != nil {
 			return err
 		}
-		written, _ := file.Seek(0, io.SeekCurrent) // only arithmetic
-		appended = append(appended, span{id, start + written + int64(out.Buffered())})
+		written, _ := file.Seek(0, io.SeekCurrent) // an OffsetWriter's Seek makes no call, and cannot fail here
+		appended = append(appended, appendedBase{id: id, end: start + written + int64(out.Buffered())})
 	}
 	if err := out.Flush(); err != nil {
 		return err
@@ -101,27 +107,43 @@ func (p *Pack) appendBases(d *decoder) error {
 	return nil
 }
 
-// seal reads the spool once for the index's CRCs and, if bases were appended,
-// for a new checksum, which it writes along with the new count.
-func (p *Pack) seal(d *decoder) ([]indexRow, [checksumLen]byte, error) {
-	checksum := p.raw.checksum
-	rows := make([]indexRow, 0, p.Len()+len(p.appended))
+// indexRows lists the entries, appended bases included, in the pack's order and
+// without their CRCs. It also returns the offset at which the last one ends.
+func (p *Pack) indexRows() (rows []indexRow, end int64) {
+	rows = make([]indexRow, 0, p.Len()+len(p.appended))
 	for row := range p.entries {
 		rows = append(rows, indexRow{id: &p.entries[row].id, offset: p.entries[row].offset})
 	}
-	end := p.raw.size - checksumLen
+	end = p.raw.size - checksumLen
 	for i := range p.appended {
 		rows = append(rows, indexRow{id: &p.appended[i].id, offset: end})
 		end = p.appended[i].end
 	}
+	return rows, end
+}
 
-	header, sum, thin := packHeader(len(rows)), sha1.New(), len(p.appended) > 0
-	_, _ = sum.Write(header)
-	var body io.Reader = io.NewSectionReader(p.raw.spool, packHeaderLen, end-packHeaderLen)
-	if thin {
-		body = io.TeeReader(body, sum)
+// finishSpool fills in the rows' CRCs and returns the pack's checksum. If bases
+// were appended, the same read gives a new checksum, which it writes along with the new count.
+func (p *Pack) finishSpool(d *decoder, rows []indexRow, end int64) (checksum [checksumLen]byte, err error) {
+	entries := io.NewSectionReader(p.raw.spool, packHeaderLen, end-packHeaderLen)
+	if len(p.appended) == 0 {
+		return p.raw.checksum, fillCRCs(d, entries, rows, end)
 	}
-	d.spooled.Reset(body)
+	header := packHeader(len(rows))
+	sum := sha1.New()
+	_, _ = sum.Write(header)
+	if err := fillCRCs(d, io.TeeReader(entries, sum), rows, end); err != nil {
+		return checksum, err
+	}
+	sum.Sum(checksum[:0])
+	_, headerErr := p.raw.spool.WriteAt(header, 0)
+	_, checksumErr := p.raw.spool.WriteAt(checksum[:], end)
+	return checksum, errors.Join(headerErr, checksumErr)
+}
+
+// fillCRCs reads all entries, of which the last ends at end, and sets each row's CRC.
+func fillCRCs(d *decoder, entries io.Reader, rows []indexRow, end int64) error {
+	d.spooled.Reset(entries)
 	for i := range rows {
 		next := end
 		if i+1 < len(rows) {
@@ -130,16 +152,10 @@ func (p *Pack) seal(d *decoder) ([]indexRow, [checksumLen]byte, error) {
 		for at := rows[i].offset; at < next; at += chunkLen {
 			piece := d.chunk[:min(next-at, chunkLen)]
 			if _, err := io.ReadFull(d.spooled, piece); err != nil {
-				return nil, checksum, err
+				return err
 			}
 			rows[i].crc = crc32.Update(rows[i].crc, crc32.IEEETable, piece)
 		}
 	}
-	if !thin {
-		return rows, checksum, nil
-	}
-	sum.Sum(checksum[:0])
-	_, headerErr := p.raw.spool.WriteAt(header, 0)
-	_, checksumErr := p.raw.spool.WriteAt(checksum[:], end)
-	return rows, checksum, errors.Join(headerErr, checksumErr)
+	return nil
 }

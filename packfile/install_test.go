@@ -18,12 +18,12 @@ import (
 )
 
 func thinPack() []byte {
-	return build(func(b *Builder) { b.RefDelta(blobID(stored), Append(6, "1")) })
+	return Build(func(b *Builder) { b.RefDelta(BlobID(stored), Append(6, "1")) })
 }
 
 func TestInstallCanBeRetriedAndOverwritesNothing(t *testing.T) {
 	t.Parallel()
-	store, target := newRepo(t, blobs(stored)).store(), newRepo(t)
+	store, target := newRepo(t, Blobs(stored)).store(), newRepo(t)
 	p := mustResolve(t, thinPack(), store)
 	require.ErrorIs(t, p.Install(filepath.Join(target.dir, "gone")), fs.ErrNotExist)
 	require.NoError(t, p.Install(target.packDir()))
@@ -42,9 +42,9 @@ func TestInstallCanBeRetriedAndOverwritesNothing(t *testing.T) {
 
 func TestInstallAddsNothingForAnEmptyPackOrALostBase(t *testing.T) {
 	t.Parallel()
-	mirror, target := newRepo(t, blobs(stored)), newRepo(t)
+	mirror, target := newRepo(t, Blobs(stored)), newRepo(t)
 	store := mirror.store()
-	require.NoError(t, mustResolve(t, blobs(), store).Install(target.packDir()))
+	require.NoError(t, mustResolve(t, Blobs(), store).Install(target.packDir()))
 
 	p := mustResolve(t, thinPack(), store)
 	require.NoError(t, os.RemoveAll(mirror.packDir()))

@@ -29,11 +29,12 @@ func TestCollisionIsRefused(t *testing.T) {
 	t.Parallel()
 	module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/pjbgf/sha1cd").Output()
 	require.NoError(t, err)
-	collision, err := os.ReadFile(filepath.Join(strings.TrimSpace(string(module)), "test/testdata/files/sha-mbles-1.bin"))
+	samples := filepath.Join(strings.TrimSpace(string(module)), "test/testdata/files")
+	collision, err := os.ReadFile(filepath.Join(samples, "sha-mbles-1.bin"))
 	require.NoError(t, err)
-	d := newDecoder(t.Context(), "")
+	d := newDecoder(t.Context(), DefaultBudget, "")
 	defer d.release()
-	_, err = d.name(plumbing.BlobObject, 0, func(w io.Writer) error {
+	_, err = d.hashObject(plumbing.BlobObject, 0, func(w io.Writer) error {
 		w.(hash.Hash).Reset()
 		_, err := w.Write(collision)
 		return err
@@ -62,58 +63,57 @@ func TestIndexOfAPackOverTwoGiB(t *testing.T) {
 	}
 }
 
-func TestTablesWaitOnlyForTheirOwnClass(t *testing.T) {
-	var first, second room
-	require.NoError(t, first.reserve(t.Context(), 4_000_000))
+func TestTablesWaitOnlyForTheirOwnClassAndBudget(t *testing.T) {
+	t.Parallel()
+	reserve := func(budget *Budget, objects int64) func() {
+		release, err := budget.reserveTable(t.Context(), objects)
+		require.NoError(t, err)
+		return release
+	}
+	budget := NewBudget()
+	releaseLarge := reserve(budget, 4_000_000)
 
 	impatient, cancel := context.WithTimeoutCause(t.Context(), 20*time.Millisecond, assert.AnError)
 	defer cancel()
-	assert.ErrorIs(t, second.reserve(impatient, mediumTable+1), assert.AnError)
+	_, err := budget.reserveTable(impatient, mediumTable+1)
+	assert.ErrorIs(t, err, assert.AnError)
 
-	for _, objects := range []int64{smallTable, mediumTable} {
-		require.NoError(t, second.reserve(t.Context(), objects))
-		second.release()
-	}
-	first.release()
-	require.NoError(t, second.reserve(t.Context(), 4_000_000))
-	second.release()
+	reserve(budget, smallTable)()
+	reserve(budget, mediumTable)()
+	reserve(NewBudget(), 4_000_000)()
+	releaseLarge()
+	reserve(budget, 4_000_000)()
 }
 
-// TestMain checks that the tests, with all their failures, gave back what they took from the process.
+// TestMain checks that the tests, with all their failures, gave back what they took from the budget.
 func TestMain(m *testing.M) {
 	code := m.Run()
-	if borrowed.Load() != 0 || !mediumTables.TryAcquire(mediumRoom) || !largeTables.TryAcquire(largeRoom) {
-		log.Fatalf("a budget leaked; %d bytes of buffers are still borrowed", borrowed.Load())
+	b := DefaultBudget
+	tablesFree := b.mediumTables.TryAcquire(mediumTablesBudget) && b.largeTables.TryAcquire(largeTablesBudget)
+	if b.borrowedBytes.Load() != 0 || !tablesFree {
+		log.Fatalf("the budget leaked; %d bytes of buffers are still borrowed", b.borrowedBytes.Load())
 	}
 	os.Exit(code)
 }
 
-func TestClosedPacksLeaveTheCache(t *testing.T) {
-	cached := func(pack uint64) (n int) {
-		cache.mu.Lock()
-		defer cache.mu.Unlock()
-		for _, at := range cache.objects.Keys() {
-			if at.pack == pack {
-				n++
-			}
-		}
-		assert.Len(t, cache.offsets[pack], n)
-		return n
-	}
+func TestPacksAndStoresUseTheirBudgetsCacheUntilClosed(t *testing.T) {
+	t.Parallel()
+	budget := NewBudget()
 	var raw bytes.Buffer
 	require.NoError(t, Write(&raw, []Entry{{Type: plumbing.CommitObject, Content: []byte("x")}}))
-	p, err := Resolve(t.Context(), &raw, Options{Dir: t.TempDir()})
+	p, err := Resolve(t.Context(), &raw, Options{Dir: t.TempDir(), Budget: budget})
 	require.NoError(t, err)
 	dir := t.TempDir()
 	require.NoError(t, p.Install(dir))
-	store, err := OpenStore(dir)
+	store, err := budget.OpenStore(dir)
 	require.NoError(t, err)
 	_, _, err = store.Read(oid.Sum(plumbing.CommitObject, []byte("x")))
 	require.NoError(t, err)
 
-	for serial, closer := range map[uint64]io.Closer{p.serial: p, store.view.packs[0].serial: store} {
-		assert.Equal(t, 1, cached(serial))
-		require.NoError(t, closer.Close())
-		assert.Zero(t, cached(serial))
-	}
+	assert.Equal(t, 2, budget.cache.objects.Len())
+	require.NoError(t, p.Close())
+	assert.Equal(t, 1, budget.cache.objects.Len())
+	require.NoError(t, store.Close())
+	assert.Zero(t, budget.cache.objects.Len())
+	assert.Zero(t, budget.cache.bytes)
 }

@@ -14,64 +14,89 @@ import (
 
 // record is what the scan learns of an entry.
 type record struct {
-	offset, size, baseOffset int64
-	kind                     plumbing.ObjectType
-	id                       oid.ID // the object's, or the base's of a REF_DELTA
+	offset     int64
+	size       int64 // of the resolved object
+	baseOffset int64 // of an OFS_DELTA
+	kind       plumbing.ObjectType
+	id         oid.ID // the object's, or the base's of a REF_DELTA
 }
 
 const recordLen = 3*8 + 1 + len(oid.ID{})
+
+func appendRecord(b []byte, r record) []byte {
+	b = binary.LittleEndian.AppendUint64(b, uint64(r.offset))
+	b = binary.LittleEndian.AppendUint64(b, uint64(r.size))
+	b = binary.LittleEndian.AppendUint64(b, uint64(r.baseOffset))
+	b = append(b, byte(r.kind))
+	return append(b, r.id[:]...)
+}
+
+func parseRecord(b []byte) record {
+	return record{
+		offset:     int64(binary.LittleEndian.Uint64(b)),
+		size:       int64(binary.LittleEndian.Uint64(b[8:])),
+		baseOffset: int64(binary.LittleEndian.Uint64(b[16:])),
+		kind:       plumbing.ObjectType(b[24]),
+		id:         oid.ID(b[25:]),
+	}
+}
 
 // journal holds the records while the pack arrives. All but the latest go to a
 // file, so an upload in progress takes the same memory however long it is.
 type journal struct {
 	dir    string
-	file   *os.File
+	file   *os.File // nil until the first flush
 	latest []byte
 }
 
-func (j *journal) add(r record) (err error) {
+func (j *journal) add(r record) error {
 	if len(j.latest) == smallTable*recordLen {
-		if j.file == nil {
-			if j.file, err = os.CreateTemp(j.dir, "journal-"); err != nil {
-				return err
-			}
-		}
-		if _, err := j.file.Write(j.latest); err != nil {
+		if err := j.flush(); err != nil {
 			return err
 		}
-		j.latest = j.latest[:0]
 	}
-	for _, n := range [...]int64{r.offset, r.size, r.baseOffset} {
-		j.latest = binary.LittleEndian.AppendUint64(j.latest, uint64(n))
-	}
-	j.latest = append(append(j.latest, byte(r.kind)), r.id[:]...)
+	j.latest = appendRecord(j.latest, r)
 	return nil
 }
 
-// replay calls each with every record, in order.
-func (j *journal) replay(each func(record) error) error {
-	var from io.Reader = bytes.NewReader(j.latest)
+func (j *journal) flush() error {
+	if j.file == nil {
+		file, err := os.CreateTemp(j.dir, "journal-")
+		if err != nil {
+			return err
+		}
+		j.file = file
+	}
+	_, err := j.file.Write(j.latest)
+	j.latest = j.latest[:0]
+	return err
+}
+
+// replay calls visit with every record, in order.
+func (j *journal) replay(visit func(record) error) error {
+	var records io.Reader = bytes.NewReader(j.latest)
 	if j.file != nil {
 		if _, err := j.file.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
-		from = io.MultiReader(bufio.NewReaderSize(j.file, chunkLen), from)
+		records = io.MultiReader(bufio.NewReaderSize(j.file, chunkLen), records)
 	}
 	b := make([]byte, recordLen)
-	number := func(i int) int64 { return int64(binary.LittleEndian.Uint64(b[8*i:])) }
 	for {
-		if _, err := io.ReadFull(from, b); atEnd(err) {
+		_, err := io.ReadFull(records, b)
+		if isEOF(err) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		if err := each(record{number(0), number(1), number(2), plumbing.ObjectType(b[24]), oid.ID(b[25:])}); err != nil {
+		if err := visit(parseRecord(b)); err != nil {
 			return err
 		}
 	}
 }
 
-func (j *journal) discard() {
+func (j *journal) remove() {
 	if j.file != nil {
 		_ = j.file.Close()
 		_ = os.Remove(j.file.Name()) // at worst it goes with the quarantine

@@ -20,7 +20,13 @@ type Limits struct {
 
 // DefaultLimits returns limits above what people really push.
 func DefaultLimits() Limits {
-	return Limits{PackBytes: 2 << 30, InflatedBytes: 32 << 30, ObjectBytes: 256 << 20, Objects: 4_000_000, DeltaDepth: 4095}
+	return Limits{
+		PackBytes:     2 << 30,
+		InflatedBytes: 32 << 30,
+		ObjectBytes:   256 << 20,
+		Objects:       4_000_000,
+		DeltaDepth:    4095,
+	}
 }
 
 func (l Limits) withDefaults() Limits {
@@ -50,9 +56,9 @@ const (
 	LimitDeltaDepth    Limit = "max_delta_depth"
 )
 
-func (l Limit) check(value, most int64) error {
-	if value > most {
-		return &LimitError{Limit: l, Max: most}
+func (l Limit) check(value, limit int64) error {
+	if value > limit {
+		return &LimitError{Limit: l, Max: limit}
 	}
 	return nil
 }

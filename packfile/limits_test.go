@@ -21,10 +21,10 @@ import (
 func TestEachLimitOnBothSides(t *testing.T) {
 	t.Parallel()
 	long := strings.Repeat("x", 1000)
-	store := newRepo(t, blobs(stored, long)).store()
+	store := newRepo(t, Blobs(stored, long)).store()
 	refChain := func(b *Builder, content string) {
 		for range 5 {
-			b.RefDelta(blobID(content), Append(len(content), "+"))
+			b.RefDelta(BlobID(content), Append(len(content), "+"))
 			content += "+"
 		}
 	}
@@ -37,15 +37,15 @@ func TestEachLimitOnBothSides(t *testing.T) {
 		"objects":          {ManyObjects(7), "max_objects", 7},
 		"a plain object":   {DeflateBomb(1000), "max_object_bytes", 1000},
 		"a delta's result": {DeltaBomb(1, 100_000), "max_object_bytes", 100_000},
-		"plain objects":    {blobs("abc", "defg"), "max_inflated_bytes", 7},
+		"plain objects":    {Blobs("abc", "defg"), "max_inflated_bytes", 7},
 		"deltas' results":  {DeltaBomb(3, 100_000), "max_inflated_bytes", 64<<10 + 300_000},
-		"instructions": {build(func(b *Builder) {
+		"instructions": {Build(func(b *Builder) {
 			b.OfsDelta(b.Blob([]byte("a")), Delta(1, 10, bytes.Repeat(Copy(0, 1), 10)))
 		}), "max_inflated_bytes", 82},
-		"stored bases": {build(func(b *Builder) { b.RefDelta(blobID(long), Delta(1000, 1, Copy(0, 1))) }), "max_inflated_bytes", 1000},
+		"stored bases": {Build(func(b *Builder) { b.RefDelta(BlobID(long), Delta(1000, 1, Copy(0, 1))) }), "max_inflated_bytes", 1000},
 		"an OFS chain": {Chain(5, 10), "max_delta_depth", 5},
-		"a REF chain":  {build(func(b *Builder) { b.Blob([]byte("a")); refChain(b, "a") }), "max_delta_depth", 5},
-		"a thin chain": {build(func(b *Builder) { refChain(b, stored) }), "max_delta_depth", 5},
+		"a REF chain":  {Build(func(b *Builder) { b.Blob([]byte("a")); refChain(b, "a") }), "max_delta_depth", 5},
+		"a thin chain": {Build(func(b *Builder) { refChain(b, stored) }), "max_delta_depth", 5},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -79,7 +79,7 @@ func TestDeepestChainByDefault(t *testing.T) {
 // refusedBombs are past the default limits.
 func refusedBombs() map[packfile.Limit][]byte {
 	return map[packfile.Limit][]byte{
-		packfile.LimitObjectBytes:   build(func(b *Builder) { b.Raw(blob, 257<<20, Deflate(make([]byte, 1<<20))) }),
+		packfile.LimitObjectBytes:   Build(func(b *Builder) { b.Raw(blob, 257<<20, Deflate(make([]byte, 1<<20))) }),
 		packfile.LimitInflatedBytes: DeltaBomb(129, 256<<20),
 		packfile.LimitDeltaDepth:    Chain(4096, 1<<20),
 		packfile.LimitObjects:       append(Header(2, 4_000_001), ManyObjects(100)[12:]...),
@@ -96,7 +96,7 @@ func allocatedBy(work func()) uint64 {
 }
 
 func TestFiftyBombsAtOnce(t *testing.T) {
-	bombs, small := refusedBombs(), blobs("a")
+	bombs, small := refusedBombs(), Blobs("a")
 	assert.Less(t, allocatedBy(func() {
 		var running sync.WaitGroup
 		for range 13 {
@@ -122,12 +122,12 @@ func TestMemoryFollowsNeitherClaimsNorSizes(t *testing.T) {
 		pack []byte
 		want error
 	}{
-		"claimed size":   {malformedPacks()["claims 200 MiB"].pack, packfile.ErrMalformed},
-		"claimed result": {malformedPacks()["result overstated"].pack, packfile.ErrMalformed},
-		"claimed count":  {malformedPacks()["count overstated"].pack, packfile.ErrMalformed},
+		"claimed size":   {goldenPack(t, "claims-200-mib"), packfile.ErrMalformed},
+		"claimed result": {goldenPack(t, "delta-result-overstated"), packfile.ErrMalformed},
+		"claimed count":  {goldenPack(t, "count-overstated"), packfile.ErrMalformed},
 		"large result":   {DeltaBomb(1, size), nil},
 		"large base":     {Chain(1, size), nil},
-		"large stored base": {build(func(b *Builder) {
+		"large stored base": {Build(func(b *Builder) {
 			b.RefDelta(oid.Sum(plumbing.BlobObject, make([]byte, size)), Delta(size, 1, Copy(0, 1)))
 		}), nil},
 	} {
@@ -174,7 +174,7 @@ func TestStalledUploadKeepsNobodyWaiting(t *testing.T) {
 			_, err := packfile.Resolve(t.Context(), r, packfile.Options{Dir: t.TempDir()})
 			assert.ErrorIs(t, err, packfile.ErrMalformed)
 		})
-		_, err := w.Write(append(Header(2, claimed), unsealed(pack)[12:]...))
+		_, err := w.Write(append(Header(2, claimed), Unseal(pack)[12:]...))
 		require.NoError(t, err)
 	}
 	assert.Equal(t, 5000, mustResolve(t, pack, nil).Len())

@@ -31,25 +31,29 @@ func mapFile(path string) (mapping, error) {
 		return mapping{}, err
 	}
 	defer func() { _ = file.Close() }()
-	m := mapping{path: path}
-	if m.info, err = file.Stat(); err != nil || m.info.Size() == 0 {
-		return m, err
+	info, err := file.Stat()
+	if err != nil {
+		return mapping{}, err
 	}
-	if m.data, err = unix.Mmap(int(file.Fd()), 0, int(m.info.Size()), unix.PROT_READ, unix.MAP_SHARED); err != nil {
-		return m, &fs.PathError{Op: "mmap", Path: path, Err: err}
+	if info.Size() == 0 {
+		return mapping{path: path, info: info}, nil // mmap refuses an empty file
 	}
-	return m, nil
+	data, err := unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_SHARED)
+	if err != nil {
+		return mapping{}, &fs.PathError{Op: "mmap", Path: path, Err: err}
+	}
+	return mapping{data: data, path: path, info: info}, nil
 }
 
-// current reports whether the path still names the file that was mapped.
-func (m mapping) current() bool {
+// unchanged reports whether the path still names the file that was mapped.
+func (m mapping) unchanged() bool {
 	info, err := os.Stat(m.path)
 	return err == nil && os.SameFile(info, m.info) && info.Size() == m.info.Size()
 }
 
-// guard runs read, which touches mapped files. If one was cut short or its disk
+// readMapped runs read, which touches mapped files. If one was cut short or its disk
 // fails, the kernel sends SIGBUS, which would otherwise end the process.
-func guard(read func() error) (err error) {
+func readMapped(read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		switch fault := recover().(type) {
@@ -60,37 +64,43 @@ func guard(read func() error) (err error) {
 			panic(fault)
 		}
 	}()
-	return blame(ErrCorrupt, read())
+	return formatErrorAs(ErrCorrupt, read())
 }
 
 // storedPack is a pack and its index, unmapped when its last user releases it.
 type storedPack struct {
 	index
-	packFile, indexFile mapping
-	serial              uint64
-	users               atomic.Int64
+	packFile  mapping
+	indexFile mapping
+	cache     *packCache
+	users     atomic.Int64
 }
 
 // openStoredPack opens name.pack and name.idx.
-func openStoredPack(name string) (*storedPack, error) {
-	p := &storedPack{serial: packSerial.Add(1)}
+func openStoredPack(name string, budget *Budget) (*storedPack, error) {
+	p := &storedPack{cache: &packCache{shared: budget.cache}}
 	p.users.Store(1)
-	var packErr, indexErr error
-	p.packFile, packErr = mapFile(name + packSuffix)
-	p.indexFile, indexErr = mapFile(name + indexSuffix)
-	err := errors.Join(packErr, indexErr)
-	if err == nil {
-		err = guard(p.check)
-	}
-	if err != nil {
+	if err := p.mapFiles(name); err != nil {
 		p.release()
 		return nil, fmt.Errorf("open %s: %w", name, err)
 	}
 	return p, nil
 }
 
-func (p *storedPack) check() (err error) {
-	if p.index, err = parseIndex(p.indexFile.data); err != nil {
+func (p *storedPack) mapFiles(name string) error {
+	var packErr, indexErr error
+	p.packFile, packErr = mapFile(name + packSuffix)
+	p.indexFile, indexErr = mapFile(name + indexSuffix)
+	if err := errors.Join(packErr, indexErr); err != nil {
+		return err
+	}
+	return readMapped(p.readIndex)
+}
+
+// readIndex parses the index, and checks that it belongs to the pack.
+func (p *storedPack) readIndex() (err error) {
+	p.index, err = parseIndex(p.indexFile.data)
+	if err != nil {
 		return err
 	}
 	data := p.packFile.data
@@ -98,28 +108,31 @@ func (p *storedPack) check() (err error) {
 		return formatError("the pack is cut short")
 	}
 	count, err := parsePackHeader(data)
-	if err == nil && (count != int64(p.count) || !bytes.HasSuffix(data, p.packChecksum)) {
+	if err != nil {
+		return err
+	}
+	if count != int64(p.count) || !bytes.HasSuffix(data, p.packChecksum) {
 		return formatError("the pack does not match its index")
 	}
-	return err
+	return nil
 }
 
 func (p *storedPack) release() {
 	if p.users.Add(-1) == 0 {
-		cache.forget(p.serial)
+		p.cache.clear()
 		// These fail only for a file that was never mapped.
 		_ = unix.Munmap(p.packFile.data)
 		_ = unix.Munmap(p.indexFile.data)
 	}
 }
 
-// seek points d.memory at an entry.
+// seek points d.mapped at an entry.
 func (p *storedPack) seek(d *decoder, offset int64) error {
 	end := int64(len(p.packFile.data) - checksumLen)
 	if offset < packHeaderLen || offset >= end {
-		return badFormat("offset %d is outside the pack", offset)
+		return formatErrorf("offset %d is outside the pack", offset)
 	}
-	d.memory.Reset(p.packFile.data[offset:end])
+	d.mapped.Reset(p.packFile.data[offset:end])
 	return nil
 }
 
@@ -127,12 +140,12 @@ func (p *storedPack) open(d *decoder, offset int64) error {
 	if err := p.seek(d, offset); err != nil {
 		return err
 	}
-	return d.open(&d.memory, offset)
+	return d.open(&d.mapped, offset)
 }
 
-// follow visits the entry at offset and then each base under it, until visit
+// walkChain visits the entry at offset and then each base under it, until visit
 // says to stop or an entry is no delta. It returns the last header that it read.
-func (p *storedPack) follow(d *decoder, offset int64, visit func(offset int64) (more bool)) (h header, err error) {
+func (p *storedPack) walkChain(d *decoder, offset int64, visit func(offset int64) (more bool)) (h header, err error) {
 	for range p.count { // a longer chain is a loop
 		if !visit(offset) {
 			return h, nil
@@ -140,39 +153,52 @@ func (p *storedPack) follow(d *decoder, offset int64, visit func(offset int64) (
 		if err := p.seek(d, offset); err != nil {
 			return h, err
 		}
-		if h, err = readHeader(&d.memory, offset); err != nil || !h.kind.IsDelta() {
+		h, err = readHeader(&d.mapped, offset)
+		if err != nil {
 			return h, err
 		}
-		offset = h.baseOffset
-		if h.kind == plumbing.REFDeltaObject {
-			var ok bool
-			if offset, ok = p.find(h.baseID); !ok {
-				return h, badFormat("delta base %s is not in the pack", h.baseID)
+		switch h.kind {
+		case plumbing.OFSDeltaObject:
+			offset = h.baseOffset
+		case plumbing.REFDeltaObject:
+			baseOffset, ok := p.find(h.baseID)
+			if !ok {
+				return h, formatErrorf("delta base %s is not in the pack", h.baseID)
 			}
+			offset = baseOffset
+		default:
+			return h, nil
 		}
 	}
 	return h, formatError("a chain of deltas is circular")
 }
 
+// stat returns the type and size of the object at offset. A delta has the type of the end of its chain.
 func (p *storedPack) stat(d *decoder, offset int64) (plumbing.ObjectType, int64, error) {
-	root, err := p.follow(d, offset, func(int64) bool { return true })
-	if err == nil {
-		err = p.open(d, offset)
+	root, err := p.walkChain(d, offset, func(int64) bool { return true })
+	if err != nil {
+		return plumbing.InvalidObject, 0, err
 	}
-	return root.kind, d.outSize, err
+	if err := p.open(d, offset); err != nil {
+		return plumbing.InvalidObject, 0, err
+	}
+	return root.kind, d.objectSize, nil
 }
 
+// load builds the object at offset, starting from its nearest cached base.
 func (p *storedPack) load(d *decoder, offset int64) (*content, error) {
-	var base *content
+	var cached *content
 	var chain []int64
-	_, err := p.follow(d, offset, func(offset int64) bool {
-		if base = cache.get(place{p.serial, offset}); base == nil {
-			chain = append(chain, offset)
+	_, err := p.walkChain(d, offset, func(offset int64) (more bool) {
+		cached = p.cache.get(offset)
+		if cached != nil {
+			return false
 		}
-		return base == nil
+		chain = append(chain, offset)
+		return true
 	})
 	if err != nil {
 		return nil, err
 	}
-	return d.rebuild(base, p.serial, chain, p.open)
+	return d.buildChain(chain, cached, p.cache, p.open)
 }

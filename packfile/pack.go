@@ -25,14 +25,17 @@ type Object struct {
 // at once. Install is for one of them, and Close for when all are done.
 type Pack struct {
 	table
-	raw       original
-	dir       string
-	serial    uint64
-	bases     *Store
-	outside   []oid.ID // the bases that a thin pack left out
-	appended  []span   // those bases, once Install has added them
-	precached atomic.Int64
-	room      room
+	raw rawPack
+	dir string
+
+	bases         *Store
+	externalBases []oid.ID       // the bases that a thin pack left out
+	appended      []appendedBase // those bases, once Install has added them
+
+	budget         *Budget
+	cache          *packCache
+	precachedBytes atomic.Int64
+	releaseTable   func() // nil until the table is reserved
 }
 
 // Len returns the number of objects that were sent.
@@ -74,11 +77,13 @@ func (p *Pack) Read(id oid.ID) (plumbing.ObjectType, []byte, error) {
 	if !ok {
 		return plumbing.InvalidObject, nil, notFoundError(id)
 	}
-	return readObject(p.dir, func(d *decoder) (*content, error) { return p.load(d, row) })
+	return readObject(p.budget, p.dir, func(d *decoder) (*content, error) { return p.load(d, row) })
 }
 
-func readObject(dir string, load func(*decoder) (*content, error)) (plumbing.ObjectType, []byte, error) {
-	d := newDecoder(context.Background(), dir)
+func readObject(
+	budget *Budget, dir string, load func(*decoder) (*content, error),
+) (plumbing.ObjectType, []byte, error) {
+	d := newDecoder(context.Background(), budget, dir)
 	defer d.release()
 	c, err := load(d)
 	if err != nil {
@@ -90,36 +95,42 @@ func readObject(dir string, load func(*decoder) (*content, error)) (plumbing.Obj
 }
 
 // precache caches a commit or tree that was just resolved, since a walk reads
-// those next. A pack has a share of the cache, so that it cannot flush the rest.
+// those next. One pack may fill only a quarter of the cache in this way.
 func (p *Pack) precache(offset int64, c *content) {
-	if c.kind != plumbing.BlobObject && p.precached.Add(c.size+cacheOverhead) <= cacheBudget/4 {
-		cache.offer(place{p.serial, offset}, c)
+	if c.kind == plumbing.BlobObject {
+		return
+	}
+	if p.precachedBytes.Add(c.size+cacheOverhead) <= cacheBudget/4 {
+		p.cache.add(offset, c)
 	}
 }
 
-// load returns the object in a row.
-func (p *Pack) load(d *decoder, row int32) (base *content, err error) {
+// load builds the object in a row, starting from its nearest cached base.
+func (p *Pack) load(d *decoder, row int32) (*content, error) {
 	var chain []int64
 	for ; row >= 0; row = p.entries[row].base {
 		offset := p.entries[row].offset
-		if base = cache.get(place{p.serial, offset}); base != nil {
-			break
+		if cached := p.cache.get(offset); cached != nil {
+			return d.buildChain(chain, cached, p.cache, p.open)
 		}
 		chain = append(chain, offset)
 	}
-	if row == outsideBase {
-		if err := p.open(d, chain[len(chain)-1]); err != nil {
-			return nil, err
-		}
-		if base, err = p.loadOutside(d, d.baseID); err != nil {
-			return nil, err
-		}
+	if row == noBase {
+		return d.buildChain(chain, nil, p.cache, p.open)
 	}
-	return d.rebuild(base, p.serial, chain, p.open)
+	// The chain ends in the store. The table does not keep the base's id, but the last delta's header has it.
+	if err := p.open(d, chain[len(chain)-1]); err != nil {
+		return nil, err
+	}
+	base, err := p.loadExternalBase(d, d.baseID)
+	if err != nil {
+		return nil, err
+	}
+	return d.buildChain(chain, base, p.cache, p.open)
 }
 
-// loadOutside returns a base that the store held when the pack was resolved.
-func (p *Pack) loadOutside(d *decoder, id oid.ID) (*content, error) {
+// loadExternalBase returns a base that the store held when the pack was resolved.
+func (p *Pack) loadExternalBase(d *decoder, id oid.ID) (*content, error) {
 	c, err := p.bases.load(d, id)
 	if errors.Is(err, ErrNotFound) {
 		return nil, &MissingBaseError{ID: id}
@@ -149,9 +160,12 @@ func (p *Pack) endOf(row int32) int64 {
 // Close frees the pack and removes its file from the quarantine. An installed
 // pack stays installed. A second call does nothing.
 func (p *Pack) Close() error {
-	p.table, p.outside = table{}, nil
-	p.room.release()
-	cache.forget(p.serial)
+	p.table = table{}
+	p.externalBases = nil
+	if p.releaseTable != nil {
+		p.releaseTable()
+	}
+	p.cache.clear()
 	closeErr := p.raw.spool.Close()
 	if errors.Is(closeErr, fs.ErrClosed) {
 		return nil

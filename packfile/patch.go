@@ -5,57 +5,62 @@ import (
 	"io"
 )
 
-// openDelta reads the two sizes with which a delta's instructions start.
+// openDelta reads the two sizes with which a delta starts.
 func (d *decoder) openDelta() (err error) {
-	d.ops.Reset(d.zlib)
-	if d.baseSize, err = readSize(d.ops, 0, 0); err != nil {
+	d.instructions.Reset(d.zlib)
+	d.baseSize, err = readSize(d.instructions, 0, 0)
+	if err != nil {
 		return err
 	}
-	if d.outSize, err = readSize(d.ops, 0, 0); err != nil {
+	d.objectSize, err = readSize(d.instructions, 0, 0)
+	if err != nil {
 		return err
 	}
-	// Git takes a stored delta that gives nothing for damage. And no instruction
-	// needs over 8 bytes to give one, so a longer delta could only waste time.
-	const longestSizes = 16
-	if d.outSize == 0 || d.size > longestSizes+8*d.outSize {
-		return badFormat("a delta of %d bytes cannot give %d", d.size, d.outSize)
+	// git treats a stored delta with an empty result as damage. And no instruction
+	// needs over 8 bytes for each byte that it gives, so a longer delta could only waste time.
+	const maxSizesLen = 16
+	if d.objectSize == 0 || d.size > maxSizesLen+8*d.objectSize {
+		return formatErrorf("a delta of %d bytes cannot give %d", d.size, d.objectSize)
 	}
 	return nil
 }
 
+// instruction is one step of a delta: copy a range of the base, or insert the bytes that follow.
+type instruction struct {
+	isCopy bool
+	offset int64 // in the base, for a copy
+	length int64
+}
+
 // patch writes the result of the open delta. It streams the instructions and
-// the result, so that only the base needs a place.
+// the result, so that only the base must be held.
 func (d *decoder) patch(w io.Writer, base *content) error {
 	if base.size != d.baseSize {
-		return badFormat("a delta is for a base of %d bytes, not %d", d.baseSize, base.size)
+		return formatErrorf("a delta is for a base of %d bytes, not %d", d.baseSize, base.size)
 	}
-	for left := d.outSize; ; {
-		op, err := d.ops.ReadByte()
-		if atEnd(err) && left == 0 {
+	remaining := d.objectSize
+	for {
+		opcode, err := d.instructions.ReadByte()
+		if isEOF(err) && remaining == 0 {
 			return nil
 		}
 		if err != nil {
 			return decodeError(err)
 		}
-		from, n := int64(0), int64(op)
-		isCopy := op&0x80 != 0
-		if isCopy {
-			if from, n, err = d.readCopy(op); err != nil {
-				return err
-			}
+		step, err := d.readInstruction(opcode)
+		if err != nil {
+			return err
 		}
-		left -= n
+		remaining -= step.length
 		switch {
-		case op == 0:
-			return formatError("a delta has the reserved instruction 0")
-		case left < 0:
+		case remaining < 0:
 			return formatError("a delta gives more than its declared size")
-		case !isCopy:
-			err = d.insert(w, int(n))
-		case from+n > base.size:
+		case !step.isCopy:
+			err = d.insert(w, step.length)
+		case step.offset+step.length > base.size:
 			return formatError("a delta copies from beyond its base")
 		default:
-			err = d.copyRange(w, base, from, n)
+			err = d.copyRange(w, base, step.offset, step.length)
 		}
 		if err != nil {
 			return err
@@ -63,30 +68,39 @@ func (d *decoder) patch(w io.Writer, base *content) error {
 	}
 }
 
-// readCopy reads a copy's operands. Each low bit of op stands for one byte that
-// is present: four of the offset, then three of the length.
-func (d *decoder) readCopy(op byte) (from, n int64, err error) {
+// readInstruction decodes an opcode, as gitformat-pack(5) describes. With its top
+// bit clear, it is the length of an insert. Otherwise it is a copy, and each of
+// its other bits says that one byte follows: four of the offset, then three of the length.
+func (d *decoder) readInstruction(opcode byte) (instruction, error) {
+	if opcode == 0 {
+		return instruction{}, formatError("a delta has the reserved instruction 0")
+	}
+	if opcode&0x80 == 0 {
+		return instruction{length: int64(opcode)}, nil
+	}
 	var operands int64
 	for i := range 7 {
-		if op&(1<<i) != 0 {
-			b, err := d.ops.ReadByte()
-			if err != nil {
-				return 0, 0, decodeError(err)
-			}
-			operands |= int64(b) << (8 * i)
+		if opcode&(1<<i) == 0 {
+			continue
 		}
+		b, err := d.instructions.ReadByte()
+		if err != nil {
+			return instruction{}, decodeError(err)
+		}
+		operands |= int64(b) << (8 * i)
 	}
-	if from, n = operands&(1<<32-1), operands>>32; n == 0 {
-		n = 1 << 16
+	step := instruction{isCopy: true, offset: operands & (1<<32 - 1), length: operands >> 32}
+	if step.length == 0 {
+		step.length = 1 << 16
 	}
-	return from, n, nil
+	return step, nil
 }
 
-func (d *decoder) insert(w io.Writer, n int) error {
-	if _, err := io.ReadFull(d.ops, d.chunk[:n]); err != nil {
+func (d *decoder) insert(w io.Writer, length int64) error {
+	if _, err := io.ReadFull(d.instructions, d.chunk[:length]); err != nil {
 		return decodeError(err)
 	}
-	if _, err := w.Write(d.chunk[:n]); err != nil {
+	if _, err := w.Write(d.chunk[:length]); err != nil {
 		return err
 	}
 	return context.Cause(d.ctx)
@@ -94,9 +108,10 @@ func (d *decoder) insert(w io.Writer, n int) error {
 
 func (d *decoder) copyAll(w io.Writer, c *content) error { return d.copyRange(w, c, 0, c.size) }
 
-func (d *decoder) copyRange(w io.Writer, c *content, from, n int64) error {
-	for end := from + n; from < end; from += chunkLen {
-		piece, err := c.slice(d.chunk[:min(end-from, chunkLen)], from)
+func (d *decoder) copyRange(w io.Writer, c *content, offset, length int64) error {
+	end := offset + length
+	for ; offset < end; offset += chunkLen {
+		piece, err := c.slice(d.chunk[:min(end-offset, chunkLen)], offset)
 		if err != nil {
 			return err
 		}

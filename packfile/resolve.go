@@ -1,6 +1,7 @@
 package packfile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,10 +20,12 @@ type Options struct {
 	// Refresh, if set, is called at most once, when a base is in neither the
 	// pack nor Bases. It reloads Bases, and resolution goes on.
 	Refresh func(context.Context) error
+	// Budget is where the pack's memory comes from, until it is closed. Nil means DefaultBudget.
+	Budget *Budget
 }
 
-// Resolve reads one pack from r, to EOF, and names every object in it. At a
-// limit or a malformed entry it returns at once and leaves the rest of r unread.
+// Resolve reads one pack from r, to EOF, and computes the id of every object in
+// it. At a limit or a malformed entry it returns at once and leaves the rest of r unread.
 //
 // Only the calling goroutine reads r, so the caller may drain it afterwards.
 // The end of ctx stops all work promptly, but cannot interrupt a Read of r that
@@ -35,45 +38,59 @@ func Resolve(ctx context.Context, r io.Reader, o Options) (*Pack, error) {
 	if err != nil {
 		return nil, fmt.Errorf("spool the pack: %w", err)
 	}
-	p := &Pack{dir: o.Dir, bases: o.Bases, serial: packSerial.Add(1), raw: original{spool: spool}}
-	o.Limits = o.Limits.withDefaults()
-	if err := p.resolve(ctx, r, o); err != nil {
+	budget := cmp.Or(o.Budget, DefaultBudget)
+	p := &Pack{
+		raw:    rawPack{spool: spool},
+		dir:    o.Dir,
+		bases:  o.Bases,
+		budget: budget,
+		cache:  &packCache{shared: budget.cache},
+	}
+	if err := p.resolve(ctx, r, o.Limits.withDefaults(), o.Refresh); err != nil {
 		_ = p.Close()
-		return nil, blame(ErrMalformed, err)
+		return nil, formatErrorAs(ErrMalformed, err)
 	}
 	return p, nil
 }
 
-func (p *Pack) resolve(ctx context.Context, r io.Reader, o Options) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	d := newDecoder(ctx, o.Dir)
+func (p *Pack) resolve(ctx context.Context, in io.Reader, limits Limits, refresh func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	d := newDecoder(ctx, p.budget, p.dir)
 	defer d.release()
-	s := &scanner{d: d, pack: p, limits: o.Limits, journal: journal{dir: o.Dir}, prefetch: prefetcher{bases: o.Bases}}
-	defer s.journal.discard()
-	defer s.kept.release()
-	if err := s.scan(r); err != nil {
+
+	s := &scanner{d: d, pack: p, limits: limits, journal: journal{dir: p.dir}}
+	defer s.journal.remove()
+	if err := s.scan(in); err != nil {
 		return err
 	}
-	if err := p.room.reserve(ctx, s.count); err != nil {
-		return err
-	}
-	f, err := plant(s)
+
+	release, err := p.budget.reserveTable(ctx, s.count)
 	if err != nil {
 		return err
 	}
-	// A goroutine pays for itself after about this much hashing.
-	const bytesPerWorker, bytesPerDelta = 256 << 10, 4 << 10
-	work := s.patchedBytes + bytesPerDelta*(s.ofsDeltas+s.refDeltas)
-	rs := &resolver{
-		forest: f, kept: &s.kept, pack: p, limits: o.Limits, d: d, fail: fail,
-		workers: int(min(1+work/bytesPerWorker, int64(runtime.GOMAXPROCS(0)))),
+	p.releaseTable = release
+	tree, err := buildDeltaTree(s)
+	if err != nil {
+		return err
 	}
-	if err := rs.resolveDeltas(o.Refresh); err != nil {
+
+	r := &resolver{tree: tree, pack: p, limits: limits, d: d, cancel: cancel, workers: usefulWorkers(s)}
+	if err := r.resolveDeltas(refresh); err != nil {
 		return err
 	}
 	if err := p.sortByID(); err != nil {
 		return err
 	}
-	return rs.preferSentBases()
+	return r.preferSentBases()
+}
+
+// usefulWorkers returns how many goroutines the scanned pack's deltas can keep busy.
+func usefulWorkers(s *scanner) int {
+	const (
+		bytesPerWorker = 256 << 10 // hashing this much repays the start of a goroutine
+		bytesPerDelta  = 4 << 10   // opening a delta costs about as much as hashing this
+	)
+	work := s.patchedBytes + bytesPerDelta*(s.ofsDeltas+s.refDeltas)
+	return int(min(1+work/bytesPerWorker, int64(runtime.GOMAXPROCS(0))))
 }

@@ -24,176 +24,59 @@ import (
 )
 
 // stored is the one blob that the store holds in these tests.
-const stored = "stored"
+const stored = GoldenBase
 
-func unsealed(pack []byte) []byte { return slices.Clone(pack[:len(pack)-20]) }
-
-func validPacks() map[string][]byte {
+// These are too large to be golden packs.
+func TestLargePacksResolveAndInstallAsGitWould(t *testing.T) {
+	t.Parallel()
 	const large = 9 << 20 // more than any buffer
 	largeBlob := strings.Repeat("0123456789abcdef", large/16)
-	return map[string][]byte{
-		"empty":      blobs(),
-		"empty blob": blobs(""),
-		"version 3":  Seal(append(Header(3, 1), unsealed(blobs("a"))[12:]...)),
-		"thin": build(func(b *Builder) {
-			b.OfsDelta(b.RefDelta(blobID(stored), Append(6, "1")), Append(7, "2"))
-			b.RefDelta(blobID(stored), Append(6, "3"))
-		}),
-		"OFS chain": Chain(20, 10),
-		"REF chain in order": build(func(b *Builder) {
-			b.Blob([]byte("a"))
-			b.RefDelta(blobID("a"), Append(1, "b"))
-			b.RefDelta(blobID("ab"), Append(2, "c"))
-		}),
-		"plain base later": build(func(b *Builder) {
-			b.RefDelta(blobID("a"), Append(1, "b"))
-			b.Blob([]byte("a"))
-		}),
-		"base is a later delta": build(func(b *Builder) {
-			b.RefDelta(blobID("ab"), Append(2, "c"))
-			b.RefDelta(blobID("a"), Append(1, "b"))
-			b.Blob([]byte("a"))
-		}),
-		"base is a later thin delta": build(func(b *Builder) {
-			b.RefDelta(blobID(stored+"1"), Append(7, "2"))
-			b.RefDelta(blobID(stored), Append(6, "1"))
-		}),
-		"base is sent and stored": build(func(b *Builder) {
-			b.RefDelta(blobID(stored), Append(6, "1"))
-			b.Blob([]byte(stored))
-		}),
-		"a delta takes its base's type": build(func(b *Builder) {
-			for _, kind := range []plumbing.ObjectType{plumbing.CommitObject, plumbing.TreeObject, plumbing.TagObject} {
-				b.OfsDelta(b.Object(kind, []byte("a")), Append(1, "b"))
-			}
-		}),
-		"a copy of length 0 is 64 KiB": build(func(b *Builder) {
+	for name, pack := range map[string][]byte{
+		"a copy of length 0 is 64 KiB": Build(func(b *Builder) {
 			b.OfsDelta(b.Blob([]byte(largeBlob[:1<<17])), Delta(1<<17, 1<<16, []byte{0x81, 1}))
 		}),
-		"tiny pack that expands": DeltaBomb(2, 4<<20),
-		"many objects": build(func(b *Builder) { // more than the journal and the heap keep
+		"large results": DeltaBomb(2, 4<<20),
+		"many objects": Build(func(b *Builder) { // more than the journal keeps in memory
 			for i := range 4100 {
 				content := fmt.Sprint(i, ":")
-				b.RefDelta(blobID(content), Append(len(content), "x"))
+				b.RefDelta(BlobID(content), Append(len(content), "x"))
 				b.OfsDelta(b.Blob([]byte(content)), Append(len(content), "y"))
 			}
 		}),
-		"large bases": build(func(b *Builder) {
+		"large bases": Build(func(b *Builder) {
 			base := b.Blob([]byte(largeBlob))
-			b.RefDelta(blobID(largeBlob+"a"), Delta(large+1, 3, Copy(large-2, 3)))
+			b.RefDelta(BlobID(largeBlob+"a"), Delta(large+1, 3, Copy(large-2, 3)))
 			b.OfsDelta(base, Append(large, "a"))
 			b.OfsDelta(base, Delta(large, 5, Copy(77, 5)))
 		}),
-	}
-}
-
-func TestValidPacksResolveAndInstallAsGitWould(t *testing.T) {
-	t.Parallel()
-	for name, pack := range validPacks() {
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			mirror := newRepo(t, blobs(stored))
-			p := mustResolve(t, pack, mirror.store())
-			want, err := newRepo(t, blobs(stored)).index(pack)
-			require.NoError(t, err)
-			require.Equal(t, int(pack[10])<<8|int(pack[11]), p.Len())
-			want = want[:p.Len()]
-			require.Equal(t, want, slices.Collect(p.Objects()))
-
-			require.NoError(t, p.Install(mirror.packDir()))
-			mirror.verify()
-			last := want[max(len(want)-100, 0):]
-			requireObjects(t, p, last)
-			requireObjects(t, mirror.store(), last)
-			assert.EqualValues(t, len(pack), p.Size())
-			if len(pack) < 1000 { // the check reads a byte at a time
-				assert.NoError(t, iotest.TestReader(p.Raw(), pack))
-			}
+			requireResolvesAsGitDoes(t, pack)
 		})
 	}
 }
 
-type malformedPack struct {
-	pack     []byte
-	cause    string
-	gitTakes bool // where the resolver is the stricter
-}
+// requireResolvesAsGitDoes resolves and installs a pack, and has git check the objects and the installed files.
+func requireResolvesAsGitDoes(t *testing.T, pack []byte) *packfile.Pack {
+	mirror := newRepo(t, Blobs(stored))
+	p := mustResolve(t, pack, mirror.store())
+	want, err := newRepo(t, Blobs(stored)).index(pack)
+	require.NoError(t, err)
+	require.Equal(t, int(pack[10])<<8|int(pack[11]), p.Len())
+	want = want[:p.Len()]
+	require.Equal(t, want, slices.Collect(p.Objects()))
 
-func malformedPacks() map[string]malformedPack {
-	good := blobs("a")
-	entry := func(kind plumbing.ObjectType, size int, rest ...[]byte) []byte {
-		return build(func(b *Builder) { b.Raw(kind, size, rest...) })
+	require.NoError(t, p.Install(mirror.packDir()))
+	mirror.verify()
+	last := want[max(len(want)-100, 0):]
+	requireObjects(t, p, last)
+	requireObjects(t, mirror.store(), last)
+	assert.EqualValues(t, len(pack), p.Size())
+	if len(pack) < 1000 { // the check reads a byte at a time
+		assert.NoError(t, iotest.TestReader(p.Raw(), pack))
 	}
-	delta := func(delta []byte) []byte {
-		return build(func(b *Builder) { b.OfsDelta(b.Blob([]byte("base")), delta) })
-	}
-	deltaAt := func(base func(own int) int) []byte {
-		return build(func(b *Builder) {
-			b.Blob([]byte("base"))
-			b.OfsDelta(base(b.Next()), Append(4, "x"))
-		})
-	}
-	abc := Deflate([]byte("abc"))
-	return map[string]malformedPack{
-		"nothing":              {pack: nil, cause: "ends early"},
-		"wrong magic":          {pack: Seal([]byte("KCAP\x00\x00\x00\x02\x00\x00\x00\x00")), cause: "starts with"},
-		"version 4":            {pack: Seal(Header(4, 0)), cause: "version 4"},
-		"count overstated":     {pack: append(Header(2, 4_000_000), unsealed(good)[12:]...), cause: "ends early"},
-		"count understated":    {pack: Seal(append(Header(2, 0), unsealed(good)[12:]...)), cause: "follow the checksum"},
-		"checksum absent":      {pack: unsealed(good), cause: "checksum: the data ends early"},
-		"checksum wrong":       {pack: append(unsealed(good), make([]byte, 20)...), cause: "checksum is wrong"},
-		"junk after":           {pack: append(slices.Clone(good), 0), cause: "follow the checksum", gitTakes: true},
-		"second pack":          {pack: slices.Concat(good, good), cause: "follow the checksum", gitTakes: true},
-		"second checksum":      {pack: Seal(good), cause: "follow the checksum", gitTakes: true},
-		"duplicate":            {pack: blobs("a", "b", "a"), cause: "appears twice", gitTakes: true},
-		"duplicate by a delta": {pack: delta(Delta(4, 4, Copy(0, 4))), cause: "appears twice", gitTakes: true},
-		"type 0":               {pack: entry(0, 3, abc), cause: "type 0"},
-		"type 5":               {pack: entry(5, 3, abc), cause: "type 5"},
-		"size understated":     {pack: entry(blob, 2, abc), cause: "longer than"},
-		"size overstated":      {pack: entry(blob, 4, abc), cause: "shorter than"},
-		"claims 200 MiB":       {pack: entry(plumbing.CommitObject, 200<<20, abc), cause: "shorter than"},
-		"size of 62 bits":      {pack: entry(blob, 1<<62, abc), cause: "too long"},
-		"not zlib":             {pack: entry(blob, 3, []byte("abc")), cause: "not a zlib"},
-		"preset dictionary":    {pack: entry(blob, 3, []byte{0x78, 0x20, 0, 0, 0, 1}, abc[2:]), cause: "not a zlib"},
-		"bad deflate":          {pack: entry(blob, 3, []byte{0x78, 0x01, 0xff}), cause: "corrupt input"},
-		"zlib checksum":        {pack: entry(blob, 3, abc[:len(abc)-4], make([]byte, 4)), cause: "zlib checksum"},
-		"base is itself":       {pack: deltaAt(func(own int) int { return own }), cause: "not an earlier entry"},
-		"base in the header":   {pack: deltaAt(func(int) int { return 11 }), cause: "not an earlier entry"},
-		"base inside an entry": {pack: deltaAt(func(int) int { return 13 }), cause: "no entry starts at byte 13"},
-		"base size wrong":      {pack: delta(Append(3, "x")), cause: "base of 3 bytes"},
-		"result understated":   {pack: delta(Delta(4, 3, Copy(0, 4))), cause: "more than its declared"},
-		"result overstated":    {pack: delta(Delta(4, 200<<20, Copy(0, 4))), cause: "ends early"},
-		"copy past the base":   {pack: delta(Delta(4, 4, Copy(1, 4))), cause: "beyond its base"},
-		"insert cut short":     {pack: delta(Delta(4, 4, Insert("abcd")[:3])), cause: "ends early"},
-		"instruction 0":        {pack: delta(Delta(4, 1, []byte{0}, Insert("a"))), cause: "instruction 0"},
-		"delta of sizes alone": {pack: delta(Delta(4, 0)), cause: "cannot give"},
-		"empty result":         {pack: delta([]byte{0x84, 0, 0x80, 0}), cause: "cannot give 0", gitTakes: true},
-		"delta far too long":   {pack: delta(Delta(4, 1, make([]byte, 100))), cause: "cannot give"},
-	}
-}
-
-func TestMalformedPacks(t *testing.T) {
-	t.Parallel()
-	for name, c := range malformedPacks() {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			_, err := resolve(t, c.pack, packfile.Options{})
-			require.ErrorIs(t, err, packfile.ErrMalformed)
-			assert.ErrorContains(t, err, c.cause)
-			_, err = newRepo(t).try(c.pack, "index-pack", "--stdin")
-			assert.Equal(t, c.gitTakes, err == nil, "git: %v", err)
-		})
-	}
-}
-
-// The store lets each of these resolve, but once installed they would rest on each other.
-func TestCircleThroughTheStoreIsMalformed(t *testing.T) {
-	t.Parallel()
-	_, err := resolve(t, build(func(b *Builder) {
-		b.OfsDelta(b.RefDelta(blobID(stored), Append(6, "1")), Delta(7, 6, Copy(0, 6)))
-	}), packfile.Options{Bases: newRepo(t, blobs(stored)).store()})
-	require.ErrorIs(t, err, packfile.ErrMalformed)
-	assert.ErrorContains(t, err, "a delta on itself")
+	return p
 }
 
 // Which base is tried first goes by id, so several pairs cover both orders.
@@ -203,10 +86,10 @@ func TestBaseThatIsStoredAndAlsoSentAsAThinDeltaIsInstalledOnce(t *testing.T) {
 	var b Builder
 	for _, base := range strings.Split("abcdefgh", "") {
 		contents = append(contents, base, base+"1")
-		b.RefDelta(blobID(base+"1"), Append(2, "2"))
-		b.RefDelta(blobID(base), Append(1, "1"))
+		b.RefDelta(BlobID(base+"1"), Append(2, "2"))
+		b.RefDelta(BlobID(base), Append(1, "1"))
 	}
-	p := mustResolve(t, b.Bytes(), newRepo(t, blobs(contents...)).store())
+	p := mustResolve(t, b.Bytes(), newRepo(t, Blobs(contents...)).store())
 	target := newRepo(t)
 	require.NoError(t, p.Install(target.packDir()))
 	target.verify()
@@ -216,18 +99,18 @@ func TestBaseThatIsStoredAndAlsoSentAsAThinDeltaIsInstalledOnce(t *testing.T) {
 
 func TestMissingBase(t *testing.T) {
 	t.Parallel()
-	thin := build(func(b *Builder) {
-		b.RefDelta(blobID(stored), Append(6, "1"))
-		b.RefDelta(blobID("late"), Append(4, "1"))
-		b.RefDelta(blobID("late1"), Append(5, "2"))
+	thin := Build(func(b *Builder) {
+		b.RefDelta(BlobID(stored), Append(6, "1"))
+		b.RefDelta(BlobID("late"), Append(4, "1"))
+		b.RefDelta(BlobID("late1"), Append(5, "2"))
 	})
 	requireMissing := func(t *testing.T, err error, content string) {
 		var missing *packfile.MissingBaseError
 		require.ErrorAs(t, err, &missing)
-		assert.Equal(t, blobID(content), missing.ID)
+		assert.Equal(t, BlobID(content), missing.ID)
 	}
 	refreshing := func(t *testing.T, pack []byte, fetch func(repo) error) (p *packfile.Pack, calls int, err error) {
-		mirror := newRepo(t, blobs(stored))
+		mirror := newRepo(t, Blobs(stored))
 		store := mirror.store()
 		p, err = resolve(t, pack, packfile.Options{Bases: store, Refresh: func(context.Context) error {
 			calls++
@@ -240,15 +123,15 @@ func TestMissingBase(t *testing.T) {
 		requireMissing(t, err, stored)
 	})
 	t.Run("a refresh brings it", func(t *testing.T) {
-		p, calls, err := refreshing(t, thin, func(r repo) error { _, err := r.index(blobs("late")); return err })
+		p, calls, err := refreshing(t, thin, func(r repo) error { _, err := r.index(Blobs("late")); return err })
 		require.NoError(t, err)
 		assert.Equal(t, 1, calls)
-		got, ok := p.Lookup(blobID("late12"))
+		got, ok := p.Lookup(BlobID("late12"))
 		assert.True(t, ok)
-		assert.Equal(t, packfile.Object{ID: blobID("late12"), Type: blob, Size: 6}, got)
-		_, ok = p.Lookup(blobID("late"))
+		assert.Equal(t, packfile.Object{ID: BlobID("late12"), Type: blob, Size: 6}, got)
+		_, ok = p.Lookup(BlobID("late"))
 		assert.False(t, ok, "a base was not sent")
-		_, _, err = p.Read(blobID("late"))
+		_, _, err = p.Read(BlobID("late"))
 		assert.ErrorIs(t, err, packfile.ErrNotFound)
 	})
 	t.Run("a refresh does not", func(t *testing.T) {
@@ -261,9 +144,9 @@ func TestMissingBase(t *testing.T) {
 		assert.ErrorIs(t, err, assert.AnError)
 	})
 	t.Run("no refresh for a base that the pack gives", func(t *testing.T) {
-		_, calls, err := refreshing(t, build(func(b *Builder) {
-			b.RefDelta(blobID(stored+"1"), Append(7, "2"))
-			b.RefDelta(blobID(stored), Append(6, "1"))
+		_, calls, err := refreshing(t, Build(func(b *Builder) {
+			b.RefDelta(BlobID(stored+"1"), Append(7, "2"))
+			b.RefDelta(BlobID(stored), Append(6, "1"))
 		}), func(repo) error { return nil })
 		require.NoError(t, err)
 		assert.Zero(t, calls)
@@ -272,10 +155,10 @@ func TestMissingBase(t *testing.T) {
 
 func TestCutAtEveryByte(t *testing.T) {
 	t.Parallel()
-	pack := build(func(b *Builder) {
+	pack := Build(func(b *Builder) {
 		base := b.Object(plumbing.CommitObject, bytes.Repeat([]byte("some text "), 50))
 		b.OfsDelta(base, Append(500, "more"))
-		b.RefDelta(blobID("a"), Append(1, "b"))
+		b.RefDelta(BlobID("a"), Append(1, "b"))
 		b.Blob([]byte("a"))
 	})
 	o := packfile.Options{Dir: t.TempDir()}
@@ -299,7 +182,7 @@ func TestCutAtEveryByte(t *testing.T) {
 
 func TestDiskFailureIsNobodysFault(t *testing.T) {
 	t.Parallel()
-	_, err := packfile.Resolve(t.Context(), bytes.NewReader(blobs()), packfile.Options{Dir: filepath.Join(t.TempDir(), "gone")})
+	_, err := packfile.Resolve(t.Context(), bytes.NewReader(Blobs()), packfile.Options{Dir: filepath.Join(t.TempDir(), "gone")})
 	assert.ErrorIs(t, err, fs.ErrNotExist)
 	assert.NotErrorIs(t, err, packfile.ErrMalformed)
 }
@@ -314,7 +197,7 @@ func TestRefusalDoesNotDrain(t *testing.T) {
 	t.Parallel()
 	rest := noise(1 << 20)
 	for name, size := range map[string]int{"limit": 1 << 40, "malformed": 1} {
-		r := bytes.NewReader(build(func(b *Builder) {
+		r := bytes.NewReader(Build(func(b *Builder) {
 			b.Raw(blob, size, Deflate([]byte("abc")))
 			b.Blob(rest)
 		}))

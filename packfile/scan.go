@@ -7,66 +7,68 @@ import (
 	"sync"
 
 	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/gitdoor/gitdoor/oid"
 )
 
-// scanner makes the one pass over a pack as it arrives. It names the plain
+// scanner makes the one pass over a pack as it arrives. It hashes the plain
 // objects, and adds up what the deltas declare without applying any.
 type scanner struct {
-	d        *decoder
-	pack     *Pack
-	limits   Limits
-	upload   *upload
-	in       *bufio.Reader
-	journal  journal
-	prefetch prefetcher
-	kept     keptDeltas
+	d       *decoder
+	pack    *Pack
+	limits  Limits
+	journal journal
 
-	count, ofsDeltas, refDeltas int64
-	resolvedBytes               int64
-	instructionBytes            int64
-	patchedBytes                int64
+	count            int64 // of entries
+	ofsDeltas        int64
+	refDeltas        int64
+	resolvedBytes    int64 // of all objects
+	patchedBytes     int64 // of the objects that deltas give
+	instructionBytes int64 // of the deltas themselves
 }
 
 var uploadBuffers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, 2*chunkLen) }}
 
-func (s *scanner) scan(r io.Reader) (err error) {
+func (s *scanner) scan(r io.Reader) error {
 	raw := &s.pack.raw
-	s.upload = newUpload(s.d.ctx, r, raw.spool, s.limits.PackBytes)
-	s.in = uploadBuffers.Get().(*bufio.Reader)
-	s.in.Reset(s.upload)
+	upload := newUpload(s.d.ctx, r, raw.spool, s.limits.PackBytes)
+	in := uploadBuffers.Get().(*bufio.Reader)
+	in.Reset(upload)
 	defer func() {
-		s.prefetch.stop()
-		s.in.Reset(nil)
-		uploadBuffers.Put(s.in)
+		in.Reset(nil)
+		uploadBuffers.Put(in)
 	}()
 
-	if _, err := io.ReadFull(s.in, raw.header[:]); err != nil {
+	if _, err := io.ReadFull(in, raw.header[:]); err != nil {
 		return fmt.Errorf("header: %w", decodeError(err))
 	}
-	if s.count, err = parsePackHeader(raw.header[:]); err != nil {
+	count, err := parsePackHeader(raw.header[:])
+	if err != nil {
 		return err
 	}
-	if err := LimitObjects.check(s.count, int64(s.limits.Objects)); err != nil {
+	if err := LimitObjects.check(count, int64(s.limits.Objects)); err != nil {
 		return err
 	}
-	for range s.count {
-		offset := s.upload.size - int64(s.in.Buffered())
-		if err := s.entry(offset); err != nil {
+	s.count = count
+	for range count {
+		offset := upload.size - int64(in.Buffered())
+		if err := s.scanEntry(in, offset); err != nil {
 			return entryError(offset, err)
 		}
 	}
-	if _, err := io.ReadFull(s.in, raw.checksum[:]); err != nil {
+	if _, err := io.ReadFull(in, raw.checksum[:]); err != nil {
 		return fmt.Errorf("checksum: %w", decodeError(err))
 	}
-	switch _, err := s.in.ReadByte(); {
+	_, err = in.ReadByte()
+	switch {
 	case err == nil:
 		return formatError("bytes follow the checksum")
-	case !atEnd(err):
+	case !isEOF(err):
 		return err
-	case !s.upload.intact():
+	case !upload.checksumMatches():
 		return formatError("the checksum is wrong")
 	}
-	raw.size = s.upload.size
+	raw.size = upload.size
 	return nil
 }
 
@@ -74,30 +76,21 @@ func entryError(offset int64, err error) error {
 	return fmt.Errorf("entry at byte %d: %w", offset, err)
 }
 
-func (s *scanner) entry(offset int64) (err error) {
+func (s *scanner) scanEntry(in *bufio.Reader, offset int64) error {
 	d := s.d
-	if err := d.open(s.in, offset); err != nil {
+	if err := d.open(in, offset); err != nil {
 		return err
 	}
-	if err := s.admit(); err != nil {
+	s.countEntry()
+	if err := s.checkLimits(); err != nil {
 		return err
 	}
-	if d.kind == plumbing.REFDeltaObject {
-		s.prefetch.hint(d)
-	}
-	s.kept.next()
-	r := record{offset: offset, size: d.outSize, baseOffset: d.baseOffset, kind: d.kind, id: d.baseID}
-	switch {
-	case d.kind.IsDelta():
-		err = s.kept.finish(d)
-	case d.kind != plumbing.BlobObject && d.size <= largestCached:
-		var c *content
-		if c, r.id, err = d.buildAndName(d.kind, nil); err == nil {
-			s.pack.precache(offset, c)
-		}
-		c.release()
-	default:
-		r.id, err = d.streamAndName(d.kind, nil)
+	r := record{offset: offset, size: d.objectSize, baseOffset: d.baseOffset, kind: d.kind, id: d.baseID}
+	var err error
+	if d.kind.IsDelta() {
+		err = d.inflate(io.Discard) // only inflating it shows where it ends
+	} else {
+		r.id, err = s.hashPlainObject(offset)
 	}
 	if err != nil {
 		return err
@@ -105,14 +98,28 @@ func (s *scanner) entry(offset int64) (err error) {
 	return s.journal.add(r)
 }
 
-// admit counts the open entry against the limits, by what it declares. An entry
-// that understates is caught at the first byte too many.
-func (s *scanner) admit() error {
+func (s *scanner) hashPlainObject(offset int64) (oid.ID, error) {
 	d := s.d
-	s.resolvedBytes += d.outSize
+	if d.kind == plumbing.BlobObject || d.size > maxCachedObject {
+		return d.streamAndHash(d.kind, nil)
+	}
+	c, id, err := d.buildAndHash(d.kind, nil)
+	if err != nil {
+		return oid.ID{}, err
+	}
+	s.pack.precache(offset, c)
+	c.release()
+	return id, nil
+}
+
+// countEntry adds what the open entry declares to the totals. An entry that
+// understates its size is caught later, at the first byte too many.
+func (s *scanner) countEntry() {
+	d := s.d
+	s.resolvedBytes += d.objectSize
 	if d.kind.IsDelta() {
 		s.instructionBytes += d.size
-		s.patchedBytes += d.outSize
+		s.patchedBytes += d.objectSize
 	}
 	switch d.kind {
 	case plumbing.OFSDeltaObject:
@@ -120,7 +127,10 @@ func (s *scanner) admit() error {
 	case plumbing.REFDeltaObject:
 		s.refDeltas++
 	}
-	if err := LimitObjectBytes.check(d.outSize, s.limits.ObjectBytes); err != nil {
+}
+
+func (s *scanner) checkLimits() error {
+	if err := LimitObjectBytes.check(s.d.objectSize, s.limits.ObjectBytes); err != nil {
 		return err
 	}
 	return LimitInflatedBytes.check(max(s.resolvedBytes, s.instructionBytes), s.limits.InflatedBytes)

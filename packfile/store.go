@@ -23,6 +23,7 @@ import (
 // repacks or deletes the directory: it serves the packs of its last Reload.
 type Store struct {
 	dir       string
+	budget    *Budget
 	reloading sync.Mutex   // orders Reload and Close
 	mu        sync.RWMutex // held only to take or swap view, never while reading
 	view      *view        // nil once closed
@@ -40,8 +41,9 @@ func newView() *view {
 	return v
 }
 
+// release may be called on nil.
 func (v *view) release() {
-	if v.users.Add(-1) == 0 {
+	if v != nil && v.users.Add(-1) == 0 {
 		for _, p := range v.packs {
 			p.release()
 		}
@@ -50,9 +52,12 @@ func (v *view) release() {
 
 var errStoreClosed = fmt.Errorf("object store: %w", fs.ErrClosed)
 
-// OpenStore opens the packs in dir. A missing directory is an empty store.
-func OpenStore(dir string) (*Store, error) {
-	s := &Store{dir: dir, view: newView()}
+// OpenStore is [Budget.OpenStore] on the DefaultBudget.
+func OpenStore(dir string) (*Store, error) { return DefaultBudget.OpenStore(dir) }
+
+// OpenStore opens the packs in dir, to be read within this budget. A missing directory is an empty store.
+func (b *Budget) OpenStore(dir string) (*Store, error) {
+	s := &Store{dir: dir, budget: b, view: newView()}
 	if err := s.Reload(); err != nil {
 		return nil, err
 	}
@@ -76,22 +81,22 @@ func (s *Store) Reload() error {
 	}
 	const attempts = 100
 	for range attempts {
-		next, err := s.view.reopen(names)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		next, err := s.view.reopen(names, s.budget)
+		vanished := errors.Is(err, fs.ErrNotExist)
+		if err != nil && !vanished {
 			return err
 		}
-		again, err := listPacks(s.dir)
-		if next != nil {
-			if err == nil && slices.Equal(names, again) {
-				s.swap(next)
-				return nil
-			}
-			next.release()
-		}
+		namesAfter, err := listPacks(s.dir)
 		if err != nil {
+			next.release()
 			return err
 		}
-		names = again
+		if !vanished && slices.Equal(names, namesAfter) {
+			s.swap(next)
+			return nil
+		}
+		next.release()
+		names = namesAfter
 	}
 	return fmt.Errorf("reload %s: its packs changed or vanished %d times in a row", s.dir, attempts)
 }
@@ -108,8 +113,9 @@ func listPacks(dir string) ([]string, error) {
 		if name, ok := strings.CutSuffix(file.Name(), indexSuffix); ok {
 			indexed[name] = true
 		}
-		// Git hides the packs that it is still writing behind a dot.
-		if name, ok := strings.CutSuffix(file.Name(), packSuffix); ok && indexed[name] && !strings.HasPrefix(name, ".") {
+		// git hides the packs that it is still writing behind a dot.
+		name, isPack := strings.CutSuffix(file.Name(), packSuffix)
+		if isPack && indexed[name] && !strings.HasPrefix(name, ".") {
 			names = append(names, filepath.Join(dir, name))
 		}
 	}
@@ -117,17 +123,20 @@ func listPacks(dir string) ([]string, error) {
 }
 
 // reopen returns a view of the named packs, which shares with v those that are unchanged.
-func (v *view) reopen(names []string) (_ *view, err error) {
+func (v *view) reopen(names []string, budget *Budget) (*view, error) {
 	known := make(map[string]*storedPack, len(v.packs))
 	for _, p := range v.packs {
 		known[p.packFile.path] = p
 	}
 	next := newView()
 	for _, name := range names {
-		p := known[name+packSuffix]
-		if p != nil && p.packFile.current() && p.indexFile.current() {
+		if p := known[name+packSuffix]; p != nil && p.packFile.unchanged() && p.indexFile.unchanged() {
 			p.users.Add(1)
-		} else if p, err = openStoredPack(name); err != nil {
+			next.packs = append(next.packs, p)
+			continue
+		}
+		p, err := openStoredPack(name, budget)
+		if err != nil {
 			next.release()
 			return nil, err
 		}
@@ -143,9 +152,7 @@ func (s *Store) swap(next *view) {
 	old := s.view
 	s.view = next
 	s.mu.Unlock()
-	if old != nil {
-		old.release()
-	}
+	old.release()
 }
 
 // Close lets go of the packs. Reads in progress finish; later ones fail with fs.ErrClosed.
@@ -176,21 +183,23 @@ func (s *Store) acquire() (*view, error) {
 	return s.view, nil
 }
 
-// with calls use on the entry that holds id, while its pack stays mapped.
-func (s *Store) with(id oid.ID, use func(p *storedPack, offset int64) error) error {
+// withEntry calls use on the entry that holds id, while its pack stays mapped.
+func (s *Store) withEntry(id oid.ID, use func(p *storedPack, offset int64) error) error {
 	v, err := s.acquire()
 	if err != nil {
 		return err
 	}
 	defer v.release()
-	return guard(func() error {
+	return readMapped(func() error {
 		for _, p := range v.packs {
-			if offset, ok := p.find(id); ok {
-				if err := use(p, offset); err != nil {
-					return fmt.Errorf("read %s from %s: %w", id, filepath.Base(p.packFile.path), err)
-				}
-				return nil
+			offset, ok := p.find(id)
+			if !ok {
+				continue
 			}
+			if err := use(p, offset); err != nil {
+				return fmt.Errorf("read %s from %s: %w", id, filepath.Base(p.packFile.path), err)
+			}
+			return nil
 		}
 		return notFoundError(id)
 	})
@@ -198,14 +207,14 @@ func (s *Store) with(id oid.ID, use func(p *storedPack, offset int64) error) err
 
 // Has reports whether an index lists the object. It is false once the store is closed.
 func (s *Store) Has(id oid.ID) bool {
-	return s.with(id, func(*storedPack, int64) error { return nil }) == nil
+	return s.withEntry(id, func(*storedPack, int64) error { return nil }) == nil
 }
 
 // Stat returns an object's type and size from its headers, or ErrNotFound.
 func (s *Store) Stat(id oid.ID) (kind plumbing.ObjectType, size int64, err error) {
-	d := newDecoder(context.Background(), "")
+	d := newDecoder(context.Background(), s.budget, "")
 	defer d.release()
-	err = s.with(id, func(p *storedPack, offset int64) (err error) {
+	err = s.withEntry(id, func(p *storedPack, offset int64) (err error) {
 		kind, size, err = p.stat(d, offset)
 		return err
 	})
@@ -218,12 +227,13 @@ func (s *Store) Stat(id oid.ID) (kind plumbing.ObjectType, size int64, err error
 // Read returns an object, checked against its id, or ErrNotFound. The bytes are
 // read-only and stay valid. They are the caller's memory, outside every budget.
 func (s *Store) Read(id oid.ID) (plumbing.ObjectType, []byte, error) {
-	return readObject("", func(d *decoder) (*content, error) { return s.load(d, id) })
+	return readObject(s.budget, "", func(d *decoder) (*content, error) { return s.load(d, id) })
 }
 
 func (s *Store) load(d *decoder, id oid.ID) (c *content, err error) {
-	err = s.with(id, func(p *storedPack, offset int64) (err error) {
-		if c, err = p.load(d, offset); err != nil {
+	err = s.withEntry(id, func(p *storedPack, offset int64) (err error) {
+		c, err = p.load(d, offset)
+		if err != nil {
 			return err
 		}
 		return d.verify(c, id)

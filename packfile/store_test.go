@@ -24,7 +24,7 @@ import (
 func TestStoreFollowsItsDirectory(t *testing.T) {
 	t.Parallel()
 	dir := filepath.Join(t.TempDir(), "pack")
-	s, id := openStore(t, dir), blobID(stored)
+	s, id := openStore(t, dir), BlobID(stored)
 	assert.Zero(t, s.Packs())
 	assert.False(t, s.Has(id))
 	_, _, err := s.Stat(id)
@@ -34,7 +34,7 @@ func TestStoreFollowsItsDirectory(t *testing.T) {
 	for _, unfinished := range []string{"pack-a.pack", "pack-b.idx", ".tmp-1-pack-c.pack", ".tmp-1-pack-c.idx"} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, unfinished), nil, 0o600))
 	}
-	require.NoError(t, mustResolve(t, blobs(stored), nil).Install(dir))
+	require.NoError(t, mustResolve(t, Blobs(stored), nil).Install(dir))
 	require.NoError(t, s.Reload())
 	assert.Equal(t, 1, s.Packs())
 
@@ -78,7 +78,7 @@ func TestStoreMissesNothingDuringRepacks(t *testing.T) {
 		assert.NoError(t, s.Reload())
 	})()
 	for i := range 8 {
-		require.NoError(t, mustResolve(t, blobs(fmt.Sprint(i)), nil).Install(r.packDir()))
+		require.NoError(t, mustResolve(t, Blobs(fmt.Sprint(i)), nil).Install(r.packDir()))
 		r.git(nil, "repack", "-adfkq", fmt.Sprint("--depth=", 1+i))
 	}
 	require.NoError(t, s.Reload())
@@ -88,7 +88,7 @@ func TestStoreMissesNothingDuringRepacks(t *testing.T) {
 func TestStoreClosesUnderReaders(t *testing.T) {
 	t.Parallel()
 	content := noise(1 << 20)
-	dir, id := newRepo(t, blobs(string(content))).packDir(), blobID(string(content))
+	dir, id := newRepo(t, Blobs(string(content))).packDir(), BlobID(string(content))
 	for range 5 {
 		s := openStore(t, dir)
 		var reads atomic.Int64
@@ -111,7 +111,7 @@ func TestStoreClosesUnderReaders(t *testing.T) {
 func TestFileCutShortUnderTheStore(t *testing.T) {
 	t.Parallel()
 	for _, pattern := range []string{"*.pack", "*.idx"} {
-		r, id := newRepo(t, blobs(stored)), blobID(stored)
+		r, id := newRepo(t, Blobs(stored)), BlobID(stored)
 		s, path := r.store(), r.files(pattern)[0]
 		whole := readFiles(t, []string{path})[0]
 		require.NoError(t, os.Chmod(path, 0o600))
@@ -122,7 +122,7 @@ func TestFileCutShortUnderTheStore(t *testing.T) {
 		_, _, err = s.Stat(id)
 		assert.ErrorIs(t, err, packfile.ErrCorrupt)
 		assert.Equal(t, pattern == "*.pack", s.Has(id))
-		_, err = resolve(t, build(func(b *Builder) { b.RefDelta(id, Append(6, "x")) }), packfile.Options{Bases: s})
+		_, err = resolve(t, Build(func(b *Builder) { b.RefDelta(id, Append(6, "x")) }), packfile.Options{Bases: s})
 		assert.ErrorIs(t, err, packfile.ErrCorrupt)
 		assert.NotErrorIs(t, err, packfile.ErrMalformed)
 		assert.ErrorIs(t, s.Reload(), packfile.ErrCorrupt)
@@ -138,9 +138,9 @@ func TestFileCutShortUnderTheStore(t *testing.T) {
 
 // smallStore returns the files of a pack with each kind of entry, and its objects.
 func smallStore(t testing.TB) (pack, index []byte, objects []packfile.Object) {
-	r := newRepo(t, build(func(b *Builder) {
+	r := newRepo(t, Build(func(b *Builder) {
 		b.OfsDelta(b.Blob([]byte("a")), Append(1, "b"))
-		b.RefDelta(blobID("ab"), Append(2, "c"))
+		b.RefDelta(BlobID("ab"), Append(2, "c"))
 	}))
 	return readFiles(t, r.files("*.pack"))[0], readFiles(t, r.files("*.idx"))[0], r.objects()
 }
@@ -196,7 +196,7 @@ func TestDamageAtEveryByte(t *testing.T) {
 func TestStoredDeltaOnItself(t *testing.T) {
 	t.Parallel()
 	pack, index, _ := smallStore(t)
-	base, own := blobID("ab"), blobID("abc")
+	base, own := BlobID("ab"), BlobID("abc")
 	s, err := storeOf(t, t.TempDir(), bytes.Replace(pack, base[:], own[:], 1), index)
 	require.NoError(t, err)
 	defer s.Close()

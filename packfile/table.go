@@ -14,17 +14,17 @@ import (
 
 // entry is one row of a pack's table. A delta gets its id and type when it is resolved.
 type entry struct {
-	offset int64
-	size   int64 // of the resolved object
-	id     oid.ID
-	base   int32 // a row, noBase or outsideBase
-	weight int32 // how many OFS_DELTAs rest on this entry, at any depth
-	kind   plumbing.ObjectType
+	offset      int64
+	size        int64 // of the resolved object
+	id          oid.ID
+	base        int32 // a row, noBase or externalBase
+	descendants int32 // how many OFS_DELTAs depend on this entry, at any depth
+	kind        plumbing.ObjectType
 }
 
 const (
-	noBase      = -1
-	outsideBase = -2 // a REF_DELTA's, until its base turns up in the pack
+	noBase       = -1
+	externalBase = -2 // the base of a REF_DELTA, unless it turns up in the pack
 )
 
 // table lists a pack's entries.
@@ -33,6 +33,7 @@ type table struct {
 	byID    []int32 // rows, sorted once all are resolved
 }
 
+// compareIDs is oid.Compare, made faster for sorting: the first 8 bytes nearly always decide.
 func compareIDs(a, b *oid.ID) int {
 	if order := cmp.Compare(binary.BigEndian.Uint64(a[:]), binary.BigEndian.Uint64(b[:])); order != 0 {
 		return order
@@ -54,45 +55,50 @@ func (t *table) rowOf(id oid.ID) (int32, bool) {
 	return t.byID[i], true
 }
 
-// sortByID refuses duplicates, for which git cannot keep a sound index.
+// sortByID fills byID. It refuses duplicates, for which git cannot keep a sound index.
 func (t *table) sortByID() error {
-	for row := range t.entries {
-		t.byID = append(t.byID, int32(row))
+	t.byID = make([]int32, len(t.entries))
+	for row := range t.byID {
+		t.byID[row] = int32(row)
 	}
 	slices.SortFunc(t.byID, func(a, b int32) int { return compareIDs(&t.entries[a].id, &t.entries[b].id) })
 	for i := 1; i < len(t.byID); i++ {
 		if id := t.entries[t.byID[i]].id; id == t.entries[t.byID[i-1]].id {
-			return badFormat("object %s appears twice", id)
+			return formatErrorf("object %s appears twice", id)
 		}
 	}
 	return nil
 }
 
-// checkChains refuses a chain of bases, as far as they are known, that is too deep or circular.
+// checkChains refuses a chain of bases, as far as they are known, that is too
+// deep or circular. It visits each entry once.
 func (t *table) checkChains(limits Limits) error {
-	const onPath = -1
-	var scratch room
-	defer scratch.release()
-	var lengths []int32 // the depth plus one; 0 is unknown
-	if err := column(&scratch, &lengths, int64(len(t.entries))); err != nil {
-		return err
-	}
-	lengths = lengths[:len(t.entries)]
+	// A chain's length counts its objects, so it is the depth plus one.
+	const (
+		unknown = 0
+		onPath  = -1
+	)
+	lengths := make([]int32, len(t.entries))
 	var path []int32
 	for start := range t.entries {
+		// Follow the bases to the chain's end, or to an entry that was seen before.
+		path = path[:0]
 		row := int32(start)
-		for ; row >= 0 && lengths[row] == 0; row = t.entries[row].base {
+		for row >= 0 && lengths[row] == unknown {
 			lengths[row] = onPath
 			path = append(path, row)
+			row = t.entries[row].base
 		}
 		var length int32
-		if row >= 0 {
-			length = lengths[row]
-		} else if row == outsideBase {
+		switch {
+		case row == noBase:
+			length = 0
+		case row == externalBase:
 			length = 1
-		}
-		if length == onPath {
-			return badFormat("object %s is a delta on itself", t.entries[row].id)
+		case lengths[row] == onPath:
+			return formatErrorf("object %s is a delta on itself", t.entries[row].id)
+		default:
+			length = lengths[row]
 		}
 		for _, row := range slices.Backward(path) {
 			length++
@@ -101,7 +107,6 @@ func (t *table) checkChains(limits Limits) error {
 		if err := limits.checkDepth(length - 1); err != nil {
 			return err
 		}
-		path = path[:0]
 	}
 	return nil
 }

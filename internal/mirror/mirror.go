@@ -65,7 +65,7 @@ func initBare(dir string) error {
 
 func (s *Set) openMirror(id policy.RepoID, dir string) (*Mirror, error) {
 	m := &Mirror{set: s, id: id, dir: dir, installs: map[chan struct{}]bool{}}
-	store, err := packfile.OpenStore(m.packDir())
+	store, err := s.packBudget.OpenStore(m.packDir())
 	if err != nil {
 		return nil, err
 	}

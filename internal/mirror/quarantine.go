@@ -38,6 +38,7 @@ func (m *Mirror) Receive(ctx context.Context, pack io.Reader) (*Quarantine, erro
 		Dir:     dir,
 		Bases:   m.store,
 		Refresh: m.Refresh,
+		Budget:  s.packBudget,
 		Limits: packfile.Limits{
 			PackBytes:     s.limits.MaxPackBytes,
 			InflatedBytes: s.limits.MaxInflatedBytes,

@@ -45,7 +45,8 @@ type Set struct {
 	metrics  *metrics.Metrics
 	log      *slog.Logger
 
-	// All mirrors share this, so that memory does not grow with the number of pushes at once.
+	// All mirrors share these, so that memory does not grow with the number of pushes at once.
+	packBudget *packfile.Budget
 	treeBudget *history.TreeBudget
 
 	ctx    context.Context // of background work
@@ -65,6 +66,7 @@ func Open(options Options) (*Set, error) {
 		upstream:      options.Upstream,
 		metrics:       options.Metrics,
 		log:           options.Log,
+		packBudget:    packfile.NewBudget(),
 		treeBudget:    history.NewTreeBudget(),
 		mirrors:       map[policy.RepoID]*Mirror{},
 		tooLargeUntil: map[policy.RepoID]time.Time{},

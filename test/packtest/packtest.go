@@ -67,6 +67,25 @@ func (b *Builder) RefDelta(base oid.ID, delta []byte) int {
 	return b.Raw(plumbing.REFDeltaObject, len(delta), base[:], Deflate(delta))
 }
 
+// Build returns the pack of the entries that add gives.
+func Build(add func(b *Builder)) []byte {
+	var b Builder
+	add(&b)
+	return b.Bytes()
+}
+
+// Blobs returns a pack of plain blobs.
+func Blobs(contents ...string) []byte {
+	var b Builder
+	for _, content := range contents {
+		b.Blob([]byte(content))
+	}
+	return b.Bytes()
+}
+
+// BlobID returns the id of the blob with this content.
+func BlobID(content string) oid.ID { return oid.Sum(plumbing.BlobObject, []byte(content)) }
+
 // Bytes returns the pack.
 func (b *Builder) Bytes() []byte { return Seal(slices.Concat(Header(2, b.count), b.body)) }
 
@@ -81,15 +100,32 @@ func Seal(unsealed []byte) []byte {
 	return slices.Concat(unsealed, sum[:])
 }
 
+// Unseal returns a copy of a pack without its checksum.
+func Unseal(pack []byte) []byte { return slices.Clone(pack[:len(pack)-sha1.Size]) }
+
 var deflaters = sync.Pool{New: func() any {
 	z, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed)
 	return z
 }}
 
+// minCompressed is the size from which Deflate runs a compressor. Below it, the
+// bytes do not depend on the compressor's version, and the golden packs rely on that.
+const minCompressed = 256
+
+// storedBlock returns a zlib stream that holds under 64 KiB of data, uncompressed.
+func storedBlock(data []byte) []byte {
+	const finalStoredBlock = 1
+	stream := []byte{0x78, 0x01, finalStoredBlock}
+	stream = binary.LittleEndian.AppendUint16(stream, uint16(len(data)))
+	stream = binary.LittleEndian.AppendUint16(stream, ^uint16(len(data)))
+	stream = append(stream, data...)
+	return binary.BigEndian.AppendUint32(stream, adler32.Checksum(data))
+}
+
 // Deflate returns data as a zlib stream.
 func Deflate(data []byte) []byte {
-	if n := byte(len(data)); len(data) < 64 { // not worth a compressor: one stored block
-		return binary.BigEndian.AppendUint32(append([]byte{0x78, 0x01, 1, n, 0, ^n, 0xff}, data...), adler32.Checksum(data))
+	if len(data) < minCompressed {
+		return storedBlock(data)
 	}
 	var out bytes.Buffer
 	z := deflaters.Get().(*zlib.Writer)
@@ -108,10 +144,13 @@ func Delta(baseSize, resultSize int, instructions ...[]byte) []byte {
 
 // Copy returns the instructions to copy n bytes of the base.
 func Copy(from, n int) (instructions []byte) {
-	for end := from + n; from < end; from += n {
-		n = min(end-from, 1<<24-1)
-		instructions = binary.LittleEndian.AppendUint32(append(instructions, 0xff), uint32(from))
-		instructions = append(instructions, byte(n), byte(n>>8), byte(n>>16))
+	const copyWithAllOperands, maxLength = 0xff, 1<<24 - 1
+	end := from + n
+	for ; from < end; from += maxLength {
+		length := min(end-from, maxLength)
+		instructions = append(instructions, copyWithAllOperands)
+		instructions = binary.LittleEndian.AppendUint32(instructions, uint32(from))
+		instructions = append(instructions, byte(length), byte(length>>8), byte(length>>16))
 	}
 	return instructions
 }
