@@ -94,7 +94,8 @@ const (
 
 // reserveTable waits until there is room for a pack's table, which cannot go to
 // disk. A resolve calls it once, holding nothing else of the budget, and only
-// after the pack's last byte, so a slow sender keeps nobody waiting.
+// after the pack's last byte, so a slow sender keeps nobody waiting. The caller
+// drops the table before it calls release.
 func (b *Budget) reserveTable(ctx context.Context, objects int64) (release func(), err error) {
 	if objects <= smallTable {
 		return func() {}, nil
@@ -107,5 +108,11 @@ func (b *Budget) reserveTable(ctx context.Context, objects int64) (release func(
 	if err := queue.Acquire(ctx, share); err != nil {
 		return nil, context.Cause(ctx)
 	}
-	return sync.OnceFunc(func() { queue.Release(share) }), nil
+	return sync.OnceFunc(func() {
+		if objects > mediumTable {
+			// Otherwise the next large table is allocated before this one is collected, and the peak doubles.
+			runtime.GC()
+		}
+		queue.Release(share)
+	}), nil
 }
