@@ -107,7 +107,8 @@ func TestAMistypedLoginFailsOnlyThatPerson(t *testing.T) {
 	w := newWorld(t)
 	w.github.AddOrg("acme-inc", 8)
 	require.NoError(t, w.start(entry(ivy, "ivy-dev", ivyByMail)))
-	for login, cause := range map[string]string{"ivy-dve": "no user with the login ivy-dve", "acme-inc": "Organization"} {
+	causes := map[string]string{"ivy-dve": "no user with the login ivy-dve", "acme-inc": "Organization"}
+	for login, cause := range causes {
 		require.NoError(t, w.start(entry(ivy, login, ivyByMail), entry(raj, "raj")))
 		w.resolves(raj, "raj", 5151)
 		for _, p := range []policy.Principal{ivy, ivyByMail} {

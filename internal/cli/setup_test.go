@@ -121,7 +121,8 @@ func TestInitWritesFreshKeysPrivatelyAndOnce(t *testing.T) {
 func TestInitDerivesOrRequiresTheNoreplyDomain(t *testing.T) {
 	t.Parallel()
 	initAt := func(gitURL string) []string {
-		return []string{"init", "--config", filepath.Join(t.TempDir(), "door.yaml"), "--app-id", "1", "--git-url", gitURL}
+		path := filepath.Join(t.TempDir(), "door.yaml")
+		return []string{"init", "--config", path, "--app-id", "1", "--git-url", gitURL}
 	}
 	assert.Contains(t, gitdoor(t, initAt("https://git.example.com")...), "@users.noreply.git.example.com")
 	tenant := initAt("https://octo.ghe.com")

@@ -124,11 +124,14 @@ func TestEachFailureIsFound(t *testing.T) {
 		"no key has runs:write": func(p setup) { p.edit("[runs:write]", "[audit:read]") },
 		"a.crt":                 func(p setup) { p.add("tls: {cert_file: a.crt, key_file: a.key}") },
 
-		"connection refused":      func(p setup) { p.edit(`git_url: "`+p.GitHub.GitURL, `git_url: "http://127.0.0.1:1`) },
+		"connection refused": func(p setup) {
+			p.edit(`git_url: "`+p.GitHub.GitURL, `git_url: "http://127.0.0.1:1`)
+		},
 		"may not push":            func(p setup) { p.refuse(500, urlHas("git-receive-pack")) },
 		"token for fetches":       func(p setup) { p.refuse(403, mints("read", "")) },
 		"token for pushes":        func(p setup) { p.refuse(403, mints("write", "")) },
 		"token for pull requests": func(p setup) { p.refuse(403, mints("read", "write")) },
+		"token for drafts":        func(p setup) { p.refuse(403, mints("write", "write")) },
 
 		"no user with the login ivy-dve": func(p setup) { p.edit("ivy-dev", "ivy-dve") },
 		"id 31337":                       func(p setup) { p.edit("ivy-dev", "ivy-dev, id: 31337") },

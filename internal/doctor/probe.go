@@ -25,6 +25,7 @@ var tokenKinds = []struct {
 	{githubapp.Read, "fetches"},
 	{githubapp.Write, "pushes"},
 	{githubapp.Pulls, "pull requests"},
+	{githubapp.Drafts, "drafts"},
 }
 
 // probe makes each kind of call that a run needs, short of changing anything. It reports whether git works.

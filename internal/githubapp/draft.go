@@ -21,7 +21,7 @@ func (a *App) SetDraft(ctx context.Context, repo policy.Repo, p Pull, draft bool
 	if draft {
 		mutation = "convertPullRequestToDraft"
 	}
-	err := a.withRepoToken(ctx, repo, drafts, func(g *grant, _ policy.RepoName) outcome {
+	err := a.withRepoToken(ctx, repo, Drafts, func(g *grant, _ policy.RepoName) outcome {
 		as := a.asToken(g)
 		as.budget.graphQL = true
 		return a.attempt(ctx, g, as, func(client *github.Client) (*github.Response, error) {

@@ -24,7 +24,7 @@ const (
 	Read     Access = iota // contents:read
 	Write                  // contents:write, and workflows:write if set and granted
 	Pulls                  // pull_requests:write and contents:read
-	drafts                 // Pulls with contents:write, which GitHub wants for a change of draft state
+	Drafts                 // Pulls with contents:write, which GitHub wants for a change of draft state
 	metadata               // nothing more
 )
 
@@ -115,10 +115,10 @@ func (a *App) permissions(access Access, in Installation) (*github.InstallationP
 		return &level
 	}
 	p := &github.InstallationPermissions{Metadata: new("read"), Contents: need("contents", "read")}
-	if access == Write || access == drafts {
+	if access == Write || access == Drafts {
 		p.Contents = need("contents", "write")
 	}
-	if access == Pulls || access == drafts {
+	if access == Pulls || access == Drafts {
 		p.PullRequests = need("pull_requests", "write")
 	}
 	if access == Write && a.options.Workflows && in.Permissions["workflows"] == "write" {

@@ -11,7 +11,8 @@ import (
 )
 
 func TestShReadsAQuotedTextAsOneWord(t *testing.T) {
-	for _, text := range []string{"", "fix/a-1.2", "a b", "it's", "'", "a$HOME", "a`pwd`b", "a\nb", "*", "~", `a\`, "é"} {
+	texts := []string{"", "fix/a-1.2", "a b", "it's", "'", "a$HOME", "a`pwd`b", "a\nb", "*", "~", `a\`, "é"}
+	for _, text := range texts {
 		out, err := exec.Command("sh", "-c", "set -- "+shell.Quote(text)+`; printf '%s:%s' $# "$1"`).Output()
 		require.NoError(t, err, text)
 		assert.Equal(t, "1:"+text, string(out))
