@@ -1,15 +1,14 @@
 package proxy
 
 import (
-	"errors"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/repos"
-	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -33,6 +32,12 @@ func isV2(r *http.Request) bool {
 	return slices.Contains(strings.Split(r.Header.Get("Git-Protocol"), ":"), "version=2")
 }
 
+// isFetch reports whether the request is part of a clone or fetch.
+func isFetch(r *http.Request) bool {
+	const service = string(gitwire.UploadPack)
+	return r.URL.Query().Get("service") == service || strings.HasSuffix(r.URL.Path, "/"+service)
+}
+
 // advertisePush lists upstream's branches and tags under the door's own capabilities.
 func (p *Proxy) advertisePush(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
 	out := newStream(w)
@@ -46,11 +51,26 @@ func (p *Proxy) advertisePush(w http.ResponseWriter, r *http.Request, scope repo
 		_, _ = out.Write(line)
 	}
 	err := p.Pushes.Advertise(r.Context(), scope, list)
+	if err != nil && r.Context().Err() == nil {
+		err = p.Repos.ExplainRead(r.Context(), scope, err)
+		p.refuseEarly(r, scope, err)
+	}
 	if line == nil {
 		list(oid.ID{}, "capabilities^{}")
 	}
 	_, _ = out.WriteString(gitwire.Flush)
 	return out.end(err)
+}
+
+// refuseEarly audits and counts a push whose advertisement fails. git gives up
+// there, so this is all that there will be of the push.
+func (p *Proxy) refuseEarly(r *http.Request, scope repos.Scope, err error) {
+	switch {
+	case scope.Run != nil:
+		p.Pushes.Refuse(r.Context(), scope.Run, nil, err)
+	case explain.IsFailure(err): // the database could not say whose token it is
+		p.Metrics.Push(api.Record{Verdict: policy.Refused, Code: policy.Unavailable})
+	}
 }
 
 // advertiseFetchV2 lists capabilities alone: in protocol v2 the refs come in a later request.
@@ -59,7 +79,7 @@ func (p *Proxy) advertiseFetchV2(w http.ResponseWriter, r *http.Request, scope r
 		// Only here does git show the text that says why a repository cannot be read.
 		err := p.Upstream.List(r.Context(), scope.Target, []policy.Ref{"HEAD"}, func(gitwire.Listed) {})
 		if err != nil {
-			return notPublic(scope, err)
+			return p.Repos.ExplainRead(r.Context(), scope, err)
 		}
 	}
 	_, _ = w.Write(gitwire.FetchCapabilities())
@@ -69,7 +89,7 @@ func (p *Proxy) advertiseFetchV2(w http.ResponseWriter, r *http.Request, scope r
 func (p *Proxy) advertiseFetchV0(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
 	answer, err := p.Upstream.Advertise(r.Context(), scope.Target)
 	if err != nil {
-		return notPublic(scope, err)
+		return p.Repos.ExplainRead(r.Context(), scope, err)
 	}
 	defer answer.Close()
 	out := newStream(w)
@@ -78,14 +98,4 @@ func (p *Proxy) advertiseFetchV0(w http.ResponseWriter, r *http.Request, scope r
 	err = p.Fetches.RelayListing(r.Context(), scope, true, packets, out)
 	_, _ = out.WriteString(gitwire.Flush)
 	return out.end(err)
-}
-
-// notPublic keeps upstream's 401 from a sandbox, which would take it for the door's.
-func notPublic(scope repos.Scope, err error) error {
-	failure, answered := errors.AsType[*upstream.StatusError](err)
-	if !answered || !scope.Target.Public || failure.Status/100 != 4 || failure.Status == http.StatusTooManyRequests {
-		return err
-	}
-	return api.Errorf(http.StatusForbidden, api.Forbidden,
-		"%s is not public, and not among this run's read_repos", scope.Target.Name)
 }

@@ -4,11 +4,13 @@ import (
 	"io"
 	"net/http"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/packfile"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // serveFetch is git-upload-pack. The door answers itself what upstream has just
@@ -32,17 +34,14 @@ func (p *Proxy) serveFetch(w http.ResponseWriter, r *http.Request, scope repos.S
 		return nil
 	}
 
+	if request.LsRefs {
+		return p.relayRefs(w, r, scope, raw, request.ListsTags)
+	}
 	answer, err := p.Upstream.Upload(ctx, scope.Target, raw, request.V2)
 	if err != nil {
-		return notPublic(scope, err)
+		return p.Repos.ExplainRead(ctx, scope, err)
 	}
 	defer answer.Close()
-	if request.LsRefs {
-		out := newStream(w)
-		err := p.Fetches.RelayListing(ctx, scope, request.ListsTags, gitwire.NewReader(answer).LastSection, out)
-		_, _ = out.WriteString(gitwire.Flush)
-		return out.end(err)
-	}
 	if len(request.Wants) > 0 {
 		p.Metrics.Fetches.Inc(metrics.Passed)
 	}
@@ -55,6 +54,32 @@ func (p *Proxy) serveFetch(w http.ResponseWriter, r *http.Request, scope repos.S
 	_, err = io.Copy(unbuffered, answer)
 	abortOnError(err)
 	return nil
+}
+
+// relayRefs passes protocol v2's request for refs on to upstream.
+func (p *Proxy) relayRefs(w http.ResponseWriter, r *http.Request, scope repos.Scope, raw []byte, listsTags bool) error {
+	ctx := r.Context()
+	answer, err := p.Upstream.LsRefs(ctx, scope.Target, raw)
+	if err != nil {
+		return p.Repos.ExplainRead(ctx, scope, err)
+	}
+	defer answer.Close()
+	out := newStream(w)
+	err = p.Fetches.RelayListing(ctx, scope, listsTags, gitwire.NewReader(answer).LastSection, out)
+	_, _ = out.WriteString(gitwire.Flush)
+	return out.end(err)
+}
+
+// writeFetchError reports upstream's or the door's trouble as an ERR line in a 200,
+// since git drops the text of any other answer to a POST. A request that is itself
+// at fault keeps its status.
+func writeFetchError(w http.ResponseWriter, problem *api.Error) {
+	if problem.Code != policy.Unavailable && problem.Code != api.Invalid {
+		writeTextError(w, problem)
+		return
+	}
+	w.Header().Set("Content-Type", gitwire.UploadPack.ContentType("result"))
+	_, _ = w.Write(gitwire.Appendf(nil, "ERR gitdoor: %.4000s", problem.Error()))
 }
 
 func readFetchRequest(r *http.Request, maxBytes int64) ([]byte, error) {

@@ -58,7 +58,7 @@ func (p *Proxy) Handler() http.Handler {
 	mux.HandleFunc("POST "+api.CheckPath, p.serveCheck)
 	mux.HandleFunc("POST"+repo+string(gitwire.ReceivePack), p.servePush)
 	mux.Handle("GET"+repo+"info/refs", p.inScope(p.serveAdvertisement, writeTextError))
-	mux.Handle("POST"+repo+string(gitwire.UploadPack), p.inScope(p.serveFetch, writeTextError))
+	mux.Handle("POST"+repo+string(gitwire.UploadPack), p.inScope(p.serveFetch, writeFetchError))
 	for pattern, serve := range p.LFS.Routes() {
 		method, path, _ := strings.Cut(pattern, " ")
 		mux.Handle(method+repo+path, p.inScope(route(serve), lfs.Fail))
@@ -113,9 +113,8 @@ func (p *Proxy) inScope(serve route, writeError func(http.ResponseWriter, *api.E
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		scope, err := p.authorize(r)
 		if err != nil {
-			if scope.Run != nil && r.URL.Query().Get("service") == string(gitwire.ReceivePack) {
-				// git gives up here, so this is all that there will be of the push.
-				p.Pushes.Refuse(r.Context(), scope.Run, nil, err)
+			if r.URL.Query().Get("service") == string(gitwire.ReceivePack) {
+				p.refuseEarly(r, scope, err)
 			}
 			writeError(w, p.problem(w, r, err))
 			return
@@ -132,6 +131,9 @@ func (p *Proxy) problem(w http.ResponseWriter, r *http.Request, err error) *api.
 		p.Log.Error("could not decide", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
 	problem := explain.ToSandbox(err)
+	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil {
+		p.Metrics.Unavailable.Inc(metrics.FetchOperation)
+	}
 	if problem.Status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Basic realm="gitdoor"`)
 	}

@@ -43,6 +43,16 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write the audit log, and refuses pushes while that lasts."
 
+      # While GitHub is down no run starts, so there may be no pushes or fetches to fail.
+      - alert: GitdoorUnavailable
+        expr: |
+          sum by (job) (increase(gitdoor_unavailable_total[5m]))
+          + sum by (job) (increase(gitdoor_run_creations_total{result="failed"}[5m])) > 0
+        for: 6m
+        labels: {severity: critical}
+        annotations:
+          summary: Pushes, fetches or new runs keep failing as unavailable.
+
       # An idle door keeps GitHub's last word, which says nothing once its hour is over.
       - alert: GitdoorRateLimitNear
         expr: |

@@ -90,6 +90,28 @@ tests:
             exp_annotations: {summary: "b cannot write the audit log, and refuses pushes while that lasts."}
       - {eval_time: 12m, alertname: GitdoorAuditWritesFailing, exp_alerts: []}
 
+  - name: failures fire if they go on, in git or in new runs; one failure does not
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_unavailable_total{job="gitdoor", instance="a", operation="push"}', values: 0 1x70}
+      - {series: 'gitdoor_unavailable_total{job="gitdoor", instance="b", operation="fetch"}', values: 0x14 1+1x9 10x50}
+      - {series: 'gitdoor_run_creations_total{job="gitdoor", instance="a", result="failed"}', values: 0x39 1+1x9 10x20}
+      - {series: 'gitdoor_run_creations_total{job="gitdoor", instance="a", result="refused"}', values: 0+1x70}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: GitdoorUnavailable, exp_alerts: []}
+      - {eval_time: 8m, alertname: GitdoorUnavailable, exp_alerts: []}
+      - eval_time: 22m
+        alertname: GitdoorUnavailable
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: critical}
+            exp_annotations: {summary: "Pushes, fetches or new runs keep failing as unavailable."}
+      - {eval_time: 35m, alertname: GitdoorUnavailable, exp_alerts: []}
+      - eval_time: 47m
+        alertname: GitdoorUnavailable
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: critical}
+            exp_annotations: {summary: "Pushes, fetches or new runs keep failing as unavailable."}
+
   - name: a low rate limit fires for its hour; a door that has not heard of one does not count
     interval: 1m
     input_series:

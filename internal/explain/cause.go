@@ -25,10 +25,13 @@ func Cause(err error) string {
 	if limited, ok := errors.AsType[*githubapp.RateLimitError](err); ok {
 		return limited.Error()
 	}
+	if clock, ok := errors.AsType[*githubapp.ClockError](err); ok {
+		return clock.Error()
+	}
 	if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
 		return "GitHub refused the App: " + policy.Escape(refused.Message)
 	}
-	for _, known := range []error{store.ErrBusy, store.ErrLockLost, repos.ErrAskedTooOften} {
+	for _, known := range []error{store.ErrBusy, store.ErrLockLost, repos.ErrAskedTooOften, repos.ErrThrottled} {
 		if errors.Is(err, known) {
 			return known.Error()
 		}

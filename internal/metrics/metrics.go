@@ -57,6 +57,15 @@ func ResultOf(success Result, err error) Result {
 	return Refused
 }
 
+// Operation is what a sandbox asked git to do.
+type Operation string
+
+// The operations. A clone is a fetch.
+const (
+	PushOperation  Operation = "push"
+	FetchOperation Operation = "fetch"
+)
+
 // Counter counts by one label.
 type Counter[L ~string] struct{ vec *prometheus.CounterVec }
 
@@ -72,6 +81,7 @@ type Metrics struct {
 	Rewrites       Counter[Result]
 	PullRequests   Counter[Result]
 	Fetches        Counter[Result]
+	Unavailable    Counter[Operation]
 	AuditWrites    Counter[Result]
 	MirrorDiscards Counter[Result]
 	LFSTransfers   Counter[api.Access]
@@ -117,6 +127,8 @@ func (m *Metrics) addCounters(f promauto.Factory) {
 		"result", Clean, Rewritten, DryRun, Refused, Failed)
 	m.PullRequests = counter(f, "pull_requests_total", "Requests to open or edit a pull request.",
 		"result", Opened, Edited, Refused, Failed)
+	m.Unavailable = counter(f, "unavailable_total", "Pushes and fetches that were told to try again.",
+		"operation", PushOperation, FetchOperation)
 	m.Fetches = counter(f, "fetches_total", "Requests for objects, by where the answer came from.",
 		"result", Cached, Computed, Passed)
 	m.AuditWrites = counter(f, "audit_writes_total", "Writes to the audit log.",
@@ -200,6 +212,9 @@ const (
 // Push counts a push and its findings.
 func (m *Metrics) Push(record api.Record) {
 	m.pushes.WithLabelValues(string(record.Verdict), string(record.Code)).Inc()
+	if record.Code == policy.Unavailable {
+		m.Unavailable.Inc(PushOperation)
+	}
 	action := RejectedIdentity
 	if record.Verdict == policy.Recorded {
 		action = RecordedIdentity

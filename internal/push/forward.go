@@ -26,8 +26,20 @@ func (p *Push) forward(ctx context.Context) {
 	p.pipeline.Upstream.Push(ctx, p.Run.Repository(), push, func(answer upstream.Result) {
 		p.result.Upstream = p.storeOutcome(ctx, answer)
 	})
-	if answer := p.result.Upstream; answer.Err != nil {
+	answer := p.result.Upstream
+	if answer.Err != nil {
 		p.pipeline.Log.Error("could not forward a push", "run", p.Run.ID, "outcome", answer.Outcome, "error", answer.Err)
+	}
+	if !p.fromSandbox() {
+		return // the admin API counts and explains a rewrite's failure
+	}
+	if answer.Err != nil {
+		p.pipeline.Metrics.Unavailable.Inc(metrics.PushOperation)
+	}
+	if answer.ChangesWorkflow() {
+		for _, hint := range workflowHints(p.Update, p.Run.Branch, p.Run.Base, p.branches.Default) {
+			_, _ = io.WriteString(p.request.Messages, "gitdoor: hint: "+hint+"\n")
+		}
 	}
 }
 

@@ -29,7 +29,8 @@ type Reconciler struct {
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
 
-	needsRecheck sync.Map // of branchKey
+	needsRecheck sync.Map        // of branchKey
+	backoffs     map[job]backoff // of the jobs whose last attempt failed; only Watch uses it
 }
 
 // UploadSettler tells whether the LFS upload that a record is about was stored upstream.

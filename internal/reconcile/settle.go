@@ -108,30 +108,58 @@ func (r *Reconciler) pendingWrites(ctx context.Context, id policy.RepoID, branch
 	return slices.DeleteFunc(pending, func(record api.Record) bool { return len(record.Refs) == 0 }), err
 }
 
+// settlePending tries each job that is not backing off. It fails only if it cannot list them.
 func (r *Reconciler) settlePending(ctx context.Context) error {
 	pending, err := r.Store.Pending(ctx)
 	if err != nil {
 		return err
 	}
-	var failures []error
-	tried := map[branchKey]error{}
+	tried := map[job]bool{}
+	backoffs := map[job]backoff{}
+	unsettled := 0
 	for _, record := range pending {
-		key := branchKey{record.RepoID, record.Branch}
-		err, done := tried[key]
-		if record.Kind == api.KindLFS {
-			err = r.settleUpload(ctx, record)
-		} else if !done {
-			err = r.ifIdle(ctx, key, func(ctx context.Context) error {
-				return r.settleBranch(ctx, policy.Repo{ID: record.RepoID, Name: record.Repo}, record.Branch)
-			})
-			tried[key] = err
+		j := jobOf(record)
+		if !tried[j] {
+			tried[j] = true
+			if b, failing := r.attempt(ctx, j, record); failing {
+				backoffs[j] = b
+			}
 		}
-		if err != nil && !errors.Is(err, store.ErrBusy) {
-			failures = append(failures, err)
+		if _, failing := backoffs[j]; failing {
+			unsettled++
 		}
 	}
-	r.Metrics.UnknownOutcomes.Set(float64(len(failures)))
-	return errors.Join(failures...)
+	r.backoffs = backoffs
+	r.Metrics.UnknownOutcomes.Set(float64(unsettled))
+	return nil
+}
+
+// attempt runs the job of a record, unless it is backing off. It reports whether
+// the job is failing, and then when to try again.
+func (r *Reconciler) attempt(ctx context.Context, j job, record api.Record) (b backoff, failing bool) {
+	b, failing = r.backoffs[j]
+	if time.Now().Before(b.until) {
+		return b, true
+	}
+	err := r.settle(ctx, record)
+	switch {
+	case err == nil:
+		return backoff{}, false
+	case errors.Is(err, store.ErrBusy) || ctx.Err() != nil:
+		return b, failing
+	}
+	r.Log.Warn("could not check the audit log against upstream",
+		"repo", record.Repo, "branch", record.Branch, "error", err)
+	return b.next(), true
+}
+
+func (r *Reconciler) settle(ctx context.Context, record api.Record) error {
+	if record.Kind == api.KindLFS {
+		return r.settleUpload(ctx, record)
+	}
+	return r.ifIdle(ctx, branchKey{record.RepoID, record.Branch}, func(ctx context.Context) error {
+		return r.settleBranch(ctx, policy.Repo{ID: record.RepoID, Name: record.Repo}, record.Branch)
+	})
 }
 
 func (r *Reconciler) settleUpload(ctx context.Context, record api.Record) error {

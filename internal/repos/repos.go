@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,8 +19,6 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
-	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -55,7 +52,8 @@ func (d *Directory) Find(ctx context.Context, name policy.RepoName) (policy.Repo
 }
 
 func notFound(name policy.RepoName) error {
-	return api.Errorf(http.StatusNotFound, api.RepoNotFound, "GitHub has no repository %s, or the App is not installed on it", name)
+	return api.Errorf(http.StatusNotFound, api.RepoNotFound,
+		"GitHub has no repository %s, or the App is not installed on it", name)
 }
 
 // Policy returns the repository's policy. An override follows its repository
@@ -107,73 +105,4 @@ func (d *Directory) resolveOverrides(ctx context.Context) error {
 	}
 	d.configured.Store(&byID)
 	return nil
-}
-
-// ErrAskedTooOften says that a run has used up its share of GitHub's API for now.
-var ErrAskedTooOften = errors.New("this run has had the door ask GitHub too often; wait a few seconds")
-
-// Spend takes one REST call from the run's share. A sandbox can cause such calls
-// at will, and the rate limit is shared by every run.
-func (d *Directory) Spend(run api.RunID) error {
-	const burst = 100
-	const every = 5 * time.Second
-	d.budgets.ContainsOrAdd(run, rate.NewLimiter(rate.Every(every), burst))
-	if budget, ok := d.budgets.Get(run); ok && !budget.Allow() {
-		return ErrAskedTooOften
-	}
-	return nil
-}
-
-// Scope is a run, and a repository that it may read.
-type Scope struct {
-	Run    *store.Run
-	Target upstream.Target
-	Own    bool // it is the run's own repository
-}
-
-// MayWrite reports whether the run may write the repository, which it can only its own.
-func (s Scope) MayWrite() bool { return s.Own && s.Run.Access == api.Write }
-
-// Scope returns the repository that a run means by a name, if it may read it.
-func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoName) (Scope, error) {
-	own := Scope{Run: run, Target: upstream.Target{Repo: run.Repository()}, Own: true}
-	if name.Lower() == run.Repo.Lower() {
-		return own, nil
-	}
-	rules, err := d.Policy(ctx, run.Repository())
-	if err != nil {
-		return Scope{}, err
-	}
-	patterns := slices.Concat(run.ReadRepos, rules.ReadRepos)
-	found, err := d.lookUp(ctx, run.ID, name)
-	// A name that was granted as such follows its repository; a pattern does not
-	// follow one that was transferred out of it.
-	isName := func(pattern policy.RepoPattern) bool { return policy.RepoName(pattern).Lower() == name.Lower() }
-	granted := policy.MatchRepo(patterns, found.Name) || slices.ContainsFunc(patterns, isName)
-	switch {
-	case err == nil && found.ID == run.RepoID:
-		return own, nil
-	case err == nil && granted:
-		return Scope{Run: run, Target: upstream.Target{Repo: found.Repo}}, nil
-	case policy.MatchRepo(patterns, name) && err != nil && !errors.Is(err, githubapp.ErrNotFound):
-		return Scope{}, err
-	case rules.PublicReads:
-		return Scope{Run: run, Target: upstream.Target{Repo: policy.Repo{Name: name}, Public: true}}, nil
-	case policy.MatchRepo(patterns, name) && err != nil:
-		return Scope{}, notFound(name)
-	}
-	return Scope{}, api.Errorf(http.StatusForbidden, api.Forbidden,
-		"this run is for %s and may not use %s; the bot can open other repositories to a run with read_repos",
-		run.Repo, name)
-}
-
-// lookUp charges the run unless the App's cache can be expected to have the name.
-func (d *Directory) lookUp(ctx context.Context, run api.RunID, name policy.RepoName) (githubapp.Repository, error) {
-	if paid, _ := d.lookups.Get(name.Lower()); time.Since(paid) > time.Minute {
-		if err := d.Spend(run); err != nil {
-			return githubapp.Repository{}, err
-		}
-		d.lookups.Add(name.Lower(), time.Now())
-	}
-	return d.app.Repository(ctx, name)
 }
