@@ -34,10 +34,10 @@ import (
 // store afresh, so nothing is cached. Times are medians over the rounds.
 //
 //	ns/op            Resolve
-//	git-ms           git index-pack --stdin --fix-thin
+//	git-cpu-ms       git index-pack --stdin --fix-thin, in CPU time
 //	x-git            Resolve over git, in wall time: what a push waits for
 //	x-git-cpu        the same in CPU time
-//	x-git-installed  Resolve and Install over git, which also completes the pack and writes an index
+//	x-git-installed  the same with Install, since git also completes the pack and writes an index
 //	read-ms          reading every commit and tree after Resolve
 //	pack-MiB         the pack as sent
 //	heap-MiB         the most that the heap grew, garbage included, sampled each millisecond
@@ -127,13 +127,13 @@ func besideGit(b *testing.B, mirror repo, pack []byte) {
 			}
 		})
 		require.NoError(b, err)
-		install, _ := timed(syscall.RUSAGE_SELF, func() { require.NoError(b, p.Install(target)) })
+		_, installCPU := timed(syscall.RUSAGE_SELF, func() { require.NoError(b, p.Install(target)) })
 		heap = max(heap, grown())
 		require.NoError(b, errors.Join(p.Close(), file.Close(), os.RemoveAll(target)))
 
 		for unit, value := range map[string]float64{
-			"ns/op": ours, "git-ms": git / 1e6, "read-ms": read / 1e6,
-			"x-git": ours / git, "x-git-cpu": ourCPU / gitCPU, "x-git-installed": (ours + install) / git,
+			"ns/op": ours, "git-cpu-ms": gitCPU / 1e6, "read-ms": read / 1e6,
+			"x-git": ours / git, "x-git-cpu": ourCPU / gitCPU, "x-git-installed": (ourCPU + installCPU) / gitCPU,
 		} {
 			samples[unit] = append(samples[unit], value)
 		}

@@ -22,7 +22,8 @@ type script struct {
 
 func (s *script) commit(date int, parents []int, files map[string][]byte) int {
 	s.commits++
-	message := fmt.Sprintf("Make change %d\n\nThe old text was wrong in a way that takes a line or two to explain.\n", s.commits)
+	message := fmt.Sprintf("Make change %d\n\n", s.commits) +
+		"The old text was wrong in a way that takes a line or two to explain.\n"
 	fmt.Fprintf(s, "reset refs/heads/work\ncommit refs/heads/work\nmark :%d\n", s.commits)
 	fmt.Fprintf(s, "committer A U Thor <author@example.com> %d +0000\ndata %d\n%s", date, len(message), message)
 	for i, parent := range parents {
@@ -86,7 +87,8 @@ func randomHistory(t testing.TB, seed uint64) repo {
 		heads = append(heads, s.commit(date(), parents, change))
 	}
 	s.branch("base", commits/2)
-	fmt.Fprintf(&s, "tag tip\nfrom :%d\ntagger A U Thor <author@example.com> 1 +0000\ndata 0\n", s.commit(date(), heads, nil))
+	fmt.Fprintf(&s, "tag tip\nfrom :%d\ntagger A U Thor <author@example.com> 1 +0000\ndata 0\n",
+		s.commit(date(), heads, nil))
 	r := newRepo(t)
 	r.git(s.Bytes(), "fast-import", "--quiet")
 	return r

@@ -69,7 +69,8 @@ func TestGitReadsWhatWriteWrites(t *testing.T) {
 		entries = append(entries, e)
 		want = append(want, packfile.Object{ID: oid.Sum(e.Type, e.Content), Type: e.Type, Size: int64(size)})
 	}
-	assert.ErrorContains(t, packfile.Write(io.Discard, []packfile.Entry{{Type: plumbing.REFDeltaObject}}), "not a type of object")
+	delta := packfile.Entry{Type: plumbing.REFDeltaObject}
+	assert.ErrorContains(t, packfile.Write(io.Discard, []packfile.Entry{delta}), "not a type of object")
 	closed, w := io.Pipe()
 	require.NoError(t, closed.Close())
 	assert.ErrorIs(t, packfile.Write(w, entries), io.ErrClosedPipe)

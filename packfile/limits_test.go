@@ -42,7 +42,9 @@ func TestEachLimitOnBothSides(t *testing.T) {
 		"instructions": {Build(func(b *Builder) {
 			b.OfsDelta(b.Blob([]byte("a")), Delta(1, 10, bytes.Repeat(Copy(0, 1), 10)))
 		}), "max_inflated_bytes", 82},
-		"stored bases": {Build(func(b *Builder) { b.RefDelta(BlobID(long), Delta(1000, 1, Copy(0, 1))) }), "max_inflated_bytes", 1000},
+		"stored bases": {Build(func(b *Builder) {
+			b.RefDelta(BlobID(long), Delta(1000, 1, Copy(0, 1)))
+		}), "max_inflated_bytes", 1000},
 		"an OFS chain": {Chain(5, 10), "max_delta_depth", 5},
 		"a REF chain":  {Build(func(b *Builder) { b.Blob([]byte("a")); refChain(b, "a") }), "max_delta_depth", 5},
 		"a thin chain": {Build(func(b *Builder) { refChain(b, stored) }), "max_delta_depth", 5},

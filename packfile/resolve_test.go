@@ -170,7 +170,8 @@ func TestCutAtEveryByte(t *testing.T) {
 			require.NotErrorIs(t, err, packfile.ErrMalformed, n)
 		}
 
-		p, err := packfile.Resolve(t.Context(), iotest.DataErrReader(iotest.OneByteReader(bytes.NewReader(pack[:n]))), o)
+		byteByByte := iotest.DataErrReader(iotest.OneByteReader(bytes.NewReader(pack[:n])))
+		p, err := packfile.Resolve(t.Context(), byteByByte, o)
 		if n < len(pack) {
 			require.ErrorIs(t, err, packfile.ErrMalformed, n)
 		} else {
@@ -182,7 +183,8 @@ func TestCutAtEveryByte(t *testing.T) {
 
 func TestDiskFailureIsNobodysFault(t *testing.T) {
 	t.Parallel()
-	_, err := packfile.Resolve(t.Context(), bytes.NewReader(Blobs()), packfile.Options{Dir: filepath.Join(t.TempDir(), "gone")})
+	o := packfile.Options{Dir: filepath.Join(t.TempDir(), "gone")}
+	_, err := packfile.Resolve(t.Context(), bytes.NewReader(Blobs()), o)
 	assert.ErrorIs(t, err, fs.ErrNotExist)
 	assert.NotErrorIs(t, err, packfile.ErrMalformed)
 }

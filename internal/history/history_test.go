@@ -57,7 +57,8 @@ func (o *objects) commit(tree oid.ID, date int, parents ...oid.ID) oid.ID {
 	for _, parent := range parents {
 		raw += "parent " + parent.String() + "\n"
 	}
-	return o.add(plumbing.CommitObject, fmt.Sprintf("%sauthor A <a> %d +0000\ncommitter A <a> %[2]d +0000\n\n%d\n", raw, date, len(*o)))
+	raw += fmt.Sprintf("author A <a> %d +0000\ncommitter A <a> %[1]d +0000\n\n%d\n", date, len(*o))
+	return o.add(plumbing.CommitObject, raw)
 }
 
 func TestDifferenceIsExactWhateverTheDates(t *testing.T) {
@@ -98,7 +99,8 @@ func TestDifferenceIsExactWhateverTheDates(t *testing.T) {
 		require.NoError(t, err)
 		for _, id := range got {
 			require.True(t, want[id], "listed twice, or not in the difference")
-			require.False(t, slices.ContainsFunc(parents[id], func(p oid.ID) bool { return want[p] }), "listed before its parent")
+			parentToCome := slices.ContainsFunc(parents[id], func(p oid.ID) bool { return want[p] })
+			require.False(t, parentToCome, "listed before its parent")
 			delete(want, id)
 		}
 		require.Empty(t, want)
@@ -122,9 +124,12 @@ func TestPatchIDFollowsTheChangeNotItsSurroundings(t *testing.T) {
 	}
 	original := patch("100644 a,b,c,d,", "100644 a,b,X,c,d,")
 	format := sha256.Sum256([]byte("5:enter1:d4:file1:f5:above1:b6:Insert2:X\n5:below1:c5:leave"))
-	assert.Equal(t, hex.EncodeToString(format[:]), string(original), "patch ids are stored, so their form must never change")
+	assert.Equal(t, hex.EncodeToString(format[:]), string(original),
+		"patch ids are stored, so their form must never change")
 	assert.Equal(t, original, patch("100755 0,A,b,c,D,", "100755 0,A,b,X,c,D,"))
-	for _, after := range []string{"100644 a,X,b,c,d,", "100644 a,b,X ,c,d,", "100755 a,b,X,c,d,", "100644 d,b,X,c,a,", "100644 a,b,X\x00,c,d,"} {
+	for _, after := range []string{
+		"100644 a,X,b,c,d,", "100644 a,b,X ,c,d,", "100755 a,b,X,c,d,", "100644 d,b,X,c,a,", "100644 a,b,X\x00,c,d,",
+	} {
 		assert.NotEqual(t, original, patch("100644 a,b,c,d,", after), "%q", after)
 	}
 }
@@ -132,7 +137,10 @@ func TestPatchIDFollowsTheChangeNotItsSurroundings(t *testing.T) {
 // A tree that the door can read names the objects that go-git finds in it.
 func FuzzTree(f *testing.F) {
 	id := strings.Repeat("\x01", 20)
-	for _, seed := range []string{"100644 a b\x00" + id + "40000 d\x00" + id, "160000 m\x00" + id, "0100664 old\x00" + id, "644 x\x00" + id, "100644 \x00" + id, "100644 a\x00\x01"} {
+	for _, seed := range []string{
+		"100644 a b\x00" + id + "40000 d\x00" + id, "160000 m\x00" + id, "0100664 old\x00" + id,
+		"644 x\x00" + id, "100644 \x00" + id, "100644 a\x00\x01",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte) {
@@ -142,7 +150,9 @@ func FuzzTree(f *testing.F) {
 			if rest = after; !ok {
 				return
 			}
-			ours = append(ours, fmt.Sprint(string(name), e.id, e.kind() == plumbing.TreeObject, e.kind() == plumbing.CommitObject))
+			kind := e.kind()
+			line := fmt.Sprint(string(name), e.id, kind == plumbing.TreeObject, kind == plumbing.CommitObject)
+			ours = append(ours, line)
 		}
 		encoded, tree := &plumbing.MemoryObject{}, &object.Tree{}
 		encoded.SetType(plumbing.TreeObject)
