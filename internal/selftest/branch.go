@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -33,6 +34,7 @@ type branch struct {
 	commits   []oid.ID
 	tip       oid.ID // as last pushed
 	pushedAt  time.Time
+	mayAppear bool   // GitHub never answered the push that would create it
 	pullTitle string // set before a pull request is asked for
 }
 
@@ -107,17 +109,19 @@ func (b *branch) commitText(ctx context.Context, file string, flags ...string) (
 func (b *branch) text(file string) string { return "This is " + file + " on " + string(b.name) }
 
 // push pushes the last commit through the door, leased on the previous push or on there being no such branch.
-func (b *branch) push(ctx context.Context) error {
+func (s *session) push(ctx context.Context, b *branch) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	ctx = context.WithoutCancel(ctx)
 	next := b.commits[len(b.commits)-1]
 	lease := fmt.Sprintf("--force-with-lease=%s:", b.name.Ref())
 	if !b.tip.IsZero() {
 		lease += b.tip.String()
 	}
 	refspec := fmt.Sprintf("%s:%s", next, b.name.Ref())
-	if _, err := b.git(context.WithoutCancel(ctx), "push", "--quiet", lease, "origin", refspec); err != nil {
+	if _, err := b.git(ctx, "push", "--quiet", lease, "origin", refspec); err != nil {
+		b.mayAppear = b.tip.IsZero() && s.door.mayYetApply(ctx, b.lease.ID)
 		return err
 	}
 	b.tip = next
@@ -144,12 +148,12 @@ func (s *session) requireTip(ctx context.Context, b *branch, want oid.ID, event 
 }
 
 // pushPastDoor sends one update straight to GitHub, and returns GitHub's reason if it refuses.
-// Neither git nor the door would send a stale old id, and the door deletes no branch once it has stopped.
+// git would not send a stale old id, and the cleanup must work after the door has stopped.
 func (s *session) pushPastDoor(ctx context.Context, update policy.Update, pack []byte) (refusal string, err error) {
 	if err := ctx.Err(); err != nil {
 		return "", err
 	}
-	request := append(gitwire.EncodePush(update, true), pack...)
+	request := slices.Concat(gitwire.EncodePush(update, true), pack)
 	service := gitwire.ReceivePack
 	response, err := s.upstream.Do(context.WithoutCancel(ctx), upstream.Target{Repo: s.repo}, upstream.Call{
 		Access: githubapp.Write,

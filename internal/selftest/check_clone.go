@@ -74,7 +74,7 @@ func requireCommits(ctx context.Context, work checkout, want, flag string) error
 		return err
 	}
 	if count != want {
-		return fmt.Errorf("after %s the clone has %s commits, not %s", flag, count, want)
+		return fmt.Errorf("after %s the clone's depth is %s, not %s", flag, count, want)
 	}
 	return nil
 }

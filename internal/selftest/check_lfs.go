@@ -41,7 +41,7 @@ func (s *session) checkLFS(ctx context.Context) (finding, error) {
 	if _, err := b.git(ctx, "lfs", "push", "origin", commit.String()); err != nil {
 		return finding{}, fmt.Errorf("upload: %w", err)
 	}
-	if err := b.push(ctx); err != nil {
+	if err := s.push(ctx, b); err != nil {
 		return finding{}, err
 	}
 	downloaded, err := s.downloadLFS(ctx, b, file)

@@ -94,11 +94,11 @@ func (s *session) checkAssignee(ctx context.Context) (finding, error) {
 }
 
 func (s *session) checkReady(ctx context.Context) (finding, error) {
-	return foundf("marked it ready for review"), s.setDraft(ctx, false)
+	return foundf("marked the pull request ready for review"), s.setDraft(ctx, false)
 }
 
 func (s *session) checkBackToDraft(ctx context.Context) (finding, error) {
-	return foundf("made it a draft again"), s.setDraft(ctx, true)
+	return foundf("made the pull request a draft again"), s.setDraft(ctx, true)
 }
 
 func (s *session) setDraft(ctx context.Context, draft bool) error {
@@ -113,7 +113,7 @@ func (s *session) checkHeadSHA(ctx context.Context) (finding, error) {
 	if _, err := b.commitText(ctx, "third.txt"); err != nil {
 		return finding{}, err
 	}
-	if err := b.push(ctx); err != nil {
+	if err := s.push(ctx, b); err != nil {
 		return finding{}, err
 	}
 	lag, err := s.awaitPull(ctx, b.pushedAt, func(pull githubapp.Pull) error {

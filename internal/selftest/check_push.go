@@ -3,7 +3,6 @@ package selftest
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -25,7 +24,7 @@ func (s *session) pushNewBranch(ctx context.Context, purpose string, commitFlags
 			return nil, err
 		}
 	}
-	if err := b.push(ctx); err != nil {
+	if err := s.push(ctx, b); err != nil {
 		return nil, err
 	}
 	return b, s.requireTip(ctx, b, b.tip, "the push")
@@ -63,7 +62,8 @@ func (s *session) checkStaleLease(ctx context.Context) (finding, error) {
 	}
 	ref := b.name.Ref()
 	stale := b.commits[0]
-	if err := s.requireRefusal(ctx, b, "update", policy.Update{Ref: ref, Old: stale, New: next}, pack.Bytes()); err != nil {
+	staleUpdate := policy.Update{Ref: ref, Old: stale, New: next}
+	if err := s.requireRefusal(ctx, b, "update", staleUpdate, pack.Bytes()); err != nil {
 		return finding{}, err
 	}
 	if err := s.requireRefusal(ctx, b, "deletion", policy.Update{Ref: ref, Old: stale}, nil); err != nil {
@@ -122,7 +122,7 @@ func (s *session) checkRewrite(ctx context.Context) (finding, error) {
 		return finding{}, fmt.Errorf("after the rewrite the authors are %q, not %s", authors, want)
 	}
 	if _, err := b.git(ctx, "diff", "--quiet", "HEAD", "FETCH_HEAD"); err != nil {
-		return finding{}, errors.Join(errors.New("the rewrite changed the files"), err)
+		return finding{}, fmt.Errorf("the files differ after the rewrite: %w", err)
 	}
 	return foundf("%d commits by a stranger are now by %s", len(rewrite.Rewritten), s.requester.Login), nil
 }

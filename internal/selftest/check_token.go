@@ -23,9 +23,9 @@ func (s *session) checkFreshToken(ctx context.Context) (finding, error) {
 	}
 	lag := tries[len(tries)-1].Sub(tries[0])
 	if err != nil {
-		return finding{}, fmt.Errorf("at try %d, after %s, %w", len(tries), lag.Round(time.Millisecond), err)
+		return finding{}, fmt.Errorf("on try %d, after %s, %w", len(tries), lag.Round(time.Millisecond), err)
 	}
-	return foundf("GitHub took a new token at try %d", len(tries)).withLag(lag), nil
+	return foundf("GitHub took a new token on try %d", len(tries)).withLag(lag), nil
 }
 
 // askToPush makes the first request of a push, which changes nothing. Even a public repository wants a token for it.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,7 +43,7 @@ func (s *session) newCheckout(lease api.Lease) (checkout, error) {
 
 // with returns the checkout with one more variable.
 func (c checkout) with(variable string) checkout {
-	c.env = append(slices.Clip(c.env), variable)
+	c.env = slices.Concat(c.env, []string{variable})
 	return c
 }
 
@@ -76,6 +77,9 @@ type gitError struct {
 
 func (e *gitError) Error() string { return e.summary }
 
+// noise matches empty lines, and git-lfs's pointers to a log that is removed with the checkout.
+var noise = regexp.MustCompile(`^(remote:)?$|^Errors logged to |git lfs logs last`)
+
 // newGitError takes apart an error of gitcmd, which ends with git's output in quotes.
 func newGitError(err error) error {
 	summary, quoted, _ := strings.Cut(err.Error(), `: "`)
@@ -86,7 +90,7 @@ func newGitError(err error) error {
 	failure := &gitError{summary: summary}
 	for line := range strings.Lines(output) {
 		line = strings.TrimSpace(line)
-		if line != "" && line != "remote:" {
+		if !noise.MatchString(line) {
 			failure.output = append(failure.output, line)
 		}
 	}

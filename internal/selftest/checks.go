@@ -37,10 +37,10 @@ var checks = []check{
 	{"stale-lease", "push", "GitHub refuses a push whose old id is not the tip", (*session).checkStaleLease},
 	{"rewrite", "push", "GitHub takes the rewrite's force push", (*session).checkRewrite},
 	{"draft", "push", "The App can open a draft pull request", (*session).checkDraft},
-	{"assignee", "draft", "The requester becomes its assignee", (*session).checkAssignee},
-	{"ready", "draft", "The App can mark it ready for review", (*session).checkReady},
-	{"back-to-draft", "ready", "The App can make it a draft again", (*session).checkBackToDraft},
-	{"head-sha", "draft", "Its head.sha follows a push before the door gives up", (*session).checkHeadSHA},
+	{"assignee", "draft", "The requester becomes the pull request's assignee", (*session).checkAssignee},
+	{"ready", "draft", "The App can mark a draft ready for review", (*session).checkReady},
+	{"back-to-draft", "ready", "The App can make a pull request a draft again", (*session).checkBackToDraft},
+	{"head-sha", "draft", "A pull request's head.sha follows a push within 10 s", (*session).checkHeadSHA},
 	{"lfs", "push", "An LFS object comes back as it was uploaded", (*session).checkLFS},
 }
 

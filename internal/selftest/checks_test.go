@@ -144,8 +144,9 @@ func misbehaviours() [][]misbehaviour {
 		}},
 		{"never lists a push", "activity", "does not list the push", editAnswer("/activity$", `(?s).+`, "[]")},
 		{"links another author", "author", "(id 5150), not ivy-dev (id 4242)", editAnswer("/commits/", "4242", "5150")},
-		{"links no committer", "committer", "links to nobody", editAnswer("/commits/", `"committer":\{.*?\}`, `"committer":{}`)},
-		{"ignores depth", "shallow-clone", "the clone has 3 commits, not 1", func(_ *world, x *exchange) {
+		{"links no committer", "committer", "links to nobody",
+			editAnswer("/commits/", `"committer":\{.*?\}`, `"committer":{}`)},
+		{"ignores depth", "shallow-clone", "depth is 3, not 1", func(_ *world, x *exchange) {
 			x.body = strings.Replace(x.body, "deepen 1", "deepen 9", 1)
 		}},
 		{"ignores filters", "partial-clone", "has its blobs", func(_ *world, x *exchange) { x.dropLines("filter ") }},
@@ -165,7 +166,7 @@ func misbehaviours() [][]misbehaviour {
 		{"refuses uploads", "lfs", "over its data quota", refuseLFS("upload")},
 	}, {
 		{"names another pusher", "activity", "(id 5150) pushed", editAnswer("/activity$", "900001", "5150")},
-		{"cannot deepen", "shallow-clone", "has 1 commits, not 2", func(_ *world, x *exchange) {
+		{"cannot deepen", "shallow-clone", "depth is 1, not 2", func(_ *world, x *exchange) {
 			x.dropLines("deepen-relative")
 		}},
 		{"ignores a deletion's lease", "stale-lease", "took a stale deletion", ignoreLease(push.deletes)},
@@ -257,7 +258,7 @@ func TestLagsAreMeasured(t *testing.T) {
 		}
 	})
 	report := w.run("fresh-token", "activity", "head-sha")
-	requireResult(t, report, "fresh-token", selftest.Passed, "at try 2")
+	requireResult(t, report, "fresh-token", selftest.Passed, "on try 2")
 	requireResult(t, report, "activity", selftest.Passed, "gitdoor-demo[bot] pushed")
 	require.GreaterOrEqual(t, *resultOf(t, report, "activity").LagMilliseconds, int64(150))
 	requireResult(t, report, "head-sha", selftest.Failed, "later than the 10s that the door waits")

@@ -65,8 +65,13 @@ func (s *session) deleteBranch(ctx context.Context, b *branch) []Removal {
 	existed := !b.tip.IsZero()
 	err := retry(ctx, func() error {
 		tip, err := s.tipOnGitHub(ctx, b.name)
-		if err != nil || tip.IsZero() {
+		switch {
+		case err != nil:
 			return err
+		case tip.IsZero() && b.mayAppear && !existed:
+			return errors.New("it is not there now, but GitHub never answered its push and may yet apply it")
+		case tip.IsZero():
+			return nil
 		}
 		existed = true
 		if !slices.Contains(b.commits, tip) {

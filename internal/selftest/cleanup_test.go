@@ -59,6 +59,37 @@ func TestAPullRequestWhoseAnswerWasLostIsClosed(t *testing.T) {
 	w.requireClean(report)
 }
 
+func TestAPushThatGitHubNeverAnswered(t *testing.T) {
+	t.Parallel()
+	run := func(t *testing.T, landsLate bool) (*world, selftest.Report) {
+		var held atomic.Pointer[exchange]
+		w := newWorld(t, func(_ *world, x *exchange) {
+			if x.push().creates() {
+				held.Store(&exchange{Request: x.Clone(t.Context()), body: x.body, github: x.github})
+				x.respond(http.StatusBadGateway, "")
+			}
+		})
+		if landsLate {
+			w.options.OnResult = func(selftest.Result) { held.Load().forward() }
+		}
+		report := w.run("push")
+		requireResult(t, report, "push", selftest.Failed, "502")
+		require.Len(t, report.Cleanup, 1)
+		return w, report
+	}
+	t.Run("is deleted if it lands late", func(t *testing.T) {
+		t.Parallel()
+		w, report := run(t, true)
+		w.requireClean(report)
+	})
+	t.Run("is named if it has not landed", func(t *testing.T) {
+		t.Parallel()
+		_, report := run(t, false)
+		require.Equal(t, selftest.Left, report.Cleanup[0].Fate)
+		require.Contains(t, report.Cleanup[0].Reason, "may yet apply it")
+	})
+}
+
 func TestCleanupOutlastsAPassingFault(t *testing.T) {
 	t.Parallel()
 	var deletions atomic.Int32

@@ -5,9 +5,11 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/door"
 	"github.com/gitdoor/gitdoor/policy"
@@ -27,6 +29,7 @@ type ownDoor struct {
 // startDoor starts a door with its files in dir. It serves until it is stopped, even if ctx ends.
 func startDoor(ctx context.Context, operator *config.Config, dir string, account policy.Account) (*ownDoor, error) {
 	key := "gdk_" + rand.Text()
+	grants := []config.Grant{config.RunsWrite, config.AuditRead}
 	rules := config.DefaultPolicy()
 	rules.Author = policy.Record    // so that there is something to rewrite
 	rules.Ship = policy.ShipTrusted // so that a pull request can be marked ready
@@ -42,7 +45,7 @@ func startDoor(ctx context.Context, operator *config.Config, dir string, account
 		GitHub:      operator.GitHub,
 		Limits:      limits,
 		Policy:      rules,
-		APIKeys:     []config.APIKey{{Name: "selftest", Token: config.Secret(key), Grants: []config.Grant{config.RunsWrite}}},
+		APIKeys:     []config.APIKey{{Name: "selftest", Token: config.Secret(key), Grants: grants}},
 		Bindings:    []config.Binding{{Principal: requester, Login: account.Login, ID: account.ID}},
 	}
 	log := &doorLog{}
@@ -64,6 +67,13 @@ func startDoor(ctx context.Context, operator *config.Config, dir string, account
 		running.Wait()
 	}
 	return &ownDoor{Client: &sandboxclient.Client{URL: d.AdminURL, Key: key}, log: log, stop: stop}, nil
+}
+
+// mayYetApply reports whether GitHub may have a push of the run's that it has not answered.
+func (d *ownDoor) mayYetApply(ctx context.Context, run api.RunID) bool {
+	page, err := d.Audit(ctx, api.AuditFilter{Run: run})
+	unanswered := func(record api.Record) bool { return record.Outcome == api.Unknown }
+	return err != nil || slices.ContainsFunc(page.Records, unanswered)
 }
 
 func dropTime(_ []string, attr slog.Attr) slog.Attr {
