@@ -14,6 +14,7 @@ type Kind string
 const (
 	KindPush        Kind = "push"
 	KindRewrite     Kind = "rewrite"
+	KindFix         Kind = "fix"
 	KindRun         Kind = "run"
 	KindBinding     Kind = "binding"
 	KindEvent       Kind = "event"
@@ -69,6 +70,7 @@ type Record struct {
 	Rewritten []Move           `json:"rewritten,omitempty"`
 	Bytes     int64            `json:"bytes,omitempty"` // of a pack or an LFS object
 
+	Grants      *Grants  `json:"grants,omitempty"`
 	Binding     *Binding `json:"binding,omitempty"`
 	PullRequest string   `json:"pull_request,omitempty"` // its URL
 	LFSObject   string   `json:"lfs_object,omitempty"`   // its SHA-256

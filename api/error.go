@@ -24,6 +24,7 @@ const (
 	BranchMoved      policy.Code = "branch-moved"
 	BranchAbsent     policy.Code = "branch-absent"
 	NothingNew       policy.Code = "nothing-new"
+	AlreadyMerged    policy.Code = "already-merged"
 	HeadMismatch     policy.Code = "head-mismatch"
 	UpstreamRefusal  policy.Code = "upstream-refused"
 	BindingConflict  policy.Code = "binding-conflict"

@@ -149,7 +149,7 @@ func ParseRunFilter(query url.Values) (f RunFilter, err error) {
 
 // Kinds lists every kind of record.
 func Kinds() []Kind {
-	return []Kind{KindPush, KindRewrite, KindPullRequest, KindRun, KindEvent, KindApproval, KindBinding, KindLFS}
+	return []Kind{KindPush, KindRewrite, KindFix, KindPullRequest, KindRun, KindEvent, KindApproval, KindBinding, KindLFS}
 }
 
 func (f *AuditFilter) parameters() parameters {
@@ -157,7 +157,7 @@ func (f *AuditFilter) parameters() parameters {
 		"run":       stringParameter(&f.Run, asIs),
 		"repo":      stringParameter(&f.Repo, policy.ParseRepoName),
 		"requester": stringParameter(&f.Requester, policy.ParsePrincipal),
-		"verdict":   stringParameter(&f.Verdict, oneOf(policy.Accepted, policy.Recorded, policy.Refused)),
+		"verdict":   stringParameter(&f.Verdict, oneOf(policy.Accepted, policy.Recorded, policy.Observed, policy.Refused)),
 		"kind":      stringParameter(&f.Kind, oneOf(Kinds()...)),
 		"commit":    stringParameter(&f.Commit, parseCommit),
 		"email":     stringParameter(&f.Email, asIs),

@@ -42,6 +42,8 @@ type CreateRun struct {
 	Class          policy.Class         `json:"class,omitempty"`
 	Access         Access               `json:"access,omitempty"`
 	ReadRepos      []policy.RepoPattern `json:"read_repos,omitempty"`
+	Sources        []policy.Source      `json:"sources,omitempty"`
+	Carry          []oid.ID             `json:"carry,omitempty"`
 	TTLSeconds     int64                `json:"ttl_seconds,omitempty"`
 
 	// IdempotencyKey is sent as the Idempotency-Key header.
@@ -50,30 +52,35 @@ type CreateRun struct {
 
 // Run is one piece of agent work.
 type Run struct {
-	ID            RunID                `json:"id"`
-	State         State                `json:"state"`
-	Repo          policy.RepoName      `json:"repo"`
-	RepoID        policy.RepoID        `json:"repo_id"`
-	Branch        policy.Branch        `json:"branch,omitempty"`
-	Base          policy.Branch        `json:"base,omitempty"`
-	Access        Access               `json:"access"`
-	ReadRepos     []policy.RepoPattern `json:"read_repos,omitempty"`
-	Requester     policy.Principal     `json:"requester"`
-	RequesterName string               `json:"requester_name,omitempty"`
-	Account       policy.Account       `json:"account,omitzero"` // the requester's binding, if any
-	Class         policy.Class         `json:"class"`
-	TriggeredBy   policy.Principal     `json:"triggered_by,omitempty"`
-	Parent        RunID                `json:"parent,omitempty"`
-	Steerers      []policy.Person      `json:"steerers,omitempty"`
-	Author        policy.Pair          `json:"author"`
-	Committer     policy.Pair          `json:"committer"`
-	Policy        policy.Modes         `json:"policy"`
-	StartTip      oid.ID               `json:"start_tip,omitzero"`
-	RemoteURL     string               `json:"remote_url"`
-	CreatedAt     time.Time            `json:"created_at"`
-	ExpiresAt     time.Time            `json:"expires_at"`
-	EndedAt       time.Time            `json:"ended_at,omitzero"`
-	Notice        string               `json:"notice,omitempty"` // for an unbound requester: how to get a binding
+	ID            RunID                    `json:"id"`
+	State         State                    `json:"state"`
+	Repo          policy.RepoName          `json:"repo"`
+	RepoID        policy.RepoID            `json:"repo_id"`
+	Branch        policy.Branch            `json:"branch,omitempty"`
+	Base          policy.Branch            `json:"base,omitempty"`
+	Access        Access                   `json:"access"`
+	ReadRepos     []policy.RepoPattern     `json:"read_repos,omitempty"`
+	Sources       []policy.Source          `json:"sources,omitempty"`
+	Carry         []oid.ID                 `json:"carry,omitempty"`
+	Requester     policy.Principal         `json:"requester"`
+	RequesterName string                   `json:"requester_name,omitempty"`
+	Account       policy.Account           `json:"account,omitzero"` // the requester's binding, if any
+	Class         policy.Class             `json:"class"`
+	TriggeredBy   policy.Principal         `json:"triggered_by,omitempty"`
+	Parent        RunID                    `json:"parent,omitempty"`
+	Steerers      []policy.Person          `json:"steerers,omitempty"`
+	Author        policy.Pair              `json:"author"`
+	Committer     policy.Pair              `json:"committer"`
+	Policy        policy.Modes             `json:"policy"`
+	TrailerKeys   []policy.TrailerKey      `json:"trailer_keys,omitzero"`
+	CoAuthors     []policy.CoAuthorPattern `json:"coauthors,omitempty"`
+	Escaped       []EscapedCommit          `json:"escaped,omitempty"` // only where one run is asked for
+	StartTip      oid.ID                   `json:"start_tip,omitzero"`
+	RemoteURL     string                   `json:"remote_url"`
+	CreatedAt     time.Time                `json:"created_at"`
+	ExpiresAt     time.Time                `json:"expires_at"`
+	EndedAt       time.Time                `json:"ended_at,omitzero"`
+	Notice        string                   `json:"notice,omitempty"` // for an unbound requester: how to get a binding
 }
 
 // Lease is a run with its credential, which is shown only when it is made.

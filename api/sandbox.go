@@ -5,13 +5,14 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// What a sandbox may ask on the git listener, with its run's token. Neither changes anything.
+// What a sandbox may ask on the git listener, with its run's token. Neither changes anything upstream.
 const (
 	// OwnRunPath answers GET with an OwnRun.
 	OwnRunPath = "/-/run"
 	// CheckPath answers POST with a Check. The query's "tip" is the commit to
 	// judge, and the body a pack of what upstream lacks. With "all=true" the
-	// commits already pushed are judged too, as the rewrite judges them.
+	// commits already pushed are judged too, as the rewrite judges them. "fix=true"
+	// says that the caller will take the mended commits, and leaves an audit record of that.
 	CheckPath = "/-/check"
 )
 

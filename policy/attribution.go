@@ -16,36 +16,79 @@ type Attribution struct {
 	Login       string // "" if the requester is unbound
 	TriggeredBy Principal
 	Steerers    []Person
+
+	// Later are the later runs on the same branch, oldest first.
+	Later []Attribution
+	// Holds and Dropped are the other authors whose commits the branch has, or had when a run began.
+	Holds, Dropped []Pair
 }
 
 // Line returns the door's own line, in GitHub's Markdown: "Requested by
-// @ivy-dev in Slack; steered by Raj". Only the bound login is a mention.
+// @ivy-dev in Slack; steered by Raj". Only a bound login is a mention.
 func (a Attribution) Line() string {
-	requester := a.Requester.Principal
-	line := "Requested by "
-	switch {
-	case requester.Synthetic():
-		line += codeSpan(requester)
-	case loginForm.MatchString(a.Login):
-		line += "@" + a.Login + " in " + requester.Surface().title()
-	default:
-		line += a.Requester.markdown() + " in " + requester.Surface().title()
-	}
-	if a.TriggeredBy != "" {
-		line += "; triggered by " + codeSpan(a.TriggeredBy)
-	}
-	var steerers []string
-	named := map[Principal]bool{requester: true}
-	for _, steerer := range a.Steerers {
-		if !named[steerer.Principal] {
-			named[steerer.Principal] = true
-			steerers = append(steerers, steerer.markdown())
+	runs := append([]Attribution{a}, a.Later...)
+	var requesters, triggers, steerers []string
+	named := map[Principal]bool{}
+	for _, run := range runs {
+		named[run.Requester.Principal] = true
+		requesters = appendNew(requesters, run.requester())
+		if run.TriggeredBy != "" {
+			triggers = appendNew(triggers, codeSpan(run.TriggeredBy))
 		}
 	}
-	if len(steerers) > 0 {
-		line += "; steered by " + strings.Join(steerers, ", ")
+	for _, run := range runs {
+		for _, steerer := range run.Steerers {
+			if !named[steerer.Principal] {
+				named[steerer.Principal] = true
+				steerers = append(steerers, steerer.markdown())
+			}
+		}
 	}
-	return line
+	return "Requested by " + requesters[0] +
+		clause("also requested by", requesters[1:]) +
+		clause("triggered by", triggers) +
+		clause("steered by", steerers) +
+		clause("holds commits by", authorNames(a.Holds)) +
+		clause("dropped commits by", authorNames(a.Dropped))
+}
+
+func (a Attribution) requester() string {
+	principal := a.Requester.Principal
+	switch {
+	case principal.Synthetic():
+		return codeSpan(principal)
+	case loginForm.MatchString(a.Login):
+		return "@" + a.Login + " in " + principal.Surface().title()
+	default:
+		return a.Requester.markdown() + " in " + principal.Surface().title()
+	}
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+func clause(words string, names []string) string {
+	if len(names) == 0 {
+		return ""
+	}
+	return "; " + words + " " + strings.Join(names, ", ")
+}
+
+// authorNames names the first few: a merge of a release can bring hundreds.
+func authorNames(authors []Pair) []string {
+	const maxNamed = 10
+	var names []string
+	for _, author := range authors {
+		if len(names) == maxNamed {
+			return append(names, "and others")
+		}
+		names = appendNew(names, Person{Name: author.Name}.markdown())
+	}
+	return names
 }
 
 func (s Surface) title() string {

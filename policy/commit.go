@@ -5,8 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gitdoor/gitdoor/oid"
 )
@@ -27,7 +28,8 @@ func ParseLinks(raw []byte) (Links, error) {
 func cutLinks(raw []byte) (links Links, rest []byte, err error) {
 	line, rest, _ := bytes.Cut(raw, []byte("\n"))
 	tree, ok := bytes.CutPrefix(line, []byte("tree "))
-	if links.Tree, err = oid.Parse(tree); !ok || err != nil {
+	links.Tree, err = oid.Parse(tree)
+	if !ok || err != nil {
 		return Links{}, nil, errors.New("it does not start with a tree line")
 	}
 	for bytes.HasPrefix(rest, []byte("parent ")) {
@@ -48,38 +50,52 @@ type Commit struct {
 	Links
 	Author    Pair
 	Committer Pair
-	CoAuthors []Pair // each once
+	CoAuthors []Pair        // each once
+	Trailers  []TrailerLine // those that are judged, each once
 	// Malformed says why two parsers could read the commit differently, if they could.
 	Malformed string
-	// Patch is the commit's patch id. The caller sets it where [Rule.MayCarry], and see [History].
+	// Patch is the commit's patch id. The caller sets it for a copy, and see [History].
 	Patch Digest
 
-	authorDate  string
-	charset     charset
-	fingerprint Digest
+	authorDate string
+	work       work
+	forms      []form // the whole message first
 }
 
-// ParseCommit reads a commit object. It fails only where git itself could not
-// follow the commit; any other fault is noted in Malformed.
-func ParseCommit(id oid.ID, raw []byte) (*Commit, error) {
+// ParseCommit reads a commit object, with the default trailers. It fails only where
+// git itself could not follow the commit; any other fault is noted in Malformed.
+func ParseCommit(id oid.ID, raw []byte) (*Commit, error) { return new(Rule).ParseCommit(id, raw) }
+
+func parseCommit(id oid.ID, raw []byte, keys keySet) (*Commit, error) {
 	text, err := splitCommit(raw)
 	if err != nil {
 		return nil, err
 	}
 	c := &Commit{
-		ID: id, Links: text.Links, Malformed: text.fault,
-		Author: text.author.bounded(), Committer: text.committer.bounded(),
-		authorDate: strings.Clone(text.author.date), charset: text.charset,
-		fingerprint: fingerprint(text.author, text.charset, text.message),
+		ID:         id,
+		Links:      text.Links,
+		Author:     text.author.bounded(),
+		Committer:  text.committer.bounded(),
+		Trailers:   keys.distinct(text.message, text.charset),
+		Malformed:  text.fault,
+		authorDate: strings.Clone(text.author.date),
+		work:       work{AuthorshipOf(raw), subjectSum(text.charset.toUTF8(text.message))},
 	}
-	seen := map[Pair]bool{}
-	for line := range coAuthorLines(text.message, text.charset) {
-		if !seen[line.pair] {
-			seen[line.pair] = true
-			c.CoAuthors = append(c.CoAuthors, line.pair)
-		}
+	c.forms = text.forms(keys, c.Trailers)
+	for _, line := range coAuthorKey.distinct(text.message, text.charset) {
+		c.CoAuthors = append(c.CoAuthors, line.Pair)
 	}
 	return c, nil
+}
+
+// AuthoredAt returns the author date, which is the commit's to choose. It is zero if that is malformed.
+func (c *Commit) AuthoredAt() time.Time {
+	seconds, _, _ := strings.Cut(c.authorDate, " ")
+	n, err := strconv.ParseInt(seconds, 10, 64)
+	if err != nil {
+		return time.Time{}
+	}
+	return time.Unix(n, 0)
 }
 
 // commitText is a commit cut into the pieces that a rewrite splices.
@@ -127,54 +143,65 @@ func splitCommit(raw []byte) (commitText, error) {
 		return commitText{}, err
 	}
 	text := commitText{Links: links}
-	note := func(err error) {
-		if err != nil && text.fault == "" {
-			text.fault = err.Error()
-		}
-	}
 	if bytes.IndexByte(raw, 0) >= 0 {
-		note(errors.New("it holds a NUL byte"))
+		text.noteFault(errors.New("it holds a NUL byte"))
 	}
-	head := string(afterLinks)
-	if end := strings.Index(head, "\n\n"); end >= 0 {
-		head, text.separator, text.message = head[:end+1], "\n", head[end+2:]
-	} else if !strings.HasSuffix(head, "\n") {
-		note(errors.New("its headers do not end"))
+	headers := string(afterLinks)
+	if end := strings.Index(headers, "\n\n"); end >= 0 {
+		text.separator = "\n"
+		text.message = headers[end+2:]
+		headers = headers[:end+1]
+	} else if !strings.HasSuffix(headers, "\n") {
+		text.noteFault(errors.New("its headers do not end"))
 	}
-	line, head, _ := strings.Cut(head, "\n")
+	line, headers, _ := strings.Cut(headers, "\n")
 	text.author, err = parseIdent(line, "author")
-	note(err)
-	line, head, _ = strings.Cut(head, "\n")
+	text.noteFault(err)
+	line, headers, _ = strings.Cut(headers, "\n")
 	text.committer, err = parseIdent(line, "committer")
-	note(err)
+	text.noteFault(err)
+	text.extra = splitHeaders(headers)
+	text.readExtraHeaders()
+	return text, nil
+}
 
-	text.extra = splitHeaders(head)
+// noteFault keeps the first fault.
+func (t *commitText) noteFault(err error) {
+	if err != nil && t.fault == "" {
+		t.fault = err.Error()
+	}
+}
+
+func (t *commitText) readExtraHeaders() {
 	encodings := 0
-	for _, header := range text.extra {
-		key := header[:strings.IndexAny(header+"\n", " \t\r\n")]
-		switch folded := strings.ToLower(key); {
-		case key == "":
-			note(errors.New("a line continues its committer header, or has no key"))
-		case slices.Contains([]string{"tree", "parent", "author", "committer"}, folded):
-			note(fmt.Errorf("its %s header is repeated or misplaced", folded))
-		case folded == "encoding":
-			if encodings++; encodings > 1 || !strings.HasPrefix(header, "encoding ") {
-				note(errors.New("its encoding header is repeated or misspelt"))
+	for _, header := range t.extra {
+		key := strings.ToLower(header[:strings.IndexAny(header+"\n", " \t\r\n")])
+		switch key {
+		case "":
+			t.noteFault(errors.New("a line continues its committer header, or has no key"))
+		case "tree", "parent", "author", "committer":
+			t.noteFault(fmt.Errorf("its %s header is repeated or misplaced", key))
+		case "encoding":
+			encodings++
+			name, wellSpelt := strings.CutPrefix(header, "encoding ")
+			if encodings > 1 || !wellSpelt {
+				t.noteFault(errors.New("its encoding header is repeated or misspelt"))
 			}
-			text.charset, err = parseCharset(strings.TrimSuffix(strings.TrimPrefix(header, "encoding "), "\n"))
-			note(err)
+			cs, err := parseCharset(strings.TrimSuffix(name, "\n"))
+			t.charset = cs
+			t.noteFault(err)
 		}
 	}
-	return text, nil
 }
 
 // splitHeaders keeps a line that starts with a space with the header above it.
 func splitHeaders(head string) []string {
 	var headers []string
-	start, end := 0, 0
+	var start, end int
 	for line := range strings.Lines(head) {
 		if line[0] != ' ' && end > start {
-			headers, start = append(headers, head[start:end]), end
+			headers = append(headers, head[start:end])
+			start = end
 		}
 		end += len(line)
 	}
@@ -188,11 +215,11 @@ func splitHeaders(head string) []string {
 // part ends in a sum of the whole, so that different pairs stay different.
 func (p Pair) bounded() Pair {
 	cut := func(text string) string {
-		const most = 256
-		if len(text) <= most {
+		const maxBytes = 256
+		if len(text) <= maxBytes {
 			return strings.Clone(text)
 		}
-		return text[:most] + "..." + string(digest(text))[:32]
+		return text[:maxBytes] + "..." + string(digest(text))[:32]
 	}
 	return Pair{cut(p.Name), cut(p.Email)}
 }

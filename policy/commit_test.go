@@ -97,7 +97,7 @@ func FuzzCommit(f *testing.F) {
 		// A commit carries itself, and mending it once is enough.
 		original, err := NewOriginal(id, []byte(raw), "")
 		require.NoError(t, err)
-		require.Contains(t, original.Fingerprints, c.fingerprint)
+		require.True(t, c.Copies(&original))
 		rule := &Rule{Author: ivyPair, Bot: botPair}
 		mended, err := rule.Judge(History{Commits: []*Commit{c}}).Mend(func(oid.ID) ([]byte, error) { return []byte(raw), nil })
 		require.NoError(t, err)
@@ -114,7 +114,7 @@ func FuzzCommit(f *testing.F) {
 		require.True(t, ok)
 		fields := strings.Split(shown, "\x00")
 		for i, ours := range []string{c.Author.Name, c.Author.Email, c.Committer.Name, c.Committer.Email} {
-			if ours = strings.Trim(ours, " \t\r"); c.charset == "" || !strings.ContainsFunc(ours, func(r rune) bool { return r > '~' }) {
+			if ours = strings.Trim(ours, " \t\r"); !strings.Contains(raw, "\nencoding ") || !strings.ContainsFunc(ours, func(r rune) bool { return r > '~' }) {
 				require.Equal(t, ours, strings.Trim(fields[i], " \t\r"))
 			}
 		}

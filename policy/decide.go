@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/gitdoor/gitdoor/oid"
 )
 
 // Decide gives the verdict under the modes. Unless that is Accepted it also
@@ -15,106 +13,118 @@ func (j *Judgement) Decide(modes Modes, branch, base Branch) (Verdict, *Refusal)
 	if refusal := j.Unmendable(branch, base); refusal != nil {
 		return Refused, refusal
 	}
-	if len(j.Findings) == 0 {
-		return Accepted, nil
-	}
 	for _, field := range Fields() {
-		if i := slices.IndexFunc(j.Findings, func(f Finding) bool { return f.Field == field }); i >= 0 && modes.Rejects(field) {
-			refusal := j.explainFindings(j.Findings[i])
+		first := slices.IndexFunc(j.Findings, func(f Finding) bool { return f.Field == field })
+		if first >= 0 && modes.Rejects(field) {
+			refusal := j.explainFindings(j.Findings, first)
 			refusal.Hints = []string{"run `gitdoor-sandbox fix`, then push again", j.plainGitHint()}
 			return Refused, refusal
 		}
 	}
-	warning := j.explainFindings(j.Findings[0])
-	warning.Hints = []string{"this is in the audit log, and is rewritten when the bot next opens or edits the pull request"}
-	return Recorded, warning
+	if len(j.Findings) > 0 {
+		warning := j.explainFindings(j.Findings, 0)
+		warning.Hints = []string{"this is in the audit log, and is rewritten when the bot next opens or edits the pull request"}
+		return Recorded, warning
+	}
+	if len(j.Observed) > 0 {
+		warning := j.explainFindings(j.Observed, 0)
+		warning.Hints = []string{"this is only noted in the audit log; nothing needs to change"}
+		return Observed, warning
+	}
+	return Accepted, nil
 }
 
 // Unmendable returns the refusal that holds in every mode, and that [Judgement.Mend] cannot lift, or nil.
 func (j *Judgement) Unmendable(branch, base Branch) *Refusal {
-	if len(j.Others) > 0 {
-		refusal := &Refusal{Code: OthersCommit, Hints: j.waysOut(branch, base)}
+	refusal := &Refusal{}
+	switch {
+	case len(j.Others) > 0:
+		refusal.Code = OthersCommit
+		refusal.Hints = j.waysOut(branch, base)
 		for _, other := range j.Others {
-			refusal.Details = append(refusal.Details, other.describe())
+			refusal.Details = append(refusal.Details, j.describe(other))
 		}
-		refusal.Reason = refusal.Details[0]
-		return refusal
-	}
-	if len(j.Malformed) > 0 {
-		refusal := &Refusal{Code: MalformedCommit, Hints: []string{
-			"make the commits again with stock git: `git reset --soft " + j.Malformed[0].ID.Short() + "^ && git -c i18n.commitEncoding=UTF-8 commit`"}}
+	case len(j.Malformed) > 0:
+		refusal.Code = MalformedCommit
+		refusal.Hints = []string{"make the commits again with stock git: " +
+			"`git reset --soft " + j.Malformed[0].ID.Short() + "^ && git -c i18n.commitEncoding=UTF-8 commit`"}
 		for _, c := range j.Malformed {
 			refusal.Details = append(refusal.Details, c.ID.Short()+" could be read in two ways: "+c.Malformed)
 		}
-		refusal.Reason = refusal.Details[0]
-		return refusal
+	default:
+		return nil
 	}
-	return nil
+	refusal.Reason = refusal.Details[0]
+	return refusal
 }
 
 // Code returns the code of a push that is refused for this field.
 func (f Field) Code() Code { return Code("foreign-" + f) }
 
-func (j *Judgement) explainFindings(first Finding) *Refusal {
-	found := func(f Finding) string {
-		role := string(f.Field)
-		if f.Field == Trailer {
-			role = "co-author"
-		}
-		return fmt.Sprintf(`%s has the %s "%s"`, f.Commit.Short(), role, f.Pair)
+// explainFindings has a line for each finding, and takes its code and reason from one of them.
+func (j *Judgement) explainFindings(findings []Finding, lead int) *Refusal {
+	refusal := &Refusal{
+		Code:   findings[lead].Field.Code(),
+		Reason: findings[lead].describe() + "; this run is for " + j.rule.Author.Name,
 	}
-	changed := map[oid.ID]oid.ID{}
-	for _, c := range j.Carried {
-		if c.PatchDiffers && j.rule.SamePatch {
-			changed[c.Commit] = c.Original
-		}
-	}
-	refusal := &Refusal{Code: first.Field.Code(), Reason: found(first) + "; this run is for " + j.rule.Author.Name}
-	for _, f := range j.Findings {
+	for _, finding := range findings {
 		expected := j.rule.Author
-		if f.Field == Committer {
+		if finding.Field == Committer {
 			expected = j.rule.Bot
 		}
-		detail := fmt.Sprintf(`%s; expected "%s"`, found(f), expected)
-		if original, ok := changed[f.Commit]; ok {
-			detail += ", since it changes the patch of " + original.Short()
-		}
-		refusal.Details = append(refusal.Details, detail)
+		refusal.Details = append(refusal.Details, fmt.Sprintf(`%s; expected "%s"`, finding.describe(), expected))
 	}
 	return refusal
 }
 
-func (o Other) describe() string {
-	subject := fmt.Sprintf(`%s by "%s"`, o.ID.Short(), o.Author.Escaped())
-	switch o.Whose {
+func (f Finding) describe() string {
+	return fmt.Sprintf(`%s has the %s "%s"`, f.Commit.Short(), f.Role(), f.Pair)
+}
+
+func (j *Judgement) describe(other Other) string {
+	subject := fmt.Sprintf(`%s by "%s"`, other.ID.Short(), other.Author.Escaped())
+	original := other.Original.Short()
+	place := "upstream"
+	if published := j.history.Published[other.ID]; published.Place != "" {
+		place = "on " + Escape(string(published.Place))
+	}
+	switch other.Whose {
 	case PushedOutside:
 		return subject + " was pushed to the branch by a person during this run"
 	case CopiedOutside:
-		return subject + " copies " + o.Original.Short() + ", which a person pushed to the branch during this run"
+		return subject + " copies " + original + ", which a person pushed to the branch during this run"
 	case DroppedOutside:
 		return subject + " was pushed to the branch by a person during this run, and this push would drop it"
 	case BorrowedCommit:
-		return subject + " comes from the default branch or an earlier base, and is not on this run's base"
+		return subject + " was on this run's base, and no longer is"
 	case CopiedWithdrawn:
-		return subject + " copies " + o.Original.Short() + ", which was on this run's base and no longer is"
+		return subject + " copies " + original + ", which was on this run's base and no longer is"
+	case ChangedCopy:
+		return subject + " copies " + original + ", but changes it; that change is not its author's work"
+	case PublishedCommit:
+		return subject + " is " + place + ", and in none of this run's sources"
+	case CopiedPublished:
+		return subject + " copies " + original + ", which is " + place + ", and in none of this run's sources"
+	case PushedByBot:
+		return subject + " comes from a bot's push to the branch, and has a name that is not that bot's"
 	default:
-		return subject + " is a second copy of " + o.Original.Short() + ", which was on the branch when the run began"
+		return subject + " is a second copy of " + original + ", which may be in a history only once"
 	}
 }
 
 // Lines writes the refusal as a sandbox sees it, under a label such as its code.
 func (r *Refusal) Lines(label string) []string {
-	const mostDetails = 1000
+	const maxDetails = 20 // an agent reads all of this
 	details := r.Details
 	if len(details) == 0 {
 		details = []string{r.Reason}
 	}
 	var lines []string
-	for _, detail := range details[:min(len(details), mostDetails)] {
+	for _, detail := range details[:min(len(details), maxDetails)] {
 		lines = append(lines, "gitdoor: "+label+": "+detail)
 	}
-	if len(details) > mostDetails {
-		lines = append(lines, fmt.Sprintf("gitdoor: %s: and %d more", label, len(details)-mostDetails))
+	if len(details) > maxDetails {
+		lines = append(lines, fmt.Sprintf("gitdoor: %s: and %d more", label, len(details)-maxDetails))
 	}
 	for _, hint := range r.Hints {
 		lines = append(lines, "gitdoor: hint: "+hint)

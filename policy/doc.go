@@ -2,7 +2,7 @@
 // out, and no I/O.
 //
 // Start at [Rule.Judge], the identity rule that the push, the dry run, the
-// rewrite and the sandbox's fix all call, and [Rule.Mend], which rebuilds what
+// rewrite and the sandbox's fix all call, and [Judgement.Mend], which rebuilds what
 // it found. [RefRule] says which refs a run may move, and [Callers] who may ask
 // for a run at all.
 package policy

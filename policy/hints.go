@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gitdoor/gitdoor/oid"
 )
@@ -11,29 +12,32 @@ import (
 // An agent runs a hint as it stands. So none may lose the run's work, or make a
 // colleague's commit the run's.
 
+const thenForce = ", then push with --force-with-lease"
+
 // plainGitHint mends the findings without gitdoor-sandbox.
 func (j *Judgement) plainGitHint() string {
-	has := func(field Field) bool {
-		return slices.ContainsFunc(j.Findings, func(f Finding) bool { return f.Field == field })
-	}
+	foreignAuthor := slices.ContainsFunc(j.Findings, func(f Finding) bool { return f.Field == Author })
+	trailers := j.foreignTrailerPattern()
 	amend := "git commit --amend --allow-empty --no-edit"
-	if has(Trailer) {
-		amend = `git log -1 --format=%B | grep -aEiv "^[^a-z]*co[^a-z]*authored[^a-z]*by[^a-z]*:" | git commit --amend --allow-empty -F -`
+	if trailers != "" {
+		amend = `git log -1 --format=%B | grep -aEiv "` + trailers + `" | git commit --amend --allow-empty -F -`
 	}
-	if has(Author) {
+	if foreignAuthor {
 		amend += " --reset-author"
 	}
-	later := j.Judged[slices.IndexFunc(j.Judged, func(c *Commit) bool { return c.ID == j.Findings[0].Commit }):]
+	first := slices.IndexFunc(j.Judged, func(c *Commit) bool { return c.ID == j.Findings[0].Commit })
+	later := j.Judged[first:]
 	from := later[0].ID.Short() + "^"
 	if len(later[0].Parents) == 0 {
 		from = "--root"
 	}
-	// The author and the co-authors of a carried commit are not the run's to reset.
-	carries := slices.ContainsFunc(later, func(c *Commit) bool { return j.carries[c.ID] != nil })
+	// Amending every commit would take other people's names off theirs.
+	isOthers := func(c *Commit) bool { return j.carries[c.ID] != nil || j.rule.InStartState(c.ID) }
+	wouldTakeNames := (foreignAuthor || trailers != "") && slices.ContainsFunc(later, isOthers)
 	switch {
-	case carries && (has(Author) || has(Trailer)) || len(later) > 1 && slices.ContainsFunc(later, isMerge):
+	case wouldTakeNames || len(later) > 1 && slices.ContainsFunc(later, isMerge):
 		return "or with plain git: `git rebase -i --rebase-merges " + from + "`, and amend only the commits above: " +
-			"with --reset-author for an author, and by deleting the line for a co-author"
+			"with --reset-author for an author, and by deleting the line for a trailer"
 	case len(later) == 1:
 		return "or with plain git: `" + amend + "`"
 	default:
@@ -41,49 +45,64 @@ func (j *Judgement) plainGitHint() string {
 	}
 }
 
+// foreignTrailerPattern returns grep's pattern for the keys that have findings, or "".
+func (j *Judgement) foreignTrailerPattern() string {
+	const gap = "[^a-z]*"
+	var patterns []string
+	for _, finding := range j.Findings {
+		key := cmp.Or(finding.Key, CoAuthoredBy)
+		pattern := "^" + gap + strings.ReplaceAll(strings.ToLower(string(key)), "-", gap) + gap + ":"
+		if finding.Field == Trailer && !slices.Contains(patterns, pattern) {
+			patterns = append(patterns, pattern)
+		}
+	}
+	return strings.Join(patterns, "|")
+}
+
 func isMerge(c *Commit) bool { return len(c.Parents) > 1 }
 
-// waysOut names the command that takes a colleague's work out of the push.
+// waysOut names the command that takes someone else's work out of the push, and
+// what the bot can do to let it in. With several kinds of fault it deals with one.
 func (j *Judgement) waysOut(branch, base Branch) []string {
-	const forced = ", then push with --force-with-lease"
 	whose := slices.MinFunc(j.Others, func(a, b Other) int { return cmp.Compare(a.Whose, b.Whose) }).Whose
-	alike, last := map[oid.ID]*Commit{}, &Commit{}
-	for _, other := range j.Others {
-		if other.Whose == whose {
-			alike[other.ID], last = other.Commit, other.Commit
+	alike := slices.DeleteFunc(slices.Clone(j.Others), func(other Other) bool { return other.Whose != whose })
+	const newRun = "or ask the bot for a new run, whose start state includes what is on the branch now"
+	var ways []string
+	switch whose {
+	case PushedOutside, CopiedOutside, DroppedOutside:
+		ways = []string{j.keepTheirWork(whose, branch), newRun}
+		if whose == PushedOutside && j.history.Settled == nil {
+			ways = j.waysOutOfARewrite()
 		}
-	}
-	// Later merges stay merges: flattened, they would copy what they brought.
-	takeOut := func(first, last *Commit) string {
-		return fmt.Sprintf("`git rebase --rebase-merges --onto %s^ %s`%s", first.ID.Short(), last.ID.Short(), forced)
-	}
-	var way string
-	switch merge := j.mergeThatBrought(); {
-	case whose == PushedOutside && j.history.Settled == nil:
-		return j.waysOutOfARewrite()
-	case whose == DroppedOutside && len(j.Carried) == 0:
-		way = "keep their work: `git pull --no-rebase --no-edit origin " + branch.Quoted() + "`, then push again"
-	case whose <= DroppedOutside:
-		way = "put your later commits on the branch as it is: `" + j.replayOnto(branch) + "`, then push again"
-	case merge != nil:
-		way = "undo the merge: " + takeOut(merge, merge)
-	case whose == BorrowedCommit:
-		way = fmt.Sprintf("move your commits onto the base: `git fetch origin %s && git rebase --onto FETCH_HEAD %s`%s", base.Quoted(), last.ID.Short(), forced)
+		if j.history.PusherUnknown {
+			ways = append(ways, "GitHub has not yet said who pushed it, so a retry in a minute may help")
+		}
+	case ChangedCopy:
+		ways = j.waysOutOfAChange(alike[0], branch)
+	case PublishedCommit, CopiedPublished:
+		ways = []string{j.takeOut(alike), j.grantHint(alike)}
+	case BorrowedCommit:
+		ways = []string{j.takeOut(alike)}
+		if j.mergeThatBrought() == nil {
+			ways[0] = fmt.Sprintf("move your commits onto the base: `git fetch origin %s && git rebase --onto FETCH_HEAD %s`%s",
+				base.Quoted(), alike[len(alike)-1].ID.Short(), thenForce)
+		}
 	default:
-		first := last
-		for len(first.Parents) == 1 && alike[first.Parents[0]] != nil {
-			first = alike[first.Parents[0]]
-		}
-		way = "drop the copy: " + takeOut(first, last)
+		ways = []string{j.takeOut(alike)}
 	}
-	return []string{way, "or ask the bot for a new run, whose start state includes what is on the branch now"}
+	return ways
+}
+
+func (j *Judgement) keepTheirWork(whose Whose, branch Branch) string {
+	// After a rebase, a plain pull would bring the originals of the copies back.
+	if whose == DroppedOutside && len(j.Carried) == 0 {
+		return "keep their work: `git pull --no-rebase --no-edit origin " + branch.Quoted() + "`, then push again"
+	}
+	return j.replayOnto(branch)
 }
 
 func (j *Judgement) waysOutOfARewrite() []string {
-	theirs := Set{}
-	for _, other := range j.Others {
-		theirs[other.ID] = true
-	}
+	theirs := j.otherIDs()
 	if !slices.ContainsFunc(j.Findings, func(f Finding) bool { return !theirs[f.Commit] }) {
 		return []string{"start a new run, whose start state includes the commit"}
 	}
@@ -91,46 +110,137 @@ func (j *Judgement) waysOutOfARewrite() []string {
 		"have the person take their commit off the branch, call the rewrite, and have them push it again"}
 }
 
-// replayOnto picks onto the branch upstream each of the run's commits that it lacks.
-func (j *Judgement) replayOnto(branch Branch) string {
-	type work struct{ fingerprint, patch Digest }
-	there, theirs := map[work]bool{}, Set{}
-	for _, c := range j.history.Upstream {
-		there[work{c.fingerprint, c.Patch}] = true
-	}
+func (j *Judgement) otherIDs() Set {
+	ids := Set{}
 	for _, other := range j.Others {
-		theirs[other.ID] = true
+		ids[other.ID] = true
 	}
-	command, pick := "git fetch origin "+branch.Quoted()+" && git reset --keep FETCH_HEAD", " && git cherry-pick --keep-redundant-commits"
-	for _, c := range j.Judged {
-		if !theirs[c.ID] && !isMerge(c) && j.carries[c.ID] == nil && !there[work{c.fingerprint, c.Patch}] {
-			command, pick = command+pick+" "+c.ID.Short(), ""
+	return ids
+}
+
+// takeOut undoes the merge that brought the commits in, or else drops the last series of them.
+func (j *Judgement) takeOut(alike []Other) string {
+	// Later merges stay merges: flattened, they would copy what they brought.
+	rebase := func(first, last *Commit) string {
+		return fmt.Sprintf("`git rebase --rebase-merges --onto %s^ %s`%s", first.ID.Short(), last.ID.Short(), thenForce)
+	}
+	if merge := j.mergeThatBrought(); merge != nil {
+		return "undo the merge: " + rebase(merge, merge)
+	}
+	byID := map[oid.ID]*Commit{}
+	for _, other := range alike {
+		byID[other.ID] = other.Commit
+	}
+	last := alike[len(alike)-1]
+	first := last.Commit
+	for len(first.Parents) == 1 && byID[first.Parents[0]] != nil {
+		first = byID[first.Parents[0]]
+	}
+	if last.Original.IsZero() {
+		return "drop the commit: " + rebase(first, last.Commit)
+	}
+	return "drop the copy: " + rebase(first, last.Commit)
+}
+
+// grantHint gives the call with which the bot lets these commits in.
+func (j *Judgement) grantHint(alike []Other) string {
+	const maxListed = 10
+	var sources, carry []string
+	for _, other := range alike {
+		published := j.history.Published[other.ID]
+		if other.Whose == PublishedCommit && published.Place != "" {
+			sources = append(sources, fmt.Sprintf("%q", published.Place))
+		} else {
+			carry = append(carry, fmt.Sprintf("%q", published.Original.ID))
 		}
 	}
-	return command
+	field := "carry"
+	values := carry
+	if len(sources) > 0 {
+		slices.Sort(sources)
+		field = "sources"
+		values = slices.Compact(sources)
+	}
+	return fmt.Sprintf(`or keep it as its author's: have the bot call POST /v1/runs/%s/grants with {"%s": [%s]}, `+
+		"then push again", cmp.Or(j.rule.Run, "ID"), field, strings.Join(values[:min(len(values), maxListed)], ", "))
+}
+
+// waysOutOfAChange deals with a copy that differs from its original.
+func (j *Judgement) waysOutOfAChange(changed Other, branch Branch) []string {
+	inStartState := j.rule.InStartState(changed.Original)
+	difference := j.history.Differences[changed.ID]
+	mayResolveConflicts := inStartState && !j.rule.SamePatch
+	conflicts := difference.OwnConflicts || difference.UpstreamConflicts && !mayResolveConflicts
+	canSplit := !conflicts && len(changed.Parents) == 1
+	switch {
+	case canSplit:
+		return []string{j.splitHint(changed, difference)}
+	case j.wasOnBranch(changed.Original) && j.history.Settled != nil:
+		return []string{j.replayOnto(branch), "to bring the base's commits in, merge it instead of rebasing"}
+	case !inStartState && !difference.OwnConflicts && !j.rule.SamePatch:
+		return []string{j.takeOut([]Other{changed}), j.grantHint([]Other{changed})}
+	}
+	return []string{j.takeOut([]Other{changed})}
+}
+
+// splitHint makes a faithful copy again, and puts what differs into a commit of the run's own.
+func (j *Judgement) splitHint(changed Other, difference Difference) string {
+	copied := changed.ID.Short()
+	steps := []string{
+		"git reset --keep " + copied + "^",
+		"git cherry-pick --allow-empty -X theirs " + changed.Original.Short(),
+	}
+	if difference != (Difference{}) {
+		steps = append(steps,
+			"git read-tree -m -u HEAD "+copied,
+			"git commit --allow-empty -m 'Follow up on "+changed.Original.Short()+"'")
+	}
+	if tip := j.Judged[len(j.Judged)-1]; tip.ID != changed.ID {
+		steps = append(steps,
+			"git reset --keep "+tip.ID.Short(),
+			"git rebase --rebase-merges --onto ORIG_HEAD "+copied)
+	}
+	return "commit your change as your own: `" + strings.Join(steps, " && ") + "`" + thenForce
+}
+
+// replayOnto picks onto the branch upstream each of the run's commits that it lacks.
+func (j *Judgement) replayOnto(branch Branch) string {
+	upstream := map[printAndPatch]bool{}
+	for _, c := range j.history.Upstream {
+		upstream[printAndPatch{c.forms[0].fingerprint, c.Patch}] = true
+	}
+	theirs := j.otherIDs()
+	var picks []string
+	for _, c := range j.Judged {
+		wasOnBranch := j.rule.InStartState(c.ID) || j.carries[c.ID] != nil && j.wasOnBranch(j.carries[c.ID].ID)
+		if !theirs[c.ID] && !isMerge(c) && !wasOnBranch && !upstream[printAndPatch{c.forms[0].fingerprint, c.Patch}] {
+			picks = append(picks, c.ID.Short())
+		}
+	}
+	command := "git fetch origin " + branch.Quoted() + " && git reset --keep FETCH_HEAD"
+	if len(picks) > 0 {
+		command += " && git cherry-pick --keep-redundant-commits " + strings.Join(picks, " ")
+	}
+	return "put your later commits on the branch as it is: `" + command + "`, then push again"
+}
+
+// wasOnBranch reports whether the original is a start commit or a kept one.
+func (j *Judgement) wasOnBranch(original oid.ID) bool {
+	granted := slices.ContainsFunc(j.rule.Start.Carry, func(o Original) bool { return o.ID == original })
+	return j.rule.InStartState(original) && !granted
 }
 
 // mergeThatBrought returns the merge on the tip's first-parent line through
 // which the others' commits came in, or nil if they lie on that line.
 func (j *Judgement) mergeThatBrought() *Commit {
-	unwanted, copied := Set{}, Set{}
-	for _, other := range j.Others {
-		if other.Whose == SecondCopy && j.history.Present[other.Original] {
-			copied[other.Original] = true // the rebase was meant, and the original came back
-		} else {
-			unwanted[other.ID] = true
-		}
-	}
-	if from := slices.IndexFunc(j.rule.Start.Commits, func(o Original) bool { return copied[o.ID] }); from >= 0 {
-		for _, o := range j.rule.Start.Commits[from:] {
-			unwanted[o.ID] = true
-		}
-	}
-	commits, brings := map[oid.ID]*Commit{}, Set{}
+	unwanted := j.unwanted()
+	commits := map[oid.ID]*Commit{}
+	brings := Set{} // the commits that have an unwanted ancestor
 	reaches := func(id oid.ID) bool { return unwanted[id] || brings[id] }
 	var c *Commit
 	for _, c = range j.history.Commits {
-		commits[c.ID], brings[c.ID] = c, slices.ContainsFunc(c.Parents, reaches)
+		commits[c.ID] = c
+		brings[c.ID] = slices.ContainsFunc(c.Parents, reaches)
 	}
 	for c != nil && brings[c.ID] && reaches(c.Parents[0]) {
 		c = commits[c.Parents[0]]
@@ -139,4 +249,25 @@ func (j *Judgement) mergeThatBrought() *Commit {
 		return nil
 	}
 	return c
+}
+
+// unwanted returns the commits to take out. Where a copy meets its original, the
+// rebase was meant, so that is the original and the start state's commits after it.
+func (j *Judgement) unwanted() Set {
+	unwanted := Set{}
+	cameBack := Set{}
+	for _, other := range j.Others {
+		if other.Whose == SecondCopy && j.history.Present[other.Original] {
+			cameBack[other.Original] = true
+		} else {
+			unwanted[other.ID] = true
+		}
+	}
+	onBranch := slices.Concat(j.rule.Start.Commits, j.rule.Start.Kept)
+	if first := slices.IndexFunc(onBranch, func(o Original) bool { return cameBack[o.ID] }); first >= 0 {
+		for _, original := range onBranch[first:] {
+			unwanted[original.ID] = true
+		}
+	}
+	return unwanted
 }

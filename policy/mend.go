@@ -20,9 +20,10 @@ type Mended struct {
 }
 
 // Mend rebuilds each commit with a finding, and its descendants, parents first.
-// It splices bytes: identities, foreign co-author lines, parent ids and voided
-// signatures change, and nothing else. The result depends on the commits alone,
-// so a dry run and a retry give the same ids. read returns a commit's bytes.
+// It splices bytes: identities, foreign trailers, parent ids and voided
+// signatures change, and nothing else. A person's commit above a mended one keeps
+// its author and trailers, as in a rebase. The result depends on the commits
+// alone, so a dry run and a retry give the same ids. read returns a commit's bytes.
 func (j *Judgement) Mend(read func(oid.ID) ([]byte, error)) ([]Mended, error) {
 	if len(j.Others)+len(j.Malformed) > 0 {
 		return nil, errors.New("the history holds commits that must not be rebuilt")
@@ -31,48 +32,97 @@ func (j *Judgement) Mend(read func(oid.ID) ([]byte, error)) ([]Mended, error) {
 	for _, f := range j.Findings {
 		findings[f.Commit] = append(findings[f.Commit], f)
 	}
-	used := Set{}
-	for _, c := range j.history.Commits {
-		used[c.ID] = true
-	}
-	var mended []Mended
+	used := idsOf(j.history.Commits)
 	moved := map[oid.ID]oid.ID{}
+	hasMoved := func(parent oid.ID) bool { return !moved[parent].IsZero() }
+	var mended []Mended
 	for _, c := range j.Judged {
-		if findings[c.ID] == nil && !slices.ContainsFunc(c.Parents, func(p oid.ID) bool { return !moved[p].IsZero() }) {
+		if findings[c.ID] == nil && !slices.ContainsFunc(c.Parents, hasMoved) {
 			continue
 		}
 		raw, err := read(c.ID)
 		if err != nil {
 			return nil, err
 		}
-		text, err := splitCommit(raw)
+		text, err := splitWellFormed(raw)
 		if err != nil {
 			return nil, fmt.Errorf("commit %s: %w", c.ID, err)
 		}
-		text.mend(j.rule, j.carries[c.ID], moved)
-		m := Mended{Old: c.ID, Findings: findings[c.ID]}
-		// Two commits that differed only in an identity would become one, and
-		// the history would change shape. A later commit date keeps them apart.
-		for ; m.New.IsZero() || used[m.New]; text.committer.tick() {
-			m.Raw = text.bytes()
-			m.New = oid.Sum(plumbing.CommitObject, m.Raw)
-		}
-		moved[c.ID], used[m.New] = m.New, true
-		mended = append(mended, m)
+		j.mendIdentities(&text, c, findings[c.ID])
+		text.reparent(moved)
+		id, raw := text.withUnusedID(used)
+		used[id] = true
+		moved[c.ID] = id
+		mended = append(mended, Mended{Old: c.ID, New: id, Raw: raw, Findings: findings[c.ID]})
 	}
 	return mended, nil
 }
 
-func (t *commitText) mend(r *Rule, carries *Original, moved map[oid.ID]oid.ID) {
-	if carries == nil && !r.Allows(t.author.Pair) {
-		t.author.Pair = r.Author
+func (j *Judgement) mendIdentities(text *commitText, c *Commit, findings []Finding) {
+	r := j.rule
+	has := func(field Field) bool {
+		return slices.ContainsFunc(findings, func(f Finding) bool { return f.Field == field })
 	}
-	t.committer.Pair = r.Bot
-	t.message = dropCoAuthors(t.message, t.charset, func(p Pair) bool { return r.mayCoAuthor(p, carries) })
-	voided := []string{"gpgsig ", "gpgsig-sha256 "}
+	text.committer.Pair = r.Bot
+	if has(Author) {
+		text.author.Pair = r.Author
+	}
+	if has(Trailer) {
+		inherits := c.inheritsFrom(j.carries[c.ID])
+		keep := func(line TrailerLine) bool { return r.allowsTrailer(line) || inherits(line) }
+		text.message = r.keys.drop(text.message, text.charset, keep)
+	}
+}
+
+// withUnusedID returns the commit's id and bytes. Two commits that differed only
+// in an identity would become one, and the history would change shape, so a
+// later commit date keeps them apart.
+func (t *commitText) withUnusedID(used Set) (oid.ID, []byte) {
+	for {
+		raw := t.bytes()
+		id := oid.Sum(plumbing.CommitObject, raw)
+		if !used[id] {
+			return id, raw
+		}
+		seconds, zone, _ := strings.Cut(t.committer.date, " ")
+		n, _ := strconv.ParseInt(seconds, 10, 64) // dateForm has bounded it
+		t.committer.date = fmt.Sprintf("%d %s", n+1, zone)
+	}
+}
+
+// Reparent returns a commit's bytes with its moved parents replaced, and without
+// the signatures that this voids.
+func Reparent(raw []byte, moved map[oid.ID]oid.ID) ([]byte, error) {
+	text, err := splitWellFormed(raw)
+	if err != nil {
+		return nil, err
+	}
+	text.reparent(moved)
+	return text.bytes(), nil
+}
+
+// splitWellFormed fails for a commit that could not be put together again as it was.
+func splitWellFormed(raw []byte) (commitText, error) {
+	text, err := splitCommit(raw)
+	if err != nil {
+		return text, err
+	}
+	if text.fault != "" {
+		return text, &Refusal{
+			Code:   MalformedCommit,
+			Reason: "a commit that would have to be rebuilt could be read in two ways: " + text.fault,
+			Hints:  []string{"rebase the branch with stock git, which writes the commit anew"},
+		}
+	}
+	return text, nil
+}
+
+func (t *commitText) reparent(moved map[oid.ID]oid.ID) {
+	voided := []string{"gpgsig"}
 	for i, parent := range t.Parents {
 		if to, ok := moved[parent]; ok {
-			t.Parents[i], voided = to, append(voided, "mergetag object "+parent.String())
+			t.Parents[i] = to
+			voided = append(voided, "mergetag object "+parent.String())
 		}
 	}
 	t.extra = slices.DeleteFunc(t.extra, func(header string) bool {
@@ -85,12 +135,6 @@ func (t *commitText) bytes() []byte {
 	for _, parent := range t.Parents {
 		raw = fmt.Appendf(raw, "parent %s\n", parent)
 	}
-	return fmt.Appendf(raw, "author %s\ncommitter %s\n%s%s%s", t.author, t.committer, strings.Join(t.extra, ""), t.separator, t.message)
-}
-
-// tick moves a well-formed date on by a second.
-func (i *ident) tick() {
-	seconds, zone, _ := strings.Cut(i.date, " ")
-	n, _ := strconv.ParseInt(seconds, 10, 64) // dateForm has bounded it
-	i.date = fmt.Sprintf("%d %s", n+1, zone)
+	raw = fmt.Appendf(raw, "author %s\ncommitter %s\n", t.author, t.committer)
+	return append(raw, strings.Join(t.extra, "")+t.separator+t.message...)
 }

@@ -7,78 +7,137 @@ import (
 	"github.com/gitdoor/gitdoor/oid"
 )
 
-// Rule is one run's identity rule. Do not copy it after first use.
+// Rule is one run's identity rule. Do not copy or change it after first use.
 type Rule struct {
-	Author Pair // the requester's pair, or the bot's for an unbound requester
+	Run    string // the run's id, for hints
+	Author Pair   // the requester's pair, or the bot's for an unbound requester
 	Bot    Pair
 	Start  StartState
-	// SamePatch lets a commit carry a start commit only if it makes the same change.
-	SamePatch bool
+
+	// TrailerKeys are the trailers that are judged. Nil stands for [DefaultTrailerKeys].
+	TrailerKeys []TrailerKey
+	// CoAuthors are the tools that may be co-authors too.
+	CoAuthors []CoAuthorPattern
+	// Modes matters here only for the fields that it observes.
+	Modes Modes
+
+	// SamePatch lets a commit carry one of the start state only if it makes the same
+	// change. OnlyConflicts also lets it differ where it could have had a conflict.
+	SamePatch     bool
+	OnlyConflicts bool
 	// RewriteOutside treats what a person pushed past the door as merely foreign.
 	RewriteOutside bool
 
-	indexOnce sync.Once
-	index     map[Digest][]*Original
+	prepareOnce sync.Once
+	keys        keySet
+	byID        map[oid.ID]*Original
+	byPrint     map[Digest][]*Original
 }
 
-// Set is a set of commits.
-type Set map[oid.ID]bool
-
-// History is a tip's commits and what the door knows of where they came from.
-type History struct {
-	// Commits are the run's: reachable from the tip, and from neither the base
-	// nor the start state. Parents come first, so the tip is last.
-	Commits []*Commit
-	// Settled are those of Commits that are not judged again, being upstream already.
-	Settled Set
-	// Present are the start commits that the tip reaches. Returned are those of
-	// them that the push brings back to the branch.
-	Present, Returned Set
-	// Borrowed are those of Commits that the default branch or an earlier tip
-	// of the base reaches.
-	Borrowed Set
-	// Withdrawn are the commits that only an earlier tip of the base reaches.
-	Withdrawn []*Commit
-	// Outside are the commits that people pushed to the branch past the door.
-	// Dropped are those of them that the push takes off it.
-	Outside []*Commit
-	Dropped Set
-	// Upstream are the run's commits on the branch upstream. With any commit
-	// Outside, these, those and Commits all have their Patch.
-	Upstream []*Commit
+func (r *Rule) prepare() {
+	r.prepareOnce.Do(func() {
+		r.keys = newKeySet(r.TrailerKeys...)
+		if r.TrailerKeys == nil {
+			r.keys = newKeySet(DefaultTrailerKeys()...)
+		}
+		r.byID = map[oid.ID]*Original{}
+		r.byPrint = map[Digest][]*Original{}
+		for _, original := range r.Start.Originals() {
+			r.byID[original.ID] = &original
+			for _, fingerprint := range original.Fingerprints {
+				r.byPrint[fingerprint] = append(r.byPrint[fingerprint], &original)
+			}
+		}
+	})
 }
 
-// Whose says why a commit is a colleague's work.
-type Whose int
+// ParseCommit reads a commit object, with the trailers that this rule judges.
+func (r *Rule) ParseCommit(id oid.ID, raw []byte) (*Commit, error) {
+	r.prepare()
+	return parseCommit(id, raw, r.keys)
+}
 
-// The ways in which a colleague's work gets into a push.
-const (
-	PushedOutside Whose = iota + 1
-	CopiedOutside
-	DroppedOutside
-	BorrowedCommit
-	CopiedWithdrawn
-	SecondCopy
-)
+// Allows reports whether the pair is the requester's or the bot's.
+func (r *Rule) Allows(p Pair) bool { return p == r.Author || p == r.Bot }
 
-// Other is a commit that the door will neither pass nor re-author.
-type Other struct {
-	*Commit
-	Whose    Whose
-	Original oid.ID // what it copies
+func (r *Rule) allowsTrailer(line TrailerLine) bool {
+	return r.Allows(line.Pair) || line.Key == CoAuthoredBy && matchCoAuthor(r.CoAuthors, line.Pair)
+}
+
+// DropTrailers returns a text without the trailers that a new commit of the run may not have.
+func (r *Rule) DropTrailers(text string) string {
+	r.prepare()
+	if r.Modes.Trailer == Observe {
+		return text
+	}
+	return r.keys.drop(text, "", r.allowsTrailer)
+}
+
+// Clean reports whether the commit passes with no help from the start state.
+func (r *Rule) Clean(c *Commit) bool { return c.Malformed == "" && len(r.findings(c, nil)) == 0 }
+
+// MayCarry reports whether the commit looks like a copy of one in the start state.
+func (r *Rule) MayCarry(c *Commit) bool { return len(r.OriginalsOf(c)) > 0 }
+
+// OriginalsOf returns the commits of the start state whose author, author date and message c has.
+func (r *Rule) OriginalsOf(c *Commit) []*Original {
+	r.prepare()
+	var originals []*Original
+	for _, form := range c.forms {
+		originals = append(originals, r.byPrint[form.fingerprint]...)
+	}
+	return originals
+}
+
+// InStartState reports whether the commit itself is in the start state.
+func (r *Rule) InStartState(id oid.ID) bool {
+	r.prepare()
+	return r.byID[id] != nil
+}
+
+// MayPass reports whether the commit could pass in some history.
+func (r *Rule) MayPass(c *Commit) bool {
+	passesAsCopy := func(o *Original) bool { return len(r.findings(c, o)) == 0 }
+	return r.Clean(c) || c.Malformed == "" && slices.ContainsFunc(r.OriginalsOf(c), passesAsCopy)
+}
+
+// findings returns a commit's foreign identities. original is the commit that it carries, or nil.
+func (r *Rule) findings(c *Commit, original *Original) []Finding {
+	var found []Finding
+	add := func(field Field, key TrailerKey, pair Pair) {
+		finding := Finding{Commit: c.ID, Field: field, Pair: pair.Escaped(), Observed: r.Modes.Of(field) == Observe}
+		if key != CoAuthoredBy {
+			finding.Key = key
+		}
+		found = append(found, finding)
+	}
+	if original == nil && !r.Allows(c.Author) {
+		add(Author, "", c.Author)
+	}
+	if c.Committer != r.Bot {
+		add(Committer, "", c.Committer)
+	}
+	inherits := c.inheritsFrom(original)
+	for _, line := range c.Trailers {
+		if !r.allowsTrailer(line) && !inherits(line) {
+			add(Trailer, line.Key, line.Pair)
+		}
+	}
+	return found
 }
 
 // Judgement is what the rule found. [Judgement.Decide] turns it into a verdict.
 type Judgement struct {
 	Judged    []*Commit // parents first
-	Findings  []Finding
+	Findings  []Finding // those that refuse a push, or are recorded
+	Observed  []Finding
 	Carried   []Carried
-	Others    []Other
+	Others    []Other // these refuse a push in every mode
 	Malformed []*Commit
 
 	rule    *Rule
 	history History
-	carries map[oid.ID]*Original
+	carries map[oid.ID]*Original // for each copy that keeps its author, its original
 }
 
 // Offenders returns the commits that have findings.
@@ -90,181 +149,51 @@ func (j *Judgement) Offenders() []oid.ID {
 	return slices.Compact(ids)
 }
 
-// Allows reports whether the pair is the requester's or the bot's.
-func (r *Rule) Allows(p Pair) bool { return p == r.Author || p == r.Bot }
-
-// MayCarry reports whether the commit looks like a rebased start commit.
-func (r *Rule) MayCarry(c *Commit) bool { return len(r.originals(c)) > 0 }
-
-// Clean reports whether the commit passes with no help from the start state.
-func (r *Rule) Clean(c *Commit) bool { return c.Malformed == "" && len(r.findings(c, nil)) == 0 }
-
-// MayPass reports whether the commit could pass in some history. A commit on
-// the branch that could not, and that the door did not record, is a person's.
-func (r *Rule) MayPass(c *Commit) bool {
-	return r.Clean(c) || c.Malformed == "" &&
-		slices.ContainsFunc(r.originals(c), func(o *Original) bool { return len(r.findings(c, o)) == 0 })
-}
-
-func (r *Rule) originals(c *Commit) []*Original {
-	r.indexOnce.Do(func() {
-		r.index = map[Digest][]*Original{}
-		for i, o := range r.Start.Commits {
-			for _, f := range o.Fingerprints {
-				r.index[f] = append(r.index[f], &r.Start.Commits[i])
-			}
-		}
-	})
-	return r.index[c.fingerprint]
-}
-
-// mayCoAuthor takes the start commit that the commit carries, or nil.
-func (r *Rule) mayCoAuthor(p Pair, carries *Original) bool {
-	return r.Allows(p) || carries != nil && slices.Contains(carries.CoAuthors, p.Escaped())
-}
-
-func (r *Rule) findings(c *Commit, carries *Original) []Finding {
-	var found []Finding
-	if carries == nil && !r.Allows(c.Author) {
-		found = append(found, Finding{c.ID, Author, c.Author.Escaped()})
-	}
-	if c.Committer != r.Bot {
-		found = append(found, Finding{c.ID, Committer, c.Committer.Escaped()})
-	}
-	for _, p := range c.CoAuthors {
-		if !r.mayCoAuthor(p, carries) {
-			found = append(found, Finding{c.ID, Trailer, p.Escaped()})
-		}
-	}
-	return found
-}
+// AtFault reports whether anything was found that is not merely observed.
+func (j *Judgement) AtFault() bool { return len(j.Findings)+len(j.Others)+len(j.Malformed) > 0 }
 
 // Judge applies the identity rule to a history.
 func (r *Rule) Judge(h History) *Judgement {
-	j := &Judgement{rule: r, history: h, carries: r.assign(h)}
-	outside, withdrawn := indexCommits(h.Outside), indexCommits(h.Withdrawn)
-	kept, patches := Set{}, map[Digest]bool{} // outside commits of which the push has a copy
+	r.prepare()
+	j := &Judgement{rule: r, history: h, carries: r.pairWithOriginals(h)}
+	others := newOthersFinder(j)
 	for _, c := range h.Commits {
-		original := j.carries[c.ID]
-		secondCopy := original == nil && r.MayCarry(c) && r.needsCarrying(c)
 		if h.Settled[c.ID] {
-			if i := slices.IndexFunc(r.originals(c), func(o *Original) bool { return h.Returned[o.ID] }); secondCopy && i >= 0 {
-				j.Others = append(j.Others, Other{c, SecondCopy, r.originals(c)[i].ID})
-			}
+			others.checkSettled(c)
 			continue
 		}
-		j.Judged, patches[c.Patch] = append(j.Judged, c), r.RewriteOutside && c.Patch != ""
-		if original != nil {
-			differs := c.Patch == "" || c.Patch != original.Patch
-			j.Carried = append(j.Carried, Carried{c.ID, original.ID, differs})
-			if differs && r.SamePatch {
-				delete(j.carries, c.ID)
-			}
-		}
-		found := r.findings(c, j.carries[c.ID])
-		j.Findings = append(j.Findings, found...)
-		if c.Malformed != "" {
-			j.Malformed = append(j.Malformed, c)
-		} else if len(found) == 0 {
+		j.Judged = append(j.Judged, c)
+		if r.InStartState(c.ID) {
 			continue
 		}
-		switch source, earlier := outside.source(c, r), withdrawn.source(c, r); {
-		case h.Borrowed[c.ID]:
-			j.Others = append(j.Others, Other{Commit: c, Whose: BorrowedCommit})
-		case secondCopy:
-			j.Others = append(j.Others, Other{c, SecondCopy, r.originals(c)[0].ID})
-		case !earlier.IsZero() && original == nil:
-			j.Others = append(j.Others, Other{c, CopiedWithdrawn, earlier})
-		case source.IsZero():
-		case r.RewriteOutside:
-			kept[source] = true
-		case source == c.ID:
-			j.Others = append(j.Others, Other{Commit: c, Whose: PushedOutside})
-		default:
-			j.Others = append(j.Others, Other{c, CopiedOutside, source})
-			kept[source] = true
-		}
+		j.judgeCommit(c, others)
 	}
-	for _, c := range h.Outside {
-		if h.Dropped[c.ID] && !kept[c.ID] && !patches[c.Patch] {
-			j.Others = append(j.Others, Other{Commit: c, Whose: DroppedOutside})
-		}
-	}
+	others.checkDropped()
 	return j
 }
 
-// needsCarrying reports whether the commit names someone whom only a start commit could excuse.
-func (r *Rule) needsCarrying(c *Commit) bool {
-	return !r.Allows(c.Author) || slices.ContainsFunc(r.originals(c), func(o *Original) bool {
-		return slices.ContainsFunc(c.CoAuthors, func(p Pair) bool { return !r.Allows(p) && r.mayCoAuthor(p, o) })
-	})
-}
-
-// assign gives each start commit that is not present as itself to one commit
-// that carries it. Start commits can share a fingerprint, so equal patches are
-// paired first; a commit that passes anyway takes only what is left; and one
-// that is upstream already keeps its place against a newcomer.
-func (r *Rule) assign(h History) map[oid.ID]*Original {
-	carries, taken := map[oid.ID]*Original{}, Set{}
-	type match struct{ fingerprint, patch Digest }
-	free := map[match][]*Original{} // each under its patch, and under none
-	for i, o := range r.Start.Commits {
-		for _, f := range o.Fingerprints {
-			for _, m := range slices.Compact([]match{{f, o.Patch}, {f, ""}}) {
-				free[m] = append(free[m], &r.Start.Commits[i])
-			}
+func (j *Judgement) judgeCommit(c *Commit, others *othersFinder) {
+	if original := j.carries[c.ID]; original != nil {
+		differs := c.Patch == "" || c.Patch != original.Patch
+		j.Carried = append(j.Carried, Carried{c.ID, original.ID, differs})
+		if !j.isFaithful(c, original) {
+			delete(j.carries, c.ID)
+			others.changed[c.ID] = original.ID
 		}
 	}
-	round := func(eligible func(*Commit) bool) {
-		for _, byPatch := range []bool{true, false} {
-			for _, c := range h.Commits {
-				m := match{fingerprint: c.fingerprint}
-				if byPatch {
-					m.patch = c.Patch
-				}
-				for carries[c.ID] == nil && len(free[m]) > 0 && eligible(c) {
-					o := free[m][0]
-					if free[m] = free[m][1:]; !taken[o.ID] && !h.Present[o.ID] {
-						carries[c.ID], taken[o.ID] = o, true
-					}
-				}
-			}
+	foreign := false
+	for _, finding := range j.rule.findings(c, j.carries[c.ID]) {
+		if finding.Observed {
+			j.Observed = append(j.Observed, finding)
+		} else {
+			j.Findings = append(j.Findings, finding)
+			foreign = true
 		}
 	}
-	round(func(c *Commit) bool { return h.Settled[c.ID] && r.needsCarrying(c) })
-	round(r.needsCarrying)
-	round(func(*Commit) bool { return true })
-	return carries
-}
-
-// commitIndex finds people's commits, and copies of them. A copy is known by
-// its author and date alone, which survive a reword and `cherry-pick -x`:
-// a loose match here only refuses more.
-type commitIndex struct {
-	ids     Set
-	authors map[ident]oid.ID
-	prints  map[Digest]oid.ID
-}
-
-func indexCommits(commits []*Commit) commitIndex {
-	index := commitIndex{Set{}, map[ident]oid.ID{}, map[Digest]oid.ID{}}
-	for _, c := range commits {
-		index.ids[c.ID], index.prints[c.fingerprint] = true, c.ID
-		author := ident{c.Author, c.authorDate}
-		for _, form := range append(authorForms(author), authorForms(c.charset.identToUTF8(author))...) {
-			index.authors[form] = c.ID
-		}
+	if c.Malformed != "" {
+		j.Malformed = append(j.Malformed, c)
 	}
-	return index
-}
-
-// source returns the indexed commit that c is or copies, or the zero id.
-func (index commitIndex) source(c *Commit, r *Rule) oid.ID {
-	if index.ids[c.ID] {
-		return c.ID
+	if foreign || c.Malformed != "" {
+		others.check(c)
 	}
-	if id, ok := index.prints[c.fingerprint]; ok || r.Allows(c.Author) {
-		return id // the run's own author makes many commits in one second
-	}
-	return index.authors[ident{c.Author, c.authorDate}]
 }

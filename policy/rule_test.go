@@ -158,5 +158,5 @@ func TestMendDropsOnlyWhatTheChangeVoids(t *testing.T) {
 func TestFingerprintFormat(t *testing.T) {
 	t.Parallel()
 	sum := sha256.Sum256([]byte("4:Maya16:maya@example.com9:100 +01000:4:Hers"))
-	assert.Equal(t, Digest(hex.EncodeToString(sum[:])), parsed(t, rawCommit(mayaPair, botPair, "Hers\n\n"+credit(botPair))).fingerprint)
+	assert.Equal(t, Digest(hex.EncodeToString(sum[:])), parsed(t, rawCommit(mayaPair, botPair, "Hers\n\n"+credit(botPair))).forms[0].fingerprint)
 }

@@ -1,14 +1,53 @@
 package policy
 
-import "github.com/gitdoor/gitdoor/oid"
+import (
+	"slices"
 
-// StartState is what was on a run's branch, and not on its base, when the run
-// was created. It is whole without the commits themselves, so that it outlives
-// force pushes and a lost mirror. It is stored as JSON.
+	"github.com/gitdoor/gitdoor/oid"
+)
+
+// StartState is the work of other people that a run may build on and carry. It
+// is whole without the commits themselves, so that it outlives force pushes and a
+// lost mirror. It is stored as JSON.
 type StartState struct {
+	// What was on the branch, and not on its base, when the run was created.
 	Tip      oid.ID     `json:"tip,omitzero"`       // zero if the branch did not exist
 	Boundary []oid.ID   `json:"boundary,omitempty"` // the base's commits that it stood on
 	Commits  []Original `json:"commits,omitempty"`
+
+	// Kept is what people have pushed to the branch since. Unlike a start commit, a
+	// kept one does not vouch for its ancestors: those may be the run's own.
+	Kept []Original `json:"kept,omitempty"`
+	// Carry is the commits that the bot has listed for the run.
+	Carry []Original `json:"carry,omitempty"`
+	// PullTips are the tips that the pull requests among the run's sources had when they were granted.
+	PullTips []oid.ID `json:"pull_tips,omitempty"`
+}
+
+// Originals returns every commit that the run may carry.
+func (s StartState) Originals() []Original { return slices.Concat(s.Commits, s.Kept, s.Carry) }
+
+// Add puts in what another state has kept or was granted, each once.
+func (s *StartState) Add(more StartState) {
+	known := Set{}
+	for _, original := range s.Originals() {
+		known[original.ID] = true
+	}
+	add := func(list *[]Original, originals []Original) {
+		for _, original := range originals {
+			if !known[original.ID] {
+				known[original.ID] = true
+				*list = append(*list, original)
+			}
+		}
+	}
+	add(&s.Kept, more.Kept)
+	add(&s.Carry, more.Carry)
+	for _, tip := range more.PullTips {
+		if !slices.Contains(s.PullTips, tip) {
+			s.PullTips = append(s.PullTips, tip)
+		}
+	}
 }
 
 // Original is what it takes to know a commit again after a rebase.
@@ -17,12 +56,15 @@ type Original struct {
 	Fingerprints []Digest `json:"fingerprints,omitempty"` // of the commit, and of what git may make of it
 	CoAuthors    []Pair   `json:"co_authors,omitempty"`   // escaped
 	Patch        Digest   `json:"patch,omitempty"`
+	// Droppable marks a kept commit that holds no work of its own: a merge, or
+	// a person's rebase of a commit that the run may drop.
+	Droppable bool `json:"droppable,omitempty"`
 }
 
 // Digest is a SHA-256 sum in hex: a fingerprint or a patch id.
 type Digest string
 
-// Carried is a commit that stands for a start commit after a rebase.
+// Carried is a copy of someone's commit, as after a rebase or a cherry-pick.
 type Carried struct {
 	Commit       oid.ID `json:"commit"`
 	Original     oid.ID `json:"original"`

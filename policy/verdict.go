@@ -1,6 +1,10 @@
 package policy
 
-import "github.com/gitdoor/gitdoor/oid"
+import (
+	"cmp"
+
+	"github.com/gitdoor/gitdoor/oid"
+)
 
 // Code names the reason for a refusal. Codes are stable: agents match on them.
 type Code string
@@ -48,17 +52,19 @@ func (r *Refusal) Error() string { return string(r.Code) + ": " + r.Reason }
 // Verdict is what the door decided about a push or a request.
 type Verdict string
 
-// The verdicts. Recorded is a push let through with foreign identities in it.
+// The verdicts. Recorded and Observed are pushes let through with foreign
+// identities in them; only a recorded one is rewritten later.
 const (
 	Accepted Verdict = "accepted"
 	Recorded Verdict = "recorded"
+	Observed Verdict = "observed"
 	Refused  Verdict = "refused"
 )
 
 // Field is a place in a commit that shows an identity.
 type Field string
 
-// The fields. Trailer is a Co-authored-by line.
+// The fields. Trailer is a line such as Co-authored-by.
 const (
 	Author    Field = "author"
 	Committer Field = "committer"
@@ -73,15 +79,26 @@ type Finding struct {
 	Commit oid.ID `json:"commit"`
 	Field  Field  `json:"field"`
 	Pair
+	Key      TrailerKey `json:"key,omitempty"`      // of a trailer other than Co-authored-by
+	Observed bool       `json:"observed,omitempty"` // its field is only observed
+}
+
+// Role says what the identity is in the commit: "author", "co-author", "Signed-off-by"...
+func (f Finding) Role() string {
+	if f.Field == Trailer {
+		return cmp.Or(string(f.Key), "co-author")
+	}
+	return string(f.Field)
 }
 
 // Mode says what a push does about a foreign identity.
 type Mode string
 
-// The modes. Anything but Record rejects.
+// The modes. Anything but Record and Observe rejects.
 const (
-	Reject Mode = "reject"
-	Record Mode = "record"
+	Reject  Mode = "reject"
+	Record  Mode = "record"  // forward it, and rewrite it before a pull request
+	Observe Mode = "observe" // forward it, and only audit it
 )
 
 // Modes holds the mode of each field. The zero value rejects in all.
@@ -91,14 +108,28 @@ type Modes struct {
 	Trailer   Mode `json:"trailer"`
 }
 
-// Rejects reports whether a finding in the field refuses a push.
-func (m Modes) Rejects(field Field) bool {
+// Of returns the mode of a field.
+func (m Modes) Of(field Field) Mode {
 	switch field {
 	case Author:
-		return m.Author != Record
+		return m.Author
 	case Committer:
-		return m.Committer != Record
+		return m.Committer
 	default:
-		return m.Trailer != Record
+		return m.Trailer
 	}
+}
+
+// Rejects reports whether a finding in the field refuses a push.
+func (m Modes) Rejects(field Field) bool { return m.Of(field) != Record && m.Of(field) != Observe }
+
+// WithoutRecord returns the modes with Reject in place of Record.
+func (m Modes) WithoutRecord() Modes {
+	strict := func(mode Mode) Mode {
+		if mode == Observe {
+			return Observe
+		}
+		return Reject
+	}
+	return Modes{strict(m.Author), strict(m.Committer), strict(m.Trailer)}
 }

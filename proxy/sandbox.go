@@ -70,6 +70,9 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 	case plan.Pack != nil:
 		check.Mend = &plan.Rewrite
 		check.Pack = plan.Pack
+		if query.Get("fix") == "true" {
+			return check, p.Pushes.RecordFix(r.Context(), result)
+		}
 	case plan.Declined != nil && plan.Declined.Code == policy.LimitExceeded:
 		declines := "`gitdoor-sandbox fix` declines: " + plan.Declined.Reason
 		check.Refusal.Hints = append([]string{declines}, plan.Declined.Hints...)

@@ -25,6 +25,7 @@ func Routes() []Route {
 	var (
 		bot      = []config.Grant{config.RunsWrite}
 		identity = []config.Grant{config.IdentityWrite}
+		incident = []config.Grant{config.IncidentWrite}
 		reviewer = []config.Grant{config.AuditRead}
 	)
 	return []Route{
@@ -35,6 +36,8 @@ func Routes() []Route {
 		{"POST /v1/runs/{id}/renew", bot, (*Server).renew},
 		{"POST /v1/runs/{id}/events", bot, (*Server).steer},
 		{"POST /v1/runs/{id}/approvals", bot, (*Server).approve},
+		{"POST /v1/runs/{id}/grants", bot, (*Server).grant},
+		{"POST /v1/runs/{id}/acknowledge", incident, (*Server).acknowledge},
 		{"POST /v1/runs/{id}/rewrite", bot, (*Server).rewrite},
 		{"POST /v1/runs/{id}/pull-request", bot, (*Server).submitPullRequest},
 		{"GET /v1/bindings", append(identity, config.AuditRead, config.RunsWrite), (*Server).listBindings},
@@ -83,6 +86,8 @@ func onRun[In, Out any](c *call, do func(context.Context, api.KeyName, api.RunID
 func (s *Server) renew(c *call) error             { return onRun(c, s.Runs.Renew) }
 func (s *Server) steer(c *call) error             { return onRun(c, s.Runs.Steer) }
 func (s *Server) approve(c *call) error           { return onRun(c, s.Runs.Approve) }
+func (s *Server) grant(c *call) error             { return onRun(c, s.Runs.Grant) }
+func (s *Server) acknowledge(c *call) error       { return onRun(c, s.Runs.Acknowledge) }
 func (s *Server) rewrite(c *call) error           { return onRun(c, s.Rewrites.Rewrite) }
 func (s *Server) submitPullRequest(c *call) error { return onRun(c, s.PullRequests.Submit) }
 

@@ -21,7 +21,7 @@ func (c *Config) readAPIKeys(v value) {
 		item.fields(fields{
 			"name":   scalar(&key.Name, keyName),
 			"token":  scalar(&key.Token, keyToken),
-			"grants": list(&key.Grants, oneOf(RunsWrite, IdentityWrite, AuditRead)),
+			"grants": list(&key.Grants, oneOf(RunsWrite, IdentityWrite, IncidentWrite, AuditRead)),
 		}, "name", "token", "grants")
 		if line := nameLines[key.Name]; line != 0 && key.Name != "" {
 			item.failf("the key on line %d has the same name", line)

@@ -63,6 +63,7 @@ type Grant string
 const (
 	RunsWrite     Grant = "runs:write"
 	IdentityWrite Grant = "identity:write"
+	IncidentWrite Grant = "incident:write"
 	AuditRead     Grant = "audit:read"
 )
 

@@ -14,16 +14,42 @@ type Policy struct {
 	ProtectedBranches []string
 	ReadRepos         []policy.RepoPattern
 	PublicReads       bool
-	SamePatch         bool // a carried commit must keep its original's patch
-	RewriteOutside    bool // commits that a person pushed straight to GitHub are re-authored
+	Sources           []policy.Source
+	Carried           Carried
+	OutsideCommits    OutsideCommits
+	TrailerKeys       []policy.TrailerKey
+	CoAuthors         []policy.CoAuthorPattern
 	Ship              policy.ShipPolicy
 }
+
+// Carried says how far a copy's patch may differ from that of the commit it carries.
+type Carried string
+
+// The values of policy.carried.
+const (
+	Conflicts Carried = "conflicts" // only in files where a conflict could arise
+	SamePatch Carried = "same-patch"
+	AnyPatch  Carried = "any-patch"
+)
+
+// OutsideCommits says what becomes of commits that people push to a run's branch, past the door.
+type OutsideCommits string
+
+// The values of policy.outside_commits.
+const (
+	KeepOutside    OutsideCommits = "keep" // they join the start state
+	RefuseOutside  OutsideCommits = "refuse"
+	RewriteOutside OutsideCommits = "rewrite" // they are re-authored
+)
 
 // DefaultPolicy returns the policy of a file that sets none.
 func DefaultPolicy() Policy {
 	return Policy{
 		Modes:             policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject},
 		ProtectedBranches: []string{"main", "master"},
+		Carried:           Conflicts,
+		OutsideCommits:    KeepOutside,
+		TrailerKeys:       policy.DefaultTrailerKeys(),
 		Ship:              policy.ShipApproval,
 	}
 }
@@ -92,33 +118,49 @@ func overridePattern(text string) (policy.RepoPattern, error) {
 }
 
 // readPolicy reads one policy block, and returns a change for each key that it gives.
-func readPolicy(v value) (cs changes) {
-	var given Policy
-	key := func(read func(value), change func(*Policy)) func(value) {
-		return func(v value) {
-			read(v)
-			cs = append(cs, change)
-		}
-	}
-	mode := oneOf(policy.Reject, policy.Record)
+func readPolicy(v value) changes {
+	cs := &changes{}
+	mode := oneOf(policy.Reject, policy.Record, policy.Observe)
+	carried := oneOf(Conflicts, SamePatch, AnyPatch)
+	outside := oneOf(KeepOutside, RefuseOutside, RewriteOutside)
+	ship := oneOf(policy.ShipApproval, policy.ShipTrusted)
 	v.fields(fields{
-		"author":    key(scalar(&given.Author, mode), func(p *Policy) { p.Author = given.Author }),
-		"committer": key(scalar(&given.Committer, mode), func(p *Policy) { p.Committer = given.Committer }),
-		"trailer":   key(scalar(&given.Trailer, mode), func(p *Policy) { p.Trailer = given.Trailer }),
-		"protected_branches": key(list(&given.ProtectedBranches, branchPattern),
-			func(p *Policy) { p.ProtectedBranches = given.ProtectedBranches }),
-		"read_repos": key(list(&given.ReadRepos, policy.ParseRepoPattern),
-			func(p *Policy) { p.ReadRepos = given.ReadRepos }),
-		"public_reads": key(scalar(&given.PublicReads, boolean),
-			func(p *Policy) { p.PublicReads = given.PublicReads }),
-		"carried": key(scalar(&given.SamePatch, either("any-patch", "same-patch")),
-			func(p *Policy) { p.SamePatch = given.SamePatch }),
-		"outside_commits": key(scalar(&given.RewriteOutside, either("refuse", "rewrite")),
-			func(p *Policy) { p.RewriteOutside = given.RewriteOutside }),
-		"ship": key(scalar(&given.Ship, oneOf(policy.ShipApproval, policy.ShipTrusted)),
-			func(p *Policy) { p.Ship = given.Ship }),
+		"author":             scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Author }),
+		"committer":          scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Committer }),
+		"trailer":            scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Trailer }),
+		"carried":            scalarKey(cs, carried, func(p *Policy) *Carried { return &p.Carried }),
+		"outside_commits":    scalarKey(cs, outside, func(p *Policy) *OutsideCommits { return &p.OutsideCommits }),
+		"public_reads":       scalarKey(cs, boolean, func(p *Policy) *bool { return &p.PublicReads }),
+		"ship":               scalarKey(cs, ship, func(p *Policy) *policy.ShipPolicy { return &p.Ship }),
+		"protected_branches": listKey(cs, branchPattern, func(p *Policy) *[]string { return &p.ProtectedBranches }),
+		"sources":            listKey(cs, policy.ParseSource, func(p *Policy) *[]policy.Source { return &p.Sources }),
+
+		"read_repos": listKey(cs, policy.ParseRepoPattern,
+			func(p *Policy) *[]policy.RepoPattern { return &p.ReadRepos }),
+		"trailer_keys": listKey(cs, policy.ParseTrailerKey,
+			func(p *Policy) *[]policy.TrailerKey { return &p.TrailerKeys }),
+		"coauthors": listKey(cs, policy.ParseCoAuthorPattern,
+			func(p *Policy) *[]policy.CoAuthorPattern { return &p.CoAuthors }),
 	})
-	return cs
+	return *cs
+}
+
+// scalarKey reads a key's value, and adds the change that sets a field to it.
+func scalarKey[T any](cs *changes, parse func(string) (T, error), field func(*Policy) *T) func(value) {
+	return func(v value) {
+		var given T
+		scalar(&given, parse)(v)
+		*cs = append(*cs, func(p *Policy) { *field(p) = given })
+	}
+}
+
+// listKey is scalarKey for a list. An empty list is not nil, which some fields take for their default.
+func listKey[T any](cs *changes, parse func(string) (T, error), field func(*Policy) *[]T) func(value) {
+	return func(v value) {
+		var given []T
+		list(&given, parse)(v)
+		*cs = append(*cs, func(p *Policy) { *field(p) = append([]T{}, given...) })
+	}
 }
 
 // branchPattern refuses a pattern that no branch could match, such as

@@ -1,7 +1,7 @@
 // Package history answers questions about commits and trees in process: what
 // one tip reaches and another does not ([Graph.Difference]), whether a pack is
 // whole and holds nothing else ([Graph.CheckConnectivity]), and what a commit changes
-// ([Graph.PatchID]).
+// ([Graph.Patch]).
 //
 // Walks are ordered by generation number. Dates are the sandbox's to choose,
 // and wrong in real histories too, so no walk looks at one; nor at replace
@@ -10,6 +10,7 @@ package history
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -42,6 +43,7 @@ type Graph struct {
 type node struct {
 	id         oid.ID
 	generation uint32 // 1 for a root, else 1 more than the highest parent's
+	authorship policy.Authorship
 	parents    []*node
 }
 
@@ -54,7 +56,8 @@ func New(store *packfile.Store, treeBudget *TreeBudget) *Graph {
 // pack stays in it, so a refused push leaves no trace in g.
 func (g *Graph) With(pack *packfile.Pack) *Graph {
 	overlay := New(g.store, g.treeBudget)
-	overlay.pack, overlay.mirror = pack, g
+	overlay.pack = pack
+	overlay.mirror = g
 	return overlay
 }
 
@@ -102,20 +105,16 @@ func (g *Graph) links(id oid.ID) (policy.Links, error) {
 	if err != nil {
 		return policy.Links{}, err
 	}
-	links, err := policy.ParseLinks(raw)
-	if err != nil {
-		return links, &policy.Refusal{Code: policy.MalformedCommit, Reason: id.Short() + " is no commit that git can read: " + err.Error()}
-	}
-	return links, nil
+	return parseLinks(id, raw)
 }
 
-// Commit reads a commit for judgement.
-func (g *Graph) Commit(id oid.ID) (*policy.Commit, error) {
-	raw, err := g.Raw(id)
+func parseLinks(id oid.ID, raw []byte) (policy.Links, error) {
+	links, err := policy.ParseLinks(raw)
 	if err != nil {
-		return nil, err
+		reason := id.Short() + " is no commit that git can read: " + err.Error()
+		return links, &policy.Refusal{Code: policy.MalformedCommit, Reason: reason}
 	}
-	return policy.ParseCommit(id, raw)
+	return links, nil
 }
 
 // Warm reads what the first push on top of this commit would otherwise wait for.
@@ -132,43 +131,54 @@ func (g *Graph) Warm(ctx context.Context, tip oid.ID, treeDepth int) error {
 }
 
 // node returns a commit's node, first loading any of its history not yet seen.
+// Histories are too deep for recursion, so it keeps a stack of its own.
 func (g *Graph) node(ctx context.Context, tip oid.ID) (*node, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	type frame struct {
-		node    *node
-		waiting []oid.ID // parents not linked yet
+		node     *node
+		unlinked []oid.ID // the parents that are not in node.parents yet
 	}
-	stack := []frame{{node: &node{}, waiting: []oid.ID{tip}}}
-	for {
+	above := &node{} // a stand-in child of the tip
+	stack := []frame{{node: above, unlinked: []oid.ID{tip}}}
+	for len(above.parents) == 0 {
 		top := &stack[len(stack)-1]
-		if len(top.waiting) == 0 {
-			if len(stack) == 1 {
-				return top.node.parents[0], nil
-			}
-			g.nodes[top.node.id], stack = top.node, stack[:len(stack)-1]
+		if len(top.unlinked) == 0 {
+			g.nodes[top.node.id] = top.node
+			stack = stack[:len(stack)-1]
 			continue
 		}
-		id := top.waiting[0]
-		parent := g.nodes[id]
-		if parent == nil && g.mirror != nil && g.store.Has(id) {
-			var err error
-			if parent, err = g.mirror.node(ctx, id); err != nil {
-				return nil, err
-			}
-		}
-		if parent != nil {
-			top.node.generation = max(top.node.generation, parent.generation+1)
-			top.node.parents, top.waiting = append(top.node.parents, parent), top.waiting[1:]
-			continue
-		}
-		if err := ctx.Err(); err != nil {
-			return nil, err
-		}
-		links, err := g.links(id)
+		id := top.unlinked[0]
+		parent, err := g.loadedNode(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		stack = append(stack, frame{&node{id: id, generation: 1}, links.Parents})
+		if parent != nil {
+			top.node.generation = max(top.node.generation, parent.generation+1)
+			top.node.parents = append(top.node.parents, parent)
+			top.unlinked = top.unlinked[1:]
+			continue
+		}
+		raw, err := g.Raw(id)
+		if err := errors.Join(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		links, err := parseLinks(id, raw)
+		if err != nil {
+			return nil, err
+		}
+		stack = append(stack, frame{&node{id: id, generation: 1, authorship: policy.AuthorshipOf(raw)}, links.Parents})
 	}
+	return above.parents[0], nil
+}
+
+// loadedNode returns the node that this graph or the mirror's has for a commit, or nil.
+func (g *Graph) loadedNode(ctx context.Context, id oid.ID) (*node, error) {
+	if n := g.nodes[id]; n != nil {
+		return n, nil
+	}
+	if g.mirror != nil && g.store.Has(id) {
+		return g.mirror.node(ctx, id)
+	}
+	return nil, nil
 }

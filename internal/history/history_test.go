@@ -118,12 +118,14 @@ func TestPatchIDFollowsTheChangeNotItsSurroundings(t *testing.T) {
 			return all.add(plumbing.TreeObject, "40000 d\x00"+string(sub[:]))
 		}
 		links := policy.Links{Tree: tree(after), Parents: []oid.ID{all.commit(tree(before), 1)}}
-		id, err := graphOf(t, all).PatchID(t.Context(), links)
+		patch, err := graphOf(t, all).Patch(t.Context(), links)
+		id := patch.ID()
 		require.NoError(t, err)
 		return id
 	}
 	original := patch("100644 a,b,c,d,", "100644 a,b,X,c,d,")
-	format := sha256.Sum256([]byte("5:enter1:d4:file1:f5:above1:b6:Insert2:X\n5:below1:c5:leave"))
+	file := sha256.Sum256([]byte("3: b\n3:+X\n3: c\n"))
+	format := sha256.Sum256([]byte("3:d/f64:" + hex.EncodeToString(file[:])))
 	assert.Equal(t, hex.EncodeToString(format[:]), string(original),
 		"patch ids are stored, so their form must never change")
 	assert.Equal(t, original, patch("100755 0,A,b,c,D,", "100755 0,A,b,X,c,D,"))

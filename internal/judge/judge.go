@@ -1,5 +1,6 @@
 // Package judge gathers what the identity rule needs to know, from the mirror,
-// the store and upstream, and calls it. It decides nothing itself.
+// the store and upstream, and calls it. The rule itself is policy.Rule, and
+// policy.History has a picture of the commits that it looks at.
 //
 // Start at [Judge.Open], then [Case.JudgeUpdate] or [Case.JudgeBranch].
 package judge
@@ -8,14 +9,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/history"
 	"github.com/gitdoor/gitdoor/internal/mirror"
-	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
@@ -24,34 +26,115 @@ import (
 
 // Judge opens cases.
 type Judge struct {
-	Store    *store.Store
-	App      *githubapp.App
-	Upstream *upstream.Client
-	Repos    *repos.Directory
 	Config   *config.Source
+	Store    *store.Store
+	App      GitHub
+	Upstream Upstream
+	Repos    Repos
+}
+
+// GitHub is what the judge asks of the REST API. The usual push asks nothing.
+type GitHub interface {
+	OpenPulls(ctx context.Context, repo policy.Repo, head policy.Branch) ([]githubapp.Pull, error)
+	MergedPulls(ctx context.Context, repo policy.Repo, head policy.Branch) ([]githubapp.MergedPull, error)
+	Activity(ctx context.Context, repo policy.Repo, branch policy.Branch) ([]githubapp.Activity, error)
+}
+
+// Upstream is what the judge asks over git's protocol.
+type Upstream interface {
+	Branches(ctx context.Context, repo policy.Repo, names ...policy.Branch) (upstream.Branches, error)
+	List(ctx context.Context, target upstream.Target, prefixes []policy.Ref, visit func(gitwire.Listed)) error
+	FetchCommits(ctx context.Context, repo policy.Repo, wants, haves []oid.ID, depth int) (io.ReadCloser, error)
+}
+
+// Repos gives a repository's policy, and rations a run's REST calls.
+type Repos interface {
+	Policy(ctx context.Context, repo policy.Repo) (config.Policy, error)
+	Spend(run api.RunID) error
 }
 
 // Case is one look at a run's branch. It is for one goroutine.
 type Case struct {
-	Run      *store.Run // its Base follows the pull request; Save stores that
+	Run      *store.Run // its Base may be retargeted; Save stores that
 	Policy   config.Policy
 	Branches upstream.Branches
 	Graph    *history.Graph // of the mirror and, once it has proved whole, the pushed pack
 
-	judge      *Judge
-	mirror     *mirror.Mirror
-	limits     history.Limits
-	retargeted bool
+	judge  *Judge
+	mirror *mirror.Mirror
+	limits history.Limits
+	start  policy.StartState
+	rule   *policy.Rule
+
+	// What has been read or asked, so that it is done once.
+	commits     map[oid.ID]*policy.Commit
+	patches     map[oid.ID]history.Patch
+	allBranches []namedTip // nil until the usual sources turn out not to be enough
+
+	foreignAuthors policy.Set // the commits in which the last judgement found one
+
+	// What Save stores.
+	retargeted string // why the base changed
 	seen       map[store.TipKind]oid.ID
+	kept       []keptPush
 }
 
 // Open starts a case on what upstream has said of the run's branch and base.
-func (j *Judge) Open(ctx context.Context, run *store.Run, m *mirror.Mirror, branches upstream.Branches) (*Case, error) {
+func (j *Judge) Open(ctx context.Context, run *store.Run, m *mirror.Mirror, tips upstream.Branches) (*Case, error) {
 	rules, err := j.Repos.Policy(ctx, run.Repository())
-	return &Case{
-		Run: run, Policy: rules, Branches: branches,
-		judge: j, mirror: m, Graph: m.Graph, limits: HistoryLimits(j.Config.For(ctx).Limits), seen: map[store.TipKind]oid.ID{},
-	}, err
+	if err != nil {
+		return nil, err
+	}
+	c := &Case{
+		Run:      run,
+		Policy:   rules,
+		Branches: tips,
+		Graph:    m.Graph,
+		judge:    j,
+		mirror:   m,
+		limits:   HistoryLimits(j.Config.For(ctx).Limits),
+		commits:  map[oid.ID]*policy.Commit{},
+		patches:  map[oid.ID]history.Patch{},
+		seen:     map[store.TipKind]oid.ID{},
+	}
+	c.setStart(policy.StartState{})
+	if run.BaseIsDefault && c.BaseTip().IsZero() && !c.defaultTip().IsZero() {
+		c.retargeted = fmt.Sprintf("the base follows the default branch from %s to %s", run.Base, tips.Default)
+		run.Base = tips.Default
+	}
+	return c, nil
+}
+
+// NewRule returns a run's identity rule, without its start state.
+func NewRule(run *store.Run, rules config.Policy) *policy.Rule {
+	return &policy.Rule{
+		Run:            string(run.ID),
+		Author:         run.Author,
+		Bot:            run.Committer,
+		TrailerKeys:    rules.TrailerKeys,
+		CoAuthors:      rules.CoAuthors,
+		Modes:          rules.Modes,
+		SamePatch:      rules.Carried == config.SamePatch,
+		OnlyConflicts:  rules.Carried == config.Conflicts,
+		RewriteOutside: rules.OutsideCommits == config.RewriteOutside,
+	}
+}
+
+func (c *Case) setStart(start policy.StartState) {
+	c.start = start
+	c.rule = NewRule(c.Run, c.Policy)
+	c.rule.Start = start
+}
+
+// HistoryLimits returns the limits that bound a walk.
+func HistoryLimits(limits config.Limits) history.Limits {
+	return history.Limits{
+		Commits:     limits.MaxCommits,
+		CommitBytes: limits.MaxCommitBytes,
+		TreeBytes:   limits.MaxTreeBytes,
+		TreeEntries: int64(limits.MaxTreeEntries),
+		TreeDepth:   limits.MaxTreeDepth,
+	}
 }
 
 // Tip returns the branch's tip upstream, or zero if it is absent.
@@ -60,11 +143,14 @@ func (c *Case) Tip() oid.ID { return c.Branches.Tips[c.Run.Branch] }
 // BaseTip returns the base's tip upstream, or zero if it is gone.
 func (c *Case) BaseTip() oid.ID { return c.Branches.Tips[c.Run.Base] }
 
+func (c *Case) defaultTip() oid.ID { return c.Branches.Tips[c.Branches.Default] }
+
 // RefRule says which refs a run may move, given what upstream has said.
 func RefRule(run *store.Run, rules config.Policy, branches upstream.Branches) policy.RefRule {
 	rule := policy.RefRule{
-		Guarded: policy.Guarded{Default: branches.Default, Protected: rules.ProtectedBranches},
-		Branch:  run.Branch, MayDelete: run.StartTip.IsZero(),
+		Guarded:   policy.Guarded{Default: branches.Default, Protected: rules.ProtectedBranches},
+		Branch:    run.Branch,
+		MayDelete: run.StartTip.IsZero(),
 	}
 	// With no default branch, the next one pushed would become it; and a push to
 	// a symbolic ref moves the branch behind it.
@@ -79,7 +165,8 @@ func PullOf(run *store.Run, open []githubapp.Pull) *githubapp.Pull {
 	if len(open) == 0 {
 		return nil
 	}
-	return &open[max(0, slices.IndexFunc(open, func(p githubapp.Pull) bool { return p.Base == run.Base }))]
+	onBase := slices.IndexFunc(open, func(pull githubapp.Pull) bool { return pull.Base == run.Base })
+	return &open[max(0, onBase)]
 }
 
 // RetargetBase makes the pull request's base the run's, and reports whether that is a change.
@@ -91,7 +178,10 @@ func (c *Case) RetargetBase(ctx context.Context, pull *githubapp.Pull) (changed 
 	if err != nil {
 		return false, err
 	}
-	c.Run.Base, c.Branches.Tips[pull.Base], c.retargeted = pull.Base, now.Tips[pull.Base], true
+	c.retargeted = fmt.Sprintf("the base follows the pull request from %s to %s", c.Run.Base, pull.Base)
+	c.Run.Base = pull.Base
+	c.Run.BaseIsDefault = pull.Base == c.Branches.Default
+	c.Branches.Tips[pull.Base] = now.Tips[pull.Base]
 	return true, nil
 }
 
@@ -106,34 +196,21 @@ func (c *Case) followOpenPull(ctx context.Context) (changed bool, err error) {
 	return c.RetargetBase(ctx, PullOf(c.Run, open))
 }
 
-// Save stores what the case learnt: a new base, and the tips that it relied on.
-func (c *Case) Save(tx *store.Tx) error {
-	for kind, tip := range c.seen {
-		if err := tx.AddTip(c.Run.ID, kind, tip); err != nil {
-			return err
-		}
-	}
-	if !c.retargeted {
-		return nil
-	}
-	run, err := tx.Run(c.Run.ID)
-	if err != nil || run.Base == c.Run.Base {
-		return err
-	}
-	record := run.Record(api.KindRun)
-	record.Action, record.Reason = "retargeted", fmt.Sprintf("the base follows the pull request from %s to %s", run.Base, c.Run.Base)
-	run.Base = c.Run.Base
-	_, err = tx.Append(record)
-	return errors.Join(err, tx.SaveRun(run))
+// ensure makes tips that upstream has just listed readable.
+func (c *Case) ensure(ctx context.Context, tips ...oid.ID) error {
+	return c.mirror.Ensure(ctx, slices.DeleteFunc(slices.Clone(tips), c.Graph.Has)...)
 }
 
-// HistoryLimits returns the limits that bound a walk.
-func HistoryLimits(limits config.Limits) history.Limits {
-	return history.Limits{
-		Commits:     limits.MaxCommits,
-		CommitBytes: limits.MaxCommitBytes,
-		TreeBytes:   limits.MaxTreeBytes,
-		TreeEntries: int64(limits.MaxTreeEntries),
-		TreeDepth:   limits.MaxTreeDepth,
+// stillThere returns those of some past tips that can still be read or fetched.
+func (c *Case) stillThere(ctx context.Context, tips ...oid.ID) ([]oid.ID, error) {
+	for _, tip := range tips {
+		if err := c.ensure(ctx, tip); err != nil && !errors.Is(err, mirror.ErrGone) {
+			return nil, err
+		}
 	}
+	return c.readable(tips), nil
+}
+
+func (c *Case) readable(ids []oid.ID) []oid.ID {
+	return slices.DeleteFunc(slices.Clone(ids), func(id oid.ID) bool { return !c.Graph.Has(id) })
 }

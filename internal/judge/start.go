@@ -3,77 +3,134 @@ package judge
 import (
 	"context"
 	"errors"
-	"fmt"
-	"net/http"
+	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// CaptureStartState returns the start state of a run that is being created. It refuses while
-// the branch or the base, short of the default branch, reaches a commit that the
-// door recorded as foreign: the new run would trust it.
+// CaptureStartState returns the start state of a run that is being created.
+//
+//	o───B───o───o   the base; B is the boundary
+//	     \
+//	      S───S   the branch: the start commits
 func (c *Case) CaptureStartState(ctx context.Context) (policy.StartState, error) {
-	tip, base, defaultTip := c.Tip(), c.BaseTip(), c.Branches.Tips[c.Branches.Default]
-	c.seen[store.BaseTip] = base
-	if tip.IsZero() && base == defaultTip {
-		return policy.StartState{}, nil // so the usual run does not wait for a cold mirror
+	tip := c.Tip()
+	c.seen[store.BaseTip] = c.BaseTip()
+	start, err := c.PinGrants(ctx, api.Grants{Sources: slices.Concat(c.Policy.Sources, c.Run.Sources), Carry: c.Run.Carry})
+	if err != nil || tip.IsZero() && c.BaseTip() == c.defaultTip() {
+		return start, err // so the usual run does not wait for a cold mirror
 	}
-	if err := c.ensure(ctx, tip, base, defaultTip); err != nil {
-		return policy.StartState{}, err
+	if err := c.ensure(ctx, tip, c.BaseTip(), c.defaultTip()); err != nil {
+		return start, err
 	}
-	if err := c.checkUnrewritten(ctx, []oid.ID{tip, base}, defaultTip); err != nil || tip.IsZero() {
-		return policy.StartState{}, err
+	if err := c.checkUnrewritten(ctx); err != nil || tip.IsZero() {
+		return start, err
 	}
-	commits, err := c.commits(ctx, []oid.ID{tip}, base)
+	commits, err := c.log(ctx, []oid.ID{tip}, c.BaseTip())
 	if err != nil {
-		return policy.StartState{}, err
+		return start, err
 	}
-	start, listed := policy.StartState{Tip: tip}, policy.Set{}
+	start.Tip = tip
 	if len(commits) == 0 {
 		start.Boundary = []oid.ID{tip}
 	}
+	listed := policy.Set{}
 	for _, commit := range commits {
 		for _, parent := range commit.Parents {
 			if !listed[parent] {
-				start.Boundary, listed[parent] = append(start.Boundary, parent), true
+				listed[parent] = true
+				start.Boundary = append(start.Boundary, parent)
 			}
 		}
 		original, err := c.original(ctx, commit)
 		if err != nil {
-			return policy.StartState{}, err
+			return start, err
 		}
-		start.Commits, listed[commit.ID] = append(start.Commits, original), true
+		listed[commit.ID] = true
+		start.Commits = append(start.Commits, original)
 	}
 	return start, nil
 }
 
-func (c *Case) original(ctx context.Context, commit *policy.Commit) (policy.Original, error) {
-	raw, err := c.Graph.Raw(commit.ID)
-	if err != nil {
-		return policy.Original{}, err
+// PinGrants returns what grants add to a start state: the commits to carry, and
+// the tips that the pull requests among the sources have now.
+func (c *Case) PinGrants(ctx context.Context, grants api.Grants) (granted policy.StartState, err error) {
+	for _, source := range grants.Sources {
+		if ref, isPull := source.Pull(); isPull {
+			tip, err := c.pinPull(ctx, ref)
+			if err != nil {
+				return granted, err
+			}
+			granted.PullTips = append(granted.PullTips, tip)
+		}
 	}
-	patch, err := c.Graph.PatchID(ctx, commit.Links)
-	if err != nil {
-		return policy.Original{}, err
+	for _, id := range grants.Carry {
+		original, err := c.pinCarried(ctx, id)
+		if err != nil {
+			return granted, err
+		}
+		granted.Carry = append(granted.Carry, original)
 	}
-	return policy.NewOriginal(commit.ID, raw, patch)
+	return granted, nil
 }
 
-func (c *Case) checkUnrewritten(ctx context.Context, tips []oid.ID, defaultTip oid.ID) error {
-	unmerged, err := c.Graph.Difference(ctx, tips, defaultTip)
+func (c *Case) pinPull(ctx context.Context, ref policy.Ref) (tip oid.ID, err error) {
+	target := upstream.Target{Repo: c.Run.Repository()}
+	err = c.judge.Upstream.List(ctx, target, []policy.Ref{ref}, func(listed gitwire.Listed) {
+		if listed.Ref == ref {
+			tip = listed.ID
+		}
+	})
 	if err != nil {
-		return err
+		return tip, err
 	}
-	found, err := c.judge.Store.FindRecorded(ctx, c.Run.RepoID, unmerged)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
+	if tip.IsZero() {
+		return tip, api.Invalidf("the source %s is no pull request of %s", ref, c.Run.Repo)
 	}
-	return &api.Error{Status: http.StatusConflict, Code: api.UnrewrittenRun, Run: found.Run, Message: fmt.Sprintf(
-		"the branch or its base reaches %s, which run %s pushed to %s with a foreign identity; call POST /v1/runs/%[2]s/rewrite, "+
-			"and rebase or delete any other branch that holds the commit", found.Commit.Short(), found.Run, found.Branch)}
+	if err := c.ensure(ctx, tip, c.defaultTip()); err != nil {
+		return tip, err
+	}
+	unmerged, err := c.Graph.Difference(ctx, []oid.ID{tip}, c.defaultTip())
+	if err != nil {
+		return tip, err
+	}
+	recorded, err := c.judge.Store.RecordedAmong(ctx, c.Run.RepoID, unmerged)
+	if err != nil || len(recorded) == 0 {
+		return tip, err
+	}
+	return tip, unrewritten(recorded[0], string(ref))
+}
+
+func (c *Case) pinCarried(ctx context.Context, id oid.ID) (policy.Original, error) {
+	notACommit := api.Invalidf("carry lists %s, which is no commit of %s", id, c.Run.Repo)
+	err := c.ensure(ctx, id)
+	if errors.Is(err, mirror.ErrGone) || id.IsZero() {
+		return policy.Original{}, notACommit
+	}
+	if err != nil {
+		return policy.Original{}, err
+	}
+	commit, err := c.commit(id)
+	if errors.Is(err, packfile.ErrMalformed) {
+		return policy.Original{}, notACommit
+	}
+	if err != nil {
+		return policy.Original{}, err
+	}
+	recorded, err := c.judge.Store.RecordedAmong(ctx, c.Run.RepoID, []oid.ID{id})
+	if err != nil {
+		return policy.Original{}, err
+	}
+	if len(recorded) > 0 {
+		return policy.Original{}, api.Invalidf("carry lists %s, which run %s pushed with a foreign identity; "+
+			"list the commit that its rewrite makes of it", id, recorded[0].Run)
+	}
+	return c.original(ctx, commit)
 }

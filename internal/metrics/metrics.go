@@ -99,6 +99,7 @@ type Metrics struct {
 	UnknownOutcomes      prometheus.Gauge
 	Unrewritten          prometheus.Gauge
 	UnrewrittenOldestAge prometheus.Gauge
+	Escaped              prometheus.Gauge
 
 	pushes  *prometheus.CounterVec
 	foreign *prometheus.CounterVec
@@ -153,7 +154,8 @@ func (m *Metrics) addCounters(f promauto.Factory) {
 	}
 	for _, field := range policy.Fields() {
 		m.pushes.WithLabelValues(string(policy.Recorded), string(field.Code()))
-		for _, action := range []Action{RejectedIdentity, RecordedIdentity, RewrittenIdentity} {
+		m.pushes.WithLabelValues(string(policy.Observed), string(field.Code()))
+		for _, action := range []Action{RejectedIdentity, RecordedIdentity, ObservedIdentity, RewrittenIdentity} {
 			m.foreign.WithLabelValues(string(field), string(action))
 		}
 	}
@@ -189,6 +191,7 @@ func (m *Metrics) addGauges(f promauto.Factory) {
 	m.UnknownOutcomes = gauge("unknown_outcomes", "Writes upstream whose outcome the door could not settle yet.")
 	m.Unrewritten = gauge("unrewritten_runs", "Runs whose branch holds recorded identities.")
 	m.UnrewrittenOldestAge = gauge("unrewritten_oldest_age_seconds", "How long the oldest of those has held them.")
+	m.Escaped = gauge("escaped_commits", "Recorded commits that a person merged elsewhere, and nobody has acknowledged.")
 }
 
 func counter[L ~string](f promauto.Factory, name, help, label string, values ...L) Counter[L] {
@@ -206,6 +209,7 @@ type Action string
 const (
 	RejectedIdentity  Action = "rejected"
 	RecordedIdentity  Action = "recorded"
+	ObservedIdentity  Action = "observed"
 	RewrittenIdentity Action = "rewritten"
 )
 
@@ -225,7 +229,11 @@ func (m *Metrics) Push(record api.Record) {
 // Foreign counts findings.
 func (m *Metrics) Foreign(action Action, findings []policy.Finding) {
 	for _, f := range findings {
-		m.foreign.WithLabelValues(string(f.Field), string(action)).Inc()
+		done := action
+		if f.Observed {
+			done = ObservedIdentity
+		}
+		m.foreign.WithLabelValues(string(f.Field), string(done)).Inc()
 	}
 }
 

@@ -10,14 +10,12 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/rewrite"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -31,7 +29,6 @@ type Service struct {
 	Store    *store.Store
 	App      *githubapp.App
 	Upstream *upstream.Client
-	Repos    *repos.Directory
 	Runs     *runs.Service
 	Rewrites *rewrite.Service
 	Metrics  *metrics.Metrics
@@ -39,201 +36,225 @@ type Service struct {
 
 // submission is one call's state.
 type submission struct {
-	*Service
-	key      api.KeyName
-	request  api.PullRequestRequest
-	run      *store.Run
-	verified rewrite.Result
-	login    func() string // the requester's now; empty if they are unbound or GitHub cannot say
-	pull     githubapp.Pull
-	created  bool
+	service *Service
+	key     api.KeyName
+	request api.PullRequestRequest
+	run     *store.Run
+	login   func() string // the requester's now; empty if they are unbound or GitHub cannot say
+
+	// What the pull request is to be, as prepare works it out.
+	title string
+	body  string
+	draft bool
+	ship  policy.ShipPolicy
+
+	rewrite api.Rewrite
+	pull    githubapp.Pull // zero until one is open
+	created bool
 }
 
 // Submit opens the run's pull request, or edits the one that is open.
-func (s *Service) Submit(ctx context.Context, key api.KeyName, id api.RunID, request api.PullRequestRequest) (api.PullRequest, error) {
+func (s *Service) Submit(
+	ctx context.Context, key api.KeyName, id api.RunID, request api.PullRequestRequest,
+) (api.PullRequest, error) {
 	run, err := s.Runs.FindWriter(ctx, id)
 	if err != nil {
 		return api.PullRequest{}, err
 	}
-	if err := s.Runs.ForceRejectMode(ctx, key, run); err != nil {
-		return api.PullRequest{}, err
-	}
-	sub := &submission{Service: s, key: key, request: request, run: run}
+	sub := &submission{service: s, key: key, request: request, run: run}
 	var assignee string
 	err = s.Rewrites.WithBranchLock(ctx, run, func(ctx context.Context) error {
 		sub.login = sync.OnceValue(func() string { return s.currentLogin(ctx, run.Account) })
-		go sub.login() // beside the rewrite
+		go sub.login() // beside the rewrite's own requests
 		err := sub.submit(ctx)
 		if errors.Is(err, errOpenedMeanwhile) {
 			err = sub.submit(ctx) // it may have another base, and must be judged against that
 		}
-		if err == nil {
-			assignee = sub.assign(ctx)
+		if err != nil {
+			return sub.audit(ctx, err)
 		}
-		return sub.audit(ctx, err)
+		assignee = sub.assign(ctx)
+		return sub.audit(ctx, nil)
 	})
-	result := metrics.Edited
+	success := metrics.Edited
 	if sub.created {
-		result = metrics.Opened
+		success = metrics.Opened
 	}
-	s.Metrics.PullRequests.Inc(metrics.ResultOf(result, err))
+	s.Metrics.PullRequests.Inc(metrics.ResultOf(success, err))
 	return api.PullRequest{
-		Number: sub.pull.Number, URL: sub.pull.URL, Draft: sub.pull.Draft, Created: sub.created,
-		Assignee: assignee, Rewrite: sub.verified.Rewrite,
+		Number:   sub.pull.Number,
+		URL:      sub.pull.URL,
+		Draft:    sub.pull.Draft,
+		Created:  sub.created,
+		Assignee: assignee,
+		Rewrite:  sub.rewrite,
 	}, err
 }
 
 var errOpenedMeanwhile = errors.New("someone else opened a pull request for the branch meanwhile")
 
-func (s *submission) submit(ctx context.Context) (err error) {
-	if s.verified, err = s.Rewrites.RewriteLocked(ctx, s.key, s.run.ID, api.RewriteRequest{}); err != nil {
+func (s *submission) submit(ctx context.Context) error {
+	result, err := s.service.Rewrites.RewriteLocked(ctx, s.key, s.run.ID, api.RewriteRequest{}, s.prepare)
+	if err != nil {
 		return err
 	}
-	s.run = s.verified.Run
-	if s.verified.Pull == nil {
+	s.rewrite = result
+	if s.becomesReady() {
+		if err := s.passShipGate(ctx); err != nil {
+			return err
+		}
+	}
+	if s.pull.Number == 0 {
 		return s.open(ctx)
 	}
-	s.pull = *s.verified.Pull
 	return s.edit(ctx)
 }
 
-func (s *submission) open(ctx context.Context) error {
-	if !s.verified.Ahead {
-		return api.Errorf(http.StatusConflict, api.NothingNew, "%s has no commit that %s lacks", s.run.Branch, s.run.Base)
+// prepare works out what the pull request is to be, and refuses a call that
+// cannot succeed, before the branch is rewritten.
+func (s *submission) prepare(ctx context.Context, branch rewrite.Branch) error {
+	s.run = branch.Case.Run
+	s.ship = branch.Case.Policy.Ship
+	s.draft = true
+	if branch.Pull != nil {
+		s.pull = *branch.Pull
+		s.draft = s.pull.Draft
 	}
-	draft := s.request.Draft == nil || *s.request.Draft
-	title, body, err := s.texts()
-	if err == nil && !draft {
-		err = s.passShipGate(ctx)
+	if s.request.Draft != nil {
+		s.draft = *s.request.Draft
 	}
-	if err == nil {
-		err = s.storeIntent(ctx)
+	if branch.Pull == nil {
+		if err := checkHasNewWork(ctx, branch); err != nil {
+			return err
+		}
 	}
-	if err != nil {
+	if err := s.prepareTexts(ctx, branch.Case); err != nil {
 		return err
 	}
+	// An approval is for the rewritten tip, so only a denial is known yet.
+	if s.becomesReady() && policy.Ship(s.run.Class, s.ship, oid.ID{}, branch.Case.Tip()) == policy.ShipDenied {
+		return api.Errorf(http.StatusForbidden, api.ShipDenied,
+			"a run of class %s may open only drafts; a person can mark one ready on GitHub", s.run.Class)
+	}
+	return s.service.Runs.ForceRejectMode(ctx, s.key, s.run.ID)
+}
+
+func (s *submission) becomesReady() bool { return !s.draft && (s.pull.Number == 0 || s.pull.Draft) }
+
+func checkHasNewWork(ctx context.Context, branch rewrite.Branch) error {
+	c := branch.Case
+	if !branch.Ahead {
+		return api.Errorf(http.StatusConflict, api.NothingNew, "%s has no commit that %s lacks", c.Run.Branch, c.Run.Base)
+	}
+	merged, err := c.AlreadyMerged(ctx, c.Tip())
+	if err != nil || merged == nil {
+		return err
+	}
+	return merged
+}
+
+func (s *submission) passShipGate(ctx context.Context) error {
+	approval, err := s.service.Store.Approval(ctx, s.run.ID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if policy.Ship(s.run.Class, s.ship, approval.Tip, s.rewrite.Tip) == policy.ShipAllowed {
+		return nil
+	}
+	return api.Errorf(http.StatusConflict, api.ApprovalRequired,
+		"ready for review needs a person's approval of %s: POST /v1/runs/%s/approvals, or keep it a draft",
+		s.rewrite.Tip, s.run.ID)
+}
+
+func (s *submission) open(ctx context.Context) error {
+	if err := s.storeIntent(ctx); err != nil {
+		return err
+	}
+	app := s.service.App
 	repo := s.run.Repository()
-	s.pull, err = s.App.CreatePull(ctx, repo, githubapp.NewPull{Head: s.run.Branch, Base: s.run.Base, Title: title, Body: body, Draft: draft})
+	pull, err := app.CreatePull(ctx, repo, githubapp.NewPull{
+		Head:  s.run.Branch,
+		Base:  s.run.Base,
+		Title: s.title,
+		Body:  s.body,
+		Draft: s.draft,
+	})
 	if err != nil {
 		// GitHub refuses a second one, and may have made this one although its answer was lost.
-		if open, _ := s.App.OpenPulls(ctx, repo, s.run.Branch); len(open) > 0 {
-			s.created = s.created || open[0].Title == title && open[0].Body == body
+		if open, _ := app.OpenPulls(ctx, repo, s.run.Branch); len(open) > 0 {
+			s.created = s.created || open[0].Title == s.title && open[0].Body == s.body
 			return errOpenedMeanwhile
 		}
 		return err
 	}
+	s.pull = pull
 	s.created = true
 	return s.awaitHead(ctx)
 }
 
 func (s *submission) edit(ctx context.Context) error {
-	draft := s.pull.Draft
-	if s.request.Draft != nil {
-		draft = *s.request.Draft
+	if err := s.awaitHead(ctx); err != nil {
+		return err
 	}
-	title, body, err := s.texts()
-	if err == nil && s.pull.Draft && !draft {
-		err = s.passShipGate(ctx)
+	if err := s.storeIntent(ctx); err != nil {
+		return err
 	}
-	if err == nil {
-		err = s.awaitHead(ctx)
-	}
-	if err == nil {
-		err = s.storeIntent(ctx)
-	}
-	if err == nil && (title != s.pull.Title || body != s.pull.Body) {
-		_, err = s.App.EditPull(ctx, s.run.Repository(), s.pull.Number, title, body)
-	}
-	if err == nil && draft != s.pull.Draft {
-		if err = s.App.SetDraft(ctx, s.run.Repository(), s.pull, draft); err == nil {
-			s.pull.Draft = draft
+	app := s.service.App
+	repo := s.run.Repository()
+	if s.title != s.pull.Title || s.body != s.pull.Body {
+		if _, err := app.EditPull(ctx, repo, s.pull.Number, s.title, s.body); err != nil {
+			return err
 		}
 	}
-	return err
-}
-
-// texts returns the title and body, free of foreign co-author lines: a squash
-// merge copies both into a commit. What the request leaves out is the open pull
-// request's own, and is cleaned too.
-func (s *submission) texts() (title, body string, err error) {
-	rule := policy.Rule{Author: s.run.Author, Bot: s.run.Committer}
-	clean := func(text string) string { return policy.DropCoAuthors(text, rule.Allows) }
-	if body = s.pull.Body; s.request.Body != nil {
-		body = *s.request.Body
+	if s.draft != s.pull.Draft {
+		if err := app.SetDraft(ctx, repo, s.pull, s.draft); err != nil {
+			return err
+		}
+		s.pull.Draft = s.draft
 	}
-	line := policy.Attribution{
-		Requester: policy.Person{Principal: s.run.Requester, Name: s.run.RequesterName},
-		Login:     s.login(), TriggeredBy: s.run.TriggeredBy, Steerers: s.run.Steerers,
-	}
-	title = clean(strings.Join(strings.Fields(clean(cmp.Or(s.request.Title, s.pull.Title))), " "))
-	if title == "" {
-		return "", "", api.Invalidf("a pull request needs a title that is not a co-author line")
-	}
-	return title, clean(line.Apply(clean(body))), nil
-}
-
-func (s *submission) passShipGate(ctx context.Context) error {
-	rules, err := s.Repos.Policy(ctx, s.run.Repository())
-	if err != nil {
-		return err
-	}
-	approval, err := s.Store.Approval(ctx, s.run.ID)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	switch policy.Ship(s.run.Class, rules.Ship, approval.Tip, s.verified.Rewrite.Tip) {
-	case policy.ShipAllowed:
-		return nil
-	case policy.ShipNeedsApproval:
-		return api.Errorf(http.StatusConflict, api.ApprovalRequired,
-			"ready for review needs a person's approval of %s: POST /v1/runs/%s/approvals, or keep it a draft", s.verified.Rewrite.Tip, s.run.ID)
-	default:
-		return api.Errorf(http.StatusForbidden, api.ShipDenied, "a run of class %s may open only drafts; a person can mark one ready on GitHub", s.run.Class)
-	}
+	return nil
 }
 
 // awaitHead requires the pull request to show the verified tip. GitHub's
 // head.sha trails a push, so a difference counts only if the branch really
 // moved, or it lasts.
 func (s *submission) awaitHead(ctx context.Context) error {
-	const patience = 10 * time.Second
-	repo, tip, start := s.run.Repository(), s.verified.Rewrite.Tip, time.Now()
-	for head, pause := s.pull.Head, 50*time.Millisecond; head != tip; pause = min(2*pause, time.Second) {
-		now, err := s.Upstream.Branches(ctx, repo, s.run.Branch)
+	const timeout = 10 * time.Second
+	repo := s.run.Repository()
+	tip := s.rewrite.Tip
+	head := s.pull.Head
+	start := time.Now()
+	for pause := 50 * time.Millisecond; head != tip; pause = min(2*pause, time.Second) {
+		now, err := s.service.Upstream.Branches(ctx, repo, s.run.Branch)
 		switch {
 		case err != nil:
 			return err
 		case now.Tips[s.run.Branch] != tip:
-			return api.Errorf(http.StatusConflict, api.BranchMoved, "someone moved %s past the door, so %s does not show the verified %s; call again", s.run.Branch, s.pull.URL, tip)
-		case time.Since(start) > patience:
-			return api.Errorf(http.StatusConflict, api.HeadMismatch, "after %s, %s still shows %s and not the verified %s; call again", patience, s.pull.URL, head, tip)
+			return api.Errorf(http.StatusConflict, api.BranchMoved,
+				"someone moved %s past the door, so %s does not show the verified %s; call again",
+				s.run.Branch, s.pull.URL, tip)
+		case time.Since(start) > timeout:
+			return api.Errorf(http.StatusConflict, api.HeadMismatch,
+				"after %s, %s still shows %s and not the verified %s; call again", timeout, s.pull.URL, head, tip)
 		}
 		time.Sleep(pause)
-		pull, err := s.App.Pull(ctx, repo, s.pull.Number)
-		if head = pull.Head; err != nil {
+		pull, err := s.service.App.Pull(ctx, repo, s.pull.Number)
+		if err != nil {
 			return err
 		}
+		head = pull.Head
 	}
 	return nil
 }
 
-// currentLogin asks by id: since the run began, a stranger may have taken the login.
-func (s *Service) currentLogin(ctx context.Context, account policy.Account) string {
-	if account.ID == 0 {
-		return ""
-	}
-	user, _ := s.App.UserByID(ctx, account.ID) // with no login, nobody is mentioned or assigned
-	return user.Login
-}
-
-// assign returns the requester's login if GitHub has them as an assignee. A
-// failure here leaves a good pull request, so it is none of the call's.
+// assign returns the requester's login if GitHub has them as an assignee. The
+// pull request is good without one, so a failure here does not fail the call.
 func (s *submission) assign(ctx context.Context) string {
 	login := s.login()
 	if login == "" || slices.Contains(s.pull.Assignees, login) {
 		return login
 	}
-	if assigned, _ := s.App.Assign(ctx, s.run.Repository(), s.pull.Number, login); !assigned {
+	if assigned, _ := s.service.App.Assign(ctx, s.run.Repository(), s.pull.Number, login); !assigned {
 		return ""
 	}
 	return login
@@ -241,16 +262,19 @@ func (s *submission) assign(ctx context.Context) string {
 
 func (s *submission) record(action string) api.Record {
 	record := s.run.Record(api.KindPullRequest)
-	record.Key, record.Action, record.Verdict, record.PullRequest = s.key, action, policy.Accepted, s.pull.URL
-	if tip := s.verified.Rewrite.Tip; !tip.IsZero() {
-		record.Commits = []oid.ID{tip}
+	record.Key = s.key
+	record.Action = action
+	record.Verdict = policy.Accepted
+	record.PullRequest = s.pull.URL
+	if !s.rewrite.Tip.IsZero() {
+		record.Commits = []oid.ID{s.rewrite.Tip}
 	}
 	return record
 }
 
 // storeIntent comes before any write to GitHub, so that none is ever unaccounted for.
 func (s *submission) storeIntent(ctx context.Context) error {
-	_, err := s.Store.Append(ctx, s.record("submitting"))
+	_, err := s.service.Store.Append(ctx, s.record("submitting"))
 	return err
 }
 
@@ -260,15 +284,15 @@ func (s *submission) audit(ctx context.Context, failure error) error {
 		failure = api.Errorf(http.StatusConflict, api.UpstreamRefusal, "GitHub refused: %s", policy.Escape(refused.Message))
 	}
 	record := s.record("edited")
+	if failure != nil {
+		record.Action = "refused"
+		record.Verdict = policy.Refused
+		record.Code = api.CodeOf(failure)
+		record.Reason = failure.Error()
+	}
 	if s.created {
 		record.Action = "opened"
 	}
-	if failure != nil {
-		record.Verdict, record.Code, record.Reason = policy.Refused, api.CodeOf(failure), failure.Error()
-		if !s.created {
-			record.Action = "refused"
-		}
-	}
-	_, err := s.Store.Append(ctx, record)
+	_, err := s.service.Store.Append(ctx, record)
 	return cmp.Or(failure, err)
 }

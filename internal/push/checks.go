@@ -19,6 +19,7 @@ func Checks() []Check {
 	return []Check{
 		checkDeletion,
 		checkIdentities,
+		warnIfMerged,
 	}
 }
 
@@ -53,4 +54,24 @@ func checkIdentities(ctx context.Context, p *Push) (err error) {
 		p.Judgement, err = p.Case.JudgeUpdate(ctx, p.Update)
 	}
 	return err
+}
+
+// warnIfMerged speaks up when a push brings back a branch that has been deleted
+// upstream, as GitHub does after a merge. It refuses nothing.
+func warnIfMerged(ctx context.Context, p *Push) error {
+	if !p.fromSandbox() || !p.Case.Tip().IsZero() {
+		return nil
+	}
+	created, err := p.pipeline.Store.Tips(ctx, p.Run.ID, store.FirstTip)
+	if err != nil || len(created) == 0 && p.Run.StartTip.IsZero() {
+		return err
+	}
+	if p.pipeline.Repos.Spend(p.Run.ID) != nil {
+		return nil
+	}
+	// Without GitHub's answer there is no warning, and the pull request call asks again.
+	if merged, _ := p.Case.AlreadyMerged(ctx, p.Update.New); merged != nil {
+		p.Warnings = append(p.Warnings, merged)
+	}
+	return nil
 }

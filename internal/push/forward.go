@@ -18,6 +18,9 @@ func (p *Push) forward(ctx context.Context) {
 	if warning := p.result.Refusal; warning != nil {
 		p.warn(warning)
 	}
+	for _, warning := range p.Warnings {
+		p.warn(warning)
+	}
 	push := upstream.Push{Update: p.Update, Quiet: p.request.Quiet, Text: p.request.Messages}
 	if p.quarantine != nil {
 		push.Pack = p.quarantine.Pack
@@ -73,10 +76,10 @@ func (p *Push) storeOutcome(ctx context.Context, answer upstream.Result) upstrea
 	if answer.Outcome == api.Unknown {
 		return answer
 	}
-	err := p.pipeline.Reconciler.StoreOutcome(ctx, p.result.Seq, repo.ID, p.Update, answer)
+	err := p.pipeline.Reconciler.StoreOutcome(ctx, p.result.Record, answer)
 	if err != nil {
 		p.pipeline.Log.Error("could not store an outcome; it will be settled later",
-			"seq", p.result.Seq, "outcome", answer.Outcome, "error", err)
+			"seq", p.result.Record.Seq, "outcome", answer.Outcome, "error", err)
 	}
 	return answer
 }

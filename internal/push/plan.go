@@ -101,7 +101,7 @@ func summary(j *policy.Judgement) string {
 	changes := map[policy.Field]string{
 		policy.Author:    "re-authored from " + foreignAuthors(j.Findings),
 		policy.Committer: "given the bot as committer",
-		policy.Trailer:   "cleared of foreign co-authors",
+		policy.Trailer:   "cleared of foreign trailers",
 	}
 	var parts []string
 	for _, field := range policy.Fields() {
@@ -131,4 +131,26 @@ func foreignAuthors(findings []policy.Finding) string {
 		authors = append(authors, author)
 	}
 	return strings.Join(authors, ", ")
+}
+
+// RecordFix audits that a sandbox is given the commits that a dry run has mended.
+// Once it pushes them, nothing else would show whose names they had.
+func (pipeline *Pipeline) RecordFix(ctx context.Context, result Result) error {
+	run := result.Case.Run
+	record := run.Record(api.KindFix)
+	record.Verdict = policy.Accepted
+	record.Reason = result.Plan.Summary
+	record.Rewritten = result.Plan.Moves()
+	Describe(&record, run, result.Judgement)
+	_, err := pipeline.Store.Append(ctx, record)
+	return err
+}
+
+// Moves returns the old and the new id of each rebuilt commit.
+func (plan Plan) Moves() []api.Move {
+	var moves []api.Move
+	for _, commit := range plan.Rewritten {
+		moves = append(moves, api.Move{Old: commit.Old, New: commit.New})
+	}
+	return moves
 }

@@ -135,6 +135,6 @@ type Result struct {
 	Judgement *policy.Judgement
 	Plan      Plan // of a dry run
 
-	Seq      api.Seq // of the stored verdict, if the push was forwarded
+	Record   api.Record // the stored verdict, if the push was forwarded
 	Upstream upstream.Result
 }

@@ -3,6 +3,7 @@ package push
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -24,6 +25,8 @@ type Push struct {
 	Case *judge.Case
 	// Judgement is set by checkIdentities. Its Judged are the commits that the push adds.
 	Judgement *policy.Judgement
+	// Warnings are shown to the sandbox if the push goes through.
+	Warnings []*policy.Refusal
 
 	pipeline   *Pipeline
 	request    Request
@@ -196,7 +199,7 @@ func (p *Push) lockBranch(ctx context.Context) (context.Context, error) {
 		return nil, err
 	}
 	p.cleanups = append(p.cleanups, unlock)
-	p.stopJudging = p.time(metrics.Judge)
+	p.stopJudging = sync.OnceFunc(p.time(metrics.Judge))
 
 	current, err := p.pipeline.Store.Run(locked, p.Run.ID)
 	if err != nil {

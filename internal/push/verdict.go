@@ -3,6 +3,7 @@ package push
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
@@ -19,7 +20,6 @@ func (p *Push) decide() {
 	modes := p.Run.Modes(p.Case.Policy.Modes)
 	p.result.Verdict, p.result.Refusal = p.Judgement.Decide(modes, p.Run.Branch, p.Run.Base)
 	p.stopJudging()
-	p.stopJudging = func() {}
 }
 
 // storeVerdict stores the audit record of a push that is about to be forwarded.
@@ -35,12 +35,12 @@ func (p *Push) storeVerdict(ctx context.Context) error {
 		if err := p.Case.Save(tx); err != nil {
 			return err
 		}
+		if err := p.Case.SaveForwarded(tx, p.Judgement); err != nil {
+			return err
+		}
 		if p.request.Rewrite != nil {
 			record.Outcome = api.Unknown
 			seq, err = tx.Append(record)
-			return err
-		}
-		if err := p.storeEffects(tx); err != nil {
 			return err
 		}
 		seq, err = tx.AppendPending(p.Run, record)
@@ -49,26 +49,12 @@ func (p *Push) storeVerdict(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.result.Seq = seq
+	record.Seq = seq
+	p.result.Record = record
 	if p.fromSandbox() {
 		p.pipeline.Metrics.Push(record)
 	}
 	return nil
-}
-
-// storeEffects stores what a sandbox's push changes about its run.
-func (p *Push) storeEffects(tx *store.Tx) error {
-	if p.result.Verdict == policy.Recorded {
-		if err := tx.AddRecorded(p.Run, p.Judgement.Offenders()); err != nil {
-			return err
-		}
-	}
-	if p.Update.Old.IsZero() && p.Case.Tip().IsZero() {
-		if err := tx.AddTip(p.Run.ID, store.FirstTip, p.Update.New); err != nil {
-			return err
-		}
-	}
-	return tx.VoidApproval(p.Run.ID)
 }
 
 // record returns the push's audit record. why is nil if the verdict is Accepted.
@@ -107,10 +93,13 @@ func Describe(record *api.Record, run *store.Run, j *policy.Judgement) {
 	record.Committer = run.Committer
 	record.Carried = j.Carried
 	record.Findings = j.Findings
+	if record.Kind == api.KindPush {
+		record.Findings = slices.Concat(j.Findings, j.Observed)
+	}
 	judged := j.Judged
 	if record.Verdict == policy.Refused {
 		judged = judged[max(0, len(judged)-maxRefusedCommits):]
-		record.Findings = j.Findings[:min(len(j.Findings), maxRefusedCommits)]
+		record.Findings = record.Findings[:min(len(record.Findings), maxRefusedCommits)]
 	}
 	for _, commit := range judged {
 		record.Commits = append(record.Commits, commit.ID)

@@ -5,19 +5,20 @@ import (
 	"errors"
 	"time"
 
+	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// RecheckLater has Watch look at whether the branch still holds recorded commits.
+// RecheckLater has Watch count the recorded commits that the branch holds.
 func (r *Reconciler) RecheckLater(repo policy.RepoID, branch policy.Branch) {
 	r.needsRecheck.Store(branchKey{repo, branch}, true)
 }
 
-// recheckUnrewritten sets the gauges, and asks upstream about the branches that
-// need a recheck; on a sweep, about all.
+// recheckUnrewritten asks upstream about the branches that need a recheck; on a
+// sweep, about all that hold recorded commits.
 func (r *Reconciler) recheckUnrewritten(ctx context.Context, sweep bool) error {
 	due := map[branchKey]bool{}
 	for key := range r.needsRecheck.Range {
@@ -26,67 +27,131 @@ func (r *Reconciler) recheckUnrewritten(ctx context.Context, sweep bool) error {
 	}
 	runs, err := r.Store.Unrewritten(ctx)
 	if err != nil {
+		for key := range due {
+			r.RecheckLater(key.repo, key.branch)
+		}
 		return err
 	}
-	var oldest time.Duration
-	if len(runs) > 0 {
-		oldest = time.Since(runs[0].Since)
-	}
-	r.Metrics.Unrewritten.Set(float64(len(runs)))
-	r.Metrics.UnrewrittenOldestAge.Set(oldest.Seconds())
-
 	var failures []error
 	for _, run := range runs {
 		key := branchKey{run.Repo.ID, run.Branch}
 		if !sweep && !due[key] {
 			continue
 		}
-		err := r.ifIdle(ctx, key, func(ctx context.Context) error { return r.clearIfRepaired(ctx, run) })
-		if errors.Is(err, store.ErrBusy) {
+		r.LookForEscapes(run.Repo)
+		err := r.ifIdle(ctx, key, func(ctx context.Context) error { return r.recount(ctx, run) })
+		if err != nil {
 			r.RecheckLater(key.repo, key.branch)
-			continue
 		}
-		failures = append(failures, err)
+		if !errors.Is(err, store.ErrBusy) {
+			failures = append(failures, err)
+		}
 	}
 	return errors.Join(failures...)
 }
 
-func (r *Reconciler) clearIfRepaired(ctx context.Context, run store.Unrewritten) error {
-	pending, err := r.pendingWrites(ctx, run.Repo.ID, run.Branch)
-	if err != nil || len(pending) > 0 {
-		r.RecheckLater(run.Repo.ID, run.Branch) // the commits may yet land
-		return err
-	}
-	tip, err := r.tip(ctx, run.Repo, run.Branch)
+// recount makes the run's count what its branch holds now. It needs the branch's lock.
+func (r *Reconciler) recount(ctx context.Context, listed store.Unrewritten) error {
+	pending, err := r.pendingWrites(ctx, listed.Repo.ID, listed.Branch)
 	if err != nil {
 		return err
 	}
-	holds, err := r.holdsRecorded(ctx, run, tip)
-	if err != nil || holds {
+	if len(pending) > 0 {
+		return store.ErrBusy // the commits may yet land
+	}
+	run, err := r.Store.Run(ctx, listed.Run)
+	if err != nil {
 		return err
 	}
-	return r.Store.Update(ctx, func(tx *store.Tx) error { return tx.ClearRecorded(run.Run) })
-}
-
-func (r *Reconciler) holdsRecorded(ctx context.Context, run store.Unrewritten, tip oid.ID) (holds bool, err error) {
-	if tip.IsZero() {
-		return false, nil
-	}
-	recorded, err := r.Store.RecordedBy(ctx, run.Run)
+	held, err := r.heldBy(ctx, run)
 	if err != nil {
-		return false, err
+		return err
 	}
-	err = r.Mirrors.With(ctx, run.Repo, func(m *mirror.Mirror) error {
-		if err := m.Ensure(ctx, tip); err != nil {
+	awaiting, err := r.Store.AwaitingRewrite(ctx, run.ID)
+	if err != nil {
+		return err
+	}
+	if !containsAll(held, awaiting) {
+		if err := r.findEscapesOf(ctx, run); err != nil {
 			return err
 		}
-		for _, id := range recorded {
-			holds, err = m.Graph.Reaches(ctx, tip, id)
-			if err != nil || holds {
-				return err
-			}
-		}
+	} else if len(held) == len(awaiting) {
 		return nil
+	}
+	return r.Store.Update(ctx, func(tx *store.Tx) error { return tx.SetAwaitingRewrite(run, held) })
+}
+
+func containsAll(set, subset []oid.ID) bool {
+	has := policy.Set{}
+	for _, id := range set {
+		has[id] = true
+	}
+	for _, id := range subset {
+		if !has[id] {
+			return false
+		}
+	}
+	return true
+}
+
+// heldBy returns the run's recorded commits, and copies of them, that are on its
+// branch and that a rewrite would reach.
+func (r *Reconciler) heldBy(ctx context.Context, run *store.Run) (held []oid.ID, err error) {
+	now, err := r.Upstream.Branches(ctx, run.Repository(), run.Branch, run.Base)
+	if err != nil || now.Tips[run.Branch].IsZero() {
+		return nil, err
+	}
+	recorded, err := r.Store.RecordedOn(ctx, run.RepoID, run.Branch)
+	if err != nil {
+		return nil, err
+	}
+	tip := now.Tips[run.Branch]
+	merged := []oid.ID{now.Tips[run.Base], now.Tips[now.Default]}
+	err = r.Mirrors.With(ctx, run.Repository(), func(m *mirror.Mirror) error {
+		if err := m.Ensure(ctx, append(merged, tip)...); err != nil {
+			return err
+		}
+		found, err := judge.HeldRecorded(ctx, m.Graph, recorded, tip, merged...)
+		for _, commit := range found {
+			held = append(held, commit.Commit)
+		}
+		return err
 	})
-	return holds, err
+	return held, err
+}
+
+// Clear takes a run off the list of unrewritten runs, once a rewrite has found its
+// branch clean or gone. Commits that got away before that are noted as escaped.
+func (r *Reconciler) Clear(ctx context.Context, run *store.Run) error {
+	awaiting, err := r.Store.AwaitingRewrite(ctx, run.ID)
+	if err != nil || len(awaiting) == 0 {
+		return err
+	}
+	if err := r.findEscapesOf(ctx, run); err != nil {
+		return err
+	}
+	if err := r.Store.Update(ctx, func(tx *store.Tx) error { return tx.ClearRecorded(run.ID) }); err != nil {
+		return err
+	}
+	return r.SetGauges(ctx)
+}
+
+// SetGauges reads the store, since another door may have changed it.
+func (r *Reconciler) SetGauges(ctx context.Context) error {
+	runs, err := r.Store.Unrewritten(ctx)
+	if err != nil {
+		return err
+	}
+	escaped, err := r.Store.Escaped(ctx)
+	if err != nil {
+		return err
+	}
+	var oldest time.Duration
+	if len(runs) > 0 {
+		oldest = time.Since(runs[0].Since)
+	}
+	r.Metrics.Escaped.Set(float64(len(escaped)))
+	r.Metrics.Unrewritten.Set(float64(len(runs)))
+	r.Metrics.UnrewrittenOldestAge.Set(oldest.Seconds())
+	return nil
 }

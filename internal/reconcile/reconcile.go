@@ -25,11 +25,14 @@ type Reconciler struct {
 	Store    *store.Store
 	Upstream *upstream.Client
 	Mirrors  *mirror.Set
+	App      PullLister
 	LFS      UploadSettler
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
 
 	needsRecheck sync.Map        // of branchKey
+	needsSearch  sync.Map        // of policy.Repo, by id
+	searched     sync.Map        // of time.Time, by policy.RepoID
 	backoffs     map[job]backoff // of the jobs whose last attempt failed; only Watch uses it
 }
 
@@ -58,7 +61,7 @@ func (r *Reconciler) Watch(ctx context.Context) {
 		if sweep {
 			lastSweep = time.Now()
 		}
-		err := errors.Join(r.settlePending(ctx), r.recheckUnrewritten(ctx, sweep))
+		err := errors.Join(r.settlePending(ctx), r.recheckUnrewritten(ctx, sweep), r.searchForEscapes(ctx), r.SetGauges(ctx))
 		switch {
 		case err == nil:
 			wait = settleEvery

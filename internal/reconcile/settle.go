@@ -71,34 +71,51 @@ func traceBack(pending []api.Record, tip oid.ID, ask askHistory) ([]settlement, 
 
 func storeSettlements(tx *store.Tx, settlements []settlement) error {
 	for _, s := range settlements {
-		if err := tx.SetOutcome(s.record.Seq, s.outcome, settledBecause[s.outcome]); err != nil {
+		if err := setOutcome(tx, s.record, s.outcome, settledBecause[s.outcome]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// StoreOutcome stores upstream's answer to the write whose verdict is record
-// seq. The caller holds the branch's lock.
-func (r *Reconciler) StoreOutcome(
-	ctx context.Context, seq api.Seq, repo policy.RepoID, update policy.Update, answer upstream.Result,
-) error {
+// setOutcome stores what became of a write, and what an applied push changes about its run.
+func setOutcome(tx *store.Tx, write api.Record, outcome api.Outcome, reason string) error {
+	if err := tx.SetOutcome(write.Seq, outcome, reason); err != nil {
+		return err
+	}
+	if outcome != api.Applied || write.Kind != api.KindPush {
+		return nil
+	}
+	update := write.Refs[0]
+	if err := tx.VoidApproval(write.Run, update.New); err != nil {
+		return err
+	}
+	switch {
+	case update.New.IsZero(): // a branch of this name that appears later is someone else's
+		return tx.RemoveTips(write.Run, store.FirstTip)
+	case update.Old.IsZero():
+		return tx.AddTip(write.Run, store.FirstTip, update.New)
+	}
+	return nil
+}
+
+// StoreOutcome stores upstream's answer to a write. The caller holds the branch's lock.
+func (r *Reconciler) StoreOutcome(ctx context.Context, write api.Record, answer upstream.Result) error {
 	var earlier []settlement
 	if answer.Outcome == api.Applied {
 		// This write proves where the branch stood before it, and is about to erase
 		// that evidence. So settle earlier writes now; Watch tries what is left.
-		branch, _ := update.Ref.Branch()
-		pending, _ := r.pendingWrites(ctx, repo, branch)
-		pending = slices.DeleteFunc(pending, func(record api.Record) bool { return record.Seq == seq })
+		pending, _ := r.pendingWrites(ctx, write.RepoID, write.Branch)
+		pending = slices.DeleteFunc(pending, func(record api.Record) bool { return record.Seq == write.Seq })
 		cannotTell := func(policy.Update, oid.ID) (api.Outcome, error) { return api.Unknown, nil }
-		earlier, _ = traceBack(pending, update.Old, cannotTell)
+		earlier, _ = traceBack(pending, write.Refs[0].Old, cannotTell)
 		earlier = slices.DeleteFunc(earlier, func(s settlement) bool { return s.outcome == api.Unknown })
 	}
 	return r.Store.Update(ctx, func(tx *store.Tx) error {
 		if err := storeSettlements(tx, earlier); err != nil {
 			return err
 		}
-		return tx.SetOutcome(seq, answer.Outcome, answer.Reason)
+		return setOutcome(tx, write, answer.Outcome, answer.Reason)
 	})
 }
 
@@ -220,6 +237,7 @@ func (r *Reconciler) settleBranch(ctx context.Context, repo policy.Repo, branch 
 	if err := r.Store.Update(ctx, func(tx *store.Tx) error { return storeSettlements(tx, settlements) }); err != nil {
 		return err
 	}
+	r.RecheckLater(repo.ID, branch)
 	for _, s := range settlements {
 		if s.outcome == api.Unknown {
 			r.Metrics.Outcomes.Inc(api.Unknown) // the door that sent it may have died before it could count

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/mirror"
@@ -23,15 +24,17 @@ import (
 
 // attempt is one try at a rewrite, under the branch's lock.
 type attempt struct {
-	service *Service
-	key     api.KeyName
-	request api.RewriteRequest
-	run     *store.Run
+	service      *Service
+	key          api.KeyName
+	request      api.RewriteRequest
+	run          *store.Run
+	precondition Precondition
 
 	branches  upstream.Branches
 	judgement *policy.Judgement // of the branch before the rewrite
-	result    Result
-	audited   bool
+	pull      *githubapp.Pull
+	result    api.Rewrite
+	audited   bool // it has its record, or the precondition's owner makes one
 }
 
 func (a *attempt) rewrite(ctx context.Context) error {
@@ -75,7 +78,7 @@ func (a *attempt) askUpstream(ctx context.Context) error {
 	if err := errors.Join(err, group.Wait()); err != nil {
 		return err
 	}
-	a.result.Pull = judge.PullOf(run, open)
+	a.pull = judge.PullOf(run, open)
 
 	tip := a.branches.Tips[run.Branch]
 	if tip.IsZero() {
@@ -95,7 +98,7 @@ func (a *attempt) planAndPush(ctx context.Context) error {
 		Updates:     []policy.Update{{Ref: a.run.Branch.Ref(), New: a.branches.Tips[a.run.Branch]}},
 		DryRun:      true,
 		WholeBranch: true,
-		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.result.Pull},
+		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.pull},
 	})
 	if err != nil {
 		return err
@@ -105,23 +108,28 @@ func (a *attempt) planAndPush(ctx context.Context) error {
 	if plan.Declined != nil {
 		return plan.Declined
 	}
-	a.result.Run = judged.Case.Run
-	a.result.Ahead = plan.Ahead
-	a.result.Rewrite = plan.Rewrite
-	a.result.Rewrite.DryRun = a.request.DryRun
+	if err := a.precondition(ctx, Branch{Case: judged.Case, Pull: a.pull, Ahead: plan.Ahead}); err != nil {
+		a.audited = true
+		return err
+	}
+	a.result = plan.Rewrite
+	a.result.DryRun = a.request.DryRun
 	if plan.Pack != nil && !a.request.DryRun {
 		return a.push(ctx, plan)
 	}
-	return a.service.Store.Update(ctx, func(tx *store.Tx) error {
+	err = a.service.Store.Update(ctx, func(tx *store.Tx) error {
+		if !a.request.DryRun {
+			if err := judged.Case.Save(tx); err != nil {
+				return err
+			}
+		}
 		_, err := tx.Append(a.record(policy.Accepted))
-		if err != nil || a.request.DryRun {
-			return err
-		}
-		if err := judged.Case.Save(tx); err != nil {
-			return err
-		}
-		return tx.ClearRecorded(a.run.ID)
+		return err
 	})
+	if err != nil || a.request.DryRun {
+		return err
+	}
+	return a.service.Reconciler.Clear(ctx, a.run)
 }
 
 // push sends the rebuilt commits through the pipeline, and verifies that the branch shows them.
@@ -129,16 +137,14 @@ func (a *attempt) push(ctx context.Context, plan push.Plan) error {
 	s := a.service
 	update := policy.Update{Ref: a.run.Branch.Ref(), Old: plan.OldTip, New: plan.Tip}
 	record := a.record(policy.Accepted)
-	for _, commit := range plan.Rewritten {
-		record.Rewritten = append(record.Rewritten, api.Move{Old: commit.Old, New: commit.New})
-	}
+	record.Rewritten = plan.Moves()
 	var messages bytes.Buffer
 	pushed, err := s.Pushes.Run(ctx, push.Request{
 		Run:         a.run,
 		Updates:     []policy.Update{update},
 		Pack:        bytes.NewReader(plan.Pack),
 		WholeBranch: true,
-		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.result.Pull, Record: record},
+		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.pull, Record: record},
 		Quiet:       true,
 		Messages:    &messages,
 	})
@@ -160,7 +166,7 @@ func (a *attempt) push(ctx context.Context, plan push.Plan) error {
 	}
 	switch tip := now.Tips[a.run.Branch]; {
 	case tip == update.New:
-		return s.Store.Update(ctx, func(tx *store.Tx) error { return tx.ClearRecorded(a.run.ID) })
+		return s.Reconciler.Clear(ctx, a.run)
 	case tip == update.Old && answer.Outcome == api.UpstreamRefused:
 		words := policy.Escape(strings.Join(strings.Fields(messages.String()), " "))
 		return api.Errorf(http.StatusConflict, api.UpstreamRefusal,
@@ -173,7 +179,7 @@ func (a *attempt) record(verdict policy.Verdict) api.Record {
 	record := a.run.Record(api.KindRewrite)
 	record.Key = a.key
 	record.Verdict = verdict
-	record.Reason = a.result.Rewrite.Summary
+	record.Reason = a.result.Summary
 	if a.request.DryRun {
 		record.Action = "dry-run"
 	}
@@ -187,11 +193,9 @@ func (a *attempt) auditRefusal(ctx context.Context, refusal error) error {
 	record := a.record(policy.Refused)
 	record.Code = api.CodeOf(refusal)
 	record.Reason = refusal.Error()
-	return a.service.Store.Update(ctx, func(tx *store.Tx) error {
-		_, err := tx.Append(record)
-		if err != nil || record.Code != api.BranchAbsent {
-			return err
-		}
-		return tx.ClearRecorded(a.run.ID)
-	})
+	_, err := a.service.Store.Append(ctx, record)
+	if err != nil || record.Code != api.BranchAbsent {
+		return err
+	}
+	return a.service.Reconciler.Clear(ctx, a.run)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/push"
@@ -37,13 +38,15 @@ type Service struct {
 	Metrics    *metrics.Metrics
 }
 
-// Result is a branch on which, as upstream had it a moment ago, every commit passes.
-type Result struct {
-	Rewrite api.Rewrite
-	Run     *store.Run
-	Pull    *githubapp.Pull // the open pull request, if any
-	Ahead   bool            // the branch has commits that its base lacks
+// Branch is a run's branch as a rewrite finds it, judged and not yet changed.
+type Branch struct {
+	Case  *judge.Case
+	Pull  *githubapp.Pull // the open pull request, if any
+	Ahead bool            // the branch has commits that its base lacks
 }
+
+// Precondition can stop a rewrite before it changes anything.
+type Precondition func(context.Context, Branch) error
 
 // Rewrite rewrites a run's branch or, in a dry run, says what that would do.
 func (s *Service) Rewrite(
@@ -55,16 +58,17 @@ func (s *Service) Rewrite(
 	}
 	if !request.DryRun {
 		// No late push may undo what the rewrite achieves.
-		if err := s.Runs.ForceRejectMode(ctx, key, run); err != nil {
+		if err := s.Runs.ForceRejectMode(ctx, key, id); err != nil {
 			return api.Rewrite{}, err
 		}
 	}
-	var result Result
+	var result api.Rewrite
+	none := func(context.Context, Branch) error { return nil }
 	err = s.WithBranchLock(ctx, run, func(ctx context.Context) (err error) {
-		result, err = s.RewriteLocked(ctx, key, id, request)
+		result, err = s.RewriteLocked(ctx, key, id, request, none)
 		return err
 	})
-	return result.Rewrite, err
+	return result, err
 }
 
 // WithBranchLock calls do while nothing else can happen on the run's branch
@@ -83,16 +87,17 @@ func (s *Service) WithBranchLock(ctx context.Context, run *store.Run, do func(co
 
 // RewriteLocked is Rewrite for a caller inside WithBranchLock.
 func (s *Service) RewriteLocked(
-	ctx context.Context, key api.KeyName, id api.RunID, request api.RewriteRequest,
-) (Result, error) {
+	ctx context.Context, key api.KeyName, id api.RunID, request api.RewriteRequest, precondition Precondition,
+) (api.Rewrite, error) {
 	run, err := s.Runs.Find(ctx, id)
 	if err != nil {
-		return Result{}, err
+		return api.Rewrite{}, err
 	}
-	a := &attempt{service: s, key: key, request: request, run: run}
+	run.Strict = true // whatever the run may push, what a rewrite pushes must pass
+	a := &attempt{service: s, key: key, request: request, run: run, precondition: precondition}
 	err = a.rewrite(ctx)
 	if errors.Is(err, errMoved) && request.ExpectedTip.IsZero() {
-		a = &attempt{service: s, key: key, request: request, run: run}
+		a = &attempt{service: s, key: key, request: request, run: run, precondition: precondition}
 		err = a.rewrite(ctx)
 	}
 	if err != nil && !a.audited && api.CodeOf(err) != policy.Unavailable {
@@ -102,7 +107,7 @@ func (s *Service) RewriteLocked(
 	switch {
 	case request.DryRun:
 		success = metrics.DryRun
-	case len(a.result.Rewrite.Rewritten) > 0:
+	case len(a.result.Rewritten) > 0:
 		success = metrics.Rewritten
 	}
 	s.Metrics.Rewrites.Inc(metrics.ResultOf(success, err))

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -102,6 +103,7 @@ func (c *creation) createWriter(ctx context.Context, m *mirror.Mirror) error {
 	if _, err := branch.RetargetBase(ctx, c.pull); err != nil {
 		return err
 	}
+	c.run.BaseIsDefault = c.run.Base == c.branches.Default
 	if err := c.checkBranches(branch); err != nil {
 		return err
 	}
@@ -110,6 +112,7 @@ func (c *creation) createWriter(ctx context.Context, m *mirror.Mirror) error {
 		return err
 	}
 	m.Warm(branch.BaseTip())
+	c.service.Reconciler.LookForEscapes(c.run.Repository())
 	return c.service.Store.Update(ctx, func(tx *store.Tx) error {
 		if err := c.save(tx, start); err != nil {
 			return err
@@ -263,6 +266,10 @@ func (c *creation) save(tx *store.Tx, start policy.StartState) error {
 	record.Sender = run.TriggeredBy
 	record.Author = run.Author
 	record.Committer = run.Committer
+	if grants := (api.Grants{Sources: run.Sources, Carry: run.Carry}); !grants.Empty() {
+		record.Grants = &grants
+		record.Commits = slices.Concat(grants.Carry, start.PullTips)
+	}
 	record.Reason = fmt.Sprintf("%s access, class %s", run.Access, run.Class)
 	if _, err := tx.Append(record); err != nil {
 		return err

@@ -36,6 +36,9 @@ func (c *creation) readRequest(ctx context.Context) error {
 	if err := readAccess(request, &c.run.Run); err != nil {
 		return api.Invalidf("%v", err)
 	}
+	if err := addGrants(&c.run.Run, api.Grants{Sources: request.Sources, Carry: request.Carry}); err != nil {
+		return err
+	}
 	c.ttl, err = lifetime(request.TTLSeconds, c.config.Limits.MaxRunTTL)
 	if err != nil {
 		return err

@@ -17,6 +17,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/reconcile"
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
@@ -25,15 +26,16 @@ import (
 
 // Service is the runs of a door. Its config has PublicURL filled in.
 type Service struct {
-	Config   *config.Source
-	Store    *store.Store
-	App      *githubapp.App
-	Upstream *upstream.Client
-	Mirrors  *mirror.Set
-	Repos    *repos.Directory
-	Bindings *bindings.Service
-	Judge    *judge.Judge
-	Metrics  *metrics.Metrics
+	Config     *config.Source
+	Store      *store.Store
+	App        *githubapp.App
+	Upstream   *upstream.Client
+	Mirrors    *mirror.Set
+	Repos      *repos.Directory
+	Bindings   *bindings.Service
+	Judge      *judge.Judge
+	Reconciler *reconcile.Reconciler
+	Metrics    *metrics.Metrics
 }
 
 // Find returns a run as it is stored.
@@ -61,7 +63,10 @@ func (s *Service) FindWriter(ctx context.Context, id api.RunID) (*store.Run, err
 func (s *Service) View(ctx context.Context, run *store.Run) api.Run {
 	view := run.Run
 	view.State = run.StateAt(time.Now())
-	view.Policy = run.Modes(s.Repos.KnownPolicy(ctx, run.Repository()).Modes)
+	rules := s.Repos.KnownPolicy(ctx, run.Repository())
+	view.Policy = run.Modes(rules.Modes)
+	view.TrailerKeys = rules.TrailerKeys
+	view.CoAuthors = rules.CoAuthors
 	view.RemoteURL = s.Config.For(ctx).PublicURL + "/" + string(run.Repo) + ".git"
 	return view
 }
@@ -87,7 +92,12 @@ func (s *Service) Get(ctx context.Context, id api.RunID) (api.Run, error) {
 	if err != nil {
 		return api.Run{}, err
 	}
-	return s.View(ctx, run), nil
+	view := s.View(ctx, run)
+	escaped, err := s.Store.EscapedFrom(ctx, id)
+	for _, commit := range escaped {
+		view.Escaped = append(view.Escaped, commit.EscapedCommit)
+	}
+	return view, err
 }
 
 // List returns a page of runs, newest first.
@@ -154,11 +164,12 @@ func (s *Service) End(ctx context.Context, key api.KeyName, id api.RunID) error 
 }
 
 // ForceRejectMode makes a run reject, for good, what it would have recorded.
-func (s *Service) ForceRejectMode(ctx context.Context, key api.KeyName, run *store.Run) error {
-	if run.Strict {
-		return nil
+func (s *Service) ForceRejectMode(ctx context.Context, key api.KeyName, id api.RunID) error {
+	run, err := s.Find(ctx, id)
+	if err != nil || run.Strict {
+		return err
 	}
-	_, err := s.change(ctx, run.ID, key, func(_ *store.Tx, run *store.Run, record *api.Record) error {
+	_, err = s.change(ctx, id, key, func(_ *store.Tx, run *store.Run, record *api.Record) error {
 		if !run.Strict {
 			run.Strict = true
 			record.Action = "turned-to-reject"

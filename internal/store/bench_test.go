@@ -69,7 +69,7 @@ func benchmarkStore(b *testing.B, s *store.Store) {
 	for n := range among {
 		among[n] = commit(n)
 	}
-	measure("find-recorded-100000", func() error { return errOf(s.FindRecorded(ctx, run.RepoID, among)) })
+	measure("find-recorded-100000", func() error { return errOf(s.RecordedAmong(ctx, run.RepoID, among)) })
 	measure("lock", func() error {
 		_, unlock, err := s.Lock(ctx, run.RepoID, run.Branch)
 		if err == nil {

@@ -43,7 +43,7 @@ func assertFormat1(t *testing.T, s *store.Store) {
 	assert.Equal(t, []policy.Surface{"slack"}, must(s.Surfaces(ctx))(t))
 	assert.Equal(t, []oid.ID{commit(8)}, must(s.Tips(ctx, run.ID, store.BaseTip))(t))
 	assert.Equal(t, commit(2), must(s.Approval(ctx, run.ID))(t).Tip)
-	assert.Equal(t, run.ID, must(s.FindRecorded(ctx, run.RepoID, []oid.ID{commit(1)}))(t).Run)
+	assert.Equal(t, run.ID, must(s.RecordedAmong(ctx, run.RepoID, []oid.ID{commit(1)}))(t)[0].Run)
 	assert.Len(t, must(s.Unrewritten(ctx))(t), 1)
 	assert.Equal(t, binding("slack:UIVY", "ivy-dev", 4242, "github:4242"), must(s.Binding(ctx, "github:4242"))(t))
 	assert.EqualValues(t, 77, must(s.PinnedLogin(ctx, "slack:URAJ", "raj"))(t))

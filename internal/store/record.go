@@ -25,7 +25,7 @@ func (r *Run) Record(kind api.Kind) api.Record {
 // the modes of its repository.
 func (r *Run) Modes(configured policy.Modes) policy.Modes {
 	if r.Strict {
-		return policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject}
+		return configured.WithoutRecord()
 	}
 	return configured
 }

@@ -3,20 +3,23 @@ package store
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Run is a run as it is stored. The caller derives State, Policy and RemoteURL.
 type Run struct {
 	api.Run
-	Serial         int64  `json:"-"`                    // its place in the order of creation
-	Strict         bool   `json:"strict,omitempty"`     // it was turned to reject in every field
-	TokenSalt      string `json:"token_salt,omitempty"` // its first token is derived from this and the API key
+	Serial         int64  `json:"-"`                         // its place in the order of creation
+	Strict         bool   `json:"strict,omitempty"`          // it was turned to reject in every field
+	BaseIsDefault  bool   `json:"base_is_default,omitempty"` // so the base follows a rename of the default branch
+	TokenSalt      string `json:"token_salt,omitempty"`      // its first token is derived from this and the API key
 	TokenHash      Hash   `json:"-"`
 	IdempotencyKey string `json:"-"` // already scoped by API key; unique if not empty
 	RequestHash    Hash   `json:"-"`
@@ -87,7 +90,7 @@ func (tx *Tx) CreateRun(run *Run, start policy.StartState) error {
 	return tx.exec(`INSERT INTO surfaces VALUES ($1) ON CONFLICT DO NOTHING`, run.Requester.Surface())
 }
 
-// SaveRun stores Base, Steerers, Strict, ExpiresAt, EndedAt and TokenHash. The
+// SaveRun stores the base, the grants, Steerers, Strict, ExpiresAt, EndedAt and TokenHash. The
 // other fields are fixed at creation, and changes to them are ignored.
 func (tx *Tx) SaveRun(run *Run) error {
 	stored, err := tx.Run(run.ID)
@@ -95,6 +98,9 @@ func (tx *Tx) SaveRun(run *Run) error {
 		return err
 	}
 	stored.Base = run.Base
+	stored.BaseIsDefault = run.BaseIsDefault
+	stored.Sources = run.Sources
+	stored.Carry = run.Carry
 	stored.Steerers = run.Steerers
 	stored.Strict = run.Strict
 	stored.ExpiresAt = run.ExpiresAt
@@ -209,6 +215,27 @@ func (s *Store) StartState(ctx context.Context, run api.RunID) (policy.StartStat
 	return one(s.read(ctx), jsonColumn[policy.StartState], `SELECT body FROM start_states WHERE run = $1`, run)
 }
 
+// AddToStartState adds kept commits and grants to a run's start state.
+func (tx *Tx) AddToStartState(run api.RunID, more policy.StartState) error {
+	start, err := one(tx.session, jsonColumn[policy.StartState], `SELECT body FROM start_states WHERE run = $1`, run)
+	if err != nil {
+		return err
+	}
+	start.Add(more)
+	return tx.exec(`UPDATE start_states SET body = $2 WHERE run = $1`, run, jsonOf(start))
+}
+
+// WriteRunsOn returns the last 100 write runs that were created on a branch, newest first.
+func (s *Store) WriteRunsOn(ctx context.Context, repo policy.RepoID, branch policy.Branch) ([]*Run, error) {
+	found, err := list(s.read(ctx), runColumns,
+		selectRuns+`repo_id = $1 AND branch = $2 AND access = $3 ORDER BY serial DESC LIMIT 100`, repo, branch, api.Write)
+	runs := make([]*Run, len(found))
+	for i := range found {
+		runs[i] = &found[i]
+	}
+	return runs, err
+}
+
 // Surfaces returns the surfaces that requesters have used, in order.
 func (s *Store) Surfaces(ctx context.Context) ([]policy.Surface, error) {
 	return list(s.read(ctx), plainColumn[policy.Surface], `SELECT surface FROM surfaces ORDER BY surface`)
@@ -224,8 +251,15 @@ func (tx *Tx) SetApproval(run api.RunID, approval api.Approval) error {
 		run, body)
 }
 
-// VoidApproval removes a run's approval, if it has one.
-func (tx *Tx) VoidApproval(run api.RunID) error {
+// VoidApproval removes a run's approval, unless that is of the tip which the branch now has.
+func (tx *Tx) VoidApproval(run api.RunID, tip oid.ID) error {
+	approval, err := tx.Approval(run)
+	if errors.Is(err, ErrNotFound) || err == nil && approval.Tip == tip {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
 	return tx.exec(`DELETE FROM approvals WHERE run = $1`, run)
 }
 

@@ -2,7 +2,9 @@ package store_test
 
 import (
 	"errors"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -155,7 +157,7 @@ func TestTipsAndApprovals(t *testing.T) {
 			return errors.Join(
 				tx.AddTip(id, store.BaseTip, commit(1)), tx.AddTip(id, store.BaseTip, commit(1)),
 				tx.AddTip(id, store.BranchTip, commit(2)),
-				tx.VoidApproval(id), tx.SetApproval(id, api.Approval{Approver: "slack:URAJ"}),
+				tx.VoidApproval(id, oid.ID{}), tx.SetApproval(id, api.Approval{Approver: "slack:URAJ"}),
 				tx.SetApproval(id, approval))
 		})
 		assert.Equal(t, []oid.ID{commit(1)}, must(s.Tips(ctx, id, store.BaseTip))(t))
@@ -163,7 +165,7 @@ func TestTipsAndApprovals(t *testing.T) {
 		assert.False(t, must(s.HasTip(ctx, id, store.BaseTip, commit(2)))(t))
 		assert.Equal(t, approval, must(s.Approval(ctx, id))(t))
 
-		update(t, s, func(tx *store.Tx) error { return tx.VoidApproval(id) })
+		update(t, s, func(tx *store.Tx) error { return tx.VoidApproval(id, oid.ID{}) })
 		assert.ErrorIs(t, errOf(s.Approval(ctx, id)), store.ErrNotFound)
 	})
 }
@@ -191,13 +193,13 @@ func TestRecordedCommitsOutliveTheirClearing(t *testing.T) {
 
 		update(t, s, func(tx *store.Tx) error { return tx.ClearRecorded(first.ID) })
 		assert.Equal(t, listed[1:], must(s.Unrewritten(ctx))(t))
-		assert.ElementsMatch(t, []oid.ID{commit(1), commit(2), commit(4)}, must(s.RecordedBy(ctx, first.ID))(t))
+		assert.ElementsMatch(t, []oid.ID{commit(1), commit(2), commit(4)}, slices.Collect(maps.Keys(must(s.RecordedOn(ctx, first.RepoID, first.Branch))(t).Commits)))
 		among := []oid.ID{commit(9), commit(4)}
 		assert.Equal(t, store.Recorded{Commit: commit(4), Run: first.ID, Branch: first.Branch},
-			must(s.FindRecorded(ctx, first.RepoID, among))(t))
-		assert.Equal(t, second.ID, must(s.FindRecorded(ctx, first.RepoID, append(among, commit(3))))(t).Run)
-		assert.ErrorIs(t, errOf(s.FindRecorded(ctx, first.RepoID+1, among)), store.ErrNotFound)
-		assert.ErrorIs(t, errOf(s.FindRecorded(ctx, first.RepoID, nil)), store.ErrNotFound)
+			must(s.RecordedAmong(ctx, first.RepoID, among))(t)[0])
+		assert.Equal(t, second.ID, must(s.RecordedAmong(ctx, first.RepoID, append(among, commit(3))))(t)[0].Run)
+		assert.Empty(t, must(s.RecordedAmong(ctx, first.RepoID+1, among))(t))
+		assert.Empty(t, must(s.RecordedAmong(ctx, first.RepoID, nil))(t))
 
 		record(first, commit(1))
 		back := must(s.Unrewritten(ctx))(t)[1]

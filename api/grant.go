@@ -1,0 +1,33 @@
+package api
+
+import (
+	"time"
+
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Grants is the body of POST /v1/runs/{id}/grants. Each list adds to the run's.
+type Grants struct {
+	// Sources are history that the run may bring as it is, or copy with the same patch.
+	Sources []policy.Source `json:"sources,omitempty"`
+	// Carry are commits that the run may copy even through a conflict.
+	Carry []oid.ID `json:"carry,omitempty"`
+}
+
+// EscapedCommit is a recorded commit that a person has merged to another branch,
+// where no rewrite can reach it.
+type EscapedCommit struct {
+	Commit       oid.ID        `json:"commit"`
+	Branch       policy.Branch `json:"branch"` // where it was found
+	Since        time.Time     `json:"since"`
+	Acknowledged bool          `json:"acknowledged"`
+}
+
+// Acknowledge is the body of POST /v1/runs/{id}/acknowledge.
+type Acknowledge struct {
+	Reason string `json:"reason"`
+}
+
+// Empty reports whether nothing is granted.
+func (g Grants) Empty() bool { return len(g.Sources)+len(g.Carry) == 0 }

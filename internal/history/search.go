@@ -1,0 +1,130 @@
+package history
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// ByAuthorship returns, for each key, the commits that have it among all that
+// the tips reach, oldest first. It reads no object that the graph has seen before.
+func (g *Graph) ByAuthorship(
+	ctx context.Context, tips []oid.ID, keys map[policy.Authorship]bool,
+) (map[policy.Authorship][]oid.ID, error) {
+	var matches []*node
+	seen := map[*node]bool{}
+	for _, tip := range tips {
+		err := g.walk(ctx, tip, seen, func(n *node) bool {
+			if keys[n.authorship] {
+				matches = append(matches, n)
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(matches, func(a, b *node) int {
+		if a.generation != b.generation {
+			return int(a.generation) - int(b.generation)
+		}
+		return oid.Compare(a.id, b.id)
+	})
+	found := map[policy.Authorship][]oid.ID{}
+	for _, n := range matches {
+		found[n.authorship] = append(found[n.authorship], n.id)
+	}
+	return found, nil
+}
+
+// FirstToReach returns, for each of the commits that some tip reaches, the index
+// of the first tip that does. However many tips there are, it visits a commit once.
+func (g *Graph) FirstToReach(ctx context.Context, tips, commits []oid.ID) (map[oid.ID]int, error) {
+	wanted := map[*node]bool{}
+	lowest := ^uint32(0)
+	for _, id := range commits {
+		if !g.Has(id) {
+			continue
+		}
+		n, err := g.node(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		wanted[n] = true
+		lowest = min(lowest, n.generation)
+	}
+	found := map[oid.ID]int{}
+	seen := map[*node]bool{}
+	for i, tip := range tips {
+		if len(found) == len(wanted) {
+			break
+		}
+		err := g.walk(ctx, tip, seen, func(n *node) bool {
+			if wanted[n] {
+				found[n.id] = i
+			}
+			return n.generation > lowest
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return found, nil
+}
+
+// walk visits each commit beneath the tip that is not yet seen. It goes on to a
+// commit's parents if visit returns true. A zero tip has no commits.
+func (g *Graph) walk(ctx context.Context, tip oid.ID, seen map[*node]bool, visit func(*node) bool) error {
+	if tip.IsZero() {
+		return nil
+	}
+	start, err := g.node(ctx, tip)
+	if err != nil {
+		return err
+	}
+	stack := []*node{start}
+	for len(stack) > 0 {
+		n := stack[len(stack)-1]
+		stack = stack[:len(stack)-1]
+		if seen[n] {
+			continue
+		}
+		seen[n] = true
+		if visit(n) {
+			stack = append(stack, n.parents...)
+		}
+	}
+	return nil
+}
+
+// Bases returns, for each commit that the tips reach and upstream's tips do not,
+// the newest commit beneath it that upstream's tips do reach. That is zero if there is none.
+func (g *Graph) Bases(ctx context.Context, tips, upstreamTips []oid.ID) (map[oid.ID]oid.ID, error) {
+	commits, err := g.Difference(ctx, tips, upstreamTips...)
+	if err != nil {
+		return nil, err
+	}
+	newest := map[*node]*node{}
+	bases := map[oid.ID]oid.ID{}
+	for _, id := range commits {
+		n, err := g.node(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		base := &node{}
+		for _, parent := range n.parents {
+			candidate, unmerged := newest[parent]
+			if !unmerged {
+				candidate = parent
+			}
+			if candidate.generation > base.generation {
+				base = candidate
+			}
+		}
+		newest[n] = base
+		bases[id] = base.id
+	}
+	return bases, nil
+}

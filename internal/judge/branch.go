@@ -1,0 +1,96 @@
+package judge
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// AlreadyMerged returns a refusal if the tip still has the commits of a pull
+// request that was squashed or rebased into the base, and else nil.
+func (c *Case) AlreadyMerged(ctx context.Context, tip oid.ID) (*policy.Refusal, error) {
+	merged, err := c.judge.App.MergedPulls(ctx, c.Run.Repository(), c.Run.Branch)
+	if err != nil || len(merged) == 0 {
+		return nil, err
+	}
+	if err := c.ensure(ctx, c.BaseTip()); err != nil {
+		return nil, err
+	}
+	unmerged, err := c.set(ctx, []oid.ID{tip}, c.BaseTip())
+	if err != nil {
+		return nil, err
+	}
+	i := slices.IndexFunc(merged, func(pull githubapp.MergedPull) bool {
+		return pull.Base == c.Run.Base && unmerged[pull.Head]
+	})
+	if i < 0 {
+		return nil, nil
+	}
+	pull := merged[i]
+	return &policy.Refusal{
+		Code: api.AlreadyMerged,
+		Reason: fmt.Sprintf("the commits up to %s were merged in %s, and a new pull request would repeat them",
+			pull.Head.Short(), pull.URL),
+		Hints: []string{fmt.Sprintf("keep only your later commits: "+
+			"`git fetch origin %s && git rebase --onto FETCH_HEAD %s`, then push with --force",
+			c.Run.Base.Quoted(), pull.Head.Short())},
+	}, nil
+}
+
+// OtherAuthors returns who has commits on the branch and not on its base, and whose
+// commits one of the runs found there and the branch no longer has. It follows
+// JudgeBranch, and leaves out the runs' own authors and those that a rewrite replaces.
+func (c *Case) OtherAuthors(ctx context.Context, runs []*store.Run) (holds, dropped []policy.Pair, err error) {
+	tip := c.Tip()
+	own := map[policy.Pair]bool{}
+	var found policy.StartState
+	for _, run := range runs {
+		own[run.Author] = true
+		own[run.Committer] = true
+		start, err := c.judge.Store.StartState(ctx, run.ID)
+		if err != nil {
+			return nil, nil, err
+		}
+		found.Add(policy.StartState{Kept: slices.Concat(start.Commits, start.Kept)})
+	}
+	add := func(authors *[]policy.Pair, commit *policy.Commit) {
+		if !own[commit.Author] && !c.foreignAuthors[commit.ID] && !slices.Contains(*authors, commit.Author) {
+			*authors = append(*authors, commit.Author)
+		}
+	}
+	ids, err := c.Graph.Difference(ctx, []oid.ID{tip}, c.BaseTip())
+	if err != nil {
+		return nil, nil, err
+	}
+	works := map[policy.Authorship][]*policy.Commit{}
+	for _, id := range ids[max(0, len(ids)-c.limits.Commits):] {
+		commit, err := c.commit(id)
+		if err != nil {
+			return nil, nil, err
+		}
+		add(&holds, commit)
+		works[commit.Authorship()] = append(works[commit.Authorship()], commit)
+	}
+	originals := c.readable(idsOf(found.Kept))
+	present, err := c.Graph.FirstToReach(ctx, []oid.ID{tip, c.BaseTip()}, originals)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, id := range originals {
+		commit, err := c.commit(id)
+		if err != nil {
+			return nil, nil, err
+		}
+		_, isPresent := present[id]
+		if !isPresent && len(commit.Parents) < 2 && !slices.ContainsFunc(works[commit.Authorship()], commit.SameWork) {
+			add(&dropped, commit)
+		}
+	}
+	return holds, dropped, nil
+}

@@ -1,0 +1,140 @@
+package judge
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/internal/history"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// compareCopies gives the copies of the start state's commits their patches, and
+// explains those that differ from their originals'.
+func (e *evidence) compareCopies(ctx context.Context) error {
+	e.history.Differences = map[oid.ID]policy.Difference{}
+	var copies []*policy.Commit
+	for _, commit := range e.history.Commits {
+		if e.rule.MayCarry(commit) && !e.rule.InStartState(commit.ID) {
+			copies = append(copies, commit)
+		}
+	}
+	if len(copies) == 0 {
+		return nil
+	}
+	if err := e.setPatches(ctx, copies...); err != nil {
+		return err
+	}
+	if err := e.readOriginals(ctx); err != nil {
+		return err
+	}
+	var differing []policy.Carried
+	for _, carried := range e.rule.Judge(e.history).Carried {
+		if carried.PatchDiffers {
+			differing = append(differing, carried)
+		}
+	}
+	return e.explainDifferences(ctx, differing)
+}
+
+// readOriginals computes the originals' patch ids again: those that a store of
+// format 1 holds came from another diff.
+func (e *evidence) readOriginals(ctx context.Context) error {
+	start := e.start
+	// One fetch of the start tip brings all the start commits.
+	if _, err := e.stillThere(ctx, slices.Concat([]oid.ID{start.Tip}, idsOf(start.Kept), idsOf(start.Carry))...); err != nil {
+		return err
+	}
+	for i, original := range start.Commits {
+		if !e.Graph.Has(original.ID) {
+			continue
+		}
+		commit, err := e.commit(original.ID)
+		if err != nil {
+			return err
+		}
+		if err := e.setPatches(ctx, commit); err != nil {
+			return err
+		}
+		start.Commits[i].Patch = commit.Patch
+	}
+	e.setStart(start)
+	return nil
+}
+
+// explainDifferences compares each copy with its original, file by file.
+func (e *evidence) explainDifferences(ctx context.Context, copies []policy.Carried) error {
+	if len(copies) == 0 {
+		return nil
+	}
+	tips := []oid.ID{e.update.New}
+	for _, carried := range copies {
+		tips = append(tips, carried.Original)
+	}
+	bases, err := e.Graph.Bases(ctx, e.readable(tips), slices.Concat(tipIDs(e.sources), e.readable(e.start.Boundary)))
+	if err != nil {
+		return err
+	}
+	for _, carried := range copies {
+		e.history.Differences[carried.Commit], err = e.explainDifference(ctx, carried, bases)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *evidence) explainDifference(
+	ctx context.Context, carried policy.Carried, bases map[oid.ID]oid.ID,
+) (policy.Difference, error) {
+	if !e.Graph.Has(carried.Original) {
+		// The mirror was lost, and upstream has dropped the original. A copy that
+		// is on the branch has passed before; no other can be vouched for.
+		passed, err := e.Graph.Reaches(ctx, e.Tip(), carried.Commit)
+		return policy.Difference{UpstreamConflicts: passed, OwnConflicts: !passed}, err
+	}
+	original, err := e.version(ctx, carried.Original, bases)
+	if err != nil {
+		return policy.Difference{}, err
+	}
+	copied, err := e.version(ctx, carried.Commit, bases)
+	if err != nil {
+		return policy.Difference{}, err
+	}
+	wasOnBranch := slices.Contains(idsOf(slices.Concat(e.start.Commits, e.start.Kept)), carried.Original)
+	if !wasOnBranch && len(original.Commit.Parents) > 0 {
+		original.Base = original.Commit.Parents[0] // all that is beneath it is upstream's own
+	}
+	rewound, err := e.isRewound(ctx, original.Base, copied.Base)
+	if err != nil {
+		return policy.Difference{}, err
+	}
+	if rewound {
+		copied.Base = original.Base
+	}
+	return e.Graph.Compare(ctx, original, copied)
+}
+
+func (e *evidence) version(ctx context.Context, id oid.ID, bases map[oid.ID]oid.ID) (history.Version, error) {
+	commit, err := e.commit(id)
+	if err != nil {
+		return history.Version{}, err
+	}
+	patch, err := e.patch(ctx, commit)
+	base, unmerged := bases[id]
+	if !unmerged && len(commit.Parents) > 0 {
+		base = commit.Parents[0]
+	}
+	return history.Version{Commit: commit.Links, Patch: patch, Base: base}, err
+}
+
+// isRewound reports whether a copy's base lacks history that the original's base
+// shares with the run's. On a base that is old enough, any file could have a conflict.
+func (e *evidence) isRewound(ctx context.Context, originalBase, copyBase oid.ID) (bool, error) {
+	lacking, err := e.set(ctx, []oid.ID{originalBase}, copyBase)
+	if err != nil {
+		return false, err
+	}
+	notOnBase, err := e.set(ctx, []oid.ID{originalBase}, copyBase, e.BaseTip())
+	return len(lacking) > len(notOnBase), err
+}

@@ -1,0 +1,137 @@
+package runs
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// A run's grants are read with the run, for each request, so they are bounded.
+const (
+	maxSources = 100
+	maxCarry   = 1000
+)
+
+// addGrants checks the grants, and adds to the run those that it lacks.
+func addGrants(run *api.Run, grants api.Grants) error {
+	if run.Access != api.Write && !grants.Empty() {
+		return api.Invalidf("a run that only reads pushes nothing, so it takes no grants")
+	}
+	for _, text := range grants.Sources {
+		source, err := policy.ParseSource(string(text))
+		if err != nil {
+			return api.Invalidf("%v", err)
+		}
+		run.Sources = appendNew(run.Sources, source)
+		if len(run.Sources) > maxSources {
+			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
+				"a run can have %d sources at most; use a pattern", maxSources)
+		}
+	}
+	for _, id := range grants.Carry {
+		run.Carry = appendNew(run.Carry, id)
+		if len(run.Carry) > maxCarry {
+			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
+				"a run can carry %d listed commits at most; make their branch a source", maxCarry)
+		}
+	}
+	return nil
+}
+
+func appendNew[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+// Grant adds to what a live run may do. Its token stays.
+func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, grants api.Grants) (api.Run, error) {
+	run, err := s.FindWriter(ctx, id)
+	if err != nil {
+		return api.Run{}, err
+	}
+	if grants.Empty() {
+		return api.Run{}, api.Invalidf("give something to grant, such as sources or carry")
+	}
+	if err := run.CheckLive(time.Now()); err != nil {
+		return api.Run{}, err
+	}
+	// This is on a copy, to refuse a bad grant before asking upstream.
+	if err := addGrants(&run.Run, grants); err != nil {
+		return api.Run{}, err
+	}
+	pinned, err := s.pinGrants(ctx, run, grants)
+	if err != nil {
+		return api.Run{}, err
+	}
+	run, err = s.change(ctx, id, key, func(tx *store.Tx, run *store.Run, record *api.Record) error {
+		if err := run.CheckLive(tx.Now); err != nil {
+			return err
+		}
+		if err := addGrants(&run.Run, grants); err != nil {
+			return err
+		}
+		record.Action = "granted"
+		record.Grants = &grants
+		record.Commits = slices.Concat(grants.Carry, pinned.PullTips)
+		return tx.AddToStartState(id, pinned)
+	})
+	if err != nil {
+		return api.Run{}, err
+	}
+	return s.View(ctx, run), nil
+}
+
+func (s *Service) pinGrants(ctx context.Context, run *store.Run, grants api.Grants) (policy.StartState, error) {
+	var pinned policy.StartState
+	branches, err := s.Upstream.Branches(ctx, run.Repository(), run.Branch, run.Base)
+	if err != nil {
+		return pinned, err
+	}
+	err = s.Mirrors.With(ctx, run.Repository(), func(m *mirror.Mirror) error {
+		branch, err := s.Judge.Open(ctx, run, m, branches)
+		if err != nil {
+			return err
+		}
+		pinned, err = branch.PinGrants(ctx, grants)
+		return err
+	})
+	return pinned, err
+}
+
+// Acknowledge records that someone has dealt with a run's escaped commits. They
+// stay on the run, and leave the gauge and the top of the page.
+func (s *Service) Acknowledge(ctx context.Context, key api.KeyName, id api.RunID, ack api.Acknowledge) (api.Run, error) {
+	const maxReasonBytes = 2000
+	reason := strings.TrimSpace(ack.Reason)
+	if reason == "" || len(reason) > maxReasonBytes {
+		return api.Run{}, api.Invalidf("give a reason of up to %d bytes: what was done about the commits", maxReasonBytes)
+	}
+	_, err := s.change(ctx, id, key, func(tx *store.Tx, _ *store.Run, record *api.Record) (err error) {
+		record.Commits, err = tx.AcknowledgeEscaped(id)
+		if len(record.Commits) > 0 { // acknowledging again changes nothing
+			record.Action = "acknowledged"
+			record.Reason = policy.Escape(reason)
+		}
+		return err
+	})
+	if err != nil {
+		return api.Run{}, err
+	}
+	run, err := s.Get(ctx, id)
+	if err != nil {
+		return api.Run{}, err
+	}
+	if len(run.Escaped) == 0 {
+		return api.Run{}, api.Invalidf("run %s has no escaped commit", id)
+	}
+	return run, s.Reconciler.SetGauges(ctx)
+}

@@ -1,0 +1,51 @@
+package store
+
+import (
+	"context"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// AddEscaped notes that a run's recorded commit is on another branch. It reports
+// false, and changes nothing, if that commit had escaped already.
+func (tx *Tx) AddEscaped(run api.RunID, commit oid.ID, branch policy.Branch) (added bool, err error) {
+	return tx.write(`INSERT INTO escaped VALUES ($1, $2, $3, $4, 0) ON CONFLICT DO NOTHING`,
+		run, commit[:], branch, tx.Now.UnixMicro())
+}
+
+// AcknowledgeEscaped takes a run's commits off the Escaped list, and returns them.
+func (tx *Tx) AcknowledgeEscaped(run api.RunID) ([]oid.ID, error) {
+	commits, err := list(tx.session, idColumn,
+		`SELECT commit_id FROM escaped WHERE run = $1 AND acknowledged = 0 ORDER BY commit_id`, run)
+	if err != nil {
+		return nil, err
+	}
+	return commits, tx.exec(`UPDATE escaped SET acknowledged = 1 WHERE run = $1`, run)
+}
+
+// Escaped is an escaped commit, and the run that pushed it.
+type Escaped struct {
+	api.EscapedCommit
+	Run       api.RunID
+	Repo      policy.RepoName // in lower case
+	Requester policy.Principal
+}
+
+const selectEscaped = `SELECT commit_id, escaped.branch, since, acknowledged = 1, run, repo, requester
+	FROM escaped JOIN runs ON runs.id = run WHERE `
+
+func escapedColumns(e *Escaped) []any {
+	return []any{(*storedID)(&e.Commit), &e.Branch, (*storedTime)(&e.Since), &e.Acknowledged, &e.Run, &e.Repo, &e.Requester}
+}
+
+// Escaped returns the escaped commits that nobody has acknowledged, oldest first.
+func (s *Store) Escaped(ctx context.Context) ([]Escaped, error) {
+	return list(s.read(ctx), escapedColumns, selectEscaped+`acknowledged = 0 ORDER BY since, run, commit_id`)
+}
+
+// EscapedFrom returns all of a run's escaped commits, oldest first.
+func (s *Store) EscapedFrom(ctx context.Context, run api.RunID) ([]Escaped, error) {
+	return list(s.read(ctx), escapedColumns, selectEscaped+`run = $1 ORDER BY since, commit_id`, run)
+}

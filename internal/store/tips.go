@@ -1,0 +1,49 @@
+package store
+
+import (
+	"context"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/oid"
+)
+
+// TipKind says why a run remembers a commit.
+type TipKind string
+
+// The kinds of tip.
+const (
+	BaseTip   TipKind = "base"   // the run has been shown it
+	BranchTip TipKind = "branch" // the run has been shown it
+	FirstTip  TipKind = "first"  // the commit with which the run created its branch
+	// Forwarded is no tip, but any commit that the door let through with someone
+	// else's name and did not record: an observed one, or a copy of a source's.
+	Forwarded TipKind = "forwarded"
+)
+
+// AddTip notes tips for a run. Noting one again changes nothing.
+func (tx *Tx) AddTip(run api.RunID, kind TipKind, ids ...oid.ID) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	// SQLite needs a WHERE here, or it reads ON CONFLICT as part of a join.
+	return tx.exec(`INSERT INTO tips
+		SELECT $1, $2, `+tx.dialect.unhexValue+` FROM `+tx.dialect.jsonEach+`($3) WHERE true
+		ON CONFLICT DO NOTHING`, run, kind, jsonOf(ids))
+}
+
+// RemoveTips forgets a run's tips of one kind.
+func (tx *Tx) RemoveTips(run api.RunID, kind TipKind) error {
+	return tx.exec(`DELETE FROM tips WHERE run = $1 AND kind = $2`, run, kind)
+}
+
+// HasTip reports whether a run has noted a tip.
+func (s *Store) HasTip(ctx context.Context, run api.RunID, kind TipKind, id oid.ID) (bool, error) {
+	return one(s.read(ctx), plainColumn[bool],
+		`SELECT EXISTS (SELECT 1 FROM tips WHERE run = $1 AND kind = $2 AND commit_id = $3)`, run, kind, id[:])
+}
+
+// Tips returns a run's tips of one kind, in order of id.
+func (s *Store) Tips(ctx context.Context, run api.RunID, kind TipKind) ([]oid.ID, error) {
+	return list(s.read(ctx), idColumn,
+		`SELECT commit_id FROM tips WHERE run = $1 AND kind = $2 ORDER BY commit_id`, run, kind)
+}
