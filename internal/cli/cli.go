@@ -62,8 +62,9 @@ func rootCommand(getenv func(string) string) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), initCommand(), doctorCommand(), serveCommand(), healthCommand(getenv),
-		runCommand(getenv), bindingCommand(getenv), auditCommand(getenv), storeCommand(), versionCommand())
+	root.AddCommand(demoCommand(), initCommand(), doctorCommand(), selftestCommand(), serveCommand(),
+		healthCommand(getenv), runCommand(getenv), bindingCommand(getenv), auditCommand(getenv), storeCommand(),
+		versionCommand())
 	return root
 }
 
