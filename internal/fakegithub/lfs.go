@@ -1,6 +1,7 @@
 package fakegithub
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
@@ -11,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -45,18 +47,37 @@ type lfsError struct {
 // routeLFS puts the objects on another listener, as GitHub's are on S3.
 func (s *Server) routeLFS(site, storage *http.ServeMux) {
 	site.HandleFunc("POST /{owner}/{repo}/info/lfs/objects/batch", s.batch)
-	site.HandleFunc("POST /{owner}/{repo}/info/lfs/locks/verify", func(w http.ResponseWriter, r *http.Request) {
-		if s.admitLFS(w, r, true) != nil {
-			writeLFS(w, http.StatusOK, json.RawMessage(`{"ours":[],"theirs":[]}`))
-		}
-	})
+	site.HandleFunc("POST /{owner}/{repo}/info/lfs/locks/verify", s.verifyLocks)
 	const object = storagePrefix + "{repoID}/{oid}"
-	storage.HandleFunc("GET "+object, s.signedHref(func(w http.ResponseWriter, r *http.Request, path string) {
-		w.Header().Set("Content-Type", "application/octet-stream")
-		http.ServeFile(w, r, path)
-	}))
-	storage.HandleFunc("PUT "+object, s.signedHref(s.upload))
+	for _, mux := range []*http.ServeMux{storage, site} { // the site is where RedirectLFS leads
+		mux.HandleFunc("GET "+object, s.signedHref(serveObject))
+		mux.HandleFunc("PUT "+object, s.signedHref(s.upload))
+	}
 	storage.HandleFunc("POST "+object+"/verify", s.verify)
+}
+
+func serveObject(w http.ResponseWriter, r *http.Request, path string) {
+	w.Header().Set("Content-Type", "application/octet-stream")
+	http.ServeFile(w, r, path)
+}
+
+// RedirectLFS has storage answer each request with a redirect of this status, until
+// remove is called. Transfers go to another host. Verification, which has a
+// credential in a header, stays on the same one.
+func (s *Server) RedirectLFS(status int) (remove func()) {
+	return s.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		query := r.URL.Query()
+		if !strings.HasPrefix(r.URL.Path, storagePrefix) || query.Has("redirected") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		query.Set("redirected", "true")
+		location := r.URL.Path + "?" + query.Encode()
+		if r.Method != http.MethodPost {
+			location = s.GitURL + location
+		}
+		http.Redirect(w, r, location, status)
+	})
 }
 
 func writeLFS(w http.ResponseWriter, status int, body any) {
@@ -65,13 +86,92 @@ func writeLFS(w http.ResponseWriter, status int, body any) {
 	_ = json.NewEncoder(w).Encode(body)
 }
 
-func (s *Server) admitLFS(w http.ResponseWriter, r *http.Request, write bool) *Repo {
-	repo, _, status, text := s.admit(r, write)
+// admitLFS returns the repository and the caller's token, or refuses the request and returns nil.
+func (s *Server) admitLFS(w http.ResponseWriter, r *http.Request, write bool) (*Repo, *token) {
+	if refuseGitAgent(w, r) {
+		return nil, nil
+	}
+	repo, t, status, text := s.admit(r, write)
 	if status != 0 {
 		w.Header().Set("LFS-Authenticate", `Basic realm="GitHub"`)
 		writeLFS(w, status, lfsError{Message: text})
 	}
-	return repo
+	return repo, t
+}
+
+// refuseGitAgent refuses a request that has git's own User-Agent, as GitHub is
+// reported to. The status and the words are a guess.
+func refuseGitAgent(w http.ResponseWriter, r *http.Request) (refused bool) {
+	refused = strings.HasPrefix(r.UserAgent(), "git/")
+	if refused {
+		writeLFS(w, http.StatusForbidden, lfsError{Message: "This User-Agent is not that of an LFS client"})
+	}
+	return refused
+}
+
+type lfsLock struct {
+	ID       string    `json:"id"`
+	Path     string    `json:"path"`
+	LockedAt time.Time `json:"locked_at"`
+	Owner    struct {
+		Name string `json:"name"`
+	} `json:"owner"`
+}
+
+// LockFile takes an LFS lock on a path for a person.
+func (r *Repo) LockFile(path, login string) {
+	defer r.server.locked()()
+	lock := lfsLock{ID: fmt.Sprint(r.server.nextID()), Path: path, LockedAt: time.Now()}
+	lock.Owner.Name = login
+	r.lfsLocks = append(r.lfsLocks, lock)
+}
+
+// verifyLocks lists the locks, a page at a time, as the caller's own or as others'.
+func (s *Server) verifyLocks(w http.ResponseWriter, r *http.Request) {
+	const pageSize = 100
+	repo, t := s.admitLFS(w, r, true)
+	if repo == nil {
+		return
+	}
+	var request struct{ Cursor string }
+	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
+		writeLFS(w, http.StatusUnprocessableEntity, lfsError{Message: "Not a request for locks"})
+		return
+	}
+	s.mu.Lock()
+	locks := repo.lfsLocks
+	s.mu.Unlock()
+	first := slices.IndexFunc(locks, func(lock lfsLock) bool { return lock.ID == request.Cursor })
+	locks = locks[max(first, 0):]
+
+	response := struct {
+		Ours       []lfsLock `json:"ours"`
+		Theirs     []lfsLock `json:"theirs"`
+		NextCursor string    `json:"next_cursor,omitempty"`
+	}{Ours: []lfsLock{}, Theirs: []lfsLock{}}
+	if len(locks) > pageSize {
+		response.NextCursor = locks[pageSize].ID
+		locks = locks[:pageSize]
+	}
+	for _, lock := range locks {
+		if lock.Owner.Name == t.login {
+			response.Ours = append(response.Ours, lock)
+		} else {
+			response.Theirs = append(response.Theirs, lock)
+		}
+	}
+	writeLFS(w, http.StatusOK, response)
+}
+
+// LimitLFSBatch lowers the number of objects past which a batch gets 413. It starts at 100.
+func (r *Repo) LimitLFSBatch(objects int) {
+	defer r.server.locked()()
+	r.maxLFSBatch = objects
+}
+
+func (r *Repo) lfsBatchLimit() int {
+	defer r.server.locked()()
+	return cmp.Or(r.maxLFSBatch, 100)
 }
 
 // LFSPath returns the file that holds, or would hold, the LFS object with this SHA-256.
@@ -87,15 +187,16 @@ func (s *Server) batch(w http.ResponseWriter, r *http.Request) {
 		Objects   []lfsObject
 	}
 	err := json.NewDecoder(r.Body).Decode(&ask)
-	repo := s.admitLFS(w, r, ask.Operation == "upload")
+	repo, _ := s.admitLFS(w, r, ask.Operation == "upload")
 	switch {
 	case repo == nil:
 	case !strings.HasPrefix(r.Header.Get("Accept"), lfsType):
 		writeLFS(w, http.StatusNotAcceptable, lfsError{Message: "Accept must be " + lfsType})
 	case err != nil || (ask.Operation != "upload" && ask.Operation != "download"):
 		writeLFS(w, http.StatusUnprocessableEntity, lfsError{Message: "Not a batch request"})
-	case len(ask.Objects) > 100:
-		writeLFS(w, http.StatusRequestEntityTooLarge, lfsError{Message: "More than 100 objects specified."})
+	case len(ask.Objects) > repo.lfsBatchLimit():
+		message := fmt.Sprintf("More than %d objects specified.", repo.lfsBatchLimit())
+		writeLFS(w, http.StatusRequestEntityTooLarge, lfsError{Message: message})
 	default:
 		objects := []lfsObject{}
 		for _, o := range ask.Objects {
@@ -176,6 +277,9 @@ func (s *Server) upload(w http.ResponseWriter, r *http.Request, path string) {
 }
 
 func (s *Server) verify(w http.ResponseWriter, r *http.Request) {
+	if refuseGitAgent(w, r) {
+		return
+	}
 	if r.Header.Get("Authorization") != "RemoteAuth "+s.sign(r.URL.Path) {
 		writeLFS(w, http.StatusUnauthorized, lfsError{Message: "Bad credentials"})
 		return

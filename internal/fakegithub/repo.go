@@ -38,6 +38,8 @@ type Repo struct {
 	pulls             []*pull
 	activity          activity
 	headLag           int
+	lfsLocks          []lfsLock
+	maxLFSBatch       int
 	gitFrom           *url.URL
 }
 

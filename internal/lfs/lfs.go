@@ -2,7 +2,7 @@
 //
 // A sandbox is given only the door's own addresses. The addresses and
 // credentials that upstream hands out stay here, and are the only ones that the
-// door follows: a sandbox names an object, never a place.
+// door follows: a sandbox names an object, never an address.
 package lfs
 
 import (
@@ -14,7 +14,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"time"
+	"strconv"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -29,7 +29,11 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-const mediaType = "application/vnd.git-lfs+json"
+const (
+	mediaType = "application/vnd.git-lfs+json"
+	// userAgent is git-lfs's, because GitHub is reported to refuse LFS calls that have git's.
+	userAgent = "git-lfs/3.6.0 (gitdoor)"
+)
 
 // Service serves LFS for every repository.
 type Service struct {
@@ -37,13 +41,20 @@ type Service struct {
 	store    *store.Store
 	upstream *upstream.Client
 	metrics  *metrics.Metrics
-	grants   *lru.Cache[grantKey, grant]
+
+	// grants holds upstream's answer for each object, from a batch until the transfer.
+	grants *lru.Cache[transferKey, grant]
+	// redirects holds where storage sent an upload, until the sandbox sends it again.
+	redirects *lru.Cache[transferKey, redirect]
 }
 
 // New returns the service. The config has PublicURL filled in.
 func New(cfg *config.Source, store *store.Store, upstream *upstream.Client, metrics *metrics.Metrics) *Service {
-	grants, _ := lru.New[grantKey, grant](8192) // fails only for a size of 0
-	return &Service{cfg, store, upstream, metrics, grants}
+	const cacheSize = 8192 // lru.New fails only for a size of 0
+	s := &Service{config: cfg, store: store, upstream: upstream, metrics: metrics}
+	s.grants, _ = lru.New[transferKey, grant](cacheSize)
+	s.redirects, _ = lru.New[transferKey, redirect](cacheSize)
+	return s
 }
 
 // Route serves one request, unless it returns an error.
@@ -56,30 +67,41 @@ func (s *Service) Routes() map[string]Route {
 		"GET info/lfs/objects/{oid}/{size}": s.download,
 		"PUT info/lfs/objects/{oid}/{size}": s.upload,
 		"POST info/lfs/verify":              s.verify,
-		"POST info/lfs/locks/verify":        noLocks,
+		"POST info/lfs/locks/verify":        s.verifyLocks,
 	}
 }
 
-// noLocks lets a push go on. The App holds no locks, and takes none.
-func noLocks(w http.ResponseWriter, _ *http.Request, _ repos.Scope) error {
-	w.Header().Set("Content-Type", mediaType)
-	httpx.WriteJSON(w, http.StatusOK, map[string][]struct{}{"ours": {}, "theirs": {}})
-	return nil
+// baseURL returns the door's address of the LFS routes that a request is for.
+func (s *Service) baseURL(r *http.Request) string {
+	door := s.config.For(r.Context()).PublicURL
+	return fmt.Sprintf("%s/%s/%s/info/lfs", door, r.PathValue("owner"), r.PathValue("repo"))
+}
+
+func (s *Service) objectURL(r *http.Request, p pointer) string {
+	return fmt.Sprintf("%s/objects/%s/%d", s.baseURL(r), p.OID, p.Size)
 }
 
 // Fail sends an error in the form that git-lfs shows.
 func Fail(w http.ResponseWriter, problem *api.Error) {
-	w.Header().Set("Content-Type", mediaType)
-	httpx.WriteJSON(w, problem.Status, map[string]string{"message": "gitdoor: " + problem.Error()})
+	writeJSON(w, problem.Status, map[string]string{"message": "gitdoor: " + problem.Error()})
 }
 
-type operation string
+func writeJSON(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", mediaType)
+	httpx.WriteJSON(w, status, body)
+}
 
-const (
-	download operation = "download"
-	upload   operation = "upload"
-	verify   operation = "verify" // an action only
-)
+func readJSON[T any](w http.ResponseWriter, r *http.Request) (value T, err error) {
+	err = json.NewDecoder(http.MaxBytesReader(w, r.Body, httpx.MaxBody)).Decode(&value)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return value, api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
+			"an LFS request may have %d bytes; lower lfs.transfer.batchSize", httpx.MaxBody)
+	}
+	if err != nil {
+		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not an LFS request: %v", err)
+	}
+	return value, nil
+}
 
 // pointer names an object.
 type pointer struct {
@@ -89,168 +111,68 @@ type pointer struct {
 
 var sha256Hex = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
-func (p pointer) check() error {
+func (p pointer) validate() error {
 	if !sha256Hex.MatchString(p.OID) || p.Size < 0 {
 		return api.Invalidf("%.80q with size %d is no LFS object", p.OID, p.Size)
 	}
 	return nil
 }
 
-type batchBody struct {
-	Operation operation `json:"operation,omitempty"`
-	Objects   []object  `json:"objects"`
-}
-
-type object struct {
-	pointer
-	Actions map[operation]action `json:"actions,omitempty"`
-	Error   *objectError         `json:"error,omitempty"`
-}
-
-type action struct {
-	Href   string            `json:"href"`
-	Header map[string]string `json:"header,omitempty"`
-}
-
-type objectError struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-}
-
-// grant is upstream's answer for one object, kept from a batch until its transfer.
-type grant struct {
-	object
-	at time.Time
-}
-
-type grantKey struct {
-	repo      policy.Repo
-	operation operation
-	pointer
-}
-
-func decode[T any](w http.ResponseWriter, r *http.Request) (value T, err error) {
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, httpx.MaxBody)).Decode(&value); err != nil {
-		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not an LFS request: %v", err)
-	}
-	return value, nil
-}
-
-func checkWrite(c repos.Scope) error {
-	if !c.MayWrite() {
-		return api.Errorf(http.StatusForbidden, policy.ReadOnly, "this run may only read %s", c.Target.Name)
-	}
-	return nil
-}
-
-func (s *Service) checkSize(ctx context.Context, p pointer) *api.Error {
-	if limit := s.config.For(ctx).Limits.MaxLFSObjectBytes; p.Size > limit {
-		return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
-			"the object has %d bytes, past the door's limits.max_lfs_object_bytes of %d", p.Size, limit)
-	}
-	return nil
-}
-
-func (s *Service) batch(w http.ResponseWriter, r *http.Request, c repos.Scope) error {
-	ctx := r.Context()
-	request, err := decode[batchBody](w, r)
-	switch {
-	case err != nil:
-		return err
-	case request.Operation != download && request.Operation != upload:
-		return api.Invalidf("the operation is download or upload, not %.40q", request.Operation)
-	case request.Operation == upload && !c.MayWrite():
-		return s.refuse(ctx, c, pointer{}, checkWrite(c))
-	}
-	answer := batchBody{Objects: []object{}}
-	var wanted []pointer
-	for _, o := range request.Objects {
-		if err := o.check(); err != nil {
-			return err
-		}
-		if tooLarge := s.checkSize(ctx, o.pointer); tooLarge != nil && request.Operation == upload {
-			if len(answer.Objects) == 0 { // one record a batch
-				_ = s.refuse(ctx, c, o.pointer, tooLarge)
-			}
-			answer.Objects = append(answer.Objects, object{pointer: o.pointer, Error: &objectError{tooLarge.Status, "gitdoor: " + tooLarge.Error()}})
-		} else {
-			wanted = append(wanted, o.pointer)
-		}
-	}
-	granted, err := s.ask(ctx, c.Target, request.Operation, wanted...)
+func pointerFromPath(r *http.Request) (pointer, error) {
+	size, err := strconv.ParseInt(r.PathValue("size"), 10, 64)
 	if err != nil {
-		return err
+		return pointer{}, api.Invalidf("%.40q is not the size of an LFS object", r.PathValue("size"))
 	}
-	base := fmt.Sprintf("%s/%s/%s/info/lfs/", s.config.For(ctx).PublicURL, r.PathValue("owner"), r.PathValue("repo"))
-	for _, o := range granted {
-		shown := object{pointer: o.pointer, Error: o.Error, Actions: map[operation]action{}}
-		if _, ok := o.Actions[request.Operation]; ok {
-			shown.Actions[request.Operation] = action{Href: fmt.Sprintf("%sobjects/%s/%d", base, o.OID, o.Size)}
-		}
-		if _, ok := o.Actions[verify]; ok {
-			shown.Actions[verify] = action{Href: base + "verify"}
-		}
-		answer.Objects = append(answer.Objects, shown)
+	p := pointer{OID: r.PathValue("oid"), Size: size}
+	return p, p.validate()
+}
+
+func checkWriteAccess(scope repos.Scope) error {
+	if !scope.MayWrite() {
+		return api.Errorf(http.StatusForbidden, policy.ReadOnly, "this run may only read %s", scope.Target.Name)
 	}
-	w.Header().Set("Content-Type", mediaType)
-	httpx.WriteJSON(w, http.StatusOK, answer)
 	return nil
 }
 
-// ask makes a batch call upstream, and keeps what it grants.
-func (s *Service) ask(ctx context.Context, target upstream.Target, op operation, pointers ...pointer) ([]object, error) {
-	if len(pointers) == 0 {
-		return nil, nil
-	}
-	request := batchBody{Operation: op}
-	for _, p := range pointers {
-		request.Objects = append(request.Objects, object{pointer: p})
-	}
+// callAPI posts a request to upstream's LFS API as the App, and decodes the response.
+func (s *Service) callAPI(
+	ctx context.Context, target upstream.Target, access githubapp.Access, path string, request, response any,
+) error {
+	const maxResponseBytes = 64 << 20
 	body, err := json.Marshal(request)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	call := upstream.Call{
-		Access: githubapp.Read, Path: "/info/lfs/objects/batch", Header: http.Header{"Accept": {mediaType}, "Content-Type": {mediaType}},
-		Body: func() io.Reader { return bytes.NewReader(body) }, Length: int64(len(body)),
+	httpResponse, err := s.upstream.Do(ctx, target, upstream.Call{
+		Access: access,
+		Path:   "/info/lfs/" + path,
+		Header: http.Header{"Accept": {mediaType}, "Content-Type": {mediaType}, "User-Agent": {userAgent}},
+		Body:   func() io.Reader { return bytes.NewReader(body) },
+		Length: int64(len(body)),
+	})
+	if err != nil {
+		return err
 	}
-	if op == upload {
-		call.Access = githubapp.Write
+	defer httpResponse.Body.Close()
+	if err := json.NewDecoder(io.LimitReader(httpResponse.Body, maxResponseBytes)).Decode(response); err != nil {
+		return fmt.Errorf("read upstream's response to LFS %s: %w", path, err)
 	}
-	response, err := s.upstream.Do(ctx, target, call)
-	if failure, ok := errors.AsType[*upstream.StatusError](err); ok && failure.Status/100 == 4 && failure.Status != http.StatusTooManyRequests {
-		return nil, api.Errorf(http.StatusForbidden, api.UpstreamRefusal, "%v", failure)
-	} else if err != nil {
-		return nil, err
-	}
-	defer response.Body.Close()
-	var answer batchBody
-	if err := json.NewDecoder(io.LimitReader(response.Body, 64<<20)).Decode(&answer); err != nil {
-		return nil, fmt.Errorf("read upstream's LFS batch: %w", err)
-	}
-	for _, o := range answer.Objects {
-		s.grants.Add(grantKey{target.Repo, op, o.pointer}, grant{o, time.Now()})
-	}
-	return answer.Objects, nil
+	return nil
 }
 
-// granted returns upstream's answer for one object. Another door may have served
-// the batch, and addresses expire, so it asks again where it has no fresh one.
-func (s *Service) granted(ctx context.Context, target upstream.Target, op operation, p pointer) (object, error) {
-	const lasts = 5 * time.Minute
-	g, ok := s.grants.Get(grantKey{target.Repo, op, p})
-	if !ok || time.Since(g.at) > lasts {
-		objects, err := s.ask(ctx, target, op, p)
-		if err != nil {
-			return object{}, err
-		} else if len(objects) != 1 || objects[0].OID != p.OID {
-			return object{}, errors.New("upstream's LFS batch does not answer for the object")
-		}
-		g.object = objects[0]
+// statusOf returns the status with which upstream or its storage failed a call, or 0.
+func statusOf(err error) int {
+	if failure, ok := errors.AsType[*upstream.StatusError](err); ok {
+		return failure.Status
 	}
-	if g.Error != nil {
-		s.grants.Remove(grantKey{target.Repo, op, p})
-		return object{}, api.Errorf(http.StatusNotFound, api.UpstreamRefusal, "%s", policy.Escape(g.Error.Message))
+	return 0
+}
+
+// markFinal turns a refusal by upstream into an error that does not invite a retry.
+func markFinal(err error) error {
+	status := statusOf(err)
+	if status/100 == 4 && status != http.StatusTooManyRequests {
+		return api.Errorf(http.StatusForbidden, api.UpstreamRefusal, "%v", err)
 	}
-	return g.object, nil
+	return err
 }

@@ -207,7 +207,9 @@ func (call Call) request(ctx context.Context, repoURL, authorization string) (*h
 	if authorization != "" {
 		request.Header.Set("Authorization", authorization)
 	}
-	request.Header.Set("User-Agent", "git/2.0 (gitdoor)") // hosts route on the prefix
+	if request.UserAgent() == "" {
+		request.Header.Set("User-Agent", "git/2.0 (gitdoor)") // hosts route on the prefix
+	}
 	if call.Body != nil {
 		request.Method = http.MethodPost
 		request.ContentLength = call.Length

@@ -79,6 +79,12 @@ func TestDoorsCarryLFS(t *testing.T) {
 	got, err := os.ReadFile(filepath.Join(clone.Dir, "model.bin"))
 	require.NoError(t, err)
 	assert.True(t, content == string(got), "the file came back changed")
+
+	// A redirected upload is sent again, and may then reach a door that knows nothing of the redirect.
+	c.GitHub.RedirectLFS(http.StatusTemporaryRedirect)
+	s.CommitFile("other.bin", randomBytes(2, 1<<20), "Add another")
+	s.Push()
+	assert.Equal(t, api.Applied, c.Last(api.KindLFS).Outcome)
 }
 
 func TestDoorsOrderABranchsWrites(t *testing.T) {

@@ -1,0 +1,220 @@
+package lfs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+func (s *Service) upload(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
+	ctx := r.Context()
+	p, err := pointerFromPath(r)
+	if err != nil {
+		return err
+	}
+	if err := s.checkUpload(r, scope, p); err != nil {
+		return s.refuseUpload(ctx, scope, p, err)
+	}
+	o, err := s.grantedObject(ctx, scope.Target, upload, p)
+	_, needed := o.Actions[upload]
+	if err != nil || !needed {
+		_, _ = io.CopyN(io.Discard, r.Body, p.Size)
+		return err
+	}
+	seq, err := s.storeVerdict(ctx, scope.Run, p)
+	if err != nil {
+		return err
+	}
+
+	key := transferKey{scope.Target.Repo, upload, p}
+	content := newCheckedContent(r.Body, p)
+	err = s.put(ctx, s.uploadAddress(key, o), content, p.Size)
+	s.storeOutcome(ctx, seq, uploadOutcome(content, err), err)
+
+	if next, redirected := errors.AsType[redirect](err); redirected {
+		// The door keeps no copy of the object, so it has git-lfs send it again.
+		s.redirects.Add(key, next)
+		content.discard()
+		http.Redirect(w, r, s.objectURL(r, p), http.StatusTemporaryRedirect)
+		return nil
+	}
+	s.redirects.Remove(key)
+	if err != nil {
+		s.grants.Remove(key)
+		return err
+	}
+	s.metrics.LFSTransfers.Inc(api.Write)
+	w.WriteHeader(http.StatusOK)
+	return nil
+}
+
+func (s *Service) checkUpload(r *http.Request, scope repos.Scope, p pointer) error {
+	if err := checkWriteAccess(scope); err != nil {
+		return err
+	}
+	if tooLarge := s.checkSize(r.Context(), p); tooLarge != nil {
+		return tooLarge
+	}
+	if r.ContentLength >= 0 && r.ContentLength != p.Size {
+		return errWrongContent
+	}
+	if p.Size == 0 && p.OID != emptyOID {
+		return errWrongContent
+	}
+	return nil
+}
+
+func (s *Service) checkSize(ctx context.Context, p pointer) *api.Error {
+	limit := s.config.For(ctx).Limits.MaxLFSObjectBytes
+	if p.Size > limit {
+		return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
+			"the object has %d bytes, past the door's limits.max_lfs_object_bytes of %d", p.Size, limit)
+	}
+	return nil
+}
+
+// uploadAddress returns where storage last redirected this upload, or else the address that upstream granted.
+func (s *Service) uploadAddress(key transferKey, granted object) redirect {
+	last, ok := s.redirects.Get(key)
+	if ok && time.Since(last.received) < addressTTL {
+		return last
+	}
+	return redirect{to: granted.Actions[upload]}
+}
+
+var errTooLargeForUpstream = api.Errorf(http.StatusRequestEntityTooLarge, api.UpstreamRefusal,
+	"the object is too large for upstream's LFS storage; split it, or leave it out of the push")
+
+func (s *Service) put(ctx context.Context, address redirect, content *checkedContent, size int64) error {
+	request := storageRequest{method: http.MethodPut, contentType: "application/octet-stream", body: content, length: size}
+	response, err := s.sendOnce(ctx, address, request)
+	switch {
+	case err == nil:
+		response.Body.Close()
+		return nil
+	case content.mismatch.Load():
+		return errWrongContent
+	case statusOf(err) == http.StatusRequestEntityTooLarge:
+		return errTooLargeForUpstream
+	}
+	return err
+}
+
+// uploadOutcome says what became of an upload that put ended with this error.
+func uploadOutcome(content *checkedContent, err error) api.Outcome {
+	_, redirected := errors.AsType[redirect](err)
+	status := statusOf(err)
+	switch {
+	case err == nil:
+		return api.Applied
+	case redirected, api.CodeOf(err) == api.UpstreamRefusal, status != 0 && status < http.StatusInternalServerError:
+		return api.UpstreamRefused
+	case !content.complete.Load():
+		return api.NotForwarded
+	}
+	return api.Unknown
+}
+
+func uploadRecord(run *store.Run, p pointer, verdict policy.Verdict) api.Record {
+	record := run.Record(api.KindLFS)
+	record.Action = string(upload)
+	record.LFSObject = p.OID
+	record.Bytes = p.Size
+	record.Verdict = verdict
+	return record
+}
+
+// refuseUpload audits a refused upload, and returns the refusal.
+func (s *Service) refuseUpload(ctx context.Context, scope repos.Scope, p pointer, refusal error) error {
+	record := uploadRecord(scope.Run, p, policy.Refused)
+	record.Outcome = api.NotForwarded
+	record.Code = api.CodeOf(refusal)
+	record.Reason = refusal.Error()
+	_, err := s.store.Append(ctx, record)
+	return errors.Join(refusal, err)
+}
+
+// storeVerdict stores the record that must be durable before any byte goes upstream.
+func (s *Service) storeVerdict(ctx context.Context, run *store.Run, p pointer) (seq api.Seq, err error) {
+	err = s.store.Update(ctx, func(tx *store.Tx) (err error) {
+		seq, err = tx.AppendPending(run, uploadRecord(run, p, policy.Accepted))
+		return err
+	})
+	return seq, err
+}
+
+// storeOutcome completes an upload's record. One that it leaves pending is settled later.
+func (s *Service) storeOutcome(ctx context.Context, seq api.Seq, outcome api.Outcome, failure error) {
+	if outcome == api.Unknown {
+		return
+	}
+	reason := ""
+	if failure != nil {
+		reason = policy.Escape(failure.Error())
+	}
+	_ = s.store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
+		return tx.SetOutcome(seq, outcome, reason)
+	})
+}
+
+// verify relays the call with which git-lfs confirms an upload.
+func (s *Service) verify(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
+	if err := checkWriteAccess(scope); err != nil {
+		return err
+	}
+	p, err := readJSON[pointer](w, r)
+	if err != nil {
+		return err
+	}
+	if err := p.validate(); err != nil {
+		return err
+	}
+	o, err := s.grantedObject(r.Context(), scope.Target, upload, p)
+	if err != nil {
+		return err
+	}
+	defer s.grants.Remove(transferKey{scope.Target.Repo, upload, p})
+	address, needed := o.Actions[verify]
+	if !needed {
+		return nil
+	}
+	body, err := json.Marshal(p)
+	if err != nil {
+		return err
+	}
+	response, err := s.sendAndFollow(r.Context(), http.MethodPost, address, body)
+	status := statusOf(err)
+	if status == http.StatusNotFound || status == http.StatusUnprocessableEntity {
+		return api.Errorf(status, api.UpstreamRefusal, "upstream does not hold the object with that size; upload it again")
+	}
+	if err != nil {
+		return fmt.Errorf("verify an LFS object: %w", err)
+	}
+	return response.Body.Close()
+}
+
+// Settle says what became of an upload whose outcome was lost. It answers
+// Unknown while a door could still be sending it.
+func (s *Service) Settle(ctx context.Context, record api.Record) (api.Outcome, error) {
+	target := upstream.Target{Repo: policy.Repo{ID: record.RepoID, Name: record.Repo}}
+	objects, err := s.batchUpstream(ctx, target, download, []pointer{{OID: record.LFSObject, Size: record.Bytes}})
+	switch {
+	case err != nil:
+		return api.Unknown, err
+	case len(objects) == 1 && objects[0].Error == nil:
+		return api.Applied, nil
+	case time.Since(record.Time) > s.config.For(ctx).Limits.RequestTimeout:
+		return api.NotForwarded, nil
+	}
+	return api.Unknown, nil
+}
