@@ -13,20 +13,23 @@ import (
 
 // Activity is the pushes of one hour, by verdict.
 type Activity struct {
-	Hour                        time.Time // its start
-	Accepted, Recorded, Refused int64
+	Hour                                  time.Time // its start
+	Accepted, Observed, Recorded, Refused int64
 }
 
 // Activity returns the hours that had pushes, oldest first, starting with the hour of since.
 func (s *Store) Activity(ctx context.Context, since time.Time) ([]Activity, error) {
 	return list(s.read(ctx),
-		func(a *Activity) []any { return []any{(*storedTime)(&a.Hour), &a.Accepted, &a.Recorded, &a.Refused} },
+		func(a *Activity) []any {
+			return []any{(*storedTime)(&a.Hour), &a.Accepted, &a.Observed, &a.Recorded, &a.Refused}
+		},
 		`SELECT hour,
 			MAX(CASE verdict WHEN $2 THEN pushes ELSE 0 END),
 			MAX(CASE verdict WHEN $3 THEN pushes ELSE 0 END),
-			MAX(CASE verdict WHEN $4 THEN pushes ELSE 0 END)
+			MAX(CASE verdict WHEN $4 THEN pushes ELSE 0 END),
+			MAX(CASE verdict WHEN $5 THEN pushes ELSE 0 END)
 		FROM audit_hours WHERE hour >= $1 GROUP BY hour ORDER BY hour`,
-		hourOf(since), policy.Accepted, policy.Recorded, policy.Refused)
+		hourOf(since), policy.Accepted, policy.Observed, policy.Recorded, policy.Refused)
 }
 
 func hourOf(t time.Time) int64 { return t.Truncate(time.Hour).UnixMicro() }

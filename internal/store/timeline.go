@@ -11,8 +11,8 @@ import (
 
 // Timeline is the outline of a run's records. It is read from the index alone.
 type Timeline struct {
-	Seqs                        []api.Seq // oldest first
-	Accepted, Recorded, Refused int       // its pushes
+	Seqs                                  []api.Seq // oldest first
+	Accepted, Observed, Recorded, Refused int       // its pushes
 }
 
 // Timeline returns the outline of a run's records, which is empty if it has none.
@@ -30,6 +30,7 @@ func (s *Store) Timeline(ctx context.Context, run api.RunID) (Timeline, error) {
 	timeline := Timeline{Seqs: seqs}
 	counts := map[policy.Verdict]*int{
 		policy.Accepted: &timeline.Accepted,
+		policy.Observed: &timeline.Observed,
 		policy.Recorded: &timeline.Recorded,
 		policy.Refused:  &timeline.Refused,
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-var verdicts = []policy.Verdict{policy.Accepted, policy.Recorded, policy.Refused}
+var verdicts = []policy.Verdict{policy.Accepted, policy.Observed, policy.Recorded, policy.Refused}
 
 // span is a stretch of time up to now, cut into bars.
 type span struct {
@@ -91,7 +91,7 @@ func newChart(s span, now time.Time, activity []store.Activity) chart {
 	for _, hour := range activity {
 		// Another door's clock may be ahead, so an hour in the future goes in the last bar.
 		b := &c.Bars[min(int(hour.Hour.Sub(start)/s.step), s.bars-1)]
-		for i, pushes := range []int64{hour.Accepted, hour.Recorded, hour.Refused} {
+		for i, pushes := range []int64{hour.Accepted, hour.Observed, hour.Recorded, hour.Refused} {
 			b.Tallies[i].Pushes += pushes
 			c.Totals[i].Pushes += pushes
 			b.Pushes += pushes

@@ -16,7 +16,7 @@ import (
 
 func TestReviewerFollowsARunFromPushToPullRequest(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t, doortest.RecordAll)
+	w := doortest.New(t, "policy: {author: record, committer: record, trailer: record, carried: any-patch}")
 	get := func(address string) page {
 		t.Helper()
 		status, body := w.HTTP(http.MethodGet, w.AdminURL+address, w.AuditKey, nil)
@@ -38,7 +38,7 @@ func TestReviewerFollowsARunFromPushToPullRequest(t *testing.T) {
 	overview := get("/audit")
 	for _, words := range []string{
 		"1 branch holds foreign identities that nobody has rewritten", "acme/api w 1 commit slack:UIVY",
-		"1 accepted 1 recorded 1 refused", "author Raj <raj@example.com> recorded foreign-author applied",
+		"1 accepted 0 observed 1 recorded 1 refused", "author Raj <raj@example.com> recorded foreign-author applied",
 		"for refs/heads/main refused default-branch", "ivy-dev or the bot; 1 carried patch differs in 1 carried commit",
 	} {
 		assert.Contains(t, overview.text(), words)
@@ -49,7 +49,7 @@ func TestReviewerFollowsARunFromPushToPullRequest(t *testing.T) {
 	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Retry"})
 	require.NoError(t, err)
 	move := foreign[:12] + " → " + pull.Rewrite.Tip.Short()
-	assert.Contains(t, get("/audit/").text(), "No branch holds a recorded identity")
+	assert.Contains(t, get("/audit/").text(), "No branch awaits a rewrite")
 	timeline := get("/audit/runs/" + string(s.ID))
 	assert.Equal(t, pull.URL, timeline.link(pull.URL))
 	assert.NotContains(t, timeline.text(), "This branch holds")

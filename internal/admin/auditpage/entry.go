@@ -28,7 +28,8 @@ type entry struct {
 
 // identity is a foreign pair in one field, and the commits that show it there.
 type identity struct {
-	Field    policy.Field
+	Role     string
+	Observed bool
 	Found    policy.Pair
 	Expected policy.Pair
 	Commits  excerpt[oid.ID]
@@ -79,12 +80,13 @@ func groupByIdentity(r api.Record, findings []policy.Finding, maxItems int) []id
 	var all []identity
 	positions := map[policy.Finding]int{}
 	for _, f := range findings {
-		key := policy.Finding{Field: f.Field, Pair: f.Pair}
+		key := f
+		key.Commit = oid.ID{}
 		at, known := positions[key]
 		if !known {
 			at = len(all)
 			positions[key] = at
-			all = append(all, identity{Field: f.Field, Found: f.Pair, Expected: r.Author})
+			all = append(all, identity{Role: f.Role(), Observed: f.Observed, Found: f.Pair, Expected: r.Author})
 			if f.Field == policy.Committer {
 				all[at].Expected = r.Committer
 			}
@@ -100,6 +102,7 @@ func groupByIdentity(r api.Record, findings []policy.Finding, maxItems int) []id
 var kindLabels = map[api.Kind]string{
 	api.KindPush:        "Push",
 	api.KindRewrite:     "Rewrite",
+	api.KindFix:         "Names replaced in the sandbox",
 	api.KindRun:         "Run",
 	api.KindBinding:     "Binding",
 	api.KindEvent:       "Steer",
@@ -118,6 +121,16 @@ func (e entry) Label() string {
 		return kind + " asked for"
 	case "turned-to-reject":
 		return kind + " set to reject all foreign identities"
+	case "kept":
+		return "Commits pushed past the door were kept"
+	case "granted":
+		return "Run granted more"
+	case "escaped":
+		return "Foreign identity merged before its rewrite"
+	case "acknowledged":
+		return "Escaped commits acknowledged"
+	case "retargeted":
+		return "Base branch changed"
 	case "dry-run":
 		return kind + " (dry run)"
 	}
@@ -137,6 +150,14 @@ func (e entry) OutcomeLabel() string {
 		return ""
 	}
 	return outcomeLabels[e.Outcome]
+}
+
+// Tone is the class that gives the record its colour.
+func (e entry) Tone() string {
+	if e.Action == "escaped" {
+		return "refused"
+	}
+	return string(e.Verdict)
 }
 
 // IsCut reports whether a timeline leaves any of the record out.

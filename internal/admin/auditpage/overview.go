@@ -38,6 +38,7 @@ type home struct {
 }
 
 type overview struct {
+	Escaped     []store.Escaped
 	Unrewritten excerpt[store.Unrewritten]
 	Unknown     excerpt[entry]
 	Chart       chart
@@ -114,6 +115,10 @@ func (s *site) overview(ctx context.Context, span span, now time.Time) (*overvie
 		return nil, err
 	}
 	o := &overview{Unrewritten: firstN(maxInPanel, unrewritten)}
+	o.Escaped, err = s.store.Escaped(ctx)
+	if err != nil {
+		return nil, err
+	}
 	o.Unknown, err = s.unknownOutcomes(ctx, now)
 	if err != nil {
 		return nil, err

@@ -65,7 +65,7 @@ func TestBadRequestsAreExplainedOnThePage(t *testing.T) {
 	require.NoError(t, s.Close())
 	answer := s.request("/audit")
 	assert.Equal(t, http.StatusServiceUnavailable, answer.Code)
-	assert.NotContains(t, answer.Body.String(), "No branch holds")
+	assert.NotContains(t, answer.Body.String(), "No branch awaits")
 }
 
 func TestPagesShowEachRecordOnce(t *testing.T) {
@@ -127,10 +127,11 @@ func TestChartCountsEachSpan(t *testing.T) {
 	s.addRun(1, now.AddDate(0, 0, -20), pushes(4, policy.Refused)...)
 	s.addRun(2, now.AddDate(0, 0, -3), pushes(2, policy.Recorded)...)
 	s.addRun(3, now.Add(-3*time.Hour), pushes(21, policy.Accepted)...)
+	s.addRun(5, now.Add(-time.Hour), pushes(3, policy.Observed)...)
 	s.addRun(4, now.Add(2*time.Hour), pushes(1, policy.Accepted)...) // from a door whose clock is ahead
 	for span, want := range map[string]string{
-		"24h": "22 accepted 0 recorded 0 refused", "7d": "22 accepted 2 recorded 0 refused",
-		"30d": "22 accepted 2 recorded 4 refused",
+		"24h": "22 accepted 3 observed 0 recorded 0 refused", "7d": "22 accepted 3 observed 2 recorded 0 refused",
+		"30d": "22 accepted 3 observed 2 recorded 4 refused",
 	} {
 		p := s.get("/audit?span=" + span)
 		assert.Contains(t, p.text(), want, span)
@@ -165,6 +166,28 @@ func TestEveryUnrewrittenBranchCanBeReached(t *testing.T) {
 	all := s.get("/audit").link("All 101 branches")
 	assert.Contains(t, s.get(all).text(), "work-0 ")
 	assert.Contains(t, s.get(all+s.get(all).link("Next")).text(), "work-100 ")
+}
+
+func TestEscapedCommitStandsFirstUntilAcknowledged(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	commit := storetest.Commit(1)
+	run := s.addRun(1, time.Now(), api.Record{Kind: api.KindRun, Action: "escaped"})
+	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
+		_, err := tx.AddEscaped(run.ID, commit, "main")
+		return err
+	}))
+	const timeline = "/audit/runs/run-000001"
+	assert.Regexp(t, "Overview 1 commit escaped.*"+commit.Short()+" acme/repo-1 main", s.get("/audit").text())
+	assert.NotContains(t, s.get("/audit"), "alarm accepted")
+	assert.Regexp(t, "1 commit escaped.*/acknowledge.*Timeline.*merged before its rewrite", s.get(timeline).text())
+
+	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
+		_, err := tx.AcknowledgeEscaped(run.ID)
+		return err
+	}))
+	assert.NotContains(t, s.get("/audit").text(), "commit escaped")
+	assert.Contains(t, s.get(timeline).text(), commit.Short()+" acknowledged")
 }
 
 func TestOnlyWebAddressesAreLinks(t *testing.T) {

@@ -18,6 +18,7 @@ type timeline struct {
 	frame
 	Run         api.Run // not a store.Run, which holds its token's salt and hash
 	Pushes      store.Timeline
+	Escaped     []store.Escaped
 	Unrewritten int // commits
 	PullRequest string
 	Entries     []entry
@@ -52,8 +53,17 @@ func (s *site) timeline(r *http.Request) (view, error) {
 	if err != nil {
 		return nil, err
 	}
+	t.Escaped, err = s.store.EscapedFrom(ctx, id)
+	if err != nil {
+		return nil, err
+	}
 	t.Unrewritten, err = s.unrewrittenCommits(ctx, id)
 	return t, err
+}
+
+// Unacknowledged reports whether any of the run's escaped commits still awaits an answer.
+func (t *timeline) Unacknowledged() bool {
+	return slices.ContainsFunc(t.Escaped, func(e store.Escaped) bool { return !e.Acknowledged })
 }
 
 // timelinePager returns the page that holds the query's record, or else the query's page.
