@@ -27,18 +27,30 @@ type verdict struct {
 	upstream oid.ID // the tip of the run's branch
 }
 
+// checkOptions are the flags in a check's query.
+type checkOptions struct {
+	all bool // judge the commits already pushed too
+	fix bool // the branch will move to the mended commits, which the door audits
+}
+
 // Verdict returns what the door would say to a push of HEAD to the run's branch.
 // With all, the commits already pushed are judged too.
 func (s *Sandbox) Verdict(ctx context.Context, all bool) (api.Check, error) {
-	v, err := s.judge(ctx, all)
+	v, err := s.judge(ctx, checkOptions{all: all})
 	return v.Check, err
 }
 
 // judge asks the door for its verdict on HEAD.
-func (s *Sandbox) judge(ctx context.Context, all bool) (verdict, error) {
+func (s *Sandbox) judge(ctx context.Context, options checkOptions) (verdict, error) {
 	h, err := readHead(ctx)
 	if err != nil {
 		return verdict{}, err
+	}
+	if options.fix {
+		// This comes before the request, or the door would audit a fix that never happens.
+		if err := h.checkIdle(); err != nil {
+			return verdict{}, err
+		}
 	}
 	own, err := s.Run(ctx)
 	if err != nil {
@@ -73,7 +85,7 @@ func (s *Sandbox) judge(ctx context.Context, all bool) (verdict, error) {
 		if i > 0 && slices.Equal(exclude, previous) {
 			continue
 		}
-		v.Check, err = s.postCheck(ctx, h.id, exclude, all)
+		v.Check, err = s.postCheck(ctx, h.id, exclude, options)
 		if err != nil {
 			return verdict{}, err
 		}
@@ -86,7 +98,9 @@ func (s *Sandbox) judge(ctx context.Context, all bool) (verdict, error) {
 }
 
 // postCheck sends the door a pack of what the tip reaches and the excluded commits do not.
-func (s *Sandbox) postCheck(ctx context.Context, tip oid.ID, exclude []string, all bool) (api.Check, error) {
+func (s *Sandbox) postCheck(
+	ctx context.Context, tip oid.ID, exclude []string, options checkOptions,
+) (api.Check, error) {
 	reader, writer := io.Pipe()
 	done := make(chan struct{})
 	go func() {
@@ -96,7 +110,7 @@ func (s *Sandbox) postCheck(ctx context.Context, tip oid.ID, exclude []string, a
 		_, err := packer.run(ctx, "pack-objects", "-q", "--revs", "--thin", "--delta-base-offset", "--stdout")
 		writer.CloseWithError(err) // if git failed, the request fails with its error
 	}()
-	path := fmt.Sprintf("%s?tip=%s&all=%t", api.CheckPath, tip, all)
+	path := fmt.Sprintf("%s?tip=%s&all=%t&fix=%t", api.CheckPath, tip, options.all, options.fix)
 	check, err := call[api.Check](ctx, s.door(), http.MethodPost, path, nil, reader)
 	reader.Close()
 	<-done
@@ -109,7 +123,7 @@ func (s *Sandbox) show(refusal *policy.Refusal, label string) {
 
 // Check writes the verdict that a push of HEAD would get, in the push's words.
 func (s *Sandbox) Check(ctx context.Context, all bool) error {
-	v, err := s.judge(ctx, all)
+	v, err := s.judge(ctx, checkOptions{all: all})
 	switch {
 	case err != nil:
 		return err
@@ -120,7 +134,7 @@ func (s *Sandbox) Check(ctx context.Context, all bool) error {
 		}
 		s.show(v.Refusal, string(v.Refusal.Code))
 		return ErrRefused
-	case v.Verdict == policy.Recorded:
+	case v.Refusal != nil: // the push would be recorded or observed
 		s.show(v.Refusal, "warning: "+string(v.Refusal.Code))
 	}
 	s.sayf("%s: %s judged; %s", v.Verdict, commits(v.Commits), nextStep(ctx, v.run, v.id, v.upstream))
@@ -130,15 +144,12 @@ func (s *Sandbox) Check(ctx context.Context, all bool) error {
 // Fix moves the current branch to the commits that the door's rewrite would make
 // of it. The work tree and the index are not touched.
 func (s *Sandbox) Fix(ctx context.Context, all bool) error {
-	v, err := s.judge(ctx, all)
+	v, err := s.judge(ctx, checkOptions{all: all, fix: true})
 	if err != nil {
 		return err
 	}
-	if err := v.checkIdle(); err != nil {
-		return err
-	}
 	switch {
-	case v.Mend == nil && v.Refusal != nil:
+	case v.Mend == nil && v.Refusal != nil && v.Verdict != policy.Observed:
 		// This is fix, so the hint to run it would lead in a circle.
 		v.Refusal.Hints = slices.DeleteFunc(v.Refusal.Hints, func(hint string) bool {
 			return strings.HasPrefix(hint, "run `gitdoor-sandbox fix`")

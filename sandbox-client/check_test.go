@@ -36,15 +36,18 @@ func pushAsTold(s *doortest.Sandbox, said string) {
 func TestFixMendsEachWayInOfAForeignIdentity(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
-	w.Maya.Shell("git checkout -q -b side && echo side >side.txt && git add . && git commit -q -m Side && git push -q origin side")
 	s := w.Sandbox("w")
+	// No branch upstream has this commit, so it is nobody's published work.
+	s.Git("checkout", "-q", "-b", "side")
+	s.CommitFile("side.txt", "side\n", "Side", doortest.AsRaj)
+	s.Git("checkout", "-q", "w")
 	for _, c := range []struct {
 		code policy.Code
 		line string
 	}{
-		{policy.ForeignAuthor, "git cherry-pick origin/side"},
+		{policy.ForeignAuthor, "git cherry-pick side"},
 		{policy.ForeignAuthor, "git commit --allow-empty -m A && git commit --allow-empty --amend --no-edit --author='Raj <raj@example.com>'"},
-		{policy.ForeignAuthor, "git rm -q side.txt && git commit -m B && git format-patch -1 --stdout origin/side | git am"},
+		{policy.ForeignAuthor, "git rm -q side.txt && git commit -m B && git format-patch -1 --stdout side | git am"},
 		{policy.ForeignTrailer, "git commit --allow-empty -m C -m '" + vendorLine + "'"},
 		{policy.ForeignCommitter, "GIT_COMMITTER_NAME=Raj git commit --allow-empty -m D"},
 	} {
@@ -75,11 +78,12 @@ func TestCheckAndFixChangeNothingElse(t *testing.T) {
 	var verdict api.Check
 	require.NoError(t, json.Unmarshal([]byte(exits(1, s.Checkout, "check", "--json")), &verdict))
 	assert.Equal(t, foreign, verdict.Findings[0].Commit.String())
+	assert.Equal(t, records, w.Records(api.AuditFilter{}), "check is not audited")
 	do(s, "fix")
 	assert.Equal(t, verdict.Mend.Tip.String(), s.Head())
 	assert.Equal(t, foreign+"\n"+foreign, s.Git("rev-parse", "w", "HEAD@{1}"))
 	unchanged()
-	assert.Equal(t, records, w.Records(api.AuditFilter{}))
+	assert.Len(t, w.Records(api.AuditFilter{Kind: api.KindFix}), 1)
 	assert.Zero(t, w.Count(fakegithub.Push))
 
 	reader := w.SandboxFor(api.CreateRun{Repo: "acme/api", Access: api.Read, Requester: stage.Ivy})
@@ -140,7 +144,7 @@ func declines(s *doortest.Sandbox, code policy.Code) string {
 
 func TestFixDeclinesAReviewersCommit(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t)
+	w := doortest.New(t, "policy: {outside_commits: refuse}")
 	s := w.Sandbox("w")
 	s.Commit("Work")
 	s.Push()
@@ -159,9 +163,9 @@ func TestFixDeclinesWhatAMergeBrought(t *testing.T) {
 	w := doortest.New(t)
 	w.Maya.Shell("git checkout -q -b theirs && git commit -q --allow-empty -m Theirs && git checkout -q -b v main && echo v >v && git add v && git commit -q -m Start" +
 		" && git checkout -q main && git commit -q --allow-empty -m Newer && git push -q origin main theirs v")
-	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w", Base: "theirs", Requester: stage.Ivy})
+	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Ivy})
 	s.Commit("Work")
-	s.Git("merge", "--no-edit", "origin/main")
+	s.Git("merge", "--no-edit", "origin/theirs")
 	s.Follow(declines(s, policy.OthersCommit), "undo the merge")
 	pushAsTold(s, do(s, "check"))
 
@@ -184,6 +188,7 @@ func TestFixDeclinesAMalformedCommitAndAnUnfinishedCommand(t *testing.T) {
 		assert.Contains(t, exits(2, s.Checkout, "sync"), "`git "+verb+" --abort`")
 		s.Git(verb, "--abort")
 	}
+	assert.Empty(t, w.Records(api.AuditFilter{Kind: api.KindFix}))
 	twice := strings.Replace(string(s.Bytes("cat-file", "commit", "HEAD")), "\ncommitter", "\nauthor "+ivy+" 1 +0000\ncommitter", 1)
 	s.Git("update-ref", "HEAD", s.Object("commit", twice))
 	assert.Contains(t, declines(s, policy.MalformedCommit), "git reset --soft")

@@ -63,6 +63,16 @@ func (c *Client) Approve(ctx context.Context, id api.RunID, approval api.Approva
 	return send[api.Approval](ctx, c, http.MethodPost, runPath(id)+"/approvals", nil, approval)
 }
 
+// Grant lets a live run bring more of other people's history. Its token stays.
+func (c *Client) Grant(ctx context.Context, id api.RunID, grants api.Grants) (api.Run, error) {
+	return send[api.Run](ctx, c, http.MethodPost, runPath(id)+"/grants", nil, grants)
+}
+
+// Acknowledge records that someone has dealt with the run's escaped commits.
+func (c *Client) Acknowledge(ctx context.Context, id api.RunID, request api.Acknowledge) (api.Run, error) {
+	return send[api.Run](ctx, c, http.MethodPost, runPath(id)+"/acknowledge", nil, request)
+}
+
 // Rewrite makes every identity on the run's branch pass the rule.
 func (c *Client) Rewrite(ctx context.Context, id api.RunID, request api.RewriteRequest) (api.Rewrite, error) {
 	return send[api.Rewrite](ctx, c, http.MethodPost, runPath(id)+"/rewrite", nil, request)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
@@ -22,113 +23,125 @@ type graft struct {
 	unpushed int
 }
 
+// commit is a commit of the checkout.
+type commit struct {
+	id      oid.ID
+	parents []oid.ID // none at the edge of a shallow clone
+	raw     []byte
+	content content
+}
+
+// content is what a rewrite keeps of a commit.
+type content struct {
+	tree       oid.ID
+	authoredAt int64
+	message    string // without foreign trailers
+}
+
 // planGraft pairs commits by what a rewrite keeps, not by the old tip, which a
 // checkout that was behind never had and upstream no longer serves.
-func planGraft(ctx context.Context, tip, rewritten oid.ID, base policy.Branch) (graft, error) {
-	local, err := readCommits(ctx, tip, rewritten, base)
+func planGraft(ctx context.Context, run api.Run, tip, rewritten oid.ID) (graft, error) {
+	local, err := readCommits(ctx, run, tip, rewritten)
 	if err != nil {
 		return graft{}, err
 	}
-	theirs, err := readCommits(ctx, rewritten, tip, base)
+	upstream, err := readCommits(ctx, run, rewritten, tip)
 	if err != nil {
 		return graft{}, err
 	}
-	twins := map[likeness][]commit{}
-	for _, c := range theirs {
-		twins[c.likeness()] = append(twins[c.likeness()], c)
+	replacements := map[content][]commit{}
+	for _, c := range upstream {
+		replacements[c.content] = append(replacements[c.content], c)
 	}
 	var rebuilt []packfile.Entry
 	moved := map[oid.ID]oid.ID{tip: tip}
 	for _, c := range local {
-		parents := slices.Clone(c.parents)
-		for i, parent := range parents {
-			if to, ok := moved[parent]; ok {
-				parents[i] = to
-			}
-		}
-		like := c.likeness()
-		// At the edge of a shallow clone git lists no parents.
-		i := slices.IndexFunc(twins[like], func(twin commit) bool { return len(parents) == 0 || slices.Equal(twin.parents, parents) })
+		parents := replaceMoved(c.parents, moved)
+		candidates := replacements[c.content]
+		i := slices.IndexFunc(candidates, func(candidate commit) bool {
+			return len(parents) == 0 || slices.Equal(candidate.parents, parents)
+		})
 		if i >= 0 {
-			moved[c.id] = twins[like][i].id
-			twins[like] = slices.Delete(twins[like], i, i+1)
-		} else if !slices.Equal(parents, c.parents) {
-			raw := c.reparent(moved)
-			moved[c.id] = oid.Sum(plumbing.CommitObject, raw)
-			rebuilt = append(rebuilt, packfile.Entry{Type: plumbing.CommitObject, Content: raw})
+			moved[c.id] = candidates[i].id
+			replacements[c.content] = slices.Delete(candidates, i, i+1)
+			continue
 		}
+		if slices.Equal(parents, c.parents) {
+			continue
+		}
+		raw, err := policy.Reparent(c.raw, moved)
+		if err != nil {
+			return graft{}, fmt.Errorf("move commit %s: %w", c.id.Short(), err)
+		}
+		moved[c.id] = oid.Sum(plumbing.CommitObject, raw)
+		rebuilt = append(rebuilt, packfile.Entry{Type: plumbing.CommitObject, Content: raw})
+	}
+	if len(rebuilt) == 0 {
+		return graft{tip: moved[tip]}, nil
 	}
 	var pack bytes.Buffer
-	if len(rebuilt) > 0 {
-		err = packfile.Write(&pack, rebuilt)
+	err = packfile.Write(&pack, rebuilt)
+	return graft{tip: moved[tip], pack: pack.Bytes(), unpushed: len(rebuilt)}, err
+}
+
+func replaceMoved(ids []oid.ID, moved map[oid.ID]oid.ID) []oid.ID {
+	replaced := slices.Clone(ids)
+	for i, id := range ids {
+		if to, ok := moved[id]; ok {
+			replaced[i] = to
+		}
 	}
-	return graft{moved[tip], pack.Bytes(), len(rebuilt)}, err
+	return replaced
 }
 
-type commit struct {
-	id               oid.ID
-	parents          []oid.ID
-	headers, message string
-}
-
-// readCommits returns what a tip reaches and neither the other nor the base does, parents first.
-func readCommits(ctx context.Context, tip, other oid.ID, base policy.Branch) ([]commit, error) {
-	listed, err := runGit(ctx, "rev-list", "--topo-order", "--reverse", "--parents", tip.String(), "--not", other.String(), "--remotes=*/"+string(base), "--")
+// readCommits returns what a tip reaches and neither the other nor the run's base does, parents first.
+func readCommits(ctx context.Context, run api.Run, tip, other oid.ID) ([]commit, error) {
+	listed, err := runGit(ctx, "rev-list", "--topo-order", "--reverse", "--parents",
+		tip.String(), "--not", other.String(), "--remotes=*/"+string(run.Base), "--")
 	if err != nil || listed == "" {
 		return nil, err
 	}
-	objects, err := feedGit(ctx, []string{listed}, "cat-file", "--buffer", "--batch=%(objectsize) %(objectname) %(rest)")
+	// cat-file passes the parents that rev-list gave through as %(rest).
+	const format = "--batch=%(objectsize) %(objectname) %(rest)"
+	batch, err := feedGit(ctx, []string{listed}, "cat-file", "--buffer", format)
+	if err != nil {
+		return nil, err
+	}
+	rule := ruleOf(run)
 	var all []commit
-	for err == nil && objects != "" {
-		line, rest, _ := strings.Cut(objects, "\n")
-		length, family, _ := strings.Cut(line, " ")
-		size, notSize := strconv.Atoi(length)
-		if notSize != nil || size > len(rest) {
-			return nil, fmt.Errorf("git cat-file answered %.100q", line)
+	for batch != "" {
+		header, rest, _ := strings.Cut(batch, "\n")
+		sizeText, idsText, _ := strings.Cut(header, " ")
+		size, err := strconv.Atoi(sizeText)
+		if err != nil || size > len(rest) {
+			return nil, fmt.Errorf("git cat-file answered %.100q", header)
 		}
-		var ids []oid.ID
-		for word := range strings.FieldsSeq(family) {
-			id, err := oid.Parse(word)
-			if err != nil {
-				return nil, err
-			}
-			ids = append(ids, id)
+		c, err := parseCommit(rule, idsText, rest[:size])
+		if err != nil {
+			return nil, err
 		}
-		headers, message, _ := strings.Cut(rest[:size], "\n\n")
-		all, objects = append(all, commit{ids[0], ids[1:], headers, message}), strings.TrimPrefix(rest[size:], "\n")
+		all = append(all, c)
+		batch = strings.TrimPrefix(rest[size:], "\n")
 	}
-	return all, err
+	return all, nil
 }
 
-// likeness is what a rewrite keeps of a commit.
-type likeness struct{ tree, authorDate, message string }
-
-func (c commit) likeness() likeness {
-	tree, _, _ := strings.Cut(c.headers, "\n")
-	_, author, _ := strings.Cut(c.headers, "\nauthor ")
-	author, _, _ = strings.Cut(author, "\n")
-	return likeness{tree, author[strings.LastIndexByte(author, '>')+1:], withoutCoAuthors(c.message)}
-}
-
-func withoutCoAuthors(message string) string {
-	return policy.DropCoAuthors(message, func(policy.Pair) bool { return false })
-}
-
-// reparent returns the commit's bytes with moved parents, less the signatures that this voids.
-func (c commit) reparent(moved map[oid.ID]oid.ID) []byte {
-	var raw []byte
-	voided := false
-	for line := range strings.SplitSeq(c.headers, "\n") {
-		if key, value, _ := strings.Cut(line, " "); key != "" { // else it continues the last header
-			id, _ := oid.Parse(strings.TrimPrefix(value, "object "))
-			to, isMoved := moved[id]
-			if voided = strings.HasPrefix(key, "gpgsig") || key == "mergetag" && isMoved; key == "parent" && isMoved {
-				line = "parent " + to.String()
-			}
+// parseCommit takes a commit's line from `rev-list --parents`, and its text.
+func parseCommit(rule *policy.Rule, line, text string) (commit, error) {
+	var ids []oid.ID
+	for word := range strings.FieldsSeq(line) {
+		id, err := oid.Parse(word)
+		if err != nil {
+			return commit{}, err
 		}
-		if !voided {
-			raw = append(raw, line+"\n"...)
-		}
+		ids = append(ids, id)
 	}
-	return append(raw, "\n"+c.message...)
+	c := commit{id: ids[0], parents: ids[1:], raw: []byte(text)}
+	parsed, err := rule.ParseCommit(c.id, c.raw)
+	if err != nil {
+		return commit{}, fmt.Errorf("read commit %s: %w", c.id.Short(), err)
+	}
+	_, message, _ := strings.Cut(text, "\n\n")
+	c.content = content{parsed.Tree, parsed.AuthoredAt().Unix(), rule.DropTrailers(message)}
+	return c, nil
 }

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -21,7 +20,8 @@ type Hook struct {
 	Source string // of the message, as git tells prepare-commit-msg
 }
 
-// Run gives the message the bot's co-author line and no foreign one. It makes no network call.
+// Run gives the message the bot's co-author line and no foreign trailer. It leaves
+// someone else's commit as it is, and makes no network call.
 func (h Hook) Run(ctx context.Context) error {
 	var run api.Run
 	if err := readJSON(filepath.Join(h.Home, runFile), &run); err != nil {
@@ -35,7 +35,9 @@ func (h Hook) Run(ctx context.Context) error {
 		return err
 	}
 	// git keeps the message in the work tree's own git directory.
-	if replaying(filepath.Dir(h.File)) {
+	gitDir := filepath.Dir(h.File)
+	rule := ruleOf(run)
+	if replaying(gitDir) || exists(gitDir, "CHERRY_PICK_HEAD") || hasOtherAuthor(rule) {
 		return nil
 	}
 	// git sets GIT_EDITOR to ":" when it starts no editor. A message given with -m or -F then has no comments.
@@ -47,16 +49,15 @@ func (h Hook) Run(ctx context.Context) error {
 		comment = "#"
 	}
 	body, tail := splitMessage(string(text), comment)
-	original, carried := carriedMessage(ctx, run, body)
 	switch {
-	case carried:
-		allowed := append(policy.CoAuthors(original), run.Author, run.Committer)
-		body = policy.DropCoAuthors(body, func(p policy.Pair) bool { return slices.Contains(allowed, p) })
+	case repeatsStartCommit(ctx, run, body):
+		// Its trailers are other people's, and the door lets a copy keep them.
 	case edited && isTemplate(ctx, body, comment):
 		// git aborts the commit only if the template stays as it is.
 	case !isEmpty(body, comment):
+		body = rule.DropTrailers(body)
 		// Any line of the bot's is dropped too, so that the message ends with exactly one.
-		body = policy.DropCoAuthors(body, func(p policy.Pair) bool { return p == run.Author && p != run.Committer })
+		body = policy.DropCoAuthors(body, func(p policy.Pair) bool { return p != run.Committer })
 		body = addTrailer(body, "Co-Authored-By: "+run.Committer.String())
 	case edited:
 		// The message is empty but for co-author lines, which would keep git from aborting.
@@ -66,6 +67,28 @@ func (h Hook) Run(ctx context.Context) error {
 		return nil
 	}
 	return os.WriteFile(h.File, []byte(body+tail), 0o600)
+}
+
+// ruleOf returns as much of the run's rule as a sandbox knows: all but the start state.
+func ruleOf(run api.Run) *policy.Rule {
+	return &policy.Rule{
+		Author:      run.Author,
+		Bot:         run.Committer,
+		TrailerKeys: run.TrailerKeys,
+		CoAuthors:   run.CoAuthors,
+		Modes:       run.Policy,
+	}
+}
+
+// hasOtherAuthor reports whether the commit is someone else's. `git commit` gives its hooks
+// the author. A merge or a revert may not, and is always by whoever makes it.
+func hasOtherAuthor(rule *policy.Rule) bool {
+	author := policy.Pair{Name: os.Getenv("GIT_AUTHOR_NAME"), Email: os.Getenv("GIT_AUTHOR_EMAIL")}
+	return author.Email != "" && author.Email != fallbackEmail && !rule.Allows(author)
+}
+
+func withoutCoAuthors(message string) string {
+	return policy.DropCoAuthors(message, func(policy.Pair) bool { return false })
 }
 
 // replaying reports whether a rebase makes this commit, and not the user at one of its stops.
@@ -85,13 +108,13 @@ func replaying(gitDir string) bool {
 	return true
 }
 
-// carriedMessage returns the message of the start commit that this commit
-// repeats, as after `commit --amend --no-edit`. Its co-authors are to stay.
-func carriedMessage(ctx context.Context, run api.Run, body string) (string, bool) {
+// repeatsStartCommit reports whether this commit repeats one that was on the
+// branch when the run began, as after `commit --amend --no-edit`.
+func repeatsStartCommit(ctx context.Context, run api.Run, body string) bool {
 	date, _, _ := strings.Cut(strings.TrimPrefix(os.Getenv("GIT_AUTHOR_DATE"), "@"), " ")
 	seconds, err := strconv.ParseInt(date, 10, 64)
 	if err != nil || run.StartTip.IsZero() || seconds > run.CreatedAt.Unix() {
-		return "", false
+		return false
 	}
 	// This fails if the start tip was never fetched, and then no commit here can repeat one of its commits.
 	log, _ := runGit(ctx, "rev-list", "--max-count=10000", "--no-commit-header", "--format=%x00%at %ae%n%B",
@@ -100,10 +123,10 @@ func carriedMessage(ctx context.Context, run api.Run, body string) (string, bool
 	for entry := range strings.SplitSeq(log, "\x00") {
 		message, sameAuthor := strings.CutPrefix(entry, authorLine)
 		if sameAuthor && subject(message) == subject(body) {
-			return message, true
+			return true
 		}
 	}
-	return "", false
+	return false
 }
 
 func subject(message string) string {

@@ -1,6 +1,7 @@
 package sandboxclient_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -79,11 +80,47 @@ func TestHookLeavesAColleaguesCommitsAsTheyAre(t *testing.T) {
 	assert.Equal(t, "New\n\n"+botLine(s), message(s))
 
 	s.Git("reset", "-q", "--hard", start)
-	for _, flags := range []string{"--no-edit", "--no-edit --trailer '" + vendorLine + "'", ""} {
-		s.Shell("echo more >>README.md && git commit -qa --amend " + flags)
+	for _, flags := range []string{"--no-edit", "", "-m '" + theirs + "'"} {
+		s.Shell("git commit -q --amend " + flags)
 		assert.Equal(t, theirs, message(s))
 	}
 	s.Push("--force-with-lease")
 	s.Git("commit", "--amend", "--no-edit", "--reset-author")
 	assert.Equal(t, "Start\n\n"+botLine(s), message(s))
+
+	for _, line := range []string{
+		"git cherry-pick " + start,
+		"git cherry-pick --edit " + start,
+		"git commit --allow-empty -C " + start,
+		"git commit --allow-empty --author='Raj <raj@example.com>' -m '" + theirs + "'",
+		"git reset --hard origin/main; git cherry-pick " + start + "; git commit -a --no-edit --cleanup=strip",
+	} {
+		s.Shell("git reset -q --hard " + start + "~ && " + line)
+		assert.Equal(t, theirs, message(s), line)
+	}
+}
+
+func TestHookObeysTheRunsTrailerPolicy(t *testing.T) {
+	t.Parallel()
+	const (
+		signed   = "Signed-off-by: Raj <raj@example.com>\n"
+		reviewed = "Reviewed-by: Raj <raj@example.com>\n"
+		vendor   = vendorLine + "\n"
+	)
+	w := doortest.NewWithoutDoor(t)
+	for config, kept := range map[string]string{
+		"": "",
+		"policy: {trailer_keys: [Co-authored-by, Signed-off-by]}": reviewed,
+		`policy: {coauthors: ["Cod* <noreply@vendor.example>"]}`:  vendor,
+		"policy: {trailer: observe}":                              signed + reviewed + vendor,
+	} {
+		w.Start(config)
+		s := w.Sandbox("w")
+		do(s, "setup")
+		s.Commit("Work\n\nFixes: 1\n" + signed + reviewed + vendor)
+		assert.Equal(t, "Work\n\nFixes: 1\n"+kept+botLine(s), message(s), config)
+		assert.Equal(t, strings.Contains(config, "observe"), strings.Contains(do(s, "check"), "observed: 1 commit"))
+		assert.Contains(t, do(s, "fix"), "nothing to fix")
+		s.End()
+	}
 }

@@ -41,7 +41,7 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 	}
 	from := h.id
 	rewritten := landed[len(landed)-1].New
-	g, err := planGraft(ctx, h.id, rewritten, run.Base)
+	g, err := planGraft(ctx, run.Run, h.id, rewritten)
 	if err != nil {
 		return err
 	}
