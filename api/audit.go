@@ -20,6 +20,8 @@ const (
 	KindEvent       Kind = "event"
 	KindApproval    Kind = "approval"
 	KindPullRequest Kind = "pull-request"
+	KindRead        Kind = "read"
+	KindFreeze      Kind = "freeze"
 	KindLFS         Kind = "lfs"
 )
 
@@ -70,10 +72,13 @@ type Record struct {
 	Rewritten []Move           `json:"rewritten,omitempty"`
 	Bytes     int64            `json:"bytes,omitempty"` // of a pack or an LFS object
 
-	Grants      *Grants  `json:"grants,omitempty"`
-	Binding     *Binding `json:"binding,omitempty"`
-	PullRequest string   `json:"pull_request,omitempty"` // its URL
-	LFSObject   string   `json:"lfs_object,omitempty"`   // its SHA-256
+	Freeze      *Freeze   `json:"freeze,omitempty"`
+	Created     *Run      `json:"created,omitempty"`   // a new run, with all that it was granted
+	ExpiresAt   time.Time `json:"expires_at,omitzero"` // after a renewal
+	Grants      *Grants   `json:"grants,omitempty"`
+	Binding     *Binding  `json:"binding,omitempty"`
+	PullRequest string    `json:"pull_request,omitempty"` // its URL
+	LFSObject   string    `json:"lfs_object,omitempty"`   // its SHA-256
 }
 
 // AuditFilter is the query of GET /v1/audit. Zero fields match everything.

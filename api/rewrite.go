@@ -34,6 +34,9 @@ type PullRequestRequest struct {
 	Title string  `json:"title,omitempty"`
 	Body  *string `json:"body,omitempty"`
 	Draft *bool   `json:"draft,omitempty"` // a new pull request is a draft unless this is false
+	// Labels and Reviewers are added to those that it has. A reviewer is a login, or a team as ORG/SLUG.
+	Labels    []string `json:"labels,omitempty"`
+	Reviewers []string `json:"reviewers,omitempty"`
 }
 
 // PullRequest is the pull request that was opened or edited.

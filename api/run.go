@@ -33,12 +33,15 @@ const (
 type CreateRun struct {
 	Repo           policy.RepoName      `json:"repo"`
 	Branch         policy.Branch        `json:"branch,omitempty"`
+	BranchPrefix   BranchPrefix         `json:"branch_prefix,omitempty"` // in place of Branch
 	Base           policy.Branch        `json:"base,omitempty"`
 	Requester      policy.Principal     `json:"requester,omitempty"`
 	RequesterName  string               `json:"requester_name,omitempty"`
 	RequesterRoles []string             `json:"requester_roles,omitempty"`
 	Events         []Event              `json:"events,omitempty"`
 	Parent         RunID                `json:"parent,omitempty"`
+	ShareToken     bool                 `json:"share_token,omitempty"` // the parent's token reaches this run
+	Metadata       map[string]string    `json:"metadata,omitempty"`    // the bot's own, such as a link to the thread
 	Class          policy.Class         `json:"class,omitempty"`
 	Access         Access               `json:"access,omitempty"`
 	ReadRepos      []policy.RepoPattern `json:"read_repos,omitempty"`
@@ -57,6 +60,7 @@ type Run struct {
 	Repo          policy.RepoName          `json:"repo"`
 	RepoID        policy.RepoID            `json:"repo_id"`
 	Branch        policy.Branch            `json:"branch,omitempty"`
+	BranchPrefix  BranchPrefix             `json:"branch_prefix,omitempty"` // in place of Branch
 	Base          policy.Branch            `json:"base,omitempty"`
 	Access        Access                   `json:"access"`
 	ReadRepos     []policy.RepoPattern     `json:"read_repos,omitempty"`
@@ -68,13 +72,16 @@ type Run struct {
 	Class         policy.Class             `json:"class"`
 	TriggeredBy   policy.Principal         `json:"triggered_by,omitempty"`
 	Parent        RunID                    `json:"parent,omitempty"`
+	ShareToken    bool                     `json:"share_token,omitempty"` // the parent's token reaches this run
+	Metadata      map[string]string        `json:"metadata,omitempty"`    // the bot's own, such as a link to the thread
 	Steerers      []policy.Person          `json:"steerers,omitempty"`
 	Author        policy.Pair              `json:"author"`
 	Committer     policy.Pair              `json:"committer"`
 	Policy        policy.Modes             `json:"policy"`
 	TrailerKeys   []policy.TrailerKey      `json:"trailer_keys,omitzero"`
 	CoAuthors     []policy.CoAuthorPattern `json:"coauthors,omitempty"`
-	Escaped       []EscapedCommit          `json:"escaped,omitempty"` // only where one run is asked for
+	Escaped       []EscapedCommit          `json:"escaped,omitempty"`      // only where one run is asked for
+	PullRequest   string                   `json:"pull_request,omitempty"` // the URL of the one that it last opened or edited
 	StartTip      oid.ID                   `json:"start_tip,omitzero"`
 	RemoteURL     string                   `json:"remote_url"`
 	CreatedAt     time.Time                `json:"created_at"`
@@ -109,6 +116,7 @@ type RunFilter struct {
 	Branch    policy.Branch
 	Requester policy.Principal
 	State     State
+	Parent    RunID
 	Cursor    string
 	Limit     int
 }

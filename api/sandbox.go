@@ -13,12 +13,15 @@ const (
 	// judge, and the body a pack of what upstream lacks. With "all=true" the
 	// commits already pushed are judged too, as the rewrite judges them. "fix=true"
 	// says that the caller will take the mended commits, and leaves an audit record of that.
+	// Where the token reaches several runs, "repo" and "branch" pick one.
 	CheckPath = "/-/check"
 )
 
 // OwnRun is a run as its sandbox sees it.
 type OwnRun struct {
 	Run
+	// Group is the other live runs that the token reaches.
+	Group []OwnRun `json:"group,omitempty"`
 	// Rewrites are the tips that the door replaced on the branch, oldest first.
 	Rewrites []Move `json:"rewrites,omitempty"`
 	// UpstreamPrefixes start the URLs that git should send to the door.

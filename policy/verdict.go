@@ -26,6 +26,7 @@ const (
 	LimitExceeded    Code = "limit-exceeded"
 	BaseGone         Code = "base-gone"
 	RunEnded         Code = "run-ended"
+	Frozen           Code = "frozen"
 	Unavailable      Code = "unavailable"
 )
 
@@ -34,7 +35,7 @@ func PushCodes() []Code {
 	return []Code{
 		DefaultBranch, RefNotAllowed, ReadOnly, ForeignAuthor, ForeignCommitter, ForeignTrailer,
 		OthersCommit, MalformedCommit, MalformedPack, StrayObject, MissingObject, SiblingRefused,
-		LimitExceeded, BaseGone, RunEnded, Unavailable,
+		LimitExceeded, BaseGone, RunEnded, Frozen, Unavailable,
 	}
 }
 

@@ -1,0 +1,45 @@
+package api
+
+import (
+	"time"
+
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// FreezeID names a freeze.
+type FreezeID string
+
+// CreateFreeze is the body of POST /v1/freezes. With neither Repo nor Principal
+// it stops everything; with both, that person in that repository.
+type CreateFreeze struct {
+	Reason    string           `json:"reason"`
+	Repo      policy.RepoName  `json:"repo,omitempty"`
+	Principal policy.Principal `json:"principal,omitempty"` // stands for its aliases too
+}
+
+// Freeze stops new runs, and every sandbox and pull request call, in its scope.
+type Freeze struct {
+	ID FreezeID `json:"id"`
+	CreateFreeze
+	RepoID    policy.RepoID `json:"repo_id,omitempty"`
+	Key       KeyName       `json:"key"` // that made it
+	CreatedAt time.Time     `json:"created_at"`
+}
+
+// FreezeList is the answer of GET /v1/freezes: those in force, oldest first.
+type FreezeList struct {
+	Freezes []Freeze `json:"freezes"`
+}
+
+// EndRuns is the body of POST /v1/runs/end. It takes All, or else Requester, Repo or both.
+type EndRuns struct {
+	Requester policy.Principal `json:"requester,omitempty"` // stands for its aliases too
+	Repo      policy.RepoName  `json:"repo,omitempty"`
+	All       bool             `json:"all,omitempty"`
+	Reason    string           `json:"reason,omitempty"`
+}
+
+// EndedRuns is the answer of POST /v1/runs/end.
+type EndedRuns struct {
+	Runs []RunID `json:"runs"` // those that were live
+}
