@@ -35,6 +35,7 @@ func fullRecord() api.Record {
 		Carried:   []policy.Carried{{Commit: two, Original: one, PatchDiffers: true}},
 		Rewritten: []api.Move{{Old: one, New: two}},
 		Bytes:     300, PullRequest: "https://github.example/acme/api/pull/1", LFSObject: "ab",
+		Grants: &api.Grants{Sources: []policy.Source{"release/*"}, Carry: []oid.ID{one}},
 		Binding: &api.Binding{Principal: "slack:UIVY", Account: policy.Account{Login: "ivy", ID: 4242},
 			Aliases: []policy.Principal{"github:4242"}},
 	}
@@ -85,6 +86,7 @@ func TestCSVHasEveryField(t *testing.T) {
 	assert.Equal(t, "slack:URAJ Raj | github:1", row["steerers"])
 	assert.Equal(t, oid.ID{2}.String()+" author Raj <raj@example.com>", row["findings"])
 	assert.Equal(t, "slack:UIVY | github:4242: ivy (4242)", row["binding"])
+	assert.Equal(t, "source release/* | carry "+oid.ID{1}.String(), row["grants"])
 	assert.Equal(t, 1, strings.Count(export(t, audit.NewCSV), "\n"), "an empty export is its header")
 }
 

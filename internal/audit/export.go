@@ -134,6 +134,7 @@ func cells(r api.Record) []cell {
 		{"binding", formatBinding(r.Binding)},
 		{"pull_request", r.PullRequest},
 		{"lfs_object", r.LFSObject},
+		{"grants", strings.Join(GrantTexts(r.Grants), " | ")},
 	}
 }
 
@@ -173,8 +174,33 @@ func formatPerson(p policy.Person) string {
 
 func formatUpdate(u policy.Update) string { return fmt.Sprintf("%s %s..%s", u.Ref, u.Old, u.New) }
 
-func formatFinding(f policy.Finding) string {
-	return fmt.Sprintf("%s %s %s", f.Commit, f.Field, f.Pair)
+func formatFinding(f policy.Finding) string { return f.Commit.String() + " " + FindingText(f) }
+
+// FindingText says whose identity was found in which field of a commit.
+func FindingText(f policy.Finding) string {
+	text := fmt.Sprintf("%s %s", f.Field, f.Pair)
+	if f.Key != "" {
+		text += " in " + string(f.Key)
+	}
+	if f.Observed {
+		text += " (observed)"
+	}
+	return text
+}
+
+// GrantTexts names each thing that was granted.
+func GrantTexts(grants *api.Grants) []string {
+	if grants == nil {
+		return nil
+	}
+	var texts []string
+	for _, source := range grants.Sources {
+		texts = append(texts, "source "+string(source))
+	}
+	for _, commit := range grants.Carry {
+		texts = append(texts, "carry "+commit.String())
+	}
+	return texts
 }
 
 func formatMove(m api.Move) string { return fmt.Sprintf("%s to %s", m.Old, m.New) }

@@ -29,12 +29,12 @@ func auditCommand(getenv func(string) string) *cobra.Command {
 func auditFilters(cmd *cobra.Command, more ...filterFlag) url.Values {
 	query := queryFlags(cmd, append(more, repoFilter, requesterFilter,
 		filterFlag{"run", "only this `run`"},
-		filterFlag{"verdict", "only this `verdict`: accepted, recorded or refused"},
+		filterFlag{"verdict", "only this `verdict`: accepted, recorded, observed or refused"},
 		filterFlag{"kind", "only this `kind`: " + strings.Join(texts(api.Kinds()), ", ")},
 		filterFlag{"commit", "only records of this commit, old or rewritten: 7 or more digits of its `id`"},
 		filterFlag{"email", "only records of this foreign `address`"},
 		filterFlag{"since", "only from this `time` on: 2026-01-31, 2026-01-31T09:00:00Z, 12h or 7d"})...)
-	choices(cmd, "verdict", policy.Accepted, policy.Recorded, policy.Refused)
+	choices(cmd, "verdict", policy.Accepted, policy.Recorded, policy.Observed, policy.Refused)
 	choices(cmd, "kind", api.Kinds()...)
 	return query
 }
@@ -91,9 +91,14 @@ func detail(r api.Record) string {
 	switch {
 	case len(r.Findings) > 0:
 		what = r.Findings[0].String()
+		if r.Findings[0].Key != "" {
+			what = string(r.Findings[0].Key) + ": " + what
+		}
 		if len(r.Findings) > 1 {
 			what += fmt.Sprintf(" and %d more", len(r.Findings)-1)
 		}
+	case r.Grants != nil:
+		what = joinWords(string(r.Run), strings.Join(audit.GrantTexts(r.Grants), ", "))
 	case r.Binding != nil:
 		what = bindingText(*r.Binding)
 	case len(r.Refs) > 0 && r.Verdict == policy.Refused:
@@ -155,7 +160,7 @@ func recordTable(r api.Record) (t table) {
 	t.field("author", pairText(r.Author))
 	t.field("committer", pairText(r.Committer))
 	t.field("foreign", formatEach(r.Findings, func(f policy.Finding) string {
-		return f.Commit.Short() + " " + findingText(f)
+		return f.Commit.Short() + " " + audit.FindingText(f)
 	})...)
 	t.field("carried", formatEach(r.Carried, func(c policy.Carried) string {
 		return fmt.Sprintf("%s from %s, same patch: %t", c.Commit.Short(), c.Original.Short(), !c.PatchDiffers)
@@ -163,6 +168,7 @@ func recordTable(r api.Record) (t table) {
 	t.field("rewritten", formatEach(r.Rewritten, func(m api.Move) string {
 		return fmt.Sprintf("%s -> %s", m.Old, m.New)
 	})...)
+	t.field("granted", audit.GrantTexts(r.Grants)...)
 	if r.Bytes > 0 {
 		t.field("size", humanize.IBytes(uint64(r.Bytes)))
 	}

@@ -12,13 +12,15 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/shell"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 func runCommand(getenv func(string) string) *cobra.Command {
 	return group("run", "Create, steer and finish runs",
 		runCreate(getenv), runExec(getenv), runList(getenv), runShow(getenv), runRenew(getenv), runEnd(getenv),
-		runSteer(getenv), runApprove(getenv), runRewrite(getenv), runPullRequest(getenv))
+		runSteer(getenv), runGrant(getenv), runApprove(getenv), runRewrite(getenv), runPullRequest(getenv),
+		runAcknowledge(getenv))
 }
 
 func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
@@ -36,6 +38,7 @@ func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
 		"the `class`: untrusted (default), trusted, autonomous or schedule", policy.ParseClass)
 	parsedFlag(cmd, &request.Access, "access", "the `access`: write (default), or read, which needs no branch", asIs)
 	listFlag(cmd, &request.ReadRepos, "read-repo", "a `pattern` of more repositories to read", policy.ParseRepoPattern)
+	grantFlags(cmd, &request.Sources, &request.Carry)
 	choices(cmd, "class", policy.Untrusted, policy.Trusted, policy.Autonomous, policy.Schedule)
 	choices(cmd, "access", api.Write, api.Read)
 	required(cmd, "repo")
@@ -147,6 +150,8 @@ func runTable(run api.Run) (t table) {
 	t.field("base", string(run.Base))
 	t.field("access", string(run.Access))
 	t.field("also reads", texts(run.ReadRepos)...)
+	t.field("sources", texts(run.Sources)...)
+	t.field("carry", formatEach(run.Carry, oid.ID.String)...)
 	t.field("requester", personText(policy.Person{Principal: run.Requester, Name: run.RequesterName}))
 	t.field("class", string(run.Class))
 	t.field("triggered by", string(run.TriggeredBy))
@@ -160,6 +165,7 @@ func runTable(run api.Run) (t table) {
 	t.field("created", timeText(run.CreatedAt))
 	t.field("expires", timeText(run.ExpiresAt))
 	t.field("ended", timeText(run.EndedAt))
+	t.field("escaped", formatEach(run.Escaped, escapedText)...)
 	t.field("notice", run.Notice)
 	return t
 }

@@ -96,7 +96,7 @@ func TestHelpAndCompletion(t *testing.T) {
 	t.Parallel()
 	assert.Contains(t, gitdoor(t, "run", "exec", "--help"), "Examples:")
 	assert.Contains(t, gitdoor(t, "completion", "bash"), "__start_gitdoor")
-	assert.Contains(t, gitdoor(t, "__complete", "audit", "list", "--verdict", ""), "accepted\nrecorded\nrefused\n")
+	assert.Contains(t, gitdoor(t, "__complete", "audit", "list", "--verdict", ""), "accepted\nrecorded\nobserved\nrefused\n")
 	assert.Regexp(t, `^gitdoor \S+ \(go`, gitdoor(t, "version"))
 }
 

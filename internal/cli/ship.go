@@ -2,7 +2,6 @@ package cli
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -113,13 +113,12 @@ func rewriteTable(rewrite api.Rewrite) (t table) {
 	}
 	t.field(label, rewrite.Summary)
 	t.field("rebuilt", formatEach(rewrite.Rewritten, func(r api.Rewritten) string {
-		return joinWords(r.Old.Short(), "->", r.New.Short(), strings.Join(formatEach(r.Findings, findingText), ", "))
+		findings := strings.Join(formatEach(r.Findings, audit.FindingText), ", ")
+		return joinWords(r.Old.Short(), "->", r.New.Short(), findings)
 	})...)
 	t.field("tip", rewrite.Tip.String())
 	return t
 }
-
-func findingText(f policy.Finding) string { return fmt.Sprintf("%s %s", f.Field, f.Pair) }
 
 func runPullRequest(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{

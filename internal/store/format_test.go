@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"crypto/sha256"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -61,10 +62,20 @@ func TestFormat1Opens(t *testing.T) {
 	assertFormat1(t, storetest.Open(t, loadFormat1(t)))
 }
 
+// fillLaterTables puts a row in each table that format 1 lacks, and leaves the chain as it is.
+func fillLaterTables(t *testing.T, s *store.Store) {
+	update(t, s, func(tx *store.Tx) error {
+		return errors.Join(
+			tx.AddCopyKeys("run-000001", []policy.Digest{"ab"}),
+			errOf(tx.AddEscaped("run-000001", commit(1), "main")))
+	})
+}
+
 func TestCopyBringsEverything(t *testing.T) {
 	t.Parallel()
 	target, source := databases["postgres"](t), loadFormat1(t)
 	from, to := storetest.Open(t, source), storetest.Open(t, target)
+	fillLaterTables(t, from)
 	var done, total int64
 	require.NoError(t, store.Copy(t.Context(), from, to, func(d, n int64) {
 		assert.GreaterOrEqual(t, d, done)
@@ -87,6 +98,7 @@ func TestCopyBringsEverything(t *testing.T) {
 	}
 	assert.ErrorContains(t, store.Copy(t.Context(), from, to, nil), "not empty")
 	assertFormat1(t, to)
+	assert.Equal(t, must(from.Escaped(t.Context()))(t), must(to.Escaped(t.Context()))(t))
 }
 
 func TestCopyIsAllOrNothing(t *testing.T) {
