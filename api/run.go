@@ -81,7 +81,7 @@ type Run struct {
 	TrailerKeys   []policy.TrailerKey      `json:"trailer_keys,omitzero"`
 	CoAuthors     []policy.CoAuthorPattern `json:"coauthors,omitempty"`
 	Escaped       []EscapedCommit          `json:"escaped,omitempty"`      // only where one run is asked for
-	PullRequest   string                   `json:"pull_request,omitempty"` // the URL of the one that it last opened or edited
+	PullRequest   string                   `json:"pull_request,omitempty"` // its URL
 	StartTip      oid.ID                   `json:"start_tip,omitzero"`
 	RemoteURL     string                   `json:"remote_url"`
 	CreatedAt     time.Time                `json:"created_at"`

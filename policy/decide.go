@@ -23,7 +23,9 @@ func (j *Judgement) Decide(modes Modes, branch, base Branch) (Verdict, *Refusal)
 	}
 	if len(j.Findings) > 0 {
 		warning := j.explainFindings(j.Findings, 0)
-		warning.Hints = []string{"this is in the audit log, and is rewritten when the bot next opens or edits the pull request"}
+		warning.Hints = []string{
+			"this is in the audit log, and is rewritten when the bot next opens or edits the pull request",
+		}
 		return Recorded, warning
 	}
 	if len(j.Observed) > 0 {

@@ -173,8 +173,14 @@ func (j *Judgement) waysOutOfAChange(changed Other, branch Branch) []string {
 	conflicts := difference.OwnConflicts || difference.UpstreamConflicts && !mayResolveConflicts
 	canSplit := !conflicts && len(changed.Parents) == 1
 	switch {
+	case !conflicts && !difference.Additions:
+		steps := []string{
+			"git reset --keep " + changed.ID.Short(),
+			"git commit --amend --allow-empty -C " + changed.Original.Short(),
+		}
+		return []string{"give the copy its original's message again: " + j.thenReplay(steps, changed)}
 	case canSplit:
-		return []string{j.splitHint(changed, difference)}
+		return []string{j.splitHint(changed)}
 	case j.wasOnBranch(changed.Original) && j.history.Settled != nil:
 		return []string{j.replayOnto(branch), "to bring the base's commits in, merge it instead of rebasing"}
 	case !inStartState && !difference.OwnConflicts && !j.rule.SamePatch:
@@ -184,23 +190,24 @@ func (j *Judgement) waysOutOfAChange(changed Other, branch Branch) []string {
 }
 
 // splitHint makes a faithful copy again, and puts what differs into a commit of the run's own.
-func (j *Judgement) splitHint(changed Other, difference Difference) string {
-	copied := changed.ID.Short()
+func (j *Judgement) splitHint(changed Other) string {
 	steps := []string{
-		"git reset --keep " + copied + "^",
+		"git reset --keep " + changed.ID.Short() + "^",
 		"git cherry-pick --allow-empty -X theirs " + changed.Original.Short(),
+		"git read-tree -m -u HEAD " + changed.ID.Short(),
+		"git commit --allow-empty -m 'Follow up on " + changed.Original.Short() + "'",
 	}
-	if difference != (Difference{}) {
-		steps = append(steps,
-			"git read-tree -m -u HEAD "+copied,
-			"git commit --allow-empty -m 'Follow up on "+changed.Original.Short()+"'")
-	}
-	if tip := j.Judged[len(j.Judged)-1]; tip.ID != changed.ID {
+	return "commit your change as your own: " + j.thenReplay(steps, changed)
+}
+
+// thenReplay ends steps that replace one commit with those that put the later commits back.
+func (j *Judgement) thenReplay(steps []string, replaced Other) string {
+	if tip := j.Judged[len(j.Judged)-1]; tip.ID != replaced.ID {
 		steps = append(steps,
 			"git reset --keep "+tip.ID.Short(),
-			"git rebase --rebase-merges --onto ORIG_HEAD "+copied)
+			"git rebase --rebase-merges --onto ORIG_HEAD "+replaced.ID.Short())
 	}
-	return "commit your change as your own: `" + strings.Join(steps, " && ") + "`" + thenForce
+	return "`" + strings.Join(steps, " && ") + "`" + thenForce
 }
 
 // replayOnto picks onto the branch upstream each of the run's commits that it lacks.

@@ -56,8 +56,8 @@ type Original struct {
 	Fingerprints []Digest `json:"fingerprints,omitempty"` // of the commit, and of what git may make of it
 	CoAuthors    []Pair   `json:"co_authors,omitempty"`   // escaped
 	Patch        Digest   `json:"patch,omitempty"`
-	// Droppable marks a kept commit that holds no work of its own: a merge, or
-	// a person's rebase of a commit that the run may drop.
+	// Droppable marks a kept commit that the run may drop: a merge, a person's
+	// rebase of a commit that it may drop, or one that was there when it began.
 	Droppable bool `json:"droppable,omitempty"`
 }
 

@@ -42,7 +42,8 @@ func (e *evidence) compareCopies(ctx context.Context) error {
 func (e *evidence) readOriginals(ctx context.Context) error {
 	start := e.start
 	// One fetch of the start tip brings all the start commits.
-	if _, err := e.stillThere(ctx, slices.Concat([]oid.ID{start.Tip}, idsOf(start.Kept), idsOf(start.Carry))...); err != nil {
+	tips := slices.Concat([]oid.ID{start.Tip}, idsOf(start.Kept), idsOf(start.Carry))
+	if _, err := e.stillThere(ctx, tips...); err != nil {
 		return err
 	}
 	for i, original := range start.Commits {

@@ -23,7 +23,8 @@ import (
 func (c *Case) CaptureStartState(ctx context.Context) (policy.StartState, error) {
 	tip := c.Tip()
 	c.seen[store.BaseTip] = c.BaseTip()
-	start, err := c.PinGrants(ctx, api.Grants{Sources: slices.Concat(c.Policy.Sources, c.Run.Sources), Carry: c.Run.Carry})
+	grants := api.Grants{Sources: slices.Concat(c.Policy.Sources, c.Run.Sources), Carry: c.Run.Carry}
+	start, err := c.PinGrants(ctx, grants)
 	if err != nil || tip.IsZero() && c.BaseTip() == c.defaultTip() {
 		return start, err // so the usual run does not wait for a cold mirror
 	}
@@ -56,6 +57,28 @@ func (c *Case) CaptureStartState(ctx context.Context) (policy.StartState, error)
 		listed[commit.ID] = true
 		start.Commits = append(start.Commits, original)
 	}
+	return c.withoutRecorded(ctx, start)
+}
+
+// withoutRecorded deals with a branch to which a person has brought recorded
+// commits. They block no run, but neither does a run trust them: the branch's
+// other commits are kept one by one, so that a rewrite reaches those beneath them.
+func (c *Case) withoutRecorded(ctx context.Context, start policy.StartState) (policy.StartState, error) {
+	found, err := c.judge.Store.RecordedAmong(ctx, c.Run.RepoID, idsOf(start.Commits))
+	if err != nil || len(found) == 0 {
+		return start, err
+	}
+	recorded := policy.Set{}
+	for _, commit := range found {
+		recorded[commit.Commit] = true
+	}
+	for _, original := range start.Commits {
+		if !recorded[original.ID] {
+			original.Droppable = true
+			start.Kept = append(start.Kept, original)
+		}
+	}
+	start.Commits = nil
 	return start, nil
 }
 

@@ -111,7 +111,8 @@ func (c *Case) judgeInFull(ctx context.Context, q question) (*policy.Judgement, 
 		if err := c.listAllBranches(ctx); err != nil {
 			return nil, err
 		}
-		if e, err = c.gather(ctx, q); err != nil {
+		e, err = c.gather(ctx, q)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -121,7 +122,8 @@ func (c *Case) judgeInFull(ctx context.Context, q question) (*policy.Judgement, 
 	}
 	if keptSome {
 		earlier := e.history
-		if e, err = c.gather(ctx, q); err != nil {
+		e, err = c.gather(ctx, q)
+		if err != nil {
 			return nil, err
 		}
 		e.history.ByBot = earlier.ByBot

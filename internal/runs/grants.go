@@ -109,7 +109,9 @@ func (s *Service) pinGrants(ctx context.Context, run *store.Run, grants api.Gran
 
 // Acknowledge records that someone has dealt with a run's escaped commits. They
 // stay on the run, and leave the gauge and the top of the page.
-func (s *Service) Acknowledge(ctx context.Context, key api.KeyName, id api.RunID, ack api.Acknowledge) (api.Run, error) {
+func (s *Service) Acknowledge(
+	ctx context.Context, key api.KeyName, id api.RunID, ack api.Acknowledge,
+) (api.Run, error) {
 	const maxReasonBytes = 2000
 	reason := strings.TrimSpace(ack.Reason)
 	if reason == "" || len(reason) > maxReasonBytes {

@@ -37,7 +37,9 @@ const selectEscaped = `SELECT commit_id, escaped.branch, since, acknowledged = 1
 	FROM escaped JOIN runs ON runs.id = run WHERE `
 
 func escapedColumns(e *Escaped) []any {
-	return []any{(*storedID)(&e.Commit), &e.Branch, (*storedTime)(&e.Since), &e.Acknowledged, &e.Run, &e.Repo, &e.Requester}
+	return []any{
+		(*storedID)(&e.Commit), &e.Branch, (*storedTime)(&e.Since), &e.Acknowledged, &e.Run, &e.Repo, &e.Requester,
+	}
 }
 
 // Escaped returns the escaped commits that nobody has acknowledged, oldest first.

@@ -19,6 +19,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -60,7 +61,7 @@ func NewWithoutDoor(t testing.TB) *World {
 		if t.Failed() {
 			t.Log("the door's log:\n" + w.Log())
 		}
-		for _, secret := range append(s.GitHub.Tokens(), s.BotKey, s.AdminKey, s.AuditKey, "gdr_") {
+		for _, secret := range append(s.GitHub.Tokens(), s.BotKey, s.AdminKey, s.AuditKey, s.IncidentKey, "gdr_") {
 			require.NotContains(t, w.Log(), secret, "a secret is in the door's log")
 		}
 	})
@@ -80,7 +81,7 @@ func (w *World) Start(config ...string) {
 	w.Door, err = w.Serve(files, &w.log)
 	require.NoError(w.T, err)
 	client := &http.Client{Transport: &http.Transport{}}
-	w.Bot.HTTP, w.Admin.HTTP, w.Reviewer.HTTP = client, client, client
+	w.Bot.HTTP, w.Admin.HTTP, w.Reviewer.HTTP, w.OnCall.HTTP = client, client, client, client
 }
 
 // AddRepo adds a repository with one commit on main, and returns Maya's checkout of it.
@@ -194,6 +195,15 @@ func (w *World) Count(kind fakegithub.Kind) (n int) {
 		}
 	}
 	return n
+}
+
+// Store opens the door's database beside it.
+func (w *World) Store() *store.Store {
+	w.T.Helper()
+	db, err := store.OpenExisting(w.T.Context(), store.Options{DataDir: w.DataDir})
+	require.NoError(w.T, err)
+	w.T.Cleanup(func() { _ = db.Close() })
+	return db
 }
 
 // Quarantined returns what is in the door's quarantine.

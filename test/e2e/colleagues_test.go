@@ -33,8 +33,19 @@ func inBothModes(t *testing.T, test func(*testing.T, *doortest.World)) {
 	}
 }
 
+// refusingOutside is inBothModes under outside_commits: refuse.
+func refusingOutside(t *testing.T, test func(*testing.T, *doortest.World)) {
+	t.Parallel()
+	for _, mode := range []string{"reject", "record"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			test(t, doortest.New(t, "policy: {outside_commits: refuse, author: "+mode+", committer: "+mode+"}"))
+		})
+	}
+}
+
 func TestReviewersCommitIsNeitherLostNorReauthored(t *testing.T) {
-	inBothModes(t, func(t *testing.T, w *doortest.World) {
+	refusingOutside(t, func(t *testing.T, w *doortest.World) {
 		s := w.Sandbox("w")
 		s.Commit("Work")
 		s.Push()
@@ -75,7 +86,7 @@ func TestReviewersCommitIsNeitherLostNorReauthored(t *testing.T) {
 }
 
 func TestCommitThatItsOwnerTookBackIsStillHers(t *testing.T) {
-	inBothModes(t, func(t *testing.T, w *doortest.World) {
+	refusingOutside(t, func(t *testing.T, w *doortest.World) {
 		s := w.Sandbox("w")
 		s.Commit("Work")
 		s.Push()
@@ -116,18 +127,12 @@ func stacked(w *doortest.World) *doortest.Sandbox {
 	return s
 }
 
-func TestNewerMainIsNotTheRunsToBringToAnotherBase(t *testing.T) {
-	inBothModes(t, func(t *testing.T, w *doortest.World) {
-		s := stacked(w)
-		newer := advanceMain(w, s)
-		s.Git("merge", "-q", "--no-edit", "origin/main")
-		s.Commit("Later")
-		out := s.Refused(policy.OthersCommit)
-		assert.Contains(t, out, newer[:12]+` by "Maya <maya@example.com>" comes from the default branch`)
-		s.Follow(out, "undo the merge")
-		s.Push()
-		assert.Equal(t, "Later\nWork", w.Upstream("log", "--format=%s", "mayas..w"))
-	})
+// advance has Maya push a commit to a branch that starts at main, and the sandbox fetch it.
+func advance(w *doortest.World, s *doortest.Sandbox, branch string) {
+	w.Maya.Shell("git checkout -q " + branch + " 2>/dev/null || git checkout -q -b " + branch + " main")
+	w.Maya.Commit("After" + w.Maya.Head()[:8])
+	w.Maya.Git("push", "-q", "origin", branch)
+	s.Git("fetch", "-q")
 }
 
 func TestBaseIsForcePushedUnderTheRun(t *testing.T) {
@@ -188,11 +193,15 @@ func TestBaseFollowsThePullRequest(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, policy.Branch("main"), run.Base)
 
-	// Retargeted away from main, the run may no longer bring main's commits.
-	w.Maya.Git("push", "-q", "origin", "main:release")
+	// Retargeted away from a branch, the run may no longer bring its commits.
+	for _, base := range []policy.Branch{"develop", "release"} {
+		w.Maya.Git("push", "-q", "origin", "main:"+string(base))
+	}
+	w.Repo.Retarget(pull.Number, "develop")
+	requireNothingToRewrite(w, s)
 	w.Repo.Retarget(pull.Number, "release")
-	advanceMain(w, s)
-	s.Git("merge", "-q", "--no-edit", "origin/main")
+	advance(w, s, "develop")
+	s.Git("merge", "-q", "--no-edit", "origin/develop")
 	s.Refused(policy.OthersCommit)
 }
 
@@ -216,8 +225,8 @@ func TestUndoingOneMergeDoesNotFlattenTheNext(t *testing.T) {
 	w := doortest.New(t, doortest.RecordAll)
 	s := stacked(w)
 	for _, name := range []string{"One", "Two"} {
-		advanceMain(w, s)
-		s.Git("merge", "-q", "--no-edit", "origin/main")
+		advance(w, s, "develop")
+		s.Git("merge", "-q", "--no-edit", "origin/develop")
 		s.Commit(name)
 	}
 	for range 2 {
@@ -229,7 +238,7 @@ func TestUndoingOneMergeDoesNotFlattenTheNext(t *testing.T) {
 
 func TestWayOutKeepsUnpushedWork(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t)
+	w := doortest.New(t, "policy: {outside_commits: refuse}")
 	startBranch(w, "Hers")
 	s := w.Sandbox("w")
 	s.Commit("Work")
@@ -255,6 +264,7 @@ func TestWayOutKeepsUnpushedWork(t *testing.T) {
 
 func TestRecordedCommitBeneathAReviewersHasAWayOut(t *testing.T) {
 	w, s, ids := recorded(t)
+	w.Start("policy: {outside_commits: refuse}")
 	review(w)
 	_, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
 	assert.Contains(t, doortest.RequireCode(t, err, http.StatusConflict, policy.OthersCommit).Message, "have the person take their commit off the branch")

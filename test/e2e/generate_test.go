@@ -108,7 +108,7 @@ func (g *generator) byRun(run api.Run, original *drafted, parents ...string) str
 			d.wantMessage += line
 		}
 		if original == nil && g.IntN(3) == 0 {
-			const between = "Signed-off-by: Raj <raj@example.com>\n\n"
+			const between = "Reported-by: Raj <raj@example.com>\n\n"
 			d.message, d.wantMessage = d.message+between, d.wantMessage+between
 		}
 	}

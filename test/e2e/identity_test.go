@@ -49,13 +49,6 @@ func TestForeignIdentitiesAreRefusedAndTheHintMendsThem(t *testing.T) {
 			s.Commit("Work")
 			s.Git("commit", "-q", "--amend", "--no-edit", doortest.AsRaj)
 		}, policy.ForeignAuthor, `author "Raj <raj@example.com>"; expected "` + ivy},
-		"picked": {func(w *doortest.World, s *doortest.Sandbox) {
-			w.Maya.Commit("Hers")
-			w.Maya.Git("push", "-q", "origin", "main:hers")
-			s.Git("fetch", "-q")
-			s.Git("cherry-pick", "origin/hers")
-			s.Commit("Later")
-		}, policy.ForeignAuthor, `author "Maya <maya@example.com>"`},
 		"mailed": {func(w *doortest.World, s *doortest.Sandbox) {
 			w.Maya.Commit("Hers")
 			s.Input(w.Maya.Git("format-patch", "-1", "--stdout")).Git("am", "-q")
@@ -265,7 +258,7 @@ func TestWhatGitMakesOfAStartCommitIsCarried(t *testing.T) {
 			assert.Len(t, w.Last(api.KindPush).Carried, 1)
 
 			s.Git("commit", "-q", "--amend", "--cleanup=verbatim", "-m", "# added\n"+s.Git("log", "-1", "--format=%B"))
-			s.Refused(policy.ForeignAuthor, "--force")
+			s.Refused(policy.OthersCommit, "--force")
 		})
 	}
 }
@@ -288,7 +281,7 @@ func TestSamePatchHoldsACarriedCommitToItsChange(t *testing.T) {
 
 	s.Write("n.txt", "0\n1\nhers\n2\n3\nfour\n5\n6\n7\n8\n")
 	s.Git("commit", "-q", "--amend", "--no-edit", "-a")
-	assert.Contains(t, s.Refused(policy.ForeignAuthor, "--force"), "since it changes the patch of "+start[:12])
+	assert.Contains(t, s.Refused(policy.OthersCommit, "--force"), "copies "+start[:12]+", but changes it")
 }
 
 func TestHintLeavesACarriedCommitsOwnCoAuthors(t *testing.T) {

@@ -39,7 +39,8 @@ func TestGeneratedHistoriesAreJudgedAndRewrittenExactly(t *testing.T) {
 	for seed := range uint64(24) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
-			w := doortest.New(t, doortest.RecordAll)
+			// The generator gives every commit a tree of its own, a carried one too.
+			w := doortest.New(t, "policy: {author: record, committer: record, trailer: record, carried: any-patch}")
 			g := &generator{Rand: rand.New(rand.NewPCG(seed, 1)), commits: map[string]*drafted{}}
 
 			base := []string{g.byMaya(w.Tip("main"))}

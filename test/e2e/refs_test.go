@@ -65,7 +65,7 @@ func TestEmptyPackIsJudgedByWhatItPointsAt(t *testing.T) {
 	assert.Equal(t, w.Tip("main"), w.Tip("w"))
 	assert.Equal(t, int64(32), w.Last(api.KindPush).Bytes)
 
-	assert.Contains(t, s.Refused(policy.ForeignAuthor, "origin", "origin/mayas:refs/heads/w"), hers[:12]+` has the author "Maya <maya@example.com>"`)
+	assert.Contains(t, s.Refused(policy.OthersCommit, "origin", "origin/mayas:refs/heads/w"), hers[:12]+` by "Maya <maya@example.com>" is on mayas`)
 }
 
 func TestRunDeletesOnlyWhatItCreated(t *testing.T) {

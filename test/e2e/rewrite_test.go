@@ -93,8 +93,9 @@ func TestCommitPushedBetweenTheReadAndTheWriteIsNotLost(t *testing.T) {
 	var hers string
 	before(w, fakegithub.Push, func() { hers = review(w) })
 	_, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
-	doortest.RequireCode(t, err, http.StatusConflict, policy.OthersCommit)
-	assert.Equal(t, hers, w.Tip("w"))
+	require.NoError(t, err)
+	const work = "--format=%an %s %T"
+	assert.Equal(t, w.Upstream("log", "-1", work, hers), w.Upstream("log", "-1", work, "w"))
 }
 
 func TestRewriteStartsOverOnce(t *testing.T) {

@@ -229,15 +229,17 @@ func TestRecordedCommitNeverBecomesTrusted(t *testing.T) {
 			s.End()
 			w.Upstream("branch", "copy", "w")
 			onTop := api.CreateRun{Repo: "acme/api", Branch: "v", Base: "w", Requester: stage.Ivy}
-			for _, request := range []api.CreateRun{ivys("w"), ivys("copy"), onTop} {
+			for _, request := range []api.CreateRun{ivys("w"), onTop} {
 				_, err := w.Bot.CreateRun(t.Context(), request)
 				assert.Equal(t, s.ID, doortest.RequireCode(t, err, http.StatusConflict, api.UnrewrittenRun).Run)
 			}
 			clear(w, s)
 			w.EmptySandbox(onTop)
 			w.EmptySandbox(ivys("w"))
-			_, err := w.Bot.CreateRun(t.Context(), ivys("copy"))
-			assert.Equal(t, name == "by a merge", err == nil, "the copy still reaches the commit: %v", err)
+			// On a person's copy of the branch the commit has escaped. It blocks no run, and is still not trusted.
+			result, err := w.Bot.Rewrite(t.Context(), w.EmptySandbox(ivys("copy")).ID, api.RewriteRequest{})
+			require.NoError(t, err)
+			assert.Equal(t, name == "by a merge", len(result.Rewritten) == 0, result.Summary)
 		})
 	}
 }

@@ -56,7 +56,7 @@ func TestIvyAsksRajSteersAndEachKeepsTheirName(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, pull.Rewrite.Rewritten)
 	assert.Equal(t, "raj by gitdoor-demo[bot]\n"+hers, who())
-	assert.Equal(t, "Requested by @raj in Slack; steered by Ivy", strings.TrimSpace(w.Repo.Pulls()[0].Body))
+	assert.Equal(t, "Requested by @ivy-dev in Slack; also requested by @raj in Slack", strings.TrimSpace(w.Repo.Pulls()[0].Body))
 	assert.NotContains(t, w.Log(), "bump the timeout", "the door stores senders, never texts")
 }
 

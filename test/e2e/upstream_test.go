@@ -112,7 +112,7 @@ func TestRunThatEndsMidPushIsRefused(t *testing.T) {
 	})
 }
 
-func TestPullRequestWaitsForARecordedPushThatMayYetLand(t *testing.T) {
+func TestRewriteWaitsForARecordedPushThatMayYetLand(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, doortest.RecordAll)
 	s := w.Sandbox("w")
@@ -147,9 +147,9 @@ func TestPullRequestWaitsForARecordedPushThatMayYetLand(t *testing.T) {
 			apply()
 		}
 	})
-	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
+	result, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
 	require.NoError(t, err)
-	assert.Equal(t, "1 of 2 commits re-authored from Raj raj@example.com", pull.Rewrite.Summary)
+	assert.Equal(t, "1 of 2 commits re-authored from Raj raj@example.com", result.Summary)
 	assert.Equal(t, api.Applied, w.Last(api.KindPush).Outcome)
 }
 

@@ -28,9 +28,12 @@ const (
 
 // Stage is a stand-in, and the keys and directory of the doors before it.
 type Stage struct {
-	Dir                        string
-	GitHub                     *fakegithub.Server
-	BotKey, AdminKey, AuditKey string
+	Dir         string
+	GitHub      *fakegithub.Server
+	BotKey      string
+	AdminKey    string
+	AuditKey    string
+	IncidentKey string
 }
 
 // New starts a stand-in that knows Ivy and Raj, with its files under dir.
@@ -42,7 +45,14 @@ func New(dir string, options fakegithub.Options) (*Stage, error) {
 	}
 	github.AddUser("ivy-dev", 4242)
 	github.AddUser("raj", 5150)
-	return &Stage{dir, github, "bot-" + rand.Text(), "admin-" + rand.Text(), "audit-" + rand.Text()}, nil
+	return &Stage{
+		Dir:         dir,
+		GitHub:      github,
+		BotKey:      "bot-" + rand.Text(),
+		AdminKey:    "admin-" + rand.Text(),
+		AuditKey:    "audit-" + rand.Text(),
+		IncidentKey: "incident-" + rand.Text(),
+	}, nil
 }
 
 // Close stops the stand-in.
@@ -67,11 +77,12 @@ api_keys:
   - {name: bot, token: %q, grants: [runs:write]}
   - {name: identity-admin, token: %q, grants: [identity:write]}
   - {name: security, token: %q, grants: [audit:read]}
+  - {name: on-call, token: %q, grants: [incident:write]}
 bindings:
   %s: {login: ivy-dev}
 %s
 `, cmp.Or(listen, free), cmp.Or(adminListen, free), s.GitHub.AppID, s.GitHub.APIURL, s.GitHub.GitURL,
-		s.BotKey, s.AdminKey, s.AuditKey, Ivy, extra)
+		s.BotKey, s.AdminKey, s.AuditKey, s.IncidentKey, Ivy, extra)
 	return files, errors.Join(
 		os.MkdirAll(dir, 0o700),
 		os.WriteFile(filepath.Join(dir, "app.pem"), s.GitHub.PrivateKey, 0o600),
@@ -79,12 +90,12 @@ bindings:
 }
 
 // Clients call one door, each with one grant.
-type Clients struct{ Bot, Admin, Reviewer *sandboxclient.Client }
+type Clients struct{ Bot, Admin, Reviewer, OnCall *sandboxclient.Client }
 
 // Clients returns the clients of the door with this admin URL.
 func (s *Stage) Clients(adminURL string) Clients {
 	with := func(key string) *sandboxclient.Client { return &sandboxclient.Client{URL: adminURL, Key: key} }
-	return Clients{with(s.BotKey), with(s.AdminKey), with(s.AuditKey)}
+	return Clients{with(s.BotKey), with(s.AdminKey), with(s.AuditKey), with(s.IncidentKey)}
 }
 
 // Door is a door that is serving in this process.
