@@ -56,9 +56,24 @@ func limitParameter(field *int) parameter {
 	return p
 }
 
-func timeParameter(field *time.Time) parameter {
+func seqParameter(field **Seq) parameter {
+	p := parameter{set: func(value string) error {
+		seq, err := strconv.ParseUint(value, 10, 63)
+		if err != nil {
+			return fmt.Errorf("%.40q is not a record's number; 0 stands for the start of the log", value)
+		}
+		*field = new(Seq(seq))
+		return nil
+	}}
+	if *field != nil {
+		p.text = strconv.FormatInt(int64(**field), 10)
+	}
+	return p
+}
+
+func timeParameter(field *time.Time, parse func(string, time.Time) (time.Time, error)) parameter {
 	p := parameter{set: func(value string) (err error) {
-		*field, err = ParseSince(value, time.Now())
+		*field, err = parse(value, time.Now())
 		return err
 	}}
 	if !field.IsZero() {
@@ -67,25 +82,64 @@ func timeParameter(field *time.Time) parameter {
 	return p
 }
 
-// ParseSince reads an RFC 3339 time, a date in UTC, or an age such as "90m" or "7d".
+// ParseSince reads an RFC 3339 time; a day, minute or second in UTC, such as
+// "2026-01-31 09:00" or "yesterday"; or an age such as "90m" or "7d".
 func ParseSince(value string, now time.Time) (time.Time, error) {
+	start, _, err := parsePeriod(value, now)
+	return start, err
+}
+
+// ParseUntil reads what ParseSince does. For a day, minute or second it returns
+// the end, so that "until yesterday" includes yesterday.
+func ParseUntil(value string, now time.Time) (time.Time, error) {
+	start, length, err := parsePeriod(value, now)
+	return start.Add(length), err
+}
+
+const day = 24 * time.Hour
+
+var periodLayouts = map[string]time.Duration{
+	time.DateOnly:      day,
+	"2006-01-02 15:04": time.Minute,
+	time.DateTime:      time.Second,
+}
+
+// parsePeriod returns the stretch of time that a text names. An instant has no length.
+func parsePeriod(value string, now time.Time) (start time.Time, length time.Duration, err error) {
 	// A URL's query turns the "+" of a time zone into a blank.
 	if t, err := time.Parse(time.RFC3339, strings.ReplaceAll(value, " ", "+")); err == nil {
-		return t, nil
+		return t, 0, nil
 	}
-	if t, err := time.Parse(time.DateOnly, value); err == nil {
-		return t, nil
+	text := strings.TrimSuffix(strings.ToLower(value), " utc")
+	switch text {
+	case "today":
+		return now.Truncate(day), day, nil
+	case "yesterday":
+		return now.Truncate(day).Add(-day), day, nil
 	}
-	if age, err := time.ParseDuration(value); err == nil && age >= 0 {
-		return now.Add(-age), nil
+	for layout, length := range periodLayouts {
+		if t, err := time.Parse(layout, strings.Replace(text, "t", " ", 1)); err == nil {
+			return t, length, nil
+		}
 	}
-	number, inDays := strings.CutSuffix(value, "d")
+	if age, err := time.ParseDuration(text); err == nil && age >= 0 {
+		return now.Add(-age), 0, nil
+	}
+	number, inDays := strings.CutSuffix(text, "d")
 	if days, err := strconv.ParseUint(number, 10, 16); err == nil && inDays {
-		return now.AddDate(0, 0, -int(days)), nil
+		return now.AddDate(0, 0, -int(days)), 0, nil
 	}
-	return time.Time{}, fmt.Errorf(
-		"%.40q is not a time such as 2026-01-31T09:00:00Z, a date such as 2026-01-31, or an age such as 12h or 7d",
-		value)
+	return time.Time{}, 0, fmt.Errorf("%.40q is not a time such as 2026-01-31T09:00:00Z or 2026-01-31 09:00, "+
+		"a day such as 2026-01-31 or yesterday, or an age such as 12h or 7d", value)
+}
+
+// parseCode takes any code's form, since the log keeps codes that later releases drop.
+func parseCode(value string) (policy.Code, error) {
+	code := strings.ToLower(value)
+	if strings.Trim(code, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+		return "", fmt.Errorf("%.40q is not a code such as foreign-author", value)
+	}
+	return policy.Code(code), nil
 }
 
 var commitPrefix = regexp.MustCompile(`^[0-9a-fA-F]{7,40}$`)
@@ -132,6 +186,7 @@ func (f *RunFilter) parameters() parameters {
 		"repo":      stringParameter(&f.Repo, policy.ParseRepoName),
 		"branch":    stringParameter(&f.Branch, policy.ParseBranch),
 		"requester": stringParameter(&f.Requester, policy.ParsePrincipal),
+		"parent":    stringParameter(&f.Parent, asIs),
 		"state":     stringParameter(&f.State, oneOf(Live, Ended, Expired)),
 		"cursor":    stringParameter(&f.Cursor, asIs),
 		"limit":     limitParameter(&f.Limit),
@@ -149,7 +204,10 @@ func ParseRunFilter(query url.Values) (f RunFilter, err error) {
 
 // Kinds lists every kind of record.
 func Kinds() []Kind {
-	return []Kind{KindPush, KindRewrite, KindFix, KindPullRequest, KindRun, KindEvent, KindApproval, KindBinding, KindLFS}
+	return []Kind{
+		KindPush, KindRewrite, KindFix, KindPullRequest, KindRun, KindEvent, KindApproval, KindBinding, KindLFS,
+		KindRead, KindFreeze,
+	}
 }
 
 func (f *AuditFilter) parameters() parameters {
@@ -161,7 +219,12 @@ func (f *AuditFilter) parameters() parameters {
 		"kind":      stringParameter(&f.Kind, oneOf(Kinds()...)),
 		"commit":    stringParameter(&f.Commit, parseCommit),
 		"email":     stringParameter(&f.Email, asIs),
-		"since":     timeParameter(&f.Since),
+		"since":     timeParameter(&f.Since, ParseSince),
+		"until":     timeParameter(&f.Until, ParseUntil),
+		"after":     seqParameter(&f.After),
+		"branch":    stringParameter(&f.Branch, policy.ParseBranch),
+		"code":      stringParameter(&f.Code, parseCode),
+		"person":    stringParameter(&f.Person, policy.ParsePrincipal),
 		"cursor":    stringParameter(&f.Cursor, asIs),
 		"limit":     limitParameter(&f.Limit),
 	}

@@ -2,10 +2,11 @@ package store
 
 import (
 	"crypto/sha256"
-	"encoding/hex"
-	"math/bits"
+	"fmt"
+	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/oid"
@@ -21,36 +22,14 @@ import (
 // even if its filters are common and never match together. A table of (term, seq)
 // is too slow for that; docs/performance.md has the figures. The part comes first
 // in the key, so that an append writes only to the newest part's pages, and so
-// that a search or Verify holds only one part in memory.
+// that Verify holds only one part in memory.
 const (
 	wordSize  = 64
 	partWords = 256
 	partSize  = wordSize * partWords
 )
 
-// bitmap has a bit for each entry of one part.
-type bitmap [partWords]uint64
-
-func (b *bitmap) has(seq api.Seq) bool {
-	return b[seq%partSize/wordSize]&(1<<(seq%wordSize)) != 0
-}
-
-func (b *bitmap) intersect(other *bitmap) {
-	for i := range b {
-		b[i] &= other[i]
-	}
-}
-
-// seqs returns the entries whose bits are set, oldest first.
-func (b *bitmap) seqs(part api.Seq) []api.Seq {
-	var seqs []api.Seq
-	for word, set := range b {
-		for ; set != 0; set &= set - 1 { // Each round clears the lowest bit.
-			seqs = append(seqs, part*partSize+api.Seq(word*wordSize+bits.TrailingZeros64(set)))
-		}
-	}
-	return seqs
-}
+func bitOf(seq api.Seq) uint64 { return 1 << (seq % wordSize) }
 
 // term is something that a filter can ask for: a tag byte, then a commit's id or
 // the hash of a text. Hashing gives texts of any length and content one size.
@@ -61,6 +40,12 @@ func textTerm(tag, text string) term {
 	return term(tag + string(sum[:16]))
 }
 
+// recordTerm is on every record. It tells records from the entries that hold outcomes.
+const recordTerm term = "a"
+
+func branchTerm(branch policy.Branch) term    { return textTerm("b", string(branch)) }
+func codeTerm(code policy.Code) term          { return textTerm("d", string(code)) }
+func personTerm(who policy.Principal) term    { return textTerm("s", lower(who)) }
 func commitTerm(id oid.ID) term               { return term("c" + string(id[:])) }
 func emailTerm(email string) term             { return textTerm("e", lower(email)) }
 func repoIDTerm(id policy.RepoID) term        { return textTerm("i", strconv.FormatInt(int64(id), 10)) }
@@ -70,15 +55,41 @@ func requesterTerm(who policy.Principal) term { return textTerm("p", string(who)
 func runTerm(run api.RunID) term              { return textTerm("r", string(run)) }
 func verdictTerm(verdict policy.Verdict) term { return textTerm("v", string(verdict)) }
 
+// pullRequestTerm takes only "owner/name/pull/N" from the end of an address.
+func pullRequestTerm(address string) term {
+	segments := strings.Split(lower(address), "/")
+	return textTerm("u", strings.Join(segments[max(0, len(segments)-4):], "/"))
+}
+
 // termsOf returns the terms that find a record, in order and once each. They are
 // part of the stored format: changing them takes a migration.
 func termsOf(r *api.Record) []term {
-	terms := []term{kindTerm(r.Kind)}
+	terms := []term{recordTerm, kindTerm(r.Kind)}
 	if r.Run != "" {
 		terms = append(terms, runTerm(r.Run))
 	}
 	if r.Requester != "" {
-		terms = append(terms, requesterTerm(r.Requester))
+		terms = append(terms, requesterTerm(r.Requester), personTerm(r.Requester))
+	}
+	if r.Sender != "" {
+		terms = append(terms, personTerm(r.Sender))
+	}
+	for _, steerer := range r.Steerers {
+		terms = append(terms, personTerm(steerer.Principal))
+	}
+	if r.Branch != "" {
+		terms = append(terms, branchTerm(r.Branch))
+	}
+	for _, update := range r.Refs {
+		if name, isBranch := strings.CutPrefix(string(update.Ref), "refs/heads/"); isBranch {
+			terms = append(terms, branchTerm(policy.Branch(name)))
+		}
+	}
+	if r.Code != "" {
+		terms = append(terms, codeTerm(r.Code))
+	}
+	if r.PullRequest != "" {
+		terms = append(terms, pullRequestTerm(r.PullRequest))
 	}
 	if r.Verdict != "" {
 		terms = append(terms, verdictTerm(r.Verdict))
@@ -88,9 +99,20 @@ func termsOf(r *api.Record) []term {
 	} else if r.Repo != "" {
 		terms = append(terms, repoNameTerm(r.Repo))
 	}
-	commits := slices.Clone(r.Commits)
 	for _, f := range r.Findings {
 		terms = append(terms, emailTerm(f.Email))
+	}
+	for _, id := range CommitsOf(r) {
+		terms = append(terms, commitTerm(id))
+	}
+	slices.Sort(terms)
+	return slices.Compact(terms)
+}
+
+// CommitsOf returns the commits by which a record is found. Some may be there twice.
+func CommitsOf(r *api.Record) []oid.ID {
+	commits := slices.Clone(r.Commits)
+	for _, f := range r.Findings {
 		commits = append(commits, f.Commit)
 	}
 	for _, u := range r.Refs {
@@ -102,13 +124,7 @@ func termsOf(r *api.Record) []term {
 	for _, m := range r.Rewritten {
 		commits = append(commits, m.Old, m.New)
 	}
-	for _, id := range commits {
-		if !id.IsZero() {
-			terms = append(terms, commitTerm(id))
-		}
-	}
-	slices.Sort(terms)
-	return slices.Compact(terms)
+	return slices.DeleteFunc(commits, oid.ID.IsZero)
 }
 
 // hasRepoNameAndID reports whether a record belongs in audit_repos, which maps each
@@ -116,15 +132,12 @@ func termsOf(r *api.Record) []term {
 func hasRepoNameAndID(r *api.Record) bool { return r.Repo != "" && r.RepoID != 0 }
 
 func (tx *Tx) index(r *api.Record) error {
-	var terms []string
+	words := map[term]uint64{}
 	for _, t := range termsOf(r) {
-		terms = append(terms, hex.EncodeToString([]byte(t)))
+		words[t] = bitOf(r.Seq)
 	}
-	// SQLite needs a WHERE here, or it reads ON CONFLICT as part of a join.
-	err := tx.exec(`INSERT INTO audit_index
-		SELECT $1, `+tx.dialect.unhexValue+`, $2, $3 FROM `+tx.dialect.jsonEach+`($4) WHERE true
-		ON CONFLICT (part, term, word) DO UPDATE SET bits = audit_index.bits | excluded.bits`,
-		r.Seq/partSize, r.Seq%partSize/wordSize, int64(1)<<(r.Seq%wordSize), jsonOf(terms))
+	query, args := tx.dialect.addToIndex(r.Seq, words)
+	err := tx.exec(query, args...)
 	if err != nil || !hasRepoNameAndID(r) {
 		return err
 	}
@@ -132,31 +145,20 @@ func (tx *Tx) index(r *api.Record) error {
 		[]byte(repoNameTerm(r.Repo)), r.RepoID)
 }
 
-// termRange is the terms from first to last, both included.
-type termRange struct{ first, last term }
-
-func exactly(t term) termRange { return termRange{t, t} }
+// addToIndex returns the statement that sets bits in each term's word, the one that holds seq.
+func (d *dialect) addToIndex(seq api.Seq, words map[term]uint64) (query string, args []any) {
+	// Each row travels as one text: 20 characters for its bits, and then its term in hex.
+	rows := make([]string, 0, len(words))
+	for _, t := range slices.Sorted(maps.Keys(words)) {
+		rows = append(rows, fmt.Sprintf("%020d%x", int64(words[t]), string(t)))
+	}
+	// SQLite needs a WHERE here, or it reads ON CONFLICT as part of a join.
+	return `INSERT INTO audit_index SELECT $1, ` + d.unhexValue + `, $2, CAST(digits AS BIGINT)
+		FROM (SELECT substr(value, 1, 20) AS digits, substr(value, 21) AS value FROM ` + d.jsonEach + `($3)) AS added
+		WHERE true ON CONFLICT (part, term, word) DO UPDATE SET bits = audit_index.bits | excluded.bits`,
+		[]any{seq / partSize, seq % partSize / wordSize, jsonOf(rows)}
+}
 
 // inPart reports whether a row's word is valid. Searches and Verify both ignore
 // any other row, which only someone who edits the database could have added.
 func inPart(word int64) bool { return 0 <= word && word < partWords }
-
-// readBitmap returns the entries of a part that have a term in any of the ranges.
-func (s session) readBitmap(part api.Seq, ranges []termRange) (*bitmap, error) {
-	var found bitmap
-	var word, set int64
-	for _, terms := range ranges {
-		err := s.each(`SELECT word, bits FROM audit_index WHERE part = $1 AND term BETWEEN $2 AND $3`,
-			[]any{part, []byte(terms.first), []byte(terms.last)}, []any{&word, &set},
-			func() error {
-				if inPart(word) {
-					found[word] |= uint64(set)
-				}
-				return nil
-			})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return &found, nil
-}

@@ -50,26 +50,40 @@ func (s *Store) ForeignIdentities(ctx context.Context, n int) ([]ForeignIdentity
 		`SELECT body, commits, last_at FROM audit_identities ORDER BY commits DESC, last_seq DESC LIMIT $1`, max(n, 0))
 }
 
-// identitiesOf counts the commits in which a record found each pair.
+// identitiesOf counts the commits in which a record found each pair. Pairs that
+// differ only in letter case count as one, under the first spelling.
 func identitiesOf(r *api.Record) map[policy.Pair]int64 {
 	type sighting struct {
-		pair   policy.Pair
+		id     Hash
 		commit oid.ID
 	}
 	seen := map[sighting]bool{}
+	spellings := map[Hash]policy.Pair{}
 	counts := map[policy.Pair]int64{}
 	for _, f := range r.Findings {
-		s := sighting{policy.Pair{Name: validText(f.Name), Email: validText(f.Email)}, f.Commit}
+		s := sighting{identityID(f.Pair), f.Commit}
+		if _, known := spellings[s.id]; !known {
+			spellings[s.id] = policy.Pair{Name: validText(f.Name), Email: validText(f.Email)}
+		}
 		if !seen[s] {
 			seen[s] = true
-			counts[s.pair]++
+			counts[spellings[s.id]]++
 		}
 	}
 	return counts
 }
 
 func identityID(p policy.Pair) Hash {
-	return sha256.Sum256(fmt.Appendf(nil, "%d:%s%s", len(p.Name), p.Name, p.Email))
+	name := lower(p.Name)
+	return sha256.Sum256(fmt.Appendf(nil, "%d:%s%s", len(name), name, lower(p.Email)))
+}
+
+// countIdentity adds the arguments that sightingOf returns to the totals by identity.
+const countIdentity = `INSERT INTO audit_identities VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
+	SET commits = audit_identities.commits + excluded.commits, last_seq = excluded.last_seq, last_at = excluded.last_at`
+
+func sightingOf(r *api.Record, pair policy.Pair, commits int64) []any {
+	return []any{identityID(pair), commits, r.Seq, r.Time.UnixMicro(), jsonOf(pair)}
 }
 
 // rollUp adds a push to the totals by hour and by identity. Other records are left
@@ -79,11 +93,7 @@ func (tx *Tx) rollUp(r *api.Record) error {
 		return nil
 	}
 	for pair, commits := range identitiesOf(r) {
-		err := tx.exec(`INSERT INTO audit_identities VALUES ($1, $2, $3, $4, $5) ON CONFLICT (id) DO UPDATE
-			SET commits = audit_identities.commits + excluded.commits,
-				last_seq = excluded.last_seq, last_at = excluded.last_at`,
-			identityID(pair), commits, r.Seq, r.Time.UnixMicro(), jsonOf(pair))
-		if err != nil {
+		if err := tx.exec(countIdentity, sightingOf(r, pair, commits)...); err != nil {
 			return err
 		}
 	}

@@ -1,0 +1,172 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Listing is a page of records, and its place among all that match.
+type Listing struct {
+	api.AuditPage
+	Total          int
+	Skipped        int    // the matches on earlier pages
+	PreviousCursor string // empty if the page before is the first, or if there is none
+}
+
+// Browse is Audit for a reader who also wants a total and a way back. It reads
+// the index for the whole of the filter's time, where Audit stops at a full page.
+func (s *Store) Browse(ctx context.Context, filter api.AuditFilter) (Listing, error) {
+	db := s.read(ctx)
+	q, err := db.parseQuery(filter)
+	if err != nil {
+		return Listing{}, err
+	}
+	all, err := db.match(q.window, q.conditions)
+	if err != nil {
+		return Listing{}, err
+	}
+	skipped := all.within(q.skipped)
+	listing := Listing{Total: all.count(), Skipped: skipped.count()}
+	if earlier := skipped.take(q.size+1, !q.oldestFirst); len(earlier) > q.size {
+		listing.PreviousCursor = cursorAt(earlier[q.size])
+	}
+	listing.AuditPage, err = db.page(q, all.within(q.remaining).take(q.size+1, q.oldestFirst))
+	return listing, err
+}
+
+func (s session) matchFilter(filter api.AuditFilter) (bitmap, error) {
+	q, err := s.parseQuery(filter)
+	if err != nil {
+		return bitmap{}, err
+	}
+	return s.match(q.window, q.conditions)
+}
+
+// Tally counts records by what they were.
+type Tally struct {
+	Accepted, Observed, Recorded, Refused int // pushes
+	Others                                int // records of any other kind
+}
+
+// Tally counts the records that match a filter.
+func (s *Store) Tally(ctx context.Context, filter api.AuditFilter) (Tally, error) {
+	db := s.read(ctx)
+	records, err := db.matchFilter(filter)
+	if err != nil {
+		return Tally{}, err
+	}
+	return db.tally(records)
+}
+
+func (s session) tally(records bitmap) (Tally, error) {
+	pushes, err := s.narrow(records, condition{exactly(kindTerm(api.KindPush))})
+	if err != nil {
+		return Tally{}, err
+	}
+	tally := Tally{Others: records.count() - pushes.count()}
+	counts := map[policy.Verdict]*int{
+		policy.Accepted: &tally.Accepted,
+		policy.Observed: &tally.Observed,
+		policy.Recorded: &tally.Recorded,
+		policy.Refused:  &tally.Refused,
+	}
+	for verdict, count := range counts {
+		found, err := s.narrow(pushes, condition{exactly(verdictTerm(verdict))})
+		if err != nil {
+			return Tally{}, err
+		}
+		*count = found.count()
+	}
+	return tally, nil
+}
+
+// newest returns the last n records that meet the conditions, newest first.
+func (s session) newest(n int, conditions ...condition) ([]api.Record, error) {
+	w, err := s.window(api.AuditFilter{})
+	if err != nil {
+		return nil, err
+	}
+	found, err := s.match(w, conditions)
+	if err != nil {
+		return nil, err
+	}
+	return s.records(found.take(n, false))
+}
+
+// RecordedPushes returns the last n pushes of a run that have the verdict recorded, newest first.
+func (s *Store) RecordedPushes(ctx context.Context, run api.RunID, n int) ([]api.Record, error) {
+	return s.read(ctx).newest(n, condition{exactly(runTerm(run))}, condition{exactly(verdictTerm(policy.Recorded))})
+}
+
+// LastOnPullRequest returns the newest record that names a pull request, or ErrNotFound.
+// The address may be on any host and in any letter case.
+func (s *Store) LastOnPullRequest(ctx context.Context, address string) (api.Record, error) {
+	records, err := s.read(ctx).newest(1, condition{exactly(pullRequestTerm(address))})
+	if err != nil {
+		return api.Record{}, err
+	}
+	if len(records) == 0 {
+		return api.Record{}, ErrNotFound
+	}
+	return records[0], nil
+}
+
+// Entry is one link of the chain: a record with its outcome as now known, or the outcome of an earlier one.
+type Entry struct {
+	audit.Entry
+	Hash Hash
+}
+
+// Entry returns the entry with this number, or ErrNotFound.
+func (s *Store) Entry(ctx context.Context, seq api.Seq) (Entry, error) {
+	var entry Entry
+	var settles sql.Null[api.Seq]
+	err := s.read(ctx).row(`SELECT body, (SELECT body FROM audit o WHERE o.settles = $1), settles, hash
+		FROM audit WHERE seq = $1`, []any{seq}, append(recordAndOutcomeColumns(&entry.Record), &settles, &entry.Hash)...)
+	entry.Settles = settles.V
+	return entry, err
+}
+
+// Extent returns the numbers of the first and the last entry that are stored. With none, first is above last.
+func (s *Store) Extent(ctx context.Context) (first, last api.Seq, err error) {
+	w, err := s.read(ctx).window(api.AuditFilter{})
+	return w.first, w.last, err
+}
+
+// OutcomeEntries returns the number of the entry that holds each record's outcome, or 0.
+func (s *Store) OutcomeEntries(ctx context.Context, records []api.Seq) (map[api.Seq]api.Seq, error) {
+	db := s.read(ctx)
+	entries := map[api.Seq]api.Seq{}
+	var record, entry api.Seq
+	err := db.each(`SELECT n, COALESCE((SELECT seq FROM audit WHERE settles = n), 0) FROM `+db.numbers(),
+		[]any{jsonOf(append([]api.Seq{}, records...))}, []any{&record, &entry},
+		func() error {
+			entries[record] = entry
+			return nil
+		})
+	return entries, err
+}
+
+// RequesterNames returns the name that the bot gave for each run's requester, if it gave one.
+func (s *Store) RequesterNames(ctx context.Context, runs []api.RunID) (map[api.RunID]string, error) {
+	db := s.read(ctx)
+	distinct := slices.Compact(slices.Sorted(slices.Values(runs)))
+	found, err := list(db, jsonColumn[api.Run],
+		`SELECT COALESCE((SELECT body FROM runs WHERE runs.id = wanted.value), '{}')
+		FROM `+db.dialect.jsonEach+`($1) AS wanted`, jsonOf(append([]api.RunID{}, distinct...)))
+	names := map[api.RunID]string{}
+	for _, run := range found {
+		names[run.ID] = run.RequesterName
+	}
+	return names, err
+}
+
+// BindingOfLogin returns the binding to a GitHub login, which may be in any letter case.
+func (s *Store) BindingOfLogin(ctx context.Context, login string) (api.Binding, error) {
+	return one(s.read(ctx), jsonColumn[api.Binding], `SELECT body FROM bindings WHERE login = $1`, lower(login))
+}

@@ -1,0 +1,161 @@
+package store
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// minCommitPrefix is the fewest digits that may stand for a commit.
+const minCommitPrefix = 7
+
+// termRange is the terms from first to last, both included.
+type termRange struct{ first, last term }
+
+func exactly(t term) termRange { return termRange{t, t} }
+
+// condition is met by a record that has a term in any of the ranges.
+type condition []termRange
+
+// conditions returns what a filter asks for. Those that usually match fewest come first.
+func (s session) conditions(f api.AuditFilter) ([]condition, error) {
+	var all []condition
+	if f.Commit != "" {
+		commits, err := commitRange(f.Commit)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, condition{commits})
+	}
+	if f.Run != "" {
+		all = append(all, condition{exactly(runTerm(f.Run))})
+	}
+	if f.Branch != "" {
+		all = append(all, condition{exactly(branchTerm(f.Branch))})
+	}
+	if f.Email != "" {
+		// Findings are stored escaped, and a reviewer may have either spelling.
+		spellings := condition{exactly(emailTerm(f.Email)), exactly(emailTerm(policy.Escape(f.Email)))}
+		all = append(all, slices.Compact(spellings))
+	}
+	if f.Code != "" {
+		all = append(all, condition{exactly(codeTerm(f.Code))})
+	}
+	if f.Requester != "" {
+		names, err := s.namesOf(f.Requester)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, anyOf(names, requesterTerm))
+	}
+	if f.Person != "" {
+		names, err := s.namesInAnyCase(f.Person)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, anyOf(names, personTerm))
+	}
+	if f.Repo != "" {
+		name := repoNameTerm(f.Repo)
+		ids, err := list(s, plainColumn[policy.RepoID],
+			`SELECT repo_id FROM audit_repos WHERE term = $1`, []byte(name))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, append(anyOf(ids, repoIDTerm), exactly(name)))
+	}
+	if f.Verdict != "" {
+		all = append(all, condition{exactly(verdictTerm(f.Verdict))})
+	}
+	if f.Kind != "" {
+		all = append(all, condition{exactly(kindTerm(f.Kind))})
+	}
+	return all, nil
+}
+
+func anyOf[T any](values []T, termOf func(T) term) condition {
+	var c condition
+	for _, value := range values {
+		c = append(c, exactly(termOf(value)))
+	}
+	return c
+}
+
+// commitRange returns the terms of all the commits whose ids start with a prefix.
+func commitRange(prefix string) (termRange, error) {
+	padding := max(oid.HexLen-len(prefix), 0)
+	first, err := oid.Parse(prefix + strings.Repeat("0", padding))
+	if err != nil || len(prefix) < minCommitPrefix {
+		return termRange{}, badRequest("%.64q is not a commit: give %d to %d hex digits",
+			prefix, minCommitPrefix, oid.HexLen)
+	}
+	last, err := oid.Parse(prefix + strings.Repeat("f", padding))
+	return termRange{commitTerm(first), commitTerm(last)}, err
+}
+
+// namesOf returns a principal, and the other names of its binding if it has one.
+func (s session) namesOf(principal policy.Principal) ([]policy.Principal, error) {
+	others, err := list(s, plainColumn[policy.Principal], `SELECT name FROM binding_names
+		WHERE name <> $1 AND principal IN (SELECT principal FROM binding_names WHERE name = $1)`, principal)
+	return append(others, principal), err
+}
+
+// namesInAnyCase is namesOf for a principal whose letter case may be wrong.
+func (s session) namesInAnyCase(principal policy.Principal) ([]policy.Principal, error) {
+	others, err := list(s, plainColumn[policy.Principal], `SELECT name FROM binding_names
+		WHERE lower(name) <> $1 AND principal IN (SELECT principal FROM binding_names WHERE lower(name) = $1)`,
+		lower(principal))
+	return append(others, principal), err
+}
+
+// window returns the entries that are stored now and that a filter's since, until and after allow.
+func (s session) window(f api.AuditFilter) (window, error) {
+	var w window
+	err := s.row(`SELECT COALESCE((SELECT MIN(seq) FROM audit), seq + 1), seq FROM audit_head`, nil, &w.first, &w.last)
+	if errors.Is(err, ErrNotFound) {
+		return w, dbError(errors.New("the head of the audit chain was removed"))
+	}
+	if err != nil {
+		return w, err
+	}
+	if f.After != nil {
+		w = w.after(*f.After)
+	}
+	if !f.Since.IsZero() {
+		w.first, err = s.firstFrom(f.Since, w)
+		if err != nil {
+			return w, err
+		}
+	}
+	if f.Until.IsZero() {
+		return w, nil
+	}
+	end, err := s.firstFrom(f.Until, w)
+	return w.before(end), err
+}
+
+func (w window) after(seq api.Seq) window  { return window{max(w.first, min(seq, w.last)+1), w.last} }
+func (w window) before(seq api.Seq) window { return window{w.first, min(w.last, seq-1)} }
+
+// firstFrom returns the window's first entry that is not older than the time, or else
+// the number after its end. Times never go backwards, so this is a binary search.
+func (s session) firstFrom(at time.Time, w window) (api.Seq, error) {
+	for !w.empty() {
+		middle := w.first + (w.last-w.first)/2
+		entry, err := one(s, recordColumn, `SELECT body FROM audit WHERE seq >= $1 ORDER BY seq LIMIT 1`, middle)
+		if err != nil {
+			return 0, err
+		}
+		if entry.Time.Before(at) {
+			w = w.after(middle)
+		} else {
+			w = w.before(middle)
+		}
+	}
+	return w.first, nil
+}
