@@ -72,30 +72,58 @@ type Record struct {
 	Rewritten []Move           `json:"rewritten,omitempty"`
 	Bytes     int64            `json:"bytes,omitempty"` // of a pack or an LFS object
 
-	Freeze      *Freeze   `json:"freeze,omitempty"`
-	Created     *Run      `json:"created,omitempty"`   // a new run, with all that it was granted
-	ExpiresAt   time.Time `json:"expires_at,omitzero"` // after a renewal
-	Grants      *Grants   `json:"grants,omitempty"`
-	Binding     *Binding  `json:"binding,omitempty"`
-	PullRequest string    `json:"pull_request,omitempty"` // its URL
-	LFSObject   string    `json:"lfs_object,omitempty"`   // its SHA-256
+	Freeze    *Freeze   `json:"freeze,omitempty"`
+	Created   *Run      `json:"created,omitempty"`   // a new run, with all that it was granted
+	ExpiresAt time.Time `json:"expires_at,omitzero"` // after a renewal
+	// OtherAuthors has each of Commits whose author is not Author. It is empty if there
+	// is none, and nil in a record that judged nothing or that was stored in format 1.
+	OtherAuthors []Authored `json:"other_authors,omitzero"`
+	SenderName   string     `json:"sender_name,omitempty"` // of an approver
+	Edits        []Edit     `json:"edits,omitempty"`       // what a call changed in a pull request
+
+	Grants      *Grants  `json:"grants,omitempty"`
+	Binding     *Binding `json:"binding,omitempty"`
+	PullRequest string   `json:"pull_request,omitempty"` // its URL
+	LFSObject   string   `json:"lfs_object,omitempty"`   // its SHA-256
 }
+
+// Authored is a commit and its author, escaped.
+type Authored struct {
+	Commit oid.ID `json:"commit"`
+	policy.Pair
+}
+
+// Edit is one change to a pull request.
+type Edit string
+
+// The edits. A pull request that is opened ready has MarkedReady.
+const (
+	TitleChanged Edit = "title"
+	BodyChanged  Edit = "body"
+	MarkedReady  Edit = "ready"
+	MarkedDraft  Edit = "draft"
+)
 
 // AuditFilter is the query of GET /v1/audit. Zero fields match everything.
 type AuditFilter struct {
 	Run       RunID
 	Repo      policy.RepoName
-	Requester policy.Principal
+	Branch    policy.Branch    // the run's, or one that a push named
+	Requester policy.Principal // stands for its aliases too
+	Person    policy.Principal // as requester, steerer or sender, under any alias and in any case
+	Code      policy.Code
 	Verdict   policy.Verdict
 	Kind      Kind
 	Commit    string // an id, old or rewritten, or its first 7 or more digits
 	Email     string // a foreign address, in any case
 	Since     time.Time
+	Until     time.Time // only records from before this
+	After     *Seq      // only records after this one, and the oldest first
 	Cursor    string
 	Limit     int
 }
 
-// AuditPage is the answer of GET /v1/audit, newest first.
+// AuditPage is the answer of GET /v1/audit, newest first unless the filter has After.
 type AuditPage struct {
 	Records    []Record `json:"records"`
 	NextCursor string   `json:"next_cursor"`

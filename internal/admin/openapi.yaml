@@ -240,7 +240,12 @@ paths:
         - {name: kind, in: query, schema: {$ref: "#/components/schemas/Kind"}}
         - {name: commit, in: query, description: "An id, old or rewritten, or its start.", schema: {type: string, pattern: "^[0-9a-fA-F]{7,40}$"}}
         - {name: email, in: query, description: "A foreign address, in any case.", schema: {type: string}}
-        - {name: since, in: query, description: "An RFC 3339 time, a date in UTC, or an age such as `12h` or `7d`.", schema: {type: string}}
+        - {name: since, in: query, description: "An RFC 3339 time, a day, minute or second in UTC (`2026-01-31 09:00`, `yesterday`), or an age such as `12h` or `7d`.", schema: {type: string}}
+        - {name: until, in: query, description: "As `since`. A day, minute or second is included; an RFC 3339 time or an age is not.", schema: {type: string}}
+        - {name: after, in: query, description: "Only records after this `seq`, and the oldest first. 0 is the start of the log.", schema: {type: integer, format: int64, minimum: 0}}
+        - {name: branch, in: query, description: "The run's branch, or one that a push named.", schema: {type: string}}
+        - {name: code, in: query, schema: {type: string}}
+        - {name: person, in: query, description: "A requester, steerer or sender, under any alias and in any case.", schema: {$ref: "#/components/schemas/Principal"}}
         - {name: cursor, in: query, description: "An earlier page's `next_cursor`, or a `seq` for the records before it.", schema: {type: string}}
         - $ref: "#/components/parameters/limit"
       responses:
@@ -592,6 +597,18 @@ components:
         bytes: {type: integer, format: int64, description: "Of a pack or an LFS object."}
         binding: {$ref: "#/components/schemas/Binding"}
         pull_request: {type: string, description: "Its URL."}
+        other_authors:
+          type: array
+          description: "Each of `commits` whose author is not `author`. Left out of records from format 1."
+          items:
+            type: object
+            required: [commit, name, email]
+            properties:
+              commit: {$ref: "#/components/schemas/ObjectID"}
+              name: {type: string}
+              email: {type: string}
+        sender_name: {type: string, description: "Of an approver."}
+        edits: {type: array, items: {type: string, enum: [title, body, ready, draft]}, description: "What a call changed in a pull request."}
         lfs_object: {type: string, description: "Its SHA-256."}
     AuditPage:
       type: object

@@ -51,6 +51,7 @@ type submission struct {
 	rewrite api.Rewrite
 	pull    githubapp.Pull // zero until one is open
 	created bool
+	edits   []api.Edit
 }
 
 // Submit opens the run's pull request, or edits the one that is open.
@@ -206,11 +207,22 @@ func (s *submission) edit(ctx context.Context) error {
 			return err
 		}
 	}
+	if s.title != s.pull.Title {
+		s.edits = append(s.edits, api.TitleChanged)
+	}
+	if s.body != s.pull.Body {
+		s.edits = append(s.edits, api.BodyChanged)
+	}
 	if s.draft != s.pull.Draft {
 		if err := app.SetDraft(ctx, repo, s.pull, s.draft); err != nil {
 			return err
 		}
 		s.pull.Draft = s.draft
+		edit := api.MarkedReady
+		if s.draft {
+			edit = api.MarkedDraft
+		}
+		s.edits = append(s.edits, edit)
 	}
 	return nil
 }
@@ -284,6 +296,7 @@ func (s *submission) audit(ctx context.Context, failure error) error {
 		failure = api.Errorf(http.StatusConflict, api.UpstreamRefusal, "GitHub refused: %s", policy.Escape(refused.Message))
 	}
 	record := s.record("edited")
+	record.Edits = s.edits
 	if failure != nil {
 		record.Action = "refused"
 		record.Verdict = policy.Refused
@@ -292,6 +305,9 @@ func (s *submission) audit(ctx context.Context, failure error) error {
 	}
 	if s.created {
 		record.Action = "opened"
+		if !s.pull.Draft {
+			record.Edits = []api.Edit{api.MarkedReady}
+		}
 	}
 	_, err := s.service.Store.Append(ctx, record)
 	return cmp.Or(failure, err)

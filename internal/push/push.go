@@ -34,6 +34,7 @@ func (pipeline *Pipeline) Run(ctx context.Context, request Request) (result Resu
 		return result, err
 	}
 	if err := p.checkRefs(ctx); err != nil {
+		p.readRefusedPack(ctx)
 		return result, err
 	}
 	if err := p.receivePack(ctx); err != nil {

@@ -28,13 +28,14 @@ type Push struct {
 	// Warnings are shown to the sandbox if the push goes through.
 	Warnings []*policy.Refusal
 
-	pipeline   *Pipeline
-	request    Request
-	limits     config.Limits
-	branches   upstream.Branches
-	mirror     *mirror.Mirror
-	quarantine *mirror.Quarantine // nil without a pack
-	result     Result
+	pipeline    *Pipeline
+	request     Request
+	limits      config.Limits
+	branches    upstream.Branches
+	mirror      *mirror.Mirror
+	quarantine  *mirror.Quarantine // nil without a pack
+	refusedPack *policy.Judgement  // see readRefusedPack
+	result      Result
 
 	// ignoreHangUp keeps the push going if its sender leaves. It returns false if they have left already.
 	ignoreHangUp func() bool

@@ -1,6 +1,7 @@
 package push
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -77,8 +78,8 @@ func (p *Push) record(verdict policy.Verdict, why *policy.Refusal) api.Record {
 	if p.quarantine != nil {
 		record.Bytes = p.quarantine.Pack.Size()
 	}
-	if p.Judgement != nil {
-		Describe(&record, p.Run, p.Judgement)
+	if judgement := cmp.Or(p.Judgement, p.refusedPack); judgement != nil {
+		Describe(&record, p.Run, judgement)
 	}
 	return record
 }
@@ -101,8 +102,12 @@ func Describe(record *api.Record, run *store.Run, j *policy.Judgement) {
 		judged = judged[max(0, len(judged)-maxRefusedCommits):]
 		record.Findings = record.Findings[:min(len(record.Findings), maxRefusedCommits)]
 	}
+	record.OtherAuthors = []api.Authored{}
 	for _, commit := range judged {
 		record.Commits = append(record.Commits, commit.ID)
+		if commit.Author != run.Author {
+			record.OtherAuthors = append(record.OtherAuthors, api.Authored{Commit: commit.ID, Pair: commit.Author.Escaped()})
+		}
 	}
 }
 

@@ -97,6 +97,7 @@ func (s *Service) Approve(
 		record.Action = "approved"
 		record.Verdict = policy.Accepted
 		record.Sender = approval.Approver
+		record.SenderName = approval.Name
 		record.Commits = []oid.ID{approval.Tip}
 		return tx.SetApproval(id, approval)
 	})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -182,7 +183,16 @@ func (s *Store) Runs(ctx context.Context, filter api.RunFilter) (runs []*Run, ne
 		and(`branch =`, filter.Branch)
 	}
 	if filter.Requester != "" {
-		and(`requester =`, filter.Requester)
+		names, err := s.read(ctx).namesOf(filter.Requester)
+		if err != nil {
+			return nil, "", err
+		}
+		var places []string
+		for _, name := range names {
+			args = append(args, name)
+			places = append(places, fmt.Sprintf("$%d", len(args)))
+		}
+		where += " AND requester IN (" + strings.Join(places, ", ") + ")"
 	}
 	switch filter.State {
 	case "":
