@@ -99,7 +99,9 @@ type RefRule struct {
 func (r RefRule) Check(u Update) *Refusal {
 	branch, isBranch := u.Ref.Branch()
 	name := Escape(string(branch))
-	pushOwn := []string{"push the run's branch alone: git push --no-follow-tags origin HEAD:" + r.Branch.Quoted()}
+	// Without push.default, a plain `git push` declines an upstream whose name is not the local branch's.
+	pushOwn := []string{"push the run's branch alone: `git push --no-follow-tags origin HEAD:" + r.Branch.Quoted() +
+		" --set-upstream && git config push.default upstream`"}
 	switch {
 	case r.Branch == "":
 		return &Refusal{Code: ReadOnly, Reason: "this run may only read this repository",

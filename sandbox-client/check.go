@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -52,7 +54,7 @@ func (s *Sandbox) judge(ctx context.Context, options checkOptions) (verdict, err
 			return verdict{}, err
 		}
 	}
-	own, err := s.Run(ctx)
+	own, err := s.runHere(ctx)
 	if err != nil {
 		return verdict{}, err
 	}
@@ -85,7 +87,7 @@ func (s *Sandbox) judge(ctx context.Context, options checkOptions) (verdict, err
 		if i > 0 && slices.Equal(exclude, previous) {
 			continue
 		}
-		v.Check, err = s.postCheck(ctx, h.id, exclude, options)
+		v.Check, err = s.postCheck(ctx, own.Run, h.id, exclude, options)
 		if err != nil {
 			return verdict{}, err
 		}
@@ -99,7 +101,7 @@ func (s *Sandbox) judge(ctx context.Context, options checkOptions) (verdict, err
 
 // postCheck sends the door a pack of what the tip reaches and the excluded commits do not.
 func (s *Sandbox) postCheck(
-	ctx context.Context, tip oid.ID, exclude []string, options checkOptions,
+	ctx context.Context, run api.Run, tip oid.ID, exclude []string, options checkOptions,
 ) (api.Check, error) {
 	reader, writer := io.Pipe()
 	done := make(chan struct{})
@@ -110,7 +112,14 @@ func (s *Sandbox) postCheck(
 		_, err := packer.run(ctx, "pack-objects", "-q", "--revs", "--thin", "--delta-base-offset", "--stdout")
 		writer.CloseWithError(err) // if git failed, the request fails with its error
 	}()
-	path := fmt.Sprintf("%s?tip=%s&all=%t&fix=%t", api.CheckPath, tip, options.all, options.fix)
+	query := url.Values{
+		"repo":   {string(run.Repo)},
+		"branch": {string(run.Branch)},
+		"tip":    {tip.String()},
+		"all":    {strconv.FormatBool(options.all)},
+		"fix":    {strconv.FormatBool(options.fix)},
+	}
+	path := api.CheckPath + "?" + query.Encode()
 	check, err := call[api.Check](ctx, s.door(), http.MethodPost, path, nil, reader)
 	reader.Close()
 	<-done
@@ -150,10 +159,6 @@ func (s *Sandbox) Fix(ctx context.Context, all bool) error {
 	}
 	switch {
 	case v.Mend == nil && v.Refusal != nil && v.Verdict != policy.Observed:
-		// This is fix, so the hint to run it would lead in a circle.
-		v.Refusal.Hints = slices.DeleteFunc(v.Refusal.Hints, func(hint string) bool {
-			return strings.HasPrefix(hint, "run `gitdoor-sandbox fix`")
-		})
 		s.show(v.Refusal, string(v.Refusal.Code))
 		s.sayf("fix declines, and has changed nothing")
 		return ErrRefused
@@ -165,8 +170,27 @@ func (s *Sandbox) Fix(ctx context.Context, all bool) error {
 		return err
 	}
 	s.sayf("%s", v.Mend.Summary)
+	var rebuilt []oid.ID
+	for _, c := range v.Mend.Rewritten {
+		rebuilt = append(rebuilt, c.Old)
+	}
+	s.reportUnsigned(ctx, rebuilt)
 	s.sayf("moved from %s to %s; %s", v.Mend.OldTip.Short(), v.id.Short(), nextStep(ctx, v.run, v.id, v.upstream))
 	return nil
+}
+
+// reportUnsigned says how many of these commits had a signature, which rebuilding them has voided.
+func (s *Sandbox) reportUnsigned(ctx context.Context, old []oid.ID) {
+	var ids []string
+	for _, id := range old {
+		ids = append(ids, id.String())
+	}
+	// The raw format indents messages, so only a header can start a line. The branch
+	// has moved by now, so a failure here must not make the command fail.
+	raw, _ := feedGit(ctx, ids, "rev-list", "--no-walk", "--ignore-missing", "--format=raw", "--stdin")
+	if signed := strings.Count(raw, "\ngpgsig "); signed > 0 {
+		s.sayf("dropped the signature of %s, since a signature covers the bytes that changed", commits(signed))
+	}
 }
 
 // nextStep says how to push the tip. A forced push's lease names the commit,

@@ -127,7 +127,7 @@ func TestSetupReplacesNoOtherSpecialFile(t *testing.T) {
 			for _, path := range []string{
 				gitDir + "/hooks.own/commit-msg", gitDir + "/hooks/prepare-commit-msg", gitDir + "/gitdoor.config",
 				own + "/credential.json", own + "/run.json", own + "/user.config", own + "/hooks.config",
-				own + "/hooks/pre-push", own + "/template/config", gitDir + "/config",
+				own + "/run.config", own + "/hooks/pre-push", own + "/template/config", gitDir + "/config",
 			} {
 				t.Run(filepath.Base(path), func(t *testing.T) {
 					require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))

@@ -82,6 +82,9 @@ type head struct {
 }
 
 func readHead(ctx context.Context) (head, error) {
+	if err := checkConfigEnv(); err != nil {
+		return head{}, err
+	}
 	gitDir, err := runGit(ctx, "rev-parse", "--absolute-git-dir")
 	if err != nil {
 		return head{}, err

@@ -19,8 +19,8 @@ import (
 // graft is a local history with the door's commits in place of those they replaced.
 type graft struct {
 	tip      oid.ID
-	pack     []byte // the commits that got new parents
-	unpushed int
+	pack     []byte   // the commits that got new parents
+	unpushed []oid.ID // those commits, by their old ids
 }
 
 // commit is a commit of the checkout.
@@ -54,6 +54,7 @@ func planGraft(ctx context.Context, run api.Run, tip, rewritten oid.ID) (graft, 
 		replacements[c.content] = append(replacements[c.content], c)
 	}
 	var rebuilt []packfile.Entry
+	var unpushed []oid.ID
 	moved := map[oid.ID]oid.ID{tip: tip}
 	for _, c := range local {
 		parents := replaceMoved(c.parents, moved)
@@ -74,6 +75,7 @@ func planGraft(ctx context.Context, run api.Run, tip, rewritten oid.ID) (graft, 
 			return graft{}, fmt.Errorf("move commit %s: %w", c.id.Short(), err)
 		}
 		moved[c.id] = oid.Sum(plumbing.CommitObject, raw)
+		unpushed = append(unpushed, c.id)
 		rebuilt = append(rebuilt, packfile.Entry{Type: plumbing.CommitObject, Content: raw})
 	}
 	if len(rebuilt) == 0 {
@@ -81,7 +83,7 @@ func planGraft(ctx context.Context, run api.Run, tip, rewritten oid.ID) (graft, 
 	}
 	var pack bytes.Buffer
 	err = packfile.Write(&pack, rebuilt)
-	return graft{tip: moved[tip], pack: pack.Bytes(), unpushed: len(rebuilt)}, err
+	return graft{tip: moved[tip], pack: pack.Bytes(), unpushed: unpushed}, err
 }
 
 func replaceMoved(ids []oid.ID, moved map[oid.ID]oid.ID) []oid.ID {

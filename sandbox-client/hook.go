@@ -21,13 +21,15 @@ type Hook struct {
 }
 
 // Run gives the message the bot's co-author line and no foreign trailer. It leaves
-// someone else's commit as it is, and makes no network call.
+// someone else's commit as it is, and any commit in a repository with no remote
+// that leads to the door. It makes no network call.
 func (h Hook) Run(ctx context.Context) error {
-	var run api.Run
-	if err := readJSON(filepath.Join(h.Home, runFile), &run); err != nil {
+	own, err := readRun(h.Home)
+	if err != nil {
 		return err
 	}
-	if run.Access != api.Write {
+	run, found := hookRun(ctx, own)
+	if !found {
 		return nil
 	}
 	text, err := os.ReadFile(h.File)

@@ -49,6 +49,23 @@ func newInstaller() (installer, error) {
 // relayDir holds hooks that pass each call on to the repository's own hooks path.
 func (in installer) relayDir() string { return filepath.Join(in.home, "hooks") }
 
+func (in installer) runConfig() string { return filepath.Join(in.home, runConfigFile) }
+
+// soleHookLine returns the line for a hook that has no script of the repository's.
+// Starting a program is most of what the hook costs. So commit-msg starts none if
+// no editor ran and prepare-commit-msg, which then saw the same text, is still ours.
+func (in installer) soleHookLine(name string) string {
+	line := fmt.Sprintf(`[ ! -x %[1]s ] || %[1]s hook -- %[2]s "$@" %[3]s`+"\n",
+		shell.Quote(in.program), shell.Quote(in.home), hookMark)
+	if name != "commit-msg" {
+		return line
+	}
+	const alreadyDone = `{ [ "${GIT_EDITOR-}" = : ] && [ -x "${0%/*}/prepare-commit-msg" ] && ` +
+		`{ read -r line; read -r line; } <"${0%/*}/prepare-commit-msg" && ` +
+		`case $line in *'` + hookMark + `') ;; *) false ;; esac; } || `
+	return alreadyDone + line
+}
+
 // hookLine returns the line that goes at the top of a hook's script. It runs the
 // script again, with a variable that makes it skip this line, and then runs
 // gitdoor-sandbox. So gitdoor-sandbox sees the message after the script's own edits.
@@ -84,6 +101,9 @@ func (in installer) addHook(path string) error {
 		}
 	}
 	shebang, rest, _ := strings.Cut(script, "\n")
+	if rest == "" {
+		return writeFile(path, shebang+"\n"+in.soleHookLine(filepath.Base(path)), 0o755)
+	}
 	return writeFile(path, shebang+"\n"+in.hookLine()+rest, 0o755)
 }
 
@@ -194,6 +214,11 @@ func (in installer) install(ctx context.Context, gitDir string, hasHooksPath boo
 		include = "gitdoor.config"
 	}
 	config := filepath.Join(gitDir, "config")
+	// The repository has the run's settings too, for a harness that turns the global config off.
+	err := editConfig(ctx, config, "--fixed-value", "--replace-all", "include.path", in.runConfig(), in.runConfig())
+	if err != nil {
+		return err
+	}
 	return editConfig(ctx, config, "--replace-all", "include.path", include, `gitdoor\.config$`)
 }
 

@@ -3,7 +3,6 @@ package sandboxclient
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,13 +10,12 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/oid"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Sandbox is a run as seen from inside. Its methods work on the repository of
@@ -28,43 +26,29 @@ type Sandbox struct {
 	Out   io.Writer `json:"-"`
 }
 
-// The files in the home, the directory in which [Sandbox.Setup] keeps things.
-const (
-	credentialFile = "credential.json"
-	runFile        = "run.json"
-)
-
-func home() (string, error) {
-	dir, err := os.UserConfigDir()
-	return filepath.Join(dir, "gitdoor"), err
-}
-
-func readJSON[T any](path string, into *T) error {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(text, into); err != nil {
-		return fmt.Errorf("read %s: %w", path, err)
-	}
-	return nil
-}
-
-// Open returns the sandbox of the run's env or, without one, the one that was stored.
+// Open returns the sandbox of the run's env. It takes the stored token if the env
+// has none, or has one that the stored one has replaced.
 func Open(out io.Writer) (*Sandbox, error) {
 	s := &Sandbox{URL: os.Getenv(api.EnvURL), Token: os.Getenv(api.EnvToken), Out: out}
-	if s.URL != "" && s.Token != "" {
+	stored, err := storedCredential()
+	if s.URL != "" && s.Token != "" && !slices.Contains(stored.Replaced, hashToken(s.Token)) {
 		return s, nil
 	}
-	dir, err := home()
-	if err != nil {
-		return nil, errNoRun
-	}
-	err = readJSON(filepath.Join(dir, credentialFile), s)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errNoRun
 	}
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	return &Sandbox{URL: stored.URL, Token: stored.Token, Out: out}, nil
+}
+
+func storedCredential() (credential, error) {
+	dir, err := home()
+	if err != nil {
+		return credential{}, errNoRun
+	}
+	return readCredential(dir)
 }
 
 var errNoRun = errors.New(api.EnvURL + " and " + api.EnvToken +
@@ -79,11 +63,25 @@ func (s *Sandbox) sayf(format string, args ...any) {
 	fmt.Fprintf(s.Out, "gitdoor: "+format+"\n", args...)
 }
 
-// Run asks the door for the run.
+// Run asks the door for the run. If setup has stored that run, the stored token follows this one.
 func (s *Sandbox) Run(ctx context.Context) (api.OwnRun, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	return call[api.OwnRun](ctx, s.door(), http.MethodGet, api.OwnRunPath, nil, nil)
+	run, err := call[api.OwnRun](ctx, s.door(), http.MethodGet, api.OwnRunPath, nil, nil)
+	if err != nil {
+		return api.OwnRun{}, err
+	}
+	s.refresh(run)
+	return run, nil
+}
+
+// runHere asks the door for the run that a push from this checkout would be for.
+func (s *Sandbox) runHere(ctx context.Context) (api.OwnRun, error) {
+	own, err := s.Run(ctx)
+	if err != nil {
+		return api.OwnRun{}, err
+	}
+	return pickRun(ctx, own)
 }
 
 // authenticatedGit returns a git that sends the run's token to the door, whatever is configured.
@@ -109,61 +107,6 @@ func (s *Sandbox) upstreamTips(ctx context.Context, run api.Run) (branch, base o
 		}
 	}
 	return branch, base, err
-}
-
-// remoteName returns the name of the remote for the run's repository, or "".
-func remoteName(ctx context.Context, run api.Run) string {
-	normalize := func(url string) string {
-		return strings.TrimSuffix(strings.TrimRight(strings.ToLower(url), "/"), ".git")
-	}
-	listed, _ := runGit(ctx, "remote", "-v")
-	for line := range strings.Lines(listed) {
-		if words := strings.Fields(line); len(words) > 1 && normalize(words[1]) == normalize(run.RemoteURL) {
-			return words[0]
-		}
-	}
-	return ""
-}
-
-// Status says who the run is for and what it may push.
-func (s *Sandbox) Status(ctx context.Context) error {
-	run, err := s.Run(ctx)
-	if err != nil {
-		return err
-	}
-	row := func(name, format string, args ...any) {
-		fmt.Fprintf(s.Out, "%-11s%s\n", name, policy.Escape(fmt.Sprintf(format, args...)))
-	}
-	row("run", "%s, %s until %s", run.ID, run.State, run.ExpiresAt.UTC().Format(time.RFC3339))
-	row("for", "%s", strings.TrimSpace(run.RequesterName+" "+string(run.Requester)))
-	row("remote", "%s", run.RemoteURL)
-	if len(run.ReadRepos) > 0 {
-		row("also reads", "%s", strings.Trim(fmt.Sprint(run.ReadRepos), "[]"))
-	}
-	if run.Access != api.Write {
-		row("may push", "nothing: this is a read run")
-		return nil
-	}
-	row("may push", "only the branch %s of %s, based on %s", run.Branch, run.Repo, run.Base)
-	row("author", "%s", run.Author)
-	row("committer", "%s", run.Committer)
-	row("others as", "author: %s, committer: %s, co-author: %s",
-		run.Policy.Author, run.Policy.Committer, run.Policy.Trailer)
-	if run.Notice != "" {
-		row("notice", "%s", run.Notice)
-	}
-	if n := len(run.Rewrites); n > 0 {
-		row("rewritten", "to %s; `gitdoor-sandbox sync` follows", run.Rewrites[n-1].New.Short())
-	}
-	active, err := hookIsActive(ctx)
-	switch {
-	case err != nil: // outside a repository there is no hook to report on
-	case active:
-		row("hook", "installed")
-	default:
-		row("hook", "not installed; run `gitdoor-sandbox setup`")
-	}
-	return nil
 }
 
 // Credential answers git's "get" with the run's token, if git asks for the door.

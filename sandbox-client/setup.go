@@ -10,17 +10,24 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/shell"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // fallbackEmail can belong to no one. GitHub would link an invented address on
 // its noreply domain to whoever holds that login.
 const fallbackEmail = "sandbox@gitdoor.invalid"
 
-// Setup installs the hook in the current repository, if there is one, and in the
-// user's later clones. With store it also keeps the token, and gives git all that
-// the run's env would. It writes nothing in a work tree, and may be run again.
-// It never writes to what is not a regular file, and says what it skipped.
-func (s *Sandbox) Setup(ctx context.Context, store bool) error {
+// Setup stores the run's token, and gives git all that the run's env would, so that
+// losing a part of the env loses nothing. It installs the hook in the current
+// repository, if there is one, and in the user's later clones. With withoutEnv it
+// fails unless git finds those settings in every directory.
+//
+// It writes nothing in a work tree, and may be run again. It never writes to what
+// is not a regular file, and says what it skipped.
+func (s *Sandbox) Setup(ctx context.Context, withoutEnv bool) error {
+	if err := checkConfigEnv(); err != nil {
+		return err
+	}
 	run, err := s.Run(ctx)
 	if err != nil {
 		return err
@@ -29,21 +36,16 @@ func (s *Sandbox) Setup(ctx context.Context, store bool) error {
 	if err != nil {
 		return err
 	}
-	// A token that an earlier setup stored is kept up to date.
-	credential := filepath.Join(in.home, credentialFile)
-	keepToken := store || exists(credential)
-	if keepToken {
-		if err := writeJSON(credential, s); err != nil {
-			return err
-		}
+	if err := s.store(in.home, run); err != nil {
+		return err
 	}
-	if err := writeJSON(filepath.Join(in.home, runFile), run.Run); err != nil {
+	if err := s.writeRunConfig(in, run); err != nil {
 		return err
 	}
 	if err := in.writeRelay(ctx); err != nil {
 		return err
 	}
-	userConfig, err := s.writeUserConfig(ctx, in, run, keepToken)
+	userConfig, err := in.writeUserConfig(ctx)
 	if err != nil {
 		return err
 	}
@@ -51,7 +53,7 @@ func (s *Sandbox) Setup(ctx context.Context, store bool) error {
 	if err != nil {
 		return err
 	}
-	if store && !included {
+	if withoutEnv && !included {
 		return errors.New("without a global config git cannot find the token; " +
 			"set GIT_CONFIG_GLOBAL to a regular file, and run setup again")
 	}
@@ -61,6 +63,9 @@ func (s *Sandbox) Setup(ctx context.Context, store bool) error {
 		if err := in.installAndCheck(ctx, gitDir); err != nil {
 			return err
 		}
+	}
+	for _, detour := range s.detours(ctx, run) {
+		s.sayf("warning: %s", policy.Escape(detour))
 	}
 	switch {
 	case inRepository && included:
@@ -102,16 +107,38 @@ func (in installer) installAndCheck(ctx context.Context, gitDir string) error {
 	return nil
 }
 
+// writeRunConfig writes the settings that stand in for the run's env. They hold no token.
+func (s *Sandbox) writeRunConfig(in installer, own api.OwnRun) error {
+	// cargo's git library finds a helper only under a URL with no slash at its end.
+	door := strings.TrimRight(s.URL, "/")
+	helper := fmt.Sprintf("!%s=%s %s credential", envHome, shell.Quote(in.home), shell.Quote(in.program))
+	entries := []entry{
+		{"credential", door, "helper", ""}, // no other helper is asked, or handed the token to keep
+		{"credential", door, "helper", helper},
+	}
+	for _, prefix := range own.UpstreamPrefixes {
+		entries = append(entries, entry{"url", s.prefix(), "insteadOf", prefix})
+	}
+	// These beat user.name and user.email, which agents set out of habit.
+	if runs := writeRuns(own); len(runs) > 0 {
+		entries = append(entries,
+			entry{"author", "", "name", runs[0].Author.Name},
+			entry{"author", "", "email", runs[0].Author.Email},
+			entry{"committer", "", "name", runs[0].Committer.Name},
+			entry{"committer", "", "email", runs[0].Committer.Email})
+	}
+	return writeConfig(in.runConfig(), entries)
+}
+
 // writeUserConfig writes the settings that are for every repository, and returns their file.
-func (s *Sandbox) writeUserConfig(ctx context.Context, in installer, run api.OwnRun, store bool) (string, error) {
+func (in installer) writeUserConfig(ctx context.Context) (string, error) {
 	template, err := in.writeTemplate(ctx)
 	if err != nil {
 		return "", err
 	}
 	entries := []entry{
 		{"init", "", "templateDir", template},
-		{"credential", s.prefix(), "helper", ""}, // no other helper is asked, or handed the token to keep
-		{"credential", s.prefix(), "helper", "!" + shell.Quote(in.program) + " credential"},
+		{"include", "", "path", in.runConfig()},
 	}
 	email := setting(ctx, "--global", "user.email")
 	onGitHub := strings.HasSuffix(email, "github.com") || strings.Contains(email, "@users.noreply.")
@@ -119,18 +146,6 @@ func (s *Sandbox) writeUserConfig(ctx context.Context, in installer, run api.Own
 		entries = append(entries,
 			entry{"user", "", "name", "gitdoor sandbox"},
 			entry{"user", "", "email", fallbackEmail})
-	}
-	if store {
-		for _, prefix := range run.UpstreamPrefixes {
-			entries = append(entries, entry{"url", s.prefix(), "insteadOf", prefix})
-		}
-	}
-	if store && run.Access == api.Write {
-		entries = append(entries,
-			entry{"author", "", "name", run.Author.Name},
-			entry{"author", "", "email", run.Author.Email},
-			entry{"committer", "", "name", run.Committer.Name},
-			entry{"committer", "", "email", run.Committer.Email})
 	}
 	path := filepath.Join(in.home, "user.config")
 	return path, writeConfig(path, entries)

@@ -73,20 +73,16 @@ func TestSetupUnderAHooksPath(t *testing.T) {
 	commitRuns(s, ".", "pre-commit", "prepare-commit-msg")
 }
 
-func TestCommitWithNoEnvNamesNoGitHubAccount(t *testing.T) {
+func TestCommitInAReadRunNamesNoGitHubAccount(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
-	s := w.Sandbox("w")
+	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Access: api.Read, Requester: stage.Ivy})
 	for _, email := range []string{"bot@users.noreply.git.example.com", "bot@users.noreply.github.com"} {
 		s.Git("config", "--global", "user.email", email)
 		do(s, "setup")
-		withoutEnv(s.Checkout).Git("commit", "--allow-empty", "-m", "Bare")
+		s.Git("commit", "--allow-empty", "-m", "Bare")
 		assert.Equal(t, "sandbox@gitdoor.invalid sandbox@gitdoor.invalid", s.Git("log", "-1", "--format=%ae %ce"))
 	}
-	assert.Equal(t, "Bare\n\n"+botLine(s), message(s))
-	_, err := s.Checkout.Run("sh", "-c", "grep -r $GITDOOR_TOKEN ~")
-	assert.Error(t, err, "the env's token is not stored")
-	pushAsTold(s, do(s, "fix"))
 }
 
 func TestSetupWithoutTheEnv(t *testing.T) {

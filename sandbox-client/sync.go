@@ -21,7 +21,7 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 	if err := h.checkIdle(); err != nil {
 		return err
 	}
-	run, err := s.Run(ctx)
+	run, err := s.runHere(ctx)
 	if err != nil {
 		return err
 	}
@@ -50,7 +50,8 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 			return err
 		}
 		s.sayf("moved from %s to %s on the rewritten history, keeping %s not yet pushed",
-			from.Short(), h.id.Short(), commits(g.unpushed))
+			from.Short(), h.id.Short(), commits(len(g.unpushed)))
+		s.reportUnsigned(ctx, g.unpushed)
 	}
 	// The checkout predates the rewrite if it had to move, or if it is the run's branch and lacks the rewritten tip.
 	onRunBranch := h.ref == string(run.Branch.Ref())

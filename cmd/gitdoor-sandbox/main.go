@@ -41,7 +41,7 @@ func rootCommand() *cobra.Command {
 		Short: "Keep a sandbox's commits within its run's rule",
 		Long: `Keep a sandbox's commits within its run's rule.
 
-The run comes from GITDOOR_URL and GITDOOR_TOKEN, or from ` + "`setup --url`" + `.
+The run comes from GITDOOR_URL and GITDOOR_TOKEN, or from what setup has stored.
 The exit status is 1 if the door would refuse the push, and 2 for any other failure.`,
 		SilenceUsage:      true,
 		SilenceErrors:     true,
@@ -66,7 +66,7 @@ func setup() *cobra.Command {
 	var url, tokenFile string
 	cmd := &cobra.Command{
 		Use:   "setup",
-		Short: "Install the commit hook here and in later clones",
+		Short: "Store the run's settings for git, and install the commit hook here and in later clones",
 		Args:  cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&url, "url", "", "the door's `URL`, for a sandbox without the run's env")
@@ -155,7 +155,7 @@ func status() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Say who the run is for and what it may push",
+		Short: "Say who the run is for, what it may push, and where git goes",
 		Args:  cobra.NoArgs,
 		RunE: inSandbox(func(ctx context.Context, s *sandbox) error {
 			if !asJSON {

@@ -87,19 +87,28 @@ func (g GitHub) URLPrefixes() []string {
 	return prefixes
 }
 
-// sitePrefixes returns a site's own URL, and both of its SSH forms.
+// sitePrefixes returns each fixed spelling of a site, its own URL first. Where one
+// prefix starts another, git takes the longer.
 func sitePrefixes(gitURL string) []string {
 	site := parseChecked(gitURL)
+	prefixes := []string{gitURL + "/", strings.Replace(gitURL, "://", "://git@", 1) + "/"}
 	sshUsers := []string{"git"}
 	if name := tenant(site); name != "" {
 		sshUsers = append(sshUsers, name)
 	}
-	prefixes := []string{gitURL + "/"}
 	for _, user := range sshUsers {
 		address := user + "@" + site.Hostname()
-		prefixes = append(prefixes, address+":", "ssh://"+address+"/")
+		prefixes = append(prefixes,
+			address+":", address+":/", "ssh://"+address+"/", "ssh://"+address+":22/", "git+ssh://"+address+"/")
 	}
-	return prefixes
+	if gitURL != DefaultGitURL {
+		return prefixes
+	}
+	return append(prefixes,
+		"https://github.com:443/", "https://www.github.com/", "http://github.com/", "git://github.com/",
+		"ssh://github.com/", "ssh://git@ssh.github.com:443/", "git@ssh.github.com:",
+		// npm and yarn write a colon where the path begins.
+		"ssh://git@github.com:", "git+ssh://git@github.com:", "git+ssh://git@github.com:22/")
 }
 
 func isGitHubCom(site *url.URL) bool { return strings.HasSuffix("."+site.Hostname(), ".github.com") }

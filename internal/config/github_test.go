@@ -52,8 +52,17 @@ func TestANoreplyDomainIsNeverGuessed(t *testing.T) {
 
 func TestOnlyTheDoorsOwnGitHubIsCapturedUnlessAsked(t *testing.T) {
 	t.Parallel()
-	dotCom := []string{"https://github.com/", "git@github.com:", "ssh://git@github.com/"}
-	server := []string{"https://git.example.com:8443/", "git@git.example.com:", "ssh://git@git.example.com/"}
+	spellings := func(site, address string) []string {
+		return []string{
+			"https://" + site + "/", "https://git@" + site + "/", address + ":", address + ":/",
+			"ssh://" + address + "/", "ssh://" + address + ":22/", "git+ssh://" + address + "/",
+		}
+	}
+	dotCom := append(spellings("github.com", "git@github.com"),
+		"https://github.com:443/", "https://www.github.com/", "http://github.com/", "git://github.com/",
+		"ssh://github.com/", "ssh://git@ssh.github.com:443/", "git@ssh.github.com:",
+		"ssh://git@github.com:", "git+ssh://git@github.com:", "git+ssh://git@github.com:22/")
+	server := spellings("git.example.com:8443", "git@git.example.com")
 	for keys, want := range map[string][]string{
 		"capture_github_com: false":               dotCom,
 		"capture_github_com: true":                dotCom,
@@ -61,10 +70,8 @@ func TestOnlyTheDoorsOwnGitHubIsCapturedUnlessAsked(t *testing.T) {
 		"git_url: 'https://git.example.com:8443', noreply_domain: users.noreply.github.com": server,
 		"git_url: 'https://git.example.com:8443', capture_github_com: true": slices.Concat(
 			server, dotCom),
-		"git_url: 'https://octo.ghe.com', noreply_domain: users.noreply.github.com": {
-			"https://octo.ghe.com/", "git@octo.ghe.com:", "ssh://git@octo.ghe.com/",
-			"octo@octo.ghe.com:", "ssh://octo@octo.ghe.com/",
-		},
+		"git_url: 'https://octo.ghe.com', noreply_domain: users.noreply.github.com": slices.Concat(
+			spellings("octo.ghe.com", "git@octo.ghe.com"), spellings("octo.ghe.com", "octo@octo.ghe.com")[2:]),
 	} {
 		assert.Equal(t, want, load(t, t.TempDir(), githubBlock(keys)).GitHub.URLPrefixes(), keys)
 	}

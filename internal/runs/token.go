@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -64,12 +65,19 @@ func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Le
 	for _, prefix := range cfg.GitHub.URLPrefixes() {
 		settings = append(settings, gitcmd.Setting{Key: "url." + door + ".insteadOf", Value: prefix})
 	}
-	lease.Env = map[string]string{api.EnvURL: cfg.PublicURL, api.EnvToken: string(token), "GIT_TERMINAL_PROMPT": "0"}
+	lease.Env = map[string]string{
+		api.EnvURL:            cfg.PublicURL,
+		api.EnvToken:          string(token),
+		"GIT_TERMINAL_PROMPT": "0",
+		// cargo's own git library does not read GIT_CONFIG_*.
+		"CARGO_NET_GIT_FETCH_WITH_CLI": "true",
+	}
 	for _, variable := range gitcmd.ConfigEnv(settings) {
 		name, value, _ := strings.Cut(variable, "=")
 		lease.Env[name] = value
 	}
 	if run.Access == api.Write {
+		lease.Env["GITDOOR_BRANCH"] = cmp.Or(string(lease.Branch), string(lease.BranchPrefix))
 		lease.Env["GIT_AUTHOR_NAME"] = run.Author.Name
 		lease.Env["GIT_AUTHOR_EMAIL"] = run.Author.Email
 		lease.Env["GIT_COMMITTER_NAME"] = run.Committer.Name

@@ -1,0 +1,97 @@
+package sandboxclient
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/gitdoor/gitdoor/api"
+)
+
+// The files in the home, the directory in which [Sandbox.Setup] keeps things.
+const (
+	credentialFile = "credential.json"
+	runFile        = "run.json"
+	runConfigFile  = "run.config" // git's settings that stand in for the run's env
+)
+
+// envHome tells the credential helper where the home is, since a harness may give git another HOME.
+const envHome = "GITDOOR_HOME"
+
+func home() (string, error) {
+	if dir := os.Getenv(envHome); dir != "" {
+		return dir, nil
+	}
+	dir, err := os.UserConfigDir()
+	return filepath.Join(dir, "gitdoor"), err
+}
+
+// credential is the run's token as it is stored.
+type credential struct {
+	URL   string `json:"url"`
+	Token string `json:"token"`
+	// Replaced has the hashes of the run's earlier tokens. A process that began
+	// before a rotation still has one of them in its env.
+	Replaced []string `json:"replaced,omitempty"`
+}
+
+func hashToken(token string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(token))) }
+
+func readCredential(dir string) (credential, error) {
+	var stored credential
+	err := readJSON(filepath.Join(dir, credentialFile), &stored)
+	return stored, err
+}
+
+func readRun(dir string) (api.OwnRun, error) {
+	var run api.OwnRun
+	err := readJSON(filepath.Join(dir, runFile), &run)
+	return run, err
+}
+
+func holdsRun(dir string, id api.RunID) bool {
+	stored, err := readRun(dir)
+	return err == nil && stored.ID == id
+}
+
+// store keeps the run and the token with which the door has just shown it.
+func (s *Sandbox) store(dir string, run api.OwnRun) error {
+	next := credential{URL: s.URL, Token: s.Token}
+	previous, err := readCredential(dir)
+	if err == nil && holdsRun(dir, run.ID) {
+		next.Replaced = previous.Replaced
+		if previous.Token != s.Token {
+			next.Replaced = append(next.Replaced, hashToken(previous.Token))
+		}
+	}
+	if err := writeJSON(filepath.Join(dir, credentialFile), next); err != nil {
+		return err
+	}
+	return writeJSON(filepath.Join(dir, runFile), run)
+}
+
+// refresh brings what setup stored up to date, if that is the same run.
+func (s *Sandbox) refresh(run api.OwnRun) {
+	dir, err := home()
+	if err == nil && holdsRun(dir, run.ID) {
+		// A harness may make the home read-only, which must not stop a command that has its token.
+		_ = s.store(dir, run)
+	}
+}
+
+func readJSON[T any](path string, into *T) error {
+	if isSpecial(path) {
+		return errors.New(path + " is not a regular file")
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(text, into); err != nil {
+		return fmt.Errorf("read %s: %w", path, err)
+	}
+	return nil
+}

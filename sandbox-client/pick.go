@@ -1,0 +1,135 @@
+package sandboxclient
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// remote is a remote of the checkout, with its URL after git's rewrites.
+type remote struct{ name, url string }
+
+// readRemotes returns each remote once for fetching and once for pushing, and none outside a repository.
+func readRemotes(ctx context.Context) []remote {
+	listed, _ := runGit(ctx, "remote", "-v")
+	var remotes []remote
+	for line := range strings.Lines(listed) {
+		if words := strings.Fields(line); len(words) > 1 {
+			remotes = append(remotes, remote{words[0], words[1]})
+		}
+	}
+	return remotes
+}
+
+func (r remote) leadsTo(run api.Run) bool {
+	normalize := func(url string) string {
+		return strings.TrimSuffix(strings.TrimRight(strings.ToLower(url), "/"), ".git")
+	}
+	return normalize(r.url) == normalize(run.RemoteURL)
+}
+
+// remoteName returns the name of the remote for the run's repository, or "".
+func remoteName(ctx context.Context, run api.Run) string {
+	for _, r := range readRemotes(ctx) {
+		if r.leadsTo(run) {
+			return r.name
+		}
+	}
+	return ""
+}
+
+// writeRuns returns the runs that the token may push for, its own first.
+func writeRuns(own api.OwnRun) []api.OwnRun {
+	return slices.DeleteFunc(append([]api.OwnRun{own}, own.Group...), func(run api.OwnRun) bool {
+		return run.Access != api.Write
+	})
+}
+
+// runsAt returns the write runs on a repository that one of the remotes leads to.
+func runsAt(own api.OwnRun, remotes []remote) []api.OwnRun {
+	return slices.DeleteFunc(writeRuns(own), func(run api.OwnRun) bool {
+		return !slices.ContainsFunc(remotes, func(r remote) bool { return r.leadsTo(run.Run) })
+	})
+}
+
+// pickRun returns the run that a push from this checkout would be for.
+func pickRun(ctx context.Context, own api.OwnRun) (api.OwnRun, error) {
+	all := writeRuns(own)
+	if len(all) == 0 || len(own.Group) == 0 && own.BranchPrefix == "" {
+		return own, nil
+	}
+	here := runsAt(own, readRemotes(ctx))
+	if len(here) == 0 {
+		return api.OwnRun{}, fmt.Errorf("no remote here leads to a repository that this token may push to; "+
+			"`gitdoor-sandbox status` lists them, and `git remote add door %s` adds one", all[0].RemoteURL)
+	}
+	return pickByBranch(ctx, here)
+}
+
+// hookRun returns the run whose rule the hook applies here, if a remote leads to the door.
+// Where none fits, any will do: the branch may get its name later, or its run may
+// be newer than what setup stored, and the runs of one token have the same people.
+func hookRun(ctx context.Context, own api.OwnRun) (api.Run, bool) {
+	all := writeRuns(own)
+	remotes := readRemotes(ctx)
+	door := strings.TrimSuffix(own.RemoteURL, string(own.Repo)+".git")
+	leadsToDoor := func(r remote) bool { return strings.HasPrefix(r.url, door) }
+	if len(all) == 0 || !slices.ContainsFunc(remotes, leadsToDoor) {
+		return api.Run{}, false
+	}
+	picked, err := pickByBranch(ctx, runsAt(own, remotes))
+	if err != nil {
+		return all[0].Run, true
+	}
+	return picked.Run, true
+}
+
+// pickByBranch picks by the current branch's name, and then by that of the branch which it tracks.
+func pickByBranch(ctx context.Context, runs []api.OwnRun) (api.OwnRun, error) {
+	if len(runs) == 1 && runs[0].BranchPrefix == "" {
+		return runs[0], nil
+	}
+	current, _ := runGit(ctx, "branch", "--show-current")
+	run, found := runFor(runs, policy.Branch(current))
+	if found {
+		return run, nil
+	}
+	tracked, _ := policy.Ref(setting(ctx, "branch."+current+".merge")).Branch()
+	run, found = runFor(runs, tracked)
+	if found {
+		return run, nil
+	}
+	var ways []string
+	for _, run := range runs {
+		if run.BranchPrefix != "" {
+			ways = append(ways, "`git switch -c "+policy.Branch(run.BranchPrefix+"NAME").Quoted()+"`")
+		} else {
+			ways = append(ways, "`git switch "+run.Branch.Quoted()+"`")
+		}
+	}
+	return api.OwnRun{}, fmt.Errorf("this checkout is on no branch that the token may push; run %s",
+		strings.Join(ways, " or "))
+}
+
+// runFor returns the run on the branch. For a branch beneath a prefix that has no
+// run yet, it returns the child that the first push will make, on its parent's base.
+func runFor(runs []api.OwnRun, branch policy.Branch) (api.OwnRun, bool) {
+	for _, run := range runs {
+		if branch != "" && run.Branch == branch {
+			return run, true
+		}
+	}
+	for _, parent := range runs {
+		if parent.BranchPrefix.Covers(branch) {
+			child := api.OwnRun{Run: parent.Run}
+			child.Branch = branch
+			child.BranchPrefix = ""
+			return child, true
+		}
+	}
+	return api.OwnRun{}, false
+}
