@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"path/filepath"
 	"strings"
 
@@ -109,12 +110,16 @@ func (in installer) installAndCheck(ctx context.Context, gitDir string) error {
 
 // writeRunConfig writes the settings that stand in for the run's env. They hold no token.
 func (s *Sandbox) writeRunConfig(in installer, own api.OwnRun) error {
-	// cargo's git library finds a helper only under a URL with no slash at its end.
-	door := strings.TrimRight(s.URL, "/")
+	door, err := url.Parse(s.URL)
+	if err != nil {
+		return err
+	}
 	helper := fmt.Sprintf("!%s=%s %s credential", envHome, shell.Quote(in.home), shell.Quote(in.program))
 	entries := []entry{
-		{"credential", door, "helper", ""}, // no other helper is asked, or handed the token to keep
-		{"credential", door, "helper", helper},
+		// cargo's git library looks for a helper under the host alone, whatever the port.
+		{"credential", door.Scheme + "://" + strings.TrimSuffix(door.Host, ":"+door.Port()), "helper", helper},
+		{"credential", s.prefix(), "helper", ""}, // no other helper is asked, or handed the token to keep
+		{"credential", s.prefix(), "helper", helper},
 	}
 	for _, prefix := range own.UpstreamPrefixes {
 		entries = append(entries, entry{"url", s.prefix(), "insteadOf", prefix})
