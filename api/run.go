@@ -106,8 +106,9 @@ const (
 
 // Renew is the body of POST /v1/runs/{id}/renew.
 type Renew struct {
-	TTLSeconds  int64 `json:"ttl_seconds,omitempty"`
-	RotateToken bool  `json:"rotate_token,omitempty"`
+	TTLSeconds     int64    `json:"ttl_seconds,omitempty"`
+	RequesterRoles []string `json:"requester_roles,omitzero"` // in place of those that the run was created with
+	RotateToken    bool     `json:"rotate_token,omitempty"`
 }
 
 // RunFilter is the query of GET /v1/runs. Zero fields match everything.

@@ -19,28 +19,34 @@ import (
 const in = 0 // the caller gets past the check, whatever the handler then says
 
 // access is written out, not derived from the routes: a change to either must be made twice.
-var access = map[string][6]int{
-	//                                  none, wrong key, run's token, runs:write, identity:write, audit:read
-	"POST /v1/runs":                   {401, 401, 401, in, 403, 403},
-	"GET /v1/runs":                    {401, 401, 401, in, 403, in},
-	"GET /v1/runs/{id}":               {401, 401, 401, in, 403, in},
-	"DELETE /v1/runs/{id}":            {401, 401, 401, in, 403, 403},
-	"POST /v1/runs/{id}/renew":        {401, 401, 401, in, 403, 403},
-	"POST /v1/runs/{id}/events":       {401, 401, 401, in, 403, 403},
-	"POST /v1/runs/{id}/approvals":    {401, 401, 401, in, 403, 403},
-	"POST /v1/runs/{id}/rewrite":      {401, 401, 401, in, 403, 403},
-	"POST /v1/runs/{id}/pull-request": {401, 401, 401, in, 403, 403},
-	"GET /v1/bindings":                {401, 401, 401, in, in, in},
-	"PUT /v1/bindings/{principal}":    {401, 401, 401, 403, in, 403},
-	"DELETE /v1/bindings/{principal}": {401, 401, 401, 403, in, 403},
-	"GET /v1/audit":                   {401, 401, 401, 403, 403, in},
-	"GET /audit":                      {401, 401, 401, 403, 403, in},
-	"GET /audit/":                     {401, 401, 401, 403, 403, in},
-	"GET /v1/openapi.yaml":            {in, in, in, in, in, in},
-	"GET /healthz":                    {in, in, in, in, in, in},
-	"GET /readyz":                     {in, in, in, in, in, in},
-	"GET /metrics":                    {in, in, in, in, in, in},
-	"GET /{$}":                        {in, in, in, in, in, in},
+var access = map[string][7]int{
+	//                                  none, wrong key, run's token, runs:write, identity:write, audit:read, incident:write
+	"POST /v1/runs":                   {401, 401, 401, in, 403, 403, 403},
+	"GET /v1/runs":                    {401, 401, 401, in, 403, in, in},
+	"GET /v1/runs/{id}":               {401, 401, 401, in, 403, in, in},
+	"DELETE /v1/runs/{id}":            {401, 401, 401, in, 403, 403, in},
+	"POST /v1/runs/{id}/renew":        {401, 401, 401, in, 403, 403, 403},
+	"POST /v1/runs/{id}/events":       {401, 401, 401, in, 403, 403, 403},
+	"POST /v1/runs/{id}/approvals":    {401, 401, 401, in, 403, 403, 403},
+	"POST /v1/runs/{id}/rewrite":      {401, 401, 401, in, 403, 403, 403},
+	"POST /v1/runs/{id}/pull-request": {401, 401, 401, in, 403, 403, 403},
+	"POST /v1/runs/{id}/grants":       {401, 401, 401, in, 403, 403, 403},
+	"POST /v1/runs/{id}/acknowledge":  {401, 401, 401, 403, 403, 403, in},
+	"POST /v1/runs/end":               {401, 401, 401, 403, 403, 403, in},
+	"POST /v1/freezes":                {401, 401, 401, 403, 403, 403, in},
+	"GET /v1/freezes":                 {401, 401, 401, in, 403, in, in},
+	"DELETE /v1/freezes/{id}":         {401, 401, 401, 403, 403, 403, in},
+	"GET /v1/bindings":                {401, 401, 401, in, in, in, 403},
+	"PUT /v1/bindings/{principal}":    {401, 401, 401, 403, in, 403, 403},
+	"DELETE /v1/bindings/{principal}": {401, 401, 401, 403, in, 403, 403},
+	"GET /v1/audit":                   {401, 401, 401, 403, 403, in, 403},
+	"GET /audit":                      {401, 401, 401, 403, 403, in, 403},
+	"GET /audit/":                     {401, 401, 401, 403, 403, in, 403},
+	"GET /v1/openapi.yaml":            {in, in, in, in, in, in, in},
+	"GET /healthz":                    {in, in, in, in, in, in, in},
+	"GET /readyz":                     {in, in, in, in, in, in, in},
+	"GET /metrics":                    {in, in, in, in, in, in, in},
+	"GET /{$}":                        {in, in, in, in, in, in, in},
 }
 
 func fill(pattern string, run api.RunID) string {
@@ -52,7 +58,7 @@ func fill(pattern string, run api.RunID) string {
 func credentials(w *doortest.World) ([]string, api.RunID) {
 	live := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "live", Requester: stage.Ivy})
 	target := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "target", Requester: stage.Ivy})
-	return []string{"", w.BotKey + "x", live.Token, w.BotKey, w.AdminKey, w.AuditKey}, target.ID
+	return []string{"", w.BotKey + "x", live.Token, w.BotKey, w.AdminKey, w.AuditKey, w.IncidentKey}, target.ID
 }
 
 func TestEveryRouteAgainstEveryCredential(t *testing.T) {

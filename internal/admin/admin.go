@@ -60,7 +60,9 @@ func (s *Server) Handler() http.Handler {
 	methodsByPath := map[string][]string{}
 	for _, route := range Routes() {
 		method, path, _ := strings.Cut(route.Pattern, " ")
-		methodsByPath[path] = append(methodsByPath[path], method)
+		if path != endRunsPath { // for other methods it is the path of a run
+			methodsByPath[path] = append(methodsByPath[path], method)
+		}
 		mux.HandleFunc(route.Pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(route, w, r) })
 	}
 	for path, methods := range methodsByPath {

@@ -10,9 +10,16 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/admin"
+	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/policy"
 )
+
+func (c *contract) keyFor(route admin.Route) string {
+	return map[config.Grant]string{
+		config.RunsWrite: c.BotKey, config.IdentityWrite: c.AdminKey, config.AuditRead: c.AuditKey, config.IncidentWrite: c.IncidentKey,
+	}[route.Grants[0]]
+}
 
 func TestBadBodiesGetTheErrorForm(t *testing.T) {
 	t.Parallel()
@@ -20,12 +27,11 @@ func TestBadBodiesGetTheErrorForm(t *testing.T) {
 	_, run := credentials(c.World)
 	before := c.Records(api.AuditFilter{})
 	for _, route := range admin.Routes() {
-		key, line := c.BotKey, fill(route.Pattern, run)
-		if strings.HasPrefix(line, "PUT ") {
-			key = c.AdminKey
-		} else if !strings.HasPrefix(line, "POST ") {
+		line := fill(route.Pattern, run)
+		if !strings.HasPrefix(line, "PUT ") && !strings.HasPrefix(line, "POST ") {
 			continue
 		}
+		key := c.keyFor(route)
 		for _, body := range []string{`{`, `[]`, `"x"`, `a=b`, `{} {}`, `{}]`, `{"no_such_field": 1}`, "\xff\x00", strings.Repeat("[", 20000)} {
 			c.fails(400, api.BadRequest, key, line, body)
 		}
@@ -58,7 +64,7 @@ func TestBadIDsGetTheErrorForm(t *testing.T) {
 		for _, route := range admin.Routes() {
 			line := strings.NewReplacer("{id}", url.PathEscape(id), "{principal}", url.PathEscape(id)).Replace(route.Pattern)
 			if strings.Contains(route.Pattern, "{id}") {
-				c.fails(404, api.NotFound, c.BotKey, line, "")
+				c.fails(404, api.NotFound, c.keyFor(route), line, "")
 			} else if strings.Contains(route.Pattern, "{principal}") {
 				c.fails(422, api.Invalid, c.AdminKey, line, `{"login": "raj"}`)
 			}

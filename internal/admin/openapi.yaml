@@ -41,11 +41,12 @@ paths:
     get:
       operationId: listRuns
       summary: List runs, newest first
-      description: Needs `runs:write` or `audit:read`.
+      description: Needs `runs:write`, `audit:read` or `incident:write`.
       parameters:
         - $ref: "#/components/parameters/repo"
         - {name: branch, in: query, schema: {type: string}}
         - $ref: "#/components/parameters/requester"
+        - {name: parent, in: query, description: Only the children of this run., schema: {type: string}}
         - {name: state, in: query, schema: {$ref: "#/components/schemas/State"}}
         - {name: cursor, in: query, description: An earlier page's `next_cursor`., schema: {type: string}}
         - $ref: "#/components/parameters/limit"
@@ -62,7 +63,7 @@ paths:
     get:
       operationId: getRun
       summary: Show a run
-      description: Needs `runs:write` or `audit:read`.
+      description: Needs `runs:write`, `audit:read` or `incident:write`.
       responses:
         "200":
           description: The run, without its token.
@@ -74,7 +75,7 @@ paths:
     delete:
       operationId: endRun
       summary: End a run
-      description: Needs `runs:write`. The token stops working; the branch can still be rewritten. A second call changes nothing.
+      description: Needs `runs:write` or `incident:write`. The token stops working, for the children that share it too; the branch can still be rewritten. A second call changes nothing.
       responses:
         "204": {description: The run has ended.}
         "401": {$ref: "#/components/responses/Unauthenticated"}
@@ -143,12 +144,53 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/Invalid"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}/grants:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: grantRun
+      summary: Add to what a live run may do
+      description: Needs `runs:write`. The token stays. A pull request is pinned at the tip that it has now.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Grants"}}}
+      responses:
+        "200":
+          description: The run.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "409": {$ref: "#/components/responses/Conflict"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}/acknowledge:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: acknowledgeRun
+      summary: Record that someone has dealt with a run's escaped commits
+      description: Needs `incident:write`. A second call changes nothing.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Acknowledge"}}}
+      responses:
+        "200":
+          description: The run.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Run"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/runs/{id}/rewrite:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
       operationId: rewriteRun
       summary: Make every identity on the branch pass the rule
-      description: Needs `runs:write`. It works on an ended run. Unless it is a dry run, it turns the run to `reject` in every field.
+      description: Needs `runs:write`. It works on an ended run. Unless it is a dry run, it turns `record` to `reject` for the run.
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/RewriteRequest"}}}
       responses:
@@ -183,6 +225,67 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/Invalid"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/end:
+    post:
+      operationId: endRuns
+      summary: End every live run of a person, of a repository, or of the door
+      description: Needs `incident:write`. It works while GitHub is down.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/EndRuns"}}}
+      responses:
+        "200":
+          description: The runs that were live.
+          content: {application/json: {schema: {$ref: "#/components/schemas/EndedRuns"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/freezes:
+    post:
+      operationId: freeze
+      summary: Stop new runs, and every sandbox and pull request call
+      description: Needs `incident:write`. It holds on all doors within a second, and until it is lifted.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/CreateFreeze"}}}
+      responses:
+        "201":
+          description: The freeze.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Freeze"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+    get:
+      operationId: listFreezes
+      summary: List the freezes in force
+      description: Needs `incident:write`, `audit:read` or `runs:write`.
+      responses:
+        "200":
+          description: The freezes, oldest first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/FreezeList"}}}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/freezes/{id}:
+    parameters: [{name: id, in: path, required: true, description: The freeze., schema: {type: string}}]
+    delete:
+      operationId: unfreeze
+      summary: Lift a freeze
+      description: Needs `incident:write`.
+      responses:
+        "204": {description: The freeze is lifted.}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/bindings:
     get:
       operationId: listBindings
@@ -193,6 +296,7 @@ paths:
           description: The bindings, in order of principal.
           content: {application/json: {schema: {$ref: "#/components/schemas/BindingList"}}}
         "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/bindings/{principal}:
     parameters:
@@ -332,9 +436,9 @@ components:
     State: {type: string, enum: [live, ended, expired]}
     Access: {type: string, enum: [write, read]}
     Class: {type: string, enum: [untrusted, trusted, autonomous, schedule]}
-    Mode: {type: string, enum: [reject, record]}
-    Verdict: {type: string, enum: [accepted, recorded, refused]}
-    Kind: {type: string, enum: [push, rewrite, pull-request, run, event, approval, binding, lfs]}
+    Mode: {type: string, enum: [reject, record, observe]}
+    Verdict: {type: string, enum: [accepted, recorded, observed, refused]}
+    Kind: {type: string, enum: [push, rewrite, fix, pull-request, run, event, approval, binding, lfs, read, freeze]}
     Failure:
       type: object
       required: [error]
@@ -400,7 +504,8 @@ components:
       required: [repo]
       properties:
         repo: {type: string, description: "`owner/name`"}
-        branch: {type: string, description: "Needed for write access."}
+        branch: {type: string, description: "Write access needs this or `branch_prefix`."}
+        branch_prefix: {type: string, description: "The sandbox names its own branches beneath this, and each becomes a child run."}
         base: {type: string, description: "By default the base of the branch's open pull request, or else the default branch."}
         requester: {$ref: "#/components/schemas/Principal"}
         requester_name: {type: string}
@@ -410,7 +515,80 @@ components:
         class: {$ref: "#/components/schemas/Class"}
         access: {$ref: "#/components/schemas/Access"}
         read_repos: {type: array, items: {type: string}, description: "More repositories to read, as `owner/name` or with `*` in the name."}
+        sources: {$ref: "#/components/schemas/Sources"}
+        carry: {$ref: "#/components/schemas/Carry"}
+        share_token: {type: boolean, description: "The parent's token reaches this run, which has none of its own."}
+        metadata: {$ref: "#/components/schemas/Metadata"}
         ttl_seconds: {type: integer, format: int64, description: "12 hours by default."}
+    Sources:
+      type: array
+      description: "History that the run may bring as it is, or copy with the same patch: branch patterns, or `refs/pull/77/head`."
+      items: {type: string}
+    Carry:
+      type: array
+      description: Commits that the run may copy even through a conflict.
+      items: {$ref: "#/components/schemas/ObjectID"}
+    Metadata:
+      type: object
+      description: "The bot's own, such as a link to the thread; up to 4,096 bytes. The sandbox does not see it."
+      additionalProperties: {type: string}
+    Grants:
+      type: object
+      description: Each list adds to the run's.
+      properties:
+        sources: {$ref: "#/components/schemas/Sources"}
+        carry: {$ref: "#/components/schemas/Carry"}
+    Acknowledge:
+      type: object
+      required: [reason]
+      properties:
+        reason: {type: string}
+    EscapedCommit:
+      type: object
+      description: A recorded commit that a person merged to another branch.
+      required: [commit, branch, since, acknowledged]
+      properties:
+        commit: {$ref: "#/components/schemas/ObjectID"}
+        branch: {type: string}
+        since: {type: string, format: date-time}
+        acknowledged: {type: boolean}
+    EndRuns:
+      type: object
+      description: "Give `all`, or else `requester`, `repo` or both. A principal stands for its aliases too."
+      properties:
+        requester: {$ref: "#/components/schemas/Principal"}
+        repo: {type: string}
+        all: {type: boolean}
+        reason: {type: string}
+    EndedRuns:
+      type: object
+      required: [runs]
+      properties:
+        runs: {type: array, items: {type: string}}
+    CreateFreeze:
+      type: object
+      description: "With neither `repo` nor `principal` it stops everything; with both, that person in that repository."
+      required: [reason]
+      properties:
+        reason: {type: string}
+        repo: {type: string}
+        principal: {$ref: "#/components/schemas/Principal"}
+    Freeze:
+      type: object
+      required: [id, reason, key, created_at]
+      properties:
+        id: {type: string}
+        reason: {type: string}
+        repo: {type: string}
+        repo_id: {type: integer, format: int64}
+        principal: {$ref: "#/components/schemas/Principal"}
+        key: {type: string, description: The name of the API key that made it.}
+        created_at: {type: string, format: date-time}
+    FreezeList:
+      type: object
+      required: [freezes]
+      properties:
+        freezes: {type: array, items: {$ref: "#/components/schemas/Freeze"}}
     Run:
       type: object
       required: [id, state, repo, repo_id, access, requester, class, author, committer, policy, remote_url, created_at, expires_at]
@@ -433,6 +611,15 @@ components:
         author: {$ref: "#/components/schemas/Pair"}
         committer: {$ref: "#/components/schemas/Pair"}
         policy: {$ref: "#/components/schemas/Modes"}
+        branch_prefix: {type: string}
+        sources: {$ref: "#/components/schemas/Sources"}
+        carry: {$ref: "#/components/schemas/Carry"}
+        share_token: {type: boolean}
+        metadata: {$ref: "#/components/schemas/Metadata"}
+        trailer_keys: {type: array, items: {type: string}, description: The trailers that are judged.}
+        coauthors: {type: array, items: {type: string}, description: The tools that may be co-authors.}
+        escaped: {type: array, items: {$ref: "#/components/schemas/EscapedCommit"}, description: Only where one run is asked for.}
+        pull_request: {type: string, description: The URL of the one that it last opened or edited.}
         start_tip: {$ref: "#/components/schemas/ObjectID"}
         remote_url: {type: string}
         created_at: {type: string, format: date-time}
@@ -459,6 +646,7 @@ components:
       properties:
         ttl_seconds: {type: integer, format: int64, description: "From now; 12 hours by default. A later expiry is kept."}
         rotate_token: {type: boolean}
+        requester_roles: {type: array, items: {type: string}, description: "For `callers`, in place of those that the run was created with."}
     Steer:
       type: object
       required: [prompt]
@@ -486,6 +674,8 @@ components:
       properties:
         commit: {$ref: "#/components/schemas/ObjectID"}
         field: {type: string, enum: [author, committer, trailer]}
+        key: {type: string, description: "Of a trailer other than `Co-authored-by`."}
+        observed: {type: boolean, description: Its field is only observed.}
         name: {type: string}
         email: {type: string}
     Rewritten:
@@ -513,6 +703,8 @@ components:
         title: {type: string, description: "Needed to open one."}
         body: {type: string}
         draft: {type: boolean, description: "A new pull request is a draft unless this is false."}
+        labels: {type: array, items: {type: string}, description: Added to those that it has.}
+        reviewers: {type: array, items: {type: string}, description: "Logins, and teams as `ORG/SLUG`."}
     PullRequest:
       type: object
       required: [number, url, draft, created, assignee, rewrite]
@@ -559,7 +751,7 @@ components:
         new: {$ref: "#/components/schemas/ObjectID"}
     Carried:
       type: object
-      description: "A commit that stands for a start commit after a rebase."
+      description: "A copy of someone's commit, as after a rebase or a cherry-pick."
       required: [commit, original, patch_differs]
       properties:
         commit: {$ref: "#/components/schemas/ObjectID"}
@@ -596,6 +788,10 @@ components:
         rewritten: {type: array, items: {$ref: "#/components/schemas/Move"}}
         bytes: {type: integer, format: int64, description: "Of a pack or an LFS object."}
         binding: {$ref: "#/components/schemas/Binding"}
+        grants: {$ref: "#/components/schemas/Grants"}
+        freeze: {$ref: "#/components/schemas/Freeze"}
+        created: {$ref: "#/components/schemas/Run"}
+        expires_at: {type: string, format: date-time, description: After a renewal.}
         pull_request: {type: string, description: "Its URL."}
         other_authors:
           type: array

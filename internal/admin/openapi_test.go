@@ -57,7 +57,9 @@ func newContract(t *testing.T, config ...string) *contract {
 			}
 			*schema = *whole
 		}
-		schema.AdditionalProperties.Has = new(false)
+		if schema.AdditionalProperties.Schema == nil {
+			schema.AdditionalProperties.Has = new(false)
+		}
 	}
 	return c
 }
@@ -168,6 +170,7 @@ func TestSchemasHaveExactlyTheFieldsOfTheirTypes(t *testing.T) {
 	for _, value := range []any{
 		api.CreateRun{}, api.Lease{}, api.RunPage{}, api.Renew{}, api.Steer{}, api.Approval{}, api.RewriteRequest{},
 		api.PullRequestRequest{}, api.PullRequest{}, api.PutBinding{}, api.BindingList{}, api.AuditPage{}, api.Error{},
+		api.Grants{}, api.Acknowledge{}, api.EndRuns{}, api.EndedRuns{}, api.CreateFreeze{}, api.FreezeList{},
 	} {
 		compare(reflect.TypeOf(value), c.doc.Components.Schemas[reflect.TypeOf(value).Name()].Value)
 	}
@@ -185,7 +188,7 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 	c.fails(404, api.NotFound, c.AdminKey, "DELETE /v1/bindings/slack:URAJ", "")
 	c.fails(409, api.BindingConflict, c.AdminKey, "DELETE /v1/bindings/slack:UIVY", "")
 
-	const fromEvents = `{"repo": "acme/api", "branch": "e", "class": "autonomous", "read_repos": ["acme/*"], "ttl_seconds": 60, "events": [
+	const fromEvents = `{"repo": "acme/api", "branch": "e", "class": "autonomous", "read_repos": ["acme/*"], "metadata": {"thread": "1"}, "ttl_seconds": 60, "events": [
 		{"sender": "slack:URAJ", "name": "Raj", "text": "go", "quoted": [{"sender": "slack:UIVY", "text": "why"}]}, {"sender": "slack:UIVY", "text": "yes"}]}`
 	first := c.call(201, bot, "POST /v1/runs", fromEvents, "Idempotency-Key", "k")
 	assert.JSONEq(t, first, c.call(201, bot, "POST /v1/runs", fromEvents, "Idempotency-Key", "k"))
@@ -210,7 +213,15 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 	c.call(200, bot, "POST"+run+"/renew", `{"ttl_seconds": 60, "rotate_token": true}`)
 	c.call(200, bot, "POST"+run+"/rewrite", `{"dry_run": true, "expected_tip": "`+s.Head()+`"}`)
 	c.fails(409, api.BranchMoved, bot, "POST"+run+"/rewrite", `{"expected_tip": "`+c.Tip("main")+`"}`)
+	c.call(200, bot, "POST"+run+"/grants", `{"sources": ["release/*"], "carry": ["`+c.Tip("main")+`"]}`)
+	c.Upstream("branch", "copy", "w")
 	c.call(200, bot, "POST"+run+"/pull-request", `{"title": "Retry", "body": "Why."}`)
+	c.call(200, c.IncidentKey, "POST"+run+"/acknowledge", `{"reason": "The copy is deleted"}`)
+	freeze := decode[api.Freeze](t, c.call(201, c.IncidentKey, "POST /v1/freezes", `{"reason": "A drill", "repo": "acme/api", "principal": "slack:UIVY"}`))
+	c.fails(409, policy.Frozen, bot, "POST"+run+"/pull-request", "")
+	c.call(200, bot, "GET /v1/freezes", "")
+	c.call(204, c.IncidentKey, "DELETE /v1/freezes/"+string(freeze.ID), "")
+	c.call(200, c.IncidentKey, "POST /v1/runs/end", `{"requester": "slack:URAJ", "reason": "He has left"}`)
 	c.call(200, bot, "POST"+run+"/rewrite", "")
 	c.fails(409, api.ApprovalRequired, bot, "POST"+run+"/pull-request", `{"draft": false}`)
 	c.call(200, bot, "POST"+run+"/approvals", `{"approver": "slack:UIVY", "name": "Ivy", "class": "trusted", "tip": "`+c.Tip("w")+`"}`)

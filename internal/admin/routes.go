@@ -30,9 +30,10 @@ func Routes() []Route {
 	)
 	return []Route{
 		{"POST /v1/runs", bot, (*Server).createRun},
-		{"GET /v1/runs", append(bot, config.AuditRead), (*Server).listRuns},
-		{"GET /v1/runs/{id}", append(bot, config.AuditRead), (*Server).getRun},
-		{"DELETE /v1/runs/{id}", bot, (*Server).endRun},
+		{"GET /v1/runs", append(bot, config.AuditRead, config.IncidentWrite), (*Server).listRuns},
+		{"POST " + endRunsPath, incident, (*Server).endRuns},
+		{"GET /v1/runs/{id}", append(bot, config.AuditRead, config.IncidentWrite), (*Server).getRun},
+		{"DELETE /v1/runs/{id}", append(bot, config.IncidentWrite), (*Server).endRun},
 		{"POST /v1/runs/{id}/renew", bot, (*Server).renew},
 		{"POST /v1/runs/{id}/events", bot, (*Server).steer},
 		{"POST /v1/runs/{id}/approvals", bot, (*Server).approve},
@@ -40,6 +41,9 @@ func Routes() []Route {
 		{"POST /v1/runs/{id}/acknowledge", incident, (*Server).acknowledge},
 		{"POST /v1/runs/{id}/rewrite", bot, (*Server).rewrite},
 		{"POST /v1/runs/{id}/pull-request", bot, (*Server).submitPullRequest},
+		{"POST /v1/freezes", incident, (*Server).freeze},
+		{"GET /v1/freezes", append(incident, config.AuditRead, config.RunsWrite), (*Server).listFreezes},
+		{"DELETE /v1/freezes/{id}", incident, (*Server).unfreeze},
 		{"GET /v1/bindings", append(identity, config.AuditRead, config.RunsWrite), (*Server).listBindings},
 		{"PUT /v1/bindings/{principal}", identity, (*Server).putBinding},
 		{"DELETE /v1/bindings/{principal}", identity, (*Server).deleteBinding},

@@ -57,6 +57,8 @@ func TestDefaults(t *testing.T) {
 		Policy: config.Policy{
 			Modes:             policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject},
 			ProtectedBranches: []string{"main", "master"}, Ship: policy.ShipApproval,
+			RequesterNeeds: config.NeedsNothing, Carried: config.Conflicts, OutsideCommits: config.KeepOutside,
+			TrailerKeys: policy.DefaultTrailerKeys(),
 		},
 		Limits: config.DefaultLimits(),
 	}
@@ -94,7 +96,8 @@ func TestEverySetting(t *testing.T) {
 		Policy: config.Policy{
 			Modes:             policy.Modes{Author: policy.Record, Committer: policy.Reject, Trailer: policy.Reject},
 			ProtectedBranches: []string{"main", "release/*"}, ReadRepos: []policy.RepoPattern{"acme/lib-*"},
-			PublicReads: true, SamePatch: true, RewriteOutside: true, Ship: policy.ShipTrusted,
+			PublicReads: true, Carried: config.SamePatch, OutsideCommits: config.RewriteOutside, Ship: policy.ShipTrusted,
+			RequesterNeeds: config.NeedsNothing, TrailerKeys: policy.DefaultTrailerKeys(),
 		},
 		Bindings: []config.Binding{
 			{Principal: "slack:UIVY", Login: "ivy-dev", Aliases: []policy.Principal{"email:ivy@example.com"}},
@@ -236,4 +239,19 @@ func TestTheManualGivesEveryLimitWithItsDefault(t *testing.T) {
 	for i := range before.NumField() {
 		assert.Greater(t, after.Field(i).Int(), before.Field(i).Int(), before.Type().Field(i).Name)
 	}
+}
+
+func TestPatternThatCannotMeanWhatItSeemsIsAnError(t *testing.T) {
+	t.Parallel()
+	for _, key := range []string{"protected_branches", "branches", "sources"} {
+		for _, pattern := range []string{"!agent/*", "{main,dev}", "main,dev", "main|dev", "main$", "^main", "v[0-9]", "refs/heads/main"} {
+			_, err := config.Load(write(t, t.TempDir(), minimal+"policy: {"+key+": ['"+pattern+"']}"))
+			assert.ErrorContains(t, err, "policy."+key, pattern)
+		}
+	}
+	for _, line := range []string{"trailer_keys: [Signed off]", "coauthors: [Claude]", "coauthors: ['Claude <*@anthropic.com>']"} {
+		_, err := config.Load(write(t, t.TempDir(), minimal+"policy: {"+line+"}"))
+		assert.Error(t, err, line)
+	}
+	assert.Equal(t, []policy.TrailerKey{}, load(t, t.TempDir(), minimal+"policy: {trailer_keys: []}").Policy.TrailerKeys)
 }

@@ -14,6 +14,8 @@ type Policy struct {
 	ProtectedBranches []string
 	ReadRepos         []policy.RepoPattern
 	PublicReads       bool
+	RequesterNeeds    RequesterNeeds
+	Branches          []string // where runs may be made; empty for anywhere
 	Sources           []policy.Source
 	Carried           Carried
 	OutsideCommits    OutsideCommits
@@ -42,11 +44,22 @@ const (
 	RewriteOutside OutsideCommits = "rewrite" // they are re-authored
 )
 
+// RequesterNeeds says what a person must have to be a run's requester.
+type RequesterNeeds string
+
+// The values of policy.requester_needs.
+const (
+	NeedsNothing    RequesterNeeds = "nothing"
+	NeedsBinding    RequesterNeeds = "binding"
+	NeedsPermission RequesterNeeds = "permission" // their own account can do on GitHub what the run does
+)
+
 // DefaultPolicy returns the policy of a file that sets none.
 func DefaultPolicy() Policy {
 	return Policy{
 		Modes:             policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject},
 		ProtectedBranches: []string{"main", "master"},
+		RequesterNeeds:    NeedsNothing,
 		Carried:           Conflicts,
 		OutsideCommits:    KeepOutside,
 		TrailerKeys:       policy.DefaultTrailerKeys(),
@@ -123,6 +136,7 @@ func readPolicy(v value) changes {
 	mode := oneOf(policy.Reject, policy.Record, policy.Observe)
 	carried := oneOf(Conflicts, SamePatch, AnyPatch)
 	outside := oneOf(KeepOutside, RefuseOutside, RewriteOutside)
+	needs := oneOf(NeedsNothing, NeedsBinding, NeedsPermission)
 	ship := oneOf(policy.ShipApproval, policy.ShipTrusted)
 	v.fields(fields{
 		"author":             scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Author }),
@@ -130,10 +144,12 @@ func readPolicy(v value) changes {
 		"trailer":            scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Trailer }),
 		"carried":            scalarKey(cs, carried, func(p *Policy) *Carried { return &p.Carried }),
 		"outside_commits":    scalarKey(cs, outside, func(p *Policy) *OutsideCommits { return &p.OutsideCommits }),
+		"requester_needs":    scalarKey(cs, needs, func(p *Policy) *RequesterNeeds { return &p.RequesterNeeds }),
+		"branches":           listKey(cs, branchPattern, func(p *Policy) *[]string { return &p.Branches }),
 		"public_reads":       scalarKey(cs, boolean, func(p *Policy) *bool { return &p.PublicReads }),
 		"ship":               scalarKey(cs, ship, func(p *Policy) *policy.ShipPolicy { return &p.Ship }),
 		"protected_branches": listKey(cs, branchPattern, func(p *Policy) *[]string { return &p.ProtectedBranches }),
-		"sources":            listKey(cs, policy.ParseSource, func(p *Policy) *[]policy.Source { return &p.Sources }),
+		"sources":            listKey(cs, sourcePattern, func(p *Policy) *[]policy.Source { return &p.Sources }),
 
 		"read_repos": listKey(cs, policy.ParseRepoPattern,
 			func(p *Policy) *[]policy.RepoPattern { return &p.ReadRepos }),
@@ -163,11 +179,29 @@ func listKey[T any](cs *changes, parse func(string) (T, error), field func(*Poli
 	}
 }
 
-// branchPattern refuses a pattern that no branch could match, such as
-// "refs/heads/main" or "v[0-9]": it would protect nothing, silently.
+// branchPattern refuses a pattern that no branch could match, such as "refs/heads/main"
+// or "v[0-9]", or that reads as more than it is, such as "!agent/*" or "{a,b}".
+// Either would protect nothing, silently.
 func branchPattern(text string) (string, error) {
-	if _, err := policy.ParseBranch(strings.ReplaceAll(text, "*", "x")); err != nil {
-		return "", expected(`a branch's short name, in which only "*" is special, as in main or release/*`)
+	_, err := policy.ParseBranch(strings.ReplaceAll(text, "*", "x"))
+	if err != nil || strings.HasPrefix(text, "!") || strings.HasSuffix(text, "$") || strings.ContainsAny(text, "{},|") {
+		return "", expected(`a branch's short name, in which only "*" is special, as in main or release/*; ` +
+			`there is no "!", and each name is an entry of its own`)
 	}
 	return text, nil
+}
+
+func sourcePattern(text string) (policy.Source, error) {
+	source, err := policy.ParseSource(text)
+	if _, isPull := source.Pull(); err != nil || isPull {
+		return source, err
+	}
+	_, err = branchPattern(text)
+	return source, err
+}
+
+// AllowsBranch reports whether a run may be made on the branch.
+func (p Policy) AllowsBranch(branch policy.Branch) bool {
+	matches := func(pattern string) bool { return policy.Source(pattern).Matches(branch) }
+	return len(p.Branches) == 0 || slices.ContainsFunc(p.Branches, matches)
 }

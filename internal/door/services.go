@@ -10,6 +10,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
 	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/fetch"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/judge"
@@ -40,6 +41,7 @@ type services struct {
 	bindings *bindings.Service
 
 	// What it does.
+	control      *control.Service
 	judge        *judge.Judge
 	lfs          *lfs.Service
 	reconciler   *reconcile.Reconciler
@@ -117,6 +119,7 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 // wireServices gives each service what it uses.
 func (d *Door) wireServices(ctx context.Context) {
 	s := &d.services
+	s.control = control.New(control.Options{Store: s.store, App: s.app, Repos: s.repos})
 	s.judge = &judge.Judge{
 		Config:   s.config,
 		Store:    s.store,
@@ -154,6 +157,7 @@ func (d *Door) wireServices(ctx context.Context) {
 		Mirrors:    s.mirrors,
 		Repos:      s.repos,
 		Bindings:   s.bindings,
+		Control:    s.control,
 		Judge:      s.judge,
 		Reconciler: s.reconciler,
 		Metrics:    s.metrics,
@@ -173,6 +177,7 @@ func (d *Door) wireServices(ctx context.Context) {
 		Store:    s.store,
 		App:      s.app,
 		Upstream: s.upstream,
+		Control:  s.control,
 		Runs:     s.runs,
 		Rewrites: s.rewrites,
 		Metrics:  s.metrics,

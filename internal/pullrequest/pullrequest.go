@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/rewrite"
@@ -29,6 +30,7 @@ type Service struct {
 	Store    *store.Store
 	App      *githubapp.App
 	Upstream *upstream.Client
+	Control  *control.Service
 	Runs     *runs.Service
 	Rewrites *rewrite.Service
 	Metrics  *metrics.Metrics
@@ -62,6 +64,9 @@ func (s *Service) Submit(
 	if err != nil {
 		return api.PullRequest{}, err
 	}
+	if err := checkLabelsAndReviewers(request); err != nil {
+		return api.PullRequest{}, err
+	}
 	sub := &submission{service: s, key: key, request: request, run: run}
 	var assignee string
 	err = s.Rewrites.WithBranchLock(ctx, run, func(ctx context.Context) error {
@@ -75,7 +80,7 @@ func (s *Service) Submit(
 			return sub.audit(ctx, err)
 		}
 		assignee = sub.assign(ctx)
-		return sub.audit(ctx, nil)
+		return sub.audit(ctx, sub.addLabelsAndReviewers(ctx))
 	})
 	success := metrics.Edited
 	if sub.created {
@@ -95,6 +100,9 @@ func (s *Service) Submit(
 var errOpenedMeanwhile = errors.New("someone else opened a pull request for the branch meanwhile")
 
 func (s *submission) submit(ctx context.Context) error {
+	if err := s.service.Control.CheckRun(ctx, s.run); err != nil {
+		return err
+	}
 	result, err := s.service.Rewrites.RewriteLocked(ctx, s.key, s.run.ID, api.RewriteRequest{}, s.prepare)
 	if err != nil {
 		return err
@@ -309,6 +317,16 @@ func (s *submission) audit(ctx context.Context, failure error) error {
 			record.Edits = []api.Edit{api.MarkedReady}
 		}
 	}
-	_, err := s.service.Store.Append(ctx, record)
+	err := s.service.Store.Update(ctx, func(tx *store.Tx) error {
+		if _, err := tx.Append(record); err != nil || s.pull.URL == "" {
+			return err
+		}
+		run, err := tx.Run(s.run.ID)
+		if err != nil {
+			return err
+		}
+		run.PullRequest = s.pull.URL
+		return tx.SaveRun(run)
+	})
 	return cmp.Or(failure, err)
 }

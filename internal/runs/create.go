@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -15,6 +16,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/mirror"
@@ -29,6 +31,7 @@ type creation struct {
 	config  *config.Config
 	key     config.APIKey
 	request api.CreateRun
+	byPush  bool // the request is the door's own, for a new branch beneath a prefix
 
 	run      *store.Run
 	ttl      time.Duration
@@ -37,6 +40,7 @@ type creation struct {
 	prompt   string
 	branches upstream.Branches
 	pull     *githubapp.Pull
+	clash    policy.Branch // a branch upstream beside which git could not store the run's
 }
 
 // Create makes a run. With warm caches it waits for one round trip upstream, or
@@ -54,7 +58,7 @@ func (s *Service) Create(ctx context.Context, key config.APIKey, request api.Cre
 	}
 	token := firstToken(key, c.run.TokenSalt)
 	if token.hash() != c.run.TokenHash {
-		token = "" // it has been replaced since
+		token = "" // it has been replaced since, or the run has its parent's
 	}
 	lease = s.lease(ctx, c.run, token)
 	lease.Prompt = c.prompt
@@ -74,7 +78,7 @@ func (c *creation) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.run.Access == api.Write {
+	if c.run.HasBranch() {
 		locked, unlock, err := s.Store.LockWithin(ctx, c.config.Limits.QueueTimeout, c.run.RepoID, c.run.Branch)
 		if err != nil {
 			return err
@@ -90,7 +94,7 @@ func (c *creation) create(ctx context.Context) error {
 			return c.createWriter(ctx, m)
 		}
 		m.Fill()
-		return s.Store.Update(ctx, func(tx *store.Tx) error { return c.save(tx, policy.StartState{}) })
+		return s.Store.Update(ctx, func(tx *store.Tx) error { return c.save(ctx, tx, policy.StartState{}) })
 	})
 }
 
@@ -107,18 +111,26 @@ func (c *creation) createWriter(ctx context.Context, m *mirror.Mirror) error {
 	if err := c.checkBranches(branch); err != nil {
 		return err
 	}
-	start, err := branch.CaptureStartState(ctx)
+	start, err := c.startState(ctx, branch)
 	if err != nil {
 		return err
 	}
 	m.Warm(branch.BaseTip())
 	c.service.Reconciler.LookForEscapes(c.run.Repository())
 	return c.service.Store.Update(ctx, func(tx *store.Tx) error {
-		if err := c.save(tx, start); err != nil {
+		if err := c.save(ctx, tx, start); err != nil {
 			return err
 		}
 		return branch.Save(tx)
 	})
+}
+
+func (c *creation) startState(ctx context.Context, branch *judge.Case) (policy.StartState, error) {
+	if c.byPush {
+		// The branch is new, and a pull request stays a source at the tip that the parent was granted.
+		return c.service.Store.StartState(ctx, c.parent.ID)
+	}
+	return branch.CaptureStartState(ctx)
 }
 
 // alreadyCreated carries the run that the request's Idempotency-Key has made before.
@@ -163,7 +175,7 @@ func (c *creation) checkBranchIsFree(runs runReader, now time.Time) error {
 		}
 	case !errors.Is(err, store.ErrNotFound):
 		return err
-	case c.run.Access != api.Write || errors.Is(latestErr, store.ErrNotFound):
+	case !c.run.HasBranch() || errors.Is(latestErr, store.ErrNotFound):
 		return nil
 	case latestErr != nil:
 		return latestErr
@@ -198,12 +210,9 @@ func (c *creation) askUpstream(ctx context.Context) error {
 	})
 	if c.run.Access == api.Write {
 		group.Go(func() error { return s.App.Warm(ctx, repo, githubapp.Write) })
-		group.Go(func() (err error) {
-			c.branches, err = s.Upstream.Branches(ctx, repo, c.run.Branch, c.run.Base)
-			return err
-		})
+		group.Go(func() error { return c.listBranches(ctx) })
 	}
-	if c.run.Access == api.Write && c.run.Base == "" {
+	if c.run.HasBranch() && c.run.Base == "" {
 		group.Go(func() error {
 			open, err := s.App.OpenPulls(ctx, repo, c.run.Branch)
 			c.pull = judge.PullOf(c.run, open)
@@ -222,7 +231,34 @@ func (c *creation) askUpstream(ctx context.Context) error {
 	} else if !c.run.Class.Synthetic() {
 		c.run.Notice = bindings.UnboundNotice(c.run.Requester)
 	}
-	return nil
+	if c.run.ShareToken { // one env has one identity, even if the login has changed since
+		c.run.Account = c.parent.Account
+		c.run.Author = c.parent.Author
+		c.run.Committer = c.parent.Committer
+		c.run.Notice = c.parent.Notice
+	}
+	return c.checkControl(ctx)
+}
+
+// listBranches reads the tips of the branch and the base. git keeps refs as files,
+// so it also looks for a branch that is a folder of the run's, or is in it.
+func (c *creation) listBranches(ctx context.Context) (err error) {
+	name := cmp.Or(c.run.Branch, policy.Branch(c.run.BranchPrefix))
+	topFolder, _, _ := strings.Cut(string(name), "/")
+	prefixes := []policy.Ref{policy.Branch(topFolder).Ref()}
+	if c.run.Base != "" {
+		prefixes = append(prefixes, c.run.Base.Ref())
+	}
+	within := func(inner, folder policy.Branch) bool { return strings.HasPrefix(string(inner), string(folder)+"/") }
+	visit := func(listed gitwire.Listed) {
+		other, _ := listed.Ref.Branch()
+		if within(name, other) || c.run.HasBranch() && within(other, name) {
+			c.clash = other
+		}
+	}
+	names := []policy.Branch{c.run.Branch, c.run.Base}
+	c.branches, err = c.service.Upstream.Survey(ctx, c.run.Repository(), prefixes, names, visit)
+	return err
 }
 
 // checkBranches refuses a branch that no run may write, and a base that is not there.
@@ -240,6 +276,14 @@ func (c *creation) checkBranches(branch *judge.Case) error {
 	case guarded.Has(run.Branch):
 		return api.Errorf(status, policy.DefaultBranch,
 			"%s is a protected branch; give the run a branch of its own", run.Branch)
+	case run.HasBranch() && !branch.Policy.AllowsBranch(run.Branch):
+		return api.Errorf(status, policy.RefNotAllowed, "runs in %s are made only on these branches (policy.branches): %s",
+			run.Repo, strings.Join(branch.Policy.Branches, ", "))
+	case c.clash != "":
+		return api.Errorf(status, policy.RefNotAllowed, "git cannot have %s beside the branch %s; use another name",
+			cmp.Or(string(run.Branch), string(run.BranchPrefix)), policy.Escape(string(c.clash)))
+	case c.byPush && !branch.Tip().IsZero():
+		return errBranchExists(run.Branch)
 	case run.Branch == run.Base:
 		return api.Invalidf("%s cannot be its own base", run.Branch)
 	case branch.BaseTip().IsZero():
@@ -249,7 +293,7 @@ func (c *creation) checkBranches(branch *judge.Case) error {
 	return nil
 }
 
-func (c *creation) save(tx *store.Tx, start policy.StartState) error {
+func (c *creation) save(ctx context.Context, tx *store.Tx, start policy.StartState) error {
 	if err := c.checkBranchIsFree(tx, tx.Now); err != nil {
 		return err
 	}
@@ -257,6 +301,11 @@ func (c *creation) save(tx *store.Tx, start policy.StartState) error {
 	run.StartTip = start.Tip
 	run.CreatedAt = stamp(tx.Now)
 	run.ExpiresAt = stamp(tx.Now.Add(c.ttl))
+	if run.ShareToken {
+		if err := c.joinGroup(tx); err != nil {
+			return err
+		}
+	}
 	if err := tx.CreateRun(run, start); err != nil {
 		return err
 	}
@@ -266,10 +315,8 @@ func (c *creation) save(tx *store.Tx, start policy.StartState) error {
 	record.Sender = run.TriggeredBy
 	record.Author = run.Author
 	record.Committer = run.Committer
-	if grants := (api.Grants{Sources: run.Sources, Carry: run.Carry}); !grants.Empty() {
-		record.Grants = &grants
-		record.Commits = slices.Concat(grants.Carry, start.PullTips)
-	}
+	record.Created = new(c.service.View(ctx, run))
+	record.Commits = slices.Concat(run.Carry, start.PullTips)
 	record.Reason = fmt.Sprintf("%s access, class %s", run.Access, run.Class)
 	if _, err := tx.Append(record); err != nil {
 		return err

@@ -4,10 +4,10 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
@@ -54,7 +54,7 @@ func appendNew[T comparable](list []T, item T) []T {
 
 // Grant adds to what a live run may do. Its token stays.
 func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, grants api.Grants) (api.Run, error) {
-	run, err := s.FindWriter(ctx, id)
+	run, err := s.Find(ctx, id)
 	if err != nil {
 		return api.Run{}, err
 	}
@@ -82,7 +82,18 @@ func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, gran
 		record.Action = "granted"
 		record.Grants = &grants
 		record.Commits = slices.Concat(grants.Carry, pinned.PullTips)
-		return tx.AddToStartState(id, pinned)
+		if err := tx.AddToStartState(id, pinned); err != nil {
+			return err
+		}
+		return changeChildren(tx, run, func(child *store.Run) error {
+			if !child.MadeByPush || child.Parent != id {
+				return nil
+			}
+			if err := addGrants(&child.Run, grants); err != nil {
+				return err
+			}
+			return tx.AddToStartState(child.ID, pinned)
+		})
 	})
 	if err != nil {
 		return api.Run{}, err
@@ -112,16 +123,18 @@ func (s *Service) pinGrants(ctx context.Context, run *store.Run, grants api.Gran
 func (s *Service) Acknowledge(
 	ctx context.Context, key api.KeyName, id api.RunID, ack api.Acknowledge,
 ) (api.Run, error) {
-	const maxReasonBytes = 2000
-	reason := strings.TrimSpace(ack.Reason)
-	if reason == "" || len(reason) > maxReasonBytes {
-		return api.Run{}, api.Invalidf("give a reason of up to %d bytes: what was done about the commits", maxReasonBytes)
+	if _, err := s.Find(ctx, id); err != nil {
+		return api.Run{}, err
 	}
-	_, err := s.change(ctx, id, key, func(tx *store.Tx, _ *store.Run, record *api.Record) (err error) {
+	reason, err := control.ParseReason(ack.Reason)
+	if err != nil {
+		return api.Run{}, err
+	}
+	_, err = s.change(ctx, id, key, func(tx *store.Tx, _ *store.Run, record *api.Record) (err error) {
 		record.Commits, err = tx.AcknowledgeEscaped(id)
 		if len(record.Commits) > 0 { // acknowledging again changes nothing
 			record.Action = "acknowledged"
-			record.Reason = policy.Escape(reason)
+			record.Reason = reason
 		}
 		return err
 	})

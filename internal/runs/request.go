@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,6 +40,10 @@ func (c *creation) readRequest(ctx context.Context) error {
 	if err := addGrants(&c.run.Run, api.Grants{Sources: request.Sources, Carry: request.Carry}); err != nil {
 		return err
 	}
+	if err := checkMetadata(request.Metadata); err != nil {
+		return err
+	}
+	c.run.Metadata = request.Metadata
 	c.ttl, err = lifetime(request.TTLSeconds, c.config.Limits.MaxRunTTL)
 	if err != nil {
 		return err
@@ -46,7 +51,7 @@ func (c *creation) readRequest(ctx context.Context) error {
 	if err := c.readRequester(ctx); err != nil {
 		return err
 	}
-	repo, err := c.service.Repos.Find(ctx, name)
+	repo, err := c.findRepo(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -56,13 +61,41 @@ func (c *creation) readRequest(ctx context.Context) error {
 	return nil
 }
 
+func (c *creation) findRepo(ctx context.Context, name policy.RepoName) (policy.Repo, error) {
+	if c.byPush {
+		return c.parent.Repository(), nil // its name may have passed to another since
+	}
+	return c.service.Repos.Find(ctx, name)
+}
+
+// checkMetadata bounds what is read with the run, for each request.
+func checkMetadata(metadata map[string]string) error {
+	const maxBytes = 4096
+	size := 0
+	for key, value := range metadata {
+		size += len(key) + len(value) + 1
+	}
+	if size > maxBytes {
+		return api.Invalidf("metadata has %d bytes, and may have %d", size, maxBytes)
+	}
+	return nil
+}
+
 // readAccess fills in what the run may write and read.
 func readAccess(request api.CreateRun, run *api.Run) (err error) {
 	run.Access = cmp.Or(request.Access, api.Write)
 	if run.Access != api.Write && run.Access != api.Read {
 		return fmt.Errorf("access is write or read, not %.40q", request.Access)
 	}
-	if request.Branch != "" || run.Access == api.Write {
+	if request.BranchPrefix != "" {
+		if request.Branch != "" || run.Access != api.Write {
+			return errors.New("branch_prefix is for a write run, in place of branch")
+		}
+		if _, err := policy.ParseBranch(string(request.BranchPrefix) + "x"); err != nil {
+			return fmt.Errorf("no branch can start with this branch_prefix: %w", err)
+		}
+		run.BranchPrefix = request.BranchPrefix
+	} else if request.Branch != "" || run.Access == api.Write {
 		run.Branch, err = policy.ParseBranch(string(request.Branch))
 		if err != nil {
 			return err
@@ -104,7 +137,10 @@ func (c *creation) readRequester(ctx context.Context) error {
 		return c.inheritRequester(ctx)
 	}
 	first := c.firstEvent()
+	c.run.Roles = append([]string{}, first.Roles...)
 	switch {
+	case request.ShareToken:
+		return api.Invalidf("share_token needs a parent, whose token is to reach the run")
 	case first.Sender == "":
 		return api.Invalidf("give a requester, such as slack:U123, or events, or a parent")
 	case request.Requester != "" && request.Requester != first.Sender:
@@ -148,24 +184,38 @@ func (c *creation) inheritRequester(ctx context.Context) error {
 	c.run.Requester = parent.Requester
 	c.run.RequesterName = parent.RequesterName
 	c.run.TriggeredBy = parent.TriggeredBy
+	c.run.ShareToken = request.ShareToken
+	c.run.Roles = append([]string{}, parent.Roles...)
+	if request.RequesterRoles != nil {
+		c.run.Roles = request.RequesterRoles
+	}
+	if request.ShareToken && c.run.Access == api.Write && parent.Access != api.Write {
+		return api.Invalidf("the parent only reads, so its env has no identity for a write run that shares its token")
+	}
+	if c.byPush {
+		c.inheritGrants()
+	}
 	return nil
+}
+
+// inheritGrants gives a child that a push makes all that its parent was granted.
+func (c *creation) inheritGrants() {
+	c.run.MadeByPush = true
+	c.run.ReadRepos = c.parent.ReadRepos
+	c.run.Sources = c.parent.Sources
+	c.run.Carry = c.parent.Carry
+	c.run.Metadata = c.parent.Metadata
 }
 
 // authorize refuses the run unless its first sender may ask. Later senders lend
 // no rights, and those who are refused are left out.
 func (c *creation) authorize(ctx context.Context) error {
-	first := c.firstEvent()
-	asker := policy.Caller{Principal: first.Sender, Roles: first.Roles}
-	inherited := false
+	asker := c.firstEvent().Sender
 	if c.parent != nil {
-		asker = policy.Caller{Principal: cmp.Or(c.parent.TriggeredBy, c.parent.Requester), Roles: c.request.RequesterRoles}
-		// The parent was allowed, but a permission on one repository says nothing of another.
-		inherited = c.parent.RepoID == c.run.RepoID || !c.config.Callers.NeedsPermission(asker)
+		asker = cmp.Or(c.parent.TriggeredBy, c.parent.Requester)
 	}
-	if !inherited && !c.callers.allows(ctx, asker.Principal, asker.Roles) {
-		record := c.run.Record(api.KindRun)
-		record.Run = "" // it never comes to exist
-		return c.callers.refuse(ctx, record, asker.Principal)
+	if !c.callers.allows(ctx, asker, c.run.Roles) {
+		return c.callers.refuse(ctx, c.refusalRecord(), asker)
 	}
 	events := c.callers.allowedEvents(ctx, c.request.Events)
 	for _, event := range events {
@@ -175,4 +225,27 @@ func (c *creation) authorize(ctx context.Context) error {
 	}
 	c.prompt = c.callers.render(ctx, events)
 	return nil
+}
+
+// refusalRecord starts the record of a run that never comes to exist.
+func (c *creation) refusalRecord() api.Record {
+	record := c.run.Record(api.KindRun)
+	record.Run = ""
+	return record
+}
+
+// checkControl refuses a run that is frozen, or that its requester may not have, and audits that.
+func (c *creation) checkControl(ctx context.Context) error {
+	refusal := c.service.Control.CheckRun(ctx, c.run)
+	if refusal == nil || api.CodeOf(refusal) == policy.Unavailable {
+		return refusal
+	}
+	record := c.refusalRecord()
+	record.Key = c.key.Name
+	record.Action = "refused"
+	record.Verdict = policy.Refused
+	record.Code = api.CodeOf(refusal)
+	record.Reason = refusal.Error()
+	_, err := c.service.Store.Append(ctx, record)
+	return cmp.Or(err, refusal)
 }

@@ -4,6 +4,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -13,6 +14,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/metrics"
@@ -33,6 +35,7 @@ type Service struct {
 	Mirrors    *mirror.Set
 	Repos      *repos.Directory
 	Bindings   *bindings.Service
+	Control    *control.Service
 	Judge      *judge.Judge
 	Reconciler *reconcile.Reconciler
 	Metrics    *metrics.Metrics
@@ -47,7 +50,7 @@ func (s *Service) Find(ctx context.Context, id api.RunID) (*store.Run, error) {
 	return run, err
 }
 
-// FindWriter is Find for what only a write run can do.
+// FindWriter is Find for what only a run with a branch can do.
 func (s *Service) FindWriter(ctx context.Context, id api.RunID) (*store.Run, error) {
 	run, err := s.Find(ctx, id)
 	if err != nil {
@@ -55,6 +58,10 @@ func (s *Service) FindWriter(ctx context.Context, id api.RunID) (*store.Run, err
 	}
 	if run.Access != api.Write {
 		return nil, api.Errorf(http.StatusConflict, policy.ReadOnly, "run %s only reads, so it has no branch", id)
+	}
+	if !run.HasBranch() {
+		return nil, api.Errorf(http.StatusConflict, api.BranchAbsent,
+			"run %s has a branch prefix, and no branch; make the call for one of GET /v1/runs?parent=%[1]s", id)
 	}
 	return run, nil
 }
@@ -71,13 +78,31 @@ func (s *Service) View(ctx context.Context, run *store.Run) api.Run {
 	return view
 }
 
-// OwnView returns a run as its sandbox sees it.
-func (s *Service) OwnView(ctx context.Context, run *store.Run) (api.OwnRun, error) {
+// OwnView returns a token's run as its sandbox sees it, with the others that the token reaches.
+func (s *Service) OwnView(ctx context.Context, owner *store.Run) (api.OwnRun, error) {
+	group, err := s.Group(ctx, owner)
+	if err != nil {
+		return api.OwnRun{}, err
+	}
+	views := make([]api.OwnRun, len(group))
+	for i, run := range group {
+		views[i], err = s.ownView(ctx, run)
+		if err != nil {
+			return api.OwnRun{}, err
+		}
+	}
+	own := views[0]
+	own.Group = views[1:]
+	return own, nil
+}
+
+func (s *Service) ownView(ctx context.Context, run *store.Run) (api.OwnRun, error) {
 	rewrites, err := s.Store.Audit(ctx, api.AuditFilter{Run: run.ID, Kind: api.KindRewrite, Limit: store.MaxLimit})
 	if err != nil {
 		return api.OwnRun{}, err
 	}
 	own := api.OwnRun{Run: s.View(ctx, run), UpstreamPrefixes: s.Config.For(ctx).GitHub.URLPrefixes()}
+	own.Metadata = nil // it is the bot's own
 	for _, record := range slices.Backward(rewrites.Records) {
 		if record.Outcome == api.Applied || record.Outcome == api.Unknown {
 			own.Rewrites = append(own.Rewrites, api.Move{Old: record.Refs[0].Old, New: record.Refs[0].New})
@@ -142,27 +167,6 @@ func (s *Service) change(ctx context.Context, id api.RunID, key api.KeyName, edi
 	return run, err
 }
 
-// End revokes a run's token. No verdict is stored for the run afterwards, and a
-// push that already has one is waited for. Ending it again changes nothing.
-func (s *Service) End(ctx context.Context, key api.KeyName, id api.RunID) error {
-	run, err := s.change(ctx, id, key, func(tx *store.Tx, run *store.Run, record *api.Record) error {
-		if run.EndedAt.IsZero() {
-			run.EndedAt = stamp(tx.Now)
-			record.Action = "ended"
-		}
-		return nil
-	})
-	if err != nil || run.Access != api.Write {
-		return err
-	}
-	_, unlock, err := s.Store.LockWithin(ctx, s.Config.For(ctx).Limits.QueueTimeout, run.RepoID, run.Branch)
-	if err != nil {
-		return nil // the run has ended even if the wait failed
-	}
-	unlock()
-	return nil
-}
-
 // ForceRejectMode makes a run reject, for good, what it would have recorded.
 func (s *Service) ForceRejectMode(ctx context.Context, key api.KeyName, id api.RunID) error {
 	run, err := s.Find(ctx, id)
@@ -185,6 +189,9 @@ func (s *Service) Renew(ctx context.Context, key api.KeyName, id api.RunID, rene
 	if err != nil {
 		return api.Lease{}, err
 	}
+	if err := s.checkRenewal(ctx, key, id, renew); err != nil {
+		return api.Lease{}, err
+	}
 	var token Token
 	run, err := s.change(ctx, id, key, func(tx *store.Tx, run *store.Run, record *api.Record) error {
 		if err := run.CheckLive(tx.Now); err != nil {
@@ -199,12 +206,50 @@ func (s *Service) Renew(ctx context.Context, key api.KeyName, id api.RunID, rene
 			run.TokenHash = token.hash()
 			record.Reason = "its token was replaced"
 		}
-		return nil
+		if renew.RequesterRoles != nil {
+			run.Roles = renew.RequesterRoles
+		}
+		record.ExpiresAt = run.ExpiresAt
+		return changeChildren(tx, run, func(child *store.Run) error {
+			if run.ExpiresAt.After(child.ExpiresAt) {
+				child.ExpiresAt = run.ExpiresAt
+			}
+			return nil
+		})
 	})
 	if err != nil {
 		return api.Lease{}, err
 	}
 	return s.lease(ctx, run, token), nil
+}
+
+// checkRenewal asks again what was asked when the run was created.
+func (s *Service) checkRenewal(ctx context.Context, key api.KeyName, id api.RunID, renew api.Renew) error {
+	run, err := s.Find(ctx, id)
+	if err != nil {
+		return err
+	}
+	if run.ShareToken {
+		return api.Invalidf("run %s lives by the token of run %s; renew that one", id, run.TokenRun)
+	}
+	if err := run.CheckLive(time.Now()); err != nil {
+		return err
+	}
+	roles := run.Roles
+	if renew.RequesterRoles != nil {
+		roles = renew.RequesterRoles
+	}
+	asker := cmp.Or(run.TriggeredBy, run.Requester)
+	callers := s.newCallerCheck(ctx, run.Repository(), key)
+	// Nobody knows by which role a run of format 1 was allowed.
+	if roles != nil && !callers.allows(ctx, asker, roles) {
+		return callers.refuse(ctx, run.Record(api.KindRun), asker)
+	}
+	// A leaked token is replaced during a freeze too.
+	if err := s.Control.CheckRun(ctx, run); err != nil && (!renew.RotateToken || api.CodeOf(err) != policy.Frozen) {
+		return err
+	}
+	return nil
 }
 
 // lifetime checks a request's ttl_seconds. Zero asks for the default.

@@ -54,6 +54,9 @@ func (s *Service) Steer(ctx context.Context, key api.KeyName, id api.RunID, even
 	if err := checkEvent(event); err != nil {
 		return api.Steer{}, err
 	}
+	if err := s.Control.CheckFrozen(ctx, run.RepoID, event.Sender); err != nil {
+		return api.Steer{}, err
+	}
 	callers := s.newCallerCheck(ctx, run.Repository(), key)
 	if !callers.allows(ctx, event.Sender, event.Roles) {
 		return api.Steer{}, callers.refuse(ctx, run.Record(api.KindEvent), event.Sender)
@@ -66,7 +69,10 @@ func (s *Service) Steer(ctx context.Context, key api.KeyName, id api.RunID, even
 		record.Action = "steered"
 		record.Verdict = policy.Accepted
 		record.Sender = event.Sender
-		return addSteerer(run, event)
+		if err := addSteerer(run, event); err != nil {
+			return err
+		}
+		return changeChildren(tx, run, func(child *store.Run) error { return addSteerer(child, event) })
 	})
 	if err != nil {
 		return api.Steer{}, err
@@ -87,6 +93,9 @@ func (s *Service) Approve(
 	}
 	if err := policy.CheckApprover(approval.Approver, approval.Class); err != nil {
 		return approval, api.Invalidf("%v", err)
+	}
+	if err := s.Control.CheckFrozen(ctx, run.RepoID, approval.Approver); err != nil {
+		return approval, err
 	}
 	callers := s.newCallerCheck(ctx, run.Repository(), key)
 	if !callers.allows(ctx, approval.Approver, approval.Roles) {

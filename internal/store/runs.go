@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -17,10 +18,16 @@ import (
 // Run is a run as it is stored. The caller derives State, Policy and RemoteURL.
 type Run struct {
 	api.Run
-	Serial         int64  `json:"-"`                         // its place in the order of creation
-	Strict         bool   `json:"strict,omitempty"`          // it was turned to reject in every field
-	BaseIsDefault  bool   `json:"base_is_default,omitempty"` // so the base follows a rename of the default branch
-	TokenSalt      string `json:"token_salt,omitempty"`      // its first token is derived from this and the API key
+	Serial        int64  `json:"-"`                         // its place in the order of creation
+	Strict        bool   `json:"strict,omitempty"`          // it was turned to reject in every field
+	BaseIsDefault bool   `json:"base_is_default,omitempty"` // so the base follows a rename of the default branch
+	TokenSalt     string `json:"token_salt,omitempty"`      // its first token is derived from this and the API key
+	// Roles are the requester's, as the bot gave them. They are nil in a run of format 1.
+	Roles       []string  `json:"roles,omitzero"`
+	TokenRun    api.RunID `json:"token_run,omitempty"`    // the run whose token reaches it, if that is another
+	SharesToken bool      `json:"shares_token,omitempty"` // its token reaches other runs
+	MadeByPush  bool      `json:"made_by_push,omitempty"` // beneath its parent's branch prefix
+
 	TokenHash      Hash   `json:"-"`
 	IdempotencyKey string `json:"-"` // already scoped by API key; unique if not empty
 	RequestHash    Hash   `json:"-"`
@@ -39,6 +46,12 @@ func (r *Run) StateAt(now time.Time) api.State {
 
 // Repository returns the run's repository, by the name that it had at creation.
 func (r *Run) Repository() policy.Repo { return policy.Repo{ID: r.RepoID, Name: r.Repo} }
+
+// HasBranch reports whether the run writes a branch of its own. One with a branch prefix does not.
+func (r *Run) HasBranch() bool { return r.Access == api.Write && r.Branch != "" }
+
+// TokenOwner returns the run whose token reaches this one.
+func (r *Run) TokenOwner() api.RunID { return cmp.Or(r.TokenRun, r.ID) }
 
 // body returns the run as JSON, without the fields that the caller derives.
 func (r *Run) body() (string, error) {
@@ -77,10 +90,11 @@ func (tx *Tx) CreateRun(run *Run, start policy.StartState) error {
 	if err != nil {
 		return err
 	}
-	err = tx.exec(`INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)`,
+	err = tx.exec(`INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)`,
 		serial, run.ID, run.RepoID, lower(run.Repo), run.Branch, run.Access, run.Requester,
 		run.ExpiresAt.UnixMicro(), run.endedColumn(), run.TokenHash,
-		idempotencyHash(run.IdempotencyKey), []byte(run.IdempotencyKey), run.RequestHash, body)
+		idempotencyHash(run.IdempotencyKey), []byte(run.IdempotencyKey), run.RequestHash, body,
+		run.Parent, run.TokenRun)
 	if err != nil {
 		return err
 	}
@@ -91,8 +105,8 @@ func (tx *Tx) CreateRun(run *Run, start policy.StartState) error {
 	return tx.exec(`INSERT INTO surfaces VALUES ($1) ON CONFLICT DO NOTHING`, run.Requester.Surface())
 }
 
-// SaveRun stores the base, the grants, Steerers, Strict, ExpiresAt, EndedAt and TokenHash. The
-// other fields are fixed at creation, and changes to them are ignored.
+// SaveRun stores the fields that can change in a run's life. The others are fixed
+// at creation, and changes to them are ignored.
 func (tx *Tx) SaveRun(run *Run) error {
 	stored, err := tx.Run(run.ID)
 	if err != nil {
@@ -104,6 +118,9 @@ func (tx *Tx) SaveRun(run *Run) error {
 	stored.Carry = run.Carry
 	stored.Steerers = run.Steerers
 	stored.Strict = run.Strict
+	stored.Roles = run.Roles
+	stored.SharesToken = run.SharesToken
+	stored.PullRequest = run.PullRequest
 	stored.ExpiresAt = run.ExpiresAt
 	stored.EndedAt = run.EndedAt
 	body, err := stored.body()
@@ -194,6 +211,9 @@ func (s *Store) Runs(ctx context.Context, filter api.RunFilter) (runs []*Run, ne
 		}
 		where += " AND requester IN (" + strings.Join(places, ", ") + ")"
 	}
+	if filter.Parent != "" {
+		and(`parent <> '' AND parent =`, filter.Parent)
+	}
 	switch filter.State {
 	case "":
 	case api.Live:
@@ -233,17 +253,6 @@ func (tx *Tx) AddToStartState(run api.RunID, more policy.StartState) error {
 	}
 	start.Add(more)
 	return tx.exec(`UPDATE start_states SET body = $2 WHERE run = $1`, run, jsonOf(start))
-}
-
-// WriteRunsOn returns the last 100 write runs that were created on a branch, newest first.
-func (s *Store) WriteRunsOn(ctx context.Context, repo policy.RepoID, branch policy.Branch) ([]*Run, error) {
-	found, err := list(s.read(ctx), runColumns,
-		selectRuns+`repo_id = $1 AND branch = $2 AND access = $3 ORDER BY serial DESC LIMIT 100`, repo, branch, api.Write)
-	runs := make([]*Run, len(found))
-	for i := range found {
-		runs[i] = &found[i]
-	}
-	return runs, err
 }
 
 // Surfaces returns the surfaces that requesters have used, in order.

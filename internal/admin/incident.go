@@ -1,0 +1,39 @@
+package admin
+
+import (
+	"net/http"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/httpx"
+)
+
+// These routes can stop things, and start nothing.
+
+const endRunsPath = "/v1/runs/end"
+
+func (s *Server) endRuns(c *call) error {
+	request, err := httpx.ReadJSON[api.EndRuns](c.w, c.Request)
+	if err != nil {
+		return err
+	}
+	ended, err := s.Runs.EndMany(c.Context(), c.key.Name, request)
+	return answer(c, http.StatusOK, ended, err)
+}
+
+func (s *Server) freeze(c *call) error {
+	request, err := httpx.ReadJSON[api.CreateFreeze](c.w, c.Request)
+	if err != nil {
+		return err
+	}
+	freeze, err := s.Runs.Control.Freeze(c.Context(), c.key.Name, request)
+	return answer(c, http.StatusCreated, freeze, err)
+}
+
+func (s *Server) listFreezes(c *call) error {
+	freezes, err := s.Runs.Control.Freezes(c.Context())
+	return answer(c, http.StatusOK, freezes, err)
+}
+
+func (s *Server) unfreeze(c *call) error {
+	return noContent(c, s.Runs.Control.Unfreeze(c.Context(), c.key.Name, api.FreezeID(c.PathValue("id"))))
+}

@@ -1,0 +1,190 @@
+package control
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// freezeTTL is how long a door goes without reading the freezes, which another door may have changed.
+const freezeTTL = 250 * time.Millisecond
+
+type freezeCache struct {
+	mu      sync.Mutex
+	readAt  time.Time
+	inForce []store.Freeze // Aliases has every principal of the person, then and now
+}
+
+// inForce returns the freezes as of a moment ago. If the store cannot say, nothing goes on.
+func (s *Service) inForce(ctx context.Context) ([]store.Freeze, error) {
+	cache := &s.freezes
+	cache.mu.Lock()
+	defer cache.mu.Unlock()
+	if time.Since(cache.readAt) < freezeTTL {
+		return cache.inForce, nil
+	}
+	readAt := time.Now()
+	freezes, err := s.Store.Freezes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for i, freeze := range freezes {
+		if freeze.Principal == "" {
+			continue
+		}
+		now, err := s.Store.SamePerson(ctx, freeze.Principal)
+		if err != nil {
+			return nil, err
+		}
+		freezes[i].Aliases = append(freeze.Aliases, now...)
+	}
+	cache.inForce = freezes
+	cache.readAt = readAt
+	return freezes, nil
+}
+
+func (s *Service) forgetFreezes() {
+	s.freezes.mu.Lock()
+	defer s.freezes.mu.Unlock()
+	s.freezes.readAt = time.Time{}
+}
+
+// CheckFrozen returns a refusal if a freeze covers the repository for any of these people.
+func (s *Service) CheckFrozen(ctx context.Context, repo policy.RepoID, people ...policy.Principal) error {
+	freezes, err := s.inForce(ctx)
+	if err != nil {
+		return err
+	}
+	for _, freeze := range freezes {
+		isFrozen := func(person policy.Principal) bool { return slices.Contains(freeze.Aliases, person) }
+		coversRepo := freeze.RepoID == 0 || freeze.RepoID == repo
+		coversPeople := freeze.Principal == "" || slices.ContainsFunc(people, isFrozen)
+		if coversRepo && coversPeople {
+			// The reason is left out: a sandbox reads this, and may be what the freeze is about.
+			return &policy.Refusal{
+				Code:   policy.Frozen,
+				Reason: fmt.Sprintf("security has stopped this work for now (%s)", freeze.ID),
+				Hints:  []string{"nothing is lost; stop, and go on once they have run `gitdoor unfreeze`"},
+			}
+		}
+	}
+	return nil
+}
+
+// Freezes lists the freezes in force.
+func (s *Service) Freezes(ctx context.Context) (api.FreezeList, error) {
+	freezes, err := s.Store.Freezes(ctx)
+	list := api.FreezeList{Freezes: []api.Freeze{}}
+	for _, freeze := range freezes {
+		list.Freezes = append(list.Freezes, freeze.Freeze)
+	}
+	return list, err
+}
+
+// Freeze stops everything in a scope, on this door at once and on the others within freezeTTL.
+func (s *Service) Freeze(ctx context.Context, key api.KeyName, request api.CreateFreeze) (api.Freeze, error) {
+	reason, err := ParseReason(request.Reason)
+	if err != nil {
+		return api.Freeze{}, err
+	}
+	request.Reason = reason
+	freeze := store.Freeze{Freeze: api.Freeze{
+		ID:           api.FreezeID("frz_" + strings.ToLower(rand.Text()[:12])),
+		CreateFreeze: request,
+		Key:          key,
+	}}
+	if request.Repo != "" {
+		repo, err := s.FindRepo(ctx, request.Repo)
+		if err != nil {
+			return api.Freeze{}, err
+		}
+		freeze.Repo = repo.Name
+		freeze.RepoID = repo.ID
+	}
+	if request.Principal != "" {
+		freeze.Aliases, err = s.Store.SamePerson(ctx, request.Principal)
+		if err != nil {
+			return api.Freeze{}, err
+		}
+	}
+	defer s.forgetFreezes()
+	err = s.Store.Update(ctx, func(tx *store.Tx) error {
+		freeze.CreatedAt = tx.Now.UTC().Truncate(time.Millisecond)
+		if err := tx.AddFreeze(freeze); err != nil {
+			return err
+		}
+		return auditFreeze(tx, key, "frozen", freeze.Freeze)
+	})
+	return freeze.Freeze, err
+}
+
+// Unfreeze lifts a freeze. The runs that it stopped go on, unless they have ended.
+func (s *Service) Unfreeze(ctx context.Context, key api.KeyName, id api.FreezeID) error {
+	defer s.forgetFreezes()
+	err := s.Store.Update(ctx, func(tx *store.Tx) error {
+		freeze, err := tx.RemoveFreeze(id)
+		if err != nil {
+			return err
+		}
+		return auditFreeze(tx, key, "lifted", freeze.Freeze)
+	})
+	if errors.Is(err, store.ErrNotFound) {
+		return api.Errorf(http.StatusNotFound, api.NotFound, "no freeze %.80q is in force", id)
+	}
+	return err
+}
+
+func auditFreeze(tx *store.Tx, key api.KeyName, action string, freeze api.Freeze) error {
+	_, err := tx.Append(api.Record{
+		Kind:      api.KindFreeze,
+		Action:    action,
+		Key:       key,
+		Requester: freeze.Principal,
+		Repo:      freeze.Repo,
+		RepoID:    freeze.RepoID,
+		Reason:    freeze.Reason,
+		Freeze:    &freeze,
+	})
+	return err
+}
+
+// FindRepo finds the repository that someone wants to stop. That must work while
+// GitHub is down, or the App is suspended, so it then goes by the name that runs have used.
+func (s *Service) FindRepo(ctx context.Context, text policy.RepoName) (policy.Repo, error) {
+	name, err := policy.ParseRepoName(string(text))
+	if err != nil {
+		return policy.Repo{}, api.Invalidf("%v", err)
+	}
+	const timeout = 2 * time.Second
+	asking, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	repo, findErr := s.Repos.Find(asking, name)
+	if findErr == nil {
+		return repo, nil
+	}
+	runs, _, err := s.Store.Runs(ctx, api.RunFilter{Repo: name, Limit: 1})
+	if err != nil || len(runs) == 0 {
+		return policy.Repo{}, errors.Join(findErr, err)
+	}
+	return runs[0].Repository(), nil
+}
+
+// ParseReason checks the words that an incident's record will keep.
+func ParseReason(text string) (string, error) {
+	const maxBytes = 2000
+	reason := strings.TrimSpace(text)
+	if reason == "" || len(reason) > maxBytes {
+		return "", api.Invalidf("give a reason of up to %d bytes, for the audit log", maxBytes)
+	}
+	return policy.Escape(reason), nil
+}

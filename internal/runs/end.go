@@ -1,0 +1,102 @@
+package runs
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/control"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// End revokes a run's token, and ends the children that share it. No verdict is
+// stored for them afterwards, and a push that already has one is waited for.
+// Ending a run again changes nothing.
+func (s *Service) End(ctx context.Context, key api.KeyName, id api.RunID) error {
+	if _, err := s.Find(ctx, id); err != nil {
+		return err
+	}
+	var family []*store.Run
+	err := s.Store.Update(ctx, func(tx *store.Tx) (err error) {
+		family, err = withChildren(tx, id)
+		if err != nil {
+			return err
+		}
+		for _, run := range family {
+			if !run.EndedAt.IsZero() {
+				continue
+			}
+			if err := tx.EndRun(run, key, ""); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, run := range family {
+		s.awaitPush(ctx, run)
+	}
+	return nil
+}
+
+// awaitPush waits for a push that holds the run's branch. The run has ended even if the wait fails.
+func (s *Service) awaitPush(ctx context.Context, run *store.Run) {
+	if !run.HasBranch() {
+		return
+	}
+	_, unlock, err := s.Store.LockWithin(ctx, s.Config.For(ctx).Limits.QueueTimeout, run.RepoID, run.Branch)
+	if err != nil {
+		return
+	}
+	unlock()
+}
+
+// EndMany ends every live run of a person, of a repository, or of the door, with
+// the children that share their tokens. It waits for no push.
+func (s *Service) EndMany(ctx context.Context, key api.KeyName, request api.EndRuns) (api.EndedRuns, error) {
+	matches, err := s.matcher(ctx, request)
+	if err != nil {
+		return api.EndedRuns{}, err
+	}
+	var reason string
+	if request.Reason != "" {
+		reason, err = control.ParseReason(request.Reason)
+		if err != nil {
+			return api.EndedRuns{}, err
+		}
+	}
+	ended := api.EndedRuns{Runs: []api.RunID{}}
+	err = s.Store.Update(ctx, func(tx *store.Tx) (err error) {
+		ids, err := tx.EndRunsWhere(matches, key, reason)
+		ended.Runs = append(ended.Runs[:0], ids...)
+		return err
+	})
+	return ended, err
+}
+
+func (s *Service) matcher(ctx context.Context, request api.EndRuns) (matches func(*store.Run) bool, err error) {
+	if request.All == (request.Requester != "" || request.Repo != "") {
+		return nil, api.Invalidf("give a requester, a repo or both; or else all")
+	}
+	var repo policy.Repo
+	if request.Repo != "" {
+		repo, err = s.Control.FindRepo(ctx, request.Repo)
+		if err != nil {
+			return nil, err
+		}
+	}
+	var person []policy.Principal
+	if request.Requester != "" {
+		person, err = s.Store.SamePerson(ctx, request.Requester)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return func(run *store.Run) bool {
+		theirs := person == nil || slices.Contains(person, run.Requester) || slices.Contains(person, run.TriggeredBy)
+		return theirs && (repo.ID == 0 || repo.ID == run.RepoID)
+	}, nil
+}

@@ -1,0 +1,247 @@
+package runs
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// A token belongs to one run, and reaches that run's group: the run itself, the
+// children that a push has made beneath a branch prefix, and the children that
+// the bot has created with share_token. Each is an ordinary run in all else.
+
+// Group returns the live runs that the owner's token reaches, the owner first.
+func (s *Service) Group(ctx context.Context, owner *store.Run) ([]*store.Run, error) {
+	group := []*store.Run{owner}
+	if !owner.SharesToken {
+		return group, nil
+	}
+	children, err := s.Store.SharingToken(ctx, owner.ID)
+	now := time.Now()
+	for _, child := range children {
+		if child.StateAt(now) == api.Live {
+			group = append(group, child)
+		}
+	}
+	return group, err
+}
+
+// withChildren returns a run, and then its descendants that share its token.
+func withChildren(tx *store.Tx, id api.RunID) ([]*store.Run, error) {
+	run, err := tx.Run(id)
+	if err != nil {
+		return nil, err
+	}
+	sharing, err := tx.SharingToken(run.TokenOwner())
+	family := []*store.Run{run}
+	inFamily := map[api.RunID]bool{id: true}
+	for _, other := range sharing { // a parent comes before its children
+		if inFamily[other.Parent] {
+			inFamily[other.ID] = true
+			family = append(family, other)
+		}
+	}
+	return family, err
+}
+
+// changeChildren applies a change of a run to the live children that share its token.
+func changeChildren(tx *store.Tx, parent *store.Run, change func(*store.Run) error) error {
+	if !parent.SharesToken && !parent.ShareToken {
+		return nil
+	}
+	family, err := withChildren(tx, parent.ID)
+	if err != nil {
+		return err
+	}
+	for _, child := range family[1:] {
+		if child.StateAt(tx.Now) != api.Live {
+			continue
+		}
+		if err := change(child); err != nil {
+			return err
+		}
+		if err := tx.SaveRun(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Scope is a repository that a token may read.
+type Scope struct {
+	repos.Scope
+	// Writers are the runs of the group that write this repository.
+	Writers []*store.Run
+}
+
+// Scope returns what the owner's token may do in a repository, and for which run.
+func (s *Service) Scope(ctx context.Context, owner *store.Run, name policy.RepoName) (Scope, error) {
+	group, err := s.Group(ctx, owner)
+	if err != nil {
+		return Scope{}, err
+	}
+	widest, err := s.widestScope(ctx, group, name)
+	if err != nil {
+		return Scope{}, err
+	}
+	scope := Scope{Scope: widest}
+	for _, run := range group {
+		if run.RepoID == scope.Target.ID && run.Access == api.Write {
+			scope.Writers = append(scope.Writers, run)
+		}
+	}
+	if len(scope.Writers) > 0 {
+		scope.Run = scope.Writers[0]
+		scope.Own = true
+	}
+	if err := s.Control.CheckRun(ctx, scope.Run); err != nil {
+		return Scope{}, err
+	}
+	if scope.Own || scope.Target.Public {
+		return scope, nil
+	}
+	return scope, s.Control.CheckOtherRepo(ctx, scope.Run, scope.Target.Repo)
+}
+
+// widestScope prefers a run on the repository itself, and then one that reads it with the App's token.
+func (s *Service) widestScope(ctx context.Context, group []*store.Run, name policy.RepoName) (repos.Scope, error) {
+	if i := slices.IndexFunc(group, func(run *store.Run) bool { return run.Repo.Lower() == name.Lower() }); i >= 0 {
+		return s.Repos.Scope(ctx, group[i], name)
+	}
+	scope, err := s.Repos.Scope(ctx, group[0], name)
+	for _, run := range group[1:] {
+		mayWiden := scope.Target.Public || api.CodeOf(err) == api.Forbidden
+		if !mayWiden || run.MadeByPush {
+			continue
+		}
+		if other, otherErr := s.Repos.Scope(ctx, run, name); otherErr == nil && !other.Target.Public {
+			return other, nil
+		}
+	}
+	return scope, err
+}
+
+// ForBranch returns the run of the scope that a branch belongs to. If that is a
+// child which no push has made yet, it is a draft, with its parent's id.
+func ForBranch(scope Scope, branch policy.Branch) (run *store.Run, isDraft bool) {
+	isOn := func(run *store.Run) bool { return run.HasBranch() && run.Branch == branch }
+	if i := slices.IndexFunc(scope.Writers, isOn); i >= 0 {
+		return scope.Writers[i], false
+	}
+	covers := func(run *store.Run) bool { return run.BranchPrefix.Covers(branch) }
+	if i := slices.IndexFunc(scope.Writers, covers); i >= 0 {
+		return draftChild(scope.Writers[i], branch), true
+	}
+	if scope.Run.BranchPrefix == "" {
+		return scope.Run, false
+	}
+	// The push will be refused. This gives its hint a name that works.
+	name := "work"
+	if _, err := policy.ParseBranch(string(branch)); err == nil && branch != scope.Run.Base {
+		name = string(branch[strings.LastIndexByte(string(branch), '/')+1:])
+	}
+	return draftChild(scope.Run, policy.Branch(string(scope.Run.BranchPrefix)+name)), false
+}
+
+func draftChild(parent *store.Run, branch policy.Branch) *store.Run {
+	child := *parent
+	child.Branch = branch
+	child.BranchPrefix = ""
+	child.MadeByPush = true
+	return &child
+}
+
+// ForPush returns the run that a sandbox's push is for. The first push of a new
+// branch beneath a prefix makes a child run.
+func (s *Service) ForPush(ctx context.Context, scope Scope, updates []policy.Update) (*store.Run, error) {
+	branch, _ := updates[0].Ref.Branch()
+	run, isDraft := ForBranch(scope, branch)
+	if !isDraft {
+		return run, nil
+	}
+	if len(updates) > 1 || updates[0].New.IsZero() {
+		return nil, &policy.Refusal{
+			Code:   policy.RefNotAllowed,
+			Reason: "a new branch is pushed by itself, and cannot be deleted before that",
+			Hints:  []string{"push one branch at a time: git push --no-follow-tags -u origin HEAD"},
+		}
+	}
+	if err := s.Repos.Spend(run.TokenOwner()); err != nil {
+		return nil, err
+	}
+	request := api.CreateRun{Repo: run.Repo, Branch: branch, Base: run.Base, Parent: run.ID, ShareToken: true}
+	c := &creation{service: s, config: s.Config.For(ctx), request: request, byPush: true}
+	err := c.create(ctx)
+	problem, refused := errors.AsType[*api.Error](err)
+	switch {
+	case !refused:
+		return c.run, err
+	case problem.Code == policy.Unavailable:
+		return nil, errors.New(problem.Message) // its text is for the bot, not for a sandbox
+	case problem.Code == api.BranchBusy:
+		// Another push of the same branch may have made the child a moment ago.
+		if other, err := s.Store.Run(ctx, problem.Run); err == nil && other.TokenOwner() == run.TokenOwner() {
+			return other, nil
+		}
+		problem = errBranchExists(branch)
+	}
+	refusal := &policy.Refusal{Code: problem.Code, Reason: problem.Message}
+	if !slices.Contains(policy.PushCodes(), refusal.Code) {
+		refusal.Code = policy.RefNotAllowed
+	}
+	if refusal.Code != policy.LimitExceeded {
+		other := branch + "-2"
+		refusal.Hints = []string{"use another name: `git branch -m " + other.Quoted() + " && git push -u origin HEAD`"}
+	}
+	return nil, refusal
+}
+
+func errBranchExists(branch policy.Branch) *api.Error {
+	return api.Errorf(http.StatusConflict, policy.RefNotAllowed, "%s exists already, so it is not this run's", branch)
+}
+
+// joinGroup makes a new run reachable with its parent's token, in the transaction that stores it.
+func (c *creation) joinGroup(tx *store.Tx) error {
+	parent, err := tx.Run(c.parent.ID)
+	if err != nil {
+		return err
+	}
+	if err := parent.CheckLive(tx.Now); err != nil {
+		return err
+	}
+	owner, err := tx.Run(parent.TokenOwner())
+	if err != nil {
+		return err
+	}
+	if err := checkRoomInGroup(tx, owner, c.config.Limits); err != nil {
+		return err
+	}
+	c.run.TokenRun = owner.ID
+	c.run.TokenHash = store.Hash{}
+	if c.request.TTLSeconds == 0 || c.run.ExpiresAt.After(parent.ExpiresAt) {
+		c.run.ExpiresAt = parent.ExpiresAt
+	}
+	owner.SharesToken = true
+	return tx.SaveRun(owner)
+}
+
+func checkRoomInGroup(tx *store.Tx, owner *store.Run, limits config.Limits) error {
+	children, err := tx.SharingToken(owner.ID)
+	if err != nil || len(children) < 20 {
+		return err
+	}
+	latest := cmp.Or(children[len(children)-1].Branch, owner.Branch)
+	return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
+		"this token reaches %d other runs already (limits.max_branches_per_run); "+
+			"go on with one of their branches, such as %s, or ask the bot for a new run", len(children), latest)
+}

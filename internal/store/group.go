@@ -1,0 +1,89 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+func (s session) runsWhere(condition string, args ...any) ([]*Run, error) {
+	found, err := list(s, runColumns, selectRuns+condition, args...)
+	runs := make([]*Run, len(found))
+	for i := range found {
+		runs[i] = &found[i]
+	}
+	return runs, err
+}
+
+// SharingToken returns the other runs that a run's token reaches or has reached, oldest first.
+func (s session) SharingToken(owner api.RunID) ([]*Run, error) {
+	// The second test lets the database use the partial index.
+	return s.runsWhere(`token_run = $1 AND token_run <> '' ORDER BY serial`, owner)
+}
+
+// SharingToken returns the other runs that a run's token reaches or has reached, oldest first.
+func (s *Store) SharingToken(ctx context.Context, owner api.RunID) ([]*Run, error) {
+	return s.read(ctx).SharingToken(owner)
+}
+
+// WriteRunsOn returns the last 100 write runs that were created on a branch, newest first.
+func (s *Store) WriteRunsOn(ctx context.Context, repo policy.RepoID, branch policy.Branch) ([]*Run, error) {
+	return s.read(ctx).runsWhere(`repo_id = $1 AND branch = $2 AND access = $3 ORDER BY serial DESC LIMIT 100`,
+		repo, branch, api.Write)
+}
+
+// EndRunsWhere ends the live runs that match, and the children that share their tokens.
+func (tx *Tx) EndRunsWhere(matches func(*Run) bool, key api.KeyName, reason string) ([]api.RunID, error) {
+	live, err := tx.runsWhere(`ended = 0 AND expires_at > $1 ORDER BY serial`, tx.Now.UnixMicro())
+	if err != nil {
+		return nil, err
+	}
+	var ids []api.RunID
+	ended := map[api.RunID]bool{}
+	for _, run := range live { // a parent comes before its children
+		withParent := run.ShareToken && ended[run.Parent]
+		if !withParent && !matches(run) {
+			continue
+		}
+		if err := tx.EndRun(run, key, reason); err != nil {
+			return nil, err
+		}
+		ended[run.ID] = true
+		ids = append(ids, run.ID)
+	}
+	return ids, nil
+}
+
+// EndRun revokes the token of a run that this transaction has read, and audits that.
+func (tx *Tx) EndRun(run *Run, key api.KeyName, reason string) error {
+	run.EndedAt = tx.Now.UTC().Truncate(time.Millisecond)
+	body, err := run.body()
+	if err != nil {
+		return err
+	}
+	if err := tx.exec(`UPDATE runs SET ended = 1, body = $2 WHERE serial = $1`, run.Serial, body); err != nil {
+		return err
+	}
+	record := run.Record(api.KindRun)
+	record.Action = "ended"
+	record.Key = key
+	record.Reason = reason
+	_, err = tx.Append(record)
+	return err
+}
+
+// fillParents is the step to format 2 that copies each run's parent out of its body.
+func fillParents(db session) error {
+	children, err := db.runsWhere(`body LIKE '%"parent":%'`)
+	if err != nil {
+		return err
+	}
+	for _, run := range children {
+		if _, err := db.execCount(`UPDATE runs SET parent = $2 WHERE serial = $1`, run.Serial, run.Parent); err != nil {
+			return err
+		}
+	}
+	return nil
+}
