@@ -19,6 +19,7 @@ func Checks() []Check {
 	return []Check{
 		checkDeletion,
 		checkIdentities,
+		checkContent,
 		warnIfMerged,
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/reconcile"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -54,6 +55,7 @@ func (pipeline *Pipeline) Run(ctx context.Context, request Request) (result Resu
 		}
 	}
 	p.decide()
+	p.observeSecrets()
 	if request.DryRun {
 		return result, p.planRewrite(locked)
 	}
@@ -76,6 +78,7 @@ type Options struct {
 	Repos      *repos.Directory
 	Judge      *judge.Judge
 	Reconciler *reconcile.Reconciler
+	Secrets    *secrets.Scanner
 	Metrics    *metrics.Metrics
 	Log        *slog.Logger
 	Checks     []Check // see [Checks]
@@ -134,6 +137,7 @@ type Result struct {
 
 	Case      *judge.Case
 	Judgement *policy.Judgement
+	Content   api.Content
 	Plan      Plan // of a dry run
 
 	Record   api.Record // the stored verdict, if the push was forwarded

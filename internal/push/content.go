@@ -1,0 +1,220 @@
+package push
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/history"
+	"github.com/gitdoor/gitdoor/internal/secrets"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// checkContent looks for secrets and protected paths in each commit that the run
+// has made. The door's rewrite keeps every tree and adds to no message, so it has none.
+func checkContent(ctx context.Context, p *Push) error {
+	if p.request.Rewrite != nil {
+		return nil
+	}
+	scanner := p.pipeline.Secrets
+	scan, err := scanner.Begin(ctx, p.Case.Graph, p.Case.Policy)
+	if err != nil {
+		return err
+	}
+	c := &contentCheck{
+		Push:      p,
+		scan:      scan,
+		protected: policy.NewPathSet(p.Case.Policy.ProtectedPaths),
+		allowed:   policy.NewPathSet(p.Run.AllowPaths),
+		copies:    map[oid.ID]policy.Carried{},
+		paths:     map[string]bool{},
+	}
+	err = scanner.Limit(ctx, p.Run.ID, c.lookThroughCommits)
+	c.describe(ctx)
+	if len(scan.Findings) > 0 {
+		p.redactFindings(p.Judgement.Findings)
+		p.redactFindings(p.Judgement.Observed)
+	}
+	if p.fromSandbox() {
+		scanner.Count(p.result.Content)
+	}
+	if refusal := c.refusal(); refusal != nil {
+		return refusal // what was found says more than that time ran out afterwards
+	}
+	return err
+}
+
+type contentCheck struct {
+	*Push
+	scan               *secrets.Scan
+	protected, allowed policy.PathSet
+	copies             map[oid.ID]policy.Carried
+
+	paths map[string]bool // the first few
+}
+
+func (c *contentCheck) lookThroughCommits(ctx context.Context) error {
+	for _, carried := range c.Judgement.Carried {
+		c.copies[carried.Commit] = carried
+	}
+	graph := c.Case.Graph
+	upstreamTips := slices.DeleteFunc([]oid.ID{c.Case.Tip(), c.Case.BaseTip()}, func(id oid.ID) bool {
+		return !c.mirror.Has(id)
+	})
+	for _, commit := range c.Judgement.Own() {
+		changes, err := graph.FileChanges(ctx, commit.Links)
+		if err != nil {
+			return err
+		}
+		c.notePaths(changes)
+		scanned := secrets.Commit{ID: commit.ID, Changes: changes, Earlier: slices.Concat(commit.Parents, upstreamTips)}
+		if original := c.copies[commit.ID].Original; c.mirror.Has(original) {
+			scanned.Original = original
+		}
+		if err := c.scan.Add(ctx, scanned); err != nil {
+			return err
+		}
+		if err := c.findProtected(ctx, commit, changes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *contentCheck) notePaths(changes []history.FileChange) {
+	for _, change := range changes {
+		if len(c.paths) == api.MaxListed && !c.paths[change.Path] {
+			c.result.Content.MorePaths = true
+			return
+		}
+		c.paths[change.Path] = true
+	}
+}
+
+func (c *contentCheck) isForbidden(change history.FileChange) bool {
+	isProtected := c.protected.Has(change.Path) || change.IsLink && c.protected.LeadsThrough(change.Path)
+	return isProtected && !c.allowed.Has(change.Path)
+}
+
+func (c *contentCheck) findProtected(ctx context.Context, commit *policy.Commit, changes []history.FileChange) error {
+	found := &c.result.Content.Protected
+	if c.protected.Empty() || len(*found) == api.MaxListed {
+		return nil
+	}
+	if len(commit.Parents) > 1 {
+		undone, err := c.Case.Graph.Undone(ctx, commit.Links, c.isForbidden)
+		if err != nil {
+			return err
+		}
+		changes = slices.Concat(changes, undone)
+	}
+	var paths []string
+	for _, change := range changes {
+		if c.isForbidden(change) {
+			paths = append(paths, change.Path)
+		}
+	}
+	paths, err := c.withoutCopied(ctx, commit, paths)
+	if err != nil {
+		return err
+	}
+	slices.Sort(paths)
+	paths = slices.Compact(paths)
+	for _, path := range paths[:min(len(paths), api.MaxListed-len(*found))] {
+		*found = append(*found, policy.ProtectedChange{Commit: commit.ID, Path: c.pipeline.Secrets.ShowPath(ctx, path)})
+	}
+	return nil
+}
+
+// withoutCopied drops the paths that a copy changes just as its original does. That
+// is the original's work, or no run could rebase a person's change to a workflow.
+func (c *contentCheck) withoutCopied(ctx context.Context, commit *policy.Commit, paths []string) ([]string, error) {
+	carried, isCopy := c.copies[commit.ID]
+	if !isCopy || len(paths) == 0 {
+		return paths, nil
+	}
+	if !carried.PatchDiffers && len(commit.Parents) < 2 { // a merge's patch leaves out what it undoes
+		return nil, nil
+	}
+	if !c.Case.Graph.Has(carried.Original) {
+		return paths, nil
+	}
+	original, err := c.Case.Graph.PatchOf(ctx, carried.Original)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := c.Case.Graph.Patch(ctx, commit.Links)
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(paths, func(path string) bool {
+		return patch[path] != "" && patch[path] == original[path]
+	}), nil
+}
+
+// describe completes what the push's record says of its content.
+func (c *contentCheck) describe(ctx context.Context) {
+	content := &c.result.Content
+	for _, path := range slices.Sorted(maps.Keys(c.paths)) {
+		content.Paths = append(content.Paths, c.pipeline.Secrets.ShowPath(ctx, path))
+	}
+	content.Secrets = c.scan.Findings
+	content.Unscanned = c.scan.Unscanned
+	content.UnscannedCount = c.scan.UnscannedCount
+}
+
+// redactPair keeps a secret in a foreign name or address out of a record or a warning.
+func (p *Push) redactPair(pair *policy.Pair) {
+	pair.Name = p.pipeline.Secrets.Redact(context.Background(), pair.Name)
+	pair.Email = p.pipeline.Secrets.Redact(context.Background(), pair.Email)
+}
+
+func (p *Push) redactFindings(findings []policy.Finding) {
+	for i := range findings {
+		p.redactPair(&findings[i].Pair)
+	}
+}
+
+// describeContent completes a record that has its identities. Those are redacted
+// here too, since a push that is refused for its refs is never scanned.
+func (p *Push) describeContent(record *api.Record) {
+	record.Content = p.result.Content
+	p.redactFindings(record.Findings)
+	for i := range record.OtherAuthors {
+		p.redactPair(&record.OtherAuthors[i].Pair)
+	}
+}
+
+// refusal returns why the content refuses the push, or nil.
+func (c *contentCheck) refusal() *policy.Refusal {
+	content := c.result.Content
+	if len(content.Secrets) > 0 {
+		why, refuses := policy.ExplainSecrets(content.Secrets)
+		if refuses {
+			first := slices.IndexFunc(content.Secrets, func(f policy.SecretFinding) bool { return !f.Observed })
+			why.Hints = policy.SecretHints(content.Secrets, c.Judgement.RedoFrom(content.Secrets[first].Commit))
+			return why
+		}
+	}
+	if len(content.Protected) > 0 {
+		redo := c.Judgement.RedoFrom(content.Protected[0].Commit)
+		return policy.ExplainProtected(content.Protected, string(c.Run.ID), redo)
+	}
+	return nil
+}
+
+// observeSecrets amends the verdict on a push that goes through with secrets in it.
+func (p *Push) observeSecrets() {
+	if len(p.result.Content.Secrets) == 0 || p.result.Verdict == policy.Refused {
+		return
+	}
+	why, _ := policy.ExplainSecrets(p.result.Content.Secrets)
+	if p.result.Verdict != policy.Accepted {
+		p.Warnings = append(p.Warnings, why)
+		return
+	}
+	p.result.Verdict = policy.Observed
+	p.result.Refusal = why
+}
