@@ -71,6 +71,7 @@ type Record struct {
 	Carried   []policy.Carried `json:"carried,omitempty"`
 	Rewritten []Move           `json:"rewritten,omitempty"`
 	Bytes     int64            `json:"bytes,omitempty"` // of a pack or an LFS object
+	Content   Content          `json:"content,omitzero"`
 
 	Freeze    *Freeze   `json:"freeze,omitempty"`
 	Created   *Run      `json:"created,omitempty"`   // a new run, with all that it was granted

@@ -13,6 +13,8 @@ type Grants struct {
 	Sources []policy.Source `json:"sources,omitempty"`
 	// Carry are commits that the run may copy even through a conflict.
 	Carry []oid.ID `json:"carry,omitempty"`
+	// AllowPaths are protected paths that the run may change.
+	AllowPaths []policy.PathPattern `json:"allow_paths,omitempty"`
 }
 
 // EscapedCommit is a recorded commit that a person has merged to another branch,
@@ -30,4 +32,4 @@ type Acknowledge struct {
 }
 
 // Empty reports whether nothing is granted.
-func (g Grants) Empty() bool { return len(g.Sources)+len(g.Carry) == 0 }
+func (g Grants) Empty() bool { return len(g.Sources)+len(g.Carry)+len(g.AllowPaths) == 0 }

@@ -47,6 +47,7 @@ type CreateRun struct {
 	ReadRepos      []policy.RepoPattern `json:"read_repos,omitempty"`
 	Sources        []policy.Source      `json:"sources,omitempty"`
 	Carry          []oid.ID             `json:"carry,omitempty"`
+	AllowPaths     []policy.PathPattern `json:"allow_paths,omitempty"`
 	TTLSeconds     int64                `json:"ttl_seconds,omitempty"`
 
 	// IdempotencyKey is sent as the Idempotency-Key header.
@@ -66,6 +67,7 @@ type Run struct {
 	ReadRepos     []policy.RepoPattern     `json:"read_repos,omitempty"`
 	Sources       []policy.Source          `json:"sources,omitempty"`
 	Carry         []oid.ID                 `json:"carry,omitempty"`
+	AllowPaths    []policy.PathPattern     `json:"allow_paths,omitempty"`
 	Requester     policy.Principal         `json:"requester"`
 	RequesterName string                   `json:"requester_name,omitempty"`
 	Account       policy.Account           `json:"account,omitzero"` // the requester's binding, if any

@@ -35,7 +35,7 @@ func PushCodes() []Code {
 	return []Code{
 		DefaultBranch, RefNotAllowed, ReadOnly, ForeignAuthor, ForeignCommitter, ForeignTrailer,
 		OthersCommit, MalformedCommit, MalformedPack, StrayObject, MissingObject, SiblingRefused,
-		LimitExceeded, BaseGone, RunEnded, Frozen, Unavailable,
+		LimitExceeded, BaseGone, RunEnded, Frozen, Unavailable, SecretFound, ProtectedPath,
 	}
 }
 

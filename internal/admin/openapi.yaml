@@ -519,6 +519,7 @@ components:
         carry: {$ref: "#/components/schemas/Carry"}
         share_token: {type: boolean, description: "The parent's token reaches this run, which has none of its own."}
         metadata: {$ref: "#/components/schemas/Metadata"}
+        allow_paths: {type: array, items: {type: string}, description: "Patterns of protected paths that the run may change."}
         ttl_seconds: {type: integer, format: int64, description: "12 hours by default."}
     Sources:
       type: array
@@ -536,6 +537,7 @@ components:
       type: object
       description: Each list adds to the run's.
       properties:
+        allow_paths: {type: array, items: {type: string}, description: Patterns of protected paths that the run may change.}
         sources: {$ref: "#/components/schemas/Sources"}
         carry: {$ref: "#/components/schemas/Carry"}
     Acknowledge:
@@ -601,6 +603,7 @@ components:
         base: {type: string}
         access: {$ref: "#/components/schemas/Access"}
         read_repos: {type: array, items: {type: string}}
+        allow_paths: {type: array, items: {type: string}}
         requester: {$ref: "#/components/schemas/Principal"}
         requester_name: {type: string}
         account: {$ref: "#/components/schemas/Account"}
@@ -787,6 +790,7 @@ components:
         carried: {type: array, items: {$ref: "#/components/schemas/Carried"}}
         rewritten: {type: array, items: {$ref: "#/components/schemas/Move"}}
         bytes: {type: integer, format: int64, description: "Of a pack or an LFS object."}
+        content: {$ref: "#/components/schemas/Content"}
         binding: {$ref: "#/components/schemas/Binding"}
         grants: {$ref: "#/components/schemas/Grants"}
         freeze: {$ref: "#/components/schemas/Freeze"}
@@ -806,6 +810,39 @@ components:
         sender_name: {type: string, description: "Of an approver."}
         edits: {type: array, items: {type: string, enum: [title, body, ready, draft]}, description: "What a call changed in a pull request."}
         lfs_object: {type: string, description: "Its SHA-256."}
+    Content:
+      type: object
+      description: "What a push held. Paths are escaped, each list is cut at about 100, and no secret's value is here."
+      properties:
+        paths: {type: array, items: {type: string}, description: "Those that the run's own commits change."}
+        more_paths: {type: boolean}
+        protected: {type: array, items: {$ref: "#/components/schemas/ProtectedChange"}}
+        secrets: {type: array, items: {$ref: "#/components/schemas/SecretFinding"}}
+        unscanned: {type: array, items: {$ref: "#/components/schemas/Unscanned"}}
+        unscanned_count: {type: integer}
+    ProtectedChange:
+      type: object
+      required: [commit, path]
+      properties:
+        commit: {$ref: "#/components/schemas/ObjectID"}
+        path: {type: string}
+    SecretFinding:
+      type: object
+      required: [rule, place]
+      properties:
+        rule: {type: string}
+        commit: {$ref: "#/components/schemas/ObjectID"}
+        place: {type: string, enum: [file, file-name, message, header, text]}
+        path: {type: string}
+        line: {type: integer}
+        observed: {type: boolean, description: "It would not refuse the push by itself."}
+    Unscanned:
+      type: object
+      required: [commit, path, reason]
+      properties:
+        commit: {$ref: "#/components/schemas/ObjectID"}
+        path: {type: string}
+        reason: {type: string, enum: [size, binary, lfs]}
     AuditPage:
       type: object
       required: [records, next_cursor]

@@ -35,7 +35,8 @@ func fullRecord() api.Record {
 		Carried:   []policy.Carried{{Commit: two, Original: one, PatchDiffers: true}},
 		Rewritten: []api.Move{{Old: one, New: two}},
 		Bytes:     300, PullRequest: "https://github.example/acme/api/pull/1", LFSObject: "ab",
-		Grants: &api.Grants{Sources: []policy.Source{"release/*"}, Carry: []oid.ID{one}},
+		Content: api.Content{Paths: []string{"a.txt"}},
+		Grants:  &api.Grants{Sources: []policy.Source{"release/*"}, Carry: []oid.ID{one}},
 		Binding: &api.Binding{Principal: "slack:UIVY", Account: policy.Account{Login: "ivy", ID: 4242},
 			Aliases: []policy.Principal{"github:4242"}},
 	}

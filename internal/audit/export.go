@@ -135,6 +135,7 @@ func cells(r api.Record) []cell {
 		{"pull_request", r.PullRequest},
 		{"lfs_object", r.LFSObject},
 		{"grants", strings.Join(GrantTexts(r.Grants), " | ")},
+		{"content", strings.Join(ContentTexts(r.Content), " | ")},
 	}
 }
 
@@ -199,6 +200,9 @@ func GrantTexts(grants *api.Grants) []string {
 	}
 	for _, commit := range grants.Carry {
 		texts = append(texts, "carry "+commit.String())
+	}
+	for _, pattern := range grants.AllowPaths {
+		texts = append(texts, "path "+string(pattern))
 	}
 	return texts
 }

@@ -168,6 +168,7 @@ func recordTable(r api.Record) (t table) {
 	t.field("rewritten", formatEach(r.Rewritten, func(m api.Move) string {
 		return fmt.Sprintf("%s -> %s", m.Old, m.New)
 	})...)
+	t.field("content", audit.ContentTexts(r.Content)...)
 	t.field("granted", audit.GrantTexts(r.Grants)...)
 	if r.Bytes > 0 {
 		t.field("size", humanize.IBytes(uint64(r.Bytes)))

@@ -11,7 +11,8 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-func grantFlags(cmd *cobra.Command, sources *[]policy.Source, carry *[]oid.ID) {
+func grantFlags(cmd *cobra.Command, sources *[]policy.Source, carry *[]oid.ID, paths *[]policy.PathPattern) {
+	listFlag(cmd, paths, "allow-path", "a `pattern` of protected paths that the run may change", policy.ParsePathPattern)
 	listFlag(cmd, sources, "source",
 		"a branch `pattern`, or refs/pull/N/head, whose commits the run may merge or cherry-pick", policy.ParseSource)
 	listFlag(cmd, carry, "carry", "the full `id` of a commit that the run may copy even through a conflict", parseID)
@@ -20,14 +21,14 @@ func grantFlags(cmd *cobra.Command, sources *[]policy.Source, carry *[]oid.ID) {
 func runGrant(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "grant RUN",
-		Short: "Let a live run bring other people's commits; its token stays",
+		Short: "Let a live run bring other people's commits, or change protected paths; its token stays",
 		Args:  arguments("RUN"),
 		Example: "  gitdoor run grant $RUN --source 'release/*' --source refs/pull/77/head\n" +
 			"  gitdoor run grant $RUN --carry \"$(git rev-parse 3f2a91c)\"",
 	}
 	client := connectFlags(cmd, getenv, config.RunsWrite)
 	var grants api.Grants
-	grantFlags(cmd, &grants.Sources, &grants.Carry)
+	grantFlags(cmd, &grants.Sources, &grants.Carry, &grants.AllowPaths)
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		run, err := client.Grant(cmd.Context(), api.RunID(args[0]), grants)

@@ -28,6 +28,7 @@ type Limits struct {
 	QueueTimeout         time.Duration
 	RequestTimeout       time.Duration
 	StallTimeout         time.Duration
+	ScanTimeout          time.Duration
 	MaxRunTTL            time.Duration
 	MaxCacheBytes        int64
 	MaxMirrorBytes       int64
@@ -56,6 +57,7 @@ func DefaultLimits() Limits {
 		QueueTimeout:         30 * time.Second,
 		RequestTimeout:       time.Hour,
 		StallTimeout:         time.Minute,
+		ScanTimeout:          30 * time.Second,
 		MaxRunTTL:            168 * time.Hour,
 		MaxCacheBytes:        10 * humanize.GiByte,
 		MaxMirrorBytes:       100 * humanize.GiByte,
@@ -84,6 +86,7 @@ func (l *Limits) read(v value) {
 		"queue_timeout":           scalar(&l.QueueTimeout, duration),
 		"request_timeout":         scalar(&l.RequestTimeout, duration),
 		"stall_timeout":           scalar(&l.StallTimeout, duration),
+		"scan_timeout":            scalar(&l.ScanTimeout, duration),
 		"max_run_ttl":             scalar(&l.MaxRunTTL, duration),
 		"max_cache_bytes":         scalar(&l.MaxCacheBytes, size),
 		"max_mirror_bytes":        scalar(&l.MaxMirrorBytes, size),

@@ -57,7 +57,7 @@ func TestDefaults(t *testing.T) {
 		Policy: config.Policy{
 			Modes:             policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject},
 			ProtectedBranches: []string{"main", "master"}, Ship: policy.ShipApproval,
-			RequesterNeeds: config.NeedsNothing, Carried: config.Conflicts, OutsideCommits: config.KeepOutside,
+			Secrets: policy.RejectSecrets, RequesterNeeds: config.NeedsNothing, Carried: config.Conflicts, OutsideCommits: config.KeepOutside,
 			TrailerKeys: policy.DefaultTrailerKeys(),
 		},
 		Limits: config.DefaultLimits(),
@@ -97,7 +97,7 @@ func TestEverySetting(t *testing.T) {
 			Modes:             policy.Modes{Author: policy.Record, Committer: policy.Reject, Trailer: policy.Reject},
 			ProtectedBranches: []string{"main", "release/*"}, ReadRepos: []policy.RepoPattern{"acme/lib-*"},
 			PublicReads: true, Carried: config.SamePatch, OutsideCommits: config.RewriteOutside, Ship: policy.ShipTrusted,
-			RequesterNeeds: config.NeedsNothing, TrailerKeys: policy.DefaultTrailerKeys(),
+			Secrets: policy.RejectSecrets, RequesterNeeds: config.NeedsNothing, TrailerKeys: policy.DefaultTrailerKeys(),
 		},
 		Bindings: []config.Binding{
 			{Principal: "slack:UIVY", Login: "ivy-dev", Aliases: []policy.Principal{"email:ivy@example.com"}},

@@ -22,6 +22,11 @@ type Policy struct {
 	TrailerKeys       []policy.TrailerKey
 	CoAuthors         []policy.CoAuthorPattern
 	Ship              policy.ShipPolicy
+	Secrets           policy.SecretMode
+	SecretExemptPaths []policy.PathPattern
+	ProtectedPaths    []policy.PathPattern
+
+	workflows *bool // an override of github.workflows: see [Config.WorkflowsUnder]
 }
 
 // Carried says how far a copy's patch may differ from that of the commit it carries.
@@ -64,6 +69,7 @@ func DefaultPolicy() Policy {
 		OutsideCommits:    KeepOutside,
 		TrailerKeys:       policy.DefaultTrailerKeys(),
 		Ship:              policy.ShipApproval,
+		Secrets:           policy.RejectSecrets,
 	}
 }
 
@@ -114,7 +120,10 @@ func (c *Config) OverriddenRepos() (names []policy.RepoName) {
 func (c *Config) readRepos(v value) {
 	entries(v, overridePattern, func(repo policy.RepoPattern, entry value) {
 		o := Override{Repo: repo}
-		entry.fields(fields{"policy": func(v value) { o.changes = readPolicy(v) }})
+		entry.fields(fields{
+			"policy": func(v value) { o.changes = append(o.changes, readPolicy(v)...) },
+			"github": func(v value) { o.changes = append(o.changes, readGitHubOverride(v)...) },
+		})
 		c.Repos = append(c.Repos, o)
 	})
 }
@@ -138,6 +147,7 @@ func readPolicy(v value) changes {
 	outside := oneOf(KeepOutside, RefuseOutside, RewriteOutside)
 	needs := oneOf(NeedsNothing, NeedsBinding, NeedsPermission)
 	ship := oneOf(policy.ShipApproval, policy.ShipTrusted)
+	secrets := oneOf(policy.RejectSecrets, policy.ObserveSecrets, policy.IgnoreSecrets)
 	v.fields(fields{
 		"author":             scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Author }),
 		"committer":          scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Committer }),
@@ -148,9 +158,14 @@ func readPolicy(v value) changes {
 		"branches":           listKey(cs, branchPattern, func(p *Policy) *[]string { return &p.Branches }),
 		"public_reads":       scalarKey(cs, boolean, func(p *Policy) *bool { return &p.PublicReads }),
 		"ship":               scalarKey(cs, ship, func(p *Policy) *policy.ShipPolicy { return &p.Ship }),
+		"secrets":            scalarKey(cs, secrets, func(p *Policy) *policy.SecretMode { return &p.Secrets }),
 		"protected_branches": listKey(cs, branchPattern, func(p *Policy) *[]string { return &p.ProtectedBranches }),
 		"sources":            listKey(cs, sourcePattern, func(p *Policy) *[]policy.Source { return &p.Sources }),
 
+		"secret_exempt_paths": listKey(cs, policy.ParsePathPattern,
+			func(p *Policy) *[]policy.PathPattern { return &p.SecretExemptPaths }),
+		"protected_paths": listKey(cs, policy.ParsePathPattern,
+			func(p *Policy) *[]policy.PathPattern { return &p.ProtectedPaths }),
 		"read_repos": listKey(cs, policy.ParseRepoPattern,
 			func(p *Policy) *[]policy.RepoPattern { return &p.ReadRepos }),
 		"trailer_keys": listKey(cs, policy.ParseTrailerKey,

@@ -46,6 +46,9 @@ policy:
   committer: reject
   trailer: reject
   protected_branches: [main, master]
+  secrets: reject # or observe, or off
+  # These decide what runs in CI and who reviews. A run needs allow_paths to change them.
+  protected_paths: [.github/workflows/, .github/actions/, CODEOWNERS]
 
 # Whose GitHub account a requester is. Without one, the bot is the author.
 # bindings:

@@ -42,7 +42,7 @@ func (r *report) github(ctx context.Context, cfg *config.Config, db *store.Store
 	r.ok("private key", "GitHub knows it as the App %s", info.Slug)
 
 	needed := map[string]string{"contents": "write", "pull_requests": "write"}
-	if cfg.GitHub.Workflows {
+	if cfg.AnyWorkflows() {
 		needed["workflows"] = "write"
 	}
 	r.permissions(info.Permissions, needed)

@@ -23,8 +23,10 @@ import (
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/rewrite"
 	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/proxy"
 )
 
@@ -39,6 +41,7 @@ type services struct {
 	mirrors  *mirror.Set
 	repos    *repos.Directory
 	bindings *bindings.Service
+	secrets  *secrets.Scanner
 
 	// What it does.
 	control      *control.Service
@@ -53,6 +56,12 @@ type services struct {
 
 // NewApp returns the GitHub App of a config.
 func NewApp(cfg config.GitHub, onRateLimit func(remaining, limit int)) (*githubapp.App, error) {
+	return newApp(cfg, onRateLimit, func(context.Context, policy.Repo) (bool, error) { return cfg.Workflows, nil })
+}
+
+func newApp(
+	cfg config.GitHub, onRateLimit func(remaining, limit int), workflows func(context.Context, policy.Repo) (bool, error),
+) (*githubapp.App, error) {
 	key, err := os.ReadFile(cfg.PrivateKeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("github.private_key_file: %w", err)
@@ -61,9 +70,14 @@ func NewApp(cfg config.GitHub, onRateLimit func(remaining, limit int)) (*githuba
 		AppID:       cfg.AppID,
 		PrivateKey:  key,
 		APIURL:      cfg.APIURL,
-		Workflows:   cfg.Workflows,
+		Workflows:   workflows,
 		OnRateLimit: onRateLimit,
 	})
+}
+
+func (s *services) mayChangeWorkflows(ctx context.Context, repo policy.Repo) (bool, error) {
+	rules, err := s.repos.Policy(ctx, repo)
+	return s.config.For(ctx).WorkflowsUnder(rules), err
 }
 
 // openServices opens the services that hold a resource.
@@ -71,10 +85,10 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 	s := &d.services
 	cfg := s.config.For(ctx)
 	s.metrics = metrics.New()
-	s.app, err = NewApp(cfg.GitHub, func(remaining, limit int) {
+	s.app, err = newApp(cfg.GitHub, func(remaining, limit int) {
 		s.metrics.RateRemaining.Set(float64(remaining))
 		s.metrics.RateLimit.Set(float64(limit))
-	})
+	}, s.mayChangeWorkflows)
 	if err != nil {
 		return err
 	}
@@ -110,6 +124,10 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 	}
 	d.closers = append(d.closers, s.mirrors.Close)
 
+	s.secrets, err = secrets.New(s.config, s.metrics.Registry, cfg.GitHub.PrivateKeyFile)
+	if err != nil {
+		return err
+	}
 	s.repos = repos.New(s.config, s.app)
 	s.bindings = bindings.New(s.store, s.app, d.log)
 	d.wireServices(ctx)
@@ -147,6 +165,7 @@ func (d *Door) wireServices(ctx context.Context) {
 		Reconciler: s.reconciler,
 		Metrics:    s.metrics,
 		Log:        d.log,
+		Secrets:    s.secrets,
 		Checks:     push.Checks(),
 	})
 	s.runs = &runs.Service{

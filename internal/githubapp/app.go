@@ -29,9 +29,10 @@ type Options struct {
 	AppID       int64
 	PrivateKey  []byte                     // PEM
 	APIURL      string                     // used as written; on GHES it ends /api/v3
-	Workflows   bool                       // Write tokens may change .github/workflows, where that is granted
 	Timeout     time.Duration              // of one request; 0 is 30 s
 	OnRateLimit func(remaining, limit int) // called after each response with the installation's REST budget
+	// Workflows says whether Write tokens for a repository may change .github/workflows, where that is granted. Nil is no.
+	Workflows func(context.Context, policy.Repo) (bool, error)
 }
 
 // App is a GitHub App. It is safe for concurrent use.

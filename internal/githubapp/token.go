@@ -54,6 +54,7 @@ type scope struct {
 	repo         policy.RepoID
 	installation int64
 	access       Access
+	workflows    bool
 }
 
 // grant is a minted token.
@@ -73,13 +74,20 @@ func (a *App) Warm(ctx context.Context, repo policy.Repo, access Access) error {
 
 func (a *App) repoGrant(ctx context.Context, repo policy.Repo, access Access) (*grant, error) {
 	s := scope{repo: repo.ID, access: access}
+	if access == Write && a.options.Workflows != nil {
+		allowed, err := a.options.Workflows(ctx, repo)
+		if err != nil {
+			return nil, err
+		}
+		s.workflows = allowed
+	}
 	return a.tokens.get(ctx, s, func(ctx context.Context) (g *grant, life time.Duration, err error) {
 		// Without an id the token would be good for every repository.
 		if repo.ID <= 0 {
 			return nil, 0, fmt.Errorf("get a token for %q: the repository has no id", repo.Name)
 		}
 		err = a.inInstallation(ctx, repo, func(in Installation) error {
-			permissions, err := a.permissions(access, in)
+			permissions, err := a.permissions(access, s.workflows, in)
 			if err != nil {
 				return err
 			}
@@ -105,7 +113,7 @@ func (a *App) metadataGrant(ctx context.Context, installation int64) (*grant, er
 // permissions returns what to ask for. If the installation lacks a permission,
 // the error names it. GitHub's own 422 would not, and would look the same as the
 // one for a repository outside the installation.
-func (a *App) permissions(access Access, in Installation) (*github.InstallationPermissions, error) {
+func (a *App) permissions(access Access, workflows bool, in Installation) (*github.InstallationPermissions, error) {
 	var missing error
 	need := func(name, level string) *string {
 		if has := in.Permissions[name]; has != level && has != "write" {
@@ -121,7 +129,7 @@ func (a *App) permissions(access Access, in Installation) (*github.InstallationP
 	if access == Pulls || access == Drafts {
 		p.PullRequests = need("pull_requests", "write")
 	}
-	if access == Write && a.options.Workflows && in.Permissions["workflows"] == "write" {
+	if workflows && in.Permissions["workflows"] == "write" {
 		p.Workflows = new("write")
 	}
 	return p, missing

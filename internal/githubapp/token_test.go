@@ -2,6 +2,7 @@ package githubapp
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -37,7 +38,7 @@ func TestTokensAreNarrowed(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, fakegithub.Options{Permissions: c.granted})
-			w.restart(Options{Workflows: c.workflows})
+			w.restart(Options{Workflows: func(context.Context, policy.Repo) (bool, error) { return c.workflows, nil }})
 			require.NoError(t, w.app.Warm(t.Context(), w.repo, c.access))
 			require.Len(t, w.github.Tokens(), 1)
 			c.want["metadata"] = "read"

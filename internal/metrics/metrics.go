@@ -149,6 +149,7 @@ func (m *Metrics) addCounters(f promauto.Factory) {
 		},
 		[]string{"field", "action"})
 	m.pushes.WithLabelValues(string(policy.Accepted), "")
+	m.pushes.WithLabelValues(string(policy.Observed), string(policy.SecretFound))
 	for _, code := range policy.PushCodes() {
 		m.pushes.WithLabelValues(string(policy.Refused), string(code))
 	}

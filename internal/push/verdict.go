@@ -80,6 +80,7 @@ func (p *Push) record(verdict policy.Verdict, why *policy.Refusal) api.Record {
 	}
 	if judgement := cmp.Or(p.Judgement, p.refusedPack); judgement != nil {
 		Describe(&record, p.Run, judgement)
+		p.describeContent(&record)
 	}
 	return record
 }

@@ -15,8 +15,9 @@ import (
 
 // A run's grants are read with the run, for each request, so they are bounded.
 const (
-	maxSources = 100
-	maxCarry   = 1000
+	maxSources    = 100
+	maxCarry      = 1000
+	maxAllowPaths = 100
 )
 
 // addGrants checks the grants, and adds to the run those that it lacks.
@@ -42,6 +43,17 @@ func addGrants(run *api.Run, grants api.Grants) error {
 				"a run can carry %d listed commits at most; make their branch a source", maxCarry)
 		}
 	}
+	for _, text := range grants.AllowPaths {
+		pattern, err := policy.ParsePathPattern(string(text))
+		if err != nil {
+			return api.Invalidf("%v", err)
+		}
+		run.AllowPaths = appendNew(run.AllowPaths, pattern)
+		if len(run.AllowPaths) > maxAllowPaths {
+			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
+				"a run can have %d allow_paths at most; name their directory", maxAllowPaths)
+		}
+	}
 	return nil
 }
 
@@ -59,7 +71,7 @@ func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, gran
 		return api.Run{}, err
 	}
 	if grants.Empty() {
-		return api.Run{}, api.Invalidf("give something to grant, such as sources or carry")
+		return api.Run{}, api.Invalidf("give something to grant, such as sources, carry or allow_paths")
 	}
 	if err := run.CheckLive(time.Now()); err != nil {
 		return api.Run{}, err

@@ -37,7 +37,8 @@ func (c *creation) readRequest(ctx context.Context) error {
 	if err := readAccess(request, &c.run.Run); err != nil {
 		return api.Invalidf("%v", err)
 	}
-	if err := addGrants(&c.run.Run, api.Grants{Sources: request.Sources, Carry: request.Carry}); err != nil {
+	grants := api.Grants{Sources: request.Sources, Carry: request.Carry, AllowPaths: request.AllowPaths}
+	if err := addGrants(&c.run.Run, grants); err != nil {
 		return err
 	}
 	if err := checkMetadata(request.Metadata); err != nil {
@@ -204,6 +205,7 @@ func (c *creation) inheritGrants() {
 	c.run.ReadRepos = c.parent.ReadRepos
 	c.run.Sources = c.parent.Sources
 	c.run.Carry = c.parent.Carry
+	c.run.AllowPaths = c.parent.AllowPaths
 	c.run.Metadata = c.parent.Metadata
 }
 

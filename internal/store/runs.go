@@ -116,6 +116,7 @@ func (tx *Tx) SaveRun(run *Run) error {
 	stored.BaseIsDefault = run.BaseIsDefault
 	stored.Sources = run.Sources
 	stored.Carry = run.Carry
+	stored.AllowPaths = run.AllowPaths
 	stored.Steerers = run.Steerers
 	stored.Strict = run.Strict
 	stored.Roles = run.Roles
