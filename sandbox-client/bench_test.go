@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
@@ -43,13 +45,40 @@ func BenchmarkCommands(b *testing.B) {
 				timed("refused-push", func() { _, _ = s.Try("push", "origin", "w") })
 				timed("check", func() { exits(1, s.Checkout, "check") })
 				timed("fix", func() { do(s, "fix") })
-				timed("commit", func() { s.Git("-c", "core.hooksPath=/dev/null", "commit", "--allow-empty", "-m", "Work") })
-				timed("hooked-commit", func() { s.Git("commit", "--allow-empty", "-m", "Work") })
 				s.Git("reset", "--soft", tip)
 			}
 			for name, total := range spent {
 				b.ReportMetric(total.Seconds()*1000/float64(b.N), name+"-ms")
 			}
+		})
+	}
+}
+
+// BenchmarkHook compares the CPU time of a commit with the hook and without, in turns.
+// Before each, read-tree makes git look at every file again.
+func BenchmarkHook(b *testing.B) {
+	for _, files := range []int{1, 4000} {
+		b.Run(fmt.Sprint("files=", files), func(b *testing.B) {
+			w := doortest.New(b)
+			for i := range files {
+				w.Maya.Write(fmt.Sprintf("d%d/f%d", i%64, i), fmt.Sprintln("file", i))
+			}
+			w.Maya.Shell("git add . && git commit -qm Files && git push -q origin main")
+			sides := map[string]*doortest.Sandbox{"plain": w.Sandbox("v"), "hooked": w.Sandbox("w")}
+			do(sides["hooked"], "setup")
+			spent := map[string]time.Duration{}
+			for b.Loop() {
+				for name, s := range sides {
+					s.Git("read-tree", "HEAD")
+					commit := s.Command("git", "commit", "-q", "--allow-empty", "-m", "Work")
+					require.NoError(b, commit.Run())
+					spent[name] += commit.ProcessState.UserTime() + commit.ProcessState.SystemTime()
+				}
+			}
+			for name, total := range spent {
+				b.ReportMetric(total.Seconds()*1000/float64(b.N), name+"-cpu-ms")
+			}
+			b.ReportMetric(spent["hooked"].Seconds()/spent["plain"].Seconds(), "ratio")
 		})
 	}
 }

@@ -175,6 +175,16 @@ func TestFixDeclinesWhatAMergeBrought(t *testing.T) {
 	pushAsTold(s, do(s, "check"))
 }
 
+func TestFixThatDeclinesDoesNotNameItself(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, "limits: {max_reauthored_commits: 1}")
+	s := w.Sandbox("w")
+	s.Commit("One", doortest.AsRaj)
+	s.Commit("Two", doortest.AsRaj)
+	assert.NotContains(t, declines(s, policy.ForeignAuthor), "run `gitdoor-sandbox fix`")
+	assert.Empty(t, w.Records(api.AuditFilter{Kind: api.KindFix}))
+}
+
 func TestFixDeclinesAMalformedCommitAndAnUnfinishedCommand(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)

@@ -28,7 +28,9 @@ func (h Hook) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	run, found := hookRun(ctx, own)
+	// git keeps the message in the work tree's own git directory.
+	gitDir := filepath.Dir(h.File)
+	run, found := hookRun(ctx, own, gitDir)
 	if !found {
 		return nil
 	}
@@ -36,8 +38,6 @@ func (h Hook) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// git keeps the message in the work tree's own git directory.
-	gitDir := filepath.Dir(h.File)
 	rule := ruleOf(run)
 	if replaying(gitDir) || exists(gitDir, "CHERRY_PICK_HEAD") || hasOtherAuthor(rule) {
 		return nil

@@ -113,21 +113,21 @@ func (s *Sandbox) showIdentity(ctx context.Context, run api.Run) {
 		name string
 		want policy.Pair
 	}{{"author", run.Author}, {"committer", run.Committer}} {
-		ident, _ := runGit(ctx, "var", "GIT_"+strings.ToUpper(role.name)+"_IDENT")
+		variable := "GIT_" + strings.ToUpper(role.name)
+		ident, _ := runGit(ctx, "var", variable+"_IDENT")
 		pair := ident[:strings.LastIndexByte(ident, '>')+1]
 		if pair != role.want.String() {
-			s.row("git", `commits with the %s "%s"; run `+"`unset GIT_%[3]s_NAME GIT_%[3]s_EMAIL && gitdoor-sandbox setup`",
-				role.name, pair, strings.ToUpper(role.name))
+			s.row("git", "commits with the %s \"%s\"; run `unset %[3]s_NAME %[3]s_EMAIL && gitdoor-sandbox setup`",
+				role.name, pair, variable)
 		}
 	}
 }
 
 func (s *Sandbox) showHook(ctx context.Context, own api.OwnRun) {
 	active, err := hookIsActive(ctx)
-	_, actsHere := hookRun(ctx, own)
 	switch {
 	case err != nil: // outside a repository there is no hook to report on
-	case !actsHere:
+	case !leadToDoor(readRemotes(ctx), own.Run):
 		s.row("hook", "idle here: no remote leads to the door")
 	case active:
 		s.row("hook", "installed")

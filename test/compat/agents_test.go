@@ -24,7 +24,9 @@ func toolPath(t *testing.T) string {
 // withEnvAndAfterSetup returns a checkout with the run's env, and one that has lost it all after setup.
 func withEnvAndAfterSetup(w *doortest.World, s *doortest.Sandbox) []*doortest.Checkout {
 	bare := w.NewCheckout(nil)
-	bare.With(s.Env...).Shell("'" + doortest.BuildSandboxTool(w.T) + "' setup")
+	// cargo's own git library asks no credential helper about a host that is an IP address.
+	byName := "GITDOOR_URL=" + strings.Replace(w.URL, "127.0.0.1", "localhost", 1)
+	bare.With(s.Env...).With(byName).Shell("'" + doortest.BuildSandboxTool(w.T) + "' setup")
 	return []*doortest.Checkout{s.Checkout, bare}
 }
 
@@ -98,8 +100,8 @@ func TestLefthook(t *testing.T) {
 			c.Write("lefthook.yml", strings.Join(hooks, job)+job)
 			c.Shell("gitdoor-sandbox setup && lefthook install")
 			hookActs := func() bool {
-				c.Shell("echo more >>notes && git add . && git commit -m Work -m 'Co-authored-by: Raj <raj@example.com>'")
-				c.Shell("rm ~/ran")
+				c.Shell("echo more >>notes && git add .")
+				c.Shell("git commit -m Work -m 'Co-authored-by: Raj <raj@example.com>' && rm ~/ran")
 				return c.Git("log", "-1", "--format=%B") == "Work\n\nCo-Authored-By: "+s.Committer.String()
 			}
 			assert.Equal(t, branch != "both", hookActs(), branch)
