@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
 	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/explain"
@@ -85,6 +86,10 @@ func (s *Server) Handler() http.Handler {
 func (s *Server) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	key, known := findKey(s.Config.For(r.Context()).APIKeys, credential(r))
 	c := &call{Request: r, w: w, key: key}
+	if isPage(r) && !c.mayUse(route) {
+		s.askForKey(c, known)
+		return
+	}
 	if err := s.authorize(c, route, known); err != nil {
 		s.writeError(c, err)
 		return
@@ -124,9 +129,31 @@ func credential(r *http.Request) string {
 	return httpx.BearerToken(r)
 }
 
-func (s *Server) authorize(c *call, route Route, known bool) error {
+// askForKey refuses a request for the page. A browser asks for a password again only
+// after a 401, so it gets one even for a valid key that lacks the grant.
+func (s *Server) askForKey(c *call, known bool) {
+	status := http.StatusUnauthorized
+	var why string
+	switch {
+	case known:
+		why = fmt.Sprintf("The key %q cannot read the audit log: it lacks the grant %s.", c.key.Name, config.AuditRead)
+	case credential(c.Request) != "":
+		why = "This door has no such key. A run's token is not one."
+	}
+	if _, _, fromBrowser := c.BasicAuth(); known && !fromBrowser {
+		status = http.StatusForbidden
+	}
+	c.w.Header().Set("WWW-Authenticate", `Basic realm="gitdoor: any name, and an audit:read key as the password"`)
+	auditpage.AskForKey(c.w, s.Log, status, why)
+}
+
+func (c *call) mayUse(route Route) bool {
 	granted := func(grant config.Grant) bool { return slices.Contains(c.key.Grants, grant) }
-	if len(route.Grants) == 0 || slices.ContainsFunc(route.Grants, granted) {
+	return len(route.Grants) == 0 || auditpage.IsAsset(c.URL.Path) || slices.ContainsFunc(route.Grants, granted)
+}
+
+func (s *Server) authorize(c *call, route Route, known bool) error {
+	if c.mayUse(route) {
 		return nil
 	}
 	needed := route.Grants[0]
@@ -134,11 +161,7 @@ func (s *Server) authorize(c *call, route Route, known bool) error {
 	if !known {
 		refusal = api.Errorf(http.StatusUnauthorized, api.Unauthenticated,
 			"send an API key with the grant %s as Authorization: Bearer; a run's token is not one", needed)
-		challenge := "Bearer"
-		if isPage(c.Request) {
-			challenge = `Basic realm="gitdoor: any name, and an audit:read key as the password"`
-		}
-		c.w.Header().Set("WWW-Authenticate", challenge)
+		c.w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	if needed != config.IdentityWrite || c.Method == http.MethodGet {
 		return refusal

@@ -92,6 +92,7 @@ func (sd *seeder) write(tx *store.Tx, n int) error {
 		}
 	case RecordsPerRun - 2:
 		r.Kind = api.KindRewrite
+		r.Verdict = policy.Accepted
 		r.Rewritten = []api.Move{{Old: Commit(n - 1), New: Commit(n)}}
 		if n/RecordsPerRun%50 != 0 {
 			if err := tx.ClearRecorded(run.ID); err != nil {
@@ -100,6 +101,8 @@ func (sd *seeder) write(tx *store.Tx, n int) error {
 		}
 	case RecordsPerRun - 1:
 		r.Kind = api.KindPullRequest
+		r.Action = "opened"
+		r.Verdict = policy.Accepted
 		r.PullRequest = fmt.Sprintf("https://github.example/%s/pull/%d", run.Repo, n)
 	default:
 		return sd.push(tx, r, n)

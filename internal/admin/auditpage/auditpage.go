@@ -19,6 +19,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 const (
@@ -32,17 +33,22 @@ const (
 var files embed.FS
 
 var templates = template.Must(template.New("").Funcs(template.FuncMap{
-	"raw":       raw,
-	"stored":    stored,
-	"spelling":  asciiSpelling,
-	"isWebURL":  isWebURL,
-	"filterURL": filterURL,
-	"runURL":    runURL,
-	"recordURL": recordURL,
-	"ago":       humanize.Time,
-	"comma":     humanize.Comma,
-	"count":     count,
-	"size":      func(n int64) string { return humanize.IBytes(uint64(n)) },
+	"raw":        raw,
+	"stored":     stored,
+	"spelling":   asciiSpelling,
+	"isWebURL":   isWebURL,
+	"filterURL":  filterURL,
+	"runURL":     runURL,
+	"recordURL":  recordURL,
+	"stepURL":    stepURL,
+	"lastSecond": lastSecond,
+	"meaning":    func(v policy.Verdict) string { return verdictMeanings[v] },
+	"ago":        humanize.Time,
+	"comma":      humanize.Comma,
+	"number":     func(n int) string { return humanize.Comma(int64(n)) },
+	"brief":      func(text string) []piece { return storedUpTo(text, maxBriefBytes) },
+	"count":      count,
+	"size":       func(n int64) string { return humanize.IBytes(uint64(n)) },
 }).ParseFS(files, "templates/*.html"))
 
 var irregularPlurals = map[string]string{"branch": "branches", "alias": "aliases"}
@@ -54,12 +60,18 @@ func count(n int, noun string) string {
 
 // frame is what every view has around its content.
 type frame struct {
-	Title   string
-	Search  string // what was typed in the search box
-	Problem string // why the request cannot be answered
+	Title     string
+	Search    string // what was typed in the search box
+	Problem   string // why the request cannot be answered
+	SignedOut bool
 
 	template string
-	status   int // 200 if zero
+	status   int    // 200 if zero
+	redirect string // where to go, in place of showing anything
+}
+
+func newFrame(r *http.Request, title, template string) frame {
+	return frame{Title: title, Search: r.URL.Query().Get("q"), template: template}
 }
 
 // view is the data of one page: a struct that embeds a frame.
@@ -89,19 +101,28 @@ func New(s *store.Store, log *slog.Logger) http.Handler {
 	mux.Handle("GET "+root, site.page(site.home))
 	mux.Handle("GET "+root+"/{$}", site.page(site.home))
 	mux.Handle("GET "+root+"/unrewritten", site.page(site.unrewritten))
+	mux.Handle("GET "+root+"/escaped", site.page(site.escaped))
+	mux.Handle("GET "+root+"/records/{seq}", site.page(site.record))
+	mux.HandleFunc("GET "+root+"/records/{seq}/export.jsonl", site.exportRecord)
+	mux.Handle("GET "+root+"/export.csv", site.export(csvFormat))
+	mux.Handle("GET "+root+"/export.jsonl", site.export(jsonlFormat))
 	mux.Handle("GET "+root+"/runs/{id}", site.page(site.timeline))
 	mux.HandleFunc("GET "+root+"/", func(w http.ResponseWriter, r *http.Request) {
 		site.renderError(w, r, notFound("there is nothing at %.100q", r.URL.Path))
 	})
-	mux.HandleFunc("GET "+root+"/search", site.search)
+	mux.Handle("GET "+root+"/search", site.page(site.search))
 	mux.Handle("GET "+root+"/assets/{name}", http.StripPrefix(root, http.FileServerFS(files)))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", contentPolicy)
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Referrer-Policy", "no-referrer")
-		w.Header().Set("Cache-Control", "no-store")
+		setHeaders(w)
 		mux.ServeHTTP(w, r)
 	})
+}
+
+func setHeaders(w http.ResponseWriter) {
+	w.Header().Set("Content-Security-Policy", contentPolicy)
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Referrer-Policy", "no-referrer")
+	w.Header().Set("Cache-Control", "no-store")
 }
 
 // page returns a handler that renders the view that build returns, or its error.
@@ -112,12 +133,16 @@ func (s *site) page(build func(*http.Request) (view, error)) http.HandlerFunc {
 			s.renderError(w, r, err)
 			return
 		}
+		if address := v.pageFrame().redirect; address != "" {
+			http.Redirect(w, r, address, http.StatusSeeOther)
+			return
+		}
 		s.render(w, v)
 	}
 }
 
 func (s *site) renderError(w http.ResponseWriter, r *http.Request, err error) {
-	f := frame{Title: "Nothing to show", Search: r.URL.Query().Get("q"), template: "problem.html"}
+	f := newFrame(r, "Nothing to show", "problem.html")
 	if !f.showRequestError(err) {
 		s.log.Error("could not read the audit log for its page", "error", err)
 		f.Problem = "the audit log cannot be read just now; the door's log has the cause"

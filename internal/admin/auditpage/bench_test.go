@@ -7,27 +7,59 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
-var records = flag.Int("records", 1_000_000, "how many records BenchmarkPage seeds")
+var (
+	records = flag.Int("records", 1_000_000, "how many records BenchmarkPage seeds")
+	dataDir = flag.String("data", "", "a directory in which BenchmarkPage keeps its seeded store for the next time")
+)
 
-// BenchmarkPage renders each view of a full store.
+// BenchmarkPage renders each view of a full store. PostgreSQL, if there is one, gets a copy.
 func BenchmarkPage(b *testing.B) {
-	s := newSite(b)
-	storetest.Seed(b, s.Store, *records)
-	long := "/audit/runs/" + string(s.addRun(*records, time.Now(), pushes(10_000, policy.Accepted)...).ID)
-	wide := "/audit/runs/" + string(s.addRun(*records+1, time.Now(), crowded(5000)).ID)
-	s.addRun(*records+2, time.Now(), pushes(100, policy.Accepted)...)
+	sqlite := siteOver(b, storetest.Open(b, store.Options{DataDir: *dataDir}))
+	head, err := sqlite.Head(b.Context())
+	require.NoError(b, err)
+	if head.Seq == 0 {
+		storetest.Seed(b, sqlite.Store, *records)
+		sqlite.addRun(1_000_000, time.Now(), pushes(10_000, policy.Accepted)...)
+		sqlite.addRun(1_000_001, time.Now(), crowded(5000))
+		sqlite.addRun(1_000_002, time.Now(), pushes(100, policy.Accepted)...)
+	}
+	b.Run("sqlite", func(b *testing.B) { benchmarkViews(b, sqlite) })
+	b.Run("postgres", func(b *testing.B) {
+		postgres := storetest.Open(b, store.Options{DatabaseURL: storetest.PostgresURL(b)})
+		require.NoError(b, store.Copy(b.Context(), sqlite.Store, postgres, nil))
+		benchmarkViews(b, siteOver(b, postgres))
+	})
+}
+
+func benchmarkViews(b *testing.B, s site) {
+	const long, wide = "/audit/runs/run-1000000", "/audit/runs/run-1000001"
+	day := func(ago int) string { return time.Now().AddDate(0, 0, -ago).Format(time.DateOnly) }
 	views := map[string]string{
 		"overview-24h":           "/audit",
 		"overview-30d":           "/audit?span=30d",
 		"unrewritten":            "/audit/unrewritten",
+		"list-all":               "/audit?cursor=500000",
 		"list-refused":           "/audit?verdict=refused&kind=push",
-		"list-commit":            "/audit?commit=" + storetest.Commit(17).Short(),
-		"list-address":           "/audit?email=person-499@example.com",
-		"list-disjoint":          "/audit?repo=acme/repo-0&requester=slack:U0",
+		"list-dense-pair":        "/audit?verdict=accepted&kind=push",
+		"list-disjoint-pair":     "/audit?repo=acme/repo-0&requester=slack:U0",
+		"list-four-filters":      "/audit?repo=acme/repo-0&verdict=accepted&kind=push&since=" + day(100),
+		"list-day":               "/audit?since=" + day(40) + "&until=" + day(40),
+		"list-person":            "/audit?person=slack:u0",
+		"list-branch":            "/audit?branch=work-17",
+		"commit":                 "/audit?commit=" + storetest.Commit(6017).Short(),
+		"commit-among-5000":      "/audit?commit=" + storetest.Commit(17).Short(),
+		"address-rare":           "/audit?email=person-499@example.com&kind=push",
+		"address-common":         "/audit?email=person-0@example.com&kind=push",
+		"search-nothing":         "/audit/search?q=nothing",
+		"record":                 "/audit/records/2",
+		"record-5000-findings":   s.get(wide).link("All of this record"),
 		"timeline":               "/audit/runs/run-000001",
 		"timeline-10000-first":   long,
 		"timeline-10000-last":    long + "?page=1000",
@@ -36,9 +68,14 @@ func BenchmarkPage(b *testing.B) {
 	for _, name := range slices.Sorted(maps.Keys(views)) {
 		b.Run(name, func(b *testing.B) {
 			s.t = b
+			fastest := time.Hour
 			for b.Loop() {
+				start := time.Now()
 				s.get(views[name])
+				fastest = min(fastest, time.Since(start))
 			}
+			// On a machine that does other work too, this is the steadier figure.
+			b.ReportMetric(fastest.Seconds()*1000, "fastest-ms")
 		})
 	}
 }

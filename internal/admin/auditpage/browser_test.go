@@ -2,7 +2,9 @@ package auditpage_test
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"strings"
@@ -19,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
@@ -86,6 +89,19 @@ func (b *browser) prefer(scheme string) {
 	require.NoError(b.t, err)
 }
 
+// signIn gives the key once, as a Basic password, and the browser keeps it.
+func (b *browser) signIn(w *doortest.World) {
+	b.t.Helper()
+	b.do(chromedp.Navigate(strings.Replace(w.AdminURL, "//", "//reviewer:"+w.AuditKey+"@", 1) + "/audit"))
+}
+
+// read returns what a page shows, on one line.
+func (b *browser) read(address string) string {
+	b.t.Helper()
+	b.do(chromedp.Navigate(address))
+	return strings.Join(strings.Fields(eval[string](b, `document.querySelector('main').innerText`)), " ")
+}
+
 func eval[T any](b *browser, script string) T {
 	b.t.Helper()
 	value, err := chromedp.Run(b.ctx, chromedp.Evaluate[T](script))
@@ -124,19 +140,22 @@ func TestInChromium(t *testing.T) {
 	s.Push()
 	s.Refused(policy.RefNotAllowed, "origin", "HEAD:refs/tags/v\u202e"+markup)
 	const author = `Eve\u202e\x1b[2J\\&amp;x <x"onfocus=alert(3)&\u2066x@example.com>`
+	const address = `x"onfocus=alert(3)&\u2066x@example.com`
 	timeline := "/audit/runs/" + string(s.ID)
 
-	// The key is given once, as a Basic password, and the browser keeps it.
-	b.do(chromedp.Navigate(strings.Replace(w.AdminURL, "//", "//reviewer:"+w.AuditKey+"@", 1) + "/audit"))
+	b.signIn(w)
 
 	for path, texts := range map[string][]string{
-		"/audit":                          {author, "w" + markup, `refs/tags/v\u202e` + markup, "slack:" + markup},
-		timeline:                          {author, "Ivy" + shown, "Raj" + shown, `refs/tags/v\u202e` + markup},
+		"/audit":                    {author, "w" + markup, `refs/tags/v\u202e` + markup, "slack:" + markup},
+		timeline:                    {author, "Ivy" + shown, "Raj" + shown, `refs/tags/v\u202e` + markup},
+		"/audit?commit=" + s.Head(): {author, "Ivy" + shown, "Raj" + shown},
+		fmt.Sprint("/audit/records/", w.Records(api.AuditFilter{Verdict: policy.Recorded})[0].Seq): {author, "Raj" + shown},
+		"/audit?email=" + url.QueryEscape(address):                                                 {"Pushes that used this address"},
 		"/audit/unrewritten":              {"w" + markup},
 		"/audit?email=" + markup:          {"Records that show " + markup},
-		"/audit/search?q=" + markup + "x": {"is no run that this door knows"},
+		"/audit/search?q=" + markup + "x": {"The log has nothing for " + markup + "x"},
 	} {
-		b.do(chromedp.EmulateViewport(360, 740), chromedp.Navigate(w.AdminURL+path))
+		b.do(chromedp.EmulateViewport(320, 740), chromedp.Navigate(w.AdminURL+path))
 		text := eval[string](b, `document.body.innerText`)
 		for _, want := range texts {
 			assert.Contains(t, text, want, path)
@@ -149,6 +168,8 @@ func TestInChromium(t *testing.T) {
 			.map(e => e.name)`), path)
 		assert.Zero(t, eval[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`),
 			"%s scrolls sideways", path)
+		assert.Empty(t, eval[[]string](b, `[...document.querySelectorAll('button, input, select, a')]
+			.filter(e => e.getBoundingClientRect().right > 312).map(e => e.outerHTML)`), "%s clips a control", path)
 		for scheme, background := range map[string]string{"light": "rgb(244, 245, 247)", "dark": "rgb(15, 18, 22)"} {
 			b.prefer(scheme)
 			assert.Equal(t, background, eval[string](b, `getComputedStyle(document.body).backgroundColor`), path)
@@ -180,9 +201,9 @@ func TestInChromium(t *testing.T) {
 	requests, violations := b.seen()
 	assert.Empty(t, violations)
 	assert.Contains(t, requests, w.AdminURL+"/audit/assets/style.css")
-	for _, address := range requests {
-		if !strings.HasPrefix(address, "data:") { // the browser's own drawings of its controls
-			assert.Regexp(t, "^http://(reviewer:[^@/]*@)?"+strings.TrimPrefix(w.AdminURL, "http://")+"/audit", address)
+	for _, request := range requests {
+		if !strings.HasPrefix(request, "data:") { // the browser's own drawings of its controls
+			assert.Regexp(t, "^http://(reviewer:[^@/]*@)?"+strings.TrimPrefix(w.AdminURL, "http://")+"/audit", request)
 		}
 	}
 
@@ -191,4 +212,59 @@ func TestInChromium(t *testing.T) {
 		{text: 'window.ran = true'})); 'ran' in window`))
 	assert.Eventually(t, func() bool { _, violations := b.seen(); return len(violations) > 0 }, 10*time.Second,
 		10*time.Millisecond)
+}
+
+func TestWhatHappensOnGitHubShowsInChromium(t *testing.T) {
+	t.Parallel()
+	b := newBrowser(t)
+	w := doortest.New(t, doortest.RecordAll)
+	b.signIn(w)
+	const green = `document.querySelectorAll('.accepted.alarm, .badge.accepted').length`
+	forge := func(branch policy.Branch) (*doortest.Sandbox, string) {
+		s := w.Sandbox(branch)
+		forged := s.Commit("Work on "+string(branch), doortest.AsRaj)
+		s.Push()
+		return s, forged
+	}
+
+	ruled, _ := forge("ruled")
+	w.Repo.ForbidForcePush("ruled")
+	_, err := w.Bot.PullRequest(t.Context(), ruled.ID, api.PullRequestRequest{Title: "Work"})
+	doortest.RequireCode(t, err, http.StatusConflict, api.UpstreamRefusal)
+	for _, path := range []string{"/audit", "/audit/runs/" + string(ruled.ID)} {
+		text := b.read(w.AdminURL + path)
+		assert.Contains(t, text, "Nothing was rewritten: GitHub refused", path)
+		assert.Contains(t, text, "that nobody has rewritten", path)
+		assert.NotContains(t, text, "re-authored", path)
+		assert.Zero(t, eval[int](b, green), path)
+	}
+	require.NoError(t, w.Repo.DeleteBranch("ruled", "maya")) // Nothing escapes from a branch that was never merged.
+
+	forged := map[api.RunID]string{}
+	for _, method := range []fakegithub.Method{fakegithub.Merge, fakegithub.Squash, fakegithub.Rebase} {
+		s, commit := forge(policy.Branch(method))
+		forged[s.ID] = commit
+		pull, err := w.Repo.OpenPull(s.Branch, "main", "Work", "")
+		require.NoError(t, err)
+		_, err = w.Repo.MergePull(pull.Number, method, "maya")
+		require.NoError(t, err)
+		require.NoError(t, w.Repo.DeleteBranch(s.Branch, "maya"))
+	}
+	w.Start(doortest.RecordAll) // A door looks at upstream when it starts.
+	require.Eventually(t, func() bool {
+		return w.Metric("gitdoor_escaped_commits") == 3 && w.Metric("gitdoor_unrewritten_runs") == 0
+	}, time.Minute, 20*time.Millisecond)
+
+	for run, commit := range forged {
+		row := commit[:12] + " acme/api main author Raj <raj@example.com>"
+		assert.Regexp(t, `^Overview \d commits? escaped.*`+row, b.read(w.AdminURL+"/audit"))
+		assert.Zero(t, eval[int](b, green))
+		assert.Regexp(t, "1 commit escaped.*"+row+".*Timeline.*merged before its rewrite",
+			b.read(w.AdminURL+"/audit/runs/"+string(run)))
+		assert.Contains(t, b.read(w.AdminURL+"/audit?commit="+commit), commit+" Escaped: merged with a foreign identity")
+		status, _ := w.HTTP(http.MethodPost, w.AdminURL+"/v1/runs/"+string(run)+"/acknowledge", w.IncidentKey,
+			[]byte(`{"reason": "Reverted"}`), "Content-Type", "application/json")
+		require.Equal(t, http.StatusOK, status)
+	}
+	assert.Regexp(t, "^Overview No branch awaits a rewrite.*Escaped commits acknowledged", b.read(w.AdminURL+"/audit"))
 }

@@ -52,6 +52,7 @@ const (
 type chart struct {
 	Span   span
 	Spans  []span
+	End    time.Time // of the last bar
 	Totals []tally
 	Bars   []bar
 	Lines  []gridLine
@@ -87,6 +88,7 @@ func zeroTallies() []tally {
 func newChart(s span, now time.Time, activity []store.Activity) chart {
 	start := s.start(now)
 	c := chart{Span: s, Spans: spans, Totals: zeroTallies(), Bars: s.emptyBars(start)}
+	c.End = start.Add(time.Duration(s.bars) * s.step)
 	var tallest int64
 	for _, hour := range activity {
 		// Another door's clock may be ahead, so an hour in the future goes in the last bar.

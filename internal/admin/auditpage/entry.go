@@ -1,9 +1,11 @@
 package auditpage
 
 import (
-	"cmp"
+	"context"
 	"slices"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/oid"
@@ -19,11 +21,59 @@ const (
 // entry is a record, with the start of each of its lists.
 type entry struct {
 	api.Record
+	Person     policy.Person // the requester
+	OutcomeSeq api.Seq       // the entry that holds its outcome, if any
 	Updates    excerpt[policy.Update]
 	Judged     excerpt[oid.ID]
 	Identities excerpt[identity]
 	Changed    excerpt[policy.Carried] // those whose patch differs
 	Moves      excerpt[api.Move]
+}
+
+// toldFields are the fields of a record that the templates put into words.
+var toldFields = []string{
+	"seq", "time", "kind", "action", "key", "run", "requester", "steerers", "sender", "sender_name", "repo", "repo_id",
+	"branch", "verdict", "code", "reason", "outcome", "outcome_reason", "refs", "commits", "author", "committer",
+	"findings", "other_authors", "carried", "rewritten", "bytes", "created", "expires_at", "edits", "grants",
+	"binding", "freeze", "pull_request", "lfs_object",
+}
+
+// Untold returns the rest of the record's fields.
+func (e entry) Untold() []field {
+	return fieldView{except: toldFields, maxItems: maxItemsInTimeline, maxBytes: maxTextBytes}.fields(e.Record)
+}
+
+// Granted returns what the record adds to its run's grants.
+func (e entry) Granted() []field {
+	return fieldView{maxItems: maxItemsInTimeline, maxBytes: maxTextBytes}.fields(*e.Grants)
+}
+
+// newEntries prepares records for a view, with their requesters' names.
+func (s *site) newEntries(
+	ctx context.Context, records []api.Record, filter api.AuditFilter, maxItems int,
+) ([]entry, error) {
+	var runs []api.RunID
+	var seqs []api.Seq
+	for _, record := range records {
+		runs = append(runs, record.Run)
+		seqs = append(seqs, record.Seq)
+	}
+	names, err := s.store.RequesterNames(ctx, runs)
+	if err != nil {
+		return nil, err
+	}
+	outcomes, err := s.store.OutcomeEntries(ctx, seqs)
+	if err != nil {
+		return nil, err
+	}
+	var entries []entry
+	for _, record := range records {
+		e := newEntry(record, filter, maxItems)
+		e.Person = policy.Person{Principal: record.Requester, Name: names[record.Run]}
+		e.OutcomeSeq = outcomes[record.Seq]
+		entries = append(entries, e)
+	}
+	return entries, nil
 }
 
 // identity is a foreign pair in one field, and the commits that show it there.
@@ -35,16 +85,16 @@ type identity struct {
 	Commits  excerpt[oid.ID]
 }
 
-// newEntry cuts each list to maxItems. What the filter asked for goes first, so
-// that it is never left out.
+// newEntry cuts each list to maxItems. An address that the filter asks for goes first, so
+// that it is never left out. If it asks for a commit, what is about others is left out.
 func newEntry(r api.Record, filter api.AuditFilter, maxItems int) entry {
-	findings := moveToFront(r.Findings, func(f policy.Finding) bool {
-		return matchesCommit(filter, f.Commit) || matchesEmail(filter, f.Email)
-	})
-	moves := moveToFront(r.Rewritten, func(m api.Move) bool {
-		return matchesCommit(filter, m.Old) || matchesCommit(filter, m.New)
-	})
-	changed := slices.DeleteFunc(slices.Clone(r.Carried), func(c policy.Carried) bool { return !c.PatchDiffers })
+	wanted := func(ids ...oid.ID) bool {
+		return filter.Commit == "" || slices.ContainsFunc(ids, func(id oid.ID) bool { return matchesCommit(filter, id) })
+	}
+	findings := keep(r.Findings, func(f policy.Finding) bool { return wanted(f.Commit) })
+	findings = moveToFront(findings, func(f policy.Finding) bool { return matchesEmail(filter, f.Email) })
+	moves := keep(r.Rewritten, func(m api.Move) bool { return wanted(m.Old, m.New) })
+	changed := keep(r.Carried, func(c policy.Carried) bool { return c.PatchDiffers && wanted(c.Commit, c.Original) })
 	return entry{
 		Record:     r,
 		Updates:    firstN(maxItems, r.Refs),
@@ -56,7 +106,7 @@ func newEntry(r api.Record, filter api.AuditFilter, maxItems int) entry {
 }
 
 func matchesCommit(filter api.AuditFilter, id oid.ID) bool {
-	return filter.Commit != "" && strings.HasPrefix(id.String(), filter.Commit)
+	return strings.HasPrefix(id.String(), filter.Commit)
 }
 
 // matchesEmail compares a stored address, which is escaped, with either spelling of the filter's.
@@ -75,13 +125,22 @@ func moveToFront[T any](all []T, wanted func(T) bool) []T {
 	return all
 }
 
-// groupByIdentity returns one identity for each field and pair, in order of first appearance.
+// lowerASCII leaves other letters alone, since some of them fold to the ASCII letter that they imitate.
+func lowerASCII(r rune) rune {
+	if r >= utf8.RuneSelf {
+		return r
+	}
+	return unicode.ToLower(r)
+}
+
+// groupByIdentity returns one identity for each role and pair, in order of first appearance.
 func groupByIdentity(r api.Record, findings []policy.Finding, maxItems int) []identity {
 	var all []identity
 	positions := map[policy.Finding]int{}
 	for _, f := range findings {
 		key := f
 		key.Commit = oid.ID{}
+		key.Email = strings.Map(lowerASCII, f.Email)
 		at, known := positions[key]
 		if !known {
 			at = len(all)
@@ -97,67 +156,6 @@ func groupByIdentity(r api.Record, findings []policy.Finding, maxItems int) []id
 		all[i].Commits = firstN(maxItems, all[i].Commits.Shown)
 	}
 	return all
-}
-
-var kindLabels = map[api.Kind]string{
-	api.KindPush:        "Push",
-	api.KindRewrite:     "Rewrite",
-	api.KindFix:         "Names replaced in the sandbox",
-	api.KindRun:         "Run",
-	api.KindBinding:     "Binding",
-	api.KindEvent:       "Steer",
-	api.KindApproval:    "Approval",
-	api.KindPullRequest: "Pull request",
-	api.KindLFS:         "LFS",
-}
-
-// Label names the record in a few words, such as "Run created".
-func (e entry) Label() string {
-	kind := cmp.Or(kindLabels[e.Kind], string(e.Kind))
-	switch e.Action {
-	case "", "steered", "approved", "refused": // The kind or the verdict already says it.
-		return kind
-	case "submitting":
-		return kind + " asked for"
-	case "turned-to-reject":
-		return kind + " set to reject all foreign identities"
-	case "kept":
-		return "Commits pushed past the door were kept"
-	case "granted":
-		return "Run granted more"
-	case "escaped":
-		return "Foreign identity merged before its rewrite"
-	case "acknowledged":
-		return "Escaped commits acknowledged"
-	case "retargeted":
-		return "Base branch changed"
-	case "dry-run":
-		return kind + " (dry run)"
-	}
-	return kind + " " + strings.ReplaceAll(e.Action, "-", " ")
-}
-
-var outcomeLabels = map[api.Outcome]string{
-	api.Applied:         "applied",
-	api.UpstreamRefused: "upstream refused",
-	api.NotForwarded:    "not forwarded",
-	api.Unknown:         "outcome unknown",
-}
-
-// OutcomeLabel says what became of a write, unless its verdict already does.
-func (e entry) OutcomeLabel() string {
-	if e.Verdict == policy.Refused {
-		return ""
-	}
-	return outcomeLabels[e.Outcome]
-}
-
-// Tone is the class that gives the record its colour.
-func (e entry) Tone() string {
-	if e.Action == "escaped" {
-		return "refused"
-	}
-	return string(e.Verdict)
 }
 
 // IsCut reports whether a timeline leaves any of the record out.

@@ -53,8 +53,9 @@ type site struct {
 	handler http.Handler
 }
 
-func newSite(t testing.TB) site {
-	s := storetest.Open(t, store.Options{})
+func newSite(t testing.TB) site { return siteOver(t, storetest.Open(t, store.Options{})) }
+
+func siteOver(t testing.TB, s *store.Store) site {
 	return site{s, t, auditpage.New(s, slog.New(slog.DiscardHandler))}
 }
 
@@ -76,6 +77,7 @@ func (s site) get(address string) page {
 func (s site) addRun(n int, at time.Time, records ...api.Record) *store.Run {
 	s.t.Helper()
 	run := storetest.Run(n, at)
+	run.RequesterName = fmt.Sprint("Person ", n)
 	require.NoError(s.t, s.Update(s.t.Context(), func(tx *store.Tx) error {
 		tx.Now = at
 		require.NoError(s.t, tx.CreateRun(run, policy.StartState{}))

@@ -1,21 +1,15 @@
 package auditpage
 
 import (
-	"cmp"
 	"context"
-	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 const (
-	recordsPerPage  = 30
-	branchesPerPage = 100
-	maxInPanel      = 6
+	maxInPanel = 6
 
 	// Every write is unknown while it is on its way, so a young one is not shown.
 	pendingShownAfter = 15 * time.Second
@@ -24,98 +18,42 @@ const (
 	maxUnsettleable      = 100
 )
 
-// home is the list of records. With no filter, the overview stands above it.
-type home struct {
-	frame
-	Overview *overview
-
-	Query         url.Values // as it was typed, so that a bad filter can be corrected
-	Filter        api.AuditFilter
-	Kinds         []api.Kind
-	Verdicts      []policy.Verdict
-	Entries       []entry
-	Newest, Older string // the addresses of those pages, if they exist
-}
-
 type overview struct {
-	Escaped     []store.Escaped
-	Unrewritten excerpt[store.Unrewritten]
+	Escaped     excerpt[escapedCommit]
+	Unrewritten excerpt[unrewrittenBranch]
 	Unknown     excerpt[entry]
 	Chart       chart
 	Identities  []store.ForeignIdentity
 }
 
-func (s *site) home(r *http.Request) (view, error) {
-	// r.URL.Query would drop a broken filter, and so match more than was asked.
-	query, err := url.ParseQuery(r.URL.RawQuery)
-	if err != nil {
-		return nil, badRequest("the query cannot be read: %v", err)
-	}
-	span, err := spanNamed(query.Get("span"))
-	if err != nil {
-		return nil, err
-	}
-	query.Del("span")
-	h := &home{
-		frame:    frame{Title: "Records", template: "home.html"},
-		Query:    query,
-		Kinds:    api.Kinds(),
-		Verdicts: verdicts,
-	}
-	if err := s.addRecords(r.Context(), h); err != nil {
-		if h.showRequestError(err) { // The form stays, with the bad filter in it.
-			return h, nil
-		}
-		return nil, err
-	}
-	if h.Filter == (api.AuditFilter{}) {
-		h.Title = "Overview"
-		h.Overview, err = s.overview(r.Context(), span, time.Now())
-	}
-	return h, err
-}
-
-func (s *site) addRecords(ctx context.Context, h *home) error {
-	filter, err := api.ParseAuditFilter(h.Query)
-	h.Filter = filter
+func (s *site) addOverview(ctx context.Context, h *home, span span, now time.Time) error {
+	page, err := s.store.Audit(ctx, api.AuditFilter{Limit: recordsPerPage})
 	if err != nil {
 		return err
 	}
-	filter.Limit = cmp.Or(filter.Limit, recordsPerPage)
-	page, err := s.store.Audit(ctx, filter)
-	if err != nil {
+	if err := s.addPage(ctx, h, page); err != nil {
 		return err
 	}
-	for _, record := range page.Records {
-		h.Entries = append(h.Entries, newEntry(record, filter, maxItemsInList))
-	}
-	if filter.Cursor != "" {
-		h.Newest = listURL(h.Filter, "")
-	}
-	if page.NextCursor != "" {
-		h.Older = listURL(h.Filter, page.NextCursor)
-	}
-	return nil
-}
-
-// listURL returns the address of the filter's page at a cursor, or of its first page.
-func listURL(filter api.AuditFilter, cursor string) string {
-	query := filter.Query()
-	query.Del("cursor")
-	if cursor != "" {
-		query.Set("cursor", cursor)
-	}
-	address := url.URL{Path: root, RawQuery: query.Encode()}
-	return address.String()
+	h.Title = "Overview"
+	h.Overview, err = s.overview(ctx, span, now)
+	return err
 }
 
 func (s *site) overview(ctx context.Context, span span, now time.Time) (*overview, error) {
+	o := &overview{}
+	escaped, err := s.store.Escaped(ctx)
+	if err != nil {
+		return nil, err
+	}
+	o.Escaped, err = s.describeEscaped(ctx, lastN(maxInPanel, escaped))
+	if err != nil {
+		return nil, err
+	}
 	unrewritten, err := s.store.Unrewritten(ctx)
 	if err != nil {
 		return nil, err
 	}
-	o := &overview{Unrewritten: firstN(maxInPanel, unrewritten)}
-	o.Escaped, err = s.store.Escaped(ctx)
+	o.Unrewritten, err = s.describeUnrewritten(ctx, lastN(maxInPanel, unrewritten))
 	if err != nil {
 		return nil, err
 	}
@@ -154,27 +92,4 @@ func (s *site) unknownOutcomes(ctx context.Context, now time.Time) (excerpt[entr
 		}
 	}
 	return firstN(recordsPerPage, entries), nil
-}
-
-// branches is every run that awaits a rewrite.
-type branches struct {
-	frame
-	Unrewritten []store.Unrewritten
-	Pager       pager
-}
-
-func (s *site) unrewritten(r *http.Request) (view, error) {
-	all, err := s.store.Unrewritten(r.Context())
-	if err != nil {
-		return nil, err
-	}
-	pager, err := newPager(r.URL.Query().Get("page"), len(all), branchesPerPage)
-	if err != nil {
-		return nil, err
-	}
-	return branches{
-		frame:       frame{Title: "Branches not rewritten", template: "unrewritten.html"},
-		Unrewritten: all[pager.from:pager.to],
-		Pager:       pager,
-	}, nil
 }

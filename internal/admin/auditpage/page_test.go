@@ -1,9 +1,12 @@
 package auditpage_test
 
 import (
+	"encoding/csv"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"regexp"
 	"slices"
@@ -20,39 +23,24 @@ import (
 	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
-func TestSearchBoxKnowsWhatWasTyped(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	run := s.addRun(1, time.Now())
-	for typed, want := range map[string]string{
-		"":                      "/audit",
-		" " + string(run.ID):    "/audit/runs/run-000001",
-		"ABCDEF0":               "/audit?commit=ABCDEF0",
-		"a+b@example.com":       "/audit?email=a%2Bb%40example.com",
-		"Raj <raj@example.com>": "/audit?email=raj%40example.com",
-		"email:a@example.com":   "/audit?requester=email%3Aa%40example.com",
-		"acme/api":              "/audit?repo=acme%2Fapi",
-	} {
-		assert.Equal(t, want, s.request("/audit/search?q="+url.QueryEscape(typed)).Header().Get("Location"), typed)
-	}
-}
-
 func TestBadRequestsAreExplainedOnThePage(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.addRun(1, time.Now(), pushes(1, policy.Accepted)...)
 	for address, want := range map[string]string{
-		"/audit?since=soon&repo=acme/api":   `400 .*since: "soon" is not a time`,
-		"/audit?verdit=refused":             `400 .*there is no filter "verdit"`,
-		"/audit?cursor=x":                   `400 .*"x" is not a cursor`,
-		"/audit?run=%zz":                    `400 .*the query cannot be read`,
-		"/audit?span=1y":                    `400 .*"1y" is not 24h, 7d or 30d`,
-		"/audit/search?q=abc":               `400 .*"abc" is no run that this door knows`,
-		"/audit/search?q=Raj+%3C%3E":        `400 .*is no run`,
-		"/audit/unrewritten?page=0":         `400 .*"0" is not a number above 0`,
-		"/audit/runs/a%00%E2%80%AE":         `404 .*there is no run "a\\x00\\u202e"`,
-		"/audit/runs/run-000001?record=999": `404 .*has no record "999"`,
-		"/audit/else":                       `404 .*there is nothing at`,
+		"/audit?since=soon&repo=acme/api":  `400 .*since: "soon" is not a time`,
+		"/audit?verdit=refused":            `400 .*there is no filter "verdit"`,
+		"/audit?cursor=x":                  `400 .*"x" is not a cursor`,
+		"/audit?run=%zz":                   `400 .*the query cannot be read`,
+		"/audit?span=1y":                   `400 .*"1y" is not 24h, 7d or 30d`,
+		"/audit?since=today&until=9d":      `400 .*since is later than until`,
+		"/audit?after=-1":                  `400 .*"-1" is not a record's number`,
+		"/audit/export.csv?verdit=refused": `400 .*there is no filter "verdit"`,
+		"/audit/records/x":                 `404 .*"x" is not a record's number`,
+		"/audit/unrewritten?page=0":        `400 .*"0" is not a number above 0`,
+		"/audit/runs/a%00%E2%80%AE":        `404 .*there is no run "a\\x00\\u202e"`,
+		"/audit/records/999":               `404 .*no record 999 yet: the log ends at 1`,
+		"/audit/else":                      `404 .*there is nothing at`,
 	} {
 		answer := s.request(address)
 		text := page(answer.Body.String()).text()
@@ -90,10 +78,10 @@ func TestPagesShowEachRecordOnce(t *testing.T) {
 	}
 	assert.Equal(t, want, walk("/audit/runs/run-000001", "?page=1", "Next", "judged:"))
 	slices.Reverse(want)
-	assert.Equal(t, want, walk("", "/audit?verdict=accepted", "Older", "tip"))
+	assert.Equal(t, want, walk("", "/audit?verdict=accepted", "Next", "tip"))
 
 	found := s.get("/audit?commit=" + storetest.Commit(65).String())
-	timeline := s.get(found.link("Push #69"))
+	timeline := s.get(found.link("acme/repo-1 work-1"))
 	assert.Contains(t, timeline, `id="r69"`)
 	assert.Contains(t, timeline.text(), "Page 3 of 3")
 	assert.Contains(t, timeline.text(), "Pushes 70 accepted Pull request none")
@@ -111,7 +99,18 @@ func TestHugeRecordMakesASmallPage(t *testing.T) {
 	text := s.get("/audit/runs/run-000001").text()
 	assert.Contains(t, text, "and 1,992 others")
 	assert.Contains(t, text, "é… (261,544 more bytes)")
-	assert.Contains(t, text, "gitdoor audit show 1")
+	record := "/audit/records/1"
+	assert.Equal(t, record+"#fields", s.get("/audit/runs/run-000001").link("All of this record"))
+	var all strings.Builder
+	for address := "?page=1"; address != ""; {
+		p := s.get(record + address)
+		all.WriteString(p.text())
+		address = p.link("Next")
+	}
+	for _, f := range huge.Findings[1:] {
+		require.Contains(t, all.String(), "commit "+f.Commit.String()+" field author name P email "+f.Email)
+	}
+	assert.Contains(t, s.get(s.get(record).link("JSON")), huge.Findings[0].Email)
 	for _, query := range []string{"email=P1999@example.com", "commit=" + storetest.Commit(1999).Short()} {
 		assert.Contains(t, s.get("/audit?"+query).text(), "author P <p1999@example.com>",
 			"what was asked for must not be left out")
@@ -153,19 +152,23 @@ func TestUnknownOutcomesAreShownUntilSettled(t *testing.T) {
 	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
 		return errors.Join(tx.SetOutcome(1, api.Applied, ""), tx.SetOutcome(2, api.Unknown, "cannot be settled"))
 	}))
-	assert.Regexp(t, "2 writes with an unknown outcome.*Push #3.*still asking upstream Push #2.*cannot be settled",
+	assert.Regexp(t, "2 writes with an unknown outcome.*GitHub #3.*still asking upstream.*GitHub #2.*cannot be settled",
 		s.get("/audit").text())
 }
 
 func TestEveryUnrewrittenBranchCanBeReached(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	for n := range 101 {
-		s.addRun(n, time.Now(), pushes(1, policy.Recorded)...)
+	for n := range 21 {
+		recorded := crowded(1)
+		recorded.Verdict = policy.Recorded
+		s.addRun(n, time.Now(), recorded)
 	}
-	all := s.get("/audit").link("All 101 branches")
-	assert.Contains(t, s.get(all).text(), "work-0 ")
-	assert.Contains(t, s.get(all+s.get(all).link("Next")).text(), "work-100 ")
+	assert.Regexp(t, "21 branches hold.*work-20 1 commit author P <p0@example.com> Person 20 slack:U11.*These are the newest",
+		s.get("/audit").text())
+	all := s.get("/audit").link("All 21 branches")
+	assert.Contains(t, s.get(all).text(), "work-1 ")
+	assert.Contains(t, s.get(all+s.get(all).link("Next")).text(), "work-0 ")
 }
 
 func TestEscapedCommitStandsFirstUntilAcknowledged(t *testing.T) {
@@ -203,4 +206,84 @@ func TestOnlyWebAddressesAreLinks(t *testing.T) {
 			assert.Empty(t, p.link(address))
 		}
 	}
+}
+
+func TestWindowIsPinnedCountedAndPagedBothWays(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	day := time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
+	s.addRun(0, day.Add(-time.Microsecond), pushes(1, policy.Accepted)...)
+	s.addRun(1, day, pushes(40, policy.Accepted)...)
+	s.addRun(2, day.Add(24*time.Hour-time.Microsecond), pushes(30, policy.Refused)...)
+	s.addRun(3, day.Add(24*time.Hour), pushes(1, policy.Accepted)...)
+	for _, window := range [][2]string{
+		{"2026-03-01", "2026-03-01"}, {"2026-03-01 00:00:00", "2026-03-01 23:59:59 UTC"},
+		{"2026-03-01T00:00", "2026-03-01 23:59"}, {"2026-03-01T01:00:00+01:00", "2026-03-02T00:00:00Z"},
+	} {
+		assert.Contains(t, s.get("/audit?"+url.Values{"since": {window[0]}, "until": {window[1]}}.Encode()).text(),
+			"70 records from 2026-03-01 00:00:00 through 2026-03-01 23:59:59", window)
+	}
+	p := s.get("/audit?since=2026-03-01&until=2026-03-01")
+	for _, step := range [][2]string{
+		{"Next", "31 to 60"}, {"Next", "61 to 70"}, {"Previous", "31 to 60"}, {"Previous", "1 to 30"},
+	} {
+		p = s.get(p.link(step[0]))
+		assert.Contains(t, p.text(), " "+step[1]+" of 70")
+	}
+	assert.Empty(t, p.link("Previous"))
+
+	pinned := func(query string) (since, until time.Time) {
+		address, err := url.Parse(s.request("/audit?kind=push&" + query).Header().Get("Location"))
+		require.NoError(t, err)
+		s.get(address.String())
+		filter, err := api.ParseAuditFilter(address.Query())
+		require.NoError(t, err)
+		assert.Equal(t, api.KindPush, filter.Kind)
+		return filter.Since, filter.Until
+	}
+	since, until := pinned("since=yesterday&until=Yesterday")
+	assert.Equal(t, 24*time.Hour, until.Sub(since))
+	assert.Equal(t, since, since.Truncate(24*time.Hour))
+	assert.WithinRange(t, until, time.Now().Add(-25*time.Hour), time.Now())
+	since, until = pinned("since=12h&until=")
+	assert.WithinDuration(t, since.Add(12*time.Hour), until, time.Minute)
+}
+
+func TestDownloadsHoldEveryMatch(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.addRun(0, time.Now(), pushes(3, policy.Refused)...)
+	s.addRun(1, time.Now(), pushes(260, policy.Accepted)...)
+	second := s.get(s.get("/audit?verdict=accepted&q=x").link("Next"))
+
+	answer := s.request(second.link("CSV"))
+	assert.Equal(t, `attachment; filename="gitdoor-audit.csv"`, answer.Header().Get("Content-Disposition"))
+	rows, err := csv.NewReader(answer.Body).ReadAll()
+	require.NoError(t, err)
+	require.Len(t, rows, 261)
+	assert.Equal(t, []string{"seq", "263", "4"}, []string{rows[0][0], rows[1][0], rows[260][0]})
+
+	lines := json.NewDecoder(s.request(second.link("JSON Lines")).Body)
+	for seq := api.Seq(263); seq >= 4; seq-- {
+		var record api.Record
+		require.NoError(t, lines.Decode(&record))
+		require.Equal(t, seq, record.Seq)
+	}
+	assert.False(t, lines.More())
+
+	assert.PanicsWithValue(t, http.ErrAbortHandler, func() {
+		s.handler.ServeHTTP(closesStore{httptest.NewRecorder(), s.Store},
+			httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/audit/export.csv", nil))
+	}, "a download that fails halfway must not end as if it were whole")
+}
+
+// closesStore makes the database fail once a response has begun.
+type closesStore struct {
+	http.ResponseWriter
+	store *store.Store
+}
+
+func (w closesStore) Write(p []byte) (int, error) {
+	_ = w.store.Close()
+	return w.ResponseWriter.Write(p)
 }

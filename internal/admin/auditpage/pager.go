@@ -2,6 +2,7 @@ package auditpage
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 )
 
@@ -14,6 +15,34 @@ type excerpt[T any] struct {
 func firstN[T any](n int, all []T) excerpt[T] {
 	n = min(n, len(all))
 	return excerpt[T]{Shown: all[:n], More: len(all) - n, Total: len(all)}
+}
+
+// lastN is firstN for the list in reverse.
+func lastN[T any](n int, all []T) excerpt[T] {
+	shown := slices.Clone(all[max(0, len(all)-n):])
+	slices.Reverse(shown)
+	return excerpt[T]{Shown: shown, More: len(all) - len(shown), Total: len(all)}
+}
+
+// keep returns a new list of the wanted items.
+func keep[T any](all []T, wanted func(T) bool) []T {
+	var kept []T
+	for _, item := range all {
+		if wanted(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}
+
+// distinct returns each item once, in order of first appearance.
+func distinct[T comparable](all []T) []T {
+	seen := map[T]bool{}
+	return keep(all, func(item T) bool {
+		isNew := !seen[item]
+		seen[item] = true
+		return isNew
+	})
 }
 
 // pager is one numbered page of a list. Previous and Next are 0 at the ends.

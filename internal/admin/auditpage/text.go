@@ -15,6 +15,9 @@ import (
 // maxTextBytes is the most bytes shown of one text. A commit's author can fill a megabyte.
 const maxTextBytes = 600
 
+// maxBriefBytes is the most bytes shown of a reason in a list.
+const maxBriefBytes = 200
+
 // piece is a stretch of plain text, and the escape that follows it, if any.
 type piece struct{ Plain, Escape string }
 
@@ -22,24 +25,26 @@ var escapePattern = regexp.MustCompile(`\\(?:[\\abfnrtv]|x[0-9a-f]{2}|u[0-9a-f]{
 
 // raw prepares a text that is stored as it was given, such as a person's name.
 // It takes a fmt operand because a template cannot convert between string types.
-func raw(text any) []piece { return pieces(policy.Escape(clip(fmt.Sprint(text)))) }
+func raw(text any) []piece { return pieces(policy.Escape(clip(fmt.Sprint(text), maxTextBytes))) }
 
 // stored prepares a text that was escaped before it was stored, so backslashes
 // are not doubled again. Whatever still would not print is escaped all the same.
-func stored(text any) []piece {
-	parts := strings.Split(clip(fmt.Sprint(text)), `\`)
+func stored(text any) []piece { return storedUpTo(fmt.Sprint(text), maxTextBytes) }
+
+func storedUpTo(text string, maxBytes int) []piece {
+	parts := strings.Split(clip(text, maxBytes), `\`)
 	for i, part := range parts {
 		parts[i] = policy.Escape(part)
 	}
 	return pieces(strings.Join(parts, `\`))
 }
 
-func clip(text string) string {
-	if len(text) <= maxTextBytes {
+func clip(text string, maxBytes int) string {
+	if len(text) <= maxBytes {
 		return text
 	}
-	end := maxTextBytes
-	for end > maxTextBytes-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+	end := maxBytes
+	for end > maxBytes-utf8.UTFMax && !utf8.RuneStart(text[end]) {
 		end--
 	}
 	return text[:end] + "… (" + count(len(text)-end, "more byte") + ")"
@@ -60,7 +65,7 @@ func pieces(escaped string) []piece {
 // foreign name can look exactly like the expected one.
 func asciiSpelling(pair policy.Pair) []piece {
 	var ascii strings.Builder
-	text := clip(pair.String())
+	text := clip(pair.String(), maxTextBytes)
 	for _, r := range text {
 		if r < utf8.RuneSelf || r == '…' {
 			ascii.WriteRune(r)
@@ -96,7 +101,9 @@ func filterURL(keysAndValues ...any) string {
 
 func runURL(run api.RunID) string { return root + "/runs/" + url.PathEscape(string(run)) }
 
-// recordURL returns the address of a record within its run's timeline.
-func recordURL(run api.RunID, seq api.Seq) string {
+func recordURL(seq api.Seq) string { return fmt.Sprintf("%s/records/%d", root, seq) }
+
+// stepURL returns the address of a record within its run's timeline.
+func stepURL(run api.RunID, seq api.Seq) string {
 	return fmt.Sprintf("%s?record=%d#r%[2]d", runURL(run), seq)
 }

@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"time"
+	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -16,68 +16,97 @@ import (
 // timeline is one run, and a page of its records, oldest first.
 type timeline struct {
 	frame
-	Run         api.Run // not a store.Run, which holds its token's salt and hash
-	Pushes      store.Timeline
-	Escaped     []store.Escaped
-	Unrewritten int // commits
-	PullRequest string
-	Entries     []entry
-	Pager       pager
+	Run            api.Run // not a store.Run, which holds its token's salt and hash
+	Pushes         store.Timeline
+	Escaped        excerpt[escapedCommit]
+	Unacknowledged bool
+	Unrewritten    int // commits
+	PullRequest    pullRequest
+	OtherRuns      excerpt[api.Run]
+	Entries        []entry
+	Pager          pager
+}
+
+// toldRunFields are the fields of a run that the template puts into words.
+var toldRunFields = []string{
+	"id", "state", "repo", "repo_id", "branch", "branch_prefix", "base", "access", "requester", "requester_name",
+	"account", "class", "triggered_by", "parent", "steerers", "author", "committer", "start_tip", "created_at",
+	"expires_at", "ended_at", "pull_request", "notice",
+}
+
+// Untold returns the rest of the run's fields, such as its grants.
+func (t *timeline) Untold() []field {
+	return fieldView{except: toldRunFields, maxItems: itemsPerRecordPage, maxBytes: maxTextBytes}.fields(t.Run)
 }
 
 func (s *site) timeline(r *http.Request) (view, error) {
 	ctx := r.Context()
-	id := api.RunID(r.PathValue("id"))
-	run, err := s.store.Run(ctx, id)
+	run, err := s.store.Run(ctx, api.RunID(strings.ToLower(r.PathValue("id"))))
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, notFound("there is no run %.80q", id)
+		return nil, notFound("there is no run %.80q", r.PathValue("id"))
 	}
 	if err != nil {
 		return nil, err
 	}
-	t := &timeline{frame: frame{Title: "Run " + string(run.ID), template: "timeline.html"}, Run: run.Run}
-	t.Run.State = run.StateAt(time.Now())
-	t.Pushes, err = s.store.Timeline(ctx, id)
+	t := &timeline{frame: newFrame(r, "Run "+string(run.ID), "timeline.html"), Run: publicRun(run)}
+	t.Pushes, err = s.store.Timeline(ctx, run.ID)
 	if err != nil {
 		return nil, err
 	}
-	t.Pager, err = timelinePager(r.URL.Query(), id, t.Pushes.Seqs)
+	query := r.URL.Query()
+	if record := query.Get("record"); record != "" {
+		page, found := pageOfRecord(record, t.Pushes.Seqs)
+		if !found { // It is an outcome or another run's, and its own page says which.
+			t.redirect = root + "/records/" + url.PathEscape(record)
+			return t, nil
+		}
+		query.Set("page", strconv.Itoa(page))
+	}
+	t.Pager, err = newPager(query.Get("page"), len(t.Pushes.Seqs), recordsPerPage)
 	if err != nil {
 		return nil, err
 	}
-	t.Entries, err = s.entries(ctx, id, t.Pushes.Seqs[t.Pager.from:t.Pager.to])
+	t.Entries, err = s.entries(ctx, run.ID, t.Pushes.Seqs[t.Pager.from:t.Pager.to])
 	if err != nil {
 		return nil, err
 	}
-	t.PullRequest, err = s.latestPullRequest(ctx, id)
-	if err != nil {
+	if err := s.addAlarms(ctx, t); err != nil {
 		return nil, err
 	}
-	t.Escaped, err = s.store.EscapedFrom(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	t.Unrewritten, err = s.unrewrittenCommits(ctx, id)
-	return t, err
+	return t, s.addRelatives(ctx, t, run)
 }
 
-// Unacknowledged reports whether any of the run's escaped commits still awaits an answer.
-func (t *timeline) Unacknowledged() bool {
-	return slices.ContainsFunc(t.Escaped, func(e store.Escaped) bool { return !e.Acknowledged })
+// addAlarms adds the run's foreign identities that are upstream.
+func (s *site) addAlarms(ctx context.Context, t *timeline) error {
+	escaped, err := s.store.EscapedFrom(ctx, t.Run.ID)
+	if err != nil {
+		return err
+	}
+	t.Unacknowledged = slices.ContainsFunc(escaped, func(e store.Escaped) bool { return !e.Acknowledged })
+	t.Escaped, err = s.describeEscaped(ctx, lastN(rowsPerPage, escaped))
+	if err != nil {
+		return err
+	}
+	awaiting, err := s.store.AwaitingRewrite(ctx, t.Run.ID)
+	t.Unrewritten = len(awaiting)
+	return err
 }
 
-// timelinePager returns the page that holds the query's record, or else the query's page.
-func timelinePager(query url.Values, run api.RunID, seqs []api.Seq) (pager, error) {
-	record := query.Get("record")
-	if record == "" {
-		return newPager(query.Get("page"), len(seqs), recordsPerPage)
+func (s *site) addRelatives(ctx context.Context, t *timeline, run *store.Run) error {
+	others, err := s.otherRunsOf(ctx, run)
+	if err != nil {
+		return err
 	}
+	t.OtherRuns = firstN(rowsPerPage, others)
+	t.PullRequest, err = s.pullRequestOf(ctx, run)
+	return err
+}
+
+// pageOfRecord returns the number of the timeline's page that holds a record.
+func pageOfRecord(record string, seqs []api.Seq) (page int, found bool) {
 	seq, err := strconv.ParseInt(record, 10, 64)
 	position, found := slices.BinarySearch(seqs, api.Seq(seq))
-	if err != nil || !found {
-		return pager{}, notFound("run %s has no record %.40q", run, record)
-	}
-	return newPager(strconv.Itoa(1+position/recordsPerPage), len(seqs), recordsPerPage)
+	return 1 + position/recordsPerPage, found && err == nil
 }
 
 // entries reads consecutive records of a run, oldest first.
@@ -85,42 +114,9 @@ func (s *site) entries(ctx context.Context, run api.RunID, seqs []api.Seq) ([]en
 	if len(seqs) == 0 {
 		return nil, nil
 	}
-	afterLast := strconv.FormatInt(int64(seqs[len(seqs)-1]+1), 10)
-	page, err := s.store.Audit(ctx, api.AuditFilter{Run: run, Cursor: afterLast, Limit: len(seqs)})
+	page, err := s.store.Audit(ctx, api.AuditFilter{Run: run, After: new(seqs[0] - 1), Limit: len(seqs)})
 	if err != nil {
 		return nil, err
 	}
-	var entries []entry
-	for _, record := range slices.Backward(page.Records) {
-		entries = append(entries, newEntry(record, api.AuditFilter{}, maxItemsInTimeline))
-	}
-	return entries, nil
-}
-
-// latestPullRequest returns the address of the run's pull request, or "" if it has none.
-func (s *site) latestPullRequest(ctx context.Context, run api.RunID) (string, error) {
-	page, err := s.store.Audit(ctx, api.AuditFilter{Run: run, Kind: api.KindPullRequest})
-	if err != nil {
-		return "", err
-	}
-	for _, record := range page.Records {
-		if record.PullRequest != "" {
-			return record.PullRequest, nil
-		}
-	}
-	return "", nil
-}
-
-// unrewrittenCommits counts the run's recorded commits that still await a rewrite.
-func (s *site) unrewrittenCommits(ctx context.Context, run api.RunID) (int, error) {
-	all, err := s.store.Unrewritten(ctx)
-	if err != nil {
-		return 0, err
-	}
-	for _, unrewritten := range all {
-		if unrewritten.Run == run {
-			return unrewritten.Commits, nil
-		}
-	}
-	return 0, nil
+	return s.newEntries(ctx, page.Records, api.AuditFilter{}, maxItemsInTimeline)
 }
