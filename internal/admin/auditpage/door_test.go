@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -228,4 +229,36 @@ func TestWrongKeyGetsAPageAndANewPrompt(t *testing.T) {
 	}
 	status, _ := w.HTTP(http.MethodGet, w.AdminURL+"/audit/assets/style.css", "", nil)
 	assert.Equal(t, http.StatusOK, status, "the page that asks for a key needs its style sheet")
+}
+
+func TestFreezesReadsGrantsRenewalsAndChildrenAreShown(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	get := reader(w)
+	post := func(key, path, body string) {
+		status, answer := w.HTTP(http.MethodPost, w.AdminURL+path, key, []byte(body), "Content-Type", "application/json")
+		require.Less(t, status, http.StatusMultipleChoices, answer)
+	}
+	w.AddRepo("acme/vault")
+	s := w.Sandbox("w")
+	_, err := s.Try("ls-remote", w.URL+"/acme/vault.git")
+	require.Error(t, err)
+	child, err := w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "next", Parent: s.ID})
+	require.NoError(t, err)
+	renewed, err := w.Bot.RenewRun(t.Context(), s.ID, api.Renew{})
+	require.NoError(t, err)
+	post(w.BotKey, "/v1/runs/"+string(s.ID)+"/grants", `{"sources": ["release/*"]}`)
+	post(w.IncidentKey, "/v1/freezes", `{"repo": "acme/api", "reason": "A leaked key"}`)
+
+	assert.Regexp(t, "1 freeze in force.*everyone in acme/api A leaked key.*Latest records.*Freeze ", get("/audit").text())
+	timeline := get("/audit/runs/" + string(s.ID))
+	for _, want := range []string{
+		"1 child run .*" + string(child.ID) + " acme/api next",
+		"Repository read accepted .* acme/api.*Read refused refused .* acme/vault",
+		"Run renewed.*It now lasts until " + renewed.ExpiresAt.UTC().Format(time.DateTime),
+		`Run granted more.*sources release/\*`,
+	} {
+		assert.Regexp(t, want, timeline.text())
+	}
+	assert.Contains(t, get(timeline.link(string(child.ID))).text(), "child of "+string(s.ID))
 }

@@ -21,6 +21,7 @@ const (
 type overview struct {
 	Escaped     excerpt[escapedCommit]
 	Unrewritten excerpt[unrewrittenBranch]
+	Freezes     []store.Freeze
 	Unknown     excerpt[entry]
 	Chart       chart
 	Identities  []store.ForeignIdentity
@@ -54,6 +55,10 @@ func (s *site) overview(ctx context.Context, span span, now time.Time) (*overvie
 		return nil, err
 	}
 	o.Unrewritten, err = s.describeUnrewritten(ctx, lastN(maxInPanel, unrewritten))
+	if err != nil {
+		return nil, err
+	}
+	o.Freezes, err = s.store.Freezes(ctx)
 	if err != nil {
 		return nil, err
 	}

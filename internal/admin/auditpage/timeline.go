@@ -23,6 +23,8 @@ type timeline struct {
 	Unrewritten    int // commits
 	PullRequest    pullRequest
 	OtherRuns      excerpt[api.Run]
+	Children       []api.Run
+	MoreChildren   bool
 	Entries        []entry
 	Pager          pager
 }
@@ -98,6 +100,14 @@ func (s *site) addRelatives(ctx context.Context, t *timeline, run *store.Run) er
 		return err
 	}
 	t.OtherRuns = firstN(rowsPerPage, others)
+	children, next, err := s.store.Runs(ctx, api.RunFilter{Parent: run.ID})
+	if err != nil {
+		return err
+	}
+	for _, child := range children {
+		t.Children = append(t.Children, publicRun(child))
+	}
+	t.MoreChildren = next != ""
 	t.PullRequest, err = s.pullRequestOf(ctx, run)
 	return err
 }

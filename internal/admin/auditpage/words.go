@@ -50,6 +50,7 @@ var actionLabels = map[string]string{
 	"event steered":           "Run steered",
 	"approval approved":       "Approved",
 	"pull-request submitting": "Pull request call sent to GitHub",
+	"read ":                   "Repository read",
 	"lfs upload":              "LFS upload",
 }
 
