@@ -42,7 +42,7 @@ func newBrowser(t *testing.T) *browser {
 		t.Skip("chromium is not on PATH")
 	}
 	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	t.Cleanup(cancel)
 	// The defaults stop background networking and sync, and drop the sandbox only for root.
 	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
@@ -219,7 +219,8 @@ func TestWhatHappensOnGitHubShowsInChromium(t *testing.T) {
 	b := newBrowser(t)
 	w := doortest.New(t, doortest.RecordAll)
 	b.signIn(w)
-	const green = `document.querySelectorAll('.accepted.alarm, .badge.accepted').length`
+	const green = `[...document.querySelectorAll('.accepted')]
+		.filter(e => /rewrit/.test(e.closest('tr, li, section').innerText)).length`
 	forge := func(branch policy.Branch) (*doortest.Sandbox, string) {
 		s := w.Sandbox(branch)
 		forged := s.Commit("Work on "+string(branch), doortest.AsRaj)

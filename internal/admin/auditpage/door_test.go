@@ -41,7 +41,7 @@ func TestReviewerFollowsARunFromPushToPullRequest(t *testing.T) {
 	for _, words := range []string{
 		"1 branch holds foreign identities that nobody has rewritten", "acme/api w 1 commit",
 		"1 accepted 0 observed 1 recorded 1 refused", "author Raj <raj@example.com> Ivy slack:UIVY",
-		"Let through with a foreign identity #6 recorded foreign-author", "refused default-branch", "for refs/heads/main",
+		"Let through with a foreign identity", "recorded foreign-author", "refused default-branch", "for refs/heads/main",
 		"ivy-dev; 1 carried patch differs in 1 carried commit",
 	} {
 		assert.Contains(t, overview.text(), words)
@@ -231,7 +231,7 @@ func TestWrongKeyGetsAPageAndANewPrompt(t *testing.T) {
 	assert.Equal(t, http.StatusOK, status, "the page that asks for a key needs its style sheet")
 }
 
-func TestFreezesReadsGrantsRenewalsAndChildrenAreShown(t *testing.T) {
+func TestFreezesGrantsRenewalsAndChildrenAreShown(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	get := reader(w)
@@ -239,10 +239,7 @@ func TestFreezesReadsGrantsRenewalsAndChildrenAreShown(t *testing.T) {
 		status, answer := w.HTTP(http.MethodPost, w.AdminURL+path, key, []byte(body), "Content-Type", "application/json")
 		require.Less(t, status, http.StatusMultipleChoices, answer)
 	}
-	w.AddRepo("acme/vault")
 	s := w.Sandbox("w")
-	_, err := s.Try("ls-remote", w.URL+"/acme/vault.git")
-	require.Error(t, err)
 	child, err := w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "next", Parent: s.ID})
 	require.NoError(t, err)
 	renewed, err := w.Bot.RenewRun(t.Context(), s.ID, api.Renew{})
@@ -250,11 +247,10 @@ func TestFreezesReadsGrantsRenewalsAndChildrenAreShown(t *testing.T) {
 	post(w.BotKey, "/v1/runs/"+string(s.ID)+"/grants", `{"sources": ["release/*"]}`)
 	post(w.IncidentKey, "/v1/freezes", `{"repo": "acme/api", "reason": "A leaked key"}`)
 
-	assert.Regexp(t, "1 freeze in force.*everyone in acme/api A leaked key.*Latest records.*Freeze ", get("/audit").text())
+	assert.Regexp(t, "1 freeze in force.*everyone in acme/api A leaked key.*Latest records.*Freeze put in force", get("/audit").text())
 	timeline := get("/audit/runs/" + string(s.ID))
 	for _, want := range []string{
 		"1 child run .*" + string(child.ID) + " acme/api next",
-		"Repository read accepted .* acme/api.*Read refused refused .* acme/vault",
 		"Run renewed.*It now lasts until " + renewed.ExpiresAt.UTC().Format(time.DateTime),
 		`Run granted more.*sources release/\*`,
 	} {

@@ -49,8 +49,9 @@ var actionLabels = map[string]string{
 	"run turned-to-reject":    "Run set to reject all foreign identities",
 	"event steered":           "Run steered",
 	"approval approved":       "Approved",
-	"pull-request submitting": "Pull request call sent to GitHub",
+	"pull-request submitting": "Pull request call began",
 	"read ":                   "Repository read",
+	"freeze frozen":           "Freeze put in force",
 	"lfs upload":              "LFS upload",
 }
 
@@ -166,6 +167,9 @@ func (e entry) Tone() string {
 func (e entry) Removed() bool {
 	return (e.Kind == api.KindRewrite || e.Kind == api.KindFix) && e.TookEffect()
 }
+
+// Why is the reason, without the code with which an API error's text starts.
+func (e entry) Why() string { return strings.TrimPrefix(e.Reason, string(e.Code)+": ") }
 
 // ReasonIsPlan reports whether the reason describes a rewrite that did not happen.
 func (e entry) ReasonIsPlan() bool {
