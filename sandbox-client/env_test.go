@@ -69,6 +69,20 @@ func TestAfterSetupNoPartOfTheEnvIsNeeded(t *testing.T) {
 	assert.Equal(t, id, w.Tip("w"))
 }
 
+// Gemini CLI adds these two settings to the env.
+func TestHarnessThatTurnsHelpersAndHooksOff(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := cloneByGitHubURL(w, "w")
+	do(s, "setup")
+	c := without(s.Checkout, "AUTH|TOKEN").With("GIT_CONFIG_PARAMETERS='credential.helper=' 'core.hooksPath='")
+	assert.Contains(t, exits(0, c, "status"), "off, since the env sets core.hooksPath")
+	c.Commit("Work\n\n" + vendorLine)
+	c.Shell("! git push origin w && gitdoor-sandbox fix && git push origin w")
+	assert.Equal(t, ivy+" Work", w.Upstream("log", "-1", "--format=%an <%ae> %B", "w"))
+	assert.Contains(t, exits(0, without(c, "GIT_CONFIG_[CKV]"), "status"), "sends the door no token")
+}
+
 func TestStatusNamesWhatALostVariableBreaks(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)

@@ -131,8 +131,12 @@ echo work >notes
 jj describe -m 'Add notes'
 jj metaedit --author "$GIT_AUTHOR_NAME <$GIT_AUTHOR_EMAIL>"
 jj bookmark set "$GITDOOR_BRANCH"
+jj git push --bookmark "$GITDOOR_BRANCH"
+jj new -m 'Name no author'
+jj bookmark set "$GITDOOR_BRANCH"
 jj git push --bookmark "$GITDOOR_BRANCH"`)
-		require.Equal(t, s.Author.String()+" "+s.Committer.String()+" Add notes",
+		bot := s.Committer.String()
+		require.Equal(t, bot+" "+bot+" Name no author\n"+s.Author.String()+" "+bot+" Add notes",
 			w.Upstream("log", "--format=%an <%ae> %cn <%ce> %s", "main..w"), out)
 	})
 }
