@@ -49,38 +49,50 @@ func (s *Service) Put(
 	ctx context.Context, key api.KeyName, p policy.Principal, put api.PutBinding,
 ) (api.Binding, error) {
 	claim := policy.Binding{Principal: p, Login: put.Login, Aliases: put.Aliases}
-	if err := claim.Check(); err != nil {
-		return api.Binding{}, api.Invalidf("%v", err)
-	}
-	// The store does not hold an unresolved entry, so it could not show this conflict.
-	for _, name := range claim.Principals() {
-		if entry, _ := s.entryOf(name); entry.err != nil {
-			return api.Binding{}, errInFile(name)
-		}
+	if err := s.checkClaim(claim); err != nil {
+		return api.Binding{}, err
 	}
 	account, err := s.lookUp(ctx, put.Login)
 	if err != nil {
 		return api.Binding{}, err
 	}
-	after, err := s.edit(ctx, key, func(tx *store.Tx, all set) error {
-		old, bound := all[p]
-		if old.Source == api.FromFile {
-			return errInFile(p)
-		}
-		// A script that repeats an old request must not hand the person's name to a stranger.
-		pinnedID, err := pinnedAccount(claim, tx.PinnedLogin)
-		if err != nil {
-			return err
-		}
-		if bound && account.ID != old.ID && (old.ID == pinnedID || strings.EqualFold(old.Login, put.Login)) {
-			return conflictf("%s is bound to the account with id %d, and its login %s has since passed to id %d; "+
-				"if that account is really theirs, delete the binding first", p, old.ID, put.Login, account.ID)
-		}
-		all.release(account)
-		all[p] = api.Binding{Principal: p, Account: account, Aliases: put.Aliases, Source: api.FromAPI}
-		return pin(tx, claim, account.ID)
-	})
+	after, err := s.edit(ctx, key, func(tx *store.Tx, all set) error { return all.bind(tx, claim, account) })
 	return after[p], err
+}
+
+// checkClaim refuses what can be refused without asking GitHub or the store.
+func (s *Service) checkClaim(claim policy.Binding) error {
+	if err := claim.Check(); err != nil {
+		return api.Invalidf("%v", err)
+	}
+	// The store does not hold an unresolved entry, so it could not show this conflict.
+	for _, name := range claim.Principals() {
+		if entry, _ := s.entryOf(name); entry.err != nil {
+			return errInFile(name)
+		}
+	}
+	return nil
+}
+
+// bind sets a binding through the API, to the account that has the claim's login now.
+func (s set) bind(tx *store.Tx, claim policy.Binding, account policy.Account) error {
+	p := claim.Principal
+	old, bound := s[p]
+	if old.Source == api.FromFile {
+		return errInFile(p)
+	}
+	// A script that repeats an old request must not hand the person's name to a stranger.
+	pinnedID, err := pinnedAccount(claim, tx.PinnedLogin)
+	if err != nil {
+		return err
+	}
+	if bound && account.ID != old.ID && (old.ID == pinnedID || strings.EqualFold(old.Login, claim.Login)) {
+		return conflictf("%s is bound to the account with id %d, and its login %s has since passed to id %d; "+
+			"if that account is really theirs, delete the binding first", p, old.ID, claim.Login, account.ID)
+	}
+	s.release(account)
+	s[p] = api.Binding{Principal: p, Account: account, Aliases: claim.Aliases, Source: api.FromAPI}
+	return pin(tx, claim, account.ID)
 }
 
 // Delete removes a principal's binding with its aliases.

@@ -64,12 +64,41 @@ func (s *Service) edit(ctx context.Context, key api.KeyName, fn func(*store.Tx, 
 		if err := policy.CheckBindings(after.claims()); err != nil {
 			return conflictf("%v", err)
 		}
-		return save(tx, key, before, after)
+		if err := save(tx, key, before, after); err != nil {
+			return err
+		}
+		return endUnboundRuns(tx, key, before, after)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return after, nil
+}
+
+// endUnboundRuns ends the live runs that author as an account which is no longer their requester's.
+func endUnboundRuns(tx *store.Tx, key api.KeyName, before, after set) error {
+	current := after.accounts()
+	lost := before.accounts()
+	maps.DeleteFunc(lost, func(p policy.Principal, id policy.UserID) bool { return current[p] == id })
+	if len(lost) == 0 {
+		return nil
+	}
+	_, err := tx.EndRunsWhere(func(run *store.Run) bool {
+		return run.Account.ID != 0 && lost[run.Requester] == run.Account.ID
+	}, key, "its requester is no longer bound to its author")
+	return err
+}
+
+// accounts returns the account of each principal and alias.
+func (s set) accounts() map[policy.Principal]policy.UserID {
+	accounts := map[policy.Principal]policy.UserID{}
+	for p, b := range s {
+		accounts[p] = b.ID
+		for _, alias := range b.Aliases {
+			accounts[alias] = b.ID
+		}
+	}
+	return accounts
 }
 
 func (s set) claims() (claims []policy.Binding) {

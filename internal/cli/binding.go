@@ -13,7 +13,7 @@ import (
 
 func bindingCommand(getenv func(string) string) *cobra.Command {
 	return group("binding", "Say which GitHub account a requester is",
-		bindingSet(getenv), bindingList(getenv), bindingRemove(getenv))
+		bindingSet(getenv), bindingImport(getenv), bindingList(getenv), bindingRemove(getenv))
 }
 
 func bindingSet(getenv func(string) string) *cobra.Command {

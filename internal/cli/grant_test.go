@@ -35,7 +35,7 @@ func TestGrantsAndObservedTrailersAreShown(t *testing.T) {
 
 func TestAcknowledgeNeedsTheIncidentKey(t *testing.T) {
 	t.Parallel()
-	o := newResponder(t)
+	o := newOperator(t)
 	run := decode[api.Run](t, o.do("run create --json"+ivysRun))
 	id := string(run.ID)
 	s, err := store.OpenExisting(t.Context(), store.Options{DataDir: o.DataDir})
@@ -49,5 +49,5 @@ func TestAcknowledgeNeedsTheIncidentKey(t *testing.T) {
 	fails(t, `"reason" not set`, o.args("run acknowledge", id)...)
 	assert.Regexp(t, `on main since \S+, acknowledged`, o.do("run acknowledge --reason Reverted", id))
 	assert.Equal(t, "Reverted", o.Last(api.KindRun).Reason)
-	assert.Equal(t, api.KeyName("responder"), o.Last(api.KindRun).Key)
+	assert.Equal(t, api.KeyName("on-call"), o.Last(api.KindRun).Key)
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"io"
 	"os"
 	"os/exec"
 	"slices"
@@ -85,19 +84,6 @@ func newOperator(t *testing.T, config ...string) operator {
 	files, err := w.Configure("door", strings.TrimPrefix(w.URL, "http://"), strings.TrimPrefix(w.AdminURL, "http://"), strings.Join(config, "\n"))
 	require.NoError(t, err)
 	return operator{w, files.Config}
-}
-
-// newResponder is newOperator with a key that holds incident:write.
-func newResponder(t *testing.T, config ...string) operator {
-	o := newOperator(t, config...)
-	require.NoError(t, o.Stop())
-	const keys = "api_keys:\n"
-	const key = "  - {name: responder, token: responder-0123456789abcdef, grants: [incident:write]}\n"
-	write(t, o.file, strings.Replace(read(t, o.file), keys, keys+key, 1))
-	door, err := o.Serve(o.Files, io.Discard)
-	require.NoError(t, err)
-	o.Door = door
-	return o
 }
 
 // args splits a command line at blanks, and adds the config file and further arguments.
