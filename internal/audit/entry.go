@@ -23,6 +23,13 @@ const KindOutcome api.Kind = "outcome"
 type Entry struct {
 	api.Record
 	Settles api.Seq `json:"settles,omitempty"`
+	Prune   *Prune  `json:"prune,omitempty"`
+}
+
+// Prune is the part of a prune's record that proves what is left of the entries before it.
+type Prune struct {
+	Through string `json:"through"` // the last entry that is archived, as SEQ:HASH
+	Kept    string `json:"kept"`    // the SHA-256 of the list of archived entries that stay in the database
 }
 
 // Link returns the hash of an entry, from its predecessor's and its stored bytes.

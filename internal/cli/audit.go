@@ -23,7 +23,7 @@ import (
 
 func auditCommand(getenv func(string) string) *cobra.Command {
 	return group("audit", "Find out who pushed what, as whom",
-		auditList(getenv), auditShow(getenv), auditTail(getenv), auditExport(getenv), auditVerify())
+		auditList(getenv), auditShow(getenv), auditTail(getenv), auditExport(getenv), auditVerify(), auditPrune())
 }
 
 func auditFilters(cmd *cobra.Command, more ...filterFlag) url.Values {
@@ -33,6 +33,10 @@ func auditFilters(cmd *cobra.Command, more ...filterFlag) url.Values {
 		filterFlag{"kind", "only this `kind`: " + strings.Join(texts(api.Kinds()), ", ")},
 		filterFlag{"commit", "only records of this commit, old or rewritten: 7 or more digits of its `id`"},
 		filterFlag{"email", "only records of this foreign `address`"},
+		filterFlag{"branch", "only records of this `branch`"},
+		filterFlag{"code", "only records with this `code`, such as foreign-author"},
+		filterFlag{"person", "only records in which this `principal` asked, steered or approved"},
+		filterFlag{"until", "only up to this `time`; a day is included"},
 		filterFlag{"since", "only from this `time` on: 2026-01-31, 2026-01-31T09:00:00Z, 12h or 7d"})...)
 	choices(cmd, "verdict", policy.Accepted, policy.Recorded, policy.Observed, policy.Refused)
 	choices(cmd, "kind", api.Kinds()...)
@@ -49,7 +53,8 @@ func auditList(getenv func(string) string) *cobra.Command {
   gitdoor audit list --email raj@example.com --json`,
 	}
 	client := connectFlags(cmd, getenv, config.AuditRead)
-	query := auditFilters(cmd, limitFilter, cursorFilter)
+	query := auditFilters(cmd, limitFilter, cursorFilter,
+		filterFlag{"after", "only records after this `seq`, and the oldest first"})
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		filter, err := api.ParseAuditFilter(query)
@@ -106,7 +111,7 @@ func detail(r api.Record) string {
 	case len(r.Refs) > 0:
 		what = r.Refs[0].New.Short()
 	default:
-		what = cmp.Or(r.PullRequest, string(r.Sender), r.LFSObject, string(r.Run))
+		what = cmp.Or(r.PullRequest, string(r.Sender), r.LFSObject, string(r.Run), r.Reason)
 	}
 	return joinWords(string(r.Code), what)
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
@@ -43,6 +44,7 @@ func auditVerify() *cobra.Command {
 	jsonFlag(cmd)
 	parsedFlag(cmd, &options.Head, "head",
 		"a head kept elsewhere, as `SEQ:HASH`, which must be on the chain", parseHead)
+	cmd.Flags().StringVar(&options.Archives, "archives", "", "prove the pruned records too, from this `directory`")
 	return cmd
 }
 
@@ -59,11 +61,23 @@ func verify(cmd *cobra.Command, s *store.Store, options store.VerifyOptions) err
 	if err != nil {
 		return err
 	}
-	type result struct {
-		Head string `json:"head"`
+	pruned, err := s.PrunedThrough(cmd.Context())
+	if err != nil {
+		return err
 	}
-	return show(cmd, result{head.String()}, func(r result) table {
-		return table{{"The audit log is whole. Its head is " + r.Head}}
+	type result struct {
+		Head          string  `json:"head"`
+		PrunedThrough api.Seq `json:"pruned_through,omitempty"`
+	}
+	return show(cmd, result{head.String(), pruned}, func(r result) (t table) {
+		switch {
+		case pruned > 0 && options.Archives == "":
+			t.row(fmt.Sprintf("Records up to %d were pruned, and only --archives proves those.", pruned))
+		case pruned > 0:
+			t.row(fmt.Sprintf("Records up to %d were pruned, and their archives are whole.", pruned))
+		}
+		t.row("The audit log is whole. Its head is " + r.Head)
+		return t
 	})
 }
 

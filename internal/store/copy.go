@@ -15,9 +15,10 @@ import (
 // tables lists every table of a store, each after those that it refers to.
 var tables = []string{
 	"audit_head", "runs", "start_states", "approvals", "surfaces", "tips", "recorded", "unrewritten",
-	"recorded_copies", "escaped",
+	"recorded_copies", "escaped", "freezes", "reads",
 	"bindings", "binding_names", "pinned_logins",
 	"audit", "audit_pending", "audit_index", "audit_repos", "audit_hours", "audit_identities",
+	"audit_start", "audit_prune", "pruned_runs",
 }
 
 // Copy puts all of a SQLite store into an empty PostgreSQL one, in a transaction

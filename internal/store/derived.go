@@ -49,10 +49,11 @@ func newDerivedTables() derivedTables {
 	}
 }
 
-// add applies an entry, as Append or SetOutcome did to the stored tables.
-func (d derivedTables) add(e *audit.Entry) error {
+// add applies an entry, as Append or SetOutcome did to the stored tables. Up to
+// start, records may be pruned, and the rollups count none.
+func (d derivedTables) add(e *audit.Entry, start api.Seq) error {
 	if e.Settles != 0 {
-		if _, ok := d.pending[e.Settles]; !ok {
+		if _, ok := d.pending[e.Settles]; !ok && e.Settles > start {
 			return broken(e.Seq, "settles record %d, which was not pending", e.Settles)
 		}
 		delete(d.pending, e.Settles)
@@ -65,8 +66,15 @@ func (d derivedTables) add(e *audit.Entry) error {
 	if hasRepoNameAndID(&e.Record) {
 		d.repos[repoKey{repoNameTerm(e.Repo), e.RepoID}] = expectedRow[struct{}]{writtenBy: e.Seq}
 	}
+	if e.Seq > start {
+		d.rollUp(e)
+	}
+	return nil
+}
+
+func (d derivedTables) rollUp(e *audit.Entry) {
 	if e.Kind != api.KindPush {
-		return nil
+		return
 	}
 	hour := hourKey{hourOf(e.Time), policy.Verdict(storableText(string(e.Verdict)))}
 	d.hours[hour] = expectedRow[int64]{d.hours[hour].columns + 1, e.Seq}
@@ -75,7 +83,16 @@ func (d derivedTables) add(e *audit.Entry) error {
 		total := d.identities[id].columns.commits + commits
 		d.identities[id] = expectedRow[sightings]{sightings{total, e.Seq, e.Time.UnixMicro()}, e.Seq}
 	}
-	return nil
+}
+
+// allowStoredRepos accepts the names that only pruned records gave. They stay, so
+// that a repository's old name still finds its records; none can hide one.
+func (d derivedTables) allowStoredRepos(s session) error {
+	var repo repoKey
+	return s.each(`SELECT term, repo_id FROM audit_repos`, nil, []any{&repo.name, &repo.id}, func() error {
+		d.repos[repo] = expectedRow[struct{}]{}
+		return nil
+	})
 }
 
 func (d derivedTables) check(s session) error {

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -62,20 +63,21 @@ func TestFormat1Opens(t *testing.T) {
 	assertFormat1(t, storetest.Open(t, loadFormat1(t)))
 }
 
-// fillLaterTables puts a row in each table that format 1 lacks, and leaves the chain as it is.
+// fillLaterTables puts a row in each table that format 1 lacks, but for those that a prune fills.
 func fillLaterTables(t *testing.T, s *store.Store) {
 	update(t, s, func(tx *store.Tx) error {
 		return errors.Join(
 			tx.AddCopyKeys("run-000001", []policy.Digest{"ab"}),
+			tx.AddFreeze(store.Freeze{Freeze: api.Freeze{ID: "freeze-1"}}),
+			tx.AppendRead(api.Record{Kind: api.KindRead, Run: "run-000001", Repo: "acme/tools"}),
 			errOf(tx.AddEscaped("run-000001", commit(1), "main")))
 	})
 }
 
-func TestCopyBringsEverything(t *testing.T) {
+func TestCopyOfFormat1Works(t *testing.T) {
 	t.Parallel()
 	target, source := databases["postgres"](t), loadFormat1(t)
 	from, to := storetest.Open(t, source), storetest.Open(t, target)
-	fillLaterTables(t, from)
 	var done, total int64
 	require.NoError(t, store.Copy(t.Context(), from, to, func(d, n int64) {
 		assert.GreaterOrEqual(t, d, done)
@@ -84,7 +86,21 @@ func TestCopyBringsEverything(t *testing.T) {
 	assert.Positive(t, done)
 	assert.Equal(t, total, done)
 
-	// A table that a later format adds must be copied too.
+	assert.ErrorContains(t, store.Copy(t.Context(), from, to, nil), "not empty")
+	assertFormat1(t, to)
+}
+
+func TestCopyBringsEveryTable(t *testing.T) {
+	t.Parallel()
+	target, source := databases["postgres"](t), loadFormat1(t)
+	from, to := storetest.Open(t, source), storetest.Open(t, target)
+	archives := t.TempDir()
+	fillLaterTables(t, from)
+	prune(t, from, archives, time.Now())
+	must(from.Append(t.Context(), push(9)))(t) // The prune has emptied the rollups.
+	require.NoError(t, store.Copy(t.Context(), from, to, nil))
+	must(to.Verify(t.Context(), store.VerifyOptions{Archives: archives}))(t)
+
 	sqlite, postgres := rawDB(t, source), rawDB(t, target)
 	var tables string
 	require.NoError(t, sqlite.QueryRowContext(t.Context(), `SELECT group_concat(name, ' ') FROM sqlite_schema
@@ -96,8 +112,6 @@ func TestCopyBringsEverything(t *testing.T) {
 		assert.Positive(t, want, table)
 		assert.Equal(t, want, got, table)
 	}
-	assert.ErrorContains(t, store.Copy(t.Context(), from, to, nil), "not empty")
-	assertFormat1(t, to)
 	assert.Equal(t, must(from.Escaped(t.Context()))(t), must(to.Escaped(t.Context()))(t))
 }
 

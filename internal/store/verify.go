@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -16,8 +15,26 @@ import (
 
 // VerifyOptions are the optional parts of Verify.
 type VerifyOptions struct {
-	Head     *Head // kept elsewhere; it must be on the chain
+	Head     *Head  // kept elsewhere; it must be on the chain
+	Archives string // a directory that must hold all that was pruned
 	Progress func(done, total int64)
+
+	visit func(*auditRow) error // sees each entry once it is checked
+}
+
+func (opts VerifyOptions) checkHead(entry Head) error {
+	if opts.Head != nil && opts.Head.Seq == entry.Seq && opts.Head.Hash != entry.Hash {
+		return broken(entry.Seq,
+			"does not match the head that was given: the chain was recomputed at or before it, or is another chain")
+	}
+	return nil
+}
+
+// auditRow is a stored entry.
+type auditRow struct {
+	Head
+	body  []byte
+	entry audit.Entry
 }
 
 // BrokenError is Verify's finding that the audit log is not as it was written.
@@ -43,8 +60,12 @@ func broken(seq api.Seq, format string, args ...any) error {
 // the pending list and the rollups. It holds one record at a time.
 func (s *Store) Verify(ctx context.Context, opts VerifyOptions) (Head, error) {
 	var head Head
-	err := s.snapshot(ctx, func(db session) error {
-		var err error
+	var pruned pruneState
+	err := s.snapshot(ctx, func(db session) (err error) {
+		pruned, err = db.readPruneState()
+		if err != nil {
+			return err
+		}
 		head, err = db.verify(opts)
 		if err != nil || s.onPostgres() {
 			return err
@@ -53,6 +74,9 @@ func (s *Store) Verify(ctx context.Context, opts VerifyOptions) (Head, error) {
 	})
 	if err != nil {
 		return Head{}, err
+	}
+	if opts.Archives != "" {
+		return head, verifyArchives(ctx, pruned, opts)
 	}
 	return head, nil
 }
@@ -73,7 +97,9 @@ func (s session) checkSQLiteFile() error {
 type verifier struct {
 	session
 	opts    VerifyOptions
-	checked datedHead // the last entry that was checked
+	pruned  pruneState
+	checked datedHead   // the last entry of the unbroken chain that was checked
+	unseen  []keptEntry // the kept entries that are still to come
 	derived derivedTables
 
 	// For each entry of the part, balance adds the hashes of the terms that it should
@@ -99,22 +125,49 @@ func (s session) verify(opts VerifyOptions) (Head, error) {
 	case first < 1:
 		return Head{}, broken(0, "a row was put before its first record")
 	}
-	v := &verifier{session: s, opts: opts, derived: newDerivedTables(), seed: maphash.MakeSeed()}
-	if err := v.checkGivenHead(); err != nil {
+	v, err := s.newVerifier(opts)
+	if err != nil {
 		return Head{}, err
 	}
 	for part := api.Seq(0); v.checked.Seq < last; part++ {
-		if err := v.checkPart(part, min((part+1)*partSize-1, last)); err != nil {
+		end := min((part+1)*partSize-1, last)
+		if err := v.checkPart(part, end); err != nil {
 			return Head{}, err
 		}
 		if opts.Progress != nil {
-			opts.Progress(int64(v.checked.Seq), int64(last))
+			opts.Progress(int64(end), int64(last))
 		}
 	}
 	if err := cmp.Or(v.checkEnd(), v.indexFault); err != nil {
 		return Head{}, err
 	}
+	if v.pruned.record != 0 {
+		if err := v.derived.allowStoredRepos(s); err != nil {
+			return Head{}, err
+		}
+	}
 	return v.checked.Head, v.derived.check(s)
+}
+
+func (s session) newVerifier(opts VerifyOptions) (*verifier, error) {
+	pruned, err := s.readPruneState()
+	if err != nil {
+		return nil, err
+	}
+	if opts.Head != nil && opts.Archives == "" && 0 < opts.Head.Seq && opts.Head.Seq < pruned.start.Seq {
+		return nil, fmt.Errorf("the head that was given is among the records that record %d pruned: "+
+			"add --archives with their directory", pruned.record)
+	}
+	v := &verifier{
+		session: s,
+		opts:    opts,
+		pruned:  pruned,
+		checked: datedHead{Head: pruned.start},
+		unseen:  pruned.kept,
+		derived: newDerivedTables(),
+		seed:    maphash.MakeSeed(),
+	}
+	return v, v.checkKnownHeads()
 }
 
 func (v *verifier) checkPart(part, last api.Seq) error {
@@ -123,10 +176,13 @@ func (v *verifier) checkPart(part, last api.Seq) error {
 		settles    sql.Null[api.Seq]
 		hash, body []byte
 	)
-	err := v.each(`SELECT seq, settles, hash, body FROM audit WHERE seq > $1 AND seq <= $2 ORDER BY seq`,
-		[]any{v.checked.Seq, last}, []any{&seq, &settles, &hash, &body},
+	err := v.each(`SELECT seq, settles, hash, body FROM audit WHERE seq >= $1 AND seq <= $2 ORDER BY seq`,
+		[]any{part * partSize, last}, []any{&seq, &settles, &hash, &body},
 		func() error { return v.checkEntry(seq, settles, hash, body) })
 	if err != nil {
+		return err
+	}
+	if err := v.passKept(min(last, v.pruned.start.Seq)); err != nil {
 		return err
 	}
 	if v.checked.Seq < last {
@@ -164,42 +220,85 @@ func (v *verifier) checkIndex(part api.Seq) error {
 }
 
 func (v *verifier) checkEntry(seq api.Seq, settles sql.Null[api.Seq], hash, body []byte) error {
-	if seq != v.checked.Seq+1 {
+	if err := v.passKept(min(seq-1, v.pruned.start.Seq)); err != nil {
+		return err
+	}
+	isKept := seq <= v.pruned.start.Seq
+	if !isKept && seq != v.checked.Seq+1 {
 		return broken(v.checked.Seq+1, "was removed")
 	}
 	entry, err := audit.Decode(body)
-	wantHash := audit.Link(v.checked.Hash, body)
 	switch {
-	case err != nil:
+	case err != nil || len(hash) != len(Hash{}):
 		return broken(seq, "was changed: it cannot be read")
 	case entry.Seq != seq:
 		return broken(seq, "was reordered: record %d stands in its place", entry.Seq)
-	case !bytes.Equal(hash, wantHash[:]):
-		return broken(seq, "was changed: it does not match its hash")
-	case entry.Time.Before(v.checked.at):
-		return broken(seq, "is dated before the record that it follows")
-	case settles != sql.Null[api.Seq]{V: entry.Settles, Valid: entry.Settles != 0}:
+	}
+	row := &auditRow{Head{seq, Hash(hash)}, body, entry}
+	prove := v.checkLink
+	if isKept {
+		prove = v.checkKept
+	}
+	if err := prove(row); err != nil {
+		return err
+	}
+	if settles != (sql.Null[api.Seq]{V: entry.Settles, Valid: entry.Settles != 0}) {
 		return broken(seq, "was changed: its settles column would hide it, or give an outcome to the wrong record")
 	}
-	v.checked = datedHead{Head{seq, wantHash}, entry.Time}
 	if entry.Settles == 0 {
 		for _, t := range termsOf(&entry.Record) {
 			v.balance[seq%partSize] += maphash.String(v.seed, string(t))
 		}
 	}
-	if err := v.derived.add(&entry); err != nil {
+	if err := v.derived.add(&entry, v.pruned.start.Seq); err != nil || v.opts.visit == nil {
 		return err
 	}
-	return v.checkGivenHead()
+	return v.opts.visit(row)
 }
 
-func (v *verifier) checkGivenHead() error {
-	given := v.opts.Head
-	if given != nil && given.Seq == v.checked.Seq && given.Hash != v.checked.Hash {
-		return broken(given.Seq,
-			"does not match the head that was given: the chain was recomputed at or before it, or is another chain")
+// checkLink proves the next entry of the unbroken chain.
+func (v *verifier) checkLink(row *auditRow) error {
+	switch {
+	case row.Hash != audit.Link(v.checked.Hash, row.body):
+		return broken(row.Seq, "was changed: it does not match its hash")
+	case row.entry.Time.Before(v.checked.at):
+		return broken(row.Seq, "is dated before the record that it follows")
+	case row.entry.Prune != nil && row.Seq > v.pruned.record:
+		return broken(row.Seq, "is a prune that audit_prune does not know of")
+	}
+	v.checked = datedHead{row.Head, row.entry.Time}
+	return v.checkKnownHeads()
+}
+
+// checkKept proves an entry that a prune has kept.
+func (v *verifier) checkKept(row *auditRow) error {
+	if len(v.unseen) == 0 || v.unseen[0].Seq != row.Seq {
+		return broken(row.Seq, "was put among the pruned records")
+	}
+	if v.unseen[0].Sum != audit.Link(row.Hash, row.body) {
+		return broken(row.Seq, "was changed: it is not what record %d kept", v.pruned.record)
+	}
+	v.unseen = v.unseen[1:]
+	return nil
+}
+
+// passKept checks that no entry up to last is missing which the prune meant to stay.
+func (v *verifier) passKept(last api.Seq) error {
+	for len(v.unseen) > 0 && v.unseen[0].Seq <= last {
+		if !v.unseen[0].Leaving {
+			return broken(v.unseen[0].Seq, "was removed")
+		}
+		v.unseen = v.unseen[1:]
 	}
 	return nil
+}
+
+// checkKnownHeads compares the chain so far with the archives' end and the given head.
+func (v *verifier) checkKnownHeads() error {
+	if v.checked.Seq == v.pruned.through.Seq && v.checked.Hash != v.pruned.through.Hash {
+		return broken(v.checked.Seq, "does not match what record %d archived", v.pruned.record)
+	}
+	return v.opts.checkHead(v.checked.Head)
 }
 
 // checkEnd checks that the chain ends at the stored head, and not before the given one.

@@ -28,7 +28,7 @@ func shortChain(t *testing.T, opts store.Options) *store.Store {
 func dropTriggers(t *testing.T, opts store.Options) {
 	statement := `DROP TRIGGER audit_no_update; DROP TRIGGER audit_no_delete; DROP TRIGGER audit_no_replace`
 	if opts.DatabaseURL != "" {
-		statement = `DROP TRIGGER audit_append_only ON audit`
+		statement = `DROP TRIGGER audit_append_only ON audit; DROP TRIGGER audit_no_delete ON audit`
 	}
 	execute(t, rawDB(t, opts), statement)
 }
