@@ -37,6 +37,7 @@ var access = map[string][7]int{
 	"GET /v1/freezes":                 {401, 401, 401, in, 403, in, in},
 	"DELETE /v1/freezes/{id}":         {401, 401, 401, 403, 403, 403, in},
 	"GET /v1/bindings":                {401, 401, 401, in, in, in, 403},
+	"POST /v1/bindings":               {401, 401, 401, 403, in, 403, 403},
 	"PUT /v1/bindings/{principal}":    {401, 401, 401, 403, in, 403, 403},
 	"DELETE /v1/bindings/{principal}": {401, 401, 401, 403, in, 403, 403},
 	"GET /v1/audit":                   {401, 401, 401, 403, 403, in, 403},

@@ -298,6 +298,24 @@ paths:
         "401": {$ref: "#/components/responses/Unauthenticated"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "503": {$ref: "#/components/responses/Unavailable"}
+    post:
+      operationId: importBindings
+      summary: Set many bindings, all or none
+      description: >-
+        Needs `identity:write`. No binding or alias is removed. The message of a 422 has a line for each row at fault.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/ImportBindings"}}}
+      responses:
+        "200":
+          description: What became of each row.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ImportedBindings"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/bindings/{principal}:
     parameters:
       - {name: principal, in: path, required: true, schema: {$ref: "#/components/schemas/Principal"}}
@@ -438,7 +456,7 @@ components:
     Class: {type: string, enum: [untrusted, trusted, autonomous, schedule]}
     Mode: {type: string, enum: [reject, record, observe]}
     Verdict: {type: string, enum: [accepted, recorded, observed, refused]}
-    Kind: {type: string, enum: [push, rewrite, fix, pull-request, run, event, approval, binding, lfs, read, freeze]}
+    Kind: {type: string, enum: [push, rewrite, fix, pull-request, run, event, approval, binding, lfs, read, freeze, prune]}
     Failure:
       type: object
       required: [error]
@@ -734,6 +752,37 @@ components:
         aliases: {type: array, items: {$ref: "#/components/schemas/Principal"}}
         source: {type: string, enum: [file, api]}
         updated_at: {type: string, format: date-time}
+    ImportBindings:
+      type: object
+      required: [rows]
+      properties:
+        rows:
+          type: array
+          minItems: 1
+          maxItems: 2000
+          items:
+            type: object
+            required: [principal, login]
+            properties:
+              row: {type: integer, description: "Names the row in errors. By default its place in the list, from 1."}
+              principal: {$ref: "#/components/schemas/Principal"}
+              login: {type: string}
+              aliases: {type: array, items: {$ref: "#/components/schemas/Principal"}}
+        dry_run: {type: boolean}
+    ImportedBindings:
+      type: object
+      required: [rows]
+      properties:
+        rows:
+          type: array
+          items:
+            type: object
+            required: [row, action, binding]
+            properties:
+              row: {type: integer}
+              action: {type: string, enum: [created, updated, renamed, unchanged]}
+              binding: {$ref: "#/components/schemas/Binding"}
+        dry_run: {type: boolean}
     BindingList:
       type: object
       required: [bindings]

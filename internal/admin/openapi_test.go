@@ -171,6 +171,7 @@ func TestSchemasHaveExactlyTheFieldsOfTheirTypes(t *testing.T) {
 		api.CreateRun{}, api.Lease{}, api.RunPage{}, api.Renew{}, api.Steer{}, api.Approval{}, api.RewriteRequest{},
 		api.PullRequestRequest{}, api.PullRequest{}, api.PutBinding{}, api.BindingList{}, api.AuditPage{}, api.Error{},
 		api.Grants{}, api.Acknowledge{}, api.EndRuns{}, api.EndedRuns{}, api.CreateFreeze{}, api.FreezeList{},
+		api.ImportBindings{}, api.ImportedBindings{},
 	} {
 		compare(reflect.TypeOf(value), c.doc.Components.Schemas[reflect.TypeOf(value).Name()].Value)
 	}
@@ -183,6 +184,7 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 	bot := c.BotKey
 	c.call(200, c.AdminKey, "PUT /v1/bindings/slack:URAJ", `{"login": "raj", "aliases": ["email:raj@example.com"]}`)
 	c.fails(409, api.BindingConflict, c.AdminKey, "PUT /v1/bindings/slack:UMAL", `{"login": "raj"}`)
+	c.call(200, c.AdminKey, "POST /v1/bindings", `{"rows": [{"principal": "slack:URAJ", "login": "raj"}]}`)
 	c.call(200, bot, "GET /v1/bindings", "")
 	c.call(204, c.AdminKey, "DELETE /v1/bindings/slack:URAJ", "")
 	c.fails(404, api.NotFound, c.AdminKey, "DELETE /v1/bindings/slack:URAJ", "")

@@ -45,6 +45,7 @@ func Routes() []Route {
 		{"GET /v1/freezes", append(incident, config.AuditRead, config.RunsWrite), (*Server).listFreezes},
 		{"DELETE /v1/freezes/{id}", incident, (*Server).unfreeze},
 		{"GET /v1/bindings", append(identity, config.AuditRead, config.RunsWrite), (*Server).listBindings},
+		{"POST /v1/bindings", identity, (*Server).importBindings},
 		{"PUT /v1/bindings/{principal}", identity, (*Server).putBinding},
 		{"DELETE /v1/bindings/{principal}", identity, (*Server).deleteBinding},
 		{"GET /v1/audit", reviewer, (*Server).listAudit},

@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -100,7 +101,8 @@ func (a *attempt) planAndPush(ctx context.Context) error {
 		WholeBranch: true,
 		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.pull},
 	})
-	if err != nil {
+	// This follows the judging, so that it also sees a prune that ran meanwhile.
+	if err := cmp.Or(a.service.Store.CheckNotPruned(ctx, a.run.ID), err); err != nil {
 		return err
 	}
 	a.judgement = judged.Judgement

@@ -14,7 +14,10 @@ import (
 // To add a format, add a line. A new table also goes in the list in copy.go.
 var migrations = [...][]migrationStep{
 	{sqlFile("001.sql"), sqlFileOn(sqliteDialect, "001.sqlite.sql"), sqlFileOn(postgresDialect, "001.postgres.sql")},
-	{sqlFile("002.sql"), sqlFile("control.sql"), fillParents, rebuildIndex},
+	{
+		sqlFile("002.sql"), sqlFile("control.sql"), fillParents, rebuildIndex,
+		sqlFile("prune.sql"), sqlFileOn(sqliteDialect, "prune.sqlite.sql"), sqlFileOn(postgresDialect, "prune.postgres.sql"),
+	},
 }
 
 // FormatVersion is the format that this release reads and writes.

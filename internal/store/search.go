@@ -115,12 +115,12 @@ func (s session) page(q query, seqs []api.Seq) (page api.AuditPage, err error) {
 
 func cursorAt(seq api.Seq) string { return strconv.FormatInt(int64(seq), 10) }
 
-// records reads records with their outcomes, newest first.
+// records reads records with their outcomes, newest first. A prune may have removed some since the search.
 func (s session) records(seqs []api.Seq) ([]api.Record, error) {
 	if len(seqs) == 0 {
 		return []api.Record{}, nil
 	}
 	return list(s, recordAndOutcomeColumns,
 		`SELECT (SELECT body FROM audit WHERE seq = n), (SELECT body FROM audit WHERE settles = n)
-		FROM `+s.numbers()+` ORDER BY n DESC`, jsonOf(seqs))
+		FROM `+s.numbers()+` WHERE EXISTS (SELECT 1 FROM audit WHERE seq = n) ORDER BY n DESC`, jsonOf(seqs))
 }
