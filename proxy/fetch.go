@@ -1,14 +1,17 @@
 package proxy
 
 import (
+	"errors"
 	"io"
 	"net/http"
+	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -17,7 +20,13 @@ import (
 // listed for this run, and passes anything else through.
 func (p *Proxy) serveFetch(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
 	ctx := r.Context()
-	raw, err := readFetchRequest(r, p.Config.For(ctx).Limits.MaxFetchRequestBytes)
+	memory := p.shares.Memory(ctx)
+	defer memory.Release()
+	raw, err := readFetchRequest(r, p.Config.For(ctx).Limits.MaxFetchRequestBytes, memory)
+	if isPastShare(err) {
+		memory.Release()
+		drain(r)
+	}
 	if err != nil {
 		return err
 	}
@@ -30,6 +39,7 @@ func (p *Proxy) serveFetch(w http.ResponseWriter, r *http.Request, scope repos.S
 
 	if own := p.Fetches.Open(ctx, scope, request); own != nil {
 		defer own.Close()
+		memory.Release()
 		abortOnError(own.Send(ctx, w, flush))
 		return nil
 	}
@@ -82,19 +92,44 @@ func writeFetchError(w http.ResponseWriter, problem *api.Error) {
 	_, _ = w.Write(gitwire.Appendf(nil, "ERR gitdoor: %.4000s", problem.Error()))
 }
 
-func readFetchRequest(r *http.Request, maxBytes int64) ([]byte, error) {
+// readFetchRequest pays for each piece of the request before it reads it.
+func readFetchRequest(r *http.Request, maxBytes int64, memory *share.Hold) ([]byte, error) {
+	const maxPiece = 256 << 10
 	body, err := requestBody(r)
 	if err != nil {
 		return nil, explain.BadRequest(err)
 	}
-	raw, err := io.ReadAll(io.LimitReader(body, maxBytes+1))
-	if int64(len(raw)) > maxBytes {
-		return nil, &packfile.LimitError{Limit: "max_fetch_request_bytes", Max: maxBytes}
+	var pieces [][]byte
+	var total int64
+	for size := int64(2 << 10); ; size = min(2*size, maxPiece) {
+		if err := memory.Add(size); err != nil {
+			return nil, err
+		}
+		piece, err := readPiece(body, size)
+		pieces = append(pieces, piece)
+		total += int64(len(piece))
+		switch {
+		case total > maxBytes:
+			return nil, &packfile.LimitError{Limit: "max_fetch_request_bytes", Max: maxBytes}
+		case errors.Is(err, io.EOF):
+			return slices.Concat(pieces...), nil
+		case err != nil:
+			return nil, explain.BadRequest(err)
+		}
 	}
-	if err != nil {
-		return nil, explain.BadRequest(err)
+}
+
+// readPiece differs from io.ReadFull in that it tells the end of a body from a body that is cut short.
+func readPiece(body io.Reader, size int64) ([]byte, error) {
+	piece := make([]byte, 0, size)
+	for len(piece) < cap(piece) {
+		n, err := body.Read(piece[len(piece):cap(piece)])
+		piece = piece[:len(piece)+n]
+		if err != nil {
+			return piece, err
+		}
 	}
-	return raw, nil
+	return piece, nil
 }
 
 // abortOnError cuts the connection, so that no client takes a part of an answer for the whole.

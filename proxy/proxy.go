@@ -8,12 +8,12 @@ package proxy
 import (
 	"compress/gzip"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
@@ -26,6 +26,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/push"
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -42,17 +43,21 @@ type Proxy struct {
 	Upstream *upstream.Client
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
+
+	shares *share.Door
 }
 
 // Runs is all that this listener can do with runs. It cannot create or change one.
 type Runs interface {
 	Authenticate(ctx context.Context, token runs.Token) (*store.Run, error)
+	Find(ctx context.Context, id api.RunID) (*store.Run, error)
 	OwnView(ctx context.Context, run *store.Run) (api.OwnRun, error)
 }
 
 // Handler returns the listener's handler.
 func (p *Proxy) Handler() http.Handler {
 	const repo = " /{owner}/{repo}/"
+	p.shares = share.NewDoor(p.Config.For(context.Background()).Limits.MaxFetchRequestBytes, p.mayGoOn)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+api.OwnRunPath, p.serveOwnRun)
 	mux.HandleFunc("POST "+api.CheckPath, p.serveCheck)
@@ -67,23 +72,10 @@ func (p *Proxy) Handler() http.Handler {
 		writeTextError(w, api.Errorf(http.StatusNotFound, api.NotFound,
 			"this address serves git and LFS at /OWNER/REPO.git; the admin API has another"))
 	})
-	return p.Config.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return p.Config.Handler(p.admit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		limits := p.Config.For(r.Context()).Limits
 		httpx.StallHandler(mux, limits.StallTimeout, limits.RequestTimeout).ServeHTTP(w, r)
-	}))
-}
-
-// authenticate returns the request's run. It does so even with the refusal that the run has ended.
-func (p *Proxy) authenticate(r *http.Request) (*store.Run, error) {
-	_, token, isBasic := r.BasicAuth()
-	if !isBasic {
-		token = httpx.BearerToken(r)
-	}
-	run, err := p.Runs.Authenticate(r.Context(), runs.Token(token))
-	if err != nil {
-		return nil, err
-	}
-	return run, run.CheckLive(time.Now())
+	})))
 }
 
 // authorize returns the request's run and repository. With an error, the scope
@@ -127,17 +119,29 @@ func (p *Proxy) inScope(serve route, writeError func(http.ResponseWriter, *api.E
 
 // problem returns any error as an HTTP answer, and logs what the sandbox is not told.
 func (p *Proxy) problem(w http.ResponseWriter, r *http.Request, err error) *api.Error {
+	err = explain.Interrupted(r.Context(), err)
 	if explain.IsFailure(err) && r.Context().Err() == nil {
 		p.Log.Error("could not decide", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
 	problem := explain.ToSandbox(err)
-	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil {
+	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil && !isPastShare(err) {
 		p.Metrics.Unavailable.Inc(metrics.FetchOperation)
 	}
-	if problem.Status == http.StatusUnauthorized {
-		w.Header().Set("WWW-Authenticate", `Basic realm="gitdoor"`)
+	if problem.Status != http.StatusUnauthorized {
+		return problem
 	}
+	// On a 401, git and git-lfs ask for a password and drop the text. That helps only if they sent none.
+	if tokenOf(r) != "" && strings.HasPrefix(r.UserAgent(), "git") {
+		return api.Errorf(http.StatusForbidden, problem.Code,
+			"this is no run's token; if it was replaced, use the new one, or ask the bot for the run's env")
+	}
+	w.Header().Set("WWW-Authenticate", `Basic realm="gitdoor"`)
 	return problem
+}
+
+func isPastShare(err error) bool {
+	_, ok := errors.AsType[*share.Error](err)
+	return ok
 }
 
 // writeTextError sends plain text, which git shows as "remote:" lines.

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -35,6 +36,7 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 	if err == nil && len(commands.Updates) == 0 {
 		return // git's probe before a large push
 	}
+	err = explain.Interrupted(ctx, err)
 	if denied != nil {
 		err = denied
 	}
@@ -59,7 +61,7 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 	}
 	result, err := p.Pushes.Run(ctx, request)
 	if err != nil {
-		refuse(reply, r, commands, explain.Push(err), result.RefRefusals)
+		refuse(reply, r, commands, explain.Push(explain.Interrupted(ctx, err)), result.RefRefusals)
 		return
 	}
 	reportOutcome(reply, commands.Updates[0].Ref, result.Upstream)
@@ -82,6 +84,10 @@ func readCommands(r *http.Request, maxCommands int) (commands gitwire.Push, pack
 	return commands, reader, nil
 }
 
+// maxExplainedRefs is how many refs of a refused push get a reason beside their code.
+// git prints a line for each ref, and an agent reads them all.
+const maxExplainedRefs = 10
+
 // refuse answers 200 with a reason for each ref. Any other status would make git
 // drop the text and print "Everything up-to-date".
 func refuse(
@@ -98,7 +104,7 @@ func refuse(
 		Reason: "another ref of this push was refused, and a push is all or nothing",
 	}
 	var statuses []gitwire.Status
-	for _, update := range commands.Updates {
+	for i, update := range commands.Updates {
 		reason := refusal
 		if len(byRef) > 0 {
 			reason = byRef[update.Ref]
@@ -106,9 +112,16 @@ func refuse(
 		if reason == nil {
 			reason = sibling
 		}
-		statuses = append(statuses, gitwire.Status{Ref: update.Ref, Failure: reason.Error()})
+		failure := reason.Error()
+		if i >= maxExplainedRefs {
+			failure = string(reason.Code)
+		}
+		statuses = append(statuses, gitwire.Status{Ref: update.Ref, Failure: failure})
 	}
 	reply.show(refusal)
+	if len(statuses) > maxExplainedRefs {
+		_, _ = fmt.Fprintf(reply, "gitdoor: %d refs were refused; the first %d say why\n", len(statuses), maxExplainedRefs)
+	}
 	reply.finish(statuses)
 }
 

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -37,8 +38,12 @@ func (r *reply) setCapabilities(commands gitwire.Push) {
 }
 
 func (r *reply) send(band sideband.Channel, data []byte) {
+	// go-git's muxer would split at a size that its own encoder refuses.
+	const maxData = 65515
 	if r.sideBand {
-		_, _ = sideband.NewMuxer(sideband.Sideband64k, r.w).WriteChannel(band, data)
+		for piece := range slices.Chunk(data, maxData) {
+			_, _ = sideband.NewMuxer(sideband.Sideband64k, r.w).WriteChannel(band, piece)
+		}
 	} else if band == sideband.PackData {
 		_, _ = r.w.Write(data)
 	}

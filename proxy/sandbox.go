@@ -71,6 +71,9 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 		check.Mend = &plan.Rewrite
 		check.Pack = plan.Pack
 		if query.Get("fix") == "true" {
+			if err := p.Pushes.Store.Shares().SpendOnFix(run.ID, check.Commits); err != nil {
+				return api.Check{}, err
+			}
 			return check, p.Pushes.RecordFix(r.Context(), result)
 		}
 	case plan.Declined != nil && plan.Declined.Code == policy.LimitExceeded:

@@ -19,6 +19,9 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
+	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Door is a door whose listeners are bound.
@@ -36,7 +39,9 @@ type Door struct {
 
 type listener struct {
 	net.Listener
-	server *http.Server
+	server      *http.Server
+	connections *httpx.Connections
+	abort       context.CancelCauseFunc // cuts its requests
 }
 
 // Open checks what a door needs, opens its store and binds its listeners. It
@@ -66,23 +71,33 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	if err := d.openServices(ctx); err != nil {
 		return nil, err
 	}
+	d.services.app.KeepTokensWarm(d.hasLiveRun)
 	sandboxes, operators, err := d.handlers(ctx)
 	if err != nil {
 		return nil, err
 	}
-	d.serveOn(gitListener, sandboxes, cfg.Limits)
-	d.serveOn(adminListener, operators, cfg.Limits)
+	d.serveOn(gitListener, sandboxes, cfg.Limits, share.MaxConnections())
+	d.serveOn(adminListener, operators, cfg.Limits, share.MaxConnections()/4)
 	return d, nil
 }
 
-func (d *Door) serveOn(socket net.Listener, handler http.Handler, limits config.Limits) {
-	d.listeners = append(d.listeners, listener{socket, &http.Server{
+func (d *Door) serveOn(socket net.Listener, handler http.Handler, limits config.Limits, maxConnections int) {
+	requests, abort := share.WithAbort()
+	server := &http.Server{
 		Handler:           handler,
+		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: limits.StallTimeout,
 		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
+		MaxHeaderBytes:    32 << 10,
 		ErrorLog:          slog.NewLogLogger(d.log.Handler(), slog.LevelWarn),
-	}})
+	}
+	d.listeners = append(d.listeners, listener{socket, server, httpx.LimitConnections(server, maxConnections), abort})
+}
+
+// hasLiveRun errs towards yes, which costs one token.
+func (d *Door) hasLiveRun(ctx context.Context, repo policy.RepoID) bool {
+	live, err := d.services.store.HasLiveRun(ctx, repo)
+	return live || err != nil
 }
 
 // claimCache keeps a second door out: each clears the quarantine as it starts.

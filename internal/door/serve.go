@@ -11,14 +11,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Serve serves until ctx ends. Then it takes no new requests, lets those under
-// way finish, and closes the door.
+// Serve serves until ctx ends. Then it takes no new requests, gives those under
+// way limits.stall_timeout to finish, and closes the door.
 func (d *Door) Serve(ctx context.Context) error {
-	defer d.close()
 	d.log.Info("the door is open", "url", d.URL, "admin_url", d.AdminURL)
 	d.logHead(ctx)
 	group, ctx := errgroup.WithContext(ctx)
@@ -32,7 +32,7 @@ func (d *Door) Serve(ctx context.Context) error {
 		group.Go(func() error {
 			<-ctx.Done()
 			d.stopping.Store(true)
-			return l.server.Shutdown(context.WithoutCancel(ctx)) // each request has its own time limit
+			return d.drain(context.WithoutCancel(ctx), l)
 		})
 	}
 	var background sync.WaitGroup
@@ -41,8 +41,44 @@ func (d *Door) Serve(ctx context.Context) error {
 	err := group.Wait()
 	background.Wait()
 	d.logHead(context.WithoutCancel(ctx))
+	if errors.Is(err, errStuck) {
+		return err // they may still read the mirrors, so it is the process's exit that closes those
+	}
+	d.close()
 	d.log.Info("the door is closed")
 	return err
+}
+
+var errStuck = errors.New("some requests did not end when they were cut")
+
+// drain lets a listener's requests finish, and cuts those that take too long. A push
+// that is cut after its verdict has its outcome settled by the next door.
+func (d *Door) drain(ctx context.Context, l listener) error {
+	const timeToEnd = 20 * time.Second // a push that is cut takes up to 10 s to store its outcome
+	timeout := d.services.config.For(ctx).Limits.StallTimeout
+	log := d.log.With("listener", l.Addr().String())
+	if busy := l.connections.Busy(); busy > 0 {
+		log.Info("waiting for requests to finish", "requests", busy, "timeout", timeout.String())
+	}
+	if l.shutDownWithin(ctx, timeout) == nil {
+		return nil
+	}
+	log.Warn("cutting the requests that did not finish", "requests", l.connections.Busy())
+	l.abort(explain.Unavailable("the door is shutting down"))
+	_ = l.shutDownWithin(ctx, time.Second) // time for them to say so
+	_ = l.server.Close()
+	for start := time.Now(); l.connections.Busy() > 0; time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > timeToEnd {
+			return errStuck
+		}
+	}
+	return nil
+}
+
+func (l listener) shutDownWithin(ctx context.Context, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	return l.server.Shutdown(ctx)
 }
 
 // logHead leaves the end of the audit chain where the database's owner cannot change it.

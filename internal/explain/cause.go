@@ -31,7 +31,7 @@ func Cause(err error) string {
 	if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
 		return "GitHub refused the App: " + policy.Escape(refused.Message)
 	}
-	for _, known := range []error{store.ErrBusy, store.ErrLockLost, repos.ErrAskedTooOften, repos.ErrThrottled} {
+	for _, known := range []error{store.ErrBusy, store.ErrLockLost, repos.ErrThrottled} {
 		if errors.Is(err, known) {
 			return known.Error()
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/history"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
@@ -23,6 +24,13 @@ import (
 func Refusal(err error) *policy.Refusal {
 	if refusal, ok := errors.AsType[*policy.Refusal](err); ok {
 		return refusal
+	}
+	if past, ok := errors.AsType[*share.Error](err); ok {
+		hint := "try again when other requests have ended, and make fewer at once"
+		if past.RetryAfter > 0 {
+			hint = "try again in " + past.RetryAfter.String()
+		}
+		return &policy.Refusal{Code: policy.Unavailable, Reason: past.Reason, Hints: []string{hint}}
 	}
 	if limit, ok := errors.AsType[*packfile.LimitError](err); ok {
 		return &policy.Refusal{
@@ -68,6 +76,15 @@ func AsRefusal(err error) error {
 func IsFailure(err error) bool {
 	_, isAPIError := errors.AsType[*api.Error](err)
 	return err != nil && !isAPIError && Refusal(err) == nil
+}
+
+// Interrupted returns the refusal with which ctx was cut, if it was, in place of whatever
+// error the work then ran into. Otherwise it returns err.
+func Interrupted(ctx context.Context, err error) error {
+	if refusal, ok := errors.AsType[*policy.Refusal](context.Cause(ctx)); ok && err != nil {
+		return refusal
+	}
+	return err
 }
 
 // Unavailable returns a refusal that a retry may get past.

@@ -14,18 +14,15 @@ import (
 	"log/slog"
 	"maps"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"time"
-
-	lru "github.com/hashicorp/golang-lru/v2"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/gitdoor/gitdoor/internal/fetchcache"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -45,9 +42,10 @@ type Options struct {
 // Service is all of a door's fetches. It is safe for concurrent use.
 type Service struct {
 	Options
-	listings    *lru.Cache[listingKey, *listing]
-	answers     *fetchcache.Cache[answerKey]
-	uploadPacks *semaphore.Weighted // bounds the git processes
+	listings *listings
+	answers  *fetchcache.Cache[answerKey]
+	// Clones take long, so fetches have git processes of their own.
+	clonePackers, fetchPackers *share.Pool
 }
 
 // New returns the service, with an empty cache.
@@ -57,12 +55,12 @@ func New(options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	listings, _ := lru.New[listingKey, *listing](256) // fails only for a size of 0
 	return &Service{
-		Options:     options,
-		listings:    listings,
-		answers:     answers,
-		uploadPacks: semaphore.NewWeighted(int64(2 * runtime.GOMAXPROCS(0))),
+		Options:      options,
+		listings:     newListings(),
+		answers:      answers,
+		clonePackers: share.NewPackers(),
+		fetchPackers: share.NewPackers(),
 	}, nil
 }
 
@@ -112,8 +110,8 @@ func (s *Service) openAnswer(
 		key.tags = listed.tags
 	}
 	key.request = sha256.Sum256(request.Encode())
-	answer, err := s.answers.Open(key, func(ctx context.Context, out io.Writer) error {
-		return s.uploadPack(ctx, repo, request, key.tags, out)
+	answer, err := s.answers.Open(key, func(computing context.Context, out io.Writer) error {
+		return s.uploadPack(share.OnBehalfOf(computing, ctx), repo, request, key.tags, out)
 	})
 	if err != nil {
 		return nil, err
@@ -126,6 +124,32 @@ func (s *Service) openAnswer(
 }
 
 var errMirrorBehind = errors.New("the mirror is cold, behind or busy")
+
+// awaitPacker waits until the run may start a git process. A fetch waits only a
+// moment, since upstream would answer it about as fast.
+func (s *Service) awaitPacker(ctx context.Context, request *gitwire.Fetch) (done func(), err error) {
+	const maxFetchWait = time.Second
+	packers := s.clonePackers
+	if request.HasHaves {
+		packers = s.fetchPackers
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, maxFetchWait)
+		defer cancel()
+	}
+	packer := packers.For(share.OwnerOf(ctx))
+	if err := packer.Wait(ctx); err != nil {
+		return nil, err
+	}
+	stopCharging, err := share.UseCPU(ctx)
+	if err != nil {
+		packer.Release()
+		return nil, err
+	}
+	return func() {
+		stopCharging()
+		packer.Release()
+	}, nil
+}
 
 // uploadPack runs git upload-pack on the mirror, once that has what was asked for.
 func (s *Service) uploadPack(
@@ -157,10 +181,14 @@ func (s *Service) uploadPack(
 	if err := m.FetchUntil(waiting, upToDate); err != nil {
 		return errors.Join(errMirrorBehind, err)
 	}
-	if !upToDate() || s.uploadPacks.Acquire(waiting, 1) != nil {
+	if !upToDate() {
 		return errMirrorBehind
 	}
-	defer s.uploadPacks.Release(1)
+	done, err := s.awaitPacker(waiting, request)
+	if err != nil {
+		return errMirrorBehind
+	}
+	defer done()
 	err = m.UploadPack(ctx, bytes.NewReader(request.Encode()), request.V2, out)
 	if err != nil && ctx.Err() == nil {
 		m.ScheduleFsck()

@@ -3,38 +3,33 @@ package fetch
 import (
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 // listing is what upstream listed at the start of a run's clone or fetch.
 type listing struct {
-	at      time.Time
 	tips    []oid.ID // of branches and tags, which are what a mirror holds
 	tags    mirror.TagSet
 	hasTags bool // every tag was asked for
+
+	memory   *share.Hold // pays for tips
+	tooLarge bool        // the run's share had no room for them, so upstream must answer
+	expiry   *time.Timer
 
 	previous  oid.ID // on the line before, which a peeled line refers to
 	branchTip oid.ID // of the run's branch
 	baseTip   oid.ID
 }
-
-type listingKey struct {
-	run  api.RunID
-	repo policy.RepoID
-}
-
-// listingTTL is how long a clone may take from its listing to its request for objects.
-const listingTTL = time.Minute
 
 func (l *listing) add(run *store.Run, listed gitwire.Listed) {
 	branch, isBranch := listed.Ref.Branch()
@@ -52,8 +47,25 @@ func (l *listing) add(run *store.Run, listed gitwire.Listed) {
 	}
 	l.previous = listed.ID
 	if isBranch || isTag || listed.Ref == "HEAD" {
-		l.tips = append(l.tips, listed.ID)
+		l.addTip(listed.ID)
 	}
+}
+
+func (l *listing) addTip(id oid.ID) {
+	if l.tooLarge {
+		return
+	}
+	if len(l.tips) == cap(l.tips) {
+		more := max(16, len(l.tips)/2)
+		if l.memory.Add(int64(more*len(id))) != nil {
+			l.tooLarge = true
+			l.tips = nil
+			l.memory.Release()
+			return
+		}
+		l.tips = slices.Grow(l.tips, more)
+	}
+	l.tips = append(l.tips, id)
 }
 
 // covers reports whether every wanted object is a listed tip.
@@ -73,7 +85,7 @@ type Packets func(visit func(gitwire.Packet) error) error
 // RelayListing copies upstream's refs to the sandbox, and remembers them. The
 // caller sends the closing flush, so git acts on no list that was not remembered.
 func (s *Service) RelayListing(ctx context.Context, scope repos.Scope, hasTags bool, in Packets, out io.Writer) error {
-	l := &listing{at: time.Now(), hasTags: hasTags}
+	l := s.listings.begin(ctx, hasTags)
 	err := in(func(packet gitwire.Packet) error {
 		if listed, ok := gitwire.ParseListed(packet.Line()); ok {
 			l.add(scope.Run, listed)
@@ -82,6 +94,7 @@ func (s *Service) RelayListing(ctx context.Context, scope repos.Scope, hasTags b
 		return err
 	})
 	if err != nil {
+		l.memory.Release()
 		return err
 	}
 	return s.remember(ctx, scope, l)
@@ -91,18 +104,22 @@ func (s *Service) RelayListing(ctx context.Context, scope repos.Scope, hasTags b
 // now hold their commits, and the door must know them for colleagues' work even
 // after upstream has dropped them.
 func (s *Service) remember(ctx context.Context, scope repos.Scope, l *listing) error {
-	if scope.MayWrite() {
-		if err := s.storeTip(ctx, scope.Run, store.BranchTip, l.branchTip); err != nil {
-			return err
-		}
-		if err := s.storeTip(ctx, scope.Run, store.BaseTip, l.baseTip); err != nil {
-			return err
-		}
+	if err := s.storeTips(ctx, scope, l); err != nil || scope.Target.Public {
+		l.memory.Release()
+		return err
 	}
-	if !scope.Target.Public {
-		s.listings.Add(listingKey{scope.Run.ID, scope.Target.ID}, l)
-	}
+	s.listings.keep(listingKey{scope.Run.ID, scope.Target.ID}, l)
 	return nil
+}
+
+func (s *Service) storeTips(ctx context.Context, scope repos.Scope, l *listing) error {
+	if !scope.MayWrite() {
+		return nil
+	}
+	if err := s.storeTip(ctx, scope.Run, store.BranchTip, l.branchTip); err != nil {
+		return err
+	}
+	return s.storeTip(ctx, scope.Run, store.BaseTip, l.baseTip)
 }
 
 func (s *Service) storeTip(ctx context.Context, run *store.Run, kind store.TipKind, tip oid.ID) error {
@@ -119,13 +136,14 @@ func (s *Service) storeTip(ctx context.Context, run *store.Run, kind store.TipKi
 // listingFor returns this clone's or fetch's listing. If another door made it,
 // or the client asked for none, it makes one.
 func (s *Service) listingFor(ctx context.Context, scope repos.Scope) (*listing, error) {
-	l, ok := s.listings.Get(listingKey{scope.Run.ID, scope.Target.ID})
-	if ok && time.Since(l.at) < listingTTL {
+	l, ok := s.listings.get(listingKey{scope.Run.ID, scope.Target.ID})
+	if ok {
 		return l, nil
 	}
-	l = &listing{at: time.Now(), hasTags: true}
+	l = s.listings.begin(ctx, true)
 	add := func(listed gitwire.Listed) { l.add(scope.Run, listed) }
 	if err := s.Upstream.List(ctx, scope.Target, upstream.BranchesAndTags, add); err != nil {
+		l.memory.Release()
 		return nil, err
 	}
 	return l, s.remember(ctx, scope, l)

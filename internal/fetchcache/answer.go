@@ -51,14 +51,14 @@ func (a *Answer) Ready(ctx context.Context) error {
 
 // Send copies the whole answer to w, and calls flush whenever it must wait for more.
 func (a *Answer) Send(ctx context.Context, w io.Writer, flush func() error) error {
-	buffer := make([]byte, 256<<10)
+	buffer := make([]byte, 64<<10)
 	var sent int64
 	for {
 		size, done, err := a.await(ctx, func(size int64) bool { return size > sent })
 		if err != nil {
 			return err
 		}
-		n, err := io.CopyBuffer(w, io.NewSectionReader(a.file, sent, size-sent), buffer)
+		n, err := io.CopyBuffer(w, untilDone{ctx, io.NewSectionReader(a.file, sent, size-sent)}, buffer)
 		if err != nil {
 			return err
 		}
@@ -73,6 +73,19 @@ func (a *Answer) Send(ctx context.Context, w io.Writer, flush func() error) erro
 			return err
 		}
 	}
+}
+
+// untilDone is a reader that fails once its context has ended.
+type untilDone struct {
+	ctx    context.Context
+	reader io.Reader
+}
+
+func (u untilDone) Read(p []byte) (int, error) {
+	if err := u.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return u.reader.Read(p)
 }
 
 // Close ends the reading, and the computation too if nobody else waits for it.

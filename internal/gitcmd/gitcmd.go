@@ -30,6 +30,8 @@ type Command struct {
 	Stdout io.Writer
 
 	ExtraFiles []*os.File // open in git and its helpers, from descriptor 3 on
+	// Yields lowers git's priority once it has run for a moment, so that long work does not slow short work.
+	Yields bool
 }
 
 // inherited is all that git sees of the door's environment: where to find
@@ -54,13 +56,25 @@ func (c Command) Run(ctx context.Context) error {
 	// The delay is long because it also applies after a normal exit, when a busy
 	// door may still be copying the output.
 	cmd.WaitDelay = time.Minute
-	if err := run(cmd); err != nil {
+	if err := run(cmd, c.wait); err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
 		return fmt.Errorf("git %s: %w: %q", c.Args[0], err, strings.TrimSpace(string(stderr.text)))
 	}
 	return nil
+}
+
+// wait waits for a git that has been started.
+func (c Command) wait(cmd *exec.Cmd) error {
+	const moment = 250 * time.Millisecond
+	const niceness = 10
+	if c.Yields {
+		group := cmd.Process.Pid
+		timer := time.AfterFunc(moment, func() { _ = syscall.Setpriority(syscall.PRIO_PGRP, group, niceness) })
+		defer timer.Stop()
+	}
+	return cmd.Wait()
 }
 
 func (c Command) environment() []string {

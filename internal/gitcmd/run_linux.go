@@ -13,7 +13,7 @@ import (
 // Otherwise a repack or a fetch would live on, and write to a mirror that the next
 // door has opened. They inherit the read end of a pipe whose write end only the door
 // holds. When that closes, the pipe sends their process group a signal.
-func run(cmd *exec.Cmd) error {
+func run(cmd *exec.Cmd, wait func(*exec.Cmd) error) error {
 	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return err
@@ -27,7 +27,7 @@ func run(cmd *exec.Cmd) error {
 	}
 	err = signalOnClose(readEnd, cmd.Process.Pid)
 	readEnd.Close()
-	return cmp.Or(cmd.Wait(), err)
+	return cmp.Or(wait(cmd), err)
 }
 
 // signalOnClose makes the pipe send SIGTERM to a process group when its write end is closed.

@@ -90,12 +90,18 @@ func New(options Options) (*App, error) {
 		stop:          stop,
 		names:         names,
 		limits:        limits{until: map[budget]time.Time{}},
-		tokens:        newCache[scope, *grant](ctx, tokenMaxIdle, 0),
-		repositories:  newCache[policy.RepoName, Repository](ctx, lookupMaxIdle, notFoundTTL),
-		installations: newCache[struct{}, []int64](ctx, tokenMaxIdle, 0),
-		confirmed:     newCache[policy.RepoID, struct{}](ctx, 0, 0),
-		bot:           newCache[struct{}, policy.Account](ctx, 0, 0),
+		tokens:        newRefreshingCache[scope, *grant](ctx, 0),
+		repositories:  newRefreshingCache[policy.RepoName, Repository](ctx, notFoundTTL),
+		installations: newRefreshingCache[struct{}, []int64](ctx, 0),
+		confirmed:     newCache[policy.RepoID, struct{}](ctx, 0),
+		bot:           newCache[struct{}, policy.Account](ctx, 0),
 	}, nil
+}
+
+// KeepTokensWarm has a repository's tokens renewed, though nobody uses them, while inUse
+// says so: a run may work for hours before it pushes. Call it before any other method.
+func (a *App) KeepTokensWarm(inUse func(context.Context, policy.RepoID) bool) {
+	a.tokens.keepWarm = func(s scope) bool { return s.repo != 0 && inUse(a.tokens.ctx, s.repo) }
 }
 
 // Close ends the background refreshes and closes idle connections.

@@ -18,21 +18,19 @@ const (
 	lookupTTL = 6 * time.Minute
 	// notFoundTTL is short, because an operator who has just installed the App will try again.
 	notFoundTTL = 5 * time.Second
-	// lookupMaxIdle is how long an unused lookup is still refreshed. Each refresh spends from the rate limit.
-	lookupMaxIdle = 30 * time.Minute
-	// tokenMaxIdle is how long an unused token is still renewed. A run may work for hours before it pushes.
-	tokenMaxIdle = 12 * time.Hour
 )
 
 // loader asks GitHub for a value, and says for how long it may be used.
 type loader[V any] func(context.Context) (V, time.Duration, error)
 
-// cache holds answers, and loads each again halfway through its life for as
-// long as it is in use, so that only the first caller waits for GitHub.
+// cache holds answers. One that is used in the second half of its life is loaded again
+// in the background, so that only the first caller waits for GitHub. One that nobody
+// uses costs no call, unless keepWarm asks for it.
 type cache[K comparable, V any] struct {
 	ctx         context.Context // a load serves many callers, so none of them may cancel it
-	maxIdle     time.Duration   // how long after its last use a value is still refreshed
-	notFoundTTL time.Duration   // how long ErrNotFound is remembered
+	keepWarm    func(K) bool    // may be nil
+	refreshes   bool
+	notFoundTTL time.Duration // how long ErrNotFound is remembered
 	flights     singleflight.Group
 	mu          sync.Mutex // makes the check and the removal in forget one step
 	entries     *lru.Cache[K, *entry[V]]
@@ -42,12 +40,20 @@ type entry[V any] struct {
 	value   V
 	err     error
 	expires time.Time
-	used    atomic.Int64 // Unix nanoseconds
+	// refresh loads the value again. It is set while that is due and nobody has begun it.
+	refresh atomic.Pointer[func()]
 }
 
-func newCache[K comparable, V any](ctx context.Context, maxIdle, notFoundTTL time.Duration) *cache[K, V] {
+// newCache returns a cache that loads a value only once it has expired.
+func newCache[K comparable, V any](ctx context.Context, notFoundTTL time.Duration) *cache[K, V] {
 	entries, _ := lru.New[K, *entry[V]](cacheSize) // fails only for a size below 1
-	return &cache[K, V]{ctx: ctx, maxIdle: maxIdle, notFoundTTL: notFoundTTL, entries: entries}
+	return &cache[K, V]{ctx: ctx, notFoundTTL: notFoundTTL, entries: entries}
+}
+
+func newRefreshingCache[K comparable, V any](ctx context.Context, notFoundTTL time.Duration) *cache[K, V] {
+	c := newCache[K, V](ctx, notFoundTTL)
+	c.refreshes = true
+	return c
 }
 
 // get returns the key's value. Concurrent callers share one load.
@@ -59,7 +65,7 @@ func (c *cache[K, V]) get(ctx context.Context, key K, load loader[V]) (value V, 
 		if e := c.live(key); e != nil {
 			return e, nil
 		}
-		return c.fill(key, load, time.Now()), nil
+		return c.fill(key, load), nil
 	})
 	select {
 	case result := <-flight:
@@ -76,19 +82,24 @@ func (c *cache[K, V]) live(key K) *entry[V] {
 	if !ok || !now.Before(e.expires) {
 		return nil
 	}
-	e.used.Store(now.UnixNano())
+	e.refreshIfDue()
 	return e
+}
+
+func (e *entry[V]) refreshIfDue() {
+	if refresh := e.refresh.Swap(nil); refresh != nil {
+		go (*refresh)()
+	}
 }
 
 // fill loads and stores the key's value. A failure other than ErrNotFound
 // leaves the value that is there.
-func (c *cache[K, V]) fill(key K, load loader[V], used time.Time) *entry[V] {
+func (c *cache[K, V]) fill(key K, load loader[V]) *entry[V] {
 	value, ttl, err := load(c.ctx)
 	if err != nil {
 		ttl = c.notFoundTTL
 	}
 	e := &entry[V]{value: value, err: err, expires: time.Now().Add(ttl)}
-	e.used.Store(used.UnixNano())
 	if err != nil && !errors.Is(err, ErrNotFound) {
 		return e
 	}
@@ -109,21 +120,26 @@ func (c *cache[K, V]) put(key K, value V, ttl time.Duration) {
 	c.entries.Add(key, &entry[V]{value: value, expires: time.Now().Add(ttl)})
 }
 
-// refreshLater loads the value again when half of the time that e has left has
+// refreshLater makes a refresh due when half of the time that e has left has
 // passed. After a failure it does the same with the time that is left then.
 func (c *cache[K, V]) refreshLater(key K, e *entry[V], load loader[V]) {
 	wait := time.Until(e.expires) / 2
-	if wait < 100*time.Millisecond || c.maxIdle == 0 {
+	if wait < 100*time.Millisecond || !c.refreshes {
 		return
 	}
+	refresh := func() {
+		if c.fill(key, load).err != nil {
+			c.refreshLater(key, e, load)
+		}
+	}
 	time.AfterFunc(wait, func() {
-		used := time.Unix(0, e.used.Load())
 		current, _ := c.entries.Peek(key)
-		if current != e || c.ctx.Err() != nil || time.Since(used) > c.maxIdle {
+		if current != e || c.ctx.Err() != nil {
 			return
 		}
-		if c.fill(key, load, used).err != nil {
-			c.refreshLater(key, e, load)
+		e.refresh.Store(&refresh)
+		if c.keepWarm != nil && c.keepWarm(key) {
+			e.refreshIfDue()
 		}
 	})
 }

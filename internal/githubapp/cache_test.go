@@ -16,6 +16,7 @@ import (
 type source struct {
 	loads   atomic.Int64
 	failure atomic.Pointer[error]
+	inUse   atomic.Bool
 	cache   *cache[string, int64]
 }
 
@@ -34,7 +35,9 @@ func withSource(t *testing.T, test func(*testing.T, *source)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
-		s := &source{cache: newCache[string, int64](ctx, 10*time.Minute, notFoundTTL)}
+		s := &source{cache: newRefreshingCache[string, int64](ctx, notFoundTTL)}
+		s.inUse.Store(true)
+		s.cache.keepWarm = func(string) bool { return s.inUse.Load() }
 		test(t, s)
 		stop()
 		time.Sleep(2 * time.Second)
@@ -56,10 +59,24 @@ func TestCacheRefreshesWhileInUse(t *testing.T) {
 			assert.Greater(t, value, last)
 			last = value
 		}
-		time.Sleep(11 * time.Minute)
+		s.inUse.Store(false)
+		time.Sleep(2 * time.Second)
 		loads := s.loads.Load()
 		time.Sleep(time.Hour)
 		assert.Equal(t, loads, s.loads.Load(), "an idle value is let go")
+	})
+}
+
+func TestCacheRefreshesOnUseAlone(t *testing.T) {
+	withSource(t, func(t *testing.T, s *source) {
+		s.inUse.Store(false)
+		_, _ = s.get(t.Context())
+		time.Sleep(45 * time.Second)
+		assert.EqualValues(t, 1, s.loads.Load(), "nobody has used it")
+		value, _ := s.get(t.Context())
+		assert.EqualValues(t, 1, value, "the caller does not wait for the refresh")
+		time.Sleep(time.Hour)
+		assert.EqualValues(t, 2, s.loads.Load())
 	})
 }
 

@@ -30,6 +30,7 @@ type Fetch struct {
 
 	Wants      map[oid.ID]bool
 	IncludeTag bool
+	HasHaves   bool // the client has some of the history, as it does not in a clone
 	// Plain is set if the answer depends on objects alone, and on no ref but the
 	// tags, so that any copy of the repository can give it.
 	Plain bool
@@ -86,6 +87,7 @@ func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 			hasPrefixes = true
 			f.ListsTags = f.ListsTags || strings.HasPrefix(everyTag, value)
 		case plainArgument.MatchString(line):
+			f.HasHaves = f.HasHaves || key == "have"
 			f.arguments = appendLines(f.arguments, line)
 		default:
 			f.addOption(line)

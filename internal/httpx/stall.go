@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
+	"sync"
 	"time"
 )
 
@@ -12,38 +14,104 @@ import (
 var ErrStalled = errors.New("no byte moved within limits.stall_timeout")
 
 // StallHandler fails each read of a request and each write of its answer that takes
-// longer than limit, and ends the whole request after total.
+// longer than limit, and ends the whole request after total. If the request's context
+// is cancelled, reads fail at once with its cause, and each write has a moment left.
 func StallHandler(next http.Handler, limit, total time.Duration) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), total)
+		outer := r.Context()
+		ctx, cancel := context.WithTimeout(outer, total)
 		defer cancel()
 		end, _ := ctx.Deadline()
-		guard := &guardedWriter{w, http.NewResponseController(w), limit, end}
+		guard := &guardedWriter{ResponseWriter: w, control: http.NewResponseController(w), limit: limit, end: end}
 		r = r.WithContext(ctx)
 		if r.Body != http.NoBody {
 			r.Body = &guardedBody{ReadCloser: r.Body, guard: guard}
-			// The server reads what the handler leaves of a body before it answers.
-			_ = guard.control.SetReadDeadline(time.Now().Add(limit))
+			_ = guard.beforeRead() // The server reads what the handler leaves of a body before it answers.
 		}
+		stop := context.AfterFunc(outer, func() { guard.interrupt(context.Cause(outer)) })
+		defer guard.finish()
+		defer stop()
 		next.ServeHTTP(guard, r)
-		_ = guard.control.SetWriteDeadline(time.Now().Add(limit))
 	})
 }
+
+// lastWords is how long each write may take after an interruption.
+const lastWords = 400 * time.Millisecond
 
 type guardedWriter struct {
 	http.ResponseWriter
 	control *http.ResponseController
-	limit   time.Duration
 	end     time.Time
+
+	mu          sync.Mutex // so that no new deadline undoes an interruption
+	limit       time.Duration
+	bodyLeft    bool
+	interrupted error
+	finished    bool // the connection may be serving another request
 }
 
 func (g *guardedWriter) Unwrap() http.ResponseWriter { return g.ResponseWriter }
 
 func (g *guardedWriter) Write(p []byte) (int, error) {
-	if err := g.control.SetWriteDeadline(time.Now().Add(g.limit)); err != nil {
+	if err := g.beforeWrite(); err != nil {
 		return 0, err
 	}
 	return g.ResponseWriter.Write(p)
+}
+
+func (g *guardedWriter) beforeWrite() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.control.SetWriteDeadline(time.Now().Add(g.limit))
+}
+
+func (g *guardedWriter) beforeRead() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.interrupted != nil {
+		return g.interrupted
+	}
+	g.bodyLeft = true
+	return g.control.SetReadDeadline(time.Now().Add(min(g.limit, time.Until(g.end))))
+}
+
+// afterRead returns what a read's error means.
+func (g *guardedWriter) afterRead(err error) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch {
+	case errors.Is(err, io.EOF):
+		// The server keeps reading the connection, and would cancel the request at the deadline.
+		g.bodyLeft = false
+		_ = g.control.SetReadDeadline(time.Time{})
+	case g.interrupted != nil && errors.Is(err, os.ErrDeadlineExceeded) && !errors.Is(g.interrupted, context.Canceled):
+		return g.interrupted
+	case err != nil && !time.Now().Before(g.end):
+		// The body did not stall, but the request as a whole took too long.
+		return context.DeadlineExceeded
+	}
+	return err
+}
+
+func (g *guardedWriter) interrupt(cause error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.finished {
+		return
+	}
+	g.interrupted = cause
+	g.limit = lastWords
+	if g.bodyLeft {
+		_ = g.control.SetReadDeadline(time.Now())
+	}
+	_ = g.control.SetWriteDeadline(time.Now().Add(g.limit))
+}
+
+func (g *guardedWriter) finish() {
+	_ = g.beforeWrite()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.finished = true
 }
 
 type guardedBody struct {
@@ -53,29 +121,15 @@ type guardedBody struct {
 }
 
 func (b *guardedBody) Read(p []byte) (int, error) {
+	if b.err == nil {
+		b.err = b.guard.beforeRead()
+	}
 	if b.err != nil {
 		return 0, b.err
 	}
-	n, err := b.readWithDeadline(p)
-	b.err = err
-	return n, err
-}
-
-func (b *guardedBody) readWithDeadline(p []byte) (int, error) {
-	timeout := min(b.guard.limit, time.Until(b.guard.end))
-	if err := b.guard.control.SetReadDeadline(time.Now().Add(timeout)); err != nil {
-		return 0, err
-	}
 	n, err := b.ReadCloser.Read(p)
-	switch {
-	case errors.Is(err, io.EOF):
-		// The server keeps reading the connection, and would cancel the request at the deadline.
-		_ = b.guard.control.SetReadDeadline(time.Time{})
-	case err != nil && !time.Now().Before(b.guard.end):
-		// The body did not stall, but the request as a whole took too long.
-		return n, context.DeadlineExceeded
-	}
-	return n, err
+	b.err = b.guard.afterRead(err)
+	return n, b.err
 }
 
 // StallTransport cuts a call during which no byte moves, either way, for Limit.

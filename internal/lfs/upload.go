@@ -140,14 +140,21 @@ func (s *Service) refuseUpload(ctx context.Context, scope repos.Scope, p pointer
 	record.Outcome = api.NotForwarded
 	record.Code = api.CodeOf(refusal)
 	record.Reason = refusal.Error()
+	if !s.store.Shares().AdmitRefusal(&record) {
+		return refusal
+	}
 	_, err := s.store.Append(ctx, record)
 	return errors.Join(refusal, err)
 }
 
 // storeVerdict stores the record that must be durable before any byte goes upstream.
 func (s *Service) storeVerdict(ctx context.Context, run *store.Run, p pointer) (seq api.Seq, err error) {
+	record := uploadRecord(run, p, policy.Accepted)
+	if err := s.store.Shares().SpendOnWrite(record); err != nil {
+		return 0, err
+	}
 	err = s.store.Update(ctx, func(tx *store.Tx) (err error) {
-		seq, err = tx.AppendPending(run, uploadRecord(run, p, policy.Accepted))
+		seq, err = tx.AppendPending(run, record)
 		return err
 	})
 	return seq, err

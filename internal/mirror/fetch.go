@@ -2,13 +2,13 @@ package mirror
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"time"
 
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
@@ -26,8 +26,23 @@ func (m *Mirror) fetch(ctx context.Context, args ...string) error {
 func (m *Mirror) fetchFrom(ctx context.Context, repo policy.Repo, args []string) error {
 	ctx, cancel := context.WithTimeout(ctx, m.set.limits.RequestTimeout)
 	defer cancel()
+	defer share.Waiting(ctx)()
+	// A first fetch takes long, so the mirrors that are filled do not queue behind those.
+	fetches := m.set.refreshes
+	if m.Cold() {
+		fetches = m.set.fills
+	}
+	slot := fetches.For(share.Owner{Repo: m.id})
+	if err := slot.Wait(ctx); err != nil {
+		return err
+	}
+	defer slot.Release()
+
+	fresh := m.Cold()
 	start := time.Now()
+	endWrite := m.beginWrite()
 	gitErr, upstreamErr := m.runGitFetch(ctx, repo, args)
+	endWrite(gitErr)
 	m.set.metrics.MirrorRefresh.Observe(time.Since(start).Seconds())
 
 	suspectMirror, err := classifyFetch(gitErr, upstreamErr)
@@ -37,9 +52,19 @@ func (m *Mirror) fetchFrom(ctx context.Context, repo policy.Repo, args []string)
 		}
 	}
 	if err != nil {
+		m.set.enforceDiskLimit(m) // git may have failed after it stored a pack
 		return err
 	}
-	return errors.Join(m.store.Reload(), m.afterPacksAdded())
+	if err := m.store.Reload(); err != nil {
+		return err
+	}
+	if fresh {
+		if err := m.set.checkFreshSize(m); err != nil {
+			return err
+		}
+	}
+	m.afterPacksAdded()
+	return nil
 }
 
 // runGitFetch returns git's failure, and upstream's if it had one.

@@ -33,10 +33,11 @@ type Mirror struct {
 	cancel context.CancelCauseFunc
 
 	// set.mu guards these.
-	users     int
-	lastUsed  time.Time
-	diskBytes int64
-	discarded bool
+	users      int
+	lastUsed   time.Time
+	diskBytes  int64
+	freshBytes int64 // its size after its first fetch
+	discarded  bool
 
 	mu             sync.Mutex
 	runningRefresh *refresh
@@ -44,6 +45,10 @@ type Mirror struct {
 	installs       map[chan struct{}]bool // each is closed once its accepted pack is in the mirror
 	tags           *TagSet                // nil until read
 	lastFsck       time.Time
+
+	writeMu      sync.Mutex
+	writers      int  // fetches, repacks and installs under way
+	hasLeftovers bool // one of them has failed
 
 	repacking   atomic.Bool
 	bitmapTried atomic.Bool
@@ -84,9 +89,28 @@ func (m *Mirror) onDisk() bool {
 }
 
 func (m *Mirror) remove() {
+	defer m.set.forget(m)
+	m.cancel(nil)
 	m.store.Close()
 	if err := os.RemoveAll(m.dir); err != nil {
 		m.set.log.Warn("could not remove a discarded mirror", "error", err)
+	}
+}
+
+// beginWrite announces work that writes temporary files in the mirror. What a failed one
+// leaves is removed as soon as no other is under way, since their files look alike.
+func (m *Mirror) beginWrite() (end func(failure error)) {
+	m.writeMu.Lock()
+	defer m.writeMu.Unlock()
+	m.writers++
+	return func(failure error) {
+		m.writeMu.Lock()
+		defer m.writeMu.Unlock()
+		m.writers--
+		m.hasLeftovers = m.hasLeftovers || failure != nil
+		if m.writers == 0 && m.hasLeftovers {
+			m.hasLeftovers = m.clearLeftovers() != nil
+		}
 	}
 }
 
@@ -164,6 +188,7 @@ func (m *Mirror) UploadPack(ctx context.Context, request io.Reader, v2 bool, res
 	cmd := m.git("upload-pack", "--stateless-rpc", ".")
 	cmd.Stdin = request
 	cmd.Stdout = response
+	cmd.Yields = true
 	cmd.Config = append(cmd.Config,
 		gitcmd.Setting{Key: "uploadpack.allowFilter", Value: "true"},
 		// An accepted push moves no ref in the mirror, so a want may be a commit that no ref names.

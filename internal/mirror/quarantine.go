@@ -65,14 +65,17 @@ func (q *Quarantine) Accept() {
 	m.mu.Unlock()
 
 	m.background(func(context.Context) error {
+		endWrite := m.beginWrite()
 		installErr := q.Pack.Install(m.packDir())
+		endWrite(installErr)
 		reloadErr := m.store.Reload()
 		q.remove()
 		m.mu.Lock()
 		delete(m.installs, done)
 		m.mu.Unlock()
 		close(done)
-		return errors.Join(installErr, reloadErr, m.afterPacksAdded())
+		m.afterPacksAdded()
+		return errors.Join(installErr, reloadErr)
 	})
 }
 

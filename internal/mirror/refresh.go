@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
 )
@@ -17,6 +18,7 @@ type refresh struct {
 }
 
 func await(ctx context.Context, done <-chan struct{}) error {
+	defer share.Waiting(ctx)()
 	select {
 	case <-done:
 		return nil
@@ -28,6 +30,9 @@ func await(ctx context.Context, done <-chan struct{}) error {
 // Refresh fetches upstream's branches and tags. Callers share a fetch, but only
 // one that starts after they arrive: an earlier one may miss what they came for.
 func (m *Mirror) Refresh(ctx context.Context) error {
+	if err := share.SpendUpstream(ctx, share.RefreshCost); err != nil {
+		return err
+	}
 	m.mu.Lock()
 	idle := m.nextRefresh == nil && m.runningRefresh == nil
 	if m.nextRefresh == nil {

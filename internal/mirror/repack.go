@@ -14,11 +14,11 @@ import (
 const repackAt = 32
 
 // afterPacksAdded starts a repack if one is due, and enforces the disk limit.
-func (m *Mirror) afterPacksAdded() error {
+func (m *Mirror) afterPacksAdded() {
 	if m.needsRepack() && m.repacking.CompareAndSwap(false, true) {
 		m.background(m.repack)
 	}
-	return m.set.enforceDiskLimit(m)
+	m.set.enforceDiskLimit(m)
 }
 
 func (m *Mirror) needsRepack() bool {
@@ -44,11 +44,15 @@ func (m *Mirror) hasBitmap() bool {
 func (m *Mirror) repack(ctx context.Context) error {
 	defer m.repacking.Store(false)
 	start := time.Now()
-	if err := m.runRepack(ctx); err != nil {
+	defer m.set.enforceDiskLimit(m)
+	endWrite := m.beginWrite()
+	err := m.runRepack(ctx)
+	endWrite(err)
+	if err != nil {
 		return errors.Join(err, m.fsck(ctx))
 	}
 	m.set.metrics.MirrorRepack.Observe(time.Since(start).Seconds())
-	return errors.Join(m.store.Reload(), m.verifyChecksums(ctx), m.set.enforceDiskLimit(m))
+	return errors.Join(m.store.Reload(), m.verifyChecksums(ctx))
 }
 
 func (m *Mirror) runRepack(ctx context.Context) error {

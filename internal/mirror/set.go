@@ -12,10 +12,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -24,6 +22,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/history"
 	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -49,12 +48,15 @@ type Set struct {
 	packBudget *packfile.Budget
 	treeBudget *history.TreeBudget
 
+	fills, refreshes *share.Pool // of git fetch, into cold mirrors and into the others
+
 	ctx    context.Context // of background work
 	cancel context.CancelFunc
 	work   sync.WaitGroup
 
 	mu            sync.Mutex // also guards some fields of each Mirror
 	mirrors       map[policy.RepoID]*Mirror
+	leaving       map[*Mirror]bool            // taken out of mirrors, and still on disk
 	tooLargeUntil map[policy.RepoID]time.Time // a repository past max_mirror_bytes is not fetched again before this
 }
 
@@ -69,6 +71,9 @@ func Open(options Options) (*Set, error) {
 		packBudget:    packfile.NewBudget(),
 		treeBudget:    history.NewTreeBudget(),
 		mirrors:       map[policy.RepoID]*Mirror{},
+		fills:         share.NewMirrorFetches(),
+		refreshes:     share.NewMirrorFetches(),
+		leaving:       map[*Mirror]bool{},
 		tooLargeUntil: map[policy.RepoID]time.Time{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -125,6 +130,7 @@ func (s *Set) adopt(id policy.RepoID, dir string) bool {
 		return false
 	}
 	m.diskBytes = m.sizeOnDisk()
+	m.freshBytes = m.diskBytes
 	s.mirrors[id] = m
 	return true
 }
@@ -230,16 +236,30 @@ func (m *Mirror) Release(err error) {
 	}
 }
 
-// discard takes a mirror out of the set. Its files go when its last user has
-// released it. The caller holds s.mu.
+// discard retires a mirror, and stops the work on it. The caller holds s.mu.
 func (s *Set) discard(m *Mirror) {
-	m.discarded = true
 	m.cancel(fmt.Errorf("%w: the mirror was discarded", packfile.ErrCorrupt))
-	delete(s.mirrors, m.id)
 	_ = os.Remove(filepath.Join(m.dir, "HEAD")) // so that a restart does not adopt it
+	s.retire(m)
+}
+
+// retire takes a mirror out of the set. Its files go when its last user has
+// released it. The caller holds s.mu.
+func (s *Set) retire(m *Mirror) {
+	m.discarded = true
+	delete(s.mirrors, m.id)
+	s.leaving[m] = true
 	if m.users == 0 {
 		s.work.Go(m.remove)
 	}
+	s.updateGauges()
+}
+
+// forget is called once a retired mirror's files are gone.
+func (s *Set) forget(m *Mirror) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.leaving, m)
 	s.updateGauges()
 }
 
@@ -255,55 +275,4 @@ func (m *Mirror) background(work func(context.Context) error) {
 		}
 		m.Release(err)
 	})
-}
-
-// enforceDiskLimit keeps the mirrors within max_mirror_bytes after one has
-// changed in size. It fails if that one is past the limit by itself.
-func (s *Set) enforceDiskLimit(changed *Mirror) error {
-	const retryAfter = 10 * time.Minute
-	size := changed.sizeOnDisk()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	changed.diskBytes = size
-	if size > s.limits.MaxMirrorBytes && !changed.discarded {
-		s.tooLargeUntil[changed.id] = time.Now().Add(retryAfter)
-		s.evict(changed)
-		return s.errTooLarge()
-	}
-	s.updateGauges()
-	if s.diskBytes() <= s.limits.MaxMirrorBytes {
-		return nil
-	}
-	byLastUse := func(a, b *Mirror) int { return a.lastUsed.Compare(b.lastUsed) }
-	for _, m := range slices.SortedFunc(maps.Values(s.mirrors), byLastUse) {
-		if m.users == 0 && s.diskBytes() > s.limits.MaxMirrorBytes {
-			s.evict(m)
-		}
-	}
-	return nil
-}
-
-func (s *Set) errTooLarge() error {
-	return &packfile.LimitError{Limit: "max_mirror_bytes", Max: s.limits.MaxMirrorBytes}
-}
-
-// evict discards a sound mirror for its size. The caller holds s.mu.
-func (s *Set) evict(m *Mirror) {
-	s.metrics.MirrorDiscards.Inc(metrics.Evicted)
-	s.discard(m)
-}
-
-// diskBytes returns the size of all mirrors. The caller holds s.mu.
-func (s *Set) diskBytes() int64 {
-	var total int64
-	for _, m := range s.mirrors {
-		total += m.diskBytes
-	}
-	return total
-}
-
-// updateGauges publishes the number and size of the mirrors. The caller holds s.mu.
-func (s *Set) updateGauges() {
-	s.metrics.Mirrors.Set(float64(len(s.mirrors)))
-	s.metrics.MirrorBytes.Set(float64(s.diskBytes()))
 }

@@ -2,15 +2,18 @@ package push
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -37,6 +40,8 @@ type Push struct {
 	refusedPack *policy.Judgement  // see readRefusedPack
 	result      Result
 
+	slot   *share.Hold
+	sender context.Context // of a sandbox's request
 	// ignoreHangUp keeps the push going if its sender leaves. It returns false if they have left already.
 	ignoreHangUp func() bool
 	stopJudging  func()
@@ -57,21 +62,34 @@ func (pipeline *Pipeline) begin(ctx context.Context, request Request) (context.C
 		ignoreHangUp: func() bool { return true },
 		stopJudging:  func() {},
 	}
+	p.slot = pipeline.slots.serving.For(p.owner())
+	ctx = share.WithSlot(ctx, p.slot)
 	if !p.fromSandbox() {
 		return ctx, p
 	}
 	// A sandbox that hangs up cancels its push, but only until the verdict is stored.
-	detached, cancel := context.WithTimeout(context.WithoutCancel(ctx), p.limits.RequestTimeout)
-	p.ignoreHangUp = context.AfterFunc(ctx, cancel)
-	p.cleanups = append(p.cleanups, cancel)
+	detached, cut := context.WithCancelCause(context.WithoutCancel(ctx))
+	detached, cancel := context.WithTimeout(detached, p.limits.RequestTimeout)
+	p.ignoreHangUp = context.AfterFunc(ctx, func() { cut(context.Cause(ctx)) })
+	p.sender = ctx
+	stopWatching := share.OnAbort(ctx, cut)
+	p.cleanups = append(p.cleanups, cancel, stopWatching)
 	return detached, p
 }
+
+func (p *Push) owner() share.Owner { return share.Owner{Run: p.Run.ID, Repo: p.Run.RepoID} }
+
+// errHungUp stands for whatever a push was doing when its sender left.
+var errHungUp = explain.Unavailable("a connection broke off: the client hung up")
 
 // end audits a sandbox's push that was not forwarded, and releases what the push holds.
 func (p *Push) end(ctx context.Context, err error) Result {
 	p.stopJudging()
 	if err != nil && p.fromSandbox() {
-		p.storeRefusal(ctx, err)
+		if explain.IsFailure(err) && errors.Is(err, context.Canceled) && p.sender.Err() != nil {
+			err = errHungUp
+		}
+		p.storeRefusal(ctx, explain.Interrupted(p.sender, err))
 	}
 	for _, cleanup := range slices.Backward(p.cleanups) {
 		cleanup()
@@ -100,7 +118,7 @@ func (p *Push) waitForSlot(ctx context.Context) error {
 		return nil // it holds the branch's lock, for which the pushes in the slots may be waiting
 	}
 	defer p.time(metrics.Queue)()
-	release, err := p.pipeline.slots.take(ctx, p.Run.ID)
+	release, err := p.pipeline.slots.take(ctx, p.owner(), p.slot)
 	if err != nil {
 		return err
 	}
@@ -195,7 +213,9 @@ func (p *Push) lockBranch(ctx context.Context) (context.Context, error) {
 	if !p.fromSandbox() {
 		return ctx, nil // a dry run changes nothing, and a rewrite has the lock
 	}
+	resume := share.Waiting(ctx)
 	locked, unlock, err := p.pipeline.Store.LockWithin(ctx, p.limits.QueueTimeout, p.Run.RepoID, p.Run.Branch)
+	resume()
 	if err != nil {
 		return nil, err
 	}
@@ -214,6 +234,11 @@ func (p *Push) lockBranch(ctx context.Context) (context.Context, error) {
 	_, knowsBase := p.branches.Tips[p.Run.Base]
 	if time.Since(p.branches.At) > branchesTTL || !knowsBase || p.branches.Tips[p.Run.Branch] != p.Update.Old {
 		if err := p.askUpstream(locked); err != nil {
+			return nil, err
+		}
+	}
+	if p.branches.Tips[p.Run.Branch] != p.Update.Old {
+		if err := share.SpendUpstream(locked, share.StalePushCost); err != nil {
 			return nil, err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -31,6 +32,11 @@ func (p *Push) storeVerdict(ctx context.Context) error {
 	}
 	defer p.time(metrics.Store)()
 	record := p.record(p.result.Verdict, p.result.Refusal)
+	if p.fromSandbox() {
+		if err := p.pipeline.Store.Shares().SpendOnWrite(record); err != nil {
+			return err
+		}
+	}
 	var seq api.Seq
 	err := p.pipeline.Store.Update(ctx, func(tx *store.Tx) (err error) {
 		if err := p.Case.Save(tx); err != nil {
@@ -54,6 +60,8 @@ func (p *Push) storeVerdict(ctx context.Context) error {
 	p.result.Record = record
 	if p.fromSandbox() {
 		p.pipeline.Metrics.Push(record)
+		// A branch takes one push at a time, so the listing that began this one need not be rationed.
+		share.RefundUpstream(ctx, 1)
 	}
 	return nil
 }
@@ -122,11 +130,18 @@ func (p *Push) storeRefusal(ctx context.Context, cause error) {
 	record := p.record(policy.Refused, explain.Push(cause))
 	record.Outcome = api.NotForwarded
 	p.pipeline.Metrics.Push(record)
+	admitted := p.pipeline.Store.Shares().AdmitRefusal(&record)
+	if !admitted && p.Judgement == nil {
+		return
+	}
 	err := p.pipeline.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
 		if p.Judgement != nil {
 			if err := p.Case.Save(tx); err != nil {
 				return err
 			}
+		}
+		if !admitted {
+			return nil
 		}
 		_, err := tx.Append(record)
 		return err

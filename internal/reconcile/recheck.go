@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -32,22 +34,28 @@ func (r *Reconciler) recheckUnrewritten(ctx context.Context, sweep bool) error {
 		}
 		return err
 	}
-	var failures []error
+	const maxAtOnce = 4
+	var group errgroup.Group
+	group.SetLimit(maxAtOnce)
 	for _, run := range runs {
-		key := branchKey{run.Repo.ID, run.Branch}
-		if !sweep && !due[key] {
-			continue
-		}
-		r.LookForEscapes(run.Repo)
-		err := r.ifIdle(ctx, key, func(ctx context.Context) error { return r.recount(ctx, run) })
-		if err != nil {
-			r.RecheckLater(key.repo, key.branch)
-		}
-		if !errors.Is(err, store.ErrBusy) {
-			failures = append(failures, err)
+		if sweep || due[branchKey{run.Repo.ID, run.Branch}] {
+			group.Go(func() error { return r.recheck(ctx, run) })
 		}
 	}
-	return errors.Join(failures...)
+	return group.Wait()
+}
+
+func (r *Reconciler) recheck(ctx context.Context, run store.Unrewritten) error {
+	key := branchKey{run.Repo.ID, run.Branch}
+	r.LookForEscapes(run.Repo)
+	err := r.ifIdle(ctx, key, func(ctx context.Context) error { return r.recount(ctx, run) })
+	if err != nil {
+		r.RecheckLater(key.repo, key.branch)
+	}
+	if errors.Is(err, store.ErrBusy) {
+		return nil
+	}
+	return err
 }
 
 // recount makes the run's count what its branch holds now. It needs the branch's lock.

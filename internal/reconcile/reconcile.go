@@ -53,15 +53,28 @@ const (
 )
 
 // Watch works until ctx ends. It settles unknown outcomes whichever door left them.
+// A sweep can take long, so settling does not wait for it.
 func (r *Reconciler) Watch(ctx context.Context) {
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	loops.Go(func() {
+		r.repeat(ctx, func() error { return errors.Join(r.settlePending(ctx), r.SetGauges(ctx)) })
+	})
 	var lastSweep time.Time
-	wait := settleEvery
-	for {
+	r.repeat(ctx, func() error {
 		sweep := time.Since(lastSweep) > sweepEvery
 		if sweep {
 			lastSweep = time.Now()
 		}
-		err := errors.Join(r.settlePending(ctx), r.recheckUnrewritten(ctx, sweep), r.searchForEscapes(ctx), r.SetGauges(ctx))
+		return errors.Join(r.recheckUnrewritten(ctx, sweep), r.searchForEscapes(ctx))
+	})
+}
+
+// repeat calls round until ctx ends, and less often while it fails.
+func (r *Reconciler) repeat(ctx context.Context, round func() error) {
+	wait := settleEvery
+	for {
+		err := round()
 		switch {
 		case err == nil:
 			wait = settleEvery

@@ -14,11 +14,11 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -30,15 +30,14 @@ type Directory struct {
 	resolving  sync.Mutex
 	configured atomic.Pointer[map[policy.RepoID][]policy.RepoName] // the names under `repos`
 
-	budgets *lru.Cache[api.RunID, *rate.Limiter]
-	lookups *lru.Cache[policy.RepoName, time.Time] // when each name was last paid for
+	apiCalls *share.Rate
+	lookups  *lru.Cache[policy.RepoName, time.Time] // when each name was last paid for
 }
 
 // New returns the directory of the App's repositories.
 func New(cfg *config.Source, app *githubapp.App) *Directory {
-	d := &Directory{config: cfg, app: app}
-	d.budgets, _ = lru.New[api.RunID, *rate.Limiter](4096) // fails only for a size of 0
-	d.lookups, _ = lru.New[policy.RepoName, time.Time](4096)
+	d := &Directory{config: cfg, app: app, apiCalls: share.NewAPICalls()}
+	d.lookups, _ = lru.New[policy.RepoName, time.Time](4096) // fails only for a size of 0
 	return d
 }
 

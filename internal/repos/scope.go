@@ -57,7 +57,8 @@ func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoN
 		return Scope{}, notFound(name)
 	}
 	return Scope{}, api.Errorf(http.StatusForbidden, api.Forbidden,
-		"this run is for %s and may not use %s; the bot can open other repositories to a run with read_repos",
+		"this run is for %s and may not use %s; the bot can open other repositories to a run with read_repos, "+
+			"and the door's operator can open all public ones with public_reads",
 		run.Repo, name)
 }
 

@@ -156,6 +156,9 @@ func (s *Store) handOverOrEnd(b *batch) {
 		}
 	}
 	if canCommit {
+		b.err = s.checkFiles()
+	}
+	if canCommit && b.err == nil {
 		b.err = b.commit()
 	}
 	_ = b.tx.Rollback() // After a commit, this does nothing.

@@ -99,6 +99,26 @@ func (s *Store) Claim() error {
 	if !locked {
 		return fmt.Errorf("another door is running on %s: stop it first (several doors need database_url)", s.path())
 	}
+	files := map[string]fs.FileInfo{}
+	for _, path := range []string{s.path(), s.path() + "-wal"} {
+		files[path], err = os.Stat(path)
+		if err != nil {
+			return err
+		}
+	}
+	s.claimedFiles = files
+	return nil
+}
+
+// checkFiles fails if a file of the database was deleted or replaced. SQLite would
+// go on writing to the one that it has open, and all of that would be lost.
+func (s *Store) checkFiles() error {
+	for path, claimed := range s.claimedFiles {
+		now, err := os.Stat(path)
+		if err != nil || !os.SameFile(now, claimed) {
+			return dbError(fmt.Errorf("%s was deleted or replaced under the door: stop it, restore a backup, and start it", path))
+		}
+	}
 	return nil
 }
 

@@ -16,10 +16,15 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // ErrNotFound is returned by a read of something that is not stored.
@@ -45,8 +50,11 @@ type Store struct {
 	handOver  chan *batch   // passes the open batch to a waiting Update
 
 	branchQueues branchQueues
-	advisory     *advisoryLocks // nil on SQLite
-	dataDirLock  *flock.Flock   // held from Claim to Close; nil on PostgreSQL
+	advisory     *advisoryLocks         // nil on SQLite
+	dataDirLock  *flock.Flock           // held from Claim to Close; nil on PostgreSQL
+	claimedFiles map[string]fs.FileInfo // the SQLite files as Claim found them, by path
+
+	shares *share.Log
 }
 
 // Open opens the store, and creates it or brings its format up to date.
@@ -67,6 +75,10 @@ func open(ctx context.Context, opts Options, prepare func(*Store, context.Contex
 	}
 	s := &Store{opts: opts, batchOpen: make(chan struct{}, 1), handOver: make(chan *batch)}
 	s.branchQueues.byBranch = map[branchKey]*branchQueue{}
+	s.shares = share.NewLog(func(summary api.Record) error {
+		_, err := s.Append(context.WithoutCancel(ctx), summary)
+		return err
+	})
 	connect := s.connectSQLite
 	if s.onPostgres() {
 		connect = s.connectPostgres
@@ -93,6 +105,7 @@ func (s *Store) onPostgres() bool { return s.opts.DatabaseURL != "" }
 
 // Close releases the store's connections, locks and claim.
 func (s *Store) Close() error {
+	s.shares.Close()
 	if s.advisory != nil {
 		s.advisory.close()
 	}
@@ -106,6 +119,17 @@ func (s *Store) Close() error {
 		err = errors.Join(err, s.dataDirLock.Close())
 	}
 	return err
+}
+
+// Shares returns the runs' shares of the log, which every record that a sandbox causes must be paid from.
+func (s *Store) Shares() *share.Log { return s.shares }
+
+// HasLiveRun reports whether any run on the repository is live.
+func (s *Store) HasLiveRun(ctx context.Context, repo policy.RepoID) (bool, error) {
+	live, err := list(s.read(ctx), plainColumn[int64],
+		`SELECT serial FROM runs WHERE repo_id = $1 AND ended = 0 AND expires_at > $2 LIMIT 1`,
+		repo, time.Now().UnixMicro())
+	return len(live) > 0, err
 }
 
 // Ping fails while the database cannot be written. It commits a change, since a

@@ -10,16 +10,16 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"strings"
-	"sync"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -30,8 +30,7 @@ type Client struct {
 	transport *http.Transport
 	http      *http.Client
 
-	mu          sync.Mutex
-	pausedUntil map[policy.RepoID]time.Time // upstream's Retry-After
+	pausedUntil *lru.Cache[pauseKey, time.Time] // upstream's Retry-After
 }
 
 // Target is a repository and how the door may call it.
@@ -51,11 +50,12 @@ func New(app *githubapp.App, gitURL string, stallLimit time.Duration) *Client {
 	transport.Protocols = new(http.Protocols)
 	transport.Protocols.SetHTTP1(true)
 	transport.TLSClientConfig = nil
+	pausedUntil, _ := lru.New[pauseKey, time.Time](4096) // fails only for a size of 0
 	return &Client{
 		app:         app,
 		gitURL:      gitURL,
 		transport:   transport,
-		pausedUntil: map[policy.RepoID]time.Time{},
+		pausedUntil: pausedUntil,
 		http: &http.Client{
 			Transport:     httpx.StallTransport{Base: transport, Limit: stallLimit},
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -107,7 +107,10 @@ type Call struct {
 // Do makes the call and returns its 200 answer. A token that is too new or was
 // revoked is dealt with here, so a sandbox never sees upstream's 401.
 func (c *Client) Do(ctx context.Context, target Target, call Call) (*http.Response, error) {
-	if err := c.checkPause(target.ID); err != nil {
+	if err := c.checkPause(target.Repo, call); err != nil {
+		return nil, err
+	}
+	if err := share.SpendUpstream(ctx, 1); err != nil {
 		return nil, err
 	}
 	if target.Public {
@@ -175,7 +178,7 @@ func (c *Client) send(ctx context.Context, repo policy.Repo, call Call, authoriz
 	}
 	if response.StatusCode != http.StatusOK {
 		defer response.Body.Close()
-		c.noteRetryAfter(repo.ID, response.Header)
+		c.noteRetryAfter(repo, call, response.Header)
 		return nil, &StatusError{
 			Status:    response.StatusCode,
 			Text:      errorText(response.Body, authorization),
@@ -243,28 +246,6 @@ func holdsCredential(text []byte, authorization string) bool {
 		return true
 	}
 	return bytes.Contains(text, []byte("ghs_"))
-}
-
-func (c *Client) noteRetryAfter(repo policy.RepoID, header http.Header) {
-	seconds, err := strconv.Atoi(header.Get("Retry-After"))
-	if err != nil {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.pausedUntil[repo] = time.Now().Add(time.Duration(min(seconds, 3600)) * time.Second)
-}
-
-// checkPause fails while upstream's last Retry-After for the repository lasts.
-func (c *Client) checkPause(repo policy.RepoID) error {
-	c.mu.Lock()
-	wait := time.Until(c.pausedUntil[repo])
-	c.mu.Unlock()
-	if wait <= 0 {
-		return nil
-	}
-	text := fmt.Sprintf("it asked for a pause, of which %s is left", wait.Round(time.Second))
-	return &StatusError{Status: http.StatusTooManyRequests, Text: text}
 }
 
 // rpcCall returns the POST of a request to a service.

@@ -102,7 +102,7 @@ type delivery struct {
 }
 
 func (d *delivery) deliver(ctx context.Context, repo policy.Repo) error {
-	if err := d.client.checkPause(repo.ID); err != nil {
+	if err := d.client.checkPause(repo, d.call); err != nil {
 		return err
 	}
 	trace := &httptrace.ClientTrace{WroteHeaderField: func(string, []string) { d.written.Store(true) }}

@@ -1,0 +1,79 @@
+package proxy
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/explain"
+	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/store"
+)
+
+// caller is what admit found out about a request.
+type caller struct {
+	run *store.Run // nil unless the request was admitted
+	err error      // why it must be refused
+}
+
+type callerKey struct{}
+
+// admit finds each request's run, and counts the request against that run's share.
+// It refuses nothing itself, since each route has its own form for that.
+func (p *Proxy) admit(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		serve := func(ctx context.Context, c caller) {
+			next.ServeHTTP(w, r.WithContext(context.WithValue(ctx, callerKey{}, c)))
+		}
+		run, err := p.Runs.Authenticate(r.Context(), tokenOf(r))
+		if err != nil {
+			serve(r.Context(), caller{err: err})
+			return
+		}
+		ctx, done, err := p.shares.Admit(r.Context(), share.Owner{Run: run.ID, Repo: run.RepoID})
+		if err != nil {
+			w.Header().Set("Connection", "close") // or else the answer would wait for the rest of the request
+			serve(r.Context(), caller{err: err})
+			return
+		}
+		defer done()
+		serve(ctx, caller{run: run, err: p.checkRun(ctx, run)})
+	})
+}
+
+// tokenOf returns the password of Basic, or the token of Bearer or of gh's "token".
+func tokenOf(r *http.Request) runs.Token {
+	if _, password, isBasic := r.BasicAuth(); isBasic {
+		return runs.Token(password)
+	}
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") && !strings.EqualFold(scheme, "token") {
+		return ""
+	}
+	return runs.Token(strings.TrimSpace(token))
+}
+
+// authenticate returns the request's run. It does so even with the refusal that the run has ended.
+func (p *Proxy) authenticate(r *http.Request) (*store.Run, error) {
+	c := r.Context().Value(callerKey{}).(caller)
+	return c.run, c.err
+}
+
+// checkRun returns a refusal unless the run may use the door now. It is asked as a
+// request begins, and again and again while the request lasts.
+func (p *Proxy) checkRun(_ context.Context, run *store.Run) error { return run.CheckLive(time.Now()) }
+
+// mayGoOn cuts nothing while the database is away. No push gets a verdict then, and no new request gets in.
+func (p *Proxy) mayGoOn(ctx context.Context, id api.RunID) error {
+	run, err := p.Runs.Find(ctx, id)
+	if err == nil {
+		err = p.checkRun(ctx, run)
+	}
+	if explain.IsFailure(err) {
+		return nil
+	}
+	return err
+}
