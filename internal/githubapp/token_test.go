@@ -107,6 +107,7 @@ func TestCallersShareOneTokenAndOneReplacement(t *testing.T) {
 
 func TestTokenIsRefreshedUnasked(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{TokenTTL: time.Second})
+	w.app.KeepTokensWarm(func(_ context.Context, id policy.RepoID) bool { return id == w.repo.ID })
 	require.NoError(t, w.app.Warm(t.Context(), w.repo, Write))
 	require.Eventually(t, func() bool { return len(w.github.Tokens()) > 1 }, 10*time.Second, 10*time.Millisecond)
 	w.mustAdvertise(Write)

@@ -39,13 +39,6 @@ type Hold struct {
 // For returns a hold that has nothing yet.
 func (p *Pool) For(owner Owner) *Hold { return &Hold{pool: p, owner: owner} }
 
-// Used returns how much is held.
-func (p *Pool) Used() int64 {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.used
-}
-
 // Add takes more, or refuses at once.
 func (h *Hold) Add(amount int64) error {
 	p := h.pool
