@@ -22,6 +22,12 @@ groups:
         annotations:
           summary: A branch has held a recorded identity for over 13 hours.
 
+      - alert: GitdoorRecordedCommitEscaped
+        expr: max by (job) (gitdoor_escaped_commits) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A recorded commit was merged where no rewrite can reach it.
+
       - alert: GitdoorUnknownOutcome
         expr: max by (job) (gitdoor_unknown_outcomes) > 0
         for: 5m

@@ -133,6 +133,20 @@ tests:
             exp_annotations: {summary: "Under a tenth of GitHub's hourly REST calls is left."}
       - {eval_time: 75m, alertname: GitdoorRateLimitNear, exp_alerts: []}
 
+  - name: an escaped commit fires once for all doors, until it is acknowledged
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_escaped_commits{job="gitdoor", instance="a"}', values: 0x4 2x5 0x5}
+      - {series: 'gitdoor_escaped_commits{job="gitdoor", instance="b"}', values: 0x4 2x5 0x5}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: GitdoorRecordedCommitEscaped, exp_alerts: []}
+      - eval_time: 6m
+        alertname: GitdoorRecordedCommitEscaped
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: warning}
+            exp_annotations: {summary: "A recorded commit was merged where no rewrite can reach it."}
+      - {eval_time: 13m, alertname: GitdoorRecordedCommitEscaped, exp_alerts: []}
+
   - name: a door that stays down fires; a restart does not
     interval: 1m
     input_series:
