@@ -121,6 +121,12 @@ func CommitsOf(r *api.Record) []oid.ID {
 	for _, c := range r.Carried {
 		commits = append(commits, c.Commit, c.Original)
 	}
+	for _, secret := range r.Content.Secrets {
+		commits = append(commits, secret.Commit)
+	}
+	for _, change := range r.Content.Protected {
+		commits = append(commits, change.Commit)
+	}
 	for _, m := range r.Rewritten {
 		commits = append(commits, m.Old, m.New)
 	}

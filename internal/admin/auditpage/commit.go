@@ -163,7 +163,11 @@ func stepOf(e entry, id oid.ID) step {
 		}
 	}
 	s := step{Entry: e, Words: e.Label()}
+	inCommit := func(f policy.SecretFinding) bool { return f.Commit == id }
 	switch {
+	case e.Kind == api.KindPush && e.TookEffect() && slices.ContainsFunc(e.Content.Secrets, inCommit):
+		s.Words = "Pushed with a secret in it, and GitHub took it"
+		s.stage = upstream
 	case e.Kind == api.KindPush && e.TookEffect():
 		s.Words = "Pushed, and GitHub took it"
 		s.stage = upstream

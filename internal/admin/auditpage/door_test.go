@@ -258,3 +258,25 @@ func TestFreezesGrantsRenewalsAndChildrenAreShown(t *testing.T) {
 	}
 	assert.Contains(t, get(timeline.link(string(child.ID))).text(), "child of "+string(s.ID))
 }
+
+func TestSecretsAndPathsAreShownWithoutTheirValues(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, `policy: {secrets: observe, protected_paths: [CODEOWNERS]}`)
+	get := reader(w)
+	const madeUp = "Zq8vLm3Xw7Rt2Yp9Kd4Hn6Bs1Fc5Jg0Ve8Ua"
+	s := w.Sandbox("w")
+	leak := s.CommitFile("settings.ini", "\ntoken = ghp_"+madeUp+"\n", "Configure")[:12]
+	s.Push()
+	owners := s.CommitFile("CODEOWNERS", "* @ivy-dev\n", "Own it")[:12]
+	s.Refused(policy.ProtectedPath)
+
+	timeline := "/audit/runs/" + string(s.ID)
+	for _, address := range []string{"/audit", timeline} {
+		text := get(address).text()
+		assert.Regexp(t, "Let through with a secret.* secret github-pat at settings.ini:2 of "+leak, text)
+		assert.Regexp(t, "Push refused.* protected path CODEOWNERS in "+owners, text)
+		assert.NotContains(t, text, madeUp)
+	}
+	assert.Contains(t, get(timeline).text(), "Paths: settings.ini")
+	assert.Contains(t, get("/audit?commit="+leak).text(), "Pushed with a secret in it, and GitHub took it")
+}

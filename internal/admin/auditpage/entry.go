@@ -28,6 +28,10 @@ type entry struct {
 	Identities excerpt[identity]
 	Changed    excerpt[policy.Carried] // those whose patch differs
 	Moves      excerpt[api.Move]
+	Secrets    excerpt[policy.SecretFinding]
+	Protected  excerpt[policy.ProtectedChange]
+	Unscanned  excerpt[policy.Unscanned]
+	Paths      excerpt[string]
 }
 
 // toldFields are the fields of a record that the templates put into words.
@@ -35,7 +39,7 @@ var toldFields = []string{
 	"seq", "time", "kind", "action", "key", "run", "requester", "steerers", "sender", "sender_name", "repo", "repo_id",
 	"branch", "verdict", "code", "reason", "outcome", "outcome_reason", "refs", "commits", "author", "committer",
 	"findings", "other_authors", "carried", "rewritten", "bytes", "created", "expires_at", "edits", "grants",
-	"binding", "freeze", "pull_request", "lfs_object",
+	"binding", "freeze", "pull_request", "lfs_object", "content",
 }
 
 // Untold returns the rest of the record's fields.
@@ -95,6 +99,8 @@ func newEntry(r api.Record, filter api.AuditFilter, maxItems int) entry {
 	findings = moveToFront(findings, func(f policy.Finding) bool { return matchesEmail(filter, f.Email) })
 	moves := keep(r.Rewritten, func(m api.Move) bool { return wanted(m.Old, m.New) })
 	changed := keep(r.Carried, func(c policy.Carried) bool { return c.PatchDiffers && wanted(c.Commit, c.Original) })
+	secrets := keep(r.Content.Secrets, func(f policy.SecretFinding) bool { return wanted(f.Commit) })
+	protected := keep(r.Content.Protected, func(c policy.ProtectedChange) bool { return wanted(c.Commit) })
 	return entry{
 		Record:     r,
 		Updates:    firstN(maxItems, r.Refs),
@@ -102,6 +108,10 @@ func newEntry(r api.Record, filter api.AuditFilter, maxItems int) entry {
 		Identities: firstN(maxItems, groupByIdentity(r, findings, maxItems)),
 		Changed:    firstN(maxItems, changed),
 		Moves:      firstN(maxItems, moves),
+		Secrets:    firstN(maxItems, secrets),
+		Protected:  firstN(maxItems, protected),
+		Unscanned:  firstN(maxItems, r.Content.Unscanned),
+		Paths:      firstN(maxItems, r.Content.Paths),
 	}
 }
 
@@ -161,5 +171,6 @@ func groupByIdentity(r api.Record, findings []policy.Finding, maxItems int) []id
 // IsCut reports whether a timeline leaves any of the record out.
 func (e entry) IsCut() bool {
 	return e.Updates.More+e.Judged.More+e.Identities.More+e.Changed.More+e.Moves.More > 0 ||
+		e.Secrets.More+e.Protected.More+e.Unscanned.More+e.Paths.More > 0 ||
 		slices.ContainsFunc(e.Identities.Shown, func(i identity) bool { return i.Commits.More > 0 })
 }

@@ -19,6 +19,12 @@ var verdictMeanings = map[policy.Verdict]string{
 	policy.Refused:  "stopped at the door",
 }
 
+var unscannedMeanings = map[policy.SkipReason]string{
+	policy.TooLarge: "it is too large",
+	policy.Binary:   "only the plain text in this binary file was read",
+	policy.InLFS:    "only its LFS pointer was read",
+}
+
 var outcomeBadges = map[api.Outcome]string{
 	api.UpstreamRefused: "upstream refused",
 	api.NotForwarded:    "not forwarded",
@@ -83,12 +89,14 @@ func (e entry) pushLabel() string {
 	switch {
 	case len(e.Refs) > 0 && e.Refs[0].New.IsZero():
 		return "Branch deleted"
-	case e.Verdict == policy.Accepted:
-		return "Pushed"
+	case len(e.Findings) > 0 && len(e.Content.Secrets) > 0:
+		return "Let through with a secret and a foreign identity"
+	case len(e.Content.Secrets) > 0:
+		return "Let through with a secret"
 	case len(e.Findings) > 0:
 		return "Let through with a foreign identity"
 	}
-	return "Let through with a finding"
+	return "Pushed"
 }
 
 func (e entry) rewriteLabel() string {
@@ -176,9 +184,17 @@ func (e entry) ReasonIsPlan() bool {
 	return e.Kind == api.KindRewrite && e.Verdict != policy.Refused && !e.TookEffect()
 }
 
-// ReasonRepeatsFindings reports whether the reason only puts a push's foreign identities into words.
+// ReasonRepeatsFindings reports whether the reason only puts into words what a push was found to hold.
 func (e entry) ReasonRepeatsFindings() bool {
-	return e.Kind == api.KindPush && len(e.Findings) > 0 && strings.HasPrefix(string(e.Code), "foreign-")
+	switch {
+	case e.Kind != api.KindPush:
+		return false
+	case e.Code == policy.SecretFound:
+		return len(e.Content.Secrets) > 0
+	case e.Code == policy.ProtectedPath:
+		return len(e.Content.Protected) > 0
+	}
+	return len(e.Findings) > 0 && strings.HasPrefix(string(e.Code), "foreign-")
 }
 
 // SenderPerson returns who steered or approved, with the name that the bot gave.
