@@ -23,6 +23,7 @@ const (
 	KindRead        Kind = "read"
 	KindFreeze      Kind = "freeze"
 	KindLFS         Kind = "lfs"
+	KindClock       Kind = "clock"
 )
 
 // Outcome is what became of a write upstream.

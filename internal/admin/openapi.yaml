@@ -456,7 +456,7 @@ components:
     Class: {type: string, enum: [untrusted, trusted, autonomous, schedule]}
     Mode: {type: string, enum: [reject, record, observe]}
     Verdict: {type: string, enum: [accepted, recorded, observed, refused]}
-    Kind: {type: string, enum: [push, rewrite, fix, pull-request, run, event, approval, binding, lfs, read, freeze, prune]}
+    Kind: {type: string, enum: [push, rewrite, fix, pull-request, run, event, approval, binding, lfs, read, freeze, prune, clock]}
     Failure:
       type: object
       required: [error]

@@ -8,6 +8,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/history"
 	"github.com/gitdoor/gitdoor/internal/secrets"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -18,6 +19,11 @@ func checkContent(ctx context.Context, p *Push) error {
 	if p.request.Rewrite != nil {
 		return nil
 	}
+	stopCharging, err := share.UseCPU(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopCharging()
 	scanner := p.pipeline.Secrets
 	scan, err := scanner.Begin(ctx, p.Case.Graph, p.Case.Policy)
 	if err != nil {

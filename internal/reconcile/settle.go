@@ -32,7 +32,8 @@ var settledBecause = map[api.Outcome]string{
 // longer be on its way through. It is given 8 s, and a second for each MiB.
 func pastGracePeriod(record api.Record) bool {
 	mebibytes := time.Duration(record.Bytes >> 20)
-	return time.Since(record.Time) > (8+mebibytes)*time.Second
+	age := time.Since(record.Time)
+	return age > (8+mebibytes)*time.Second || age < -store.MaxClockSkew // or else it would wait for a wrong date
 }
 
 // askHistory tells what became of an update from a tip that is neither its old nor its new id.

@@ -79,11 +79,34 @@ func appendAt(t *testing.T, s *store.Store, at time.Time, records ...api.Record)
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
-func TestTimeNeverGoesBackwards(t *testing.T) {
+func TestAClockThatIsALittleBehindUsesTheLastTime(t *testing.T) {
 	withStore(t, func(t *testing.T, s *store.Store) {
 		appendAt(t, s, noon, push(1))
-		appendAt(t, s, noon.Add(-time.Hour), push(2))
+		appendAt(t, s, noon.Add(-time.Minute), push(2))
 		assert.Equal(t, noon, allRecords(t, s, api.AuditFilter{})[0].Time)
+	})
+}
+
+func TestTimesRecoverFromAClockThatWasAhead(t *testing.T) {
+	withStore(t, func(t *testing.T, s *store.Store) {
+		nextYear := noon.AddDate(1, 0, 0)
+		appendAt(t, s, noon, push(1))
+		appendAt(t, s, nextYear, push(2))
+		appendAt(t, s, noon.Add(time.Hour), push(3))
+		appendAt(t, s, noon.Add(3*time.Hour), push(4))
+		timesSince := func(since time.Time) (times []time.Time) {
+			for _, record := range allRecords(t, s, api.AuditFilter{Kind: api.KindPush, Since: since, Limit: 1}) {
+				times = append(times, record.Time)
+			}
+			return times
+		}
+		assert.Equal(t, []time.Time{noon.Add(3 * time.Hour), noon.Add(time.Hour), nextYear, noon}, timesSince(noon))
+		assert.Equal(t, []time.Time{noon.Add(3 * time.Hour), nextYear}, timesSince(noon.Add(2*time.Hour)))
+		steps := allRecords(t, s, api.AuditFilter{Kind: api.KindClock})
+		require.Len(t, steps, 1)
+		assert.Contains(t, steps[0].Reason, "2027-03-01T12:00:00Z")
+		_, err := s.Verify(t.Context(), store.VerifyOptions{})
+		assert.NoError(t, err)
 	})
 }
 

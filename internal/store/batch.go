@@ -46,6 +46,9 @@ func (s *Store) transact(ctx context.Context, fn func(*Tx) error) ([]appendedEnt
 	if err != nil {
 		return nil, err
 	}
+	if tx.clockStep != "" {
+		s.opts.Log.Warn("the clock has gone back", "reason", tx.clockStep)
+	}
 	return tx.appended, nil
 }
 

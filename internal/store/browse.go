@@ -26,7 +26,7 @@ func (s *Store) Browse(ctx context.Context, filter api.AuditFilter) (Listing, er
 	if err != nil {
 		return Listing{}, err
 	}
-	all, err := db.match(q.window, q.conditions)
+	all, err := db.matchQuery(q, q.window)
 	if err != nil {
 		return Listing{}, err
 	}
@@ -44,7 +44,7 @@ func (s session) matchFilter(filter api.AuditFilter) (bitmap, error) {
 	if err != nil {
 		return bitmap{}, err
 	}
-	return s.match(q.window, q.conditions)
+	return s.matchQuery(q, q.window)
 }
 
 // Tally counts records by what they were.

@@ -108,9 +108,30 @@ func (tx *Tx) SetOutcome(seq api.Seq, outcome api.Outcome, reason string) error 
 	})
 }
 
-// appendEntry gives an entry its number and time, and stores it. Times never go
-// backwards: a door whose clock is behind uses the last entry's time.
+// MaxClockSkew is how far a door's clock may be behind the last entry and still use that entry's time.
+const MaxClockSkew = 5 * time.Minute
+
+// noteClockStep lets times recover from a clock that was far ahead. The record that
+// it appends is the only kind that may be dated before the entry that it follows.
+func (tx *Tx) noteClockStep() error {
+	last := tx.head.at
+	if last.Sub(tx.Now) <= MaxClockSkew {
+		return nil
+	}
+	tx.head.at = tx.Now
+	reason := fmt.Sprintf("the entry before this is dated %s, which is %s ahead of this door's clock; "+
+		"one of the two clocks was wrong", last.UTC().Format(time.RFC3339), last.Sub(tx.Now).Round(time.Second))
+	_, err := tx.Append(api.Record{Kind: api.KindClock, Action: "stepped-back", Reason: reason})
+	tx.clockStep = reason
+	return err
+}
+
+// appendEntry gives an entry its number and time, and stores it. A door whose clock
+// is a little behind uses the last entry's time.
 func (tx *Tx) appendEntry(entry *audit.Entry) error {
+	if err := tx.noteClockStep(); err != nil {
+		return err
+	}
 	entry.Seq = tx.head.Seq + 1
 	entry.Time = time.UnixMicro(max(tx.Now.UnixMicro(), tx.head.at.UnixMicro())).UTC()
 	body, err := json.Marshal(entry)

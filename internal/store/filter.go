@@ -113,7 +113,7 @@ func (s session) namesInAnyCase(principal policy.Principal) ([]policy.Principal,
 	return append(others, principal), err
 }
 
-// window returns the entries that are stored now and that a filter's since, until and after allow.
+// window returns the entries that are stored now and that a filter's after allows.
 func (s session) window(f api.AuditFilter) (window, error) {
 	var w window
 	err := s.row(`SELECT COALESCE((SELECT MIN(seq) FROM audit), seq + 1), seq FROM audit_head`, nil, &w.first, &w.last)
@@ -126,6 +126,39 @@ func (s session) window(f api.AuditFilter) (window, error) {
 	if f.After != nil {
 		w = w.after(*f.After)
 	}
+	return w, nil
+}
+
+// cutByTime narrows a window to a filter's since and until. Times go backwards only at
+// a clock record, so each stretch between two is cut by itself, which can leave gaps.
+func (s session) cutByTime(w window, f api.AuditFilter) (kept window, gaps []window, err error) {
+	if w.empty() || f.Since.IsZero() && f.Until.IsZero() {
+		return w, nil, nil
+	}
+	steps, err := s.match(w, []condition{{exactly(kindTerm(api.KindClock))}})
+	if err != nil {
+		return w, nil, err
+	}
+	kept = w.after(w.last)
+	for _, end := range append(slices.Collect(steps.oldestFirst), w.last+1) {
+		stretch, err := s.cutStretch(w.before(end), f)
+		if err != nil {
+			return w, nil, err
+		}
+		w = w.after(end - 1)
+		switch {
+		case stretch.empty():
+		case kept.empty():
+			kept = stretch
+		default:
+			gaps = append(gaps, window{kept.last + 1, stretch.first - 1})
+			kept.last = stretch.last
+		}
+	}
+	return kept, gaps, nil
+}
+
+func (s session) cutStretch(w window, f api.AuditFilter) (_ window, err error) {
 	if !f.Since.IsZero() {
 		w.first, err = s.firstFrom(f.Since, w)
 		if err != nil {
@@ -143,7 +176,7 @@ func (w window) after(seq api.Seq) window  { return window{max(w.first, min(seq,
 func (w window) before(seq api.Seq) window { return window{w.first, min(w.last, seq-1)} }
 
 // firstFrom returns the window's first entry that is not older than the time, or else
-// the number after its end. Times never go backwards, so this is a binary search.
+// the number after its end. It is a binary search, so the window must be one stretch.
 func (s session) firstFrom(at time.Time, w window) (api.Seq, error) {
 	for !w.empty() {
 		middle := w.first + (w.last-w.first)/2

@@ -259,9 +259,11 @@ type prunePlan struct {
 // to archive each old entry that is in no archive yet.
 func (p *pruner) plan(ctx context.Context, archive func(*auditRow) error) (*prunePlan, error) {
 	plan := &prunePlan{before: p.Before}
+	reachedNew := false // Older times can follow a clock record, and an archive must have no holes.
 	visit := func(row *auditRow) error {
 		archived := row.Seq <= plan.earlier.through.Seq
-		if !archived && !row.entry.Time.Before(p.Before) {
+		reachedNew = reachedNew || !archived && !row.entry.Time.Before(p.Before)
+		if reachedNew {
 			return nil
 		}
 		if err := plan.add(row, archived); err != nil || archived {

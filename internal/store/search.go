@@ -40,6 +40,7 @@ func paging(cursor string, limit int) (before int64, size int, err error) {
 type query struct {
 	conditions  []condition
 	window      window
+	gaps        []window // the parts of it whose times are out of range
 	oldestFirst bool
 	size        int
 	// The cursor cuts the window in two.
@@ -57,6 +58,10 @@ func (s session) parseQuery(filter api.AuditFilter) (query, error) {
 		return query{}, err
 	}
 	q.window, err = s.window(filter)
+	if err != nil {
+		return query{}, err
+	}
+	q.window, q.gaps, err = s.cutByTime(q.window, filter)
 	switch {
 	case filter.Cursor == "":
 		q.remaining = q.window
@@ -68,6 +73,20 @@ func (s session) parseQuery(filter api.AuditFilter) (query, error) {
 		q.skipped = q.window.after(q.remaining.last)
 	}
 	return q, err
+}
+
+// matchQuery returns the entries that the query finds in a part of its window.
+func (s session) matchQuery(q query, part window) (bitmap, error) {
+	found, err := s.match(part, q.conditions)
+	if err != nil {
+		return bitmap{}, err
+	}
+	for _, gap := range q.gaps {
+		for i, word := range found.within(gap).words {
+			found.words[i] &^= word
+		}
+	}
+	return found, nil
 }
 
 // Audit returns a page of the records that match every field of the filter, each
@@ -91,7 +110,7 @@ func (s *Store) Audit(ctx context.Context, filter api.AuditFilter) (api.AuditPag
 			stretch = rest.after(rest.last - length)
 			rest = rest.before(stretch.first)
 		}
-		found, err := db.match(stretch, q.conditions)
+		found, err := db.matchQuery(q, stretch)
 		if err != nil {
 			return api.AuditPage{}, err
 		}

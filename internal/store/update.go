@@ -14,9 +14,10 @@ type Tx struct {
 	Now time.Time // when the function was called, which is the time that its records get
 
 	session
-	head     datedHead
-	appended []appendedEntry
-	writeErr error // the first write that failed; it fails the Update even if fn ignores it
+	head      datedHead
+	appended  []appendedEntry
+	clockStep string // set if the clock was found to have gone back
+	writeErr  error  // the first write that failed; it fails the Update even if fn ignores it
 }
 
 // Update runs fn in a transaction, and returns nil once its changes are durable.

@@ -261,7 +261,7 @@ func (v *verifier) checkLink(row *auditRow) error {
 	switch {
 	case row.Hash != audit.Link(v.checked.Hash, row.body):
 		return broken(row.Seq, "was changed: it does not match its hash")
-	case row.entry.Time.Before(v.checked.at):
+	case row.entry.Time.Before(v.checked.at) && row.entry.Kind != api.KindClock:
 		return broken(row.Seq, "is dated before the record that it follows")
 	case row.entry.Prune != nil && row.Seq > v.pruned.record:
 		return broken(row.Seq, "is a prune that audit_prune does not know of")

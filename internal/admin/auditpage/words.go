@@ -41,6 +41,7 @@ var kindLabels = map[api.Kind]string{
 	api.KindApproval:    "Approval",
 	api.KindPullRequest: "Pull request",
 	api.KindLFS:         "LFS",
+	api.KindClock:       "Clock",
 	api.KindRead:        "Read",
 	api.KindFreeze:      "Freeze",
 }
