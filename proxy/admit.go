@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/share"
@@ -64,16 +63,29 @@ func (p *Proxy) authenticate(r *http.Request) (*store.Run, error) {
 
 // checkRun returns a refusal unless the run may use the door now. It is asked as a
 // request begins, and again and again while the request lasts.
-func (p *Proxy) checkRun(_ context.Context, run *store.Run) error { return run.CheckLive(time.Now()) }
+func (p *Proxy) checkRun(ctx context.Context, run *store.Run) error {
+	if err := run.CheckLive(time.Now()); err != nil {
+		return err
+	}
+	return p.Control.CheckRun(ctx, run)
+}
 
 // mayGoOn cuts nothing while the database is away. No push gets a verdict then, and no new request gets in.
-func (p *Proxy) mayGoOn(ctx context.Context, id api.RunID) error {
-	run, err := p.Runs.Find(ctx, id)
-	if err == nil {
-		err = p.checkRun(ctx, run)
-	}
+func (p *Proxy) mayGoOn(ctx context.Context, owner share.Owner) error {
+	err := p.checkOwner(ctx, owner)
 	if explain.IsFailure(err) {
 		return nil
 	}
 	return err
+}
+
+func (p *Proxy) checkOwner(ctx context.Context, owner share.Owner) error {
+	run, err := p.Runs.Find(ctx, owner.Run)
+	if err != nil {
+		return err
+	}
+	if err := p.Control.CheckFrozen(ctx, owner.Repo, run.Requester, run.TriggeredBy); err != nil {
+		return err
+	}
+	return p.checkRun(ctx, run)
 }

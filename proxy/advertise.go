@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 
@@ -15,7 +16,7 @@ import (
 
 // serveAdvertisement is info/refs, with which every clone, fetch and push begins.
 func (p *Proxy) serveAdvertisement(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
-	service := gitwire.Service(r.URL.Query().Get("service"))
+	service := serviceOf(r)
 	w.Header().Set("Content-Type", service.ContentType("advertisement"))
 	switch {
 	case service == gitwire.ReceivePack:
@@ -33,9 +34,16 @@ func isV2(r *http.Request) bool {
 }
 
 // isFetch reports whether the request is part of a clone or fetch.
-func isFetch(r *http.Request) bool {
-	const service = string(gitwire.UploadPack)
-	return r.URL.Query().Get("service") == service || strings.HasSuffix(r.URL.Path, "/"+service)
+func isFetch(r *http.Request) bool { return serviceOf(r) == gitwire.UploadPack }
+
+func isPush(r *http.Request) bool { return serviceOf(r) == gitwire.ReceivePack }
+
+// serviceOf goes by the route that serves the request, since a sandbox can put any query on any route.
+func serviceOf(r *http.Request) gitwire.Service {
+	if strings.HasSuffix(r.Pattern, "/info/refs") {
+		return gitwire.Service(r.URL.Query().Get("service"))
+	}
+	return gitwire.Service(path.Base(r.Pattern))
 }
 
 // advertisePush lists upstream's branches and tags under the door's own capabilities.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/fetch"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
@@ -36,6 +37,7 @@ import (
 type Proxy struct {
 	Config   *config.Source
 	Runs     Runs
+	Control  *control.Service
 	Repos    *repos.Directory
 	Pushes   *push.Pipeline
 	Fetches  *fetch.Service
@@ -47,11 +49,15 @@ type Proxy struct {
 	shares *share.Door
 }
 
-// Runs is all that this listener can do with runs. It cannot create or change one.
+// Runs is all that this listener can do with runs. It cannot change one, and it
+// can create only the child for a new branch beneath a run's prefix.
 type Runs interface {
 	Authenticate(ctx context.Context, token runs.Token) (*store.Run, error)
 	Find(ctx context.Context, id api.RunID) (*store.Run, error)
 	OwnView(ctx context.Context, run *store.Run) (api.OwnRun, error)
+	Scope(ctx context.Context, owner *store.Run, name policy.RepoName) (repos.Scope, error)
+	ReadScope(ctx context.Context, owner *store.Run, name policy.RepoName) (repos.Scope, error)
+	ForPush(ctx context.Context, scope repos.Scope, updates []policy.Update) (*store.Run, error)
 }
 
 // Handler returns the listener's handler.
@@ -89,7 +95,11 @@ func (p *Proxy) authorize(r *http.Request) (repos.Scope, error) {
 	if err != nil {
 		return repos.Scope{Run: run}, api.Errorf(http.StatusNotFound, api.NotFound, "%v", err)
 	}
-	scope, err := p.Repos.Scope(r.Context(), run, name)
+	findScope := p.Runs.ReadScope
+	if isPush(r) {
+		findScope = p.Runs.Scope
+	}
+	scope, err := findScope(r.Context(), run, name)
 	if err != nil {
 		return repos.Scope{Run: run}, err
 	}
@@ -105,7 +115,7 @@ func (p *Proxy) inScope(serve route, writeError func(http.ResponseWriter, *api.E
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		scope, err := p.authorize(r)
 		if err != nil {
-			if r.URL.Query().Get("service") == string(gitwire.ReceivePack) {
+			if isPush(r) {
 				p.refuseEarly(r, scope, err)
 			}
 			writeError(w, p.problem(w, r, err))

@@ -11,6 +11,8 @@ import (
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/push"
+	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
@@ -43,6 +45,10 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 	if err == nil && !scope.Own {
 		err = policy.RefRule{}.Check(commands.Updates[0])
 	}
+	var run *store.Run
+	if err == nil {
+		run, err = p.Runs.ForPush(ctx, scope, commands.Updates)
+	}
 	if err != nil {
 		if scope.Run == nil { // the database could not say whose token it is
 			p.Log.Error("could not audit a refused push", "error", err)
@@ -54,7 +60,15 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	request := push.Request{Run: scope.Run, Updates: commands.Updates, Pack: pack, Quiet: commands.Quiet, Messages: reply}
+	share.AlsoWatch(ctx, share.Owner{Run: run.ID, Repo: run.RepoID})
+	request := push.Request{
+		Run:      run,
+		Siblings: scope.Writers,
+		Updates:  commands.Updates,
+		Pack:     pack,
+		Quiet:    commands.Quiet,
+		Messages: reply,
+	}
 	if commands.Updates[0].New.IsZero() { // a deletion has no pack
 		request.Pack = nil
 		drain(r)

@@ -1,12 +1,14 @@
 package proxy
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/push"
+	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -39,8 +41,9 @@ func (p *Proxy) serveCheck(w http.ResponseWriter, r *http.Request) {
 	httpx.WriteJSON(w, http.StatusOK, check)
 }
 
+// check judges for the token's own run, unless the query names another's repo and branch.
 func (p *Proxy) check(r *http.Request) (api.Check, error) {
-	run, err := p.authenticate(r)
+	owner, err := p.authenticate(r)
 	if err != nil {
 		return api.Check{}, err
 	}
@@ -50,8 +53,21 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 	if err != nil || tip.IsZero() {
 		return api.Check{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "give tip, the id of the commit to judge")
 	}
+	name, err := policy.ParseRepoName(cmp.Or(query.Get("repo"), string(owner.Repo)))
+	if err != nil {
+		return api.Check{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "repo: %v", err)
+	}
+	scope, err := p.Runs.Scope(r.Context(), owner, name)
+	if err != nil {
+		return api.Check{}, err
+	}
+	if !scope.Own {
+		return api.Check{}, policy.RefRule{}.Check(policy.Update{New: tip})
+	}
+	run, _ := runs.ForBranch(scope, policy.Branch(query.Get("branch")))
 	result, err := p.Pushes.Run(r.Context(), push.Request{
 		Run:         run,
+		Siblings:    scope.Writers,
 		Updates:     []policy.Update{{Ref: run.Branch.Ref(), New: tip}},
 		Pack:        r.Body,
 		DryRun:      true,

@@ -24,9 +24,11 @@ func serveCommand() *cobra.Command {
 		Short: "Run the door",
 		Args:  arguments(),
 		Long: "Run the door, logging JSON lines to standard error. " +
-			"SIGTERM or Ctrl-C lets requests under way finish; a second one does not.",
+			"SIGHUP reloads the config. SIGTERM or Ctrl-C lets requests under way finish; a second one does not.",
 		Example: "  gitdoor serve --config /etc/gitdoor/gitdoor.yaml",
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			hangUps := make(chan os.Signal, 1)
+			signal.Notify(hangUps, syscall.SIGHUP)
 			cfg, err := config.Load(path)
 			if err != nil {
 				return err
@@ -35,6 +37,11 @@ func serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			go func() {
+				for range hangUps {
+					d.Reload(cmd.Context(), path)
+				}
+			}()
 			return d.Serve(cmd.Context())
 		},
 	}

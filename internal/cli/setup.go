@@ -51,6 +51,7 @@ func initConfig(cmd *cobra.Command, path string, values config.TemplateValues) e
 	values.BotKey = keyPrefix + rand.Text()
 	values.AdminKey = keyPrefix + rand.Text()
 	values.AuditKey = keyPrefix + rand.Text()
+	values.IncidentKey = keyPrefix + rand.Text()
 	// In the file, a relative path starts at its folder and not here.
 	if values.PrivateKeyFile != "" && filepath.Dir(path) != "." {
 		absolute, err := filepath.Abs(values.PrivateKeyFile)
@@ -63,7 +64,7 @@ func initConfig(cmd *cobra.Command, path string, values config.TemplateValues) e
 	if err != nil {
 		return err
 	}
-	const next = `Wrote %[1]s. It holds three API keys, so keep it to yourself.
+	const next = `Wrote %[1]s. It holds four API keys, so keep it to yourself.
 Commit addresses will end in @%[3]s. Next:
 
   gitdoor doctor --config %[2]s

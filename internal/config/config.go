@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/policy"
@@ -32,6 +33,9 @@ type Config struct {
 	Bindings    []Binding
 	Callers     policy.Callers
 	Limits      Limits
+
+	HealthListen  string // empty for no third listener
+	ShutdownDelay time.Duration
 }
 
 // Storage says where the database is.

@@ -20,6 +20,7 @@ type Limits struct {
 	MaxTreeDepth         int
 	MaxCommands          int // ref updates in one push
 	MaxReauthoredCommits int
+	MaxBranchesPerRun    int // children that one token reaches
 	MaxLFSObjectBytes    int64
 	MaxFetchRequestBytes int64
 	MaxPushes            int // at once
@@ -49,6 +50,7 @@ func DefaultLimits() Limits {
 		MaxTreeDepth:         512,
 		MaxCommands:          1000,
 		MaxReauthoredCommits: 300,
+		MaxBranchesPerRun:    20,
 		MaxLFSObjectBytes:    5 * humanize.GiByte,
 		MaxFetchRequestBytes: 16 * humanize.MiByte,
 		MaxPushes:            64,
@@ -78,6 +80,7 @@ func (l *Limits) read(v value) {
 		"max_tree_depth":          scalar(&l.MaxTreeDepth, positive),
 		"max_commands":            scalar(&l.MaxCommands, positive),
 		"max_reauthored_commits":  scalar(&l.MaxReauthoredCommits, positive),
+		"max_branches_per_run":    scalar(&l.MaxBranchesPerRun, positive),
 		"max_lfs_object_bytes":    scalar(&l.MaxLFSObjectBytes, size),
 		"max_fetch_request_bytes": scalar(&l.MaxFetchRequestBytes, size),
 		"max_pushes":              scalar(&l.MaxPushes, positive),

@@ -19,6 +19,9 @@ func NewSource(c *Config) *Source {
 	return source
 }
 
+// Set gives later requests this config, which must not be changed afterwards.
+func (s *Source) Set(c *Config) { s.current.Store(c) }
+
 type snapshotKey struct{}
 
 // For returns the snapshot of the request that ctx belongs to. Outside a request

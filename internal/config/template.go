@@ -18,6 +18,7 @@ type TemplateValues struct {
 	BotKey         string
 	AdminKey       string
 	AuditKey       string
+	IncidentKey    string
 }
 
 // Go's %q writes only escapes that YAML's double quotes share.
@@ -39,18 +40,21 @@ api_keys:
   - {name: bot, token: %q, grants: ["runs:write"]}
   - {name: identity-admin, token: %q, grants: ["identity:write"]}
   - {name: security, token: %q, grants: ["audit:read"]}
+  - {name: on-call, token: %q, grants: ["incident:write"]} # can stop everything, and start nothing
 
 # What a push with someone else's name in it meets: reject, or record.
 policy:
   author: reject
   committer: reject
   trailer: reject
+  coauthors: ["Claude* <noreply@anthropic.com>"] # tools that may name themselves in Co-authored-by
+  requester_needs: permission # a run can do no more than its requester can on GitHub
   protected_branches: [main, master]
   secrets: reject # or observe, or off
   # These decide what runs in CI and who reviews. A run needs allow_paths to change them.
   protected_paths: [.github/workflows/, .github/actions/, CODEOWNERS]
 
-# Whose GitHub account a requester is. Without one, the bot is the author.
+# Whose GitHub account a requester is. requester_needs asks that each has one.
 # bindings:
 #   slack:U123: {login: octocat}
 
@@ -72,5 +76,6 @@ func Template(v TemplateValues) []byte {
 	return fmt.Appendf(nil, template,
 		cmp.Or(v.Listen, DefaultListen), cmp.Or(v.AdminListen, DefaultAdminListen),
 		v.AppID, cmp.Or(v.PrivateKeyFile, "app.pem"), cmp.Or(v.GitURL, DefaultGitURL), derived,
-		cmp.Or(v.BotKey, "${BOT_KEY}"), cmp.Or(v.AdminKey, "${ADMIN_KEY}"), cmp.Or(v.AuditKey, "${AUDIT_KEY}"))
+		cmp.Or(v.BotKey, "${BOT_KEY}"), cmp.Or(v.AdminKey, "${ADMIN_KEY}"), cmp.Or(v.AuditKey, "${AUDIT_KEY}"),
+		cmp.Or(v.IncidentKey, "${INCIDENT_KEY}"))
 }

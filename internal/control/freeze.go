@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -51,6 +52,17 @@ func (s *Service) inForce(ctx context.Context) ([]store.Freeze, error) {
 	cache.inForce = freezes
 	cache.readAt = readAt
 	return freezes, nil
+}
+
+// CountFreezes is for a gauge. It is NaN if the store cannot say.
+func (s *Service) CountFreezes() float64 {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	freezes, err := s.inForce(ctx)
+	if err != nil {
+		return math.NaN()
+	}
+	return float64(len(freezes))
 }
 
 func (s *Service) forgetFreezes() {

@@ -20,22 +20,34 @@ import (
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
 	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Door is a door whose listeners are bound.
 type Door struct {
-	URL      string // for sandboxes
-	AdminURL string
+	URL       string // for sandboxes
+	AdminURL  string
+	HealthURL string // empty without health_listen
 
-	log       *slog.Logger
-	services  services
-	listeners []listener
-	closers   []func()
+	log          *slog.Logger
+	services     services
+	listeners    []listener
+	closers      []func()
+	certificates atomic.Pointer[certificates]
 
 	warm, stopping atomic.Bool
 }
+
+// listenerName is a listener's key in the config.
+type listenerName string
+
+const (
+	listenKey       listenerName = "listen"
+	adminListenKey  listenerName = "admin_listen"
+	healthListenKey listenerName = "health_listen"
+)
 
 type listener struct {
 	net.Listener
@@ -56,12 +68,18 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	if _, err := gitcmd.Version(ctx); err != nil {
 		return nil, err
 	}
-	gitListener, url, err := d.listen(cfg.Listen, cfg.TLS)
+	d.services.metrics = metrics.New()
+	certificates, err := loadCertificates(&cfg)
+	if err != nil {
+		return nil, err
+	}
+	d.useCertificates(certificates)
+	gitListener, url, err := d.listen(listenKey, cfg.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("listen: %w", err)
 	}
 	cfg.PublicURL = cmp.Or(cfg.PublicURL, url)
-	adminListener, url, err := d.listen(cfg.AdminListen, cfg.AdminTLS)
+	adminListener, url, err := d.listen(adminListenKey, cfg.AdminListen)
 	if err != nil {
 		return nil, fmt.Errorf("admin_listen: %w", err)
 	}
@@ -78,7 +96,25 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	}
 	d.serveOn(gitListener, sandboxes, cfg.Limits, share.MaxConnections())
 	d.serveOn(adminListener, operators, cfg.Limits, share.MaxConnections()/4)
+	if cfg.HealthListen == "" {
+		return d, nil
+	}
+	healthListener, url, err := d.listen(healthListenKey, cfg.HealthListen)
+	if err != nil {
+		return nil, fmt.Errorf("health_listen: %w", err)
+	}
+	d.HealthURL = url
+	d.serveOn(healthListener, onlyHealth(operators), cfg.Limits, share.MaxConnections()/16)
 	return d, nil
+}
+
+// onlyHealth passes on the admin listener's routes that need no key.
+func onlyHealth(operators http.Handler) http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /healthz", operators)
+	mux.Handle("GET /readyz", operators)
+	mux.Handle("GET /metrics", operators)
+	return mux
 }
 
 func (d *Door) serveOn(socket net.Listener, handler http.Handler, limits config.Limits, maxConnections int) {
@@ -117,20 +153,17 @@ func (d *Door) claimCache(dir string) error {
 	return nil
 }
 
-func (d *Door) listen(address string, files config.TLS) (net.Listener, string, error) {
+func (d *Door) listen(name listenerName, address string) (net.Listener, string, error) {
 	socket, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, "", err
 	}
 	d.closers = append(d.closers, func() { socket.Close() })
-	if !files.Enabled() {
+	certificate := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return (*d.certificates.Load())[name], nil }
+	if (*d.certificates.Load())[name] == nil {
 		return socket, "http://" + socket.Addr().String(), nil
 	}
-	certificate, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
-	if err != nil {
-		return nil, "", fmt.Errorf("its certificate: %w", err)
-	}
-	secure := tls.NewListener(socket, &tls.Config{Certificates: []tls.Certificate{certificate}})
+	secure := tls.NewListener(socket, &tls.Config{GetCertificate: certificate})
 	return secure, "https://" + socket.Addr().String(), nil
 }
 

@@ -16,10 +16,10 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Serve serves until ctx ends. Then it takes no new requests, gives those under
-// way limits.stall_timeout to finish, and closes the door.
+// Serve serves until ctx ends, and then for shutdown_delay while /readyz says no. It takes
+// no new requests after that, gives those under way limits.stall_timeout to finish, and closes the door.
 func (d *Door) Serve(ctx context.Context) error {
-	d.log.Info("the door is open", "url", d.URL, "admin_url", d.AdminURL)
+	d.log.Info("the door is open", "url", d.URL, "admin_url", d.AdminURL, "health_url", d.HealthURL)
 	d.logHead(ctx)
 	group, ctx := errgroup.WithContext(ctx)
 	for _, l := range d.listeners {
@@ -32,6 +32,7 @@ func (d *Door) Serve(ctx context.Context) error {
 		group.Go(func() error {
 			<-ctx.Done()
 			d.stopping.Store(true)
+			time.Sleep(d.services.config.For(ctx).ShutdownDelay)
 			return d.drain(context.WithoutCancel(ctx), l)
 		})
 	}

@@ -84,7 +84,6 @@ func (s *services) mayChangeWorkflows(ctx context.Context, repo policy.Repo) (bo
 func (d *Door) openServices(ctx context.Context) (err error) {
 	s := &d.services
 	cfg := s.config.For(ctx)
-	s.metrics = metrics.New()
 	s.app, err = newApp(cfg.GitHub, func(remaining, limit int) {
 		s.metrics.RateRemaining.Set(float64(remaining))
 		s.metrics.RateLimit.Set(float64(limit))
@@ -114,7 +113,7 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 	}
 	s.mirrors, err = mirror.Open(mirror.Options{
 		Dir:      cfg.CacheDir,
-		Limits:   cfg.Limits,
+		Config:   s.config,
 		Upstream: s.upstream,
 		Metrics:  s.metrics,
 		Log:      d.log,
@@ -138,6 +137,7 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 func (d *Door) wireServices(ctx context.Context) {
 	s := &d.services
 	s.control = control.New(control.Options{Store: s.store, App: s.app, Repos: s.repos})
+	s.metrics.CountFreezes(s.control.CountFreezes)
 	s.judge = &judge.Judge{
 		Config:   s.config,
 		Store:    s.store,
@@ -223,6 +223,7 @@ func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler,
 	forSandboxes := &proxy.Proxy{
 		Config:   s.config,
 		Runs:     s.runs,
+		Control:  s.control,
 		Repos:    s.repos,
 		Pushes:   s.pushes,
 		Fetches:  fetches,

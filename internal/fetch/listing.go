@@ -14,6 +14,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // listing is what upstream listed at the start of a run's clone or fetch.
@@ -26,24 +27,22 @@ type listing struct {
 	tooLarge bool        // the run's share had no room for them, so upstream must answer
 	expiry   *time.Timer
 
-	previous  oid.ID // on the line before, which a peeled line refers to
-	branchTip oid.ID // of the run's branch
-	baseTip   oid.ID
+	previous   oid.ID                   // on the line before, which a peeled line refers to
+	branchTips map[policy.Branch]oid.ID // of the writers' branches and bases
 }
 
-func (l *listing) add(run *store.Run, listed gitwire.Listed) {
+func (l *listing) add(writers []*store.Run, listed gitwire.Listed) {
 	branch, isBranch := listed.Ref.Branch()
 	isTag := strings.HasPrefix(string(listed.Ref), "refs/tags/")
+	worksWithIt := func(run *store.Run) bool { return branch == run.Branch || branch == run.Base }
 	switch {
 	case isTag && listed.Peeled:
 		l.tags.Add(l.previous)
 		return
 	case isTag && listed.Tag:
 		l.tags.Add(listed.ID)
-	case isBranch && branch == run.Branch:
-		l.branchTip = listed.ID
-	case isBranch && branch == run.Base:
-		l.baseTip = listed.ID
+	case isBranch && slices.ContainsFunc(writers, worksWithIt):
+		l.branchTips[branch] = listed.ID
 	}
 	l.previous = listed.ID
 	if isBranch || isTag || listed.Ref == "HEAD" {
@@ -88,7 +87,7 @@ func (s *Service) RelayListing(ctx context.Context, scope repos.Scope, hasTags b
 	l := s.listings.begin(ctx, hasTags)
 	err := in(func(packet gitwire.Packet) error {
 		if listed, ok := gitwire.ParseListed(packet.Line()); ok {
-			l.add(scope.Run, listed)
+			l.add(scope.Writers, listed)
 		}
 		_, err := out.Write(packet)
 		return err
@@ -113,13 +112,15 @@ func (s *Service) remember(ctx context.Context, scope repos.Scope, l *listing) e
 }
 
 func (s *Service) storeTips(ctx context.Context, scope repos.Scope, l *listing) error {
-	if !scope.MayWrite() {
-		return nil
+	for _, run := range scope.Writers {
+		if err := s.storeTip(ctx, run, store.BranchTip, l.branchTips[run.Branch]); err != nil {
+			return err
+		}
+		if err := s.storeTip(ctx, run, store.BaseTip, l.branchTips[run.Base]); err != nil {
+			return err
+		}
 	}
-	if err := s.storeTip(ctx, scope.Run, store.BranchTip, l.branchTip); err != nil {
-		return err
-	}
-	return s.storeTip(ctx, scope.Run, store.BaseTip, l.baseTip)
+	return nil
 }
 
 func (s *Service) storeTip(ctx context.Context, run *store.Run, kind store.TipKind, tip oid.ID) error {
@@ -141,7 +142,7 @@ func (s *Service) listingFor(ctx context.Context, scope repos.Scope) (*listing, 
 		return l, nil
 	}
 	l = s.listings.begin(ctx, true)
-	add := func(listed gitwire.Listed) { l.add(scope.Run, listed) }
+	add := func(listed gitwire.Listed) { l.add(scope.Writers, listed) }
 	if err := s.Upstream.List(ctx, scope.Target, upstream.BranchesAndTags, add); err != nil {
 		l.memory.Release()
 		return nil, err

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -33,7 +34,11 @@ func newListings() *listings {
 
 // begin returns an empty listing. The caller must keep it, or release its memory.
 func (ls *listings) begin(ctx context.Context, hasTags bool) *listing {
-	return &listing{hasTags: hasTags, memory: ls.memory.For(share.OwnerOf(ctx))}
+	return &listing{
+		hasTags:    hasTags,
+		memory:     ls.memory.For(share.OwnerOf(ctx)),
+		branchTips: map[policy.Branch]oid.ID{},
+	}
 }
 
 func (ls *listings) get(key listingKey) (*listing, bool) {

@@ -100,6 +100,7 @@ type Metrics struct {
 	Unrewritten          prometheus.Gauge
 	UnrewrittenOldestAge prometheus.Gauge
 	Escaped              prometheus.Gauge
+	CertificateExpiry    *prometheus.GaugeVec // by listener
 
 	pushes  *prometheus.CounterVec
 	foreign *prometheus.CounterVec
@@ -193,6 +194,16 @@ func (m *Metrics) addGauges(f promauto.Factory) {
 	m.Unrewritten = gauge("unrewritten_runs", "Runs whose branch holds recorded identities.")
 	m.UnrewrittenOldestAge = gauge("unrewritten_oldest_age_seconds", "How long the oldest of those has held them.")
 	m.Escaped = gauge("escaped_commits", "Recorded commits that a person merged elsewhere, and nobody has acknowledged.")
+	m.CertificateExpiry = f.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "certificate_expiry_timestamp_seconds",
+		Help: "When a listener's certificate expires, in Unix time.",
+	}, []string{"listener"})
+}
+
+// CountFreezes has each scrape ask how many freezes are in force.
+func (m *Metrics) CountFreezes(count func() float64) {
+	options := prometheus.GaugeOpts{Name: "gitdoor_freezes", Help: "Freezes in force."}
+	m.Registry.MustRegister(prometheus.NewGaugeFunc(options, count))
 }
 
 func counter[L ~string](f promauto.Factory, name, help, label string, values ...L) Counter[L] {

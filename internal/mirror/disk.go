@@ -17,7 +17,7 @@ func (s *Set) checkFreshSize(m *Mirror) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m.freshBytes = size
-	if size <= s.limits.MaxMirrorBytes || m.discarded {
+	if size <= s.limits().MaxMirrorBytes || m.discarded {
 		return nil
 	}
 	s.tooLargeUntil[m.id] = time.Now().Add(retryAfter)
@@ -27,12 +27,12 @@ func (s *Set) checkFreshSize(m *Mirror) error {
 }
 
 func (s *Set) errTooLarge() error {
-	return &packfile.LimitError{Limit: "max_mirror_bytes", Max: s.limits.MaxMirrorBytes}
+	return &packfile.LimitError{Limit: "max_mirror_bytes", Max: s.limits().MaxMirrorBytes}
 }
 
 // enforceDiskLimit keeps the mirrors within max_mirror_bytes after one has changed in size.
 func (s *Set) enforceDiskLimit(changed *Mirror) {
-	limit := s.limits.MaxMirrorBytes
+	limit := s.limits().MaxMirrorBytes
 	size := changed.sizeOnDisk()
 	s.mu.Lock()
 	defer s.mu.Unlock()

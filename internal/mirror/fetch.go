@@ -24,7 +24,7 @@ func (m *Mirror) fetch(ctx context.Context, args ...string) error {
 }
 
 func (m *Mirror) fetchFrom(ctx context.Context, repo policy.Repo, args []string) error {
-	ctx, cancel := context.WithTimeout(ctx, m.set.limits.RequestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, m.set.limits().RequestTimeout)
 	defer cancel()
 	defer share.Waiting(ctx)()
 	// A first fetch takes long, so the mirrors that are filled do not queue behind those.

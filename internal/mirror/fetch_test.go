@@ -191,7 +191,7 @@ func TestFetchEndsAtTheRequestTimeout(t *testing.T) {
 	o.commitOn("main", "1")
 	delayPack(o, time.Hour, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	m := newMirror(t, o)
-	m.set.limits.RequestTimeout = 300 * time.Millisecond
+	m.set.limits().RequestTimeout = 300 * time.Millisecond
 	assert.ErrorIs(t, m.Refresh(t.Context()), context.DeadlineExceeded)
 }
 

@@ -99,7 +99,8 @@ func (o *origin) pack(tip, base oid.ID) io.Reader {
 
 func openSet(t *testing.T, dir string, host Upstream) *Set {
 	s, err := Open(Options{
-		Dir: dir, Limits: config.DefaultLimits(), Upstream: host, Metrics: metrics.New(),
+		Dir: dir, Config: config.NewSource(&config.Config{Limits: config.DefaultLimits()}),
+		Upstream: host, Metrics: metrics.New(),
 		Log: slog.New(slog.DiscardHandler),
 	})
 	require.NoError(t, err)

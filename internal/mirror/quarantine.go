@@ -40,11 +40,11 @@ func (m *Mirror) Receive(ctx context.Context, pack io.Reader) (*Quarantine, erro
 		Refresh: m.Refresh,
 		Budget:  s.packBudget,
 		Limits: packfile.Limits{
-			PackBytes:     s.limits.MaxPackBytes,
-			InflatedBytes: s.limits.MaxInflatedBytes,
-			ObjectBytes:   s.limits.MaxObjectBytes,
-			Objects:       s.limits.MaxObjects,
-			DeltaDepth:    s.limits.MaxDeltaDepth,
+			PackBytes:     s.limits().MaxPackBytes,
+			InflatedBytes: s.limits().MaxInflatedBytes,
+			ObjectBytes:   s.limits().MaxObjectBytes,
+			Objects:       s.limits().MaxObjects,
+			DeltaDepth:    s.limits().MaxDeltaDepth,
 		},
 	})
 	if err != nil {

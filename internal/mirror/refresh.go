@@ -124,7 +124,7 @@ func (m *Mirror) Warm(tip oid.ID) {
 		if err := m.Ensure(ctx, tip); err != nil {
 			return err
 		}
-		return m.Graph.Warm(ctx, tip, m.set.limits.MaxTreeDepth)
+		return m.Graph.Warm(ctx, tip, m.set.limits().MaxTreeDepth)
 	})
 }
 

@@ -30,7 +30,7 @@ import (
 // Options are what a Set works with.
 type Options struct {
 	Dir      string // the cache directory, which no other door uses
-	Limits   config.Limits
+	Config   *config.Source
 	Upstream Upstream
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
@@ -39,7 +39,7 @@ type Options struct {
 // Set is all of a door's mirrors.
 type Set struct {
 	dir      string
-	limits   config.Limits
+	config   *config.Source
 	upstream Upstream
 	metrics  *metrics.Metrics
 	log      *slog.Logger
@@ -60,11 +60,14 @@ type Set struct {
 	tooLargeUntil map[policy.RepoID]time.Time // a repository past max_mirror_bytes is not fetched again before this
 }
 
+// limits returns the current limits, since work on a mirror is shared between requests.
+func (s *Set) limits() *config.Limits { return &s.config.For(s.ctx).Limits }
+
 // Open opens the mirrors on disk, and clears away what a killed door left.
 func Open(options Options) (*Set, error) {
 	s := &Set{
 		dir:           options.Dir,
-		limits:        options.Limits,
+		config:        options.Config,
 		upstream:      options.Upstream,
 		metrics:       options.Metrics,
 		log:           options.Log,

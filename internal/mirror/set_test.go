@@ -184,7 +184,7 @@ func TestDiskLimit(t *testing.T) {
 
 	t.Run("evicts the idle mirror that was used longest ago", func(t *testing.T) {
 		s := openSet(t, t.TempDir(), o)
-		s.limits.MaxMirrorBytes = 350_000
+		s.limits().MaxMirrorBytes = 350_000
 		inUse, err := s.Acquire(t.Context(), repo(1))
 		require.NoError(t, err)
 		defer inUse.Release(nil)
@@ -198,7 +198,7 @@ func TestDiskLimit(t *testing.T) {
 	})
 	t.Run("refuses a repository that is too large, and does not fetch it again at once", func(t *testing.T) {
 		s := openSet(t, t.TempDir(), o)
-		s.limits.MaxMirrorBytes = 50_000
+		s.limits().MaxMirrorBytes = 50_000
 		before := o.fetches.Load()
 		for range 2 {
 			err := s.With(t.Context(), widgets, func(m *Mirror) error { return m.Refresh(t.Context()) })

@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -29,19 +30,25 @@ func (pipeline *Pipeline) Advertise(ctx context.Context, scope repos.Scope, list
 		// the refs listed it will not pack the whole history for that.
 		return pipeline.Upstream.List(ctx, scope.Target, upstream.BranchesAndTags, visit)
 	}
-	run := scope.Run
-	names := []policy.Branch{run.Branch, run.Base}
-	branches, err := pipeline.Upstream.Survey(ctx, run.Repository(), upstream.BranchesAndTags, names, visit)
+	var names []policy.Branch
+	for _, run := range scope.Writers {
+		names = append(names, run.Branch, run.Base)
+	}
+	branches, err := pipeline.Upstream.Survey(ctx, scope.Run.Repository(), upstream.BranchesAndTags, names, visit)
 	if err != nil {
 		return err
 	}
-	baseTip := branches.Tips[run.Base]
-	if branches.Tips[run.Branch].IsZero() && !baseTip.IsZero() {
-		for _, id := range pipeline.earlierBaseTips(ctx, run, baseTip) {
-			list(id, ".have")
+	for _, run := range scope.Writers {
+		baseTip := branches.Tips[run.Base]
+		if branches.Tips[run.Branch].IsZero() && !baseTip.IsZero() {
+			for _, id := range pipeline.earlierBaseTips(ctx, run, baseTip) {
+				list(id, ".have")
+			}
 		}
+		own := branches
+		own.Tips = maps.Clone(branches.Tips) // a push adds to them
+		pipeline.advertised.Add(run.ID, own)
 	}
-	pipeline.advertised.Add(run.ID, branches)
 	return nil
 }
 

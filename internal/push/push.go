@@ -7,6 +7,7 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"sync/atomic"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -49,6 +50,9 @@ func (pipeline *Pipeline) Run(ctx context.Context, request Request) (result Resu
 	if err := p.checkConnectivity(locked); err != nil {
 		return result, err
 	}
+	if err := p.chooseBase(locked); err != nil {
+		return result, err
+	}
 	for _, check := range pipeline.Checks {
 		if err := check(locked, p); err != nil {
 			return result, err
@@ -87,25 +91,32 @@ type Options struct {
 // Pipeline is all of a door's pushes. It is safe for concurrent use.
 type Pipeline struct {
 	Options
-	slots      *slots
+	slots      atomic.Pointer[slots]
 	advertised *lru.Cache[api.RunID, upstream.Branches] // for each run's next push
 }
 
 // New returns a door's pipeline.
 func New(ctx context.Context, options Options) *Pipeline {
 	advertised, _ := lru.New[api.RunID, upstream.Branches](4096) // fails only for a size of 0
-	return &Pipeline{
-		Options:    options,
-		slots:      newSlots(options.Config.For(ctx).Limits, options.Metrics.PushesInFlight),
-		advertised: advertised,
+	pipeline := &Pipeline{Options: options, advertised: advertised}
+	pipeline.SizeQueue(options.Config.For(ctx).Limits)
+	return pipeline
+}
+
+// SizeQueue sets how many pushes are served and may wait. If that changes, those under way keep their old places.
+func (pipeline *Pipeline) SizeQueue(limits config.Limits) {
+	if current := pipeline.slots.Load(); current == nil || current.limits != limits {
+		pipeline.slots.Store(newSlots(limits, pipeline.Metrics.PushesInFlight))
 	}
 }
 
 // Request is a push, as its sender gives it.
 type Request struct {
-	Run     *store.Run
-	Updates []policy.Update
-	Pack    io.Reader // nil if upstream holds the new tip already
+	Run *store.Run
+	// Siblings are the runs that write the repository with the same token. A new branch can be stacked on one.
+	Siblings []*store.Run
+	Updates  []policy.Update
+	Pack     io.Reader // nil if upstream holds the new tip already
 
 	// DryRun stops after the verdict, and stores nothing. The update's old id is
 	// taken to be the branch's tip upstream.

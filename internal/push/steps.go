@@ -40,6 +40,7 @@ type Push struct {
 	refusedPack *policy.Judgement  // see readRefusedPack
 	result      Result
 
+	slots  *slots
 	slot   *share.Hold
 	sender context.Context // of a sandbox's request
 	// ignoreHangUp keeps the push going if its sender leaves. It returns false if they have left already.
@@ -62,7 +63,8 @@ func (pipeline *Pipeline) begin(ctx context.Context, request Request) (context.C
 		ignoreHangUp: func() bool { return true },
 		stopJudging:  func() {},
 	}
-	p.slot = pipeline.slots.serving.For(p.owner())
+	p.slots = pipeline.slots.Load()
+	p.slot = p.slots.serving.For(p.owner())
 	ctx = share.WithSlot(ctx, p.slot)
 	if !p.fromSandbox() {
 		return ctx, p
@@ -118,7 +120,7 @@ func (p *Push) waitForSlot(ctx context.Context) error {
 		return nil // it holds the branch's lock, for which the pushes in the slots may be waiting
 	}
 	defer p.time(metrics.Queue)()
-	release, err := p.pipeline.slots.take(ctx, p.owner(), p.slot)
+	release, err := p.slots.take(ctx, p.owner(), p.slot)
 	if err != nil {
 		return err
 	}
@@ -265,4 +267,21 @@ func (p *Push) checkConnectivity(ctx context.Context) (err error) {
 	}
 	p.Case.Graph = p.quarantine.Graph
 	return nil
+}
+
+// chooseBase finds what a branch that the sandbox has named itself is stacked on, as it is first pushed.
+func (p *Push) chooseBase(ctx context.Context) error {
+	if !p.Run.MadeByPush || !p.Case.Tip().IsZero() || p.Update.New.IsZero() {
+		return nil
+	}
+	var siblings []policy.Branch
+	for _, sibling := range p.request.Siblings {
+		if sibling.HasBranch() && sibling.Branch != p.Run.Branch {
+			siblings = append(siblings, sibling.Branch)
+		}
+	}
+	if len(siblings) == 0 {
+		return nil
+	}
+	return p.Case.StackOn(ctx, p.Update.New, siblings)
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -28,15 +27,20 @@ type Directory struct {
 	app    *githubapp.App
 
 	resolving  sync.Mutex
-	configured atomic.Pointer[map[policy.RepoID][]policy.RepoName] // the names under `repos`
+	resolved   map[policy.RepoName]policy.RepoID     // each name that has been under `repos`; guarded by resolving
+	configured *lru.Cache[*config.Config, namesByID] // of the last few configs, which requests may still be reading
 
 	apiCalls *share.Rate
 	lookups  *lru.Cache[policy.RepoName, time.Time] // when each name was last paid for
 }
 
+// namesByID is the names under a config's `repos`.
+type namesByID map[policy.RepoID][]policy.RepoName
+
 // New returns the directory of the App's repositories.
 func New(cfg *config.Source, app *githubapp.App) *Directory {
-	d := &Directory{config: cfg, app: app, apiCalls: share.NewAPICalls()}
+	d := &Directory{config: cfg, app: app, apiCalls: share.NewAPICalls(), resolved: map[policy.RepoName]policy.RepoID{}}
+	d.configured, _ = lru.New[*config.Config, namesByID](4)
 	d.lookups, _ = lru.New[policy.RepoName, time.Time](4096) // fails only for a size of 0
 	return d
 }
@@ -58,34 +62,45 @@ func notFound(name policy.RepoName) error {
 // Policy returns the repository's policy. An override follows its repository
 // through a rename, so the first call looks the overridden names up.
 func (d *Directory) Policy(ctx context.Context, repo policy.Repo) (config.Policy, error) {
-	if d.configured.Load() == nil {
-		if err := d.resolveOverrides(ctx); err != nil {
+	cfg := d.config.For(ctx)
+	configured, ok := d.configured.Get(cfg)
+	if !ok {
+		var err error
+		configured, err = d.resolveOverrides(ctx, cfg)
+		if err != nil {
 			return config.Policy{}, fmt.Errorf("look up the repositories named in the config: %w", err)
 		}
 	}
-	return d.KnownPolicy(ctx, repo), nil
+	return configured.policyFor(cfg, repo), nil
 }
 
 // KnownPolicy is Policy without a call to GitHub, so for showing and not for deciding.
 func (d *Directory) KnownPolicy(ctx context.Context, repo policy.Repo) config.Policy {
-	names := []policy.RepoName{repo.Name}
-	if configured := d.configured.Load(); configured != nil {
-		names = append(names, (*configured)[repo.ID]...)
-	}
-	return d.config.For(ctx).PolicyFor(names...)
+	cfg := d.config.For(ctx)
+	configured, _ := d.configured.Get(cfg)
+	return configured.policyFor(cfg, repo)
 }
 
-func (d *Directory) resolveOverrides(ctx context.Context) error {
+func (n namesByID) policyFor(cfg *config.Config, repo policy.Repo) config.Policy {
+	return cfg.PolicyFor(append([]policy.RepoName{repo.Name}, n[repo.ID]...)...)
+}
+
+// resolveOverrides asks GitHub only about the names that no earlier config had.
+func (d *Directory) resolveOverrides(ctx context.Context, cfg *config.Config) (namesByID, error) {
 	d.resolving.Lock()
 	defer d.resolving.Unlock()
-	if d.configured.Load() != nil {
-		return nil
+	if configured, ok := d.configured.Get(cfg); ok {
+		return configured, nil
 	}
-	names := d.config.For(ctx).OverriddenRepos()
+	names := cfg.OverriddenRepos()
 	ids := make([]policy.RepoID, len(names))
 	var group errgroup.Group
 	group.SetLimit(8)
 	for i, name := range names {
+		ids[i] = d.resolved[name]
+		if ids[i] != 0 {
+			continue
+		}
 		group.Go(func() error {
 			found, err := d.app.Repository(ctx, name)
 			if _, refused := errors.AsType[*githubapp.RefusedError](err); refused || errors.Is(err, githubapp.ErrNotFound) {
@@ -96,12 +111,13 @@ func (d *Directory) resolveOverrides(ctx context.Context) error {
 		})
 	}
 	if err := group.Wait(); err != nil {
-		return err
+		return nil, err
 	}
-	byID := map[policy.RepoID][]policy.RepoName{}
+	configured := namesByID{}
 	for i, id := range ids {
-		byID[id] = append(byID[id], names[i])
+		d.resolved[names[i]] = id
+		configured[id] = append(configured[id], names[i])
 	}
-	d.configured.Store(&byID)
-	return nil
+	d.configured.Add(cfg, configured)
+	return configured, nil
 }

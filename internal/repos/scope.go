@@ -19,6 +19,8 @@ type Scope struct {
 	Run    *store.Run
 	Target upstream.Target
 	Own    bool // it is the run's own repository
+	// Writers are all the runs that the same token reaches, and that write this repository.
+	Writers []*store.Run
 }
 
 // MayWrite reports whether the run may write the repository, which it can only its own.

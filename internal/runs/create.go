@@ -22,6 +22,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -115,10 +116,20 @@ func (c *creation) createWriter(ctx context.Context, m *mirror.Mirror) error {
 	if err != nil {
 		return err
 	}
+	var baseTips []oid.ID
+	if c.byPush { // the sandbox fetched the base as its parent
+		baseTips, err = c.service.Store.Tips(ctx, c.parent.ID, store.BaseTip)
+		if err != nil {
+			return err
+		}
+	}
 	m.Warm(branch.BaseTip())
 	c.service.Reconciler.LookForEscapes(c.run.Repository())
 	return c.service.Store.Update(ctx, func(tx *store.Tx) error {
 		if err := c.save(ctx, tx, start); err != nil {
+			return err
+		}
+		if err := tx.AddTip(c.run.ID, store.BaseTip, baseTips...); err != nil {
 			return err
 		}
 		return branch.Save(tx)

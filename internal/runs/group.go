@@ -12,6 +12,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -77,24 +78,16 @@ func changeChildren(tx *store.Tx, parent *store.Run, change func(*store.Run) err
 	return nil
 }
 
-// Scope is a repository that a token may read.
-type Scope struct {
-	repos.Scope
-	// Writers are the runs of the group that write this repository.
-	Writers []*store.Run
-}
-
 // Scope returns what the owner's token may do in a repository, and for which run.
-func (s *Service) Scope(ctx context.Context, owner *store.Run, name policy.RepoName) (Scope, error) {
+func (s *Service) Scope(ctx context.Context, owner *store.Run, name policy.RepoName) (repos.Scope, error) {
 	group, err := s.Group(ctx, owner)
 	if err != nil {
-		return Scope{}, err
+		return repos.Scope{}, err
 	}
-	widest, err := s.widestScope(ctx, group, name)
+	scope, err := s.widestScope(ctx, group, name)
 	if err != nil {
-		return Scope{}, err
+		return repos.Scope{}, err
 	}
-	scope := Scope{Scope: widest}
 	for _, run := range group {
 		if run.RepoID == scope.Target.ID && run.Access == api.Write {
 			scope.Writers = append(scope.Writers, run)
@@ -104,13 +97,26 @@ func (s *Service) Scope(ctx context.Context, owner *store.Run, name policy.RepoN
 		scope.Run = scope.Writers[0]
 		scope.Own = true
 	}
+	share.AlsoWatch(ctx, share.Owner{Run: scope.Run.ID, Repo: scope.Target.ID})
 	if err := s.Control.CheckRun(ctx, scope.Run); err != nil {
-		return Scope{}, err
+		return repos.Scope{}, err
 	}
 	if scope.Own || scope.Target.Public {
 		return scope, nil
 	}
 	return scope, s.Control.CheckOtherRepo(ctx, scope.Run, scope.Target.Repo)
+}
+
+// ReadScope is Scope for a read. It audits the read, or its refusal, once for each repository.
+func (s *Service) ReadScope(ctx context.Context, owner *store.Run, name policy.RepoName) (repos.Scope, error) {
+	scope, err := s.Scope(ctx, owner, name)
+	if err == nil {
+		return scope, s.Control.AuditRead(ctx, scope.Run, scope.Target.Repo)
+	}
+	if api.CodeOf(err) == policy.Unavailable {
+		return scope, err
+	}
+	return scope, cmp.Or(s.Control.AuditRefusedRead(ctx, owner, name, err), err)
 }
 
 // widestScope prefers a run on the repository itself, and then one that reads it with the App's token.
@@ -133,7 +139,7 @@ func (s *Service) widestScope(ctx context.Context, group []*store.Run, name poli
 
 // ForBranch returns the run of the scope that a branch belongs to. If that is a
 // child which no push has made yet, it is a draft, with its parent's id.
-func ForBranch(scope Scope, branch policy.Branch) (run *store.Run, isDraft bool) {
+func ForBranch(scope repos.Scope, branch policy.Branch) (run *store.Run, isDraft bool) {
 	isOn := func(run *store.Run) bool { return run.HasBranch() && run.Branch == branch }
 	if i := slices.IndexFunc(scope.Writers, isOn); i >= 0 {
 		return scope.Writers[i], false
@@ -163,7 +169,7 @@ func draftChild(parent *store.Run, branch policy.Branch) *store.Run {
 
 // ForPush returns the run that a sandbox's push is for. The first push of a new
 // branch beneath a prefix makes a child run.
-func (s *Service) ForPush(ctx context.Context, scope Scope, updates []policy.Update) (*store.Run, error) {
+func (s *Service) ForPush(ctx context.Context, scope repos.Scope, updates []policy.Update) (*store.Run, error) {
 	branch, _ := updates[0].Ref.Branch()
 	run, isDraft := ForBranch(scope, branch)
 	if !isDraft {
@@ -237,7 +243,7 @@ func (c *creation) joinGroup(tx *store.Tx) error {
 
 func checkRoomInGroup(tx *store.Tx, owner *store.Run, limits config.Limits) error {
 	children, err := tx.SharingToken(owner.ID)
-	if err != nil || len(children) < 20 {
+	if err != nil || len(children) < limits.MaxBranchesPerRun {
 		return err
 	}
 	latest := cmp.Or(children[len(children)-1].Branch, owner.Branch)

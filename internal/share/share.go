@@ -44,6 +44,9 @@ type Door struct {
 type admission struct {
 	door  *Door
 	owner Owner
+
+	request context.Context
+	cut     context.CancelCauseFunc
 }
 
 type admissionKey struct{}
@@ -61,12 +64,21 @@ func (d *Door) Admit(ctx context.Context, owner Owner) (_ context.Context, done 
 	if err := hold.Add(1); err != nil {
 		return nil, nil, err
 	}
-	ctx, stopWatching := d.watcher.watch(ctx, owner.Run)
+	ctx, cut := context.WithCancelCause(ctx)
+	d.watcher.watch(ctx, cut, owner)
 	done = func() {
-		stopWatching()
+		cut(nil)
 		hold.Release()
 	}
-	return context.WithValue(ctx, admissionKey{}, admission{d, owner}), done, nil
+	return context.WithValue(ctx, admissionKey{}, admission{d, owner, ctx, cut}), done, nil
+}
+
+// AlsoWatch has an admitted request cut if this owner may not go on either. It is for
+// a request that turns out to be for a child of the token's run, or another repository.
+func AlsoWatch(ctx context.Context, owner Owner) {
+	if a, ok := admissionOf(ctx); ok {
+		a.door.watcher.watch(a.request, a.cut, owner)
+	}
 }
 
 // OwnerOf returns the run whose request this is.

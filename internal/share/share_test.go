@@ -98,9 +98,9 @@ func TestRequestsAreCutWithinASecondAndAnIdleDoorAsksNothing(t *testing.T) {
 		frozen := errors.New("frozen")
 		var asked atomic.Int64
 		start := time.Now()
-		door := NewDoor(0, func(_ context.Context, id api.RunID) error {
+		door := NewDoor(0, func(_ context.Context, owner Owner) error {
 			asked.Add(1)
-			if id == run(1).Run && time.Since(start) > time.Minute {
+			if owner == run(1) && time.Since(start) > time.Minute {
 				return frozen
 			}
 			return nil

@@ -4,14 +4,12 @@ import (
 	"context"
 	"sync"
 	"time"
-
-	"github.com/gitdoor/gitdoor/api"
 )
 
 // MayGoOn returns why a run's requests must be cut, or nil. It is asked twice a second
-// about each run that has a request under way. Since it reads what all doors share,
-// no door has to tell another.
-type MayGoOn func(context.Context, api.RunID) error
+// about each run and repository with a request under way. Since it reads what all
+// doors share, no door has to tell another.
+type MayGoOn func(context.Context, Owner) error
 
 const askEvery = 500 * time.Millisecond
 
@@ -20,7 +18,7 @@ type watcher struct {
 	mayGoOn MayGoOn
 
 	mu   sync.Mutex
-	runs map[api.RunID]*watchedRun
+	runs map[Owner]*watchedRun
 }
 
 // watchedRun is the requests that one run has under way.
@@ -30,34 +28,36 @@ type watchedRun struct {
 }
 
 func newWatcher(mayGoOn MayGoOn) *watcher {
-	return &watcher{mayGoOn: mayGoOn, runs: map[api.RunID]*watchedRun{}}
+	return &watcher{mayGoOn: mayGoOn, runs: map[Owner]*watchedRun{}}
 }
 
-func (w *watcher) watch(ctx context.Context, id api.RunID) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
+// watch has the request cut if its owner may not go on, for as long as the request lasts.
+func (w *watcher) watch(request context.Context, cut context.CancelCauseFunc, owner Owner) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	run := w.runs[id]
+	run := w.runs[owner]
 	if run == nil {
 		run = &watchedRun{cancels: map[context.Context]context.CancelCauseFunc{}}
-		run.timer = time.AfterFunc(askEvery, func() { w.ask(id, run) })
-		w.runs[id] = run
+		run.timer = time.AfterFunc(askEvery, func() { w.ask(owner, run) })
+		w.runs[owner] = run
 	}
-	run.cancels[ctx] = cancel
-	return ctx, func() {
-		cancel(nil)
+	if run.cancels[request] != nil {
+		return
+	}
+	run.cancels[request] = cut
+	context.AfterFunc(request, func() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		delete(run.cancels, ctx)
+		delete(run.cancels, request)
 		if len(run.cancels) == 0 {
 			run.timer.Stop()
-			delete(w.runs, id)
+			delete(w.runs, owner)
 		}
-	}
+	})
 }
 
-func (w *watcher) ask(id api.RunID, run *watchedRun) {
-	cause := w.mayGoOn(context.Background(), id)
+func (w *watcher) ask(owner Owner, run *watchedRun) {
+	cause := w.mayGoOn(context.Background(), owner)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if cause != nil {
