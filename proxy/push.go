@@ -134,7 +134,8 @@ func refuse(
 	}
 	reply.show(refusal)
 	if len(statuses) > maxExplainedRefs {
-		_, _ = fmt.Fprintf(reply, "gitdoor: %d refs were refused; the first %d say why\n", len(statuses), maxExplainedRefs)
+		_, _ = fmt.Fprintf(reply,
+			"gitdoor: %d refs were refused; the first %d say why\n", len(statuses), maxExplainedRefs)
 	}
 	reply.finish(statuses)
 }

@@ -33,7 +33,10 @@ func NewDoor(maxRequestBytes int64, mayGoOn MayGoOn) *Door {
 	maxRequestBytes = max(maxRequestBytes, 16*humanize.MiByte)
 	return &Door{
 		requests: &Pool{What: "requests under way", Total: int64(MaxConnections() / 2), PerRun: 512, Fair: true},
-		memory:   &Pool{What: "memory for requests", Total: 4 * maxRequestBytes, PerRun: 2 * maxRequestBytes, Fair: true},
+		memory: &Pool{
+			What:  "memory for requests",
+			Total: 4 * maxRequestBytes, PerRun: 2 * maxRequestBytes, Fair: true,
+		},
 		upstream: &Rate{
 			Reason: "this run has had the door call upstream too often",
 			Burst:  300, PerSecond: 5, MaxWait: 5 * time.Second,

@@ -109,9 +109,16 @@ func shorten(record *api.Record) {
 	record.Carried = first(record.Carried, maxCommits)
 	record.Findings = first(record.Findings, maxCommits)
 	for i, finding := range record.Findings {
-		record.Findings[i].Name = cut(finding.Name, maxNameBytes)
-		record.Findings[i].Email = cut(finding.Email, maxNameBytes)
+		record.Findings[i].Pair = cutPair(finding.Pair)
 	}
+	record.OtherAuthors = first(record.OtherAuthors, maxCommits)
+	for i, authored := range record.OtherAuthors {
+		record.OtherAuthors[i].Pair = cutPair(authored.Pair)
+	}
+}
+
+func cutPair(p policy.Pair) policy.Pair {
+	return policy.Pair{Name: cut(p.Name, maxNameBytes), Email: cut(p.Email, maxNameBytes)}
 }
 
 func first[T any](items []T, n int) []T { return slices.Clone(items[:min(len(items), n)]) }

@@ -116,7 +116,8 @@ func (s *Store) checkFiles() error {
 	for path, claimed := range s.claimedFiles {
 		now, err := os.Stat(path)
 		if err != nil || !os.SameFile(now, claimed) {
-			return dbError(fmt.Errorf("%s was deleted or replaced under the door: stop it, restore a backup, and start it", path))
+			return dbError(fmt.Errorf(
+				"%s was deleted or replaced under the door: stop it, restore a backup, and start it", path))
 		}
 	}
 	return nil

@@ -95,6 +95,7 @@ var limits = map[string]limit{
 	"StallTimeout":         {fmt.Sprint("stall_timeout: ", shortTimeout), proveStallTimeout},
 	"MaxRunTTL":            {"max_run_ttl: 1h", proveMaxRunTTL},
 	"MaxCacheBytes":        {"max_cache_bytes: 250KiB", proveMaxCache},
+	"ScanTimeout":          {"scan_timeout: 1ns", proveScanTimeout},
 	"MaxMirrorBytes":       {"max_mirror_bytes: 250KiB", proveMaxMirror},
 }
 

@@ -148,3 +148,12 @@ func proveStallTimeout(t *testing.T, c *cluster, name string) {
 	c.reconfigure("limits: {stall_timeout: 10m}")
 	c.startPush(stalledRun).requireApplied()
 }
+
+func proveScanTimeout(t *testing.T, c *cluster, name string) {
+	s := c.Sandbox("w")
+	s.Commit("Work")
+	assert.Contains(t, s.Refused(policy.LimitExceeded), name)
+
+	c.reconfigure("limits: {scan_timeout: 10m}")
+	s.Push()
+}

@@ -164,7 +164,8 @@ func (r *noisyRun) push(from, content string) (tip string, applied bool) {
 	var p packBuilder
 	tip = p.commit(r.live, p.file(content), r.main, 0)
 	command := gitwire.Appendf(nil, "%s %s %s\x00 report-status side-band-64k", from, tip, r.live.Branch.Ref())
-	answer := r.post(r.live, "acme/api", "git-receive-pack", slices.Concat(command, []byte(gitwire.Flush), p.Bytes()), "")
+	request := slices.Concat(command, []byte(gitwire.Flush), p.Bytes())
+	answer := r.post(r.live, "acme/api", "git-receive-pack", request, "")
 	return tip, strings.Contains(answer, okStatus(r.live))
 }
 
@@ -323,7 +324,8 @@ func TestNoisyNeighbours(t *testing.T) {
 func checkLogGrowth(t *testing.T, c *cluster, noisy []*noisyRun) {
 	largest := 0
 	for _, r := range noisy {
-		records := slices.Concat(c.Records(api.AuditFilter{Run: r.live.ID}), c.Records(api.AuditFilter{Run: r.ended.ID}))
+		records := slices.Concat(
+			c.Records(api.AuditFilter{Run: r.live.ID}), c.Records(api.AuditFilter{Run: r.ended.ID}))
 		text, err := json.Marshal(records)
 		require.NoError(t, err)
 		largest = max(largest, len(text))

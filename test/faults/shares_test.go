@@ -168,10 +168,8 @@ func TestACutFetchLeavesNothingInTheMirror(t *testing.T) {
 		_, _ = w.Write(whole.Body.Bytes()[:whole.Body.Len()/2])
 		panic(http.ErrAbortHandler)
 	})
-	for range 2 {
-		_, err := c.Bot.CreateRun(t.Context(), ivyOn("w"))
-		requireUnavailable(t, err)
-	}
+	s := c.EmptySandbox(ivyOn("w"))
+	assert.Contains(t, c.startPush(s).finish(), "ng refs/heads/w unavailable: ")
 	c.nodes[0].awaitCleanCache()
 	assert.Less(t, diskUsed(filepath.Join(c.CacheDir, "mirrors")), int64(1<<10))
 }
