@@ -37,6 +37,9 @@ func fullRecord() api.Record {
 		Bytes:     300, PullRequest: "https://github.example/acme/api/pull/1", LFSObject: "ab",
 		Content: api.Content{Paths: []string{"a.txt"}},
 		Grants:  &api.Grants{Sources: []policy.Source{"release/*"}, Carry: []oid.ID{one}},
+		Freeze:  &api.Freeze{ID: "freeze-1"}, Created: &api.Run{ID: "run-1", Requester: "slack:UIVY"},
+		ExpiresAt:    time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC),
+		OtherAuthors: []api.Authored{{Commit: two, Pair: raj}}, SenderName: "Raj", Edits: []api.Edit{api.MarkedReady},
 		Binding: &api.Binding{Principal: "slack:UIVY", Account: policy.Account{Login: "ivy", ID: 4242},
 			Aliases: []policy.Principal{"github:4242"}},
 	}

@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
@@ -136,6 +137,12 @@ func cells(r api.Record) []cell {
 		{"lfs_object", r.LFSObject},
 		{"grants", strings.Join(GrantTexts(r.Grants), " | ")},
 		{"content", strings.Join(ContentTexts(r.Content), " | ")},
+		{"freeze", FreezeText(r.Freeze)},
+		{"created", formatRun(r.Created)},
+		{"expires_at", formatTime(r.ExpiresAt)},
+		{"other_authors", formatList(r.OtherAuthors, AuthoredText)},
+		{"sender_name", r.SenderName},
+		{"edits", formatList(r.Edits, func(e api.Edit) string { return string(e) })},
 	}
 }
 
@@ -205,6 +212,33 @@ func GrantTexts(grants *api.Grants) []string {
 		texts = append(texts, "path "+string(pattern))
 	}
 	return texts
+}
+
+// AuthoredText names a commit and its author.
+func AuthoredText(a api.Authored) string { return a.Commit.String() + " " + a.Pair.String() }
+
+// FreezeText names a freeze and its scope.
+func FreezeText(f *api.Freeze) string {
+	if f == nil {
+		return ""
+	}
+	return fmt.Sprintf("%s of %s in %s", f.ID, cmp.Or(f.Principal, "everyone"), cmp.Or(f.Repo, "all repositories"))
+}
+
+// formatRun gives JSON, since a run has more fields than a record has columns.
+func formatRun(run *api.Run) string {
+	if run == nil {
+		return ""
+	}
+	text, _ := json.Marshal(run) // It was decoded from JSON.
+	return string(text)
+}
+
+func formatTime(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339Nano)
 }
 
 func formatMove(m api.Move) string { return fmt.Sprintf("%s to %s", m.Old, m.New) }

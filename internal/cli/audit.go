@@ -104,6 +104,8 @@ func detail(r api.Record) string {
 		}
 	case r.Grants != nil:
 		what = joinWords(string(r.Run), strings.Join(audit.GrantTexts(r.Grants), ", "))
+	case r.Freeze != nil:
+		what = audit.FreezeText(r.Freeze) + ": " + r.Freeze.Reason
 	case r.Binding != nil:
 		what = bindingText(*r.Binding)
 	case len(r.Refs) > 0 && r.Verdict == policy.Refused:
@@ -152,7 +154,7 @@ func recordTable(r api.Record) (t table) {
 	t.field("run", string(r.Run))
 	t.field("requester", string(r.Requester))
 	t.field("steerers", formatEach(r.Steerers, personText)...)
-	t.field("sender", string(r.Sender))
+	t.field("sender", joinWords(string(r.Sender), r.SenderName))
 	t.field("repo", string(r.Repo))
 	t.field("branch", string(r.Branch))
 	t.field("verdict", joinWords(string(r.Verdict), string(r.Code)))
@@ -164,6 +166,7 @@ func recordTable(r api.Record) (t table) {
 	t.field("commits", formatEach(r.Commits, oid.ID.String)...)
 	t.field("author", pairText(r.Author))
 	t.field("committer", pairText(r.Committer))
+	t.field("other authors", formatEach(r.OtherAuthors, audit.AuthoredText)...)
 	t.field("foreign", formatEach(r.Findings, func(f policy.Finding) string {
 		return f.Commit.Short() + " " + audit.FindingText(f)
 	})...)
@@ -182,7 +185,16 @@ func recordTable(r api.Record) (t table) {
 		t.field("binding", bindingText(*r.Binding))
 	}
 	t.field("pull request", r.PullRequest)
+	t.field("edits", texts(r.Edits)...)
 	t.field("LFS object", r.LFSObject)
+	t.field("freeze", audit.FreezeText(r.Freeze))
+	t.field("expires", timeText(r.ExpiresAt))
+	if r.Created != nil {
+		t.row("created as", "this run:")
+		for _, row := range runTable(*r.Created) {
+			t.row("  "+row[0], row[1])
+		}
+	}
 	return t
 }
 

@@ -64,7 +64,7 @@ func rootCommand(getenv func(string) string) *cobra.Command {
 	})
 	root.AddCommand(demoCommand(), initCommand(), doctorCommand(), selftestCommand(), serveCommand(),
 		healthCommand(getenv), runCommand(getenv), bindingCommand(getenv), auditCommand(getenv), storeCommand(),
-		versionCommand())
+		freezeCommand(getenv), unfreezeCommand(getenv), versionCommand())
 	return root
 }
 

@@ -34,6 +34,7 @@ type doorClient struct {
 	config *config.Config // nil without --config
 
 	getenv func(string) string
+	grants []config.Grant // the key needs one of these
 
 	// The flags.
 	configFile string
@@ -46,7 +47,7 @@ type doorClient struct {
 // is ready by the time the command runs. The command needs a key with one of the
 // grants, which are in order of preference. With no grants it needs no key.
 func connectFlags(cmd *cobra.Command, getenv func(string) string, grants ...config.Grant) *doorClient {
-	c := &doorClient{getenv: getenv}
+	c := &doorClient{getenv: getenv, grants: grants}
 	flags := cmd.Flags()
 	flags.StringVar(&c.configFile, "config", "", "find the door in its config `file`, and a key if one is needed")
 	flags.StringVar(&c.url, "admin-url", "",
@@ -62,7 +63,7 @@ func connectFlags(cmd *cobra.Command, getenv func(string) string, grants ...conf
 		if err := cmd.ValidateRequiredFlags(); err != nil {
 			return err
 		}
-		return c.connect(grants)
+		return c.connect(c.grants)
 	}
 	return c
 }

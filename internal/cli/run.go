@@ -27,6 +27,8 @@ func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
 	flags := cmd.Flags()
 	parsedFlag(cmd, &request.Repo, "repo", "the repository, as `owner/name`", policy.ParseRepoName)
 	parsedFlag(cmd, &request.Branch, "branch", "the one `branch` that the run may push", policy.ParseBranch)
+	parsedFlag(cmd, &request.BranchPrefix, "branch-prefix",
+		"in place of --branch, let the sandbox name new branches beneath this `prefix`, as in agent/ivy/", asIs)
 	parsedFlag(cmd, &request.Base, "base",
 		"the base `branch` (default: that of the open pull request, or the default branch)", policy.ParseBranch)
 	parsedFlag(cmd, &request.Requester, "requester",
@@ -37,11 +39,29 @@ func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
 	parsedFlag(cmd, &request.Class, "class",
 		"the `class`: untrusted (default), trusted, autonomous or schedule", policy.ParseClass)
 	parsedFlag(cmd, &request.Access, "access", "the `access`: write (default), or read, which needs no branch", asIs)
+	flags.Func("metadata", "a `KEY=VALUE` of the bot's own; may be repeated", func(text string) error {
+		return addMetadata(request, text)
+	})
 	listFlag(cmd, &request.ReadRepos, "read-repo", "a `pattern` of more repositories to read", policy.ParseRepoPattern)
 	grantFlags(cmd, &request.Sources, &request.Carry, &request.AllowPaths)
 	choices(cmd, "class", policy.Untrusted, policy.Trusted, policy.Autonomous, policy.Schedule)
 	choices(cmd, "access", api.Write, api.Read)
 	required(cmd, "repo")
+}
+
+func addMetadata(request *api.CreateRun, text string) error {
+	key, value, found := strings.Cut(text, "=")
+	if !found || key == "" {
+		return fmt.Errorf("%.60q is not KEY=VALUE", text)
+	}
+	if _, repeated := request.Metadata[key]; repeated {
+		return fmt.Errorf("%.60q is given twice", key)
+	}
+	if request.Metadata == nil {
+		request.Metadata = map[string]string{}
+	}
+	request.Metadata[key] = value
+	return nil
 }
 
 func runCreate(getenv func(string) string) *cobra.Command {
@@ -61,8 +81,12 @@ func runCreate(getenv func(string) string) *cobra.Command {
 		"a JSON `file` of messages; the first one's sender is the requester", readJSON[[]api.Event])
 	cmd.Flags().StringVar(&request.IdempotencyKey, "idempotency-key", "",
 		"a `text` that makes a repeated call give the same run")
+	cmd.Flags().BoolVar(&request.ShareToken, "share-token", false, "let the token of --parent reach this run")
 	showLease := leaseFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if request.ShareToken && cmd.Flags().Changed("env") {
+			return fmt.Errorf("leave --env out: with --share-token, the env of run %s serves this one too", request.Parent)
+		}
 		lease, err := client.CreateRun(cmd.Context(), request)
 		if err != nil {
 			return err
@@ -82,6 +106,7 @@ func runRenew(getenv func(string) string) *cobra.Command {
 	client := connectFlags(cmd, getenv, config.RunsWrite)
 	var renew api.Renew
 	parsedFlag(cmd, &renew.TTLSeconds, "ttl", "the `time` for which the run lives from now (default 12h)", parseSeconds)
+	listFlag(cmd, &renew.RequesterRoles, "role", "a `role` that the requester has now, in place of the earlier ones", asIs)
 	cmd.Flags().BoolVar(&renew.RotateToken, "rotate-token", false, "replace the token; the old one stops working")
 	showLease := leaseFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -147,6 +172,7 @@ func runTable(run api.Run) (t table) {
 	t.field("state", string(run.State))
 	t.field("repo", string(run.Repo))
 	t.field("branch", string(run.Branch))
+	t.field("branch prefix", string(run.BranchPrefix))
 	t.field("base", string(run.Base))
 	t.field("access", string(run.Access))
 	t.field("also reads", texts(run.ReadRepos)...)
@@ -157,18 +183,27 @@ func runTable(run api.Run) (t table) {
 	t.field("class", string(run.Class))
 	t.field("triggered by", string(run.TriggeredBy))
 	t.field("parent", string(run.Parent))
+	if run.ShareToken {
+		t.field("token", "its parent's")
+	}
 	t.field("steerers", formatEach(run.Steerers, personText)...)
 	t.field("author", pairText(run.Author))
 	t.field("committer", pairText(run.Committer))
 	t.field("policy", fmt.Sprintf("author %s, committer %s, trailer %s",
 		run.Policy.Author, run.Policy.Committer, run.Policy.Trailer))
 	t.field("remote", run.RemoteURL)
+	t.field("pull request", run.PullRequest)
+	t.field("metadata", metadataTexts(run.Metadata)...)
 	t.field("created", timeText(run.CreatedAt))
 	t.field("expires", timeText(run.ExpiresAt))
 	t.field("ended", timeText(run.EndedAt))
 	t.field("escaped", formatEach(run.Escaped, escapedText)...)
 	t.field("notice", run.Notice)
 	return t
+}
+
+func metadataTexts(metadata map[string]string) []string {
+	return formatEach(slices.Sorted(maps.Keys(metadata)), func(key string) string { return key + "=" + metadata[key] })
 }
 
 func runList(getenv func(string) string) *cobra.Command {
@@ -181,6 +216,7 @@ func runList(getenv func(string) string) *cobra.Command {
 	client := connectFlags(cmd, getenv, config.AuditRead, config.RunsWrite)
 	query := queryFlags(cmd, repoFilter, requesterFilter, limitFilter, cursorFilter,
 		filterFlag{"branch", "only this `branch`"},
+		filterFlag{"parent", "only the children of this `run`"},
 		filterFlag{"state", "only this `state`: live, ended or expired"})
 	choices(cmd, "state", api.Live, api.Ended, api.Expired)
 	jsonFlag(cmd)
@@ -202,7 +238,11 @@ func runList(getenv func(string) string) *cobra.Command {
 func runsTable(page api.RunPage) (t table) {
 	t.row("RUN", "STATE", "REPO", "BRANCH", "REQUESTER", "AUTHOR", "CREATED")
 	for _, run := range page.Runs {
-		t.row(string(run.ID), string(run.State), string(run.Repo), string(run.Branch),
+		branch := string(run.Branch)
+		if run.BranchPrefix != "" {
+			branch = string(run.BranchPrefix) + "*"
+		}
+		t.row(string(run.ID), string(run.State), string(run.Repo), branch,
 			string(run.Requester), run.Author.Name, timeText(run.CreatedAt))
 	}
 	return t
@@ -223,20 +263,6 @@ func runShow(getenv func(string) string) *cobra.Command {
 			return err
 		}
 		return show(cmd, run, runTable)
-	}
-	return cmd
-}
-
-func runEnd(getenv func(string) string) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:     "end RUN",
-		Short:   "Revoke a run's token; its branch can still be rewritten",
-		Args:    arguments("RUN"),
-		Example: "  gitdoor run end $RUN",
-	}
-	client := connectFlags(cmd, getenv, config.RunsWrite)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return client.EndRun(cmd.Context(), api.RunID(args[0]))
 	}
 	return cmd
 }

@@ -140,6 +140,8 @@ func runPullRequest(getenv func(string) string) *cobra.Command {
 		text, err := os.ReadFile(path)
 		return new(string(text)), err
 	})
+	listFlag(cmd, &request.Labels, "label", "a `label` to add", asIs)
+	listFlag(cmd, &request.Reviewers, "reviewer", "a `login`, or a team as ORG/SLUG, to ask for a review", asIs)
 	draft := cmd.Flags().Bool("draft", false, "turn it back into a draft")
 	ready := cmd.Flags().Bool("ready", false, "make it ready for review, which may need an approval")
 	cmd.MarkFlagsMutuallyExclusive("body", "body-file")

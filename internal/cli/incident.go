@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+func freezeCommand(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "freeze",
+		Short: "Stop everything, one repository or one person, until unfreeze",
+		Args:  arguments(),
+		Long: "Stop new runs, and every sandbox and pull request call, on all doors. With neither --repo nor " +
+			"--principal that is everything; with both, that person in that repository.",
+		Example: "  gitdoor freeze --reason 'Leaked token'\n" +
+			"  gitdoor freeze --repo acme/api --reason 'Secret in a push'\n  gitdoor freeze list",
+	}
+	client := connectFlags(cmd, getenv, config.IncidentWrite)
+	var request api.CreateFreeze
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "the `text` that says why")
+	parsedFlag(cmd, &request.Repo, "repo", "only this repository, as `owner/name`", policy.ParseRepoName)
+	parsedFlag(cmd, &request.Principal, "principal", "only this `principal` and its aliases", policy.ParsePrincipal)
+	required(cmd, "reason")
+	jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		freeze, err := client.Freeze(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
+		note(cmd, "to lift it: gitdoor unfreeze %s", freeze.ID)
+		return show(cmd, freeze, func(f api.Freeze) table { return freezesTable(api.FreezeList{Freezes: []api.Freeze{f}}) })
+	}
+	cmd.AddCommand(freezeList(getenv))
+	return cmd
+}
+
+func freezeList(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "List the freezes in force",
+		Args:    arguments(),
+		Example: "  gitdoor freeze list --json",
+	}
+	client := connectFlags(cmd, getenv, config.AuditRead, config.IncidentWrite, config.RunsWrite)
+	jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		freezes, err := client.Freezes(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return show(cmd, api.FreezeList{Freezes: freezes}, freezesTable)
+	}
+	return cmd
+}
+
+func freezesTable(list api.FreezeList) (t table) {
+	t.row("FREEZE", "REPO", "PRINCIPAL", "SINCE", "KEY", "REASON")
+	for _, f := range list.Freezes {
+		t.row(string(f.ID), cmp.Or(string(f.Repo), "all"), cmp.Or(string(f.Principal), "everyone"),
+			timeText(f.CreatedAt), string(f.Key), f.Reason)
+	}
+	return t
+}
+
+func unfreezeCommand(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "unfreeze FREEZE",
+		Short:   "Lift one freeze; gitdoor freeze list shows their ids",
+		Args:    arguments("FREEZE"),
+		Example: "  gitdoor unfreeze $FREEZE",
+	}
+	client := connectFlags(cmd, getenv, config.IncidentWrite)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		return client.Unfreeze(cmd.Context(), api.FreezeID(args[0]))
+	}
+	return cmd
+}
+
+func runEnd(getenv func(string) string) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "end [RUN]",
+		Short: "Revoke the token of one run, or of many; their branches can still be rewritten",
+		Long: "Revoke one run's token. In place of RUN, --requester, --repo or --all ends every live run that " +
+			"matches, and needs incident:write.",
+		Example: "  gitdoor run end $RUN\n  gitdoor run end --requester slack:U123 --reason 'Left the company'",
+	}
+	client := connectFlags(cmd, getenv, config.RunsWrite, config.IncidentWrite)
+	var request api.EndRuns
+	parsedFlag(cmd, &request.Requester, "requester",
+		"end the runs of this `principal` and its aliases", policy.ParsePrincipal)
+	parsedFlag(cmd, &request.Repo, "repo", "end the runs in this repository, as `owner/name`", policy.ParseRepoName)
+	cmd.Flags().BoolVar(&request.All, "all", false, "end every live run")
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "the `text` for the audit log, when ending many")
+	jsonFlag(cmd)
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if request == (api.EndRuns{}) {
+			return arguments("RUN")(cmd, args)
+		}
+		if len(args) > 0 {
+			return errors.New("give RUN alone, or else --requester, --repo or --all with no RUN")
+		}
+		client.grants = []config.Grant{config.IncidentWrite}
+		return nil
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 {
+			return client.EndRun(cmd.Context(), api.RunID(args[0]))
+		}
+		ended, err := client.EndRuns(cmd.Context(), request)
+		if err != nil {
+			return err
+		}
+		note(cmd, "runs ended: %d", len(ended.Runs))
+		return show(cmd, ended, func(ended api.EndedRuns) (t table) {
+			for _, id := range ended.Runs {
+				t.row(string(id))
+			}
+			return t
+		})
+	}
+	return cmd
+}
