@@ -1,0 +1,33 @@
+{{- define "gitdoor.selector" -}}
+app.kubernetes.io/name: gitdoor
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "gitdoor.scheme" -}}
+{{ if .Values.tlsSecretName }}https{{ else }}http{{ end }}
+{{- end }}
+
+{{/* The door's config file: the values' keys, and those that must agree with the pod. */}}
+{{- define "gitdoor.config" -}}
+{{- range list "listen" "admin_listen" "health_listen" "tls" "admin_tls" "data_dir" "cache_dir" "database_url" }}
+{{- if hasKey $.Values.config . }}
+{{- fail (printf "the chart sets config.%s itself; take it out of the values" .) }}
+{{- end }}
+{{- end }}
+{{- if not .Values.config.github.app_id }}
+{{- fail "set config.github.app_id to the GitHub App's id" }}
+{{- end }}
+{{- $config := dict "listen" "0.0.0.0:8417" "admin_listen" "0.0.0.0:8418" "data_dir" "/var/lib/gitdoor/data" }}
+{{- $url := printf "%s://%s.%s.svc:8417" (include "gitdoor.scheme" .) .Release.Name .Release.Namespace }}
+{{- $_ := set $config "public_url" $url }}
+{{- $_ = set $config "github" (dict "private_key_file" "/run/gitdoor/key/app.pem") }}
+{{- if .Values.postgres }}
+{{- $_ = set $config "database_url" "${DATABASE_URL}" }}
+{{- end }}
+{{- if .Values.tlsSecretName }}
+{{- $files := dict "cert_file" "/run/gitdoor/tls/tls.crt" "key_file" "/run/gitdoor/tls/tls.key" }}
+{{- $_ = set $config "tls" $files }}
+{{- $_ = set $config "admin_tls" $files }}
+{{- end }}
+{{- mergeOverwrite $config .Values.config | toYaml }}
+{{- end }}

@@ -1,0 +1,113 @@
+{{- if and (gt (int .Values.replicas) 1) (not .Values.postgres) }}
+{{- fail "several doors need one database: set postgres to true, or replicas to 1" }}
+{{- end }}
+{{- $secret := required "set secretName to the Secret that holds app.pem and the API keys" .Values.secretName }}
+{{- $config := include "gitdoor.config" . }}
+{{- $scheme := include "gitdoor.scheme" . | upper -}}
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: {{ .Release.Name }}
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  replicas: {{ .Values.replicas }}
+  serviceName: {{ .Release.Name }}-pods
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels:
+      {{- include "gitdoor.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "gitdoor.selector" . | nindent 8 }}
+      annotations:
+        checksum/config: {{ sha256sum $config | quote }} # so that a new config restarts the doors
+        {{- with .Values.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false # These would set variables such as GITDOOR_PORT.
+      terminationGracePeriodSeconds: {{ .Values.terminationGracePeriodSeconds }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "gitdoor.selector" . | nindent 14 }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        fsGroup: 10001
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: door
+          image: {{ required "set image to one built from the Dockerfile" .Values.image | quote }}
+          envFrom:
+            - secretRef: {name: {{ quote $secret }}}
+          ports:
+            - {name: git, containerPort: 8417}
+            - {name: admin, containerPort: 8418}
+          # A migration of the store runs before the listeners open.
+          startupProbe:
+            httpGet: {path: /healthz, port: admin, scheme: {{ $scheme }}}
+            periodSeconds: 5
+            failureThreshold: 360
+          livenessProbe:
+            httpGet: {path: /healthz, port: admin, scheme: {{ $scheme }}}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: admin, scheme: {{ $scheme }}}
+            periodSeconds: 5
+            timeoutSeconds: 4
+          # The Service needs a moment to stop sending connections here.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "5"]}
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/gitdoor, readOnly: true}
+            - {name: key, mountPath: /run/gitdoor/key, readOnly: true}
+            - {name: data, mountPath: /var/lib/gitdoor}
+            - {name: tmp, mountPath: /tmp}
+            {{- if .Values.tlsSecretName }}
+            - {name: tls, mountPath: /run/gitdoor/tls, readOnly: true}
+            {{- end }}
+      volumes:
+        - name: config
+          configMap: {name: {{ .Release.Name }}}
+        - name: key
+          secret:
+            secretName: {{ quote $secret }}
+            items: [{key: app.pem, path: app.pem}]
+            defaultMode: 288 # 0440
+        - name: tmp
+          emptyDir: {}
+        {{- with .Values.tlsSecretName }}
+        - name: tls
+          secret:
+            secretName: {{ quote . }}
+            defaultMode: 288
+        {{- end }}
+  volumeClaimTemplates:
+    - metadata:
+        name: data
+      spec:
+        accessModes: [ReadWriteOnce]
+        {{- with .Values.storage.className }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+        resources:
+          requests:
+            storage: {{ .Values.storage.size | quote }}

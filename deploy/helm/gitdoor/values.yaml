@@ -1,0 +1,65 @@
+# docs/kubernetes.md says how to install this chart.
+
+# Required. An image built from the Dockerfile, with its tag or digest.
+image: ""
+imagePullSecrets: []
+
+# Required. A Secret that holds app.pem, BOT_KEY, ADMIN_KEY, AUDIT_KEY and INCIDENT_KEY.
+secretName: ""
+
+# If true, the Secret also holds DATABASE_URL. If false, the store is SQLite on the door's volume.
+postgres: false
+# More than one needs postgres.
+replicas: 1
+
+# A kubernetes.io/tls Secret for the git and admin listeners. With none they speak plain HTTP.
+tlsSecretName: ""
+
+# Any keys of docs/configuration.md, except listeners, certificates, directories and the database.
+config:
+  github:
+    app_id: 0 # required
+  api_keys:
+    - {name: bot, token: "${BOT_KEY}", grants: ["runs:write"]}
+    - {name: identity-admin, token: "${ADMIN_KEY}", grants: ["identity:write"]}
+    - {name: security, token: "${AUDIT_KEY}", grants: ["audit:read"]}
+    - {name: on-call, token: "${INCIDENT_KEY}", grants: ["incident:write"]}
+  policy:
+    requester_needs: permission
+  # Both must fit the volume, with room for the store and for packs under way.
+  limits:
+    max_mirror_bytes: 60GiB
+    max_cache_bytes: 10GiB
+
+sandboxes:
+  # Required. The pods that podSelector picks there can reach only the door's git port, DNS and moreEgress.
+  namespaces: []
+  podSelector: {} # every pod
+  # NetworkPolicy egress rules, such as one for a model's API. None may lead to GitHub.
+  moreEgress: []
+  dns:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: kube-system}
+    podSelector:
+      matchLabels: {k8s-app: kube-dns}
+
+# NetworkPolicy peers that may reach the admin port: the bot, and what serves the audit page to people.
+adminFrom:
+  - podSelector:
+      matchLabels: {gitdoor-admin-client: "true"}
+# NetworkPolicy peers that may scrape /metrics.
+metricsFrom: []
+
+# Each door has a volume of its own.
+storage:
+  size: 100Gi
+  className: ""
+
+resources:
+  requests: {cpu: 500m, memory: 512Mi}
+
+# As long as your slowest push.
+terminationGracePeriodSeconds: 300
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
