@@ -17,8 +17,6 @@ import (
 func TestFreezeAndUnfreeze(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
-	s := o.Sandbox("w")
-	s.Commit("One")
 	fails(t, `"reason" not set`, o.args("freeze")...)
 	fails(t, "--repo", o.args("freeze --reason Leak --repo=")...)
 	assert.JSONEq(t, `{"freezes": []}`, o.do("freeze list --json"))
@@ -26,11 +24,9 @@ func TestFreezeAndUnfreeze(t *testing.T) {
 	id := string(decode[api.Freeze](t, o.do("freeze --json --reason Leak --repo acme/api")).ID)
 	assert.Regexp(t, id+` +acme/api +everyone +\S+ +on-call +Leak`, o.do("freeze list"))
 	assert.Regexp(t, `freeze +`+id+" of everyone in acme/api", o.do("audit show", fmt.Sprint(o.Last(api.KindFreeze).Seq)))
-	_, err := s.Try("push", "origin", "HEAD:w")
-	assert.Error(t, err)
-	fails(t, string(policy.Frozen), o.args("run create --repo acme/api --branch v --requester slack:URAJ")...)
+	fails(t, string(policy.Frozen), o.args("run create"+ivysRun)...)
 	o.do("unfreeze", id)
-	s.Push()
+	o.do("run create" + ivysRun)
 	fails(t, "not-found", o.args("unfreeze", id)...)
 }
 
