@@ -85,6 +85,7 @@ var limits = map[string]limit{
 	})},
 	"MaxCommands":          {"max_commands: 2", proveMaxCommands},
 	"MaxReauthoredCommits": {"max_reauthored_commits: 2", proveMaxReauthored},
+	"MaxBranchesPerRun":    {"max_branches_per_run: 2", proveMaxBranches},
 	"MaxLFSObjectBytes":    {"max_lfs_object_bytes: 1KiB", proveMaxLFSObject},
 	"MaxFetchRequestBytes": {"max_fetch_request_bytes: 1KiB", proveMaxFetchRequest},
 	"MaxPushes":            {"max_pushes: 2, queue_timeout: 2s", proveMaxPushes},
@@ -161,6 +162,18 @@ func proveMaxReauthored(t *testing.T, c *cluster, name string) {
 	result, err := c.rewrite(s)
 	require.NoError(t, err)
 	assert.Len(t, result.Rewritten, 2)
+}
+
+func proveMaxBranches(t *testing.T, c *cluster, name string) {
+	request := ivyOn("")
+	request.BranchPrefix = "agent/"
+	s := c.EmptySandbox(request)
+	s.Git("clone", "-q", s.RemoteURL, ".")
+	s.Git("push", "origin", "HEAD:agent/one")
+	s.Git("push", "origin", "HEAD:agent/two")
+	out, err := s.Try("push", "origin", "HEAD:agent/three")
+	assert.Error(t, err)
+	assert.Contains(t, out, name)
 }
 
 // useLFS has the sandbox keep its *.bin files in LFS.

@@ -3,6 +3,7 @@
 package faults
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -131,6 +132,9 @@ func (n *node) start() {
 		return false
 	})
 	inst.url = "http://" + n.listen
+	if strings.HasPrefix(c.config, "tls:") {
+		inst.url = "https://" + n.listen
+	}
 	n.current.Store(inst)
 }
 
@@ -258,7 +262,13 @@ func (n *node) get(path string) (status int, text string) {
 	return response.StatusCode, string(body)
 }
 
-var noKeepAliveClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: waitTimeout}
+// trustAnyDoor accepts the certificates that tests make for their own doors.
+var trustAnyDoor = &tls.Config{InsecureSkipVerify: true}
+
+var noKeepAliveClient = &http.Client{
+	Transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: trustAnyDoor},
+	Timeout:   waitTimeout,
+}
 
 func (n *node) ready() bool {
 	status, _ := n.get("/readyz")

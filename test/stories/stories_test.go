@@ -8,12 +8,17 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/gitdoor/gitdoor/internal/cli"
+	doorconfig "github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
+	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
@@ -45,11 +50,16 @@ type worldKey struct{}
 
 func world(ts *testscript.TestScript) *doortest.World { return ts.Value(worldKey{}).(*doortest.World) }
 
+var initPolicy = regexp.MustCompile(`(?m)^policy:\n(  .*\n)+`)
+
 // setUp starts a story's own door and stand-in, and gives it an empty home.
 func setUp(env *testscript.Env, toolDir string) error {
 	config, err := os.ReadFile(filepath.Join(env.WorkDir, "gitdoor.yaml"))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
+	}
+	if _, err := os.Stat(filepath.Join(env.WorkDir, "init-policy")); err == nil {
+		config = initPolicy.Find(doorconfig.Template(doorconfig.TemplateValues{}))
 	}
 	w := doortest.New(env.T().(testing.TB), string(config))
 	env.Values[worldKey{}] = w
@@ -133,7 +143,7 @@ func maya(ts *testscript.TestScript, wantFailure bool, args []string) {
 	runIn(ts, world(ts).Maya.With("GIT_ALLOW_PROTOCOL=http:file"), wantFailure, args)
 }
 
-// github shows what the stand-in holds of acme/api.
+// github shows what the stand-in holds of acme/api, or acts as a person in a browser would.
 func github(ts *testscript.TestScript, wantFailure bool, args []string) {
 	w := world(ts)
 	switch {
@@ -145,8 +155,16 @@ func github(ts *testscript.TestScript, wantFailure bool, args []string) {
 			fmt.Fprintf(out, "#%d %s -> %s draft=%t assignees=%v %s\n%s\n",
 				pull.Number, pull.Head, pull.Base, pull.Draft, pull.Assignees, pull.Title, pull.Body)
 		}
+	case len(args) == 2 && args[0] == "create":
+		repo, _ := w.AddRepo(policy.RepoName(args[1]))
+		repo.SetRole("ivy-dev", "write")
+	case len(args) == 4 && args[0] == "suggest":
+		number, err := strconv.Atoi(args[1])
+		ts.Check(err)
+		_, err = w.Repo.CommitSuggestion(number, "maya", fakegithub.Suggestion{Path: args[2], Content: args[3] + "\n"})
+		ts.Check(err)
 	default:
-		ts.Fatalf("usage: github git ARGUMENT..., or github pulls")
+		ts.Fatalf("usage: github git ARGUMENT... | pulls | create REPO | suggest PULL FILE LINE")
 	}
 }
 
