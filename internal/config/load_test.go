@@ -224,7 +224,7 @@ func TestTemplateLoads(t *testing.T) {
 // The manual's table is the one place outside the code that gives the defaults.
 func TestTheManualGivesEveryLimitWithItsDefault(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../../docs/configuration.md")
+	manual, err := os.ReadFile("../../docs/limits.md")
 	require.NoError(t, err)
 	rows := regexp.MustCompile("(?m)^\\| `(max_\\w+|\\w+_timeout)` \\| `(\\w+)` \\|").FindAllStringSubmatch(string(manual), -1)
 	require.Len(t, rows, reflect.TypeFor[config.Limits]().NumField())
