@@ -1,0 +1,96 @@
+package api
+
+import (
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// APIDenied is the code of a call to GitHub's API that the door does not let through.
+const APIDenied policy.Code = "api-denied"
+
+// KindAPI is the kind of a record about a sandbox's write through GitHub's API.
+const KindAPI Kind = "api"
+
+// GHHost returns the name by which gh knows the door with this URL, and whether gh can
+// reach it directly. gh speaks only https, and matches no remote to a host with a port.
+func GHHost(doorURL string) (host string, direct bool) {
+	door, err := url.Parse(doorURL)
+	if err != nil {
+		return "", false
+	}
+	onDefaultPort := door.Port() == "" || door.Port() == "443"
+	return door.Hostname(), door.Scheme == "https" && onDefaultPort && strings.Trim(door.Path, "/") == ""
+}
+
+// Change is one operation in the run's repository, with all that it would send.
+// It is the same whether it was asked for over REST or GraphQL.
+type Change struct {
+	Operation     policy.Operation `json:"operation"`
+	Number        int              `json:"number,omitempty"`         // of the issue or pull request
+	ReviewComment int64            `json:"review_comment,omitempty"` // the id of the one that is replied to
+	WorkflowRun   int64            `json:"workflow_run,omitempty"`
+	Title         *string          `json:"title,omitempty"`
+	Body          *string          `json:"body,omitempty"`
+	StateReason   string           `json:"state_reason,omitempty"`
+	Labels        []string         `json:"labels,omitempty"`
+	Users         []string         `json:"users,omitempty"` // assignees or reviewers, by login
+	Teams         []string         `json:"teams,omitempty"` // reviewers, by slug
+}
+
+// Summary says in one line what the change is, without its title and body.
+func (c Change) Summary() string {
+	summary := string(c.Operation)
+	if c.Number != 0 {
+		summary += fmt.Sprintf(" on #%d", c.Number)
+	}
+	if c.WorkflowRun != 0 {
+		summary += fmt.Sprintf(" of workflow run %d", c.WorkflowRun)
+	}
+	for _, names := range [][]string{c.Labels, c.Users, c.Teams} {
+		if len(names) > 0 {
+			summary += fmt.Sprintf(" %.200q", strings.Join(names, ", "))
+		}
+	}
+	return summary
+}
+
+// ActionID names an Action. It is no secret.
+type ActionID string
+
+// ActionState says how far an Action has come.
+type ActionState string
+
+// The states of an action, in order.
+const (
+	ActionParked   ActionState = "parked"
+	ActionApproved ActionState = "approved"
+	ActionUsed     ActionState = "used"
+)
+
+// Action is a sandbox's request that needs a person's approval. Its texts are the sandbox's own.
+type Action struct {
+	ID       ActionID         `json:"id"`
+	Run      RunID            `json:"run"`
+	State    ActionState      `json:"state"`
+	Changes  []Change         `json:"changes"`
+	AskedAt  time.Time        `json:"asked_at"`
+	Approver policy.Principal `json:"approver,omitempty"`
+}
+
+// ActionList is the answer of GET /v1/runs/{id}/actions, oldest first.
+type ActionList struct {
+	Actions []Action `json:"actions"`
+}
+
+// Summarize joins the changes' summaries.
+func Summarize(changes []Change) string {
+	summaries := make([]string, len(changes))
+	for i, change := range changes {
+		summaries[i] = change.Summary()
+	}
+	return strings.Join(summaries, "; ")
+}

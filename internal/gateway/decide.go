@@ -1,0 +1,91 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// decide denies the whole plan if it would deny one change, and parks the whole if it would park one.
+func (c *call) decide(ctx context.Context, p *plan) error {
+	for _, change := range p.changes {
+		p.operation = change.Operation
+		switch policy.DecideOperation(c.run.Class, change.Operation) {
+		case policy.Allow, policy.AskShipGate: // the gate is part of the door's pull request call
+		case policy.AllowOnOwn:
+			if err := c.checkOwnThread(ctx, change.Number); err != nil {
+				return err
+			}
+		case policy.Park:
+			p.parks = true
+		default:
+			return c.deny(change.Operation, "")
+		}
+		if err := c.checkOwnPull(ctx, change); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *call) checkOwnThread(ctx context.Context, number int) error {
+	if number == c.run.Issue {
+		return nil
+	}
+	own, err := c.ownPull(ctx)
+	if err != nil || number == own {
+		return err
+	}
+	places := "its own pull request"
+	if c.run.Issue != 0 {
+		places += fmt.Sprintf(" and on #%d", c.run.Issue)
+	}
+	return denied("a run of class %s comments only on %s, so not on #%d", c.run.Class, places, number)
+}
+
+// checkOwnPull makes sure that the door's pull request call will act on what the sandbox named.
+func (c *call) checkOwnPull(ctx context.Context, change api.Change) error {
+	if !isPullRequestCall(change.Operation) {
+		return nil
+	}
+	own, err := c.ownPull(ctx)
+	switch {
+	case err != nil || change.Number == own:
+		return err
+	case change.Number == 0:
+		return api.Invalidf("a pull request already exists for %s; change it with `gh pr edit %d`", c.run.Branch, own)
+	default:
+		return denied("#%d is not the open pull request of %s, and a run changes only its own; comment on it instead",
+			change.Number, c.run.Branch)
+	}
+}
+
+func isPullRequestCall(op policy.Operation) bool {
+	return op == policy.OpenDraft || op == policy.OpenReady || op == policy.EditPullRequest || op == policy.MarkReady
+}
+
+// deny returns the denial of an operation, with its way out. name is what the sandbox sent.
+func (c *call) deny(op policy.Operation, name string) error {
+	switch op {
+	case policy.Merge:
+		return denied("no run may merge; a person merges on GitHub")
+	case policy.JudgeReview:
+		return denied("no run may approve a pull request or request changes; use `gh pr review --comment`")
+	case policy.ChangeBase:
+		return denied("no run may change a pull request's base; a person can do that on GitHub")
+	case policy.UpdateBranch:
+		return denied("no run may make a commit through GitHub's API; use `git pull --no-rebase origin %s`, then push",
+			c.run.Base)
+	case policy.OtherOperation:
+		return denied("the door does not serve %s; make commits and move branches with git, "+
+			"rerun with `gh run rerun --failed`, and leave the rest to a person", name)
+	case policy.OpenReady, policy.MarkReady:
+		return denied("a run of class %s may have only a draft; use `gh pr create --draft`, "+
+			"and a person can mark it ready on GitHub", c.run.Class)
+	default:
+		return denied("a run of class %s may not %s; say in a comment on its pull request what a person should do",
+			c.run.Class, op)
+	}
+}

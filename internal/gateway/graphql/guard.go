@@ -1,0 +1,221 @@
+package graphql
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// A guard is a selection that the door adds to a field, to learn which repository its object is in.
+const (
+	guardPrefix = "gitdoor"
+	guardID     = guardPrefix + "ID"
+	guardIn     = guardPrefix + "In"
+
+	askID       = guardID + ":databaseId"
+	askIn       = guardIn + ":repository{" + askID + "}"
+	askIfIssues = "...on Issue{" + askIn + "}...on PullRequest{" + askIn + "}"
+)
+
+// guards holds the guard of each type that can be a repository, an issue or a pull request.
+// An object that no part of its guard applies to, such as a person behind Node, is dropped.
+var guards = map[string]string{
+	"Repository":         askID,
+	"Issue":              askIn,
+	"PullRequest":        askIn,
+	"IssueOrPullRequest": askIfIssues,
+	"SearchResultItem":   askIfIssues,
+	"Node": askIfIssues + "...on Repository{" + askID + "}" +
+		"...on IssueComment{" + askIn + "}...on PullRequestReviewThread{" + askIn + "}",
+}
+
+// IsGuarded reports whether an object of the type must prove which repository it is in.
+func IsGuarded(typeName string) bool { return guards[typeName] != "" }
+
+// shape is what the answer holds under one key. Fragments on different types may put
+// different fields under one key, and then the strictest of them counts.
+type shape struct {
+	guarded bool
+	fields  []Field
+	below   map[string]*shape
+}
+
+func (s *shape) add(key string, field Field, resultType string) *shape {
+	if s.below == nil {
+		s.below = map[string]*shape{}
+	}
+	if s.below[key] == nil {
+		s.below[key] = &shape{}
+	}
+	child := s.below[key]
+	child.guarded = child.guarded || IsGuarded(resultType)
+	child.fields = append(child.fields, field)
+	return child
+}
+
+func (s *shape) is(typeName, name string) bool { return slices.Contains(s.fields, Field{typeName, name}) }
+
+// Answer is GitHub's answer to a query. Its numbers are json.Number.
+type Answer struct {
+	Data   map[string]any `json:"data"`
+	Errors []Error        `json:"errors,omitempty"`
+}
+
+// Error is an entry of an answer's errors.
+type Error struct {
+	Type    string `json:"type,omitempty"`
+	Path    []any  `json:"path,omitempty"`
+	Message string `json:"message"`
+}
+
+// IsForbidden reports whether the token lacked a permission.
+func (e Error) IsForbidden() bool { return e.Type == "FORBIDDEN" }
+
+// Filter removes from the answer all that is not of the repository with this id, and the guards.
+func (q *Query) Filter(answer *Answer, repo policy.RepoID) {
+	f := filter{repo: json.Number(strconv.FormatInt(int64(repo), 10))}
+	// The errors come first, while their paths still match the data.
+	answer.Errors = slices.DeleteFunc(answer.Errors, func(e Error) bool {
+		return !f.mayShow(e.Path, answer.Data, q.shape) || q.isAboutPassingChecks(e)
+	})
+	f.object(answer.Data, q.shape)
+	for key, root := range q.shape.below {
+		value, isAnswered := answer.Data[key]
+		if root.is("Query", "node") && isAnswered && value == nil {
+			// One message serves an id of another repository and an id of nothing.
+			message := fmt.Sprintf("gitdoor: api-denied: the id is of no issue or pull request in %s", q.Repo)
+			answer.Errors = append(answer.Errors, Error{Type: "NOT_FOUND", Path: []any{key}, Message: message})
+		}
+	}
+	if answer.Data == nil && len(answer.Errors) == 0 {
+		answer.Errors = []Error{{Message: "gitdoor: GitHub could not answer the query"}}
+	}
+}
+
+// isAboutPassingChecks lets `gh pr view` and `gh pr status` work for an App that may not read checks.
+func (q *Query) isAboutPassingChecks(e Error) bool {
+	return q.isOverview && e.IsForbidden() && slices.Contains(e.Path, any("statusCheckRollup"))
+}
+
+type filter struct {
+	repo    json.Number
+	dropped int
+}
+
+// belongs reports whether a guard shows that the value is of the repository.
+func (f *filter) belongs(value any) bool {
+	object, _ := value.(map[string]any)
+	if in, ok := object[guardIn].(map[string]any); ok {
+		object = in
+	}
+	return object[guardID] == any(f.repo)
+}
+
+func (f *filter) object(object map[string]any, s *shape) {
+	delete(object, guardID)
+	delete(object, guardIn)
+	for key, below := range s.below {
+		value, isAnswered := object[key]
+		if !isAnswered {
+			continue
+		}
+		droppedBefore := f.dropped
+		object[key] = f.value(value, below)
+		if below.is("Query", "search") && f.dropped > droppedBefore {
+			recount(object[key], below)
+		}
+	}
+}
+
+// value returns nil for an object that is dropped.
+func (f *filter) value(value any, s *shape) any {
+	switch v := value.(type) {
+	case []any:
+		return f.list(v, s)
+	case map[string]any:
+		if s.guarded && !f.belongs(v) {
+			return nil
+		}
+		f.object(v, s)
+	}
+	return value
+}
+
+// list leaves no gap for what it drops, since gh would show one as issue 0.
+func (f *filter) list(items []any, s *shape) []any {
+	kept := []any{}
+	for _, item := range items {
+		item = f.value(item, s)
+		if item != nil && !isEmptyEdge(item, s) {
+			kept = append(kept, item)
+		} else if s.is("SearchResultItemConnection", "nodes") || s.is("SearchResultItemConnection", "edges") {
+			f.dropped++
+		}
+	}
+	return kept
+}
+
+func isEmptyEdge(item any, s *shape) bool {
+	edge, _ := item.(map[string]any)
+	for key, below := range s.below {
+		node, isAnswered := edge[key]
+		if below.guarded && strings.HasSuffix(below.fields[0].Type, "Edge") && isAnswered && node == nil {
+			return true
+		}
+	}
+	return false
+}
+
+// recount makes the count of a search that strayed from its repository the number of results that are left.
+func recount(value any, s *shape) {
+	results, _ := value.(map[string]any)
+	left := 0
+	for key := range s.below {
+		items, _ := results[key].([]any)
+		left = max(left, len(items))
+	}
+	for key, count := range results {
+		if _, isCount := count.(json.Number); isCount {
+			results[key] = left
+		}
+	}
+}
+
+// mayShow reports whether an error's path leads only through objects of the repository.
+// An error about another's could tell what that one holds.
+func (f *filter) mayShow(path []any, data any, s *shape) bool {
+	for i, step := range path {
+		data, s = descend(data, s, step)
+		if s == nil {
+			return true
+		}
+		_, isList := data.([]any)
+		if !s.guarded || isList || f.belongs(data) {
+			continue
+		}
+		// GitHub found nothing here: either the repository that was checked by name, or a field of ours.
+		isLast := i == len(path)-1
+		if data != nil || s.is("Query", "node") || (!isLast && !s.is("Query", "repository")) {
+			return false
+		}
+	}
+	return true
+}
+
+// descend takes one step of a path: a key of an object, or an index of a list.
+func descend(data any, s *shape, step any) (any, *shape) {
+	if key, isKey := step.(string); isKey {
+		object, _ := data.(map[string]any)
+		return object[key], s.below[key]
+	}
+	items, _ := data.([]any)
+	index, err := strconv.Atoi(fmt.Sprint(step))
+	if err != nil || index < 0 || index >= len(items) {
+		return nil, s
+	}
+	return items[index], s
+}

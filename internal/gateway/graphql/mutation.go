@@ -1,0 +1,92 @@
+package graphql
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/vektah/gqlparser/v2/ast"
+)
+
+// Mutation is a request for one mutation. The door does the work by its own calls, and answers itself.
+type Mutation struct {
+	Name  string
+	Input map[string]any
+
+	field *ast.Field
+}
+
+// Written is what a mutation made or changed: all that its answer can tell.
+type Written struct {
+	ID     string
+	URL    string
+	Number json.Number
+}
+
+// payloadTypes gives the type of each field that leads from a mutation's answer to what was written.
+var payloadTypes = map[string]string{
+	"pullRequest":       "PullRequest",
+	"issue":             "Issue",
+	"commentEdge":       "IssueCommentEdge",
+	"node":              "IssueComment",
+	"comment":           "PullRequestReviewComment",
+	"pullRequestReview": "PullRequestReview",
+}
+
+func parseMutation(operation *ast.OperationDefinition, variables map[string]any) (*Mutation, error) {
+	if len(operation.SelectionSet) != 1 {
+		return nil, denied("send one mutation in a request")
+	}
+	field, isField := operation.SelectionSet[0].(*ast.Field)
+	if !isField || len(field.Directives) > 0 || len(field.Arguments) != 1 || field.Arguments[0].Name != "input" {
+		return nil, malformed("write a mutation as name(input: ...), with no fragment or directive")
+	}
+	value, err := field.Arguments[0].Value.Value(variables)
+	input, isObject := value.(map[string]any)
+	if err != nil || !isObject {
+		return nil, malformed("the input of %.80s is not an object", field.Name)
+	}
+	return &Mutation{Name: field.Name, Input: input, field: field}, nil
+}
+
+// CheckAnswer fails if the mutation asks for more than Answer can tell.
+func (m *Mutation) CheckAnswer() error {
+	_, err := m.Answer(Written{})
+	return err
+}
+
+// Answer returns the mutation's answer.
+func (m *Mutation) Answer(written Written) (Answer, error) {
+	payloadType := strings.ToUpper(m.Name[:1]) + m.Name[1:] + "Payload"
+	payload, err := m.object(m.field.SelectionSet, payloadType, written)
+	return Answer{Data: map[string]any{m.field.Alias: payload}}, err
+}
+
+func (m *Mutation) object(set ast.SelectionSet, typeName string, written Written) (map[string]any, error) {
+	scalars := map[string]any{
+		"__typename":       typeName,
+		"clientMutationId": m.Input["clientMutationId"],
+		"id":               written.ID,
+		"url":              written.URL,
+		"number":           written.Number,
+	}
+	object := map[string]any{}
+	for _, selection := range set {
+		field, isField := selection.(*ast.Field)
+		if !isField {
+			return nil, denied("a mutation's answer takes no fragment; name its fields")
+		}
+		if scalar, isScalar := scalars[field.Name]; isScalar {
+			object[field.Alias] = scalar
+			continue
+		}
+		if payloadTypes[field.Name] == "" {
+			return nil, denied("a mutation answers with id, url and number only; ask for %.80s in a query", field.Name)
+		}
+		below, err := m.object(field.SelectionSet, payloadTypes[field.Name], written)
+		if err != nil {
+			return nil, err
+		}
+		object[field.Alias] = below
+	}
+	return object, nil
+}

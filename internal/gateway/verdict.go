@@ -1,0 +1,127 @@
+package gateway
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/explain"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// maxParked bounds how many of a run's writes wait for an approval.
+const maxParked = 100
+
+func (c *call) refusalRecord(p *plan, refusal *api.Error) api.Record {
+	record := c.run.Record(api.KindAPI)
+	record.Action = string(p.operation)
+	record.Verdict = policy.Refused
+	record.Outcome = api.NotForwarded
+	record.Code = refusal.Code
+	record.Reason = refusal.Message
+	if len(p.changes) > 0 {
+		record.Reason = api.Summarize(p.changes) + ": " + refusal.Message
+	}
+	return record
+}
+
+// auditRefusal stores the refusal, and returns it.
+func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
+	_, err := c.Store.Append(ctx, c.refusalRecord(p, explain.ToSandbox(asAPIError(refusal))))
+	return errors.Join(refusal, err)
+}
+
+// storeVerdict stores a pending record for each change, or parks the write. An approval is
+// used up in the same transaction, so that two requests cannot both pass on it.
+func (c *call) storeVerdict(ctx context.Context, p *plan) ([]api.Seq, error) {
+	var records []api.Seq
+	var parked *api.Error
+	err := c.Store.Update(ctx, func(tx *store.Tx) (err error) {
+		var action api.Action
+		if p.parks {
+			action, parked, err = c.useApproval(tx, p.changes)
+		}
+		if err != nil {
+			return err
+		}
+		if parked != nil {
+			_, err = tx.Append(c.refusalRecord(p, parked))
+			return err
+		}
+		records, err = c.appendPending(tx, p.changes, action)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if parked != nil {
+		return nil, parked
+	}
+	return records, nil
+}
+
+// useApproval returns the approved action with these changes, or else the refusal of the write.
+func (c *call) useApproval(tx *store.Tx, changes []api.Change) (api.Action, *api.Error, error) {
+	action, err := tx.UnusedAction(c.run.ID, changes)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		refusal, err := c.park(tx, changes)
+		return api.Action{}, refusal, err
+	case err != nil:
+		return api.Action{}, nil, err
+	case action.State != api.ActionApproved:
+		return api.Action{}, approvalRequired(action), nil
+	}
+	action.State = api.ActionUsed
+	return action, nil, tx.SaveAction(action)
+}
+
+func (c *call) park(tx *store.Tx, changes []api.Change) (*api.Error, error) {
+	waiting, err := tx.CountParked(c.run.ID)
+	if err != nil {
+		return nil, err
+	}
+	if waiting >= maxParked {
+		return api.Errorf(http.StatusTooManyRequests, policy.LimitExceeded,
+			"%d writes of this run wait for an approval; ask the bot to have one approved, or for a new run", waiting), nil
+	}
+	action := api.Action{
+		ID:      api.ActionID("act_" + strings.ToLower(rand.Text()[:16])),
+		Run:     c.run.ID,
+		State:   api.ActionParked,
+		Changes: changes,
+		AskedAt: tx.Now.UTC(),
+	}
+	return approvalRequired(action), tx.SaveAction(action)
+}
+
+func approvalRequired(action api.Action) *api.Error {
+	return api.Errorf(http.StatusForbidden, api.ApprovalRequired,
+		"this waits for a person as action %s; ask the bot to have it approved, then send exactly the same again",
+		action.ID)
+}
+
+func (c *call) appendPending(tx *store.Tx, changes []api.Change, approved api.Action) ([]api.Seq, error) {
+	var records []api.Seq
+	for _, change := range changes {
+		record := c.run.Record(api.KindAPI)
+		record.Action = string(change.Operation)
+		record.Verdict = policy.Accepted
+		record.Reason = change.Summary()
+		if approved.ID != "" {
+			record.Sender = approved.Approver
+			record.Reason += fmt.Sprintf(", approved as %s", approved.ID)
+		}
+		seq, err := tx.AppendPending(c.run, record)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, seq)
+	}
+	return records, nil
+}

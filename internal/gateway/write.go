@@ -1,0 +1,180 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// asked is a write as REST spells it, before anything is checked.
+type asked struct {
+	number int    // of the issue or pull request
+	id     int64
+	body   map[string]any
+}
+
+// result is GitHub's REST answer to the last change of a write.
+type result struct {
+	status int
+	body   any
+}
+
+// serveWrite serves a REST request with any method but GET.
+func (c *call) serveWrite(ctx context.Context, p path) error {
+	name, below, inRepo := p.cutRepo()
+	w, values := findRoute(c.r.Method, below)
+	if !inRepo {
+		w = otherWrite
+	}
+	done, err := c.write(ctx, w, fmt.Sprintf("%.10s /%.200s", c.r.Method, p), func() (asked, error) {
+		scope, err := c.Repos.Scope(ctx, c.run, name)
+		if err != nil {
+			return asked{}, err
+		}
+		if !scope.Own {
+			return asked{}, denied("this run writes only in %s; ask the bot for a run in %s", c.run.Repo, name)
+		}
+		return c.readRoute(values)
+	})
+	if err != nil {
+		return err
+	}
+	c.writeJSON(done.status, c.cleaner(ctx, c.ownRepo()).clean("", done.body))
+	return nil
+}
+
+func findRoute(method string, below path) (write, map[string]string) {
+	for _, w := range writes {
+		routeMethod, pattern, _ := strings.Cut(w.route, " ")
+		if values, matches := below.match(pattern); matches && routeMethod == method {
+			return w, values
+		}
+	}
+	return otherWrite, nil
+}
+
+func (c *call) readRoute(values map[string]string) (asked, error) {
+	text, err := c.readBody()
+	if err != nil {
+		return asked{}, err
+	}
+	request := asked{body: map[string]any{}}
+	if len(bytes.TrimSpace(text)) > 0 {
+		if err := decodeAnswer(bytes.NewReader(text), &request.body); err != nil || request.body == nil {
+			return asked{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not a JSON object")
+		}
+	}
+	request.number, _ = strconv.Atoi(values["{number}"])
+	request.id, _ = strconv.ParseInt(values["{id}"], 10, 64)
+	if label, inPath := values["{name}"]; inPath {
+		request.body["labels"] = []string{label}
+	}
+	return request, nil
+}
+
+// write takes a write of either route from its request to its end. read returns what was asked.
+func (c *call) write(ctx context.Context, w write, name string, read func() (asked, error)) (result, error) {
+	c.isWrite = true
+	// A write pays even if it is refused, so that a sandbox cannot flood the audit log.
+	if err := c.spend(1); err != nil {
+		return result{}, err
+	}
+	p := &plan{operation: w.operation}
+	if err := c.prepare(ctx, p, w, name, read); err != nil {
+		return result{}, c.auditRefusal(ctx, p, err)
+	}
+	if len(p.changes) == 0 { // gh sends an empty edit before some others
+		return result{http.StatusOK, p.subject.raw}, nil
+	}
+	records, err := c.storeVerdict(ctx, p)
+	if err != nil {
+		return result{}, err
+	}
+	return c.performAll(ctx, p, records)
+}
+
+// plan is a write that has been parsed and decided.
+type plan struct {
+	operation policy.Operation // the one that a refusal is about
+	subject   subject
+	changes   []api.Change
+	parks     bool
+}
+
+// prepare fills in the plan, or refuses. It only reads upstream.
+func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read func() (asked, error)) error {
+	if policy.DecideOperation(policy.Trusted, w.operation) == policy.Deny { // then no class may
+		return c.deny(w.operation, name)
+	}
+	if c.run.Access != api.Write {
+		return denied("this run only reads; ask the bot for a run that writes")
+	}
+	if c.mode != policy.APIWrite {
+		return denied("GitHub's API is read-only for %s; tell the bot what you would write, "+
+			"or ask the door's operator for policy.api: write", c.run.Repo)
+	}
+	request, err := read()
+	if err != nil {
+		return err
+	}
+	in, err := parseInput(w, request)
+	if err != nil {
+		return err
+	}
+	in.subject, err = c.subjectOf(ctx, w, request.number)
+	if err != nil {
+		return err
+	}
+	changes, err := c.changes(ctx, w, in)
+	if err != nil {
+		return err
+	}
+	for _, change := range changes {
+		if err := c.checkTexts(ctx, textsOf(change)); err != nil {
+			return err
+		}
+	}
+	p.subject = in.subject
+	p.changes = changes
+	return c.decide(ctx, p)
+}
+
+// parseInput denies a key that the write does not take, unless it is empty, as gh sends many.
+func parseInput(w write, request asked) (input, error) {
+	takes := strings.Fields(w.keys)
+	for _, key := range slices.Sorted(maps.Keys(request.body)) {
+		if slices.Contains(takes, key) {
+			continue
+		}
+		// maintainer_can_modify means nothing for a branch of the repository itself.
+		if !isEmpty(request.body[key]) && key != "maintainer_can_modify" {
+			return input{}, denied("the door does not pass %.40q on in this call; leave it out", key)
+		}
+		delete(request.body, key)
+	}
+	text, err := json.Marshal(request.body)
+	if err != nil {
+		return input{}, err
+	}
+	in := input{id: request.id}
+	err = json.Unmarshal(text, &in)
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return input{}, api.Invalidf("%s cannot be a JSON %s", strings.ToLower(mistyped.Field), mistyped.Value)
+	}
+	return in, err
+}
+
+func isEmpty(value any) bool {
+	list, isList := value.([]any)
+	return value == nil || value == false || value == "" || (isList && len(list) == 0)
+}
