@@ -52,7 +52,7 @@ func (c Change) Summary() string {
 	}
 	for _, names := range [][]string{c.Labels, c.Users, c.Teams} {
 		if len(names) > 0 {
-			summary += fmt.Sprintf(" %.200q", strings.Join(names, ", "))
+			summary += fmt.Sprintf(" %q", strings.Join(names, ", "))
 		}
 	}
 	return summary

@@ -54,11 +54,11 @@ type Decision int
 
 // The decisions. The zero value denies.
 const (
-	Deny        Decision = iota
-	Allow                // it is done at once
-	AllowOnOwn           // it is done on the run's own issue and pull request, and denied elsewhere
-	Park                 // it waits for a person's approval
-	AskShipGate          // Ship decides, once the branch's tip is verified
+	Deny         Decision = iota
+	Proceed               // it is done at once
+	ProceedOnOwn          // it is done on the run's own issue and pull request, and denied elsewhere
+	Park                  // it waits for a person's approval
+	AskShipGate           // Ship decides, once the branch's tip is verified
 )
 
 // decisions is one row of the table of classes. Schedule shares the column of Trusted.
@@ -67,18 +67,18 @@ type decisions struct{ autonomous, trusted, untrusted Decision }
 func (op Operation) decisions() decisions {
 	switch op {
 	case OpenDraft, EditPullRequest:
-		return decisions{Allow, Allow, Allow}
+		return decisions{Proceed, Proceed, Proceed}
 	case OpenReady, MarkReady:
 		return decisions{Deny, AskShipGate, AskShipGate}
 	case Comment, CommentAsReview, ReplyToReview:
-		return decisions{AllowOnOwn, Allow, Park}
+		return decisions{ProceedOnOwn, Proceed, Park}
 	case AddLabels, RemoveLabel, SetLabels:
-		return decisions{Allow, Allow, Park}
+		return decisions{Proceed, Proceed, Park}
 	case CloseIssue, ReopenIssue:
-		return decisions{Allow, Allow, Allow}
+		return decisions{Proceed, Proceed, Proceed}
 	case CreateIssue, EditIssue, AddAssignees, RemoveAssignees, SetAssignees, AddReviewers, RemoveReviewers,
 		RerunFailedJobs:
-		return decisions{Deny, Allow, Park}
+		return decisions{Deny, Proceed, Park}
 	default:
 		return decisions{Deny, Deny, Deny}
 	}

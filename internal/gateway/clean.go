@@ -25,7 +25,9 @@ func (c *call) cleaner(ctx context.Context, repo target) cleaner {
 	}
 }
 
-func (c *call) restRoot(ctx context.Context) string { return c.Config.For(ctx).PublicURL + restPrefix + "/" }
+func (c *call) restRoot(ctx context.Context) string {
+	return c.Config.For(ctx).PublicURL + restPrefix + "/"
+}
 
 // clean changes a decoded value in place, and returns what should stand under its key.
 func (c cleaner) clean(key string, value any) any {

@@ -13,8 +13,8 @@ func (c *call) decide(ctx context.Context, p *plan) error {
 	for _, change := range p.changes {
 		p.operation = change.Operation
 		switch policy.DecideOperation(c.run.Class, change.Operation) {
-		case policy.Allow, policy.AskShipGate: // the gate is part of the door's pull request call
-		case policy.AllowOnOwn:
+		case policy.Proceed, policy.AskShipGate: // the gate is part of the door's pull request call
+		case policy.ProceedOnOwn:
 			if err := c.checkOwnThread(ctx, change.Number); err != nil {
 				return err
 			}

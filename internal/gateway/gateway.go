@@ -60,10 +60,20 @@ func New(options Options) *Gateway {
 const restPrefix = "/api/v3"
 
 // Serves reports whether the request is for GitHub's API. gh leaves the prefix out
-// when it was given a github.com URL. GitHub lets no account have any of these names.
+// when it was given a github.com URL. The rest is git's, such as /graphql/graphql-js.git.
 func Serves(r *http.Request) bool {
-	first, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
-	return first == "api" || first == "graphql" || first == "repos" || first == "search"
+	first, rest, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
+	second, _, isDeeper := strings.Cut(rest, "/")
+	switch first {
+	case "api":
+		return second == "v3" || rest == "graphql"
+	case "graphql", "search":
+		return !isDeeper
+	case "repos":
+		return !strings.HasSuffix(second, ".git")
+	default:
+		return false
+	}
 }
 
 // call is one request of a sandbox.
@@ -74,6 +84,7 @@ type call struct {
 	run     *store.Run
 	mode    policy.APIMode // of the run's repository
 	isWrite bool
+	hasPaid bool // from the run's share of the rate limit
 }
 
 // Handler returns the handler for what Serves accepts. authenticate returns a request's live run.

@@ -155,7 +155,9 @@ type node struct {
 	Number     int
 	Name       string // of a label; a person's login, or a team's slug
 	Pull       struct{ Number int }
-	Comments   struct{ Nodes []struct{ FullDatabaseID json.Number } }
+	Comments   struct {
+		Nodes []struct{ FullDatabaseID json.Number }
+	}
 }
 
 const nodesQuery = `query DoorNodes($ids: [ID!]!) { nodes(ids: $ids) { __typename
@@ -178,8 +180,8 @@ func (c *call) lookUpIDs(ctx context.Context, given map[string]any) (map[string]
 			ids = append(ids, idsIn(value)...)
 		}
 	}
-	if len(ids) == 0 || len(ids) > maxTexts {
-		return nil, api.Invalidf("a mutation takes from 1 to %d ids", maxTexts)
+	if len(ids) == 0 || len(ids) > maxNames {
+		return nil, api.Invalidf("a mutation takes from 1 to %d ids", maxNames)
 	}
 	body, err := json.Marshal(map[string]any{"query": nodesQuery, "variables": map[string]any{"ids": ids}})
 	if err != nil {

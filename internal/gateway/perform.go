@@ -19,6 +19,22 @@ import (
 // writeTimeout ends a write before the reconciler takes its door for dead.
 const writeTimeout = 5 * time.Minute
 
+// callsFor returns how many calls to GitHub the changes usually take.
+func callsFor(changes []api.Change) int {
+	calls := 0
+	for _, change := range changes {
+		switch {
+		case isPullRequestCall(change.Operation):
+			calls += 4
+		case change.Body != nil:
+			calls += 2 // one is for the requester's login
+		default:
+			calls++
+		}
+	}
+	return calls
+}
+
 // performAll makes the changes in order until one fails, and stores each one's outcome.
 func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (result, error) {
 	// A sandbox that hangs up must not keep the door from learning the outcome.
@@ -86,7 +102,7 @@ func (c *call) perform(ctx context.Context, about subject, change api.Change) (r
 	if change.Operation == policy.RerunFailedJobs {
 		request.Access = githubapp.WriteActions
 	}
-	response, err := c.send(ctx, request)
+	response, err := c.App.Send(ctx, request)
 	if err != nil {
 		return result{}, err
 	}
@@ -159,10 +175,6 @@ func restCall(c api.Change) (method, below string, body restBody) {
 
 // submit goes through the door's own pull request call, so the rewrite, the line and the ship gate apply.
 func (c *call) submit(ctx context.Context, change api.Change) (result, error) {
-	const usualCalls = 5
-	if err := c.spend(usualCalls); err != nil {
-		return result{}, err
-	}
 	request := api.PullRequestRequest{Body: change.Body}
 	if change.Title != nil {
 		request.Title = *change.Title

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -13,28 +12,23 @@ import (
 
 const (
 	maxTextRunes = 64_000 // GitHub takes 65,536, and the door adds its line
-	maxTexts     = 100    // so also labels or people in one call
+	maxNames     = 100    // of labels, people or ids in one call
+	maxNameBytes = 200    // above GitHub's own limits
 )
 
-func textsOf(change api.Change) []string {
-	texts := slices.Concat(change.Labels, change.Users, change.Teams, []string{change.StateReason})
-	for _, text := range []*string{change.Title, change.Body} {
-		if text != nil {
-			texts = append(texts, *text)
-		}
-	}
-	return texts
-}
-
 // checkTexts sees all the text that a sandbox writes, before any of it is stored or sent.
-func (c *call) checkTexts(_ context.Context, texts []string) error {
-	if len(texts) > maxTexts {
+func (c *call) checkTexts(_ context.Context, change api.Change) error {
+	names := slices.Concat(change.Labels, change.Users, change.Teams, []string{change.StateReason})
+	isLong := func(name string) bool { return len(name) > maxNameBytes }
+	if len(names) > maxNames || slices.ContainsFunc(names, isLong) {
 		return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
-			"a call takes fewer than %d labels or people; send several", maxTexts)
+			"a call takes fewer than %d labels or people, of up to %d bytes each; send fewer", maxNames, maxNameBytes)
 	}
-	if utf8.RuneCountInString(strings.Join(texts, "")) > maxTextRunes {
-		return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
-			"the text is over %d characters; shorten it", maxTextRunes)
+	for _, text := range []*string{change.Title, change.Body} {
+		if text != nil && utf8.RuneCountInString(*text) > maxTextRunes {
+			return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
+				"the text is over %d characters; shorten it", maxTextRunes)
+		}
 	}
 	return nil
 }
@@ -47,7 +41,7 @@ func (c *call) attributed(ctx context.Context, body string) string {
 		Steerers:    c.run.Steerers,
 	}
 	// The login is asked for by id, since a stranger may have taken the old one. Without it, nobody is mentioned.
-	if c.run.Account.ID != 0 && c.spend(1) == nil {
+	if c.run.Account.ID != 0 {
 		user, _ := c.App.UserByID(ctx, c.run.Account.ID)
 		line.Login = user.Login
 	}

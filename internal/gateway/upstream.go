@@ -27,6 +27,7 @@ func (c *call) spend(calls int) error {
 		if err := c.Repos.Spend(c.run.ID); err != nil {
 			return api.Errorf(http.StatusTooManyRequests, policy.LimitExceeded, "%v", err)
 		}
+		c.hasPaid = true
 	}
 	return nil
 }

@@ -32,6 +32,10 @@ func (c *call) refusalRecord(p *plan, refusal *api.Error) api.Record {
 
 // auditRefusal stores the refusal, and returns it.
 func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
+	// Each record costs the run a call, so that a sandbox cannot flood the audit log.
+	if !c.hasPaid && c.spend(1) != nil {
+		return refusal
+	}
 	_, err := c.Store.Append(ctx, c.refusalRecord(p, explain.ToSandbox(asAPIError(refusal))))
 	return errors.Join(refusal, err)
 }

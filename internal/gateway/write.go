@@ -18,7 +18,7 @@ import (
 
 // asked is a write as REST spells it, before anything is checked.
 type asked struct {
-	number int    // of the issue or pull request
+	number int // of the issue or pull request
 	id     int64
 	body   map[string]any
 }
@@ -85,16 +85,16 @@ func (c *call) readRoute(values map[string]string) (asked, error) {
 // write takes a write of either route from its request to its end. read returns what was asked.
 func (c *call) write(ctx context.Context, w write, name string, read func() (asked, error)) (result, error) {
 	c.isWrite = true
-	// A write pays even if it is refused, so that a sandbox cannot flood the audit log.
-	if err := c.spend(1); err != nil {
-		return result{}, err
-	}
 	p := &plan{operation: w.operation}
 	if err := c.prepare(ctx, p, w, name, read); err != nil {
 		return result{}, c.auditRefusal(ctx, p, err)
 	}
 	if len(p.changes) == 0 { // gh sends an empty edit before some others
 		return result{http.StatusOK, p.subject.raw}, nil
+	}
+	// The changes are paid for now, so that a spent share cannot waste an approval.
+	if err := c.spend(callsFor(p.changes)); err != nil {
+		return result{}, c.auditRefusal(ctx, p, err)
 	}
 	records, err := c.storeVerdict(ctx, p)
 	if err != nil {
@@ -140,7 +140,7 @@ func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read 
 		return err
 	}
 	for _, change := range changes {
-		if err := c.checkTexts(ctx, textsOf(change)); err != nil {
+		if err := c.checkTexts(ctx, change); err != nil {
 			return err
 		}
 	}

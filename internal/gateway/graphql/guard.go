@@ -57,7 +57,9 @@ func (s *shape) add(key string, field Field, resultType string) *shape {
 	return child
 }
 
-func (s *shape) is(typeName, name string) bool { return slices.Contains(s.fields, Field{typeName, name}) }
+func (s *shape) is(typeName, name string) bool {
+	return slices.Contains(s.fields, Field{typeName, name})
+}
 
 // Answer is GitHub's answer to a query. Its numbers are json.Number.
 type Answer struct {
