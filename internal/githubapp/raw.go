@@ -148,10 +148,11 @@ func (a *App) download(ctx context.Context, redirect *http.Response) (Response, 
 		}
 		return nil
 	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, redirect.Header.Get("Location"), nil)
+	address, err := redirect.Location()
 	if err != nil {
 		return Response{}, errors.New("GitHub's redirect holds no address")
 	}
+	req := (&http.Request{Method: http.MethodGet, URL: address, Header: http.Header{}}).WithContext(ctx)
 	if err := checkScheme(req, nil); err != nil {
 		return Response{}, err
 	}
