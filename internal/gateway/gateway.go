@@ -27,6 +27,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/pullrequest"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -38,6 +39,7 @@ type Options struct {
 	App          *githubapp.App
 	Repos        *repos.Directory
 	PullRequests *pullrequest.Service
+	Secrets      *secrets.Scanner
 	Registry     prometheus.Registerer
 	Log          *slog.Logger
 }

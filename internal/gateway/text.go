@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -17,20 +18,34 @@ const (
 )
 
 // checkTexts sees all the text that a sandbox writes, before any of it is stored or sent.
-func (c *call) checkTexts(_ context.Context, change api.Change) error {
-	names := slices.Concat(change.Labels, change.Users, change.Teams, []string{change.StateReason})
-	isLong := func(name string) bool { return len(name) > maxNameBytes }
-	if len(names) > maxNames || slices.ContainsFunc(names, isLong) {
-		return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
-			"a call takes fewer than %d labels or people, of up to %d bytes each; send fewer", maxNames, maxNameBytes)
-	}
-	for _, text := range []*string{change.Title, change.Body} {
-		if text != nil && utf8.RuneCountInString(*text) > maxTextRunes {
-			return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
-				"the text is over %d characters; shorten it", maxTextRunes)
+// It returns the secrets that it found, also with an error.
+func (c *call) checkTexts(ctx context.Context, changes []api.Change) ([]policy.SecretFinding, error) {
+	var names, prose []string
+	for _, change := range changes {
+		names = slices.Concat(names, change.Labels, change.Users, change.Teams)
+		for _, text := range []*string{change.Body, change.Title} {
+			if text != nil {
+				prose = append(prose, *text)
+			}
+		}
+		if change.StateReason != "" {
+			names = append(names, change.StateReason)
 		}
 	}
-	return nil
+	if len(names) > maxNames || slices.ContainsFunc(names, func(name string) bool { return len(name) > maxNameBytes }) {
+		return nil, api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
+			"a call takes up to %d labels or people, of up to %d bytes each; send fewer", maxNames, maxNameBytes)
+	}
+	if slices.ContainsFunc(prose, func(text string) bool { return utf8.RuneCountInString(text) > maxTextRunes }) {
+		return nil, api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
+			"the text is over %d characters; shorten it", maxTextRunes)
+	}
+	rules, err := c.Repos.Policy(ctx, c.run.Repository())
+	if err != nil {
+		return nil, err
+	}
+	// The body comes first, so that a finding's line is the body's own.
+	return c.Secrets.CheckText(ctx, c.run.ID, rules.Secrets, strings.Join(slices.Concat(prose, names), "\n"))
 }
 
 // attributed puts the door's line of who asked above a body.

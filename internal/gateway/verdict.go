@@ -17,16 +17,24 @@ import (
 // maxParked bounds how many of a run's writes wait for an approval.
 const maxParked = 100
 
-func (c *call) refusalRecord(p *plan, refusal *api.Error) api.Record {
+// record starts a write's audit record. Its reason may quote the sandbox, so secrets are taken out.
+func (c *call) record(ctx context.Context, p *plan, op policy.Operation, reason string) api.Record {
 	record := c.run.Record(api.KindAPI)
-	record.Action = string(p.operation)
+	record.Action = string(op)
+	record.Reason = c.Secrets.Redact(ctx, reason)
+	record.Content.Secrets = p.secrets
+	return record
+}
+
+func (c *call) refusalRecord(ctx context.Context, p *plan, refusal *api.Error) api.Record {
+	reason := refusal.Message
+	if len(p.changes) > 0 {
+		reason += " (" + api.Summarize(p.changes) + ")"
+	}
+	record := c.record(ctx, p, p.operation, reason)
 	record.Verdict = policy.Refused
 	record.Outcome = api.NotForwarded
 	record.Code = refusal.Code
-	record.Reason = refusal.Message
-	if len(p.changes) > 0 {
-		record.Reason = api.Summarize(p.changes) + ": " + refusal.Message
-	}
 	return record
 }
 
@@ -36,7 +44,7 @@ func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
 	if !c.hasPaid && c.spend(1) != nil {
 		return refusal
 	}
-	_, err := c.Store.Append(ctx, c.refusalRecord(p, explain.ToSandbox(asAPIError(refusal))))
+	_, err := c.Store.Append(ctx, c.refusalRecord(ctx, p, explain.ToSandbox(asAPIError(refusal))))
 	return errors.Join(refusal, err)
 }
 
@@ -54,10 +62,10 @@ func (c *call) storeVerdict(ctx context.Context, p *plan) ([]api.Seq, error) {
 			return err
 		}
 		if parked != nil {
-			_, err = tx.Append(c.refusalRecord(p, parked))
+			_, err = tx.Append(c.refusalRecord(ctx, p, parked))
 			return err
 		}
-		records, err = c.appendPending(tx, p.changes, action)
+		records, err = c.appendPending(ctx, tx, p, action)
 		return err
 	})
 	if err != nil {
@@ -110,13 +118,11 @@ func approvalRequired(action api.Action) *api.Error {
 		action.ID)
 }
 
-func (c *call) appendPending(tx *store.Tx, changes []api.Change, approved api.Action) ([]api.Seq, error) {
+func (c *call) appendPending(ctx context.Context, tx *store.Tx, p *plan, approved api.Action) ([]api.Seq, error) {
 	var records []api.Seq
-	for _, change := range changes {
-		record := c.run.Record(api.KindAPI)
-		record.Action = string(change.Operation)
+	for _, change := range p.changes {
+		record := c.record(ctx, p, change.Operation, change.Summary())
 		record.Verdict = policy.Accepted
-		record.Reason = change.Summary()
 		if approved.ID != "" {
 			record.Sender = approved.Approver
 			record.Reason += fmt.Sprintf(", approved as %s", approved.ID)

@@ -108,6 +108,7 @@ type plan struct {
 	operation policy.Operation // the one that a refusal is about
 	subject   subject
 	changes   []api.Change
+	secrets   []policy.SecretFinding
 	parks     bool
 }
 
@@ -139,10 +140,9 @@ func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read 
 	if err != nil {
 		return err
 	}
-	for _, change := range changes {
-		if err := c.checkTexts(ctx, change); err != nil {
-			return err
-		}
+	p.secrets, err = c.checkTexts(ctx, changes)
+	if err != nil {
+		return err
 	}
 	p.subject = in.subject
 	p.changes = changes

@@ -320,3 +320,23 @@ func TestAReplyCountsForThePullRequestThatItsCommentIsOn(t *testing.T) {
 	require.Contains(t, c.send("REST", `POST pulls/OWN/comments/5001/replies {"body": "B"}`, pull.Number), "is on #1")
 	require.Empty(t, w.sent())
 }
+
+func TestASecretIsNeitherSentNorParkedNorRecorded(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(w.request(policy.Untrusted))
+	for text, route := range map[string]string{
+		`POST issues/101/comments {"body": "TOKEN"}`:                 "REST",
+		`POST issues/101/labels {"labels": ["TOKEN"]}`:               "REST",
+		`createIssue(input: {repositoryId: <repo>, title: "TOKEN"})`: "GraphQL",
+	} {
+		answer := c.send(route, strings.ReplaceAll(text, "TOKEN", c.Token), 0)
+		assert.Contains(t, answer, "gitdoor: secret: ")
+		assert.NotContains(t, answer, c.Token)
+		assert.NotEmpty(t, w.Last(api.KindAPI).Content.Secrets)
+	}
+	c.rest("POST "+c.Token, "")
+	assert.NotContains(t, fmt.Sprint(w.Records(api.AuditFilter{Kind: api.KindAPI})), c.Token)
+	assert.Empty(t, c.actions())
+	assert.Empty(t, w.sent())
+}
