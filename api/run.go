@@ -48,6 +48,7 @@ type CreateRun struct {
 	Sources        []policy.Source      `json:"sources,omitempty"`
 	Carry          []oid.ID             `json:"carry,omitempty"`
 	AllowPaths     []policy.PathPattern `json:"allow_paths,omitempty"`
+	Issue          int                  `json:"issue,omitempty"`
 	TTLSeconds     int64                `json:"ttl_seconds,omitempty"`
 
 	// IdempotencyKey is sent as the Idempotency-Key header.
@@ -68,6 +69,7 @@ type Run struct {
 	Sources       []policy.Source          `json:"sources,omitempty"`
 	Carry         []oid.ID                 `json:"carry,omitempty"`
 	AllowPaths    []policy.PathPattern     `json:"allow_paths,omitempty"`
+	Issue         int                      `json:"issue,omitempty"` // an autonomous run may comment on it
 	Requester     policy.Principal         `json:"requester"`
 	RequesterName string                   `json:"requester_name,omitempty"`
 	Account       policy.Account           `json:"account,omitzero"` // the requester's binding, if any
@@ -144,5 +146,6 @@ type Approval struct {
 	Name     string           `json:"name,omitempty"`
 	Roles    []string         `json:"roles,omitempty"`
 	Class    policy.Class     `json:"class"`
-	Tip      oid.ID           `json:"tip"`
+	Tip      oid.ID           `json:"tip,omitzero"`
+	Action   ActionID         `json:"action,omitempty"` // in place of Tip
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/fetch"
+	"github.com/gitdoor/gitdoor/internal/gateway"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/lfs"
@@ -42,6 +43,7 @@ type Proxy struct {
 	Pushes   *push.Pipeline
 	Fetches  *fetch.Service
 	LFS      *lfs.Service
+	Gateway  *gateway.Gateway
 	Upstream *upstream.Client
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
@@ -78,9 +80,14 @@ func (p *Proxy) Handler() http.Handler {
 		writeTextError(w, api.Errorf(http.StatusNotFound, api.NotFound,
 			"this address serves git and LFS at /OWNER/REPO.git; the admin API has another"))
 	})
+	githubAPI := p.Gateway.Handler(p.authenticate)
 	return p.Config.Handler(p.admit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		limits := p.Config.For(r.Context()).Limits
-		httpx.StallHandler(mux, limits.StallTimeout, limits.RequestTimeout).ServeHTTP(w, r)
+		var handler http.Handler = mux
+		if gateway.Serves(r) {
+			handler = githubAPI
+		}
+		httpx.StallHandler(handler, limits.StallTimeout, limits.RequestTimeout).ServeHTTP(w, r)
 	})))
 }
 

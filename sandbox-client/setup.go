@@ -58,6 +58,9 @@ func (s *Sandbox) Setup(ctx context.Context, withoutEnv bool) error {
 		return errors.New("without a global config git cannot find the token; " +
 			"set GIT_CONFIG_GLOBAL to a regular file, and run setup again")
 	}
+	if err := s.setUpGH(ctx, in); err != nil {
+		s.sayf("skipped gh: %v", err) // git works without it
+	}
 	gitDir, err := runGit(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
 	inRepository := err == nil
 	if inRepository {

@@ -47,7 +47,7 @@ The exit status is 1 if the door would refuse the push, and 2 for any other fail
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(setup(), check(), fix(), sync(), status(), credential(), hook(), version())
+	root.AddCommand(setup(), check(), fix(), sync(), status(), credential(), hook(), ghRelay(), version())
 	return root
 }
 
@@ -140,6 +140,15 @@ func fix() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "mend the commits already pushed too")
 	return cmd
+}
+
+func ghRelay() *cobra.Command {
+	return &cobra.Command{
+		Use:    "gh-relay",
+		Hidden: true, // setup starts it
+		Args:   cobra.NoArgs,
+		RunE:   inSandbox(func(ctx context.Context, s *sandbox) error { return s.RelayGH(ctx) }),
+	}
 }
 
 func sync() *cobra.Command {

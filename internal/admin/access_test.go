@@ -27,6 +27,7 @@ var access = map[string][7]int{
 	"DELETE /v1/runs/{id}":            {401, 401, 401, in, 403, 403, in},
 	"POST /v1/runs/{id}/renew":        {401, 401, 401, in, 403, 403, 403},
 	"POST /v1/runs/{id}/events":       {401, 401, 401, in, 403, 403, 403},
+	"GET /v1/runs/{id}/actions":       {401, 401, 401, in, 403, in, 403},
 	"POST /v1/runs/{id}/approvals":    {401, 401, 401, in, 403, 403, 403},
 	"POST /v1/runs/{id}/rewrite":      {401, 401, 401, in, 403, 403, 403},
 	"POST /v1/runs/{id}/pull-request": {401, 401, 401, in, 403, 403, 403},

@@ -123,12 +123,26 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/Invalid"}
         "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}/actions:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    get:
+      operationId: listActions
+      summary: List the sandbox's writes through GitHub's API that needed an approval
+      description: Needs `runs:write` or `audit:read`.
+      responses:
+        "200":
+          description: The actions, oldest first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ActionList"}}}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "503": {$ref: "#/components/responses/Unavailable"}
   /v1/runs/{id}/approvals:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
       operationId: approveRun
-      summary: Record that a person lets one tip ship
-      description: Needs `runs:write`. A later push or rewrite voids the approval.
+      summary: Record that a person lets one tip ship, or one parked write pass
+      description: Needs `runs:write`. A later push or rewrite voids the approval of a tip. An approved action passes once.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}
@@ -456,7 +470,7 @@ components:
     Class: {type: string, enum: [untrusted, trusted, autonomous, schedule]}
     Mode: {type: string, enum: [reject, record, observe]}
     Verdict: {type: string, enum: [accepted, recorded, observed, refused]}
-    Kind: {type: string, enum: [push, rewrite, fix, pull-request, run, event, approval, binding, lfs, read, freeze, prune, clock]}
+    Kind: {type: string, enum: [push, rewrite, fix, pull-request, run, event, approval, binding, lfs, api, read, freeze, prune, clock]}
     Failure:
       type: object
       required: [error]
@@ -532,6 +546,7 @@ components:
         parent: {type: string, description: "A run whose requester and class this one takes."}
         class: {$ref: "#/components/schemas/Class"}
         access: {$ref: "#/components/schemas/Access"}
+        issue: {type: integer, description: "The issue that the run is about. An autonomous run may comment on it."}
         read_repos: {type: array, items: {type: string}, description: "More repositories to read, as `owner/name` or with `*` in the name."}
         sources: {$ref: "#/components/schemas/Sources"}
         carry: {$ref: "#/components/schemas/Carry"}
@@ -621,6 +636,7 @@ components:
         base: {type: string}
         access: {$ref: "#/components/schemas/Access"}
         read_repos: {type: array, items: {type: string}}
+        issue: {type: integer}
         allow_paths: {type: array, items: {type: string}}
         requester: {$ref: "#/components/schemas/Principal"}
         requester_name: {type: string}
@@ -673,11 +689,42 @@ components:
       required: [prompt]
       properties:
         prompt: {type: string}
+    ActionList:
+      type: object
+      required: [actions]
+      properties:
+        actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
+    Action:
+      type: object
+      description: A request of the sandbox. Its texts are the sandbox's own, so show them as text.
+      required: [id, run, state, changes, asked_at]
+      properties:
+        id: {type: string}
+        run: {type: string}
+        state: {type: string, enum: [parked, approved, used]}
+        changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
+        asked_at: {type: string, format: date-time}
+        approver: {$ref: "#/components/schemas/Principal"}
+    Change:
+      type: object
+      required: [operation]
+      properties:
+        operation: {type: string, description: "Such as `comment` or `add-labels`; docs/gh.md lists them."}
+        number: {type: integer, description: "Of the issue or pull request."}
+        review_comment: {type: integer, format: int64, description: "The one that is replied to."}
+        workflow_run: {type: integer, format: int64}
+        title: {type: string}
+        body: {type: string}
+        state_reason: {type: string}
+        labels: {type: array, items: {type: string}}
+        users: {type: array, items: {type: string}, description: "Assignees or reviewers, by login."}
+        teams: {type: array, items: {type: string}}
     Approval:
       type: object
-      description: "Its class must be `trusted`."
-      required: [approver, class, tip]
+      description: "Its class must be `trusted`. It takes either `tip` or `action`."
+      required: [approver, class]
       properties:
+        action: {type: string, description: "The id of a parked action."}
         approver: {$ref: "#/components/schemas/Principal"}
         name: {type: string}
         roles: {type: array, items: {type: string}}

@@ -170,6 +170,7 @@ func TestSchemasHaveExactlyTheFieldsOfTheirTypes(t *testing.T) {
 	for _, value := range []any{
 		api.CreateRun{}, api.Lease{}, api.RunPage{}, api.Renew{}, api.Steer{}, api.Approval{}, api.RewriteRequest{},
 		api.PullRequestRequest{}, api.PullRequest{}, api.PutBinding{}, api.BindingList{}, api.AuditPage{}, api.Error{},
+		api.ActionList{},
 		api.Grants{}, api.Acknowledge{}, api.EndRuns{}, api.EndedRuns{}, api.CreateFreeze{}, api.FreezeList{},
 		api.ImportBindings{}, api.ImportedBindings{},
 	} {
@@ -228,6 +229,7 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 	c.fails(409, api.ApprovalRequired, bot, "POST"+run+"/pull-request", `{"draft": false}`)
 	c.call(200, bot, "POST"+run+"/approvals", `{"approver": "slack:UIVY", "name": "Ivy", "class": "trusted", "tip": "`+c.Tip("w")+`"}`)
 	c.call(200, bot, "POST"+run+"/pull-request", `{"draft": false}`)
+	c.call(200, bot, "GET"+run+"/actions", "")
 	c.call(204, bot, "DELETE"+run, "")
 	c.fails(409, policy.RunEnded, bot, "POST"+run+"/renew", "")
 	c.call(200, bot, "GET"+run, "")

@@ -36,6 +36,7 @@ func Routes() []Route {
 		{"DELETE /v1/runs/{id}", append(bot, config.IncidentWrite), (*Server).endRun},
 		{"POST /v1/runs/{id}/renew", bot, (*Server).renew},
 		{"POST /v1/runs/{id}/events", bot, (*Server).steer},
+		{"GET /v1/runs/{id}/actions", append(bot, config.AuditRead), (*Server).listActions},
 		{"POST /v1/runs/{id}/approvals", bot, (*Server).approve},
 		{"POST /v1/runs/{id}/grants", bot, (*Server).grant},
 		{"POST /v1/runs/{id}/acknowledge", incident, (*Server).acknowledge},
@@ -131,6 +132,11 @@ func (s *Server) listRuns(c *call) error {
 func (s *Server) getRun(c *call) error {
 	run, err := s.Runs.Get(c.Context(), c.run())
 	return answer(c, http.StatusOK, run, err)
+}
+
+func (s *Server) listActions(c *call) error {
+	actions, err := s.Runs.Actions(c.Context(), c.run())
+	return answer(c, http.StatusOK, actions, err)
 }
 
 func (s *Server) endRun(c *call) error {

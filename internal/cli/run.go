@@ -20,6 +20,7 @@ func runCommand(getenv func(string) string) *cobra.Command {
 	return group("run", "Create, steer and finish runs",
 		runCreate(getenv), runExec(getenv), runList(getenv), runShow(getenv), runRenew(getenv), runEnd(getenv),
 		runSteer(getenv), runGrant(getenv), runApprove(getenv), runRewrite(getenv), runPullRequest(getenv),
+		runActions(getenv),
 		runAcknowledge(getenv))
 }
 
@@ -44,6 +45,7 @@ func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
 	})
 	listFlag(cmd, &request.ReadRepos, "read-repo", "a `pattern` of more repositories to read", policy.ParseRepoPattern)
 	grantFlags(cmd, &request.Sources, &request.Carry, &request.AllowPaths)
+	flags.IntVar(&request.Issue, "issue", 0, "the `number` of the issue that the run is about")
 	choices(cmd, "class", policy.Untrusted, policy.Trusted, policy.Autonomous, policy.Schedule)
 	choices(cmd, "access", api.Write, api.Read)
 	required(cmd, "repo")

@@ -60,7 +60,7 @@ func runSteer(getenv func(string) string) *cobra.Command {
 func runApprove(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "approve RUN",
-		Short:   "Record that a person lets one tip of the branch ship",
+		Short:   "Record that a person lets one tip of the branch ship, or one parked write pass",
 		Args:    arguments("RUN"),
 		Example: "  gitdoor run approve $RUN --approver slack:U123 --tip \"$(git rev-parse origin/fix-retry)\"",
 	}
@@ -70,7 +70,9 @@ func runApprove(getenv func(string) string) *cobra.Command {
 	cmd.Flags().StringVar(&approval.Name, "name", "", "the approver's display `name`")
 	listFlag(cmd, &approval.Roles, "role", "a `role` of the approver", asIs)
 	parsedFlag(cmd, &approval.Tip, "tip", "the full `id` of the commit that they saw", parseID)
-	required(cmd, "approver", "tip")
+	parsedFlag(cmd, &approval.Action, "action", "the `id` of a parked write, in place of --tip", asIs)
+	required(cmd, "approver")
+	cmd.MarkFlagsOneRequired("tip", "action")
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		approval, err := client.Approve(cmd.Context(), api.RunID(args[0]), approval)
@@ -78,6 +80,9 @@ func runApprove(getenv func(string) string) *cobra.Command {
 			return err
 		}
 		return show(cmd, approval, func(a api.Approval) table {
+			if a.Action != "" {
+				return table{{"approver", string(a.Approver)}, {"action", string(a.Action)}}
+			}
 			return table{{"approver", string(a.Approver)}, {"tip", a.Tip.String()}}
 		})
 	}

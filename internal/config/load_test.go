@@ -56,7 +56,7 @@ func TestDefaults(t *testing.T) {
 		},
 		Policy: config.Policy{
 			Modes:             policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject},
-			ProtectedBranches: []string{"main", "master"}, Ship: policy.ShipApproval,
+			ProtectedBranches: []string{"main", "master"}, Ship: policy.ShipApproval, API: policy.APIRead,
 			Secrets: policy.RejectSecrets, RequesterNeeds: config.NeedsNothing, Carried: config.Conflicts, OutsideCommits: config.KeepOutside,
 			TrailerKeys: policy.DefaultTrailerKeys(),
 		},
@@ -97,6 +97,7 @@ func TestEverySetting(t *testing.T) {
 			Modes:             policy.Modes{Author: policy.Record, Committer: policy.Reject, Trailer: policy.Reject},
 			ProtectedBranches: []string{"main", "release/*"}, ReadRepos: []policy.RepoPattern{"acme/lib-*"},
 			PublicReads: true, Carried: config.SamePatch, OutsideCommits: config.RewriteOutside, Ship: policy.ShipTrusted,
+			API:     policy.APIRead,
 			Secrets: policy.RejectSecrets, RequesterNeeds: config.NeedsNothing, TrailerKeys: policy.DefaultTrailerKeys(),
 		},
 		Bindings: []config.Binding{

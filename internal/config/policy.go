@@ -22,6 +22,7 @@ type Policy struct {
 	TrailerKeys       []policy.TrailerKey
 	CoAuthors         []policy.CoAuthorPattern
 	Ship              policy.ShipPolicy
+	API               policy.APIMode
 	Secrets           policy.SecretMode
 	SecretExemptPaths []policy.PathPattern
 	ProtectedPaths    []policy.PathPattern
@@ -69,6 +70,7 @@ func DefaultPolicy() Policy {
 		OutsideCommits:    KeepOutside,
 		TrailerKeys:       policy.DefaultTrailerKeys(),
 		Ship:              policy.ShipApproval,
+		API:               policy.APIRead,
 		Secrets:           policy.RejectSecrets,
 	}
 }
@@ -146,6 +148,7 @@ func readPolicy(v value) changes {
 	carried := oneOf(Conflicts, SamePatch, AnyPatch)
 	outside := oneOf(KeepOutside, RefuseOutside, RewriteOutside)
 	needs := oneOf(NeedsNothing, NeedsBinding, NeedsPermission)
+	api := oneOf(policy.APIOff, policy.APIRead, policy.APIWrite)
 	ship := oneOf(policy.ShipApproval, policy.ShipTrusted)
 	secrets := oneOf(policy.RejectSecrets, policy.ObserveSecrets, policy.IgnoreSecrets)
 	v.fields(fields{
@@ -157,6 +160,7 @@ func readPolicy(v value) changes {
 		"requester_needs":    scalarKey(cs, needs, func(p *Policy) *RequesterNeeds { return &p.RequesterNeeds }),
 		"branches":           listKey(cs, branchPattern, func(p *Policy) *[]string { return &p.Branches }),
 		"public_reads":       scalarKey(cs, boolean, func(p *Policy) *bool { return &p.PublicReads }),
+		"api":                scalarKey(cs, api, func(p *Policy) *policy.APIMode { return &p.API }),
 		"ship":               scalarKey(cs, ship, func(p *Policy) *policy.ShipPolicy { return &p.Ship }),
 		"secrets":            scalarKey(cs, secrets, func(p *Policy) *policy.SecretMode { return &p.Secrets }),
 		"protected_branches": listKey(cs, branchPattern, func(p *Policy) *[]string { return &p.ProtectedBranches }),

@@ -50,6 +50,7 @@ policy:
   coauthors: ["Claude* <noreply@anthropic.com>"] # tools that may name themselves in Co-authored-by
   requester_needs: permission # a run can do no more than its requester can on GitHub
   protected_branches: [main, master]
+  api: read # what gh may do in a sandbox: off, read or write. See docs/gh.md
   secrets: reject # or observe, or off
   # These decide what runs in CI and who reviews. A run needs allow_paths to change them.
   protected_paths: [.github/workflows/, .github/actions/, CODEOWNERS]

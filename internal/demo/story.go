@@ -100,6 +100,10 @@ func (d *demo) recording(ctx context.Context) error {
 	}
 	d.say("\n   Its body begins: %s", strings.SplitN(pulls[0].Body, "\n", 2)[0])
 
+	if err := d.callingAPI(ctx, run); err != nil {
+		return err
+	}
+
 	d.heading("A reviewer sees who pushed what, as whom.")
 	pushes := s.gitdoor("reviewer", d.AuditKey, "audit", "list", "--kind", "push")
 	for _, want := range []string{"accepted", "default-branch", "foreign-author", "recorded"} {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -62,7 +63,14 @@ func mints(contents, pullRequests string) func(*http.Request) bool {
 	}
 }
 
-func newSetup(t *testing.T, permissions map[string]string) setup {
+// newSetup gives the App what the default config needs, with these changes. An empty level takes a permission away.
+func newSetup(t *testing.T, changes map[string]string) setup {
+	permissions := map[string]string{
+		"contents": "write", "pull_requests": "write",
+		"actions": "read", "checks": "read", "issues": "read", "statuses": "read",
+	}
+	maps.Copy(permissions, changes)
+	maps.DeleteFunc(permissions, func(_, level string) bool { return level == "" })
 	s, err := stage.New(t.TempDir(), fakegithub.Options{Permissions: permissions})
 	require.NoError(t, err)
 	t.Cleanup(s.Close)
@@ -185,6 +193,12 @@ func TestPermissions(t *testing.T) {
 	newSetup(t, readOnly).finds(doctor.Failed, "lacks contents:write")
 	tooMuch := map[string]string{"contents": "write", "pull_requests": "write", "secrets": "read"}
 	newSetup(t, tooMuch).finds(doctor.Warning, "secrets:read")
+	newSetup(t, map[string]string{"issues": "write"}).finds(doctor.Warning, "issues:write, which the door never uses")
+	withoutChecks := newSetup(t, map[string]string{"checks": ""})
+	withoutChecks.finds(doctor.Warning, "gh commands fail in a sandbox: the installation lacks checks:read")
+	writing := newSetup(t, nil)
+	writing.add("policy: {api: write}")
+	writing.finds(doctor.Warning, "lacks actions:write, issues:write")
 }
 
 func TestEachRuleThatStopsAPushIsNamedOnce(t *testing.T) {

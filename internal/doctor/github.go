@@ -45,19 +45,20 @@ func (r *report) github(ctx context.Context, cfg *config.Config, db *store.Store
 	if cfg.AnyWorkflows() {
 		needed["workflows"] = "write"
 	}
-	r.permissions(info.Permissions, needed)
+	r.permissions(withoutGHPermissions(info.Permissions, cfg), needed)
 	targets := r.targets(ctx, cfg, app, options.Repos)
 	if len(targets) == 0 {
 		return // without an installation, GitHub answers nothing more
 	}
 	client := upstream.New(app, cfg.GitHub.GitURL, cfg.Limits.StallTimeout)
 	defer client.Close()
-	r.repositories(ctx, site{app: app, upstream: client, branch: options.Branch, needed: needed}, targets)
+	r.repositories(ctx, site{config: cfg, app: app, upstream: client, branch: options.Branch, needed: needed}, targets)
 	r.accounts(ctx, cfg, app, db)
 }
 
 // site is what the checks of every repository share.
 type site struct {
+	config   *config.Config
 	app      *githubapp.App
 	upstream *upstream.Client
 	branch   policy.Branch
@@ -165,6 +166,7 @@ func (r *report) repository(ctx context.Context, s site, t target) {
 		r.fail(check, "the installation lacks "+missing,
 			"once the App asks for it, an owner approves it in the organization's settings")
 	default:
+		r.gh(t.name, s.config.PolicyFor(repo.Name, t.name).API, installation)
 		if t.probe && !r.probe(ctx, s, repo) {
 			return
 		}

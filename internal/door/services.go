@@ -12,6 +12,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/fetch"
+	"github.com/gitdoor/gitdoor/internal/gateway"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/judge"
 	"github.com/gitdoor/gitdoor/internal/lfs"
@@ -220,6 +221,16 @@ func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler,
 		return nil, nil, fmt.Errorf("cache_dir: %w", err)
 	}
 	d.closers = append(d.closers, fetches.Close)
+	githubAPI := gateway.New(gateway.Options{
+		Config:       s.config,
+		Store:        s.store,
+		App:          s.app,
+		Repos:        s.repos,
+		PullRequests: s.pullRequests,
+		Secrets:      s.secrets,
+		Registry:     s.metrics.Registry,
+		Log:          d.log,
+	})
 	forSandboxes := &proxy.Proxy{
 		Config:   s.config,
 		Runs:     s.runs,
@@ -227,6 +238,7 @@ func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler,
 		Repos:    s.repos,
 		Pushes:   s.pushes,
 		Fetches:  fetches,
+		Gateway:  githubAPI,
 		LFS:      s.lfs,
 		Upstream: s.upstream,
 		Metrics:  s.metrics,

@@ -110,7 +110,7 @@ func (a *App) call(ctx context.Context, as caller, do request) error {
 
 // reportRateLimit passes an installation's REST budget to Options.OnRateLimit.
 func (a *App) reportRateLimit(b budget, rate github.Rate) {
-	if a.options.OnRateLimit != nil && rate.Limit > 0 && b.installation != 0 && !b.graphQL {
+	if a.options.OnRateLimit != nil && rate.Limit > 0 && b.installation != 0 && !b.graphQL && !b.search {
 		a.options.OnRateLimit(rate.Remaining, rate.Limit)
 	}
 }

@@ -28,6 +28,7 @@ func (e *RateLimitError) Error() string {
 type budget struct {
 	installation int64
 	graphQL      bool
+	search       bool
 }
 
 // limits remembers which budgets are spent.

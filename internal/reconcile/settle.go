@@ -175,8 +175,21 @@ func (r *Reconciler) settle(ctx context.Context, record api.Record) error {
 	if record.Kind == api.KindLFS {
 		return r.settleUpload(ctx, record)
 	}
+	if record.Kind == api.KindAPI {
+		return r.giveUpOn(ctx, record)
+	}
 	return r.ifIdle(ctx, branchKey{record.RepoID, record.Branch}, func(ctx context.Context) error {
 		return r.settleBranch(ctx, policy.Repo{ID: record.RepoID, Name: record.Repo}, record.Branch)
+	})
+}
+
+// giveUpOn settles a write through GitHub's API whose door died. A live door ends one within 5 minutes.
+func (r *Reconciler) giveUpOn(ctx context.Context, record api.Record) error {
+	if time.Since(record.Time) < 10*time.Minute {
+		return nil
+	}
+	return r.Store.Update(ctx, func(tx *store.Tx) error {
+		return tx.SetOutcome(record.Seq, api.Unknown, "cannot be settled: the door stopped before GitHub answered")
 	})
 }
 

@@ -108,6 +108,10 @@ func readAccess(request api.CreateRun, run *api.Run) (err error) {
 			return err
 		}
 	}
+	if request.Issue < 0 {
+		return fmt.Errorf("issue is the number of an issue, not %d", request.Issue)
+	}
+	run.Issue = request.Issue
 	for _, text := range request.ReadRepos {
 		pattern, err := policy.ParseRepoPattern(string(text))
 		if err != nil {

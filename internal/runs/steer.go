@@ -80,7 +80,7 @@ func (s *Service) Steer(ctx context.Context, key api.KeyName, id api.RunID, even
 	return api.Steer{Prompt: callers.render(ctx, []api.Event{event})}, nil
 }
 
-// Approve records that a person lets one tip of the run's branch ship.
+// Approve records that a person lets one tip of the run's branch ship, or one parked write pass.
 func (s *Service) Approve(
 	ctx context.Context, key api.KeyName, id api.RunID, approval api.Approval,
 ) (api.Approval, error) {
@@ -88,8 +88,8 @@ func (s *Service) Approve(
 	if err != nil {
 		return approval, err
 	}
-	if approval.Approver == "" || approval.Tip.IsZero() {
-		return approval, api.Invalidf("an approval needs an approver, and the tip that they saw")
+	if approval.Approver == "" || approval.Tip.IsZero() == (approval.Action == "") {
+		return approval, api.Invalidf("an approval needs an approver, and either the tip or the action that they saw")
 	}
 	if err := policy.CheckApprover(approval.Approver, approval.Class); err != nil {
 		return approval, api.Invalidf("%v", err)
@@ -107,6 +107,9 @@ func (s *Service) Approve(
 		record.Verdict = policy.Accepted
 		record.Sender = approval.Approver
 		record.SenderName = approval.Name
+		if approval.Action != "" {
+			return approveAction(tx, approval, record)
+		}
 		record.Commits = []oid.ID{approval.Tip}
 		return tx.SetApproval(id, approval)
 	})

@@ -9,6 +9,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"errors"
+	"maps"
 	"net/http"
 	"strings"
 
@@ -72,6 +73,7 @@ func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Le
 		// cargo's own git library does not read GIT_CONFIG_*.
 		"CARGO_NET_GIT_FETCH_WITH_CLI": "true",
 	}
+	maps.Copy(lease.Env, ghEnv(cfg.PublicURL, token))
 	for _, variable := range gitcmd.ConfigEnv(settings) {
 		name, value, _ := strings.Cut(variable, "=")
 		lease.Env[name] = value

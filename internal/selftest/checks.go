@@ -41,6 +41,10 @@ var checks = []check{
 	{"ready", "draft", "The App can mark a draft ready for review", (*session).checkReady},
 	{"back-to-draft", "ready", "The App can make a pull request a draft again", (*session).checkBackToDraft},
 	{"head-sha", "draft", "A pull request's head.sha follows a push within 10 s", (*session).checkHeadSHA},
+	{"gh-rest", "draft", "REST serves a repository by its id", (*session).checkGHREST},
+	{"gh-graphql", "draft", "GraphQL says which repository an object is in", (*session).checkGHGraphQL},
+	{"gh-comment", "draft", "A token with only pull_requests:write can comment", (*session).checkGHComment},
+	{"gh-archive", "push", "An archive's redirect can be followed with no token", (*session).checkGHArchive},
 	{"lfs", "push", "An LFS object comes back as it was uploaded", (*session).checkLFS},
 }
 

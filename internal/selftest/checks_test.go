@@ -84,6 +84,14 @@ func ignoreMutation(name, isDraft string) fault {
 	}
 }
 
+func refuseAPI(path string) fault {
+	return func(_ *world, x *exchange) {
+		if x.is(x.Method, path) {
+			x.respond(http.StatusNotFound, `{"message": "Not Found"}`)
+		}
+	}
+}
+
 func refuseLFS(operation string) fault {
 	return func(_ *world, x *exchange) {
 		if x.is("POST", "/batch$") && strings.Contains(x.body, operation) {
@@ -163,6 +171,14 @@ func misbehaviours() [][]misbehaviour {
 		}},
 		{"stays ready", "back-to-draft", "as ready for review", ignoreMutation("convertPullRequestToDraft", "true")},
 		{"never moves head.sha", "head-sha", "not the pushed", freezeHead(time.Hour)},
+		{"has no route by id", "gh-rest", "404", refuseAPI(`/repositories/\d+/pulls/`)},
+		{"names another repository", "gh-graphql", "does not show pull request 1", func(_ *world, x *exchange) {
+			if strings.Contains(x.body, "SelfTestNode") {
+				x.edit(`"gitdoorID":\d+`, `"gitdoorID":1`)
+			}
+		}},
+		{"takes no comment", "gh-comment", "GitHub says", refuseAPI("/comments$")},
+		{"has no storage", "gh-archive", "storage answered 404", refuseAPI("/api-storage/")},
 		{"refuses uploads", "lfs", "over its data quota", refuseLFS("upload")},
 	}, {
 		{"names another pusher", "activity", "(id 5150) pushed", editAnswer("/activity$", "900001", "5150")},

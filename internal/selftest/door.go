@@ -33,6 +33,7 @@ func startDoor(ctx context.Context, operator *config.Config, dir string, account
 	rules := config.DefaultPolicy()
 	rules.Author = policy.Record    // so that there is something to rewrite
 	rules.Ship = policy.ShipTrusted // so that a pull request can be marked ready
+	rules.API = policy.APIWrite     // so that a comment can be tried
 	limits := operator.Limits
 	limits.MaxCacheBytes = -1 // with no room for answers of its own, the door passes each clone on to GitHub
 	// The config is built anew, not copied, so that no setting of the operator's can

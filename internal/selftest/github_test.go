@@ -23,6 +23,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/selftest"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
+	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
 // world is the stand-in behind a proxy, which adds the commits endpoint and can misbehave.
@@ -112,6 +113,7 @@ func (x *exchange) dropLines(word string) {
 
 func newWorld(t *testing.T, misbehave fault) *world {
 	w := &world{World: doortest.NewWithoutDoor(t), fault: misbehave}
+	githubapi.New(t, w.GitHub).Add(w.Repo)
 	w.Repo.SetRole("ivy-dev", "write")
 	target, err := url.Parse(w.GitHub.GitURL)
 	require.NoError(t, err)

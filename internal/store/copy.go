@@ -14,7 +14,7 @@ import (
 
 // tables lists every table of a store, each after those that it refers to.
 var tables = []string{
-	"audit_head", "runs", "start_states", "approvals", "surfaces", "tips", "recorded", "unrewritten",
+	"audit_head", "runs", "start_states", "approvals", "actions", "surfaces", "tips", "recorded", "unrewritten",
 	"recorded_copies", "escaped", "freezes", "reads",
 	"bindings", "binding_names", "pinned_logins",
 	"audit", "audit_pending", "audit_index", "audit_repos", "audit_hours", "audit_identities",

@@ -15,7 +15,7 @@ import (
 var migrations = [...][]migrationStep{
 	{sqlFile("001.sql"), sqlFileOn(sqliteDialect, "001.sqlite.sql"), sqlFileOn(postgresDialect, "001.postgres.sql")},
 	{
-		sqlFile("002.sql"), sqlFile("control.sql"), fillParents, rebuildIndex,
+		sqlFile("002.sql"), sqlFile("actions.sql"), sqlFile("control.sql"), fillParents, rebuildIndex,
 		sqlFile("prune.sql"), sqlFileOn(sqliteDialect, "prune.sqlite.sql"), sqlFileOn(postgresDialect, "prune.postgres.sql"),
 	},
 }

@@ -78,6 +78,7 @@ func (tx *Tx) removeBulk(runs []Run) error {
 			tx.exec(`DELETE FROM tips WHERE run = $1`, id),
 			tx.exec(`DELETE FROM reads WHERE run = $1`, id),
 			tx.exec(`DELETE FROM approvals WHERE run = $1`, id),
+			tx.exec(`DELETE FROM actions WHERE run = $1`, id),
 			tx.exec(`INSERT INTO pruned_runs VALUES ($1) ON CONFLICT DO NOTHING`, id))
 		if err != nil {
 			return err

@@ -49,7 +49,13 @@ func New(t testing.TB, config ...string) *World {
 // NewWithoutDoor returns a world whose door the test starts, here or as a process.
 func NewWithoutDoor(t testing.TB) *World {
 	t.Helper()
-	s, err := stage.New(t.TempDir(), fakegithub.Options{})
+	return NewWithOptions(t, fakegithub.Options{})
+}
+
+// NewWithOptions is NewWithoutDoor for a stand-in with these options.
+func NewWithOptions(t testing.TB, options fakegithub.Options) *World {
+	t.Helper()
+	s, err := stage.New(t.TempDir(), options)
 	require.NoError(t, err)
 	t.Cleanup(s.Close)
 	w := &World{Stage: s, T: t}

@@ -42,6 +42,7 @@ var kindLabels = map[api.Kind]string{
 	api.KindPullRequest: "Pull request",
 	api.KindLFS:         "LFS",
 	api.KindClock:       "Clock",
+	api.KindAPI:         "gh",
 	api.KindRead:        "Read",
 	api.KindFreeze:      "Freeze",
 }
