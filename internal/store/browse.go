@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -132,10 +133,23 @@ func (s *Store) Entry(ctx context.Context, seq api.Seq) (Entry, error) {
 	return entry, err
 }
 
-// Extent returns the numbers of the first and the last entry that are stored. With none, first is above last.
-func (s *Store) Extent(ctx context.Context) (first, last api.Seq, err error) {
-	w, err := s.read(ctx).window(api.AuditFilter{})
-	return w.first, w.last, err
+// ArchivedThrough returns the last entry that the latest prune says it archived, or 0.
+// Unlike PrunedThrough it proves nothing, and so reads only that one record.
+func (s *Store) ArchivedThrough(ctx context.Context) (api.Seq, error) {
+	body, err := one(s.read(ctx), plainColumn[[]byte],
+		`SELECT body FROM audit WHERE seq = (SELECT MAX(seq) FROM audit_prune)`)
+	if errors.Is(err, ErrNotFound) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	entry, err := audit.Decode(body)
+	if err != nil || entry.Prune == nil {
+		return 0, err
+	}
+	through, err := ParseHead(entry.Prune.Through)
+	return through.Seq, err
 }
 
 // OutcomeEntries returns the number of the entry that holds each record's outcome, or 0.

@@ -125,7 +125,7 @@ func (s *site) escaped(r *http.Request) (view, error) {
 		return nil, err
 	}
 	rows, err := s.describeEscaped(r.Context(), shown)
-	return pagedList[escapedCommit]{newFrame(r, "Escaped commits", "escaped.html"), rows, pager}, err
+	return &pagedList[escapedCommit]{newFrame(r, "Escaped commits", "escaped.html"), rows, pager}, err
 }
 
 func (s *site) unrewritten(r *http.Request) (view, error) {
@@ -138,5 +138,5 @@ func (s *site) unrewritten(r *http.Request) (view, error) {
 		return nil, err
 	}
 	rows, err := s.describeUnrewritten(r.Context(), shown)
-	return pagedList[unrewrittenBranch]{newFrame(r, "Branches not rewritten", "unrewritten.html"), rows, pager}, err
+	return &pagedList[unrewrittenBranch]{newFrame(r, "Branches not rewritten", "unrewritten.html"), rows, pager}, err
 }

@@ -65,6 +65,7 @@ type frame struct {
 	Search    string // what was typed in the search box
 	Problem   string // why the request cannot be answered
 	SignedOut bool
+	Pruned    api.Seq // the last entry that is in an archive
 
 	template string
 	status   int    // 200 if zero
@@ -76,9 +77,9 @@ func newFrame(r *http.Request, title, template string) frame {
 }
 
 // view is the data of one page: a struct that embeds a frame.
-type view interface{ pageFrame() frame }
+type view interface{ pageFrame() *frame }
 
-func (f frame) pageFrame() frame { return f }
+func (f *frame) pageFrame() *frame { return f }
 
 // showRequestError shows an error that the request caused, and reports whether err was one.
 func (f *frame) showRequestError(err error) bool {
@@ -138,6 +139,11 @@ func (s *site) page(build func(*http.Request) (view, error)) http.HandlerFunc {
 			http.Redirect(w, r, address, http.StatusSeeOther)
 			return
 		}
+		v.pageFrame().Pruned, err = s.store.ArchivedThrough(r.Context())
+		if err != nil {
+			s.renderError(w, r, err)
+			return
+		}
 		s.render(w, v)
 	}
 }
@@ -149,7 +155,7 @@ func (s *site) renderError(w http.ResponseWriter, r *http.Request, err error) {
 		f.Problem = "the audit log cannot be read just now; the door's log has the cause"
 		f.status = http.StatusServiceUnavailable
 	}
-	s.render(w, f)
+	s.render(w, &f)
 }
 
 // render buffers the page, so that a reader never takes half of a list for all of it.

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"maps"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -68,14 +69,18 @@ func benchmarkViews(b *testing.B, s site) {
 	for _, name := range slices.Sorted(maps.Keys(views)) {
 		b.Run(name, func(b *testing.B) {
 			s.t = b
-			fastest := time.Hour
+			before := cpuTime(b)
 			for b.Loop() {
-				start := time.Now()
 				s.get(views[name])
-				fastest = min(fastest, time.Since(start))
 			}
-			// On a machine that does other work too, this is the steadier figure.
-			b.ReportMetric(fastest.Seconds()*1000, "fastest-ms")
+			// On a machine that does other work too, this is the steadier figure. It leaves out PostgreSQL's own time.
+			b.ReportMetric((cpuTime(b)-before).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
+}
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }

@@ -287,3 +287,20 @@ func (w closesStore) Write(p []byte) (int, error) {
 	_ = w.store.Close()
 	return w.ResponseWriter.Write(p)
 }
+
+func TestPrunedRecordsAreAccountedFor(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.addRun(1, time.Now().AddDate(0, 0, -40), pushes(3, policy.Accepted)...)
+	s.addRun(2, time.Now(), pushes(1, policy.Refused)...)
+	_, err := s.Prune(t.Context(), store.PruneOptions{Before: time.Now().AddDate(0, 0, -30)})
+	require.NoError(t, err)
+
+	for _, address := range []string{"/audit", "/audit/runs/run-000001", "/audit/search?q=" + storetest.Commit(2).Short()} {
+		assert.Contains(t, s.get(address).text(), "Records up to #3 were moved to archives", address)
+	}
+	assert.Regexp(t, "1 record .*Old records moved to an archive.* 3 records from before",
+		s.get(s.get("/audit").link("moved to archives")).text())
+	assert.Contains(t, s.get("/audit?since=2020-01-01").text(), "2 records from 2020")
+	assert.Contains(t, s.request("/audit/records/2").Body.String(), "record 2 was pruned")
+}

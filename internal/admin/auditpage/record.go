@@ -42,11 +42,11 @@ func (s *site) record(r *http.Request) (view, error) {
 		Previous:  stored.Seq - 1,
 		IsOutcome: stored.Settles != 0,
 	}
-	_, last, err := s.store.Extent(ctx)
+	head, err := s.store.Head(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if stored.Seq < last {
+	if stored.Seq < head.Seq {
 		p.Next = stored.Seq + 1
 	}
 	p.Entry, err = s.describeEntry(ctx, stored)
@@ -97,15 +97,23 @@ func (s *site) findEntry(ctx context.Context, number string) (store.Entry, error
 	if !errors.Is(err, store.ErrNotFound) {
 		return entry, err
 	}
-	first, last, err := s.store.Extent(ctx)
-	switch {
-	case err != nil:
-		return entry, err
-	case api.Seq(seq) > last:
-		return entry, notFound("there is no record %d yet: the log ends at %d", seq, last)
-	case api.Seq(seq) < first:
-		return entry, notFound("record %d is not stored: the log now starts at %d. "+
-			"`gitdoor audit verify` says whether it was pruned or removed", seq, first)
+	return entry, s.whyMissing(ctx, api.Seq(seq))
+}
+
+func (s *site) whyMissing(ctx context.Context, seq api.Seq) error {
+	head, err := s.store.Head(ctx)
+	if err != nil {
+		return err
 	}
-	return entry, notFound("record %d is missing from the chain: run `gitdoor audit verify`", seq)
+	if seq > head.Seq {
+		return notFound("there is no record %d yet: the log ends at %d", seq, head.Seq)
+	}
+	pruned, err := s.store.PrunedThrough(ctx)
+	if err != nil {
+		return err
+	}
+	if seq <= pruned {
+		return notFound("record %d was pruned: it is in an archive, which the records of the kind prune name", seq)
+	}
+	return notFound("record %d is missing from the chain: run `gitdoor audit verify`", seq)
 }

@@ -130,12 +130,12 @@ func (s searcher) findRecord(text string) error {
 	if seq < 1 {
 		return nil
 	}
-	first, last, err := s.store.Extent(s.ctx)
+	head, err := s.store.Head(s.ctx)
 	if err != nil {
 		return err
 	}
-	if api.Seq(seq) > last || api.Seq(seq) < first {
-		s.hint("The log's records have the numbers %d to %d.", first, last)
+	if api.Seq(seq) > head.Seq {
+		s.hint("The log's records have the numbers 1 to %d.", head.Seq)
 		return nil
 	}
 	s.offer("Record "+number, recordURL(api.Seq(seq)), nil)

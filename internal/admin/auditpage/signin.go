@@ -14,6 +14,6 @@ func IsAsset(path string) bool {
 // AskForKey answers a request that may not read the log with a page that says why, and what to do.
 func AskForKey(w http.ResponseWriter, log *slog.Logger, status int, why string) {
 	setHeaders(w)
-	page := frame{Title: "Sign in", Problem: why, SignedOut: true, template: "signin.html", status: status}
+	page := &frame{Title: "Sign in", Problem: why, SignedOut: true, template: "signin.html", status: status}
 	(&site{log: log}).render(w, page)
 }

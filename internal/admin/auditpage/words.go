@@ -60,6 +60,8 @@ var actionLabels = map[string]string{
 	"pull-request submitting": "Pull request call began",
 	"read ":                   "Repository read",
 	"freeze frozen":           "Freeze put in force",
+	"prune pruned":            "Old records moved to an archive",
+	"run refusals-counted":    "More refusals, counted and not listed",
 	"lfs upload":              "LFS upload",
 }
 
@@ -165,7 +167,7 @@ func (e entry) Badge() string {
 // Tone is the class that gives the record its colour.
 func (e entry) Tone() string {
 	switch {
-	case e.Action == "escaped":
+	case e.Action == "escaped" || e.Action == "refusals-counted":
 		return "refused"
 	case e.InDoubt():
 		return "doubt"
