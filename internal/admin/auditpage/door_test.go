@@ -231,7 +231,7 @@ func TestWrongKeyGetsAPageAndANewPrompt(t *testing.T) {
 	assert.Equal(t, http.StatusOK, status, "the page that asks for a key needs its style sheet")
 }
 
-func TestFreezesGrantsRenewalsAndChildrenAreShown(t *testing.T) {
+func TestFreezesReadsGrantsRenewalsAndChildrenAreShown(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	get := reader(w)
@@ -239,7 +239,10 @@ func TestFreezesGrantsRenewalsAndChildrenAreShown(t *testing.T) {
 		status, answer := w.HTTP(http.MethodPost, w.AdminURL+path, key, []byte(body), "Content-Type", "application/json")
 		require.Less(t, status, http.StatusMultipleChoices, answer)
 	}
+	w.AddRepo("acme/vault")
 	s := w.Sandbox("w")
+	_, err := s.Try("ls-remote", w.URL+"/acme/vault.git")
+	require.Error(t, err)
 	child, err := w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "next", Parent: s.ID})
 	require.NoError(t, err)
 	renewed, err := w.Bot.RenewRun(t.Context(), s.ID, api.Renew{})
@@ -251,6 +254,7 @@ func TestFreezesGrantsRenewalsAndChildrenAreShown(t *testing.T) {
 	timeline := get("/audit/runs/" + string(s.ID))
 	for _, want := range []string{
 		"1 child run .*" + string(child.ID) + " acme/api next",
+		"Repository read accepted .* acme/api.*Read refused refused .* acme/vault",
 		"Run renewed.*It now lasts until " + renewed.ExpiresAt.UTC().Format(time.DateTime),
 		`Run granted more.*sources release/\*`,
 	} {
