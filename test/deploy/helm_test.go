@@ -47,7 +47,7 @@ func helm(t *testing.T, verb string, values ...string) *exec.Cmd {
 }
 
 type probe struct {
-	HTTPGet struct{ Path, Port, Scheme string } `yaml:"httpGet"`
+	HTTPGet struct{ Path, Port string } `yaml:"httpGet"`
 }
 
 type container struct {
@@ -120,7 +120,7 @@ func (all manifests) assertSpec(t *testing.T, name, want string) {
 func TestChartLetsSandboxesReachOnlyTheGitPort(t *testing.T) {
 	t.Parallel()
 	succeeds(t, helm(t, "lint"))
-	all := render(t, "adminFrom=null", "tlsSecretName=certificate")
+	all := render(t, "adminFrom=null", "tlsSecretName=certificate", "metricsFrom[0].ipBlock.cidr=10.0.0.0/24")
 	const doors = `{matchLabels: {app.kubernetes.io/name: gitdoor, app.kubernetes.io/instance: door}}`
 	all.assertSpec(t, "NetworkPolicy agents/door-sandboxes", `
 podSelector: {}
@@ -137,11 +137,12 @@ podSelector: `+doors+`
 policyTypes: [Ingress]
 ingress:
   - ports: [{port: 8417, protocol: TCP}]
-    from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: agents}}, podSelector: {}}]`)
+    from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: agents}}, podSelector: {}}]
+  - ports: [{port: 8419, protocol: TCP}]
+    from: [{ipBlock: {cidr: 10.0.0.0/24}}]`)
 	all.assertSpec(t, "PodDisruptionBudget doors/door", `{maxUnavailable: 1, selector: `+doors+`}`)
 	assert.Contains(t, all.config(), "app_id: 12345678\n")
 	assert.Contains(t, all.config(), "public_url: https://door.doors.svc:8417\n")
-	assert.Equal(t, "HTTPS", all.door(t).Readiness.HTTPGet.Scheme)
 }
 
 func TestChartNamesBadValues(t *testing.T) {
@@ -170,6 +171,7 @@ func TestADoorServesOnTheChartsConfig(t *testing.T) {
 				"config.github.api_url=" + w.GitHub.APIURL,
 				"config.github.git_url=" + w.GitHub.GitURL,
 				"config.github.noreply_domain=users.noreply.github.com",
+				"config.shutdown_delay=10ms",
 				"config.bindings.slack:UIVY.login=ivy-dev",
 			}
 			if database == "postgres" {
@@ -181,9 +183,9 @@ func TestADoorServesOnTheChartsConfig(t *testing.T) {
 
 			pod := all.door(t)
 			for _, p := range []probe{pod.Startup, pod.Liveness, pod.Readiness} {
-				require.Equal(t, "admin", p.HTTPGet.Port)
+				require.Equal(t, "health", p.HTTPGet.Port)
 				require.Eventually(t, func() bool {
-					status, _ := w.HTTP(http.MethodGet, w.AdminURL+p.HTTPGet.Path, "", nil)
+					status, _ := w.HTTP(http.MethodGet, w.HealthURL+p.HTTPGet.Path, "", nil)
 					return status == http.StatusOK
 				}, time.Minute, 10*time.Millisecond)
 			}

@@ -24,6 +24,7 @@ config:
     - {name: identity-admin, token: "${ADMIN_KEY}", grants: ["identity:write"]}
     - {name: security, token: "${AUDIT_KEY}", grants: ["audit:read"]}
     - {name: on-call, token: "${INCIDENT_KEY}", grants: ["incident:write"]}
+  shutdown_delay: 5s # for the Services to stop sending connections to a door that is stopping
   policy:
     requester_needs: permission
   # Both must fit the volume, with room for the store and for packs under way.

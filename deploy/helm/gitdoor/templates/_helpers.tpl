@@ -20,6 +20,7 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $config := dict "listen" "0.0.0.0:8417" "admin_listen" "0.0.0.0:8418" "data_dir" "/var/lib/gitdoor/data" }}
 {{- $url := printf "%s://%s.%s.svc:8417" (include "gitdoor.scheme" .) .Release.Name .Release.Namespace }}
 {{- $_ := set $config "public_url" $url }}
+{{- $_ = set $config "health_listen" "0.0.0.0:8419" }}
 {{- $_ = set $config "github" (dict "private_key_file" "/run/gitdoor/key/app.pem") }}
 {{- if .Values.postgres }}
 {{- $_ = set $config "database_url" "${DATABASE_URL}" }}

@@ -30,7 +30,7 @@ spec:
       from: {{ toJson . }}
     {{- end }}
     {{- with .Values.metricsFrom }}
-    - ports: [{port: 8418, protocol: TCP}]
+    - ports: [{port: 8419, protocol: TCP}]
       from: {{ toJson . }}
     {{- end }}
 {{- range $sandboxes.namespaces }}

@@ -35,4 +35,4 @@ spec:
   selector:
     {{- include "gitdoor.selector" . | nindent 4 }}
   ports:
-    - {name: metrics, port: 8418, targetPort: admin}
+    - {name: metrics, port: 8419, targetPort: health}

@@ -2,8 +2,7 @@
 {{- fail "several doors need one database: set postgres to true, or replicas to 1" }}
 {{- end }}
 {{- $secret := required "set secretName to the Secret that holds app.pem and the API keys" .Values.secretName }}
-{{- $config := include "gitdoor.config" . }}
-{{- $scheme := include "gitdoor.scheme" . | upper -}}
+{{- $config := include "gitdoor.config" . -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -54,23 +53,20 @@ spec:
           ports:
             - {name: git, containerPort: 8417}
             - {name: admin, containerPort: 8418}
+            - {name: health, containerPort: 8419}
           # A migration of the store runs before the listeners open.
           startupProbe:
-            httpGet: {path: /healthz, port: admin, scheme: {{ $scheme }}}
+            httpGet: {path: /healthz, port: health}
             periodSeconds: 5
             failureThreshold: 360
           livenessProbe:
-            httpGet: {path: /healthz, port: admin, scheme: {{ $scheme }}}
+            httpGet: {path: /healthz, port: health}
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: admin, scheme: {{ $scheme }}}
+            httpGet: {path: /readyz, port: health}
             periodSeconds: 5
             timeoutSeconds: 4
-          # The Service needs a moment to stop sending connections here.
-          lifecycle:
-            preStop:
-              exec: {command: [sleep, "5"]}
           resources: {{ toJson .Values.resources }}
           securityContext:
             allowPrivilegeEscalation: false
