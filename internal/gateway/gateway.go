@@ -23,6 +23,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/pullrequest"
@@ -86,21 +87,19 @@ type call struct {
 	run     *store.Run
 	mode    policy.APIMode // of the run's repository
 	isWrite bool
-	hasPaid bool // from the run's share of the rate limit
 }
 
-// Handler returns the handler for what Serves accepts. authenticate returns a request's live run.
-func (g *Gateway) Handler(authenticate func(*http.Request) (*store.Run, error)) http.Handler {
+// Authenticate returns a request's run, or why it may not use the door.
+type Authenticate func(*http.Request) (*store.Run, error)
+
+// Handler returns the handler for what Serves accepts.
+func (g *Gateway) Handler(authenticate Authenticate) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		start := time.Now()
 		c := &call{Gateway: g, w: w, r: r}
-		var err error
-		c.run, err = authenticate(r)
-		if err == nil {
-			err = c.serve(r.Context())
-		}
+		err := explain.Interrupted(r.Context(), c.serve(r.Context(), authenticate))
 		g.metrics.count(c.isWrite, err, time.Since(start))
 		if err != nil {
 			c.writeError(r.Context(), err)
@@ -110,7 +109,11 @@ func (g *Gateway) Handler(authenticate func(*http.Request) (*store.Run, error)) 
 
 func (c *call) isGraphQL() bool { return c.r.URL.Path == "/api/graphql" || c.r.URL.Path == "/graphql" }
 
-func (c *call) serve(ctx context.Context) error {
+func (c *call) serve(ctx context.Context, authenticate Authenticate) (err error) {
+	c.run, err = authenticate(c.r)
+	if err != nil {
+		return err
+	}
 	leave, err := c.inFlight.enter(c.run.ID)
 	if err != nil {
 		return err

@@ -1,12 +1,14 @@
 package gateway
 
 import (
+	"errors"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -49,6 +51,9 @@ func (m metrics) count(isWrite bool, err error, took time.Duration) {
 func resultOf(err error) string {
 	if err == nil {
 		return "ok"
+	}
+	if _, pastShare := errors.AsType[*share.Error](err); pastShare {
+		return "limited"
 	}
 	switch api.CodeOf(asAPIError(err)) {
 	case api.APIDenied, api.Forbidden:

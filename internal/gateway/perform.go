@@ -45,7 +45,8 @@ func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (resu
 	var last result
 	var failure error
 	for i, change := range p.changes {
-		outcome, reason := api.NotForwarded, "an earlier change of the same call failed"
+		outcome := api.NotForwarded
+		reason := "an earlier change of the same call failed"
 		if failure == nil {
 			last, failure = c.perform(limited, p.subject, change)
 			outcome, reason = outcomeOf(last, failure)

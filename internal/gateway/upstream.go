@@ -11,6 +11,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -25,9 +26,8 @@ const (
 func (c *call) spend(calls int) error {
 	for range calls {
 		if err := c.Repos.Spend(c.run.ID); err != nil {
-			return api.Errorf(http.StatusTooManyRequests, policy.LimitExceeded, "%v", err)
+			return err
 		}
-		c.hasPaid = true
 	}
 	return nil
 }
@@ -143,8 +143,7 @@ func (f *inFlight) enter(run api.RunID) (leave func(), err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.byRun[run] == maxInFlight {
-		return nil, api.Errorf(http.StatusTooManyRequests, policy.LimitExceeded,
-			"a run may have %d calls to GitHub's API open at once; wait for one to end", maxInFlight)
+		return nil, &share.Error{Reason: fmt.Sprintf("this run has %d calls to GitHub's API open", maxInFlight)}
 	}
 	if f.byRun == nil {
 		f.byRun = map[api.RunID]int{}

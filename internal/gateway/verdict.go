@@ -38,13 +38,13 @@ func (c *call) refusalRecord(ctx context.Context, p *plan, refusal *api.Error) a
 	return record
 }
 
-// auditRefusal stores the refusal, and returns it.
+// auditRefusal stores the refusal, or past the run's share of the log counts it, and returns it.
 func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
-	// Each record costs the run a call, so that a sandbox cannot flood the audit log.
-	if !c.hasPaid && c.spend(1) != nil {
+	record := c.refusalRecord(ctx, p, explain.ToSandbox(asAPIError(refusal)))
+	if !c.Store.Shares().AdmitRefusal(&record) {
 		return refusal
 	}
-	_, err := c.Store.Append(ctx, c.refusalRecord(ctx, p, explain.ToSandbox(asAPIError(refusal))))
+	_, err := c.Store.Append(context.WithoutCancel(ctx), record)
 	return errors.Join(refusal, err)
 }
 

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -21,14 +22,21 @@ func medianMilliseconds(times []time.Duration) float64 {
 	return float64(times[len(times)/2]) / float64(time.Millisecond)
 }
 
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	require.NoError(b, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 func timed(do func()) time.Duration {
 	start := time.Now()
 	do()
 	return time.Since(start)
 }
 
-// BenchmarkRead gives the door's own time: the median of a read through it, less that of the same
-// read sent straight to the stand-in. The sides alternate. GitHub's answer is fixed, and of a usual size.
+// BenchmarkRead gives the door's own time: the median time and the mean CPU time of a read through it,
+// less those of the same read sent straight to the stand-in. The
+// sides alternate. GitHub's answer is fixed, and of a usual size.
 func BenchmarkRead(b *testing.B) {
 	const query = `{"query": "{repository(owner: \"acme\", name: \"api\") {issues(first: 30) {nodes ` +
 		`{number title body url state author {login} labels(first: 100) {nodes {name}}}}}}"}`
@@ -71,13 +79,18 @@ func BenchmarkRead(b *testing.B) {
 				require.Greater(b, size, int64(15_000))
 			}
 			var through, direct []time.Duration
+			var ownCPU time.Duration
 			for i := 0; b.Loop(); i++ {
 				if i%90 == 0 {
 					c = w.caller(w.request(policy.Trusted)) // with a new share of the rate limit
 				}
+				start := cpuTime(b)
 				through = append(through, timed(func() { read(w.URL) }))
+				between := cpuTime(b)
 				direct = append(direct, timed(func() { read(w.GitHub.GitURL) }))
+				ownCPU += (between - start) - (cpuTime(b) - between)
 			}
+			b.ReportMetric(float64(ownCPU)/float64(time.Millisecond)/float64(len(through)), "own-cpu-ms")
 			b.ReportMetric(medianMilliseconds(through)-medianMilliseconds(direct), "own-ms")
 			b.ReportMetric(0, "ns/op")
 		})

@@ -34,7 +34,8 @@ var cells = []cell{
 	{"runs runs runs", `PATCH pulls/OWN {"body": "B"}`, `updatePullRequest(input: {pullRequestId: <OWN>, body: "B"})`,
 		`^PATCH \S+/pulls/\d+ .*` + line + `B"`},
 	{"runs runs runs", `PATCH issues/OWN {"body": "C"}`, "", `^PATCH \S+/pulls/\d+ .*` + line + `C"`},
-	{"denied denied denied", `PATCH pulls/1 {"title": "T"}`, `updatePullRequest(input: {pullRequestId: <1>, title: "T"})`, ""},
+	{"denied denied denied", `PATCH pulls/1 {"title": "T"}`,
+		`updatePullRequest(input: {pullRequestId: <1>, title: "T"})`, ""},
 	{"denied denied denied", `PATCH issues/1 {"title": "T"}`, `updateIssue(input: {id: <1>, title: "T"})`, ""},
 
 	{"runs runs parks", `POST issues/101/comments {"body": "B"}`, `addComment(input: {subjectId: <101>, body: "B"})`,
@@ -155,7 +156,9 @@ var columns = map[policy.Class]int{policy.Autonomous: 0, policy.Trusted: 1, poli
 // next ends the run and starts another like it, which has a new share of the rate limit.
 func (c caller) next() caller {
 	require.NoError(c.T, c.Bot.EndRun(c.T.Context(), c.ID))
-	return c.caller(api.CreateRun{Repo: c.Lease.Repo, Branch: c.Branch, Requester: stage.Ivy, Class: c.Class, Issue: c.Issue})
+	return c.caller(api.CreateRun{
+		Repo: c.Lease.Repo, Branch: c.Branch, Requester: stage.Ivy, Class: c.Class, Issue: c.Issue,
+	})
 }
 
 func TestEveryCellOfTheClassTableOnBothRoutes(t *testing.T) {
@@ -208,8 +211,9 @@ func TestOpeningAndShippingByClassOnBothRoutes(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "policy: {api: write}")
 	open := map[string]string{
-		"REST":    `POST pulls {"title": "T", "head": "%s", "base": "%s", "draft": %t}`,
-		"GraphQL": `createPullRequest(input: {repositoryId: <repo>, title: "T", headRefName: "%s", baseRefName: "%s", draft: %t})`,
+		"REST": `POST pulls {"title": "T", "head": "%s", "base": "%s", "draft": %t}`,
+		"GraphQL": `createPullRequest(input: {repositoryId: <repo>, title: "T", ` +
+			`headRefName: "%s", baseRefName: "%s", draft: %t})`,
 	}
 	const ready = `markPullRequestReadyForReview(input: {pullRequestId: <OWN>})` // REST has no such route
 	last := func() (number int, isDraft bool) {
@@ -299,7 +303,8 @@ func TestAWriteIsStoredBeforeItIsSentAndGetsItsOutcome(t *testing.T) {
 				return
 			}
 			record := w.Last(api.KindAPI)
-			assert.Equal(t, "close-issue on #102 accepted unknown", fmt.Sprint(record.Reason, " ", record.Verdict, " ", record.Outcome))
+			assert.Equal(t, "close-issue on #102 accepted unknown",
+				fmt.Sprint(record.Reason, " ", record.Verdict, " ", record.Outcome))
 			http.Error(rw, `{"message": "no"}`, status)
 		})
 		c.rest("PATCH repos/acme/api/issues/102", `{"title": "T", "state": "closed"}`)

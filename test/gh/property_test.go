@@ -49,13 +49,15 @@ func pick[T any](g *generator, items ...T) T { return items[g.IntN(len(items))] 
 
 func (g *generator) id() string {
 	repo := pick(g, g.Own, g.Own, g.Vault)
-	return pick(g, repo.NodeID(), repo.IDOf(1), repo.IDOf(101), repo.IDOf(102), repo.ThreadID(1), repo.LabelID("bug"), "U_raj")
+	return pick(g, repo.NodeID(), repo.IDOf(1), repo.IDOf(101), repo.IDOf(102),
+		repo.ThreadID(1), repo.LabelID("bug"), "U_raj")
 }
 
 func (g *generator) searchText() string {
 	var words []string
 	for range g.IntN(4) {
-		words = append(words, pick(g, "bug", "OR", "(", ")", `"`, "repo:acme/api", "is:pr", "NOT", "org:acme", "-repo:acme/api"))
+		words = append(words, pick(g, "bug", "OR", "(", ")", `"`, "repo:acme/api", "is:pr",
+			"NOT", "org:acme", "-repo:acme/api"))
 	}
 	return strings.Join(words, " ")
 }
@@ -164,15 +166,18 @@ func (g *generator) query() (string, map[string]any) {
 	g.fragments = nil
 	text := g.selections("Query", 5)
 	header := fmt.Sprintf("query($name: String! = %q)", pick(g, "api", "vault"))
-	return header + text + " " + strings.Join(g.fragments, " "), pick(g, nil, map[string]any{"name": pick(g, "api", "vault")})
+	variables := pick(g, nil, map[string]any{"name": pick(g, "api", "vault")})
+	return header + text + " " + strings.Join(g.fragments, " "), variables
 }
 
 func (g *generator) mutation() string {
 	all := githubapi.Schema().Mutation.Fields
 	usual := all.ForName(pick(g, "addComment", "addLabelsToLabelable", "closeIssue", "createIssue", "updateIssue",
-		"updatePullRequest", "addPullRequestReview", "addPullRequestReviewThreadReply", "requestReviews", "createPullRequest"))
+		"updatePullRequest", "addPullRequestReview", "addPullRequestReviewThreadReply",
+		"requestReviews", "createPullRequest"))
 	field := pick(g, usual, usual, pick(g, all...))
-	return fmt.Sprintf("mutation {%s(input: %s) {clientMutationId}}", field.Name, g.value("input", field.Arguments[0].Type))
+	return fmt.Sprintf("mutation {%s(input: %s) {clientMutationId}}",
+		field.Name, g.value("input", field.Arguments[0].Type))
 }
 
 var patternPlaceholder = regexp.MustCompile(`\{[^}]+\}`)
@@ -187,7 +192,8 @@ func (g *generator) path() string {
 		return strings.Repeat(up+slash, 1+g.IntN(4)) + pick(g, "vault", fmt.Sprint(g.Vault.ID)) + slash + "issues"
 	}
 	below := pick(g, pick(g, gateway.ReadPatterns()...), pick(g, gateway.ReadPatterns()...),
-		pick(g, "", "issues", "issues/{number}", "actions/runs/900", "issues/{number}/comments", "issues/{number}/labels/{name}"),
+		pick(g, "", "issues", "issues/{number}", "actions/runs/900",
+			"issues/{number}/comments", "issues/{number}/labels/{name}"),
 		pick(g, "pulls/1/merge", "git/refs", "merges", "forks", "issues/101/timeline", "dispatches", "hooks"))
 	below = patternPlaceholder.ReplaceAllStringFunc(below, func(string) string {
 		return pick(g, "1", "101", "101", "900", "main", "vault:main", escape())
@@ -197,11 +203,13 @@ func (g *generator) path() string {
 }
 
 // secretText matches what only the stand-in says of acme/vault. A refusal may repeat the name that was asked for.
-var secretText = regexp.MustCompile(`(in|of|Tidy|repository|github\.com/|repos/|") ?` + secretRepo + `|"vault"|` + githubapi.Credential)
+var secretText = regexp.MustCompile(
+	`(in|of|Tidy|repository|github\.com/|repos/|") ?` + secretRepo + `|"vault"|` + githubapi.Credential)
 
 // tableWrites are all the calls that the table of operations can make for a run without a pull request.
 var tableWrites = regexp.MustCompile(`^(POST issues|PATCH issues/10\d|POST issues/\d+/(comments|labels|assignees)|` +
-	`DELETE issues/\d+/(assignees|labels/[^/]+)|PATCH issues/1|POST pulls/1/(reviews|requested_reviewers|comments/5001/replies))$`)
+	`DELETE issues/\d+/(assignees|labels/[^/]+)|PATCH issues/1|` +
+	`POST pulls/1/(reviews|requested_reviewers|comments/5001/replies))$`)
 
 func strayWorld(t testing.TB) *world {
 	w := newWorld(t, "policy: {api: write}")
@@ -238,7 +246,8 @@ func TestNoGeneratedRequestLeavesTheRepositoryOrTheTable(t *testing.T) {
 	t.Parallel()
 	w := strayWorld(t)
 	// Whatever the door asks for must be below the run's repository, however a server reads the path.
-	below := regexp.MustCompile(fmt.Sprintf(`^/api/(graphql|v3/(app/|user/|search/issues$|repos/acme/(api|vault)($|/installation$)|`+
+	below := regexp.MustCompile(fmt.Sprintf(`^/api/(graphql|v3/(app/|user/|search/issues$|`+
+		`repos/acme/(api|vault)($|/installation$)|`+
 		`repos/acme/api/pulls$|repositories/%d($|/)))`, w.Own.ID))
 	g := &generator{Rand: rand.New(rand.NewPCG(16, 1)), world: w}
 	var c caller
@@ -283,7 +292,8 @@ func TestNoGeneratedRequestLeavesTheRepositoryOrTheTable(t *testing.T) {
 		}
 		w.GitHub.ResetRequests()
 	}
-	t.Logf("%d queries answered, %d with something dropped; %d paths read; %d writes made", answered, emptied, read, written)
+	t.Logf("%d queries answered, %d with something dropped; %d paths read; %d writes made",
+		answered, emptied, read, written)
 	// Without these, a door that denied everything would pass.
 	require.Greater(t, answered, 150)
 	require.Greater(t, emptied, 40)

@@ -45,7 +45,8 @@ func TestWhichRepositoriesARunReads(t *testing.T) {
 		owner, name, _ := strings.Cut(test.repo, "/")
 		_, issue := test.c.rest("GET repos/"+test.repo+"/issues/101", "")
 		_, found := test.c.rest("GET search/issues?q=repo:"+test.repo, "")
-		queried := test.c.graphQL(fmt.Sprintf(`{repository(owner: %q, name: %q) {issue(number: 101) {title}}}`, owner, name), nil)
+		queried := test.c.graphQL(fmt.Sprintf(`{repository(owner: %q, name: %q) {issue(number: 101) {title}}}`,
+			owner, name), nil)
 		for _, answer := range []string{issue, found, queried} {
 			assert.Contains(t, answer, test.want)
 			assert.NotContains(t, answer, "stop in "+secretRepo)
@@ -78,7 +79,8 @@ func TestWritesStartOff(t *testing.T) {
 	for _, input := range []string{
 		fmt.Sprintf(`addComment(input: {subjectId: %q, body: "B"})`, w.Vault.IDOf(101)),
 		fmt.Sprintf(`createIssue(input: {repositoryId: %q, title: "T"})`, w.Vault.NodeID()),
-		fmt.Sprintf(`addLabelsToLabelable(input: {labelableId: %q, labelIds: [%q]})`, w.Own.IDOf(101), w.Vault.LabelID("bug")),
+		fmt.Sprintf(`addLabelsToLabelable(input: {labelableId: %q, labelIds: [%q]})`,
+			w.Own.IDOf(101), w.Vault.LabelID("bug")),
 	} {
 		assert.Contains(t, c.graphQL("mutation {"+input+"{__typename}}", nil), "must be the id of")
 	}
@@ -158,7 +160,7 @@ func TestARunSpendsOnlyItsOwnShare(t *testing.T) {
 	const costly = `{repository(owner: "acme", name: "api") {pullRequests(first: 100) {nodes {
 		reviews(first: 90) {nodes {comments(first: 1) {totalCount}}}}}}}`
 	require.NotContains(t, greedy.graphQL(costly, nil), "errors")
-	require.Contains(t, greedy.graphQL(costly, nil), "gitdoor: limit-exceeded: ")
+	require.Contains(t, greedy.graphQL(costly, nil), "try again in ")
 	require.NotContains(t, other.graphQL(costly, nil), "errors")
 }
 

@@ -92,7 +92,8 @@ func TestAnAnswerKeepsOnlyItsRepositorysObjectsAndErrors(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add(inRepo(`parent {name} issues(first: 3, labels: ["a\"b", """c"""]) @include(if: true) {nodes {...F}}`) +
 		`fragment F on Issue {t: title}`)
-	f.Add(`query Q($n: Int, $q: String! = "a OR (b repo:acme/lib)") {search(type: ISSUE, query: $q, first: $n) {issueCount}}`)
+	f.Add(`query Q($n: Int, $q: String! = "a OR (b repo:acme/lib)") ` +
+		`{search(type: ISSUE, query: $q, first: $n) {issueCount}}`)
 	f.Add(`query($o: String = "acme") {repository(owner: $o, name: "lib", name: "api") {id} viewer {login}}`)
 	f.Add(`mutation {addComment(input: {subjectId: "x", body: "y"}) {commentEdge {node {url}}}}`)
 	f.Fuzz(func(t *testing.T, text string) {
@@ -106,7 +107,8 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		// The door's aliases are refused from a sandbox, so they are renamed here.
-		again, err := graphql.Parse([]byte(strings.ReplaceAll(string(request.Query.Body), "gitdoorI", "guardedI")), "acme/api")
+		renamed := strings.ReplaceAll(string(request.Query.Body), "gitdoorI", "guardedI")
+		again, err := graphql.Parse([]byte(renamed), "acme/api")
 		if api.CodeOf(err) == policy.LimitExceeded || strings.Contains(text, "gitdoorI") || isGuardsOwnField(err) {
 			return
 		}
