@@ -22,8 +22,8 @@ func AuthorshipOf(raw []byte) Authorship {
 	return Authorship(crc64.Checksum(addressAndDate[:zone], sumTable))
 }
 
-// work tells a piece of work again after a rebase, a cherry-pick or `git am`.
-type work struct {
+// Work tells a piece of work again after a rebase, a cherry-pick or `git am`.
+type Work struct {
 	authorship Authorship
 	subject    uint64
 }
@@ -35,6 +35,9 @@ func subjectSum(message string) uint64 {
 
 // Authorship returns the commit's.
 func (c *Commit) Authorship() Authorship { return c.work.authorship }
+
+// Work returns the commit's.
+func (c *Commit) Work() Work { return c.work }
 
 // SameWork reports whether two commits have one author, author date and subject.
 func (c *Commit) SameWork(other *Commit) bool { return c.work == other.work }

@@ -58,7 +58,7 @@ type Commit struct {
 	Patch Digest
 
 	authorDate string
-	work       work
+	work       Work
 	forms      []form // the whole message first
 }
 
@@ -79,7 +79,7 @@ func parseCommit(id oid.ID, raw []byte, keys keySet) (*Commit, error) {
 		Trailers:   keys.distinct(text.message, text.charset),
 		Malformed:  text.fault,
 		authorDate: strings.Clone(text.author.date),
-		work:       work{AuthorshipOf(raw), subjectSum(text.charset.toUTF8(text.message))},
+		work:       Work{AuthorshipOf(raw), subjectSum(text.charset.toUTF8(text.message))},
 	}
 	c.forms = text.forms(keys, c.Trailers)
 	for _, line := range coAuthorKey.distinct(text.message, text.charset) {

@@ -19,6 +19,9 @@ func (r *Rule) needsOriginal(c *Commit, original *Original) bool {
 
 // needsCarrying is needsOriginal for any commit of the start state.
 func (r *Rule) needsCarrying(c *Commit) bool {
+	if !slices.ContainsFunc(r.findings(c, nil), func(f Finding) bool { return f.Field != Committer }) {
+		return false // no original excuses a committer
+	}
 	return slices.ContainsFunc(r.OriginalsOf(c), func(o *Original) bool { return r.needsOriginal(c, o) })
 }
 

@@ -64,6 +64,12 @@ func isMerge(c *Commit) bool { return len(c.Parents) > 1 }
 // waysOut names the command that takes someone else's work out of the push, and
 // what the bot can do to let it in. With several kinds of fault it deals with one.
 func (j *Judgement) waysOut(branch, base Branch) []string {
+	// The other ways out drop a copy, so what the run has put into one is saved first.
+	for _, other := range slices.Backward(j.Others) {
+		if !other.Original.IsZero() && j.history.Differences[other.ID].Additions {
+			return []string{j.splitHint(other)}
+		}
+	}
 	whose := slices.MinFunc(j.Others, func(a, b Other) int { return cmp.Compare(a.Whose, b.Whose) }).Whose
 	alike := slices.DeleteFunc(slices.Clone(j.Others), func(other Other) bool { return other.Whose != whose })
 	const newRun = "or ask the bot for a new run, whose start state includes what is on the branch now"
@@ -81,6 +87,11 @@ func (j *Judgement) waysOut(branch, base Branch) []string {
 		ways = j.waysOutOfAChange(alike[0], branch)
 	case PublishedCommit, CopiedPublished:
 		ways = []string{j.takeOut(alike), j.grantHint(alike)}
+	case PushedByBot:
+		ways = []string{
+			j.takeOut(alike),
+			"if that gives a conflict in someone else's commit, have a person take it off the branch instead",
+		}
 	case BorrowedCommit:
 		ways = []string{j.takeOut(alike)}
 		if j.mergeThatBrought() == nil {
@@ -124,7 +135,7 @@ func (j *Judgement) takeOut(alike []Other) string {
 	rebase := func(first, last *Commit) string {
 		return fmt.Sprintf("`git rebase --rebase-merges --onto %s^ %s`%s", first.ID.Short(), last.ID.Short(), thenForce)
 	}
-	if merge := j.mergeThatBrought(); merge != nil {
+	if merge := j.mergeThatBrought(); merge != nil && !j.bringsWorkToKeep(merge) {
 		return "undo the merge: " + rebase(merge, merge)
 	}
 	byID := map[oid.ID]*Commit{}
@@ -139,7 +150,45 @@ func (j *Judgement) takeOut(alike []Other) string {
 	if last.Original.IsZero() {
 		return "drop the commit: " + rebase(first, last.Commit)
 	}
+	if _, inPull := j.history.Published[last.ID].Place.Pull(); inPull {
+		// The door reads no files of a fork, so it cannot tell what the copy adds.
+		return "drop the copy, after saving any change that you made to it: " + rebase(first, last.Commit)
+	}
 	return "drop the copy: " + rebase(first, last.Commit)
+}
+
+// bringsWorkToKeep reports whether undoing the merge would lose a commit of the
+// run's, or one that a person has pushed to its branch.
+func (j *Judgement) bringsWorkToKeep(merge *Commit) bool {
+	merged := j.ancestors(merge.Parents[1:]...)
+	before := j.ancestors(merge.Parents[0])
+	staying := map[Work]bool{}
+	for _, c := range j.history.Commits {
+		if before[c.ID] || !merged[c.ID] {
+			staying[c.work] = true
+		}
+	}
+	theirs := j.otherIDs()
+	return slices.ContainsFunc(j.history.Commits, func(c *Commit) bool {
+		return !staying[c.work] && !isMerge(c) && !theirs[c.ID] && !j.history.OnOtherBranch[c.ID]
+	})
+}
+
+// ancestors returns the tips, and what they reach of the history's commits.
+func (j *Judgement) ancestors(tips ...oid.ID) Set {
+	reached := Set{}
+	for _, tip := range tips {
+		reached[tip] = true
+	}
+	for _, c := range slices.Backward(j.history.Commits) {
+		if !reached[c.ID] {
+			continue
+		}
+		for _, parent := range c.Parents {
+			reached[parent] = true
+		}
+	}
+	return reached
 }
 
 // grantHint gives the call with which the bot lets these commits in.
@@ -165,22 +214,19 @@ func (j *Judgement) grantHint(alike []Other) string {
 		"then push again", cmp.Or(j.rule.Run, "ID"), field, strings.Join(values[:min(len(values), maxListed)], ", "))
 }
 
-// waysOutOfAChange deals with a copy that differs from its original.
+// waysOutOfAChange deals with a copy that differs from its original, and adds nothing to it.
 func (j *Judgement) waysOutOfAChange(changed Other, branch Branch) []string {
 	inStartState := j.rule.InStartState(changed.Original)
 	difference := j.history.Differences[changed.ID]
 	mayResolveConflicts := inStartState && !j.rule.SamePatch
 	conflicts := difference.OwnConflicts || difference.UpstreamConflicts && !mayResolveConflicts
-	canSplit := !conflicts && len(changed.Parents) == 1
 	switch {
-	case !conflicts && !difference.Additions:
+	case !conflicts:
 		steps := []string{
 			"git reset --keep " + changed.ID.Short(),
 			"git commit --amend --allow-empty -C " + changed.Original.Short(),
 		}
-		return []string{"give the copy its original's message again: " + j.thenReplay(steps, changed)}
-	case canSplit:
-		return []string{j.splitHint(changed)}
+		return []string{"give the copy its original's message again: " + j.replaceCopy(steps, changed)}
 	case j.wasOnBranch(changed.Original) && j.history.Settled != nil:
 		return []string{j.replayOnto(branch), "to bring the base's commits in, merge it instead of rebasing"}
 	case !inStartState && !difference.OwnConflicts && !j.rule.SamePatch:
@@ -191,17 +237,27 @@ func (j *Judgement) waysOutOfAChange(changed Other, branch Branch) []string {
 
 // splitHint makes a faithful copy again, and puts what differs into a commit of the run's own.
 func (j *Judgement) splitHint(changed Other) string {
-	steps := []string{
-		"git reset --keep " + changed.ID.Short() + "^",
-		"git cherry-pick --allow-empty -X theirs " + changed.Original.Short(),
-		"git read-tree -m -u HEAD " + changed.ID.Short(),
-		"git commit --allow-empty -m 'Follow up on " + changed.Original.Short() + "'",
+	copied := changed.ID.Short()
+	original := changed.Original.Short()
+	steps := []string{"git reset --keep " + copied + "^"}
+	switch {
+	case j.history.Differences[changed.ID].SameParents:
+		steps = []string{"git reset --keep " + original}
+	case isMerge(changed.Commit):
+		steps = append(steps, "git merge --no-ff --no-edit -X theirs "+copied+"^@")
+	default:
+		steps = append(steps, "git cherry-pick --keep-redundant-commits -X theirs "+original)
 	}
-	return "commit your change as your own: " + j.thenReplay(steps, changed)
+	steps = append(steps,
+		"git read-tree -m -u HEAD "+copied,
+		"git commit --allow-empty -m 'Follow up on "+original+"'")
+	return "commit your change as your own: " + j.replaceCopy(steps, changed)
 }
 
-// thenReplay ends steps that replace one commit with those that put the later commits back.
-func (j *Judgement) thenReplay(steps []string, replaced Other) string {
+// replaceCopy completes the steps that make a copy anew from its original. The
+// sandbox may never have had that, and the later commits must be put back.
+func (j *Judgement) replaceCopy(steps []string, replaced Other) string {
+	steps = slices.Insert(steps, 0, "git fetch origin "+replaced.Original.String())
 	if tip := j.Judged[len(j.Judged)-1]; tip.ID != replaced.ID {
 		steps = append(steps,
 			"git reset --keep "+tip.ID.Short(),

@@ -34,6 +34,8 @@ type History struct {
 	Withdrawn []*Commit
 	// Published has, for each of Commits that is or copies a published commit, that commit.
 	Published map[oid.ID]Publication
+	// OnOtherBranch are those of Commits that another branch of upstream has too.
+	OnOtherBranch Set
 	// Differences explains the patch of each copy that differs from its original's.
 	Differences map[oid.ID]Difference
 
@@ -70,4 +72,6 @@ type Difference struct {
 	OwnConflicts bool
 	// Additions: in a file where no conflict could arise.
 	Additions bool
+	// SameParents: the copy stands where the original does, as after an amend.
+	SameParents bool
 }

@@ -99,7 +99,9 @@ func (f *othersFinder) check(c *Commit) {
 	case !f.changed[c.ID].IsZero():
 		f.add(c, ChangedCopy, f.changed[c.ID])
 	case f.isSecondCopy(c):
-		f.add(c, SecondCopy, f.rule.OriginalsOf(c)[0].ID)
+		originals := f.rule.OriginalsOf(c)
+		samePatch := slices.IndexFunc(originals, func(o *Original) bool { return o.Patch == c.Patch })
+		f.add(c, SecondCopy, originals[max(0, samePatch)].ID)
 	case !original.IsZero():
 		f.checkCopy(c, published)
 	}
@@ -142,7 +144,7 @@ func (f *othersFinder) checkDropped() {
 		return
 	}
 	copied := Set{}
-	works := map[work]bool{}
+	works := map[Work]bool{}
 	patches := map[Digest]bool{}
 	for _, c := range f.history.Commits {
 		copied[f.history.Published[c.ID].Original.ID] = true

@@ -80,11 +80,17 @@ func (r *Rule) Clean(c *Commit) bool { return c.Malformed == "" && len(r.finding
 func (r *Rule) MayCarry(c *Commit) bool { return len(r.OriginalsOf(c)) > 0 }
 
 // OriginalsOf returns the commits of the start state whose author, author date and message c has.
+// The caller must not change the list.
 func (r *Rule) OriginalsOf(c *Commit) []*Original {
 	r.prepare()
 	var originals []*Original
 	for _, form := range c.forms {
-		originals = append(originals, r.byPrint[form.fingerprint]...)
+		if originals == nil {
+			// Thousands of commits can share a fingerprint, so the usual list is not copied.
+			originals = slices.Clip(r.byPrint[form.fingerprint])
+		} else {
+			originals = append(originals, r.byPrint[form.fingerprint]...)
+		}
 	}
 	return originals
 }

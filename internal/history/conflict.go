@@ -3,6 +3,7 @@ package history
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -15,6 +16,14 @@ type Version struct {
 	Base   oid.ID // the newest commit of upstream's own history beneath it
 }
 
+// parents gives a root commit the zero id as its parent, which has no files.
+func (v Version) parents() []oid.ID {
+	if len(v.Commit.Parents) == 0 {
+		return []oid.ID{{}}
+	}
+	return v.Commit.Parents
+}
+
 // Compare explains why a copy's patch differs from its original's. A conflict can
 // arise only in a file that the original changes, and that the two parents have
 // differently. It counts as upstream's if the two bases have it differently too.
@@ -25,7 +34,10 @@ type Version struct {
 //	       \
 //	        o───O  the original
 func (g *Graph) Compare(ctx context.Context, original, copied Version) (policy.Difference, error) {
-	if len(original.Commit.Parents) != len(copied.Commit.Parents) ||
+	if slices.Equal(original.Commit.Parents, copied.Commit.Parents) {
+		return policy.Difference{SameParents: true, Additions: original.Commit.Tree != copied.Commit.Tree}, nil
+	}
+	if len(original.parents()) != len(copied.parents()) ||
 		original.Patch[wholeTree] != "" || copied.Patch[wholeTree] != "" {
 		return policy.Difference{OwnConflicts: true}, nil
 	}
@@ -79,14 +91,20 @@ func (c *comparison) explainChanged(ctx context.Context, path string) error {
 }
 
 // explainAdded takes a path that only the copy changes. git follows a rename, so
-// for each file of the original that upstream removed, it may be one that upstream added.
+// for each file of the original that upstream removed, it may be one that upstream
+// added. The same goes for a file that a commit beneath the copy renamed.
 func (c *comparison) explainAdded(ctx context.Context, path string) error {
+	inParents, err := c.differsInParents(ctx, path)
+	if err != nil {
+		return err
+	}
 	before, after, err := c.inBases(ctx, path)
 	switch {
 	case err != nil:
 		return err
 	case c.removed > 0 && before == (entry{}) && after != (entry{}):
 		c.removed--
+	case c.difference.OwnConflicts && inParents: // the copy does not pass either way
 	default:
 		c.difference.Additions = true
 	}
@@ -94,9 +112,9 @@ func (c *comparison) explainAdded(ctx context.Context, path string) error {
 }
 
 func (c *comparison) differsInParents(ctx context.Context, path string) (bool, error) {
-	for i, parent := range c.original.Commit.Parents {
+	for i, parent := range c.original.parents() {
 		before, beforeErr := c.graph.fileIn(ctx, parent, path)
-		after, afterErr := c.graph.fileIn(ctx, c.copied.Commit.Parents[i], path)
+		after, afterErr := c.graph.fileIn(ctx, c.copied.parents()[i], path)
 		if err := errors.Join(beforeErr, afterErr); err != nil || before != after {
 			return true, err
 		}

@@ -68,14 +68,14 @@ func (c *Case) OtherAuthors(ctx context.Context, runs []*store.Run) (holds, drop
 	if err != nil {
 		return nil, nil, err
 	}
-	works := map[policy.Authorship][]*policy.Commit{}
+	works := map[policy.Work]bool{}
 	for _, id := range ids[max(0, len(ids)-c.limits.Commits):] {
 		commit, err := c.commit(id)
 		if err != nil {
 			return nil, nil, err
 		}
 		add(&holds, commit)
-		works[commit.Authorship()] = append(works[commit.Authorship()], commit)
+		works[commit.Work()] = true
 	}
 	originals := c.readable(idsOf(found.Kept))
 	present, err := c.Graph.FirstToReach(ctx, []oid.ID{tip, c.BaseTip()}, originals)
@@ -88,7 +88,7 @@ func (c *Case) OtherAuthors(ctx context.Context, runs []*store.Run) (holds, drop
 			return nil, nil, err
 		}
 		_, isPresent := present[id]
-		if !isPresent && len(commit.Parents) < 2 && !slices.ContainsFunc(works[commit.Authorship()], commit.SameWork) {
+		if !isPresent && len(commit.Parents) < 2 && !works[commit.Work()] {
 			add(&dropped, commit)
 		}
 	}

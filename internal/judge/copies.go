@@ -13,6 +13,7 @@ import (
 // explains those that differ from their originals'.
 func (e *evidence) compareCopies(ctx context.Context) error {
 	e.history.Differences = map[oid.ID]policy.Difference{}
+	e.rewound = map[[2]oid.ID]bool{}
 	var copies []*policy.Commit
 	for _, commit := range e.history.Commits {
 		if e.rule.MayCarry(commit) && !e.rule.InStartState(commit.ID) {
@@ -63,6 +64,35 @@ func (e *evidence) readOriginals(ctx context.Context) error {
 	return nil
 }
 
+// applyRule judges the history. A hint must not lose what the run has put into a
+// copy, so each copy that is refused is compared with its original.
+func (e *evidence) applyRule(ctx context.Context) (*policy.Judgement, error) {
+	judgement := e.rule.Judge(e.history)
+	var changed []policy.Carried
+	for _, other := range judgement.Others {
+		if _, compared := e.history.Differences[other.ID]; compared || !e.Graph.Has(other.Original) {
+			continue
+		}
+		original, err := e.commit(other.Original)
+		if err != nil {
+			return nil, err
+		}
+		if err := e.setPatches(ctx, other.Commit, original); err != nil {
+			return nil, err
+		}
+		if other.Patch != original.Patch {
+			changed = append(changed, policy.Carried{Commit: other.ID, Original: other.Original})
+		}
+	}
+	if len(changed) == 0 {
+		return judgement, nil
+	}
+	if err := e.explainDifferences(ctx, changed); err != nil {
+		return nil, err
+	}
+	return e.rule.Judge(e.history), nil
+}
+
 // explainDifferences compares each copy with its original, file by file.
 func (e *evidence) explainDifferences(ctx context.Context, copies []policy.Carried) error {
 	if len(copies) == 0 {
@@ -76,8 +106,9 @@ func (e *evidence) explainDifferences(ctx context.Context, copies []policy.Carri
 	if err != nil {
 		return err
 	}
+	wasOnBranch := setOf(idsOf(slices.Concat(e.start.Commits, e.start.Kept)))
 	for _, carried := range copies {
-		e.history.Differences[carried.Commit], err = e.explainDifference(ctx, carried, bases)
+		e.history.Differences[carried.Commit], err = e.explainDifference(ctx, carried, bases, wasOnBranch)
 		if err != nil {
 			return err
 		}
@@ -86,12 +117,12 @@ func (e *evidence) explainDifferences(ctx context.Context, copies []policy.Carri
 }
 
 func (e *evidence) explainDifference(
-	ctx context.Context, carried policy.Carried, bases map[oid.ID]oid.ID,
+	ctx context.Context, carried policy.Carried, bases map[oid.ID]oid.ID, wasOnBranch policy.Set,
 ) (policy.Difference, error) {
 	if !e.Graph.Has(carried.Original) {
-		// The mirror was lost, and upstream has dropped the original. A copy that
-		// is on the branch has passed before; no other can be vouched for.
-		passed, err := e.Graph.Reaches(ctx, e.Tip(), carried.Commit)
+		// The mirror was lost, and upstream has dropped the original. The copy that
+		// is on the branch has passed before; no other change can be vouched for.
+		passed, err := e.isLikeOneOnBranch(ctx, carried.Commit)
 		return policy.Difference{UpstreamConflicts: passed, OwnConflicts: !passed}, err
 	}
 	original, err := e.version(ctx, carried.Original, bases)
@@ -102,8 +133,7 @@ func (e *evidence) explainDifference(
 	if err != nil {
 		return policy.Difference{}, err
 	}
-	wasOnBranch := slices.Contains(idsOf(slices.Concat(e.start.Commits, e.start.Kept)), carried.Original)
-	if !wasOnBranch && len(original.Commit.Parents) > 0 {
+	if !wasOnBranch[carried.Original] && len(original.Commit.Parents) > 0 {
 		original.Base = original.Commit.Parents[0] // all that is beneath it is upstream's own
 	}
 	rewound, err := e.isRewound(ctx, original.Base, copied.Base)
@@ -114,6 +144,34 @@ func (e *evidence) explainDifference(
 		copied.Base = original.Base
 	}
 	return e.Graph.Compare(ctx, original, copied)
+}
+
+// change is a piece of work, as one of its copies has it.
+type change struct {
+	work  policy.Work
+	patch policy.Digest
+}
+
+// isLikeOneOnBranch reports whether the branch upstream has the commit, or a copy with the same patch.
+func (e *evidence) isLikeOneOnBranch(ctx context.Context, id oid.ID) (bool, error) {
+	if e.changesOnBranch == nil {
+		commits, err := e.log(ctx, []oid.ID{e.Tip()}, e.trusted...)
+		if err != nil {
+			return false, err
+		}
+		if err := e.setPatches(ctx, commits...); err != nil {
+			return false, err
+		}
+		e.changesOnBranch = map[change]bool{}
+		for _, commit := range commits {
+			e.changesOnBranch[change{commit.Work(), commit.Patch}] = true
+		}
+	}
+	commit, err := e.commit(id)
+	if err != nil {
+		return false, err
+	}
+	return e.changesOnBranch[change{commit.Work(), commit.Patch}], nil
 }
 
 func (e *evidence) version(ctx context.Context, id oid.ID, bases map[oid.ID]oid.ID) (history.Version, error) {
@@ -132,10 +190,15 @@ func (e *evidence) version(ctx context.Context, id oid.ID, bases map[oid.ID]oid.
 // isRewound reports whether a copy's base lacks history that the original's base
 // shares with the run's. On a base that is old enough, any file could have a conflict.
 func (e *evidence) isRewound(ctx context.Context, originalBase, copyBase oid.ID) (bool, error) {
+	pair := [2]oid.ID{originalBase, copyBase}
+	if rewound, known := e.rewound[pair]; known {
+		return rewound, nil
+	}
 	lacking, err := e.set(ctx, []oid.ID{originalBase}, copyBase)
 	if err != nil {
 		return false, err
 	}
 	notOnBase, err := e.set(ctx, []oid.ID{originalBase}, copyBase, e.BaseTip())
-	return len(lacking) > len(notOnBase), err
+	e.rewound[pair] = len(lacking) > len(notOnBase)
+	return e.rewound[pair], err
 }

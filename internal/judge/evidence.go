@@ -21,6 +21,10 @@ type evidence struct {
 	atFault     bool // as far as the history goes, the push does not pass
 	leansOnBase bool // it brings commits that pass only for being the base's
 
+	// What all the copies of one rebase would otherwise ask again.
+	rewound         map[[2]oid.ID]bool
+	changesOnBranch map[change]bool
+
 	// Read only for a push that is at fault, or drops commits.
 	own       ownCommits
 	shownTips []oid.ID // of the branch and the base, as the run has seen them

@@ -72,6 +72,8 @@ type Case struct {
 	allBranches []namedTip // nil until the usual sources turn out not to be enough
 
 	foreignAuthors policy.Set // the commits in which the last judgement found one
+	// rebasedRecorded are people's rebases of recorded commits, which only GitHub's list of pushes showed.
+	rebasedRecorded []oid.ID
 
 	// What Save stores.
 	retargeted string // why the base changed

@@ -34,7 +34,7 @@ func (e *evidence) readOwn(ctx context.Context, commits []*policy.Commit) error 
 		if err != nil {
 			return err
 		}
-		e.own = ownCommits{forwarded: setOf(forwarded), recorded: policy.Set{}}
+		e.own = ownCommits{forwarded: setOf(forwarded), recorded: setOf(e.rebasedRecorded)}
 	}
 	var ids []oid.ID
 	for _, commit := range commits {
@@ -76,7 +76,7 @@ func (e *evidence) findOutside(ctx context.Context, branchTips, accounted []oid.
 	for _, commit := range onBranch {
 		isOutside := !e.isOwn(commit) && !e.rule.InStartState(commit.ID)
 		// A kept commit is still a person's, and so is the run's rebase of it.
-		standsForKept := mustStay[commit.ID] ||
+		standsForKept := mustStay[commit.ID] || len(mustStay) > 0 &&
 			slices.ContainsFunc(e.rule.OriginalsOf(commit), func(o *policy.Original) bool { return mustStay[o.ID] })
 		if isOutside || standsForKept && e.history.Dropped[commit.ID] {
 			e.history.Outside = append(e.history.Outside, commit)
@@ -103,7 +103,7 @@ type keptPush struct {
 }
 
 // keepOutsideCommits asks GitHub who pushed the outside commits, and adds to the
-// start state those that may stay. It reports whether there were any.
+// start state those that may stay. It reports whether that has explained any.
 func (e *evidence) keepOutsideCommits(ctx context.Context) (bool, error) {
 	isNew := func(c *policy.Commit) bool { return !e.isOwn(c) && !e.rule.InStartState(c.ID) }
 	if e.Policy.OutsideCommits != config.KeepOutside || !slices.ContainsFunc(e.history.Outside, isNew) {
@@ -122,7 +122,7 @@ func (e *evidence) keepOutsideCommits(ctx context.Context) (bool, error) {
 	e.history.PusherUnknown = slices.ContainsFunc(e.history.Outside, func(c *policy.Commit) bool {
 		return isNew(c) && !e.history.ByBot[c.ID]
 	})
-	return len(e.kept) > 0, nil
+	return len(e.kept)+len(e.rebasedRecorded) > 0, nil
 }
 
 // pushesDuringRun returns the moves of the branch, newest first.
@@ -136,6 +136,13 @@ func (e *evidence) pushesDuringRun(ctx context.Context) ([]githubapp.Activity, e
 	}
 	if err != nil {
 		return nil, fmt.Errorf("ask who pushed to the branch: %w", err)
+	}
+	// The clocks may differ, so the run's start is found by its tip where that can be done.
+	start := slices.IndexFunc(pushes, func(push githubapp.Activity) bool {
+		return push.After == e.Run.StartTip && !push.Time.After(e.Run.CreatedAt)
+	})
+	if start >= 0 {
+		pushes = pushes[:start]
 	}
 	const clockSkew = 10 * time.Minute
 	return slices.DeleteFunc(pushes, func(push githubapp.Activity) bool {
@@ -162,16 +169,16 @@ func (e *evidence) keepPush(ctx context.Context, push githubapp.Activity) error 
 	if err := e.readOwn(ctx, slices.Concat(added, replaced)); err != nil {
 		return err
 	}
+	replacedByWork := map[policy.Work]*policy.Commit{}
+	for _, commit := range slices.Backward(replaced) {
+		replacedByWork[commit.Work()] = commit
+	}
 	kept := keptPush{pusher: push.Actor}
 	for _, commit := range added {
 		if e.isOwn(commit) || e.rule.InStartState(commit.ID) || e.history.ByBot[commit.ID] {
 			continue
 		}
-		var earlier *policy.Commit // the commit of which this is a rebase
-		if i := slices.IndexFunc(replaced, commit.SameWork); i >= 0 {
-			earlier = replaced[i]
-		}
-		original, keep, err := e.decideOutside(ctx, push, commit, earlier)
+		original, keep, err := e.decideOutside(ctx, push, commit, replacedByWork[commit.Work()])
 		if err != nil {
 			return err
 		}
@@ -198,6 +205,7 @@ func (e *evidence) decideOutside(
 	case earlier == nil:
 	case e.own.recorded[earlier.ID]:
 		e.own.recorded[commit.ID] = true
+		e.rebasedRecorded = append(e.rebasedRecorded, commit.ID)
 		return original, false, nil
 	case !e.isOwn(earlier) && !e.rule.InStartState(earlier.ID):
 		e.history.ByBot[commit.ID] = e.history.ByBot[earlier.ID]

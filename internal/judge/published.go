@@ -45,33 +45,38 @@ func (e *evidence) findCopied(ctx context.Context, suspects []*policy.Commit, ke
 	if err != nil {
 		return err
 	}
-	var changed []policy.Carried
 	for _, commit := range suspects {
-		published, found, err := e.pickOriginal(ctx, commit, candidates[commit.Authorship()])
+		finalists, err := e.finalists(ctx, commit, candidates)
 		if err != nil {
 			return err
 		}
-		if !found {
-			continue
+		published, found, err := e.pickOriginal(ctx, commit, finalists)
+		if err != nil {
+			return err
 		}
-		e.history.Published[commit.ID] = published
-		mayPass := published.InSource || e.rule.InStartState(published.Original.ID)
-		if mayPass && !e.history.Settled[commit.ID] && commit.Patch != published.Original.Patch {
-			changed = append(changed, policy.Carried{Commit: commit.ID, Original: published.Original.ID})
+		if found {
+			e.history.Published[commit.ID] = published
 		}
 	}
-	return e.explainDifferences(ctx, changed)
+	return nil
 }
 
 // candidate is a published commit with a suspect's author and author date.
 type candidate struct {
 	*policy.Commit
-	inSource bool
+	inSource  bool
+	inHistory bool // the pushed tip reaches it
 }
 
-func (e *evidence) readCandidates(
-	ctx context.Context, keys map[policy.Authorship]bool,
-) (map[policy.Authorship][]candidate, error) {
+// candidateIndex lists candidates, oldest first. An import can give thousands of
+// commits one author and one date, and even one subject.
+type candidateIndex struct {
+	byAuthorship map[policy.Authorship][]candidate
+	byWork       map[policy.Work][]candidate
+	byPatch      map[policy.Work]map[policy.Digest][]candidate // filled when it is needed
+}
+
+func (e *evidence) readCandidates(ctx context.Context, keys map[policy.Authorship]bool) (*candidateIndex, error) {
 	tips := slices.Concat(e.trusted, e.shownTips, tipIDs(e.allBranches), e.readable(idsOf(e.start.Originals())))
 	byKey, err := e.Graph.ByAuthorship(ctx, tips, keys)
 	if err != nil {
@@ -96,30 +101,65 @@ func (e *evidence) readCandidates(
 	if err != nil {
 		return nil, err
 	}
-	candidates := map[policy.Authorship][]candidate{}
+	reached, err := e.Graph.FirstToReach(ctx, []oid.ID{e.update.New}, ids)
+	if err != nil {
+		return nil, err
+	}
+	index := &candidateIndex{
+		byAuthorship: map[policy.Authorship][]candidate{},
+		byWork:       map[policy.Work][]candidate{},
+		byPatch:      map[policy.Work]map[policy.Digest][]candidate{},
+	}
 	for _, commit := range commits {
 		_, inSource := sourceOf[commit.ID]
+		_, inHistory := reached[commit.ID]
 		isSomeones := inSource || e.rule.InStartState(commit.ID) || !e.isOwn(commit)
 		if isSomeones && !e.own.recorded[commit.ID] {
-			candidates[commit.Authorship()] = append(candidates[commit.Authorship()], candidate{commit, inSource})
+			found := candidate{commit, inSource, inHistory}
+			index.byAuthorship[commit.Authorship()] = append(index.byAuthorship[commit.Authorship()], found)
+			index.byWork[commit.Work()] = append(index.byWork[commit.Work()], found)
 		}
 	}
-	return candidates, nil
+	return index, nil
 }
 
-// maxCompared bounds the candidates whose patches are read for one commit. An
-// import can give thousands of commits one author and one date.
+// maxCompared bounds the candidates with which one commit is compared, file by file.
 const maxCompared = 16
+
+// finalists narrows a commit's candidates to those with its subject and, if those
+// are too many, to those with its patch. Where none is left, the wider list counts.
+func (e *evidence) finalists(ctx context.Context, commit *policy.Commit, index *candidateIndex) ([]candidate, error) {
+	work := commit.Work()
+	sameWork := index.byWork[work]
+	if len(sameWork) == 0 {
+		return index.byAuthorship[commit.Authorship()], nil
+	}
+	if len(sameWork) <= maxCompared {
+		return sameWork, nil
+	}
+	if index.byPatch[work] == nil {
+		index.byPatch[work] = map[policy.Digest][]candidate{}
+		for _, other := range sameWork[max(0, len(sameWork)-e.limits.Commits):] {
+			if err := e.setPatches(ctx, other.Commit); err != nil {
+				return nil, err
+			}
+			index.byPatch[work][other.Patch] = append(index.byPatch[work][other.Patch], other)
+		}
+	}
+	if err := e.setPatches(ctx, commit); err != nil {
+		return nil, err
+	}
+	if samePatch := index.byPatch[work][commit.Patch]; samePatch != nil {
+		return samePatch, nil
+	}
+	return sameWork, nil
+}
 
 // pickOriginal returns the candidate that a commit is most like. One with another
 // subject counts only if it changes some of the same files, as after a reword.
 func (e *evidence) pickOriginal(
-	ctx context.Context, commit *policy.Commit, candidates []candidate,
+	ctx context.Context, commit *policy.Commit, finalists []candidate,
 ) (best policy.Publication, found bool, err error) {
-	finalists := slices.DeleteFunc(slices.Clone(candidates), func(c candidate) bool { return !commit.SameWork(c.Commit) })
-	if len(finalists) == 0 {
-		finalists = candidates
-	}
 	if len(finalists) == 0 {
 		return best, false, nil
 	}
@@ -142,7 +182,7 @@ func (e *evidence) pickOriginal(
 			return best, false, err
 		}
 		samePatch := commit.Patch == original.Patch
-		if samePatch && !repeated {
+		if samePatch && other.inHistory && !repeated {
 			repeated, err = e.Graph.Reaches(ctx, commit.ID, other.ID)
 			if err != nil {
 				return best, false, err
@@ -170,16 +210,28 @@ func rank(tests ...bool) int {
 	return score
 }
 
-// namePlaces finds a branch for each published commit, for the hint.
+// namePlaces finds a branch for each commit that is published, for the hint.
 func (e *evidence) namePlaces(ctx context.Context) error {
-	var originals []oid.ID
+	if len(e.history.Published) == 0 {
+		return nil
+	}
+	var ids []oid.ID
 	for _, published := range e.history.Published {
-		originals = append(originals, published.Original.ID)
+		ids = append(ids, published.Original.ID)
+	}
+	for _, commit := range e.history.Commits {
+		if e.mirror.Has(commit.ID) {
+			ids = append(ids, commit.ID)
+		}
 	}
 	tips := slices.Concat(e.sources, e.allBranches)
-	tipOf, err := e.Graph.FirstToReach(ctx, tipIDs(tips), originals)
+	tipOf, err := e.Graph.FirstToReach(ctx, tipIDs(tips), ids)
 	if err != nil {
 		return err
+	}
+	e.history.OnOtherBranch = policy.Set{}
+	for id := range tipOf {
+		e.history.OnOtherBranch[id] = true
 	}
 	for id, published := range e.history.Published {
 		if i, found := tipOf[published.Original.ID]; found {

@@ -116,11 +116,11 @@ func (c *Case) judgeInFull(ctx context.Context, q question) (*policy.Judgement, 
 			return nil, err
 		}
 	}
-	keptSome, err := e.keepOutsideCommits(ctx)
+	explainedSome, err := e.keepOutsideCommits(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if keptSome {
+	if explainedSome {
 		earlier := e.history
 		e, err = c.gather(ctx, q)
 		if err != nil {
@@ -137,7 +137,10 @@ func (c *Case) judgeInFull(ctx context.Context, q question) (*policy.Judgement, 
 			return nil, err
 		}
 	}
-	judgement := c.rule.Judge(e.history)
+	judgement, err := e.applyRule(ctx)
+	if err != nil {
+		return nil, err
+	}
 	c.foreignAuthors = policy.Set{}
 	for _, finding := range slices.Concat(judgement.Findings, judgement.Observed) {
 		if finding.Field == policy.Author {

@@ -367,3 +367,44 @@ func mustParse(t *testing.T, text string) oid.ID {
 	require.NoError(t, err)
 	return id
 }
+
+func TestHintSavesWhatTheRunPutIntoACopyBeforeDroppingIt(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.Maya.Git("checkout", "-q", "-b", "topic")
+	hers := w.Maya.Commit("Hers")
+	w.Maya.Git("push", "-q", "origin", "topic")
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Shell("git cherry-pick " + hers + " && echo x > Mine.txt && git add . && git commit -q --amend --no-edit")
+	s.Follow(s.Refused(policy.OthersCommit), "commit your change as your own")
+	s.Follow(s.Refused(policy.OthersCommit), "drop the copy")
+	s.Push()
+	assert.Equal(t, []string{"ivy-dev", "Mine.txt", "ivy-dev", "Work.txt"},
+		strings.Fields(w.Upstream("log", "--format=%an", "--name-only", "main..w")))
+
+	// Undoing this merge would take the run's own commit out with hers.
+	s.Git("checkout", "-q", "--detach", hers)
+	side := s.Commit("Side")
+	s.Shell("git checkout -q w && git merge -q --no-edit " + side)
+	s.Follow(s.Refused(policy.OthersCommit), "drop the commit")
+	s.Push()
+	assert.Equal(t, "Mine.txt\nREADME.md\nSide.txt\nWork.txt", w.Upstream("ls-tree", "--name-only", "w"))
+
+	// A root commit has no parent to go back to.
+	s.Shell("git reset -q --hard origin/main && echo x > Root.txt && git add . && git commit -q --amend --no-edit")
+	s.Follow(s.Refused(policy.OthersCommit, "--force"), "commit your change as your own")
+	s.Push("--force")
+	assert.Equal(t, "ivy-dev\n\nRoot.txt", w.Upstream("log", "--format=%an", "--name-only", "main..w"))
+}
+
+func TestBackportsOfAnImportFindTheirOriginals(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := onRelease(w)
+	w.Maya.Shell("for n in $(seq 20); do echo $n > $n && git add . && git commit -qm Import --date=@1700000000; done")
+	w.Maya.Git("push", "-q", "origin", "main")
+	s.Shell("git fetch -q && git cherry-pick origin/main~2..origin/main")
+	s.Push()
+	assert.Equal(t, w.Tip("main"), w.Last(api.KindPush).Carried[1].Original.String())
+}

@@ -100,6 +100,25 @@ func TestUntilGitHubNamesThePusherARetryMayHelp(t *testing.T) {
 	requireNothingToRewrite(w, s)
 }
 
+func TestPushFromBeforeTheRunIsNotKept(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	startBranch(w, "Withdrawn")
+	w.Maya.Git("reset", "-q", "--hard", "main")
+	w.Maya.Commit("Instead")
+	w.Maya.Git("push", "-q", "--force", "origin", "w")
+	s := w.Sandbox("w")
+	hers := review(w)
+	requireNothingToRewrite(w, s)
+	var kept []string
+	for _, record := range w.Records(api.AuditFilter{Kind: api.KindRun}) {
+		if record.Action == "kept" {
+			kept = append(kept, texts(record.Commits)...)
+		}
+	}
+	assert.Equal(t, []string{hers}, kept)
+}
+
 func TestWorkflowCannotVouchForAPersonsName(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
@@ -169,6 +188,20 @@ func TestCopyOfARecordedCommitStaysRecorded(t *testing.T) {
 	submit(w, s)
 	assert.Equal(t, "ivy-dev", w.Upstream("log", "--format=%an", "main..w"))
 	w.Sandbox("w")
+}
+
+func TestRebaseOfACommitWithARecordedCommitterCanShip(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, doortest.RecordAll)
+	s := w.Sandbox("w")
+	s.With("GIT_COMMITTER_NAME=Raj").Commit("Work")
+	s.Push()
+	pull := pressed[fakegithub.Pull](t)(w.Repo.OpenPull("w", "main", "Work", ""))
+	advanceMain(w, s)
+	_, err := w.Repo.UpdateBranch(pull.Number, fakegithub.Rebase, "maya")
+	require.NoError(t, err)
+	submit(w, s)
+	assert.Equal(t, "ivy-dev "+s.Committer.Name, w.Upstream("log", "--format=%an %cn", "main..w"))
 }
 
 func awaitMetric(w *doortest.World, series string, want float64) {
@@ -344,4 +377,26 @@ func TestRunFollowsARenamedDefaultBranch(t *testing.T) {
 	submit(w, s)
 	assert.Equal(t, policy.Branch("trunk"), w.Repo.Pulls()[0].Base)
 	assert.Contains(t, w.Records(api.AuditFilter{Kind: api.KindRun})[1].Reason, "follows the default branch from main to trunk")
+}
+
+func TestWorkflowsForgeryComesOffWithoutThePersonsCommitBesideIt(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	workflow := w.NewCheckout(append(doortest.Identity("Maya", "maya@example.com"), fakegithub.PusherEnv+"=ci[bot]"))
+	workflow.Git("clone", "-q", "-b", "w", w.Repo.Dir, ".")
+	workflow.Commit("Forged")
+	workflow.Git("push", "-q")
+	review(w)
+	s.Commit("Later")
+	s.Git("pull", "-q", "--no-rebase", "--no-edit", "origin", "w")
+	s.Push()
+	_, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
+	_, advice, _ := strings.Cut(doortest.RequireCode(t, err, http.StatusConflict, policy.OthersCommit).Message, "; drop")
+	s.Follow("hint: drop"+advice, "drop the commit")
+	s.Push("--force")
+	requireNothingToRewrite(w, s)
+	assert.Regexp(t, `^Later.txt\nREADME.md\nReview\w+.txt\nWork.txt$`, w.Upstream("ls-tree", "--name-only", "w"))
 }
