@@ -87,6 +87,9 @@ func FuzzCommit(f *testing.F) {
 		f.Add(treeLine + rest)
 	}
 	f.Add(treeLine + "author Ren\xe9 <r@x> 1 +0000\n" + committerLine + "encoding ISO-8859-1\n\nx\n\nCo-authored-by: Raj\n <r@x>\n")
+	for message := range copyVectors {
+		f.Add(rawCommit(mayaPair, botPair, message))
+	}
 	git := gitOracle(f)
 	f.Fuzz(func(t *testing.T, raw string) {
 		id := oid.Sum(plumbing.CommitObject, []byte(raw))
