@@ -160,8 +160,8 @@ func FuzzCopy(f *testing.F) {
 			}
 			first, _, _ := strings.Cut(value, ">") // git folds an indented trailer into the one above
 			pair := parseTrailerValue(strings.TrimSpace(first) + ">")
-			isSams := commit.Author == mayaPair && pair == Pair{"Sam", "sam@example.com"} && strings.EqualFold(letters(key), "Ackedby")
-			require.True(t, rule.Allows(pair) || isSams, "%q is in %q", line, raw)
+			isSams := pair == Pair{"Sam", "sam@example.com"} && strings.EqualFold(letters(key), "Ackedby")
+			require.True(t, rule.Allows(pair) || isSams && commit.Author == mayaPair, "%q is in %q", line, raw)
 		}
 	})
 }

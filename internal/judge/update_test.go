@@ -44,11 +44,14 @@ func newJudge(t *testing.T, w *doortest.World) (*judge.Judge, *mirror.Set) {
 	require.NoError(t, err)
 	t.Cleanup(mirrors.Close)
 	source := config.NewSource(cfg)
-	return &judge.Judge{Config: source, Store: w.Store(), App: app, Upstream: client, Repos: repos.New(source, app)}, mirrors
+	j := &judge.Judge{Config: source, Store: w.Store(), App: app, Upstream: client, Repos: repos.New(source, app)}
+	return j, mirrors
 }
 
 // randomPush returns the tip and the pack of a few commits, most of them clean and on top of the usual parent.
-func randomPush(t *testing.T, random *rand.Rand, run *store.Run, tree string, usual oid.ID, others []oid.ID) (oid.ID, []byte) {
+func randomPush(
+	t *testing.T, random *rand.Rand, run *store.Run, tree string, usual oid.ID, others []oid.ID,
+) (oid.ID, []byte) {
 	rarely := func() bool { return random.IntN(8) == 0 }
 	raj := policy.Pair{Name: "Raj", Email: "raj@example.com"}
 	tip := usual

@@ -23,7 +23,8 @@ func (s *story) commitAs(author, place, start, then string) *work {
 	}
 	s.t.Logf("%s commits %q to %s", author, message, place)
 	colleague := s.world.Maya.With(doortest.Identity(author, strings.ToLower(author)+"@example.com")...)
-	id := colleague.Shell(strings.Join([]string{start, stage, s.commitCommand(message), then, "git rev-parse HEAD"}, " && "))
+	steps := []string{start, stage, s.commitCommand(message), then, "git rev-parse HEAD"}
+	id := colleague.Shell(strings.Join(steps, " && "))
 	s.commits = append(s.commits, strings.TrimSpace(id))
 	return w
 }
@@ -55,7 +56,8 @@ func (s *story) publishInFork() {
 func (s *story) mergeTopic() {
 	how := pick(s, "git merge -q --no-edit origin/topic", "git rebase -q HEAD origin/topic")
 	s.t.Log("Maya brings topic into main: " + how)
-	s.world.Maya.Shell("git fetch -q && git checkout -q --detach origin/main && " + how + " && git push -q origin HEAD:main")
+	s.world.Maya.Shell("git fetch -q && git checkout -q --detach origin/main && " + how +
+		" && git push -q origin HEAD:main")
 	s.mergers["Maya"] = true
 	for _, w := range s.works {
 		if w.place == "topic" {
@@ -108,7 +110,8 @@ func (s *story) suggest() {
 	w.vouchers = []string{"noor"}
 	w.mustStay = true
 	s.t.Logf("lee commits noor's suggestion %s", w.name)
-	_, err := s.world.Repo.CommitSuggestion(s.pull, "lee", fakegithub.Suggestion{Reviewer: "noor", Path: w.name, Content: "\n"})
+	suggestion := fakegithub.Suggestion{Reviewer: "noor", Path: w.name, Content: "\n"}
+	_, err := s.world.Repo.CommitSuggestion(s.pull, "lee", suggestion)
 	require.NoError(s.t, err)
 }
 
@@ -123,7 +126,8 @@ func (s *story) runWorkflow() {
 	commit := s.commitCommand(w.name) + pick(s, "", " --author='"+identity("Maya")+"'")
 	s.t.Log("a workflow pushes: " + commit)
 	pair := s.world.GitHub.Account(workflowLogin).Pair("users.noreply.github.com")
-	workflow := s.world.Maya.With(doortest.Identity(pair.Name, pair.Email)...).With(fakegithub.PusherEnv + "=" + workflowLogin)
+	env := append(doortest.Identity(pair.Name, pair.Email), fakegithub.PusherEnv+"="+workflowLogin)
+	workflow := s.world.Maya.With(env...)
 	workflow.Shell(strings.Join([]string{checkOut("w"), stage, commit, "git push -q origin HEAD:w"}, " && "))
 }
 
