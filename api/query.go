@@ -211,11 +211,12 @@ func Kinds() []Kind {
 }
 
 func (f *AuditFilter) parameters() parameters {
+	verdict := oneOf(policy.Accepted, policy.Recorded, policy.Observed, policy.Refused)
 	return parameters{
 		"run":       stringParameter(&f.Run, asIs),
 		"repo":      stringParameter(&f.Repo, policy.ParseRepoName),
 		"requester": stringParameter(&f.Requester, policy.ParsePrincipal),
-		"verdict":   stringParameter(&f.Verdict, oneOf(policy.Accepted, policy.Recorded, policy.Observed, policy.Refused)),
+		"verdict":   stringParameter(&f.Verdict, verdict),
 		"kind":      stringParameter(&f.Kind, oneOf(Kinds()...)),
 		"commit":    stringParameter(&f.Commit, parseCommit),
 		"email":     stringParameter(&f.Email, asIs),

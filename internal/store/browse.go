@@ -128,7 +128,8 @@ func (s *Store) Entry(ctx context.Context, seq api.Seq) (Entry, error) {
 	var entry Entry
 	var settles sql.Null[api.Seq]
 	err := s.read(ctx).row(`SELECT body, (SELECT body FROM audit o WHERE o.settles = $1), settles, hash
-		FROM audit WHERE seq = $1`, []any{seq}, append(recordAndOutcomeColumns(&entry.Record), &settles, &entry.Hash)...)
+		FROM audit WHERE seq = $1`, []any{seq},
+		append(recordAndOutcomeColumns(&entry.Record), &settles, &entry.Hash)...)
 	entry.Settles = settles.V
 	return entry, err
 }

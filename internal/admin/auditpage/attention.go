@@ -14,7 +14,7 @@ import (
 // escaped commits, and branches that await a rewrite.
 
 const (
-	rowsPerPage = 20
+	rowsPerPage = 10
 	// A row's identities are read from its run's last recorded pushes.
 	maxRecordedPushes  = 20
 	maxIdentitiesInRow = 3

@@ -141,16 +141,18 @@ func TestInChromium(t *testing.T) {
 	s.Refused(policy.RefNotAllowed, "origin", "HEAD:refs/tags/v\u202e"+markup)
 	const author = `Eve\u202e\x1b[2J\\&amp;x <x"onfocus=alert(3)&\u2066x@example.com>`
 	const address = `x"onfocus=alert(3)&\u2066x@example.com`
+	record := fmt.Sprint("/audit/records/", w.Records(api.AuditFilter{Verdict: policy.Recorded})[0].Seq)
+	byAddress := "/audit?email=" + url.QueryEscape(address)
 	timeline := "/audit/runs/" + string(s.ID)
 
 	b.signIn(w)
 
 	for path, texts := range map[string][]string{
-		"/audit":                    {author, "w" + markup, `refs/tags/v\u202e` + markup, "slack:" + markup},
-		timeline:                    {author, "Ivy" + shown, "Raj" + shown, `refs/tags/v\u202e` + markup},
-		"/audit?commit=" + s.Head(): {author, "Ivy" + shown, "Raj" + shown},
-		fmt.Sprint("/audit/records/", w.Records(api.AuditFilter{Verdict: policy.Recorded})[0].Seq): {author, "Raj" + shown},
-		"/audit?email=" + url.QueryEscape(address):                                                 {"Pushes that used this address"},
+		"/audit":                          {author, "w" + markup, `refs/tags/v\u202e` + markup, "slack:" + markup},
+		timeline:                          {author, "Ivy" + shown, "Raj" + shown, `refs/tags/v\u202e` + markup},
+		"/audit?commit=" + s.Head():       {author, "Ivy" + shown, "Raj" + shown},
+		record:                            {author, "Raj" + shown},
+		byAddress:                         {"Pushes that used this address"},
 		"/audit/unrewritten":              {"w" + markup},
 		"/audit?email=" + markup:          {"Records that show " + markup},
 		"/audit/search?q=" + markup + "x": {"The log has nothing for " + markup + "x"},
@@ -262,7 +264,8 @@ func TestWhatHappensOnGitHubShowsInChromium(t *testing.T) {
 		assert.Zero(t, eval[int](b, green))
 		assert.Regexp(t, "1 commit escaped.*"+row+".*Timeline.*merged before its rewrite",
 			b.read(w.AdminURL+"/audit/runs/"+string(run)))
-		assert.Contains(t, b.read(w.AdminURL+"/audit?commit="+commit), commit+" Escaped: merged with a foreign identity")
+		assert.Contains(t, b.read(w.AdminURL+"/audit?commit="+commit),
+			commit+" Escaped: merged with a foreign identity")
 		status, _ := w.HTTP(http.MethodPost, w.AdminURL+"/v1/runs/"+string(run)+"/acknowledge", w.IncidentKey,
 			[]byte(`{"reason": "Reverted"}`), "Content-Type", "application/json")
 		require.Equal(t, http.StatusOK, status)

@@ -41,7 +41,8 @@ func TestReviewerFollowsARunFromPushToPullRequest(t *testing.T) {
 	for _, words := range []string{
 		"1 branch holds foreign identities that nobody has rewritten", "acme/api w 1 commit",
 		"1 accepted 0 observed 1 recorded 1 refused", "author Raj <raj@example.com> Ivy slack:UIVY",
-		"Let through with a foreign identity", "recorded foreign-author", "refused default-branch", "for refs/heads/main",
+		"Let through with a foreign identity", "recorded foreign-author",
+		"refused default-branch", "for refs/heads/main",
 		"ivy-dev; 1 carried patch differs in 1 carried commit",
 	} {
 		assert.Contains(t, overview.text(), words)
@@ -58,7 +59,8 @@ func TestReviewerFollowsARunFromPushToPullRequest(t *testing.T) {
 	assert.NotContains(t, timeline.text(), "This branch holds")
 	assert.Regexp(t, "Requester Ivy slack:UIVY ivy-dev on GitHub.*Steered by Raj slack:URAJ "+
 		"Class untrusted.*1 accepted 1 recorded 1 refused"+
-		".*Run created.*Run steered accepted.*patch differs "+carried[:12]+" keeps the author and message of "+original[:12]+
+		".*Run created.*Run steered accepted.*"+
+		"patch differs "+carried[:12]+" keeps the author and message of "+original[:12]+
 		`.*author Raj <raj@example.com> ivy-dev <4242\+ivy-dev@users.noreply.github.com> `+foreign[:12]+
 		".*main is the default branch.*rewritten "+move+".*Pull request opened", timeline.text())
 	for _, id := range []string{foreign, pull.Rewrite.Tip.String()[:7]} {
@@ -121,7 +123,8 @@ func TestReviewerGetsWholeAnswers(t *testing.T) {
 	t.Run("an attempt on main", func(t *testing.T) {
 		assert.Regexp(t, "1 refused stopped at the door 0 recorded.*Push refused.*for refs/heads/main",
 			search("Eve <EVE@example.com>").text())
-		assert.Regexp(t, "Refused: this push never left the door.*Author Eve <eve@example.com>", search(tried[0]).text())
+		assert.Regexp(t, "Refused: this push never left the door.*Author Eve <eve@example.com>",
+			search(tried[0]).text())
 	})
 	t.Run("an address", func(t *testing.T) {
 		text := search("raj@example.com").text()
@@ -135,7 +138,8 @@ func TestReviewerGetsWholeAnswers(t *testing.T) {
 		p := search(clean)
 		rebuilt := pull.Rewrite.Rewritten[1].New
 		assert.Contains(t, p.text(), "Rewritten as "+rebuilt.Short()+" "+clean+
-			" Author ivy-dev <4242+ivy-dev@users.noreply.github.com> Requester Ivy slack:UIVY Steered by Raj slack:URAJ"+
+			" Author ivy-dev <4242+ivy-dev@users.noreply.github.com>"+
+			" Requester Ivy slack:UIVY Steered by Raj slack:URAJ"+
 			" Foreign identity none was found in this commit Branch acme/api fix/retry "+string(s.ID)+
 			" The branch's pull request "+pull.URL)
 		assert.NotContains(t, p, `class="foreign"`)
@@ -163,7 +167,8 @@ func TestReviewerGetsWholeAnswers(t *testing.T) {
 		push := w.Records(api.AuditFilter{Verdict: policy.Recorded})[0].Seq
 		assert.Contains(t, timeline.text(), fmt.Sprint("its outcome is #", push+1))
 		for _, address := range []string{"/audit/search?q=%23", "/audit/runs/" + string(s.ID) + "?record="} {
-			assert.Contains(t, get(fmt.Sprint(address, push+1)).text(), fmt.Sprint("holds the outcome of record #", push))
+			assert.Contains(t, get(fmt.Sprint(address, push+1)).text(),
+				fmt.Sprint("holds the outcome of record #", push))
 		}
 		for seq := range w.Last(api.KindPullRequest).Seq {
 			get(fmt.Sprint("/audit/records/", seq+1))
@@ -189,7 +194,7 @@ func TestReviewerGetsWholeAnswers(t *testing.T) {
 			"https://github.com/ivy-dev":                              "Records of slack:UIVY",
 			"4242+ivy-dev@users.noreply.github.com":                   "Records of slack:UIVY",
 			"https://github.com/acme/api/pull/99":                     "has not opened or edited this pull request",
-			"abcdef0":                                                 "It has no record if it was pushed past the door",
+			"abcdef0":                                                 "if it was pushed past the door",
 			"nobody@example.com":                                      "showed this address as a foreign identity",
 			"#9999":                                                   "records have the numbers 1 to",
 			"Raj <>":                                                  "What to try",
@@ -200,7 +205,8 @@ func TestReviewerGetsWholeAnswers(t *testing.T) {
 			assert.Equal(t, typed, html.UnescapeString(box[1]), "the box must keep the text")
 		}
 		w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "ivy-dev", Requester: stage.Ivy})
-		assert.Regexp(t, "more than one thing.*who is ivy-dev on GitHub.*branches of this name", search("ivy-dev").text())
+		assert.Regexp(t, "more than one thing.*who is ivy-dev on GitHub.*branches of this name",
+			search("ivy-dev").text())
 	})
 }
 
@@ -236,7 +242,8 @@ func TestFreezesReadsGrantsRenewalsAndChildrenAreShown(t *testing.T) {
 	w := doortest.New(t)
 	get := reader(w)
 	post := func(key, path, body string) {
-		status, answer := w.HTTP(http.MethodPost, w.AdminURL+path, key, []byte(body), "Content-Type", "application/json")
+		status, answer := w.HTTP(http.MethodPost, w.AdminURL+path, key, []byte(body),
+			"Content-Type", "application/json")
 		require.Less(t, status, http.StatusMultipleChoices, answer)
 	}
 	w.AddRepo("acme/vault")
@@ -250,7 +257,8 @@ func TestFreezesReadsGrantsRenewalsAndChildrenAreShown(t *testing.T) {
 	post(w.BotKey, "/v1/runs/"+string(s.ID)+"/grants", `{"sources": ["release/*"]}`)
 	post(w.IncidentKey, "/v1/freezes", `{"repo": "acme/api", "reason": "A leaked key"}`)
 
-	assert.Regexp(t, "1 freeze in force.*everyone in acme/api A leaked key.*Latest records.*Freeze put in force", get("/audit").text())
+	assert.Regexp(t, "1 freeze in force.*everyone in acme/api A leaked key.*Latest records.*Freeze put in force",
+		get("/audit").text())
 	timeline := get("/audit/runs/" + string(s.ID))
 	for _, want := range []string{
 		"1 child run .*" + string(child.ID) + " acme/api next",

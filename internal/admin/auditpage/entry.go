@@ -93,7 +93,8 @@ type identity struct {
 // that it is never left out. If it asks for a commit, what is about others is left out.
 func newEntry(r api.Record, filter api.AuditFilter, maxItems int) entry {
 	wanted := func(ids ...oid.ID) bool {
-		return filter.Commit == "" || slices.ContainsFunc(ids, func(id oid.ID) bool { return matchesCommit(filter, id) })
+		matches := func(id oid.ID) bool { return matchesCommit(filter, id) }
+		return filter.Commit == "" || slices.ContainsFunc(ids, matches)
 	}
 	findings := keep(r.Findings, func(f policy.Finding) bool { return wanted(f.Commit) })
 	findings = moveToFront(findings, func(f policy.Finding) bool { return matchesEmail(filter, f.Email) })

@@ -159,14 +159,15 @@ func TestUnknownOutcomesAreShownUntilSettled(t *testing.T) {
 func TestEveryUnrewrittenBranchCanBeReached(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
-	for n := range 21 {
+	for n := range 11 {
 		recorded := crowded(1)
 		recorded.Verdict = policy.Recorded
 		s.addRun(n, time.Now(), recorded)
 	}
-	assert.Regexp(t, "21 branches hold.*work-20 1 commit author P <p0@example.com> Person 20 slack:U11.*These are the newest",
+	assert.Regexp(t,
+		"11 branches hold.*work-10 1 commit author P <p0@example.com> Person 10 slack:U6.*These are the newest",
 		s.get("/audit").text())
-	all := s.get("/audit").link("All 21 branches")
+	all := s.get("/audit").link("All 11 branches")
 	assert.Contains(t, s.get(all).text(), "work-1 ")
 	assert.Contains(t, s.get(all+s.get(all).link("Next")).text(), "work-0 ")
 }
@@ -296,11 +297,31 @@ func TestPrunedRecordsAreAccountedFor(t *testing.T) {
 	_, err := s.Prune(t.Context(), store.PruneOptions{Before: time.Now().AddDate(0, 0, -30)})
 	require.NoError(t, err)
 
-	for _, address := range []string{"/audit", "/audit/runs/run-000001", "/audit/search?q=" + storetest.Commit(2).Short()} {
+	for _, address := range []string{
+		"/audit", "/audit/runs/run-000001", "/audit/search?q=" + storetest.Commit(2).Short(),
+	} {
 		assert.Contains(t, s.get(address).text(), "Records up to #3 were moved to archives", address)
 	}
 	assert.Regexp(t, "1 record .*Old records moved to an archive.* 3 records from before",
 		s.get(s.get("/audit").link("moved to archives")).text())
 	assert.Contains(t, s.get("/audit?since=2020-01-01").text(), "2 records from 2020")
 	assert.Contains(t, s.request("/audit/records/2").Body.String(), "record 2 was pruned")
+}
+
+func TestAPIWritesAndParkedOnesAreToldApart(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	run := s.addRun(1, time.Now(),
+		api.Record{Kind: api.KindAPI, Verdict: policy.Refused, Code: api.APIDenied},
+		api.Record{Kind: api.KindAPI, Verdict: policy.Refused, Code: api.ApprovalRequired},
+		api.Record{Kind: api.KindAPI, Verdict: policy.Accepted, Outcome: api.Applied, Reason: "close-issue on #7"},
+		api.Record{Kind: api.KindRun, Action: "refusals-counted", Reason: "40 default-branch"})
+	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
+		return tx.SaveAction(api.Action{ID: "act_1", Run: run.ID, State: api.ActionParked, AskedAt: tx.Now,
+			Changes: []api.Change{{Operation: policy.Comment, Number: 7, Body: new("<b>Done</b>")}}})
+	}))
+	assert.Regexp(t, "1 write that needed an approval Waiting act_1 .* operation comment number 7 body <b>Done</b>"+
+		".*GitHub API call refused refused api-denied.*to wait for an approval parked approval-required"+
+		".*Written through GitHub's API accepted.* close-issue on #7.*counted and not listed.* 40 default-branch",
+		s.get("/audit/runs/run-000001").text())
 }

@@ -25,6 +25,7 @@ type timeline struct {
 	OtherRuns      excerpt[api.Run]
 	Children       []api.Run
 	MoreChildren   bool
+	Parked         excerpt[parkedWrite]
 	Entries        []entry
 	Pager          pager
 }
@@ -75,7 +76,31 @@ func (s *site) timeline(r *http.Request) (view, error) {
 	if err := s.addAlarms(ctx, t); err != nil {
 		return nil, err
 	}
+	if err := s.addParked(ctx, t); err != nil {
+		return nil, err
+	}
 	return t, s.addRelatives(ctx, t, run)
+}
+
+// parkedWrite is a write through GitHub's API that needed an approval, with all that it would send.
+type parkedWrite struct {
+	api.Action
+	Fields []field
+}
+
+func (s *site) addParked(ctx context.Context, t *timeline) error {
+	actions, err := s.store.Actions(ctx, t.Run.ID)
+	newest := lastN(recordsPerPage, actions)
+	t.Parked = excerpt[parkedWrite]{More: newest.More, Total: newest.Total}
+	layout := fieldView{maxItems: maxItemsInTimeline, maxBytes: maxTextBytes}
+	for _, action := range newest.Shown {
+		write := parkedWrite{Action: action}
+		for _, change := range action.Changes {
+			write.Fields = append(write.Fields, layout.fields(change)...)
+		}
+		t.Parked.Shown = append(t.Parked.Shown, write)
+	}
+	return err
 }
 
 // addAlarms adds the run's foreign identities that are upstream.

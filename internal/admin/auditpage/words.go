@@ -42,7 +42,7 @@ var kindLabels = map[api.Kind]string{
 	api.KindPullRequest: "Pull request",
 	api.KindLFS:         "LFS",
 	api.KindClock:       "Clock",
-	api.KindAPI:         "gh",
+	api.KindAPI:         "GitHub API call",
 	api.KindRead:        "Read",
 	api.KindFreeze:      "Freeze",
 }
@@ -62,6 +62,8 @@ var actionLabels = map[string]string{
 	"freeze frozen":           "Freeze put in force",
 	"prune pruned":            "Old records moved to an archive",
 	"run refusals-counted":    "More refusals, counted and not listed",
+	"sign ":                   "Commit signed by the door",
+	"clock stepped-back":      "The clock went back",
 	"lfs upload":              "LFS upload",
 }
 
@@ -70,6 +72,8 @@ func (e entry) Label() string {
 	switch {
 	case e.Kind == api.KindRewrite:
 		return e.rewriteLabel()
+	case e.isParked():
+		return "GitHub API write parked, to wait for an approval"
 	case e.Verdict == policy.Refused:
 		return e.kindLabel() + " refused"
 	case e.Outcome == api.UpstreamRefused:
@@ -78,6 +82,8 @@ func (e entry) Label() string {
 		return e.kindLabel() + " never reached GitHub"
 	case e.Outcome == api.Unknown:
 		return e.kindLabel() + " sent, with no answer from GitHub"
+	case e.Kind == api.KindAPI:
+		return "Written through GitHub's API"
 	case e.Kind == api.KindPush:
 		return e.pushLabel()
 	case e.Kind == api.KindPullRequest && e.Action != "submitting":
@@ -86,6 +92,8 @@ func (e entry) Label() string {
 	plain := strings.TrimSpace(e.kindLabel() + " " + strings.ReplaceAll(e.Action, "-", " "))
 	return cmp.Or(actionLabels[string(e.Kind)+" "+e.Action], plain)
 }
+
+func (e entry) isParked() bool { return e.Kind == api.KindAPI && e.Code == api.ApprovalRequired }
 
 func (e entry) kindLabel() string { return cmp.Or(kindLabels[e.Kind], string(e.Kind)) }
 
@@ -156,6 +164,8 @@ func (e entry) TookEffect() bool {
 // Badge is the word that stands beside the label, if any.
 func (e entry) Badge() string {
 	switch {
+	case e.isParked():
+		return "parked"
 	case e.InDoubt():
 		return outcomeBadges[e.Outcome]
 	case e.Verdict == policy.Accepted && !e.TookEffect():
@@ -169,7 +179,7 @@ func (e entry) Tone() string {
 	switch {
 	case e.Action == "escaped" || e.Action == "refusals-counted":
 		return "refused"
-	case e.InDoubt():
+	case e.InDoubt() || e.isParked():
 		return "doubt"
 	}
 	return e.Badge()
