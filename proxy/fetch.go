@@ -23,7 +23,7 @@ func (p *Proxy) serveFetch(w http.ResponseWriter, r *http.Request, scope repos.S
 	memory := p.shares.Memory(ctx)
 	defer memory.Release()
 	raw, err := readFetchRequest(r, p.Config.For(ctx).Limits.MaxFetchRequestBytes, memory)
-	if isPastShare(err) {
+	if share.IsPast(err) {
 		memory.Release()
 		drain(r)
 	}

@@ -8,7 +8,6 @@ package proxy
 import (
 	"compress/gzip"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -141,7 +140,7 @@ func (p *Proxy) problem(w http.ResponseWriter, r *http.Request, err error) *api.
 		p.Log.Error("could not decide", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
 	problem := explain.ToSandbox(err)
-	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil && !isPastShare(err) {
+	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil && !share.IsPast(err) {
 		p.Metrics.Unavailable.Inc(metrics.FetchOperation)
 	}
 	if problem.Status != http.StatusUnauthorized {
@@ -154,11 +153,6 @@ func (p *Proxy) problem(w http.ResponseWriter, r *http.Request, err error) *api.
 	}
 	w.Header().Set("WWW-Authenticate", `Basic realm="gitdoor"`)
 	return problem
-}
-
-func isPastShare(err error) bool {
-	_, ok := errors.AsType[*share.Error](err)
-	return ok
 }
 
 // writeTextError sends plain text, which git shows as "remote:" lines.

@@ -7,18 +7,28 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"time"
 )
 
 // Connections bounds the connections of one server, so that clients cannot use up its
 // descriptors. Each new one past the bound closes the one that has gone longest
-// without a handler at work, whether it is silent, half sent or kept alive.
+// without a handler at work, whether it is silent, half sent or kept alive. In a flood
+// it first waits until that one has had timeToAsk, and the kernel's queue holds the rest.
 type Connections struct {
 	max int
 
 	mu   sync.Mutex
 	open map[net.Conn]*list.Element // its place in idle, or nil while a handler runs
-	idle list.List                  // of net.Conn, oldest first
+	idle list.List                  // of idleConn, oldest first
 	busy int
+}
+
+// timeToAsk is how long a new connection is safe, for its request to arrive and be read.
+const timeToAsk = 250 * time.Millisecond
+
+type idleConn struct {
+	conn  net.Conn
+	since time.Time
 }
 
 type connKey struct{}
@@ -41,7 +51,7 @@ func LimitConnections(server *http.Server, maxConnections int) *Connections {
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		conn := r.Context().Value(connKey{}).(net.Conn)
 		c.beginRequest(conn)
-		defer c.endRequest(conn)
+		defer func() { c.endRequest(conn, w.Header().Get("Connection") == "close") }()
 		next.ServeHTTP(w, r)
 	})
 	return c
@@ -54,19 +64,39 @@ func (c *Connections) Busy() int {
 	return c.busy
 }
 
+// add is called by the loop that accepts connections, so its waiting holds up the next.
 func (c *Connections) add(conn net.Conn) {
+	for !c.tryAdd(conn) {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+func (c *Connections) tryAdd(conn net.Conn) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.open[conn] = c.idle.PushBack(conn)
-	if len(c.open) <= c.max {
-		return
+	if len(c.open) >= c.max {
+		oldest := c.idle.Front()
+		if oldest == nil {
+			_ = conn.Close() // every connection is being served
+			return true
+		}
+		idle := oldest.Value.(idleConn)
+		if time.Since(idle.since) < timeToAsk {
+			return false
+		}
+		c.close(idle.conn)
 	}
-	oldest := c.idle.Front().Value.(net.Conn)
-	c.remove(oldest)
-	if secure, ok := oldest.(*tls.Conn); ok {
-		oldest = secure.NetConn() // closing the TLS connection would wait for its peer
+	c.open[conn] = c.idle.PushBack(idleConn{conn, time.Now()})
+	return true
+}
+
+// close needs c.mu.
+func (c *Connections) close(conn net.Conn) {
+	c.remove(conn)
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn() // closing the TLS connection would wait for its peer
 	}
-	_ = oldest.Close()
+	_ = conn.Close()
 }
 
 // remove needs c.mu.
@@ -87,11 +117,17 @@ func (c *Connections) beginRequest(conn net.Conn) {
 	}
 }
 
-func (c *Connections) endRequest(conn net.Conn) {
+// endRequest makes a connection whose request was turned away the first to be closed.
+func (c *Connections) endRequest(conn net.Conn, turnedAway bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.busy--
-	if _, isOpen := c.open[conn]; isOpen {
-		c.open[conn] = c.idle.PushBack(conn)
+	_, isOpen := c.open[conn]
+	switch {
+	case !isOpen:
+	case turnedAway:
+		c.open[conn] = c.idle.PushFront(idleConn{conn: conn})
+	default:
+		c.open[conn] = c.idle.PushBack(idleConn{conn, time.Now()})
 	}
 }

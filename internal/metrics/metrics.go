@@ -225,6 +225,11 @@ const (
 	RewrittenIdentity Action = "rewritten"
 )
 
+// PushPastShare counts a push whose run has used up a share. That is no outage, so it is not in Unavailable.
+func (m *Metrics) PushPastShare() {
+	m.pushes.WithLabelValues(string(policy.Refused), string(policy.Unavailable)).Inc()
+}
+
 // Push counts a push and its findings.
 func (m *Metrics) Push(record api.Record) {
 	m.pushes.WithLabelValues(string(record.Verdict), string(record.Code)).Inc()

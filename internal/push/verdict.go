@@ -129,7 +129,11 @@ func (p *Push) storeRefusal(ctx context.Context, cause error) {
 	}
 	record := p.record(policy.Refused, explain.Push(cause))
 	record.Outcome = api.NotForwarded
-	p.pipeline.Metrics.Push(record)
+	if share.IsPast(cause) {
+		p.pipeline.Metrics.PushPastShare()
+	} else {
+		p.pipeline.Metrics.Push(record)
+	}
 	admitted := p.pipeline.Store.Shares().AdmitRefusal(&record)
 	if !admitted && p.Judgement == nil {
 		return

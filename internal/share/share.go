@@ -11,6 +11,7 @@ package share
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -30,6 +31,12 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Reason }
+
+// IsPast reports whether an error says that a share is used up.
+func IsPast(err error) bool {
+	_, ok := errors.AsType[*Error](err)
+	return ok
+}
 
 // Door is the shares on which any request of a sandbox can draw.
 type Door struct {

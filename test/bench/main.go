@@ -26,7 +26,7 @@ func main() {
 	var o options
 	flag.StringVar(&o.repo, "repo", "", "a local repository to use in place of the generated one")
 	flag.IntVar(&o.rounds, "rounds", 41, "rounds of each quick comparison; slow ones take a fifth as many")
-	only := flag.String("only", "", "run only the parts whose name matches: push, far, clone, lfs, api, sandbox, scale")
+	only := flag.String("only", "", "run only the parts whose name matches: push, far, clone, lfs, api, sandbox, scale, copies")
 	profile := flag.String("cpuprofile", "", "write a CPU profile of the door and the stand-in to this `file`")
 	flag.Parse()
 	if err := run(o, *only, *profile); err != nil {
@@ -59,7 +59,7 @@ func run(o options, only, profile string) (err error) {
 	for _, part := range []struct {
 		name string
 		run  func(options)
-	}{{"push", pushes}, {"far", farAway}, {"clone", clones}, {"lfs", lfsTransfers}, {"api", apiCalls}, {"sandbox", sandboxTool}, {"scale", scale}} {
+	}{{"push", pushes}, {"far", farAway}, {"clone", clones}, {"lfs", lfsTransfers}, {"api", apiCalls}, {"sandbox", sandboxTool}, {"scale", scale}, {"copies", copies}} {
 		if wanted.MatchString(part.name) {
 			part.run(o)
 		}

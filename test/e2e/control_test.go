@@ -196,15 +196,15 @@ func TestChildAndRenewalAskCallersAgain(t *testing.T) {
 	w := doortest.New(t, `callers: {slack: {allow: ["role:eng"]}}`)
 	parent := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Ivy, RequesterRoles: []string{"eng"}})
 	w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "one", Parent: parent.ID})
-	_, err := w.Bot.Renew(t.Context(), parent.ID, api.Renew{})
+	_, err := w.Bot.RenewRun(t.Context(), parent.ID, api.Renew{})
 	require.NoError(t, err)
-	_, err = w.Bot.Renew(t.Context(), parent.ID, api.Renew{RequesterRoles: []string{}})
+	_, err = w.Bot.RenewRun(t.Context(), parent.ID, api.Renew{RequesterRoles: []string{}})
 	doortest.RequireCode(t, err, http.StatusForbidden, api.CallerRefused)
 
 	w.Start(`callers: {slack: {allow: ["role:staff"]}}`)
 	_, err = w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "two", Parent: parent.ID})
 	doortest.RequireCode(t, err, http.StatusForbidden, api.CallerRefused)
-	_, err = w.Bot.Renew(t.Context(), parent.ID, api.Renew{})
+	_, err = w.Bot.RenewRun(t.Context(), parent.ID, api.Renew{})
 	doortest.RequireCode(t, err, http.StatusForbidden, api.CallerRefused)
 }
 

@@ -104,10 +104,10 @@ func TestChildWithASharedTokenWorksFromItsParentsEnv(t *testing.T) {
 	require.Error(t, err)
 	assert.Contains(t, out, "may push only refs/heads/ui")
 
-	renewed, err := w.Bot.Renew(t.Context(), s.ID, api.Renew{TTLSeconds: 100000})
+	renewed, err := w.Bot.RenewRun(t.Context(), s.ID, api.Renew{TTLSeconds: 100000})
 	require.NoError(t, err)
 	assert.Equal(t, renewed.ExpiresAt, children(w, s.ID)["ui"].ExpiresAt)
-	_, err = w.Bot.Renew(t.Context(), child.ID, api.Renew{RotateToken: true})
+	_, err = w.Bot.RenewRun(t.Context(), child.ID, api.Renew{RotateToken: true})
 	doortest.RequireCode(t, err, http.StatusUnprocessableEntity, api.Invalid)
 
 	require.NoError(t, w.Bot.EndRun(t.Context(), child.ID))
