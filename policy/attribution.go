@@ -2,7 +2,6 @@ package policy
 
 import (
 	"html"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -57,7 +56,7 @@ func (a Attribution) requester() string {
 	switch {
 	case principal.Synthetic():
 		return codeSpan(principal)
-	case loginForm.MatchString(a.Login):
+	case loginForm().MatchString(a.Login):
 		return "@" + a.Login + " in " + principal.Surface().title()
 	default:
 		return a.Requester.markdown() + " in " + principal.Surface().title()
@@ -103,12 +102,12 @@ func (p Person) markdown() string { return asText(p.displayName()) }
 
 // linkable finds what GitHub could turn into a link, a mention or emphasis
 // within plain words: an address, www.example.com, GH-12, a commit's id.
-var linkable = regexp.MustCompile(`[@_]|\.\S|-\d|[0-9a-fA-F]{7}`)
+var linkable = lazyRegexp(`[@_]|\.\S|-\d|[0-9a-fA-F]{7}`)
 
 // asText puts words that GitHub could link into a code span, where it links
 // nothing. The words must hold no backtick.
 func asText(words string) string {
-	if linkable.MatchString(words) {
+	if linkable().MatchString(words) {
 		return "`" + words + "`"
 	}
 	return words
@@ -125,7 +124,7 @@ func (a Attribution) Apply(body string) string {
 		// What is left is a forgery spread over lines, with the breaks hidden in markup.
 		body = dropLookalikes(strings.NewReplacer("<", "&lt;", "](", `]\(`, "][", `]\[`).Replace(body))
 	}
-	body = leadingBlankLines.ReplaceAllString(body, "")
+	body = leadingBlankLines().ReplaceAllString(body, "")
 	if body == "" {
 		return a.Line()
 	}
@@ -143,17 +142,17 @@ func dropLookalikes(body string) string {
 }
 
 var (
-	leadingBlankLines = regexp.MustCompile(`^(?:[ \t\r]*(?:\n|$))+`)
+	leadingBlankLines = lazyRegexp(`^(?:[ \t\r]*(?:\n|$))+`)
 	// htmlComment is separate from hiddenMarkup. In one pattern, every tag after an
 	// unclosed comment would cost a scan to the end of the body.
-	htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)
+	htmlComment = lazyRegexp(`(?s)<!--.*?-->`)
 	// hiddenMarkup is the other markup that draws nothing: tags and the targets of links.
-	hiddenMarkup = regexp.MustCompile(`<[/?!]?[a-zA-Z](?:"[^"]*"|'[^']*'|[^<>"'])*>|\]\([^()]*\)|\]\[[^\[\]]*\]`)
+	hiddenMarkup = lazyRegexp(`<[/?!]?[a-zA-Z](?:"[^"]*"|'[^']*'|[^<>"'])*>|\]\([^()]*\)|\]\[[^\[\]]*\]`)
 	// newBlock is markup that starts a line or a cell.
-	newBlock = regexp.MustCompile(`(?i)^</?(?:br|hr|p|div|h[1-6]|li|d[dt]|t[dh]|pre|blockquote|summary|details)\b`)
+	newBlock = lazyRegexp(`(?i)^</?(?:br|hr|p|div|h[1-6]|li|d[dt]|t[dh]|pre|blockquote|summary|details)\b`)
 	// lookalike is the door's wording at the start of a line. Prose that only
 	// begins alike, such as a wrapped "requested by the caller, so", is spared.
-	lookalike = regexp.MustCompile(`(?m)^[^\pL\n]*(?:x +)?(?:` +
+	lookalike = lazyRegexp(`(?m)^[^\pL\n]*(?:x +)?(?:` +
 		`(?i:(?:requested|steered) +by\b[ :]*(?:@|autonomous:|schedule:|.* in +\S+ *(?:;|$)))|` +
 		`(?:Requested|REQUESTED|Steered|STEERED) +(?i:by)\b:?(?: +\S+){1,3}(?: +in +\p{Lu}\S*(?: +\S+){0,3})? *$)`)
 )
@@ -161,14 +160,14 @@ var (
 // looksLikeLine reports whether Markdown shows the door's wording, whether its
 // markup is rendered or, as in a code block, shown.
 func looksLikeLine(markdown string) bool {
-	uncommented := htmlComment.ReplaceAllString(markdown, "")
-	rendered := hiddenMarkup.ReplaceAllStringFunc(uncommented, func(markup string) string {
-		if newBlock.MatchString(markup) {
+	uncommented := htmlComment().ReplaceAllString(markdown, "")
+	rendered := hiddenMarkup().ReplaceAllStringFunc(uncommented, func(markup string) string {
+		if newBlock().MatchString(markup) {
 			return "\n"
 		}
 		return ""
 	})
-	return lookalike.MatchString(unmask(html.UnescapeString(rendered))) || lookalike.MatchString(unmask(markdown))
+	return lookalike().MatchString(unmask(html.UnescapeString(rendered))) || lookalike().MatchString(unmask(markdown))
 }
 
 // Each letter of disguises is drawn like the letter of undisguised below it.

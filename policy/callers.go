@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -57,7 +56,7 @@ var permissions = []string{"read", "triage", "write", "maintain", "admin"}
 
 // address is one bare address. A second "@", a comment or a list could make an
 // id end in a trusted domain while its mail comes from another.
-var address = regexp.MustCompile(`^[^@<>()\[\]\\,;:"\pC\pZ]+@[\pL\pN*._-]+$`)
+var address = lazyRegexp(`^[^@<>()\[\]\\,;:"\pC\pZ]+@[\pL\pN*._-]+$`)
 
 // ParseAllow reads one entry of a surface's list: "any", "user:ID", "role:NAME",
 // "permission:LEVEL" or an address in which "*" stands for any characters.
@@ -68,7 +67,7 @@ func ParseAllow(surface Surface, text string) (Allow, error) {
 	switch {
 	case strings.EqualFold(text, "any"):
 		return Allow{kind: allowAny}, nil
-	case address.MatchString(text):
+	case address().MatchString(text):
 		return Allow{allowAddress, strings.Map(lowerASCII, text)}, nil
 	case strings.Contains(value, "*"):
 		return Allow{}, fmt.Errorf(`%.80q: "*" works only in an address pattern; write any to admit everyone`, text)
@@ -102,7 +101,7 @@ func (a Allow) admits(caller Caller) bool {
 	case allowRole:
 		return slices.Contains(caller.Roles, a.value)
 	case allowAddress:
-		return address.MatchString(id) && glob(a.value, strings.Map(lowerASCII, id))
+		return address().MatchString(id) && glob(a.value, strings.Map(lowerASCII, id))
 	case allowPermission:
 		return !caller.Principal.isBot() &&
 			slices.Index(permissions, caller.Permission) >= slices.Index(permissions, a.value)

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -16,7 +15,7 @@ type charset string
 // asciiSupersets are the encodings in which an ASCII byte at the start of a
 // character is always itself. In others, such as ISO-2022-JP or UTF-7, git can
 // show a line that the bytes do not spell.
-var asciiSupersets = regexp.MustCompile(
+var asciiSupersets = lazyRegexp(
 	`^(us-ascii|iso-8859-([1-9]|1[03456])|windows-125[0-8]|koi8-[ru]|euc-jp|euc-kr|gbk|gb18030|big5)$`)
 
 // charsetAliases maps the start of a name, as iconv may spell it, to IANA's spelling.
@@ -38,7 +37,7 @@ func parseCharset(header string) (charset, error) {
 	switch {
 	case name == "utf-8":
 		return "", nil
-	case asciiSupersets.MatchString(name):
+	case asciiSupersets().MatchString(name):
 		return charset(name), nil
 	}
 	return charset(strings.Clone(name)), fmt.Errorf("its encoding %.40q is not a known superset of ASCII", header)

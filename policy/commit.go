@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -118,7 +117,7 @@ type ident struct {
 func (i ident) String() string { return i.Pair.String() + " " + i.date }
 
 // dateForm is the one reading that git, its fsck and other parsers share.
-var dateForm = regexp.MustCompile(`^(?:0|[1-9][0-9]{0,17}) [+-][0-9]{4}$`)
+var dateForm = lazyRegexp(`^(?:0|[1-9][0-9]{0,17}) [+-][0-9]{4}$`)
 
 func parseIdent(line, key string) (ident, error) {
 	value, ok := strings.CutPrefix(line, key+" ")
@@ -131,7 +130,7 @@ func parseIdent(line, key string) (ident, error) {
 	switch {
 	case !ok || strings.Count(value, "<") != 1 || strings.Count(value, ">") != 1:
 		return ident{Pair: Pair{Name: value}}, fmt.Errorf("its %s is not one name and one <address>", key)
-	case !dateForm.MatchString(date):
+	case !dateForm().MatchString(date):
 		return ident{Pair: parsed.Pair}, fmt.Errorf("its %s date is not seconds and a zone", key)
 	}
 	return parsed, nil

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -37,7 +36,7 @@ type form struct {
 	inherited   []TrailerLine // the trailers in the original's part, co-authors aside
 }
 
-var cherryPickNote = regexp.MustCompile(`\n\(cherry picked from commit [0-9a-f]{40}\)$`)
+var cherryPickNote = lazyRegexp(`\n\(cherry picked from commit [0-9a-f]{40}\)$`)
 
 // forms reads the message whole, and then with one line after another taken off
 // its end. Those are only cherry-pick notes, and trailers that the rule judges.
@@ -54,7 +53,7 @@ func (t *commitText) forms(keys keySet, judged []TrailerLine) []form {
 		message = strings.TrimRight(message, "\r\n")
 		lastLine := message[max(0, strings.LastIndexByte(message, '\n')):]
 		switch {
-		case cherryPickNote.MatchString(lastLine):
+		case cherryPickNote().MatchString(lastLine):
 			message = strings.TrimSuffix(message, lastLine)
 		case len(spans) > 0 && spans[len(spans)-1].end >= len(message) && slices.Contains(judged, trailers[len(spans)-1]):
 			message = message[:spans[len(spans)-1].start]

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -15,7 +14,7 @@ type Principal string
 // Surface is where a principal speaks from, such as "slack".
 type Surface string
 
-var surfaceForm = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,31}$`)
+var surfaceForm = lazyRegexp(`^[a-z][a-z0-9_-]{0,31}$`)
 
 // ParsePrincipal checks a principal and returns its one spelling. The surface
 // and an email address ignore letter case; other ids are the surface's own and
@@ -26,7 +25,7 @@ func ParsePrincipal(text string) (Principal, error) {
 	if surface == "email" {
 		id = strings.Map(lowerASCII, id)
 	}
-	if !utf8.ValidString(text) || !surfaceForm.MatchString(surface) || !validPrincipalID(id) {
+	if !utf8.ValidString(text) || !surfaceForm().MatchString(surface) || !validPrincipalID(id) {
 		return "", fmt.Errorf("%.80q is not a principal: write surface:id, as in slack:U123, with no blanks", text)
 	}
 	return Principal(surface + ":" + id), nil

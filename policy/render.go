@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"regexp"
 	"strings"
 	"unicode"
 )
@@ -66,10 +65,10 @@ func (s speakers) label(sender Principal, name string) string {
 }
 
 // lineBreak is everything that some reader takes for the end of a line.
-var lineBreak = regexp.MustCompile(`\r\n|[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}]`)
+var lineBreak = lazyRegexp(`\r\n|[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}]`)
 
 func formatMessage(margin, name, text string) string {
-	lines := lineBreak.Split(strings.TrimSpace(text), -1)
+	lines := lineBreak().Split(strings.TrimSpace(text), -1)
 	for i, line := range lines {
 		lines[i] = strings.Map(replaceControl, line)
 	}
@@ -93,14 +92,14 @@ func (p Person) displayName() string {
 
 var (
 	// nameWord is letters and digits, with the punctuation of names and addresses inside.
-	nameWord = regexp.MustCompile(`[\pL\pN][\pL\pM\pN]*(?:['’._+@-][\pL\pN][\pL\pM\pN]*)*\.?`)
+	nameWord = lazyRegexp(`[\pL\pN][\pL\pM\pN]*(?:['’._+@-][\pL\pN][\pL\pM\pN]*)*\.?`)
 	// colonLike are the letters and marks that are drawn as a colon.
 	colonLike = strings.NewReplacer("\u02d0", " ", "\u02d1", " ", "\ua4fd", " ", "\u0903", " ", "\u0a83", " ")
 )
 
 // plainWords keeps the words of a name and nothing that could give it structure.
 func plainWords(name string) string {
-	words := nameWord.FindAllString(colonLike.Replace(strings.Map(visible, name)), maxNameRunes)
+	words := nameWord().FindAllString(colonLike.Replace(strings.Map(visible, name)), maxNameRunes)
 	runes := []rune(strings.Join(words, " "))
 	return strings.TrimSpace(string(runes[:min(len(runes), maxNameRunes)]))
 }

@@ -3,7 +3,6 @@ package policy
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 )
@@ -20,13 +19,13 @@ type Repo struct {
 	Name RepoName `json:"name"`
 }
 
-var repoName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}/[A-Za-z0-9._-]{1,100}$`)
+var repoName = lazyRegexp(`^[A-Za-z0-9][A-Za-z0-9_-]{0,99}/[A-Za-z0-9._-]{1,100}$`)
 
 // ParseRepoName reads "owner/name", with or without ".git". What it returns is
 // safe in a URL's path.
 func ParseRepoName(text string) (RepoName, error) {
 	name := RepoName(strings.TrimSuffix(text, ".git"))
-	if !repoName.MatchString(string(name)) || name.Name() == "." || name.Name() == ".." {
+	if !repoName().MatchString(string(name)) || name.Name() == "." || name.Name() == ".." {
 		return "", fmt.Errorf("%.120q is not a repository: write owner/name", text)
 	}
 	return name, nil

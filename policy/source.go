@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 )
 
@@ -11,7 +10,7 @@ import (
 // one pull request: "refs/pull/77/head".
 type Source string
 
-var pullHead = regexp.MustCompile(`^refs/pull/[1-9][0-9]{0,9}/head$`)
+var pullHead = lazyRegexp(`^refs/pull/[1-9][0-9]{0,9}/head$`)
 
 // ParseSource refuses a source that could match nothing. Anyone can write any
 // name into a fork, so there is no pattern for pull requests.
@@ -28,7 +27,7 @@ func ParseSource(text string) (Source, error) {
 }
 
 // Pull returns the ref of the pull request that the source names, if it names one.
-func (s Source) Pull() (Ref, bool) { return Ref(s), pullHead.MatchString(string(s)) }
+func (s Source) Pull() (Ref, bool) { return Ref(s), pullHead().MatchString(string(s)) }
 
 // Matches reports whether the branch is one of the source's.
 func (s Source) Matches(branch Branch) bool {

@@ -3,7 +3,6 @@ package policy
 import (
 	"errors"
 	"iter"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -23,12 +22,12 @@ func DefaultTrailerKeys() []TrailerKey {
 	}
 }
 
-var trailerKeyForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9-]{0,63}$`)
+var trailerKeyForm = lazyRegexp(`^[A-Za-z0-9][A-Za-z0-9-]{0,63}$`)
 
 // ParseTrailerKey accepts a key as git would, with or without its colon.
 func ParseTrailerKey(text string) (TrailerKey, error) {
 	key := TrailerKey(strings.TrimSuffix(text, ":"))
-	if !trailerKeyForm.MatchString(string(key)) {
+	if !trailerKeyForm().MatchString(string(key)) {
 		return "", errors.New("a trailer's key is letters, digits and hyphens, such as Signed-off-by")
 	}
 	if key.letters() == CoAuthoredBy.letters() {
@@ -269,14 +268,14 @@ type CoAuthorPattern string
 // ParseCoAuthorPattern accepts a pattern for a name, and an exact address.
 func ParseCoAuthorPattern(text string) (CoAuthorPattern, error) {
 	pair := parseTrailerValue(text)
-	if pair.Name == "" || !isPlainName(pair.Name) || !exactAddress.MatchString(pair.Email) {
+	if pair.Name == "" || !isPlainName(pair.Name) || !exactAddress().MatchString(pair.Email) {
 		return "", errors.New(`write a name, in which "*" stands for any characters, and an exact address, ` +
 			`as in "Claude* <noreply@anthropic.com>"`)
 	}
 	return CoAuthorPattern(text), nil
 }
 
-var exactAddress = regexp.MustCompile(`^[^\s<>*@]+@[^\s<>*@]+$`)
+var exactAddress = lazyRegexp(`^[^\s<>*@]+@[^\s<>*@]+$`)
 
 // isPlainName reports whether a name can neither hold a second identity nor start a new line.
 func isPlainName(name string) bool { return Escape(name) == name && !strings.ContainsAny(name, "<>@") }
