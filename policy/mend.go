@@ -25,6 +25,12 @@ type Mended struct {
 // its author and trailers, as in a rebase. The result depends on the commits
 // alone, so a dry run and a retry give the same ids. read returns a commit's bytes.
 func (j *Judgement) Mend(read func(oid.ID) ([]byte, error)) ([]Mended, error) {
+	return j.MendAndSign(read, nil)
+}
+
+// MendAndSign is Mend, and also rebuilds each of the run's own commits that sign has
+// not signed. It signs all that it rebuilds. With a nil sign it is just Mend.
+func (j *Judgement) MendAndSign(read func(oid.ID) ([]byte, error), sign SignFunc) ([]Mended, error) {
 	if len(j.Others)+len(j.Malformed) > 0 {
 		return nil, errors.New("the history holds commits that must not be rebuilt")
 	}
@@ -32,12 +38,16 @@ func (j *Judgement) Mend(read func(oid.ID) ([]byte, error)) ([]Mended, error) {
 	for _, f := range j.Findings {
 		findings[f.Commit] = append(findings[f.Commit], f)
 	}
+	unsigned, err := j.unsigned(read, sign)
+	if err != nil {
+		return nil, err
+	}
 	used := idsOf(j.history.Commits)
 	moved := map[oid.ID]oid.ID{}
 	hasMoved := func(parent oid.ID) bool { return !moved[parent].IsZero() }
 	var mended []Mended
 	for _, c := range j.Judged {
-		if findings[c.ID] == nil && !slices.ContainsFunc(c.Parents, hasMoved) {
+		if findings[c.ID] == nil && !unsigned[c.ID] && !slices.ContainsFunc(c.Parents, hasMoved) {
 			continue
 		}
 		raw, err := read(c.ID)
@@ -50,12 +60,36 @@ func (j *Judgement) Mend(read func(oid.ID) ([]byte, error)) ([]Mended, error) {
 		}
 		j.mendIdentities(&text, c, findings[c.ID])
 		text.reparent(moved)
-		id, raw := text.withUnusedID(used)
+		id, raw, err := text.withUnusedID(used, sign)
+		if err != nil {
+			return nil, err
+		}
 		used[id] = true
 		moved[c.ID] = id
 		mended = append(mended, Mended{Old: c.ID, New: id, Raw: raw, Findings: findings[c.ID]})
 	}
 	return mended, nil
+}
+
+// unsigned returns those of the run's own commits that lack sign's signature.
+func (j *Judgement) unsigned(read func(oid.ID) ([]byte, error), sign SignFunc) (Set, error) {
+	unsigned := Set{}
+	for _, c := range j.Own() {
+		// Another committer is a finding already, or else is only observed and must stay.
+		if sign == nil || c.Committer != j.rule.Bot {
+			continue
+		}
+		raw, err := read(c.ID)
+		if err != nil {
+			return nil, err
+		}
+		signed, err := sign.hasSigned(raw)
+		if err != nil {
+			return nil, err
+		}
+		unsigned[c.ID] = !signed
+	}
+	return unsigned, nil
 }
 
 func (j *Judgement) mendIdentities(text *commitText, c *Commit, findings []Finding) {
@@ -77,12 +111,12 @@ func (j *Judgement) mendIdentities(text *commitText, c *Commit, findings []Findi
 // withUnusedID returns the commit's id and bytes. Two commits that differed only
 // in an identity would become one, and the history would change shape, so a
 // later commit date keeps them apart.
-func (t *commitText) withUnusedID(used Set) (oid.ID, []byte) {
+func (t *commitText) withUnusedID(used Set, sign SignFunc) (oid.ID, []byte, error) {
 	for {
-		raw := t.bytes()
+		raw, err := sign.apply(t.bytes())
 		id := oid.Sum(plumbing.CommitObject, raw)
-		if !used[id] {
-			return id, raw
+		if err != nil || !used[id] {
+			return id, raw, err
 		}
 		seconds, zone, _ := strings.Cut(t.committer.date, " ")
 		n, _ := strconv.ParseInt(seconds, 10, 64) // dateForm has bounded it

@@ -122,14 +122,12 @@ func (w *fileWalk) diff(ctx context.Context, dir string, before, after oid.ID) (
 	defer release()
 	from := &treeCursor{rest: trees[0]}
 	to := &treeCursor{rest: trees[1]}
-	from.advance()
-	to.advance()
+	advanceBoth(from, to)
 	var changes []entryChange
 	for !from.done || !to.done {
 		order := from.compare(to)
 		if order == 0 && from.entry == to.entry {
-			from.advance()
-			to.advance()
+			advanceBoth(from, to)
 			continue
 		}
 		var change entryChange
@@ -218,6 +216,21 @@ func (c *treeCursor) advance() {
 		c.done = true // it could be taken for a subtree
 		c.malformed = true
 	}
+}
+
+// advanceBoth also passes over the entries that come next in both trees, which is most of them.
+func advanceBoth(a, b *treeCursor) {
+	for {
+		nameEnd := bytes.IndexByte(a.rest, 0)
+		end := nameEnd + 1 + len(oid.ID{})
+		if nameEnd < 0 || end > len(a.rest) || !bytes.HasPrefix(b.rest, a.rest[:end]) {
+			break
+		}
+		a.rest = a.rest[end:]
+		b.rest = b.rest[end:]
+	}
+	a.advance()
+	b.advance()
 }
 
 func (c *treeCursor) compare(other *treeCursor) int {

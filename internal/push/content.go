@@ -8,22 +8,17 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/history"
 	"github.com/gitdoor/gitdoor/internal/secrets"
-	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // checkContent looks for secrets and protected paths in each commit that the run
 // has made. The door's rewrite keeps every tree and adds to no message, so it has none.
+// A signature is about identities alone, and its commit is looked through when it is pushed.
 func checkContent(ctx context.Context, p *Push) error {
-	if p.request.Rewrite != nil {
+	if p.request.Rewrite != nil || p.request.payloadTo != nil {
 		return nil
 	}
-	stopCharging, err := share.UseCPU(ctx)
-	if err != nil {
-		return err
-	}
-	defer stopCharging()
 	scanner := p.pipeline.Secrets
 	scan, err := scanner.Begin(ctx, p.Case.Graph, p.Case.Policy)
 	if err != nil {
@@ -37,19 +32,22 @@ func checkContent(ctx context.Context, p *Push) error {
 		copies:    map[oid.ID]policy.Carried{},
 		paths:     map[string]bool{},
 	}
-	err = scanner.Limit(ctx, p.Run.ID, c.lookThroughCommits)
+	err = scanner.Limit(ctx, c.lookThroughCommits)
 	c.describe(ctx)
-	if len(scan.Findings) > 0 {
-		p.redactFindings(p.Judgement.Findings)
-		p.redactFindings(p.Judgement.Observed)
-	}
 	if p.fromSandbox() {
 		scanner.Count(p.result.Content)
 	}
 	if refusal := c.refusal(); refusal != nil {
 		return refusal // what was found says more than that time ran out afterwards
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if len(scan.Findings) > 0 { // they are observed, and a warning may quote an identity that holds one
+		p.pipeline.redactFindings(p.Judgement.Findings)
+		p.pipeline.redactFindings(p.Judgement.Observed)
+	}
+	return nil
 }
 
 type contentCheck struct {
@@ -171,26 +169,30 @@ func (c *contentCheck) describe(ctx context.Context) {
 	content.UnscannedCount = c.scan.UnscannedCount
 }
 
-// redactPair keeps a secret in a foreign name or address out of a record or a warning.
-func (p *Push) redactPair(pair *policy.Pair) {
-	pair.Name = p.pipeline.Secrets.Redact(context.Background(), pair.Name)
-	pair.Email = p.pipeline.Secrets.Redact(context.Background(), pair.Email)
-}
-
-func (p *Push) redactFindings(findings []policy.Finding) {
-	for i := range findings {
-		p.redactPair(&findings[i].Pair)
+// redactNames keeps a secret in a foreign name or address out of a record. Not every
+// commit that a record names has been scanned: a push may be refused for its refs.
+func (pipeline *Pipeline) redactNames(record *api.Record) {
+	pipeline.redactFindings(record.Findings)
+	for i := range record.OtherAuthors {
+		pipeline.redactPair(&record.OtherAuthors[i].Pair)
 	}
 }
 
-// describeContent completes a record that has its identities. Those are redacted
-// here too, since a push that is refused for its refs is never scanned.
+func (pipeline *Pipeline) redactFindings(findings []policy.Finding) {
+	for i := range findings {
+		pipeline.redactPair(&findings[i].Pair)
+	}
+}
+
+func (pipeline *Pipeline) redactPair(pair *policy.Pair) {
+	pair.Name = pipeline.Secrets.Redact(context.Background(), pair.Name)
+	pair.Email = pipeline.Secrets.Redact(context.Background(), pair.Email)
+}
+
+// describeContent completes the record of a push, once it has its identities.
 func (p *Push) describeContent(record *api.Record) {
 	record.Content = p.result.Content
-	p.redactFindings(record.Findings)
-	for i := range record.OtherAuthors {
-		p.redactPair(&record.OtherAuthors[i].Pair)
-	}
+	p.pipeline.redactNames(record)
 }
 
 // refusal returns why the content refuses the push, or nil.

@@ -23,6 +23,8 @@ type Plan struct {
 	Declined *policy.Refusal
 	// Ahead is set if the tip has a commit that the base lacks.
 	Ahead bool
+	// Signed is how many commits of Pack have the door's signature: all or none.
+	Signed int
 }
 
 func (p *Push) planRewrite(ctx context.Context) error {
@@ -46,10 +48,14 @@ func (p *Push) planRewrite(ctx context.Context) error {
 		OldTip:    tip,
 		Tip:       tip,
 		Commits:   len(p.Judgement.Judged),
-		Summary:   summary(p.Judgement),
+		Summary:   summary(p.Judgement, 0),
 		Rewritten: []api.Rewritten{},
 	}
-	mended, err := p.Judgement.Mend(p.Case.Graph.Raw)
+	var sign policy.SignFunc
+	if p.request.Sign {
+		sign = p.pipeline.Signer.For(p.Run.Run)
+	}
+	mended, err := p.Judgement.MendAndSign(p.Case.Graph.Raw, sign)
 	if err != nil || len(mended) == 0 {
 		return err
 	}
@@ -65,6 +71,10 @@ func (p *Push) planRewrite(ctx context.Context) error {
 	}
 	plan.Tip = mended[len(mended)-1].New
 	plan.Pack = pack.Bytes()
+	if sign != nil {
+		plan.Signed = len(mended)
+		plan.Summary = summary(p.Judgement, plan.Signed)
+	}
 	return nil
 }
 
@@ -93,7 +103,7 @@ func countCommits(findings []policy.Finding, field policy.Field) int {
 }
 
 // summary says in one line what a rewrite changes.
-func summary(j *policy.Judgement) string {
+func summary(j *policy.Judgement, signed int) string {
 	total := fmt.Sprintf("%d commits", len(j.Judged))
 	if len(j.Judged) == 1 {
 		total = "1 commit"
@@ -108,6 +118,9 @@ func summary(j *policy.Judgement) string {
 		if count := countCommits(j.Findings, field); count > 0 {
 			parts = append(parts, fmt.Sprintf("%d of %s %s", count, total, changes[field]))
 		}
+	}
+	if signed > 0 {
+		parts = append(parts, fmt.Sprintf("%d of %s signed", signed, total))
 	}
 	if len(parts) == 0 {
 		return total + ", nothing to rewrite"
@@ -142,8 +155,12 @@ func (pipeline *Pipeline) RecordFix(ctx context.Context, result Result) error {
 	record.Reason = result.Plan.Summary
 	record.Rewritten = result.Plan.Moves()
 	Describe(&record, run, result.Judgement)
-	_, err := pipeline.Store.Append(ctx, record)
-	return err
+	pipeline.redactNames(&record)
+	if _, err := pipeline.Store.Append(ctx, record); err != nil {
+		return err
+	}
+	pipeline.Signer.Signed.Add(float64(result.Plan.Signed))
+	return nil
 }
 
 // Moves returns the old and the new id of each rebuilt commit.

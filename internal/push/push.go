@@ -20,6 +20,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/reconcile"
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/secrets"
+	"github.com/gitdoor/gitdoor/internal/signing"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -60,6 +61,10 @@ func (pipeline *Pipeline) Run(ctx context.Context, request Request) (result Resu
 	}
 	p.decide()
 	p.observeSecrets()
+	if request.payloadTo != nil {
+		*request.payloadTo, err = p.Case.Graph.Raw(p.Update.New)
+		return result, err
+	}
 	if request.DryRun {
 		return result, p.planRewrite(locked)
 	}
@@ -83,6 +88,7 @@ type Options struct {
 	Judge      *judge.Judge
 	Reconciler *reconcile.Reconciler
 	Secrets    *secrets.Scanner
+	Signer     *signing.Signer
 	Metrics    *metrics.Metrics
 	Log        *slog.Logger
 	Checks     []Check // see [Checks]
@@ -123,11 +129,16 @@ type Request struct {
 	DryRun bool
 	// WholeBranch judges the commits that are upstream already too.
 	WholeBranch bool
+	// Sign has a dry run's plan signed, if the run's commits are. Whoever sets it
+	// must store an audit record before the plan's pack leaves the door.
+	Sign bool
 	// Rewrite is set when the door itself pushes, and nil when a sandbox does.
 	Rewrite *Rewrite
 
 	Quiet    bool      // git's --quiet
 	Messages io.Writer // takes warnings, and what upstream says to the user
+
+	payloadTo *[]byte // set in the dry run for a signature, which ends by putting the tip's bytes here
 }
 
 // Rewrite is what the door brings to a push of its own. It holds the branch's

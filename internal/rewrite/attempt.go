@@ -98,6 +98,7 @@ func (a *attempt) planAndPush(ctx context.Context) error {
 		Run:         a.run,
 		Updates:     []policy.Update{{Ref: a.run.Branch.Ref(), New: a.branches.Tips[a.run.Branch]}},
 		DryRun:      true,
+		Sign:        true,
 		WholeBranch: true,
 		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.pull},
 	})
@@ -160,6 +161,7 @@ func (a *attempt) push(ctx context.Context, plan push.Plan) error {
 	}
 	if answer.Outcome == api.Applied {
 		s.Metrics.Foreign(metrics.RewrittenIdentity, record.Findings)
+		s.Pushes.Signer.Signed.Add(float64(plan.Signed))
 	}
 
 	now, err := s.Upstream.Branches(ctx, a.run.Repository(), a.run.Branch)

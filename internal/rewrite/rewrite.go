@@ -1,5 +1,5 @@
-// Package rewrite makes the identities on a run's branch true. Start at
-// [Service.Rewrite]. It needs no sandbox, and no live run.
+// Package rewrite makes the identities on a run's branch true, and signs what
+// is unsigned. Start at [Service.Rewrite]. It needs no sandbox, and no live run.
 //
 // A rewrite goes through the push pipeline twice: a dry run of the branch's tip
 // gives the rebuilt commits, and a real run judges and pushes them, leased on

@@ -36,19 +36,29 @@ const stepBytes = 32 << 10
 // surroundings is how far from a secret its other parts may be. No rule that names a distance has more than 30 lines.
 var surroundings = extent{bytes: 4 << 10, newlines: 30}
 
-// find calls found for each secret in the text, until that returns false or an error.
-func (f *finder) find(ctx context.Context, fileName string, text []byte, found func(match) (bool, error)) error {
-	lines := lineCounter{text: text}
-	for start := 0; start < len(text); start += stepBytes {
-		matches, err := f.findInStep(ctx, fileName, text, span{start, min(len(text), start+stepBytes)})
-		if err != nil {
-			return err
-		}
-		for _, m := range matches {
-			m.line = lines.at(m.start)
-			more, err := found(m)
-			if err != nil || !more {
+// reading is a text, and the parts of it in which to look for keywords.
+type reading struct {
+	text  []byte
+	parts []span
+}
+
+func readingOf(text []byte) reading { return reading{text, whole(text)} }
+
+// find calls found for each secret in the reading, until that returns false or an error.
+func (f *finder) find(ctx context.Context, fileName string, r reading, found func(match) (bool, error)) error {
+	lines := lineCounter{text: r.text}
+	for _, part := range r.parts {
+		for start := part.start; start < part.end; start += stepBytes {
+			matches, err := f.findInStep(ctx, fileName, r.text, span{start, min(part.end, start+stepBytes)})
+			if err != nil {
 				return err
+			}
+			for _, m := range matches {
+				m.line = lines.at(m.start)
+				more, err := found(m)
+				if err != nil || !more {
+					return err
+				}
 			}
 		}
 	}

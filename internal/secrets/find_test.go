@@ -99,7 +99,7 @@ func TestFindsWhatBetterleaksAloneFinds(t *testing.T) {
 			fragment.SetAttr(sources.AttrPath, name)
 			var found []string
 			text := filler[:stepBytes-random.IntN(len(planted))] + planted + filler[:100]
-			err := finders.all.find(t.Context(), name, []byte(text), func(m match) (bool, error) {
+			err := finders.all.find(t.Context(), name, readingOf([]byte(text)), func(m match) (bool, error) {
 				found = append(found, m.values[0])
 				return true, nil
 			})
@@ -175,7 +175,7 @@ func TestCheckText(t *testing.T) {
 		{"placeholders", `curl -H "Authorization: Bearer YOUR_ACCESS_TOKEN" short gdr_... ghp_` + strings.Repeat("x", 36), "", 0},
 	} {
 		for _, mode := range []policy.SecretMode{policy.RejectSecrets, policy.ObserveSecrets, policy.IgnoreSecrets} {
-			findings, err := s.CheckText(t.Context(), "run", mode, c.text)
+			findings, err := s.CheckText(t.Context(), mode, c.text)
 			isOwn := strings.HasPrefix(c.rule, "gitdoor-")
 			if c.rule == "" || mode == policy.IgnoreSecrets && !isOwn {
 				assert.Empty(t, findings, c.name)
@@ -193,18 +193,18 @@ func TestCheckText(t *testing.T) {
 	for range 150 {
 		flood = made(`ghp_[0-9a-zA-Z]{36}\n`) + flood
 	}
-	_, err := s.CheckText(t.Context(), "run", policy.ObserveSecrets, flood)
+	_, err := s.CheckText(t.Context(), policy.ObserveSecrets, flood)
 	assert.ErrorContains(t, err, runTokenRule, "observed findings must not crowd out the door's own")
 }
 
 func TestScanThatRunsOutOfTimeRefuses(t *testing.T) {
 	t.Parallel()
 	s := newScanner(t, config.Config{Limits: config.Limits{ScanTimeout: time.Nanosecond}})
-	_, err := s.CheckText(t.Context(), "run", policy.RejectSecrets, "nothing here")
+	_, err := s.CheckText(t.Context(), policy.RejectSecrets, "nothing here")
 	assert.ErrorContains(t, err, "limit-exceeded: looking through this for secrets took longer")
 
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = s.CheckText(gone, "run", policy.RejectSecrets, "nothing here")
+	_, err = s.CheckText(gone, policy.RejectSecrets, "nothing here")
 	assert.ErrorIs(t, err, context.Canceled)
 }

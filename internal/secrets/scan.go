@@ -3,6 +3,7 @@ package secrets
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -33,6 +34,7 @@ type Scan struct {
 	graph   *history.Graph
 	mode    policy.SecretMode
 	exempt  policy.PathSet
+	scanned scannedFiles
 	// reported are the values of Findings, so that a secret is named once for each place.
 	reported map[placedValue]bool
 	refusing int // how many of Findings
@@ -43,7 +45,7 @@ type placedValue struct {
 	value                string
 }
 
-// Begin starts a scan of commits in the graph. Call it, and all that follows, within [Scanner.Limit].
+// Begin starts a scan of commits in the graph. Call [Scan.Add] within [Scanner.Limit].
 func (s *Scanner) Begin(ctx context.Context, graph *history.Graph, rules config.Policy) (*Scan, error) {
 	finders, err := s.findersFor(ctx)
 	if err != nil {
@@ -55,6 +57,7 @@ func (s *Scanner) Begin(ctx context.Context, graph *history.Graph, rules config.
 		graph:    graph,
 		mode:     rules.Secrets,
 		exempt:   policy.NewPathSet(rules.SecretExemptPaths),
+		scanned:  scannedFiles{byPath: map[string]scannedFile{}},
 		reported: map[placedValue]bool{},
 	}, nil
 }
@@ -99,7 +102,7 @@ func (s *Scan) Add(ctx context.Context, commit Commit) error {
 type locate func(match) (finding policy.SecretFinding, isNew bool, err error)
 
 // find adds the new secrets in the readings of one text to the findings.
-func (s *Scan) find(ctx context.Context, filePath string, texts [][]byte, locate locate) error {
+func (s *Scan) find(ctx context.Context, filePath string, texts []reading, locate locate) error {
 	f := s.finders.forMode(s.mode)
 	if filePath != "" && s.exempt.Has(filePath) {
 		f = s.finders.own
@@ -151,7 +154,7 @@ func (s *Scan) scanMessage(ctx context.Context, commit Commit) error {
 	headers, _, _ := bytes.Cut(raw, []byte("\n\n"))
 	linesAbove := bytes.Count(headers, []byte("\n")) + 2
 	var original *earlierText
-	return s.find(ctx, "", [][]byte{raw}, func(m match) (policy.SecretFinding, bool, error) {
+	return s.find(ctx, "", []reading{readingOf(raw)}, func(m match) (policy.SecretFinding, bool, error) {
 		finding := policy.SecretFinding{Commit: commit.ID, Place: policy.InMessage, Line: m.line - linesAbove}
 		if m.start < len(headers) {
 			finding.Place = policy.InHeader
@@ -181,7 +184,7 @@ func (s *Scan) scanNames(ctx context.Context, commit Commit) error {
 			text = append(text, separateNames(strings.ReplaceAll(change.Path, "\n", " "))+"\n"...)
 		}
 	}
-	return s.find(ctx, "", [][]byte{text}, func(m match) (policy.SecretFinding, bool, error) {
+	return s.find(ctx, "", []reading{readingOf(text)}, func(m match) (policy.SecretFinding, bool, error) {
 		name := paths[m.line-1]
 		finding := policy.SecretFinding{Commit: commit.ID, Place: policy.InFileName, Path: s.scanner.ShowPath(ctx, name)}
 		return finding, m.isOwn || !s.exempt.Has(name), nil
@@ -213,6 +216,9 @@ func (s *Scan) scanFile(ctx context.Context, commit Commit, change history.FileC
 	} else if isLFSPointer(content) {
 		s.skip(ctx, commit.ID, change.Path, policy.InLFS)
 	}
+	if len(texts) == 1 {
+		texts[0].parts = s.scanned.replace(change.Path, change.OldBlob, scannedFile{change.Blob, content})
+	}
 	versions := &earlierVersions{scan: s, commit: commit, path: change.Path}
 	return s.find(ctx, change.Path, texts, func(m match) (policy.SecretFinding, bool, error) {
 		isOld, err := versions.hold(ctx, m.values)
@@ -232,9 +238,9 @@ func (s *Scan) skip(ctx context.Context, commit oid.ID, path string, reason poli
 	}
 }
 
-// ShowPath returns a path as a record or a refusal may have it.
+// ShowPath returns a path as a record or a refusal may have it: with no secret, cut short, and escaped.
 func (s *Scanner) ShowPath(ctx context.Context, path string) string {
-	return policy.Escape(s.Redact(ctx, path))
+	return policy.Escape(fmt.Sprintf("%.300s", s.Redact(ctx, path)))
 }
 
 // earlierVersions are what a file may have been before: the same path in an earlier

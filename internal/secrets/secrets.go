@@ -19,6 +19,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -83,18 +84,23 @@ func (f *finders) forMode(mode policy.SecretMode) *finder {
 
 var errTimeout = errors.New("the scan timed out")
 
-// Limit calls scan with the time that a scan of the run may take. If that runs out it
-// returns a refusal, since what was not scanned may hold anything.
-func (s *Scanner) Limit(ctx context.Context, run api.RunID, scan func(context.Context) error) error {
+// Limit calls scan with the time that a scan may take, and charges that to the run whose request
+// this is. If the time runs out it returns a refusal, since what was not scanned may hold anything.
+func (s *Scanner) Limit(ctx context.Context, scan func(context.Context) error) error {
 	// The rules are loaded first, so that the first scan does not pay for them.
 	if _, err := s.findersFor(ctx); err != nil {
 		return err
 	}
+	stopCharging, err := share.UseCPU(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopCharging()
 	timeout := s.config.For(ctx).Limits.ScanTimeout
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimeout)
 	defer cancel()
 	started := time.Now()
-	err := scan(ctx)
+	err = scan(ctx)
 	s.metrics.seconds.Observe(time.Since(started).Seconds())
 	if !errors.Is(err, context.DeadlineExceeded) || !errors.Is(context.Cause(ctx), errTimeout) {
 		return err
@@ -102,7 +108,7 @@ func (s *Scanner) Limit(ctx context.Context, run api.RunID, scan func(context.Co
 	s.metrics.timeouts.Inc()
 	return &policy.Refusal{
 		Code:   policy.LimitExceeded,
-		Reason: fmt.Sprintf("looking through this for secrets took longer than the door's limits.scan_timeout of %s", timeout),
+		Reason: fmt.Sprintf("looking through this for secrets took longer than limits.scan_timeout (%s)", timeout),
 		Hints: []string{"push fewer commits at once, or keep generated files out of git; " +
 			"only the door's operator can raise the limit, or add to policy.secret_exempt_paths"},
 	}
@@ -111,14 +117,12 @@ func (s *Scanner) Limit(ctx context.Context, run api.RunID, scan func(context.Co
 // CheckText scans one text that a run would send to GitHub, such as a comment. The
 // findings are for the audit record. If they forbid sending it, or the scan ran out
 // of time, the error is a *policy.Refusal.
-func (s *Scanner) CheckText(
-	ctx context.Context, run api.RunID, mode policy.SecretMode, text string,
-) ([]policy.SecretFinding, error) {
+func (s *Scanner) CheckText(ctx context.Context, mode policy.SecretMode, text string) ([]policy.SecretFinding, error) {
 	scan, err := s.Begin(ctx, nil, config.Policy{Secrets: mode})
 	if err != nil {
 		return nil, err
 	}
-	err = s.Limit(ctx, run, func(ctx context.Context) error {
+	err = s.Limit(ctx, func(ctx context.Context) error {
 		texts, _ := readings([]byte(text))
 		return scan.find(ctx, "", texts, func(m match) (policy.SecretFinding, bool, error) {
 			return policy.SecretFinding{Place: policy.InText, Line: m.line}, true, nil
@@ -146,7 +150,8 @@ func (s *Scanner) Redact(ctx context.Context, text string) string {
 		return redacted
 	}
 	var values []string
-	err = finders.all.find(context.WithoutCancel(ctx), "", []byte(separateNames(text)), func(m match) (bool, error) {
+	names := readingOf([]byte(separateNames(text)))
+	err = finders.all.find(context.WithoutCancel(ctx), "", names, func(m match) (bool, error) {
 		values = append(values, m.values...)
 		return true, nil
 	})

@@ -13,9 +13,9 @@ var nul = []byte{0}
 // readings returns the texts that a file can be read as, and whether it is binary.
 // A binary file is read twice. Without its NUL bytes it shows UTF-16 that has no
 // byte order mark; with blanks for them it shows strings, as in /proc/self/environ.
-func readings(content []byte) (texts [][]byte, isBinary bool) {
+func readings(content []byte) (texts []reading, isBinary bool) {
 	if !bytes.Contains(content, nul) {
-		return [][]byte{content}, false
+		return []reading{readingOf(content)}, false
 	}
 	withBlanks := bytes.Clone(content)
 	without := make([]byte, 0, len(content))
@@ -27,11 +27,11 @@ func readings(content []byte) (texts [][]byte, isBinary bool) {
 		}
 	}
 	if !bytes.HasPrefix(content, []byte("\xff\xfe")) && !bytes.HasPrefix(content, []byte("\xfe\xff")) {
-		return [][]byte{withBlanks, without}, true
+		return []reading{readingOf(withBlanks), readingOf(without)}, true
 	}
 	// The decoder replaces what it cannot read, and does not fail. What a shell has appended may not be UTF-16.
 	decoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(content)
-	return [][]byte{decoded, withBlanks, without}, false
+	return []reading{readingOf(decoded), readingOf(withBlanks), readingOf(without)}, false
 }
 
 func isLFSPointer(content []byte) bool {
