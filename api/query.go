@@ -206,7 +206,7 @@ func ParseRunFilter(query url.Values) (f RunFilter, err error) {
 func Kinds() []Kind {
 	return []Kind{
 		KindPush, KindRewrite, KindFix, KindPullRequest, KindRun, KindEvent, KindApproval, KindBinding, KindLFS,
-		KindRead, KindFreeze, KindAPI, KindPrune, KindClock,
+		KindRead, KindFreeze, KindAPI, KindPrune, KindSign, KindClock,
 	}
 }
 

@@ -81,6 +81,7 @@ type Run struct {
 	Steerers      []policy.Person          `json:"steerers,omitempty"`
 	Author        policy.Pair              `json:"author"`
 	Committer     policy.Pair              `json:"committer"`
+	SigningKey    string                   `json:"signing_key,omitempty"` // the committer's public key, if the door signs
 	Policy        policy.Modes             `json:"policy"`
 	TrailerKeys   []policy.TrailerKey      `json:"trailer_keys,omitzero"`
 	CoAuthors     []policy.CoAuthorPattern `json:"coauthors,omitempty"`

@@ -68,6 +68,7 @@ func (p *Proxy) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+api.OwnRunPath, p.serveOwnRun)
 	mux.HandleFunc("POST "+api.CheckPath, p.serveCheck)
+	mux.HandleFunc("POST "+api.SignPath, p.serveSign)
 	mux.HandleFunc("POST"+repo+string(gitwire.ReceivePack), p.servePush)
 	mux.Handle("GET"+repo+"info/refs", p.inScope(p.serveAdvertisement, writeTextError))
 	mux.Handle("POST"+repo+string(gitwire.UploadPack), p.inScope(p.serveFetch, writeFetchError))

@@ -9,6 +9,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/push"
 	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -48,31 +49,14 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 		return api.Check{}, err
 	}
 	defer drain(r)
-	query := r.URL.Query()
-	tip, err := oid.Parse(query.Get("tip"))
-	if err != nil || tip.IsZero() {
-		return api.Check{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "give tip, the id of the commit to judge")
-	}
-	name, err := policy.ParseRepoName(cmp.Or(query.Get("repo"), string(owner.Repo)))
-	if err != nil {
-		return api.Check{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "repo: %v", err)
-	}
-	scope, err := p.Runs.Scope(r.Context(), owner, name)
+	request, err := p.readDryRun(r, owner)
 	if err != nil {
 		return api.Check{}, err
 	}
-	if !scope.Own {
-		return api.Check{}, policy.RefRule{}.Check(policy.Update{New: tip})
-	}
-	run, _ := runs.ForBranch(scope, policy.Branch(query.Get("branch")))
-	result, err := p.Pushes.Run(r.Context(), push.Request{
-		Run:         run,
-		Siblings:    scope.Writers,
-		Updates:     []policy.Update{{Ref: run.Branch.Ref(), New: tip}},
-		Pack:        r.Body,
-		DryRun:      true,
-		WholeBranch: query.Get("all") == "true",
-	})
+	query := r.URL.Query()
+	request.WholeBranch = query.Get("all") == "true"
+	request.Sign = query.Get("fix") == "true" // a fix is audited, and a check is not
+	result, err := p.Pushes.Run(r.Context(), request)
 	if err != nil {
 		return api.Check{}, err
 	}
@@ -87,7 +71,7 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 		check.Mend = &plan.Rewrite
 		check.Pack = plan.Pack
 		if query.Get("fix") == "true" {
-			if err := p.Pushes.Store.Shares().SpendOnFix(run.ID, check.Commits); err != nil {
+			if err := p.Pushes.Store.Shares().SpendOnFix(request.Run.ID, check.Commits); err != nil {
 				return api.Check{}, err
 			}
 			return check, p.Pushes.RecordFix(r.Context(), result)
@@ -97,4 +81,32 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 		check.Refusal.Hints = append([]string{declines}, plan.Declined.Hints...)
 	}
 	return check, nil
+}
+
+// readDryRun returns the push that a request asks about: its tip, its pack, and the run that would take it.
+func (p *Proxy) readDryRun(r *http.Request, owner *store.Run) (push.Request, error) {
+	query := r.URL.Query()
+	tip, err := oid.Parse(query.Get("tip"))
+	if err != nil || tip.IsZero() {
+		return push.Request{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "give tip, the id of the commit to judge")
+	}
+	name, err := policy.ParseRepoName(cmp.Or(query.Get("repo"), string(owner.Repo)))
+	if err != nil {
+		return push.Request{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "repo: %v", err)
+	}
+	scope, err := p.Runs.Scope(r.Context(), owner, name)
+	if err != nil {
+		return push.Request{}, err
+	}
+	if !scope.Own {
+		return push.Request{}, policy.RefRule{}.Check(policy.Update{New: tip})
+	}
+	run, _ := runs.ForBranch(scope, policy.Branch(query.Get("branch")))
+	return push.Request{
+		Run:      run,
+		Siblings: scope.Writers,
+		Updates:  []policy.Update{{Ref: run.Branch.Ref(), New: tip}},
+		Pack:     r.Body,
+		DryRun:   true,
+	}, nil
 }

@@ -99,10 +99,22 @@ func (s *Sandbox) judge(ctx context.Context, options checkOptions) (verdict, err
 	return v, nil
 }
 
-// postCheck sends the door a pack of what the tip reaches and the excluded commits do not.
+// postCheck asks for the verdict on a tip, leaving out of the pack what the excluded commits reach.
 func (s *Sandbox) postCheck(
 	ctx context.Context, run api.Run, tip oid.ID, exclude []string, options checkOptions,
 ) (api.Check, error) {
+	query := url.Values{
+		"repo":   {string(run.Repo)},
+		"branch": {string(run.Branch)},
+		"tip":    {tip.String()},
+		"all":    {strconv.FormatBool(options.all)},
+		"fix":    {strconv.FormatBool(options.fix)},
+	}
+	return postPack[api.Check](ctx, s, api.CheckPath+"?"+query.Encode(), tip, exclude)
+}
+
+// postPack sends the door a pack of what the tip reaches and the excluded commits do not.
+func postPack[Out any](ctx context.Context, s *Sandbox, path string, tip oid.ID, exclude []string) (Out, error) {
 	reader, writer := io.Pipe()
 	done := make(chan struct{})
 	go func() {
@@ -112,18 +124,10 @@ func (s *Sandbox) postCheck(
 		_, err := packer.run(ctx, "pack-objects", "-q", "--revs", "--thin", "--delta-base-offset", "--stdout")
 		writer.CloseWithError(err) // if git failed, the request fails with its error
 	}()
-	query := url.Values{
-		"repo":   {string(run.Repo)},
-		"branch": {string(run.Branch)},
-		"tip":    {tip.String()},
-		"all":    {strconv.FormatBool(options.all)},
-		"fix":    {strconv.FormatBool(options.fix)},
-	}
-	path := api.CheckPath + "?" + query.Encode()
-	check, err := call[api.Check](ctx, s.door(), http.MethodPost, path, nil, reader)
+	out, err := call[Out](ctx, s.door(), http.MethodPost, path, nil, reader)
 	reader.Close()
 	<-done
-	return check, err
+	return out, err
 }
 
 func (s *Sandbox) show(refusal *policy.Refusal, label string) {
@@ -174,7 +178,9 @@ func (s *Sandbox) Fix(ctx context.Context, all bool) error {
 	for _, c := range v.Mend.Rewritten {
 		rebuilt = append(rebuilt, c.Old)
 	}
-	s.reportUnsigned(ctx, rebuilt)
+	if v.run.SigningKey == "" {
+		s.reportUnsigned(ctx, rebuilt)
+	}
 	s.sayf("moved from %s to %s; %s", v.Mend.OldTip.Short(), v.id.Short(), nextStep(ctx, v.run, v.id, v.upstream))
 	return nil
 }

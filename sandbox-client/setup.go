@@ -135,7 +135,11 @@ func (s *Sandbox) writeRunConfig(in installer, own api.OwnRun) error {
 			entry{"committer", "", "name", runs[0].Committer.Name},
 			entry{"committer", "", "email", runs[0].Committer.Email})
 	}
-	return writeConfig(in.runConfig(), entries)
+	signing, err := s.signingEntries(in, own)
+	if err != nil {
+		return err
+	}
+	return writeConfig(in.runConfig(), append(entries, signing...))
 }
 
 // writeUserConfig writes the settings that are for every repository, and returns their file.

@@ -49,9 +49,13 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 		if err := h.move(ctx, g.tip, g.pack, "sync"); err != nil {
 			return err
 		}
+		if run.SigningKey == "" {
+			s.reportUnsigned(ctx, g.unpushed)
+		} else if err := s.signRebuilt(ctx, &h, from, rewritten); err != nil {
+			return err
+		}
 		s.sayf("moved from %s to %s on the rewritten history, keeping %s not yet pushed",
 			from.Short(), h.id.Short(), commits(len(g.unpushed)))
-		s.reportUnsigned(ctx, g.unpushed)
 	}
 	// The checkout predates the rewrite if it had to move, or if it is the run's branch and lacks the rewritten tip.
 	onRunBranch := h.ref == string(run.Branch.Ref())

@@ -24,7 +24,7 @@ type sandbox = sandboxclient.Sandbox
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := rootCommand().ExecuteContext(ctx)
+	err := run(ctx)
 	stop()
 	if errors.Is(err, sandboxclient.ErrRefused) {
 		os.Exit(1)
@@ -33,6 +33,14 @@ func main() {
 		fmt.Fprintln(os.Stderr, "gitdoor-sandbox:", err)
 		os.Exit(2)
 	}
+}
+
+func run(ctx context.Context) error {
+	// git calls its signer with ssh-keygen's flags, and lets us put no command before them.
+	if len(os.Args) > 1 && os.Args[1] == "-Y" {
+		return sandboxclient.SSHKeygen(ctx, os.Args[1:])
+	}
+	return rootCommand().ExecuteContext(ctx)
 }
 
 func rootCommand() *cobra.Command {

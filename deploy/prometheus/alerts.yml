@@ -8,6 +8,30 @@ groups:
         annotations:
           summary: A sandbox tried to push to a default or protected branch, and was refused.
 
+      - alert: GitdoorSecretRefused
+        expr: sum by (job) (increase(gitdoor_secrets_total{action="rejected"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A sandbox tried to send a secret to GitHub, and was refused.
+
+      - alert: GitdoorSecretLetThrough
+        expr: sum by (job) (increase(gitdoor_secrets_total{action="observed"}[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A secret was only observed, so GitHub may have it.
+
+      - alert: GitdoorProtectedPathAttempt
+        expr: sum by (job) (increase(gitdoor_pushes_total{code="protected-path"}[10m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A push was refused for changing a protected path.
+
+      - alert: GitdoorSignaturesRefused
+        expr: sum by (job) (increase(gitdoor_signatures_total{result="refused"}[10m])) > 10
+        labels: {severity: warning}
+        annotations:
+          summary: The door refused to sign more than 10 commits in 10 minutes.
+
       # Rewrites are left out: they find again what a push already showed.
       - alert: GitdoorForeignIdentityBurst
         expr: sum by (job) (increase(gitdoor_foreign_identities_total{action=~"rejected|recorded"}[10m])) > 20

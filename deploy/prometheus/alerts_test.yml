@@ -17,6 +17,62 @@ tests:
       - {eval_time: 22m, alertname: GitdoorDefaultBranchAttempt, exp_alerts: []}
       - {eval_time: 30m, alertname: GitdoorDefaultBranchAttempt, exp_alerts: []}
 
+  - name: GitdoorSecretRefused fires for its own series only
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_secrets_total{job="gitdoor", instance="a", action="rejected"}', values: 0x9 1x25}
+      - {series: 'gitdoor_secrets_total{job="gitdoor", instance="a", action="observed"}', values: 0+5x35}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorSecretRefused, exp_alerts: []}
+      - eval_time: 11m
+        alertname: GitdoorSecretRefused
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: warning}
+            exp_annotations: {summary: "A sandbox tried to send a secret to GitHub, and was refused."}
+      - {eval_time: 22m, alertname: GitdoorSecretRefused, exp_alerts: []}
+
+  - name: GitdoorSecretLetThrough fires for its own series only
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_secrets_total{job="gitdoor", instance="a", action="observed"}', values: 0x9 1x25}
+      - {series: 'gitdoor_secrets_total{job="gitdoor", instance="a", action="rejected"}', values: 0+5x35}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorSecretLetThrough, exp_alerts: []}
+      - eval_time: 11m
+        alertname: GitdoorSecretLetThrough
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: critical}
+            exp_annotations: {summary: "A secret was only observed, so GitHub may have it."}
+      - {eval_time: 22m, alertname: GitdoorSecretLetThrough, exp_alerts: []}
+
+  - name: GitdoorProtectedPathAttempt fires for its own series only
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_pushes_total{job="gitdoor", instance="a", code="protected-path"}', values: 0x9 1x25}
+      - {series: 'gitdoor_pushes_total{job="gitdoor", instance="a", code="foreign-author"}', values: 0+5x35}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorProtectedPathAttempt, exp_alerts: []}
+      - eval_time: 11m
+        alertname: GitdoorProtectedPathAttempt
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: info}
+            exp_annotations: {summary: "A push was refused for changing a protected path."}
+      - {eval_time: 22m, alertname: GitdoorProtectedPathAttempt, exp_alerts: []}
+
+  - name: GitdoorSignaturesRefused fires for its own series only
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_signatures_total{job="gitdoor", instance="a", result="refused"}', values: 0x9 11x25}
+      - {series: 'gitdoor_signatures_total{job="gitdoor", instance="a", result="signed"}', values: 0+5x35}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorSignaturesRefused, exp_alerts: []}
+      - eval_time: 11m
+        alertname: GitdoorSignaturesRefused
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: warning}
+            exp_annotations: {summary: "The door refused to sign more than 10 commits in 10 minutes."}
+      - {eval_time: 22m, alertname: GitdoorSignaturesRefused, exp_alerts: []}
+
   - name: a burst is summed over doors, without rewrites
     interval: 1m
     input_series:

@@ -470,7 +470,7 @@ components:
     Class: {type: string, enum: [untrusted, trusted, autonomous, schedule]}
     Mode: {type: string, enum: [reject, record, observe]}
     Verdict: {type: string, enum: [accepted, recorded, observed, refused]}
-    Kind: {type: string, enum: [push, rewrite, fix, pull-request, run, event, approval, binding, lfs, api, read, freeze, prune, clock]}
+    Kind: {type: string, enum: [push, rewrite, fix, sign, pull-request, run, event, approval, binding, lfs, api, read, freeze, prune, clock]}
     Failure:
       type: object
       required: [error]
@@ -638,6 +638,7 @@ components:
         read_repos: {type: array, items: {type: string}}
         issue: {type: integer}
         allow_paths: {type: array, items: {type: string}}
+        signing_key: {type: string, description: "The committer's public key, if the door signs this run's commits."}
         requester: {$ref: "#/components/schemas/Principal"}
         requester_name: {type: string}
         account: {$ref: "#/components/schemas/Account"}

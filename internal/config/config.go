@@ -27,6 +27,7 @@ type Config struct {
 	TLS         TLS
 	AdminTLS    TLS
 	GitHub      GitHub
+	Signing     Signing
 	APIKeys     []APIKey
 	Policy      Policy // before overrides: see [Config.PolicyFor]
 	Repos       []Override

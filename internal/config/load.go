@@ -82,6 +82,7 @@ func (c *Config) fields(d *document) fields {
 		"tls":            c.TLS.read,
 		"admin_tls":      c.AdminTLS.read,
 		"github":         c.GitHub.read,
+		"signing":        c.Signing.read,
 		"api_keys":       c.readAPIKeys,
 		"policy":         func(v value) { readPolicy(v).apply(&c.Policy) },
 		"repos":          c.readRepos,

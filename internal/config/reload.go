@@ -19,6 +19,7 @@ func (c *Config) Reloaded(file Config) (next *Config, needRestart []string) {
 	keep(changed, "database_url", &file.DatabaseURL, c.DatabaseURL)
 	keep(changed, "prewarm", &file.Prewarm, c.Prewarm)
 	keep(changed, "github", &file.GitHub, c.GitHub)
+	keep(changed, "signing", &file.Signing, c.Signing)
 	if file.TLS.Enabled() != c.TLS.Enabled() {
 		keep(changed, "tls", &file.TLS, c.TLS)
 	}

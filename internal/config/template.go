@@ -55,6 +55,9 @@ policy:
   # These decide what runs in CI and who reviews. A run needs allow_paths to change them.
   protected_paths: [.github/workflows/, .github/actions/, CODEOWNERS]
 
+# For commits that GitHub shows as Verified: a machine user, and its Ed25519 signing key.
+# signing: {login: acme-agent, key_file: agent.key}
+
 # Whose GitHub account a requester is. requester_needs asks that each has one.
 # bindings:
 #   slack:U123: {login: octocat}

@@ -61,7 +61,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	defer d.Close()
 	override := fmt.Sprintf("repos:\n  %s: {policy: {author: record, committer: record, trailer: record}}", lenient)
-	files, err := d.Configure("door", "", "", override)
+	files, err := d.Configure("door", "", "", override+"\n"+contentPolicy)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,13 @@ func (d *demo) tell(ctx context.Context) error {
 	if err := d.rejecting(ctx); err != nil {
 		return err
 	}
-	return d.recording(ctx)
+	if err := d.recording(ctx); err != nil {
+		return err
+	}
+	if err := d.guardingContent(ctx); err != nil {
+		return err
+	}
+	return d.signing(ctx)
 }
 
 // sandbox creates Ivy's run, and returns a shell under its env.

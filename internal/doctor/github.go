@@ -54,6 +54,7 @@ func (r *report) github(ctx context.Context, cfg *config.Config, db *store.Store
 	defer client.Close()
 	r.repositories(ctx, site{config: cfg, app: app, upstream: client, branch: options.Branch, needed: needed}, targets)
 	r.accounts(ctx, cfg, app, db)
+	r.signing(ctx, cfg, app)
 }
 
 // site is what the checks of every repository share.

@@ -23,7 +23,7 @@ var blockingRules = map[string]string{
 	"pull_request":                "every push once the branch exists",
 	"required_deployments":        "every push of commits that have not been deployed",
 	"required_linear_history":     "every push of a merge, such as one of the base",
-	"required_signatures":         "unsigned commits, which the rewrite makes",
+	"required_signatures":         "every push, without signing and `gitdoor-sandbox setup`",
 	"required_status_checks":      "every push of commits that have not passed the checks",
 	"update":                      "every push once the branch exists",
 	"workflows":                   "every push of commits that have not passed the workflows",

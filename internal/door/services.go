@@ -25,6 +25,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/rewrite"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/secrets"
+	"github.com/gitdoor/gitdoor/internal/signing"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -43,6 +44,7 @@ type services struct {
 	repos    *repos.Directory
 	bindings *bindings.Service
 	secrets  *secrets.Scanner
+	signer   *signing.Signer
 
 	// What it does.
 	control      *control.Service
@@ -124,7 +126,11 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 	}
 	d.closers = append(d.closers, s.mirrors.Close)
 
-	s.secrets, err = secrets.New(s.config, s.metrics.Registry, cfg.GitHub.PrivateKeyFile)
+	s.signer, err = signing.Open(cfg.Signing, s.app, s.metrics.Registry)
+	if err != nil {
+		return err
+	}
+	s.secrets, err = secrets.New(s.config, s.metrics.Registry, cfg.KeyFiles()...)
 	if err != nil {
 		return err
 	}
@@ -167,9 +173,11 @@ func (d *Door) wireServices(ctx context.Context) {
 		Metrics:    s.metrics,
 		Log:        d.log,
 		Secrets:    s.secrets,
+		Signer:     s.signer,
 		Checks:     push.Checks(),
 	})
 	s.runs = &runs.Service{
+		Signer:     s.signer,
 		Config:     s.config,
 		Store:      s.store,
 		App:        s.app,

@@ -45,7 +45,7 @@ func (c *call) checkTexts(ctx context.Context, changes []api.Change) ([]policy.S
 		return nil, err
 	}
 	// The body comes first, so that a finding's line is the body's own.
-	return c.Secrets.CheckText(ctx, c.run.ID, rules.Secrets, strings.Join(slices.Concat(prose, names), "\n"))
+	return c.Secrets.CheckText(ctx, rules.Secrets, strings.Join(slices.Concat(prose, names), "\n"))
 }
 
 // attributed puts the door's line of who asked above a body.

@@ -204,19 +204,20 @@ func (c *creation) checkBranchIsFree(runs runReader, now time.Time) error {
 // askUpstream asks all its questions at once. A caller who is refused learns nothing from the others.
 func (c *creation) askUpstream(ctx context.Context) error {
 	var (
-		s       = c.service
-		repo    = c.run.Repository()
-		group   errgroup.Group
-		account policy.Account
-		bot     policy.Account
-		bound   bool
+		s          = c.service
+		repo       = c.run.Repository()
+		group      errgroup.Group
+		account    policy.Account
+		bot        policy.Account
+		bound      bool
+		signingKey string
 	)
 	group.Go(func() (err error) {
 		account, bound, err = s.Bindings.Resolve(ctx, c.run.Requester)
 		return err
 	})
 	group.Go(func() (err error) {
-		bot, err = s.App.Bot(ctx)
+		bot, signingKey, err = s.Signer.Committer(ctx)
 		return err
 	})
 	if c.run.Access == api.Write {
@@ -235,6 +236,9 @@ func (c *creation) askUpstream(ctx context.Context) error {
 	}
 	domain := c.config.GitHub.NoreplyDomain
 	c.run.Committer = bot.Pair(domain)
+	if c.run.Access == api.Write {
+		c.run.SigningKey = signingKey
+	}
 	c.run.Author = c.run.Committer
 	if bound {
 		c.run.Account = account

@@ -21,6 +21,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/reconcile"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/signing"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -28,6 +29,7 @@ import (
 
 // Service is the runs of a door. Its config has PublicURL filled in.
 type Service struct {
+	Signer     *signing.Signer
 	Config     *config.Source
 	Store      *store.Store
 	App        *githubapp.App

@@ -46,6 +46,7 @@ var checks = []check{
 	{"gh-comment", "draft", "A token with only pull_requests:write can comment", (*session).checkGHComment},
 	{"gh-archive", "push", "An archive's redirect can be followed with no token", (*session).checkGHArchive},
 	{"lfs", "push", "An LFS object comes back as it was uploaded", (*session).checkLFS},
+	{"verified", "push", "GitHub shows a commit that the door signed as Verified", (*session).checkVerified},
 }
 
 // Names returns the names of all checks, in the order in which they run.

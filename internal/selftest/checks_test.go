@@ -40,7 +40,7 @@ func TestEveryCheckPassesOnTheStandIn(t *testing.T) {
 	report := w.run()
 	require.Len(t, report.Checks, len(selftest.Names()))
 	for _, result := range report.Checks {
-		if result.Name != "lfs" || hasLFS() {
+		if result.Name != "verified" && (result.Name != "lfs" || hasLFS()) {
 			require.Equal(t, selftest.Passed, result.Status, "%+v", result)
 		}
 		measures := slices.Contains([]selftest.Name{"fresh-token", "activity", "head-sha"}, result.Name)

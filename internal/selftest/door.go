@@ -27,7 +27,9 @@ type ownDoor struct {
 }
 
 // startDoor starts a door with its files in dir. It serves until it is stopped, even if ctx ends.
-func startDoor(ctx context.Context, operator *config.Config, dir string, account policy.Account) (*ownDoor, error) {
+func startDoor(
+	ctx context.Context, operator *config.Config, signing config.Signing, dir string, account policy.Account,
+) (*ownDoor, error) {
 	key := "gdk_" + rand.Text()
 	grants := []config.Grant{config.RunsWrite, config.AuditRead}
 	rules := config.DefaultPolicy()
@@ -44,6 +46,7 @@ func startDoor(ctx context.Context, operator *config.Config, dir string, account
 		DataDir:     filepath.Join(dir, "data"),
 		CacheDir:    filepath.Join(dir, "cache"),
 		GitHub:      operator.GitHub,
+		Signing:     signing,
 		Limits:      limits,
 		Policy:      rules,
 		APIKeys:     []config.APIKey{{Name: "selftest", Token: config.Secret(key), Grants: grants}},

@@ -27,7 +27,7 @@ import (
 
 // Options say what to test, and where.
 type Options struct {
-	Config       *config.Config // only its github and limits are used
+	Config       *config.Config // only its github, signing and limits are used
 	Repo         policy.RepoName
 	Login        string // of the account that plays the requester
 	BranchPrefix string
@@ -116,7 +116,7 @@ func (s *session) run(ctx context.Context) (Report, error) {
 	if err := os.WriteFile(s.gitConfigPath(), []byte(gitConfig), 0o600); err != nil {
 		return Report{}, err
 	}
-	s.door, err = startDoor(ctx, s.Config, s.dir, s.requester)
+	s.door, err = startDoor(ctx, s.Config, config.Signing{}, s.dir, s.requester)
 	if err != nil {
 		return Report{}, fmt.Errorf("start a door: %w", err)
 	}

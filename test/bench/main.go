@@ -26,7 +26,8 @@ func main() {
 	var o options
 	flag.StringVar(&o.repo, "repo", "", "a local repository to use in place of the generated one")
 	flag.IntVar(&o.rounds, "rounds", 41, "rounds of each quick comparison; slow ones take a fifth as many")
-	only := flag.String("only", "", "run only the parts whose name matches: push, far, clone, lfs, api, sandbox, scale, copies")
+	only := flag.String("only", "", "run only the parts whose name matches: "+
+		"push, far, clone, lfs, api, sandbox, scale, copies, scan, sign, replay")
 	profile := flag.String("cpuprofile", "", "write a CPU profile of the door and the stand-in to this `file`")
 	flag.Parse()
 	if err := run(o, *only, *profile); err != nil {
@@ -59,8 +60,13 @@ func run(o options, only, profile string) (err error) {
 	for _, part := range []struct {
 		name string
 		run  func(options)
-	}{{"push", pushes}, {"far", farAway}, {"clone", clones}, {"lfs", lfsTransfers}, {"api", apiCalls}, {"sandbox", sandboxTool}, {"scale", scale}, {"copies", copies}} {
-		if wanted.MatchString(part.name) {
+	}{
+		{"push", pushes}, {"far", farAway}, {"clone", clones}, {"lfs", lfsTransfers}, {"api", apiCalls},
+		{"sandbox", sandboxTool}, {"scale", scale}, {"copies", copies}, {"scan", scanning}, {"sign", signingCost},
+		{"replay", replay},
+	} {
+		// replay downloads modules, so it runs only when it is named.
+		if wanted.MatchString(part.name) && (part.name != "replay" || only != "") {
 			part.run(o)
 		}
 	}

@@ -2,6 +2,7 @@ package deploy
 
 import (
 	"encoding/json"
+	"net/http"
 	"os"
 	"regexp"
 	"strings"
@@ -11,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
-	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 const (
@@ -88,13 +89,12 @@ func TestDocListsEachMetricAndAlert(t *testing.T) {
 		}
 		return found
 	}
-	families, err := metrics.New().Registry.Gather()
-	require.NoError(t, err)
+	// Some packages register their own metrics, so only a whole door has them all.
+	w := doortest.New(t)
+	_, text := w.HTTP(http.MethodGet, w.AdminURL+"/metrics", "", nil)
 	var served, defined []string
-	for _, family := range families {
-		if strings.HasPrefix(family.GetName(), "gitdoor_") {
-			served = append(served, family.GetName()+" "+strings.ToLower(family.GetType().String()))
-		}
+	for _, match := range regexp.MustCompile(`(?m)^# TYPE (gitdoor_\w+ \w+)$`).FindAllStringSubmatch(text, -1) {
+		served = append(served, match[1])
 	}
 	assert.ElementsMatch(t, served, listed("(?m)^\\| `(gitdoor_\\w+)` \\| (\\w+)"))
 	for _, rule := range alerts(t) {

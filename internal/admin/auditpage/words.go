@@ -40,6 +40,7 @@ var kindLabels = map[api.Kind]string{
 	api.KindEvent:       "Steer",
 	api.KindApproval:    "Approval",
 	api.KindPullRequest: "Pull request",
+	api.KindSign:        "Signature",
 	api.KindLFS:         "LFS",
 	api.KindClock:       "Clock",
 	api.KindAPI:         "GitHub API call",
