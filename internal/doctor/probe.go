@@ -10,6 +10,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/lfs"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -69,12 +70,11 @@ func (s site) startPush(ctx context.Context, repo policy.Repo) error {
 
 // askLFS asks for an object that no repository has. The batch succeeds, with an error for that object.
 func (s site) askLFS(ctx context.Context, repo policy.Repo) error {
-	const mediaType = "application/vnd.git-lfs+json"
 	body := fmt.Sprintf(`{"operation": "download", "objects": [{"oid": %q, "size": 1}]}`, strings.Repeat("0", 64))
 	return s.call(ctx, repo, upstream.Call{
 		Access: githubapp.Read,
 		Path:   "/info/lfs/objects/batch",
-		Header: http.Header{"Accept": {mediaType}, "Content-Type": {mediaType}},
+		Header: lfs.Header(),
 		Body:   func() io.Reader { return strings.NewReader(body) },
 		Length: int64(len(body)),
 	})

@@ -28,6 +28,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/pullrequest"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
@@ -39,6 +40,7 @@ type Options struct {
 	Store        *store.Store
 	App          *githubapp.App
 	Repos        *repos.Directory
+	Runs         *runs.Service
 	PullRequests *pullrequest.Service
 	Secrets      *secrets.Scanner
 	Registry     prometheus.Registerer
@@ -84,8 +86,9 @@ type call struct {
 	*Gateway
 	w       http.ResponseWriter
 	r       *http.Request
-	run     *store.Run
-	mode    policy.APIMode // of the run's repository
+	owner   *store.Run   // of the token, which pays for every call
+	run     *store.Run   // the one that a write is for: see group.go
+	writers []*store.Run // of that run's repository
 	isWrite bool
 }
 
@@ -110,17 +113,17 @@ func (g *Gateway) Handler(authenticate Authenticate) http.Handler {
 func (c *call) isGraphQL() bool { return c.r.URL.Path == "/api/graphql" || c.r.URL.Path == "/graphql" }
 
 func (c *call) serve(ctx context.Context, authenticate Authenticate) (err error) {
-	c.run, err = authenticate(c.r)
+	c.owner, err = authenticate(c.r)
 	if err != nil {
 		return err
 	}
+	c.run = c.owner
 	leave, err := c.inFlight.enter(c.run.ID)
 	if err != nil {
 		return err
 	}
 	defer leave()
-	c.mode, err = c.modeOf(ctx, c.run.Repository())
-	if err != nil {
+	if _, err := c.modeOf(ctx, c.owner.Repository()); err != nil {
 		return err
 	}
 	if c.isGraphQL() {

@@ -93,7 +93,7 @@ func (c *call) translate(ctx context.Context, w write, mutation *graphql.Mutatio
 			"set union: true, or give gh the pull request's number in place of its URL")
 	}
 	delete(given, "union")
-	nodes, err := c.lookUpIDs(ctx, given)
+	nodes, err := c.writeWhereIDsAre(ctx, given)
 	if err != nil {
 		return asked{}, err
 	}
@@ -160,6 +160,10 @@ type node struct {
 	}
 }
 
+func (n node) isIn(repo policy.RepoID) bool {
+	return n.Repository.DatabaseID == repo || n.DatabaseID == repo
+}
+
 const nodesQuery = `query DoorNodes($ids: [ID!]!) { nodes(ids: $ids) { __typename
 	... on Repository { databaseId }
 	... on Issue { number repository { databaseId } }
@@ -210,7 +214,7 @@ func (c *call) resolve(request *asked, key string, ids []string, nodes map[strin
 	for _, id := range ids {
 		found := nodes[id]
 		isAccount := found.Type == "User" || found.Type == "Team"
-		isOwn := found.Repository.DatabaseID == c.run.RepoID || found.DatabaseID == c.run.RepoID
+		isOwn := found.isIn(c.run.RepoID)
 		if !slices.Contains(strings.Fields(idTypes[key]), found.Type) || (!isOwn && !isAccount) {
 			return nil, denied("%s must be the id of: %s, in %s", key, idTypes[key], c.run.Repo)
 		}

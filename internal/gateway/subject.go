@@ -45,6 +45,9 @@ func (c *call) subjectOf(ctx context.Context, w write, number int) (subject, err
 
 // ownPull returns the number of the open pull request from the run's branch, or 0.
 func (c *call) ownPull(ctx context.Context) (int, error) {
+	if !c.run.HasBranch() {
+		return 0, nil
+	}
 	if err := c.spend(1); err != nil {
 		return 0, err
 	}

@@ -25,7 +25,7 @@ const (
 // spend takes calls to GitHub from the run's share. Every call that a sandbox causes is paid for here.
 func (c *call) spend(calls int) error {
 	for range calls {
-		if err := c.Repos.Spend(c.run.ID); err != nil {
+		if err := c.Repos.Spend(c.owner.ID); err != nil {
 			return err
 		}
 	}
@@ -97,12 +97,9 @@ func (t target) query(body []byte) githubapp.Call {
 
 // readable returns the repository that has this name, if the run may read it.
 func (c *call) readable(ctx context.Context, name policy.RepoName) (target, error) {
-	scope, err := c.Repos.Scope(ctx, c.run, name)
+	scope, err := c.Runs.ReadScope(ctx, c.owner, name)
 	if err != nil {
 		return target{}, err
-	}
-	if scope.Own {
-		return c.ownRepo(), nil
 	}
 	found := target{scope.Target.Repo, scope.Target.Repo}
 	if scope.Target.Public {

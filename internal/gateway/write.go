@@ -37,12 +37,8 @@ func (c *call) serveWrite(ctx context.Context, p path) error {
 		w = otherWrite
 	}
 	done, err := c.write(ctx, w, fmt.Sprintf("%.10s /%.200s", c.r.Method, p), func() (asked, error) {
-		scope, err := c.Repos.Scope(ctx, c.run, name)
-		if err != nil {
+		if err := c.writeIn(ctx, name); err != nil {
 			return asked{}, err
-		}
-		if !scope.Own {
-			return asked{}, denied("this run writes only in %s; ask the bot for a run in %s", c.run.Repo, name)
 		}
 		return c.readRoute(values)
 	})
@@ -82,7 +78,8 @@ func (c *call) readRoute(values map[string]string) (asked, error) {
 	return request, nil
 }
 
-// write takes a write of either route from its request to its end. read returns what was asked.
+// write takes a write of either route from its request to its end. read chooses
+// the repository, if the token may write there, and returns what was asked.
 func (c *call) write(ctx context.Context, w write, name string, read func() (asked, error)) (result, error) {
 	c.isWrite = true
 	p := &plan{operation: w.operation}
@@ -117,13 +114,6 @@ func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read 
 	if policy.DecideOperation(policy.Trusted, w.operation) == policy.Deny { // then no class may
 		return c.deny(w.operation, name)
 	}
-	if c.run.Access != api.Write {
-		return denied("this run only reads; ask the bot for a run that writes")
-	}
-	if c.mode != policy.APIWrite {
-		return denied("GitHub's API is read-only for %s; tell the bot what you would write, "+
-			"or ask the door's operator for policy.api: write", c.run.Repo)
-	}
 	request, err := read()
 	if err != nil {
 		return err
@@ -134,6 +124,9 @@ func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read 
 	}
 	in.subject, err = c.subjectOf(ctx, w, request.number)
 	if err != nil {
+		return err
+	}
+	if err := c.chooseBranch(ctx, in); err != nil {
 		return err
 	}
 	changes, err := c.changes(ctx, w, in)

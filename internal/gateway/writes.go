@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -154,7 +155,7 @@ func (c *call) changes(ctx context.Context, w write, in input) ([]api.Change, er
 func isBlank(body *string) bool { return body == nil || strings.TrimSpace(*body) == "" }
 
 func (c *call) parseNewPull(_ context.Context, in input) ([]api.Change, error) {
-	if in.Head == nil || !c.isOwnBranch(*in.Head) {
+	if in.Head == nil || !isBranchOf(c.run, *in.Head) {
 		return nil, denied("this run opens a pull request only from its own branch; use --head %s", c.run.Branch)
 	}
 	if in.Base == nil || *in.Base != string(c.run.Base) {
@@ -167,12 +168,13 @@ func (c *call) parseNewPull(_ context.Context, in input) ([]api.Change, error) {
 	return []api.Change{{Operation: operation, Title: in.Title, Body: in.Body}}, nil
 }
 
-func (c *call) isOwnBranch(head string) bool {
+// isBranchOf reports whether a pull request's head, with or without its owner, is the run's branch.
+func isBranchOf(run *store.Run, head string) bool {
 	owner, branch, hasOwner := strings.Cut(head, ":")
 	if !hasOwner {
-		return head == string(c.run.Branch)
+		owner, branch = run.Repo.Owner(), head
 	}
-	return strings.EqualFold(owner, c.run.Repo.Owner()) && branch == string(c.run.Branch)
+	return run.HasBranch() && strings.EqualFold(owner, run.Repo.Owner()) && branch == string(run.Branch)
 }
 
 // parseEdit goes by what the number is, not by the route: GitHub edits a pull request as an issue too.

@@ -134,6 +134,11 @@ func checkWriteAccess(scope repos.Scope) error {
 	return nil
 }
 
+// Header returns the header of a call to upstream's LFS API.
+func Header() http.Header {
+	return http.Header{"Accept": {mediaType}, "Content-Type": {mediaType}, "User-Agent": {userAgent}}
+}
+
 // callAPI posts a request to upstream's LFS API as the App, and decodes the response.
 func (s *Service) callAPI(
 	ctx context.Context, target upstream.Target, access githubapp.Access, path string, request, response any,
@@ -146,7 +151,7 @@ func (s *Service) callAPI(
 	httpResponse, err := s.upstream.Do(ctx, target, upstream.Call{
 		Access: access,
 		Path:   "/info/lfs/" + path,
-		Header: http.Header{"Accept": {mediaType}, "Content-Type": {mediaType}, "User-Agent": {userAgent}},
+		Header: Header(),
 		Body:   func() io.Reader { return bytes.NewReader(body) },
 		Length: int64(len(body)),
 	})

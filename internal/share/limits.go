@@ -51,7 +51,7 @@ func NewDoor(maxRequestBytes int64, mayGoOn MayGoOn) *Door {
 
 // NewAPICalls returns the share of GitHub's REST and GraphQL APIs, whose rate limit all runs have in common.
 func NewAPICalls() *Rate {
-	return &Rate{Reason: "this run has had the door ask GitHub too often", Burst: 100, PerSecond: 0.2}
+	return &Rate{Reason: "this run has had the door ask GitHub too often", Burst: 300, PerSecond: 0.2}
 }
 
 // NewPackers returns a share of the git processes that answer fetches.
