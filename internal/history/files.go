@@ -24,30 +24,50 @@ type FileChange struct {
 	IsLink bool
 }
 
-// maxFileChangesBytes bounds the memory for one commit's changes: some 300,000 paths.
-const maxFileChangesBytes = 48 << 20
+const (
+	// batchBytes bounds the memory for the changes that are visited at once: some 100,000 paths.
+	batchBytes = 16 << 20
+	// maxPendingBytes bounds that for the differing entries of a tree and of those above it.
+	maxPendingBytes = 64 << 20
+)
 
-// FileChanges lists the paths at which a commit differs from every one of its
-// parents. It reads only the trees that differ. Unlike [Graph.Patch] it never gives
-// up on a strange tree: with entries out of order or twice, it lists too much.
-func (g *Graph) FileChanges(ctx context.Context, commit policy.Links) ([]FileChange, error) {
+// FileChanges visits the paths at which a commit differs from every one of its parents,
+// in at least one batch, and in more only if they are very many. It reads only the trees
+// that differ. Unlike [Graph.Patch] it never gives up on a strange tree: with entries
+// out of order or twice, it lists too much.
+func (g *Graph) FileChanges(ctx context.Context, commit policy.Links, visit func([]FileChange) error) error {
 	before := make([]oid.ID, max(1, len(commit.Parents)))
 	for i, parent := range commit.Parents {
 		tree, err := g.treeOf(parent)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		before[i] = tree
 	}
-	walk := &fileWalk{graph: g}
-	err := walk.compare(ctx, "", before, commit.Tree)
-	return walk.changes, err
+	walk := &fileWalk{graph: g, visit: visit}
+	if err := walk.compare(ctx, "", before, commit.Tree); err != nil {
+		return err
+	}
+	return visit(walk.changes)
 }
 
 type fileWalk struct {
-	graph   *Graph
-	changes []FileChange
-	bytes   int
+	graph                      *Graph
+	visit                      func([]FileChange) error
+	changes                    []FileChange
+	changesBytes, pendingBytes int
+}
+
+func (w *fileWalk) add(change FileChange) error {
+	w.changes = append(w.changes, change)
+	w.changesBytes += len(change.Path) + changeOverhead
+	if w.changesBytes < batchBytes {
+		return nil
+	}
+	batch := w.changes
+	w.changes = nil
+	w.changesBytes = 0
+	return w.visit(batch)
 }
 
 // entryChange is one name that two trees have differently. A subtree's name ends
@@ -61,6 +81,8 @@ func (w *fileWalk) compare(ctx context.Context, dir string, before []oid.ID, aft
 	if slices.Contains(before, after) {
 		return nil
 	}
+	pendingAbove := w.pendingBytes
+	defer func() { w.pendingBytes = pendingAbove }()
 	differing, err := w.diff(ctx, dir, before[0], after)
 	if err != nil {
 		return err
@@ -91,12 +113,15 @@ func (w *fileWalk) compare(ctx context.Context, dir string, before []oid.ID, aft
 				return err
 			}
 		default:
-			w.changes = append(w.changes, FileChange{
+			err := w.add(FileChange{
 				Path:    dir + c.name,
 				Blob:    c.to.blob(),
 				OldBlob: c.from.blob(),
 				IsLink:  c.from.isLink() || c.to.isLink(),
 			})
+			if err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -140,11 +165,11 @@ func (w *fileWalk) diff(ctx context.Context, dir string, before, after oid.ID) (
 			change.to = to.entry
 			to.advance()
 		}
-		w.bytes += len(dir) + len(change.name) + changeOverhead
-		if w.bytes > maxFileChangesBytes {
+		w.pendingBytes += len(dir) + len(change.name) + changeOverhead
+		if w.pendingBytes > maxPendingBytes {
 			return nil, &policy.Refusal{
 				Code:   policy.LimitExceeded,
-				Reason: "one commit changes more files than the door can look through, which is about 300,000",
+				Reason: "one commit changes more entries of one directory than the door can hold, about 500,000",
 				Hints:  []string{"split it into several commits"},
 			}
 		}
@@ -267,11 +292,22 @@ func (g *Graph) BlobIn(ctx context.Context, commit oid.ID, path string) (oid.ID,
 func (g *Graph) Undone(ctx context.Context, merge policy.Links, matters func(FileChange) bool) ([]FileChange, error) {
 	var undone []FileChange
 	for i, parent := range merge.Parents {
-		changes, err := g.FileChanges(ctx, policy.Links{Tree: merge.Tree, Parents: []oid.ID{parent}})
+		var changes []FileChange
+		keep := func(batch []FileChange) error {
+			changes = append(changes, slices.DeleteFunc(batch, func(c FileChange) bool { return !matters(c) })...)
+			if len(changes) > maxPendingBytes/1024 {
+				return &policy.Refusal{
+					Code:   policy.LimitExceeded,
+					Reason: "a merge differs from a parent in more protected paths than the door can look through",
+					Hints:  []string{"rebase the branch instead"},
+				}
+			}
+			return nil
+		}
+		err := g.FileChanges(ctx, policy.Links{Tree: merge.Tree, Parents: []oid.ID{parent}}, keep)
 		if err != nil {
 			return nil, err
 		}
-		changes = slices.DeleteFunc(changes, func(c FileChange) bool { return !matters(c) })
 		if len(changes) == 0 {
 			continue
 		}

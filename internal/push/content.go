@@ -68,19 +68,29 @@ func (c *contentCheck) lookThroughCommits(ctx context.Context) error {
 		return !c.mirror.Has(id)
 	})
 	for _, commit := range c.Judgement.Own() {
-		changes, err := graph.FileChanges(ctx, commit.Links)
-		if err != nil {
-			return err
-		}
-		c.notePaths(changes)
-		scanned := secrets.Commit{ID: commit.ID, Changes: changes, Earlier: slices.Concat(commit.Parents, upstreamTips)}
+		scanned := secrets.Commit{ID: commit.ID, Earlier: slices.Concat(commit.Parents, upstreamTips)}
 		if original := c.copies[commit.ID].Original; c.mirror.Has(original) {
 			scanned.Original = original
 		}
-		if err := c.scan.Add(ctx, scanned); err != nil {
+		err := graph.FileChanges(ctx, commit.Links, func(changes []history.FileChange) error {
+			c.notePaths(changes)
+			scanned.Changes = changes
+			if err := c.scan.Add(ctx, scanned); err != nil {
+				return err
+			}
+			return c.findProtected(ctx, commit, changes)
+		})
+		if err != nil {
 			return err
 		}
-		if err := c.findProtected(ctx, commit, changes); err != nil {
+		if len(commit.Parents) < 2 || c.protected.Empty() {
+			continue
+		}
+		undone, err := graph.Undone(ctx, commit.Links, c.isForbidden)
+		if err != nil {
+			return err
+		}
+		if err := c.findProtected(ctx, commit, undone); err != nil {
 			return err
 		}
 	}
@@ -107,13 +117,6 @@ func (c *contentCheck) findProtected(ctx context.Context, commit *policy.Commit,
 	if c.protected.Empty() || len(*found) == api.MaxListed {
 		return nil
 	}
-	if len(commit.Parents) > 1 {
-		undone, err := c.Case.Graph.Undone(ctx, commit.Links, c.isForbidden)
-		if err != nil {
-			return err
-		}
-		changes = slices.Concat(changes, undone)
-	}
 	var paths []string
 	for _, change := range changes {
 		if c.isForbidden(change) {
@@ -127,7 +130,10 @@ func (c *contentCheck) findProtected(ctx context.Context, commit *policy.Commit,
 	slices.Sort(paths)
 	paths = slices.Compact(paths)
 	for _, path := range paths[:min(len(paths), api.MaxListed-len(*found))] {
-		*found = append(*found, policy.ProtectedChange{Commit: commit.ID, Path: c.pipeline.Secrets.ShowPath(ctx, path)})
+		change := policy.ProtectedChange{Commit: commit.ID, Path: c.pipeline.Secrets.ShowPath(ctx, path)}
+		if !slices.Contains(*found, change) {
+			*found = append(*found, change)
+		}
 	}
 	return nil
 }

@@ -87,9 +87,21 @@ func (s *Scan) Add(ctx context.Context, commit Commit) error {
 			moved[change.OldBlob] = true
 		}
 	}
+	type namedBlob struct {
+		blob oid.ID
+		name string
+	}
+	added := map[namedBlob]bool{} // a file that is added in many directories is scanned in the first
 	for _, change := range commit.Changes {
 		if change.Blob.IsZero() || moved[change.Blob] {
 			continue
+		}
+		if change.OldBlob.IsZero() && !s.exempt.Has(change.Path) {
+			file := namedBlob{change.Blob, path.Base(change.Path)}
+			if added[file] {
+				continue
+			}
+			added[file] = true
 		}
 		if err := s.scanFile(ctx, commit, change); err != nil {
 			return err
