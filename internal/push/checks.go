@@ -14,7 +14,7 @@ import (
 type Check func(ctx context.Context, p *Push) error
 
 // Checks returns what every push must pass, in order. A new check is one more
-// entry here. Nothing can skip one: not a dry run, a rewrite or a small push.
+// entry here. Each is called for every push, dry run and rewrite, however small.
 func Checks() []Check {
 	return []Check{
 		checkDeletion,

@@ -13,7 +13,7 @@ import (
 )
 
 // checkContent looks for secrets and protected paths in each commit that the run
-// has made. The door's rewrite keeps every tree and adds to no message, so it has none.
+// has made. The door's rewrite adds no content, so it is not scanned.
 // A signature is about identities alone, and its commit is looked through when it is pushed.
 func checkContent(ctx context.Context, p *Push) error {
 	if p.request.Rewrite != nil || p.request.payloadTo != nil {

@@ -48,7 +48,7 @@ func (p *Push) forward(ctx context.Context) {
 
 func (p *Push) warn(warning *policy.Refusal) {
 	lines := warning.Lines("warning: " + string(warning.Code))
-	_, _ = io.WriteString(p.request.Messages, strings.Join(lines, "\n")+"\n") // the push goes on unheard
+	_, _ = io.WriteString(p.request.Messages, strings.Join(lines, "\n")+"\n") // a failed write must not stop the push
 }
 
 // storeOutcome stores what became of the push, and moves its pack into the mirror

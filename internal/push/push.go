@@ -26,9 +26,9 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Run takes one push through the door. An error means that nothing was sent
-// upstream: it is a refusal, or a failure to decide. Without one, the result
-// holds upstream's answer or, in a dry run, the verdict that a push would get.
+// Run takes one push through the door. An error means that it was not forwarded:
+// it is a refusal, or a failure to decide. Without one, the result holds upstream's
+// answer or, in a dry run, the verdict that a push would get, which may be Refused.
 func (pipeline *Pipeline) Run(ctx context.Context, request Request) (result Result, err error) {
 	ctx, p := pipeline.begin(ctx, request)
 	defer func() { result = p.end(ctx, err) }()

@@ -19,14 +19,14 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Push is one push on its way through the pipeline. A [Check] reads its exported fields.
+// Push is one push on its way through the pipeline.
 type Push struct {
 	Run    *store.Run // the one copy on which the push is decided
 	Update policy.Update
 	// Case has the repository's policy, upstream's tips, and the graph from which
 	// the pushed commits, trees and blobs are read.
 	Case *judge.Case
-	// Judgement is set by checkIdentities. Its Judged are the commits that the push adds.
+	// Judgement is set by checkIdentities. Its Own are the run's commits among those judged.
 	Judgement *policy.Judgement
 	// Warnings are shown to the sandbox if the push goes through.
 	Warnings []*policy.Refusal

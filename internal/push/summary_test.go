@@ -16,11 +16,11 @@ func TestSummaryAndItsLimitCountCommits(t *testing.T) {
 		return policy.Finding{Commit: oid.ID{commit}, Field: field, Pair: policy.Pair{Name: "Raj", Email: "r@x"}}
 	}
 	j := &policy.Judgement{Judged: make([]*policy.Commit, 3)}
-	assert.Equal(t, "3 commits, nothing to rewrite", summary(j))
+	assert.Equal(t, "3 commits, nothing to rewrite", summary(j, 0))
 	j.Findings = []policy.Finding{
 		finding(1, policy.Author), finding(1, policy.Trailer), finding(1, policy.Trailer), finding(2, policy.Author),
 	}
-	assert.Equal(t, "2 of 3 commits re-authored from Raj r@x; 1 of 3 commits cleared of foreign trailers", summary(j))
+	assert.Equal(t, "2 of 3 commits re-authored from Raj r@x; 1 of 3 commits cleared of foreign trailers", summary(j, 0))
 	assert.Nil(t, checkReauthored(j, 2))
 	require.NotNil(t, checkReauthored(j, 1))
 	assert.Equal(t, policy.LimitExceeded, checkReauthored(j, 1).Code)

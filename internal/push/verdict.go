@@ -60,7 +60,7 @@ func (p *Push) storeVerdict(ctx context.Context) error {
 	p.result.Record = record
 	if p.fromSandbox() {
 		p.pipeline.Metrics.Push(record)
-		// A branch takes one push at a time, so the listing that began this one need not be rationed.
+		// Give back the call that listed the refs: the branch's lock already paces forwarded pushes.
 		share.RefundUpstream(ctx, 1)
 	}
 	return nil
