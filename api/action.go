@@ -3,6 +3,7 @@ package api
 import (
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,10 +51,17 @@ func (c Change) Summary() string {
 	if c.WorkflowRun != 0 {
 		summary += fmt.Sprintf(" of workflow run %d", c.WorkflowRun)
 	}
-	for _, names := range [][]string{c.Labels, c.Users, c.Teams} {
-		if len(names) > 0 {
-			summary += fmt.Sprintf(" %q", strings.Join(names, ", "))
-		}
+	if c.ReviewComment != 0 {
+		summary += fmt.Sprintf(" to comment %d", c.ReviewComment)
+	}
+	if c.StateReason != "" {
+		summary += fmt.Sprintf(" as %q", c.StateReason)
+	}
+	for _, name := range slices.Concat(c.Labels, c.Users) {
+		summary += fmt.Sprintf(" %q", name)
+	}
+	for _, team := range c.Teams {
+		summary += fmt.Sprintf(" team %q", team)
 	}
 	return summary
 }

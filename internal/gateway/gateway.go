@@ -30,6 +30,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/secrets"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -52,13 +53,19 @@ type Gateway struct {
 	Options
 	metrics       metrics
 	inFlight      inFlight
+	answers       *share.Pool
 	schemaAnswers *lru.Cache[string, schemaAnswer] // by request
 }
 
 // New returns a gateway, and registers its metrics.
 func New(options Options) *Gateway {
 	schemaAnswers, _ := lru.New[string, schemaAnswer](32) // fails only for a size of 0
-	return &Gateway{Options: options, metrics: newMetrics(options.Registry), schemaAnswers: schemaAnswers}
+	return &Gateway{
+		Options:       options,
+		metrics:       newMetrics(options.Registry),
+		answers:       share.NewAPIAnswers(),
+		schemaAnswers: schemaAnswers,
+	}
 }
 
 // restPrefix is where gh looks for REST on any host but github.com.
@@ -89,6 +96,7 @@ type call struct {
 	owner   *store.Run   // of the token, which pays for every call
 	run     *store.Run   // the one that a write is for: see group.go
 	writers []*store.Run // of that run's repository
+	memory  *share.Hold
 	isWrite bool
 }
 
@@ -123,6 +131,8 @@ func (c *call) serve(ctx context.Context, authenticate Authenticate) (err error)
 		return err
 	}
 	defer leave()
+	c.memory = c.answers.For(share.OwnerOf(ctx))
+	defer c.memory.Release()
 	if _, err := c.modeOf(ctx, c.owner.Repository()); err != nil {
 		return err
 	}

@@ -38,6 +38,7 @@ func callsFor(changes []api.Change) int {
 // performAll makes the changes in order until one fails, and stores each one's outcome.
 func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (result, error) {
 	// A sandbox that hangs up must not keep the door from learning the outcome.
+	request := ctx
 	ctx = context.WithoutCancel(ctx)
 	limited, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()
@@ -46,7 +47,10 @@ func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (resu
 	var failure error
 	for i, change := range p.changes {
 		outcome := api.NotForwarded
-		reason := "an earlier change of the same call failed"
+		reason := "an earlier change of the same call failed, or the call was cut"
+		if failure == nil && i > 0 {
+			failure = context.Cause(request) // the run has ended or is frozen, or its sandbox has left
+		}
 		if failure == nil {
 			last, failure = c.perform(limited, p.subject, change)
 			outcome, reason = outcomeOf(last, failure)
@@ -85,6 +89,9 @@ func (c *call) perform(ctx context.Context, about subject, change api.Change) (r
 	if isPullRequestCall(change.Operation) {
 		return c.submit(ctx, change)
 	}
+	if change.Body == nil && change.Operation == policy.CreateIssue {
+		change.Body = new("") // so that it gets the line of who asked
+	}
 	if change.Body != nil {
 		change.Body = new(c.attributed(ctx, *change.Body))
 	}
@@ -111,7 +118,7 @@ func (c *call) perform(ctx context.Context, about subject, change api.Change) (r
 	done := result{response.StatusCode, map[string]any{}}
 	var answer any
 	// The write was made even if its answer cannot be read.
-	if decodeAnswer(response.Body, &answer) == nil && answer != nil {
+	if c.decode(response.Body, &answer) == nil && answer != nil {
 		done.body = answer
 	}
 	return done, nil

@@ -11,6 +11,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/gateway/search"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // content is what a path can answer with, besides JSON.
@@ -139,6 +140,9 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 		return denied("the door does not serve GET /%.200s; it serves a repository's issues, pull requests, "+
 			"code, checks, workflow runs and releases. Write a slash in a branch's name as %%2F", p)
 	}
+	if err := checkParameters(query); err != nil {
+		return err
+	}
 	repo, err := c.readable(ctx, name)
 	if err != nil {
 		return err
@@ -162,11 +166,29 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 		return nil
 	}
 	var answer any
-	if err := decodeAnswer(response.Body, &answer); err != nil {
+	if err := c.decode(response.Body, &answer); err != nil {
 		return err
 	}
 	c.writeLinks(ctx, response.Header, p, query)
 	c.writeJSON(response.StatusCode, c.cleaner(ctx, repo).clean("", answer))
+	return nil
+}
+
+// parameters are those that the reads take. Another could change the form of an answer,
+// as callback does, and so take it past the cleaner.
+var parameters = strings.Fields(`page per_page after before sort direction state status filter since until created
+	ref sha head_sha path recursive head base branch protected author committer actor assignee creator mentioned
+	labels milestone type name event check_name check_suite_id app_id exclude_pull_requests`)
+
+func checkParameters(query url.Values) error {
+	for name, values := range query {
+		if !slices.Contains(parameters, name) {
+			return denied("the door does not pass the parameter %.40q on; leave it out", name)
+		}
+		if (name == "ref" || name == "sha") && strings.Contains(strings.Join(values, ""), ":") {
+			return denied("a %s with a colon is in another repository; name a branch of this one", name)
+		}
+	}
 	return nil
 }
 
@@ -216,6 +238,18 @@ func (c *call) stream(response githubapp.Response) {
 	}
 }
 
+// confirmName is for a search, which goes by name. The name may have passed to another repository.
+func (c *call) confirmName(ctx context.Context, repo target, name policy.RepoName) error {
+	if repo.tokenFor.ID != repo.ID {
+		return nil // a public one, which has just been looked up
+	}
+	current, err := c.App.ConfirmName(ctx, repo.Repo, githubapp.ReadAPI, nil)
+	if err == nil && current.Lower() != name.Lower() {
+		return denied("%s has been renamed; search with repo:%s, or gh's -R", name, current)
+	}
+	return err
+}
+
 func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error {
 	text, name, err := search.Confine(asked.Get("q"), c.run.Repo)
 	if err != nil {
@@ -223,6 +257,9 @@ func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error 
 	}
 	repo, err := c.readable(ctx, name)
 	if err != nil {
+		return err
+	}
+	if err := c.confirmName(ctx, repo, name); err != nil {
 		return err
 	}
 	query := url.Values{"q": {text}}
@@ -243,7 +280,7 @@ func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error 
 		IncompleteResults bool             `json:"incomplete_results"`
 		Items             []map[string]any `json:"items"`
 	}
-	if err := decodeAnswer(response.Body, &found); err != nil {
+	if err := c.decode(response.Body, &found); err != nil {
 		return err
 	}
 

@@ -17,6 +17,9 @@ const (
 	maxNameBytes = 200    // above GitHub's own limits
 )
 
+var errTooManyNames = api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
+	"a call takes up to %d labels or people, of up to %d bytes each; send fewer", maxNames, maxNameBytes)
+
 // checkTexts sees all the text that a sandbox writes, before any of it is stored or sent.
 // It returns the secrets that it found, also with an error.
 func (c *call) checkTexts(ctx context.Context, changes []api.Change) ([]policy.SecretFinding, error) {
@@ -33,8 +36,7 @@ func (c *call) checkTexts(ctx context.Context, changes []api.Change) ([]policy.S
 		}
 	}
 	if len(names) > maxNames || slices.ContainsFunc(names, func(name string) bool { return len(name) > maxNameBytes }) {
-		return nil, api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
-			"a call takes up to %d labels or people, of up to %d bytes each; send fewer", maxNames, maxNameBytes)
+		return nil, errTooManyNames
 	}
 	if slices.ContainsFunc(prose, func(text string) bool { return utf8.RuneCountInString(text) > maxTextRunes }) {
 		return nil, api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,

@@ -46,12 +46,26 @@ func (c *call) sendAndDecode(ctx context.Context, request githubapp.Call, into a
 		return err
 	}
 	defer response.Body.Close()
-	return decodeAnswer(response.Body, into)
+	return c.decode(response.Body, into)
 }
 
-// decodeAnswer leaves into as it is if the body is empty.
-func decodeAnswer(body io.Reader, into any) error {
-	limited := &io.LimitedReader{R: body, N: maxAnswerBytes + 1}
+// paidReader takes what it reads from a share of memory.
+type paidReader struct {
+	io.Reader
+	memory *share.Hold
+}
+
+func (r paidReader) Read(data []byte) (int, error) {
+	n, err := r.Reader.Read(data)
+	if past := r.memory.Add(int64(n)); past != nil {
+		return 0, past
+	}
+	return n, err
+}
+
+// decode reads JSON, and pays for it until the call ends. It leaves into as it is if the body is empty.
+func (c *call) decode(body io.Reader, into any) error {
+	limited := &io.LimitedReader{R: paidReader{body, c.memory}, N: maxAnswerBytes + 1}
 	decoder := json.NewDecoder(limited)
 	decoder.UseNumber()
 	err := decoder.Decode(into)

@@ -66,7 +66,7 @@ func (c *call) readRoute(values map[string]string) (asked, error) {
 	}
 	request := asked{body: map[string]any{}}
 	if len(bytes.TrimSpace(text)) > 0 {
-		if err := decodeAnswer(bytes.NewReader(text), &request.body); err != nil || request.body == nil {
+		if err := c.decode(bytes.NewReader(text), &request.body); err != nil || request.body == nil {
 			return asked{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not a JSON object")
 		}
 	}
@@ -146,6 +146,9 @@ func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read 
 func parseInput(w write, request asked) (input, error) {
 	takes := strings.Fields(w.keys)
 	for _, key := range slices.Sorted(maps.Keys(request.body)) {
+		if list, _ := request.body[key].([]any); len(list) > maxNames {
+			return input{}, errTooManyNames
+		}
 		if slices.Contains(takes, key) {
 			continue
 		}

@@ -39,7 +39,8 @@ func newJudge(t *testing.T, w *doortest.World) (*judge.Judge, *mirror.Set) {
 	client := upstream.New(app, cfg.GitHub.GitURL, cfg.Limits.StallTimeout)
 	t.Cleanup(client.Close)
 	mirrors, err := mirror.Open(mirror.Options{
-		Dir: t.TempDir(), Limits: cfg.Limits, Upstream: client, Metrics: metrics.New(), Log: slog.New(slog.DiscardHandler),
+		Dir: t.TempDir(), Config: config.NewSource(cfg), Upstream: client, Metrics: metrics.New(),
+		Log: slog.New(slog.DiscardHandler),
 	})
 	require.NoError(t, err)
 	t.Cleanup(mirrors.Close)

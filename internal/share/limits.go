@@ -54,6 +54,11 @@ func NewAPICalls() *Rate {
 	return &Rate{Reason: "this run has had the door ask GitHub too often", Burst: 300, PerSecond: 0.2}
 }
 
+// NewAPIAnswers returns the share of the JSON that is held for gh. Decoded, it takes several times as much.
+func NewAPIAnswers() *Pool {
+	return &Pool{What: "memory for GitHub's answers", Total: 32 * humanize.MiByte, PerRun: 12 * humanize.MiByte, Fair: true}
+}
+
 // NewPackers returns a share of the git processes that answer fetches.
 func NewPackers() *Pool {
 	processors := int64(runtime.GOMAXPROCS(0))

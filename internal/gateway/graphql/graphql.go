@@ -22,6 +22,7 @@ import (
 // The limits of a document. gh's largest is about 3 kB, and 13 fields deep.
 const (
 	maxDocumentBytes = 32 << 10
+	maxQueryBytes    = 64 << 10 // with its variables, each of which can be used many times
 	maxTokens        = 4000
 	maxDepth         = 30   // of fields and fragments
 	maxSelections    = 2000 // with each use of a fragment counted
@@ -65,6 +66,9 @@ func Parse(body []byte, own policy.RepoName) (Request, error) {
 	}
 	switch operation.Operation {
 	case ast.Query:
+		if len(body) > maxQueryBytes {
+			return Request{}, tooLarge("bytes, with its variables", maxQueryBytes)
+		}
 		query, err := parseQuery(document, variables, own)
 		return Request{Query: query}, err
 	case ast.Mutation:

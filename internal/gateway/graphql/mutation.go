@@ -2,6 +2,8 @@ package graphql
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/vektah/gqlparser/v2/ast"
@@ -40,12 +42,32 @@ func parseMutation(operation *ast.OperationDefinition, variables map[string]any)
 	if !isField || len(field.Directives) > 0 || len(field.Arguments) != 1 || field.Arguments[0].Name != "input" {
 		return nil, malformed("write a mutation as name(input: ...), with no fragment or directive")
 	}
+	if repeatsVariable(field.Arguments[0].Value, map[string]bool{}) {
+		return nil, denied("a mutation uses each variable once; give the value again under another name")
+	}
 	value, err := field.Arguments[0].Value.Value(variables)
 	input, isObject := value.(map[string]any)
 	if err != nil || !isObject {
 		return nil, malformed("the input of %.80s is not an object", field.Name)
 	}
+	// The answer repeats this id under each alias.
+	const maxIDBytes = 200
+	if id := input["clientMutationId"]; id != nil && len(fmt.Sprint(id)) > maxIDBytes {
+		return nil, tooLarge("bytes of clientMutationId", maxIDBytes)
+	}
 	return &Mutation{Name: field.Name, Input: input, field: field}, nil
+}
+
+// repeatsVariable finds an input that could be far larger than its request.
+func repeatsVariable(value *ast.Value, seen map[string]bool) bool {
+	if value.Kind == ast.Variable {
+		repeated := seen[value.Raw]
+		seen[value.Raw] = true
+		return repeated
+	}
+	return slices.ContainsFunc(value.Children, func(child *ast.ChildValue) bool {
+		return repeatsVariable(child.Value, seen)
+	})
 }
 
 // CheckAnswer fails if the mutation asks for more than Answer can tell.

@@ -276,17 +276,22 @@ func (e *encoder) directives(directives ast.DirectiveList) error {
 	return nil
 }
 
-// string returns an argument's value as text, or "" if it has none.
+// string returns an argument's value as text, or "" unless it is a scalar.
 func (e *encoder) string(arguments ast.ArgumentList, name string) string {
 	argument := arguments.ForName(name)
 	if argument == nil {
 		return ""
 	}
 	value, err := argument.Value.Value(e.variables)
-	if err != nil || value == nil {
+	if err != nil {
 		return ""
 	}
-	return fmt.Sprint(value)
+	switch value.(type) {
+	case nil, []any, map[string]any:
+		return ""
+	default:
+		return fmt.Sprint(value)
+	}
 }
 
 // number returns an argument's value, or 0 if it is no number.

@@ -16,12 +16,17 @@ import (
 var (
 	// placeTerm finds whatever could name a place to search, even inside quotes.
 	placeTerm = regexp.MustCompile(`(?i)(^|[^a-z])(repo|org|user|owner):([^\s()]*)`)
-	orWord    = regexp.MustCompile(`(?i)\bOR\b`)
-	quoted    = regexp.MustCompile(`"[^"]*"`)
+	// atTerm finds @owner, which GitHub has taken for user:owner.
+	atTerm = regexp.MustCompile(`(^|[\s(-])@`)
+	orWord = regexp.MustCompile(`(?i)\bOR\b`)
+	quoted = regexp.MustCompile(`"[^"]*"`)
 )
 
 // Confine returns the text to send, and the one repository that it searches: own, unless it names another.
 func Confine(text string, own policy.RepoName) (string, policy.RepoName, error) {
+	if atTerm.MatchString(quoted.ReplaceAllString(text, `""`)) {
+		return "", "", denied("a word that begins with @ can widen a search; put it in quotes")
+	}
 	var repo policy.RepoName
 	for _, term := range placeTerm.FindAllStringSubmatch(text, -1) {
 		name, err := policy.ParseRepoName(strings.Trim(term[3], `"`))
