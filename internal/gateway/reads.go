@@ -243,7 +243,7 @@ func (c *call) confirmName(ctx context.Context, repo target, name policy.RepoNam
 	if repo.tokenFor.ID != repo.ID {
 		return nil // a public one, which has just been looked up
 	}
-	current, err := c.App.ConfirmName(ctx, repo.Repo, githubapp.ReadAPI, nil)
+	current, err := c.App.ConfirmName(ctx, repo.Repo, githubapp.Read, nil)
 	if err == nil && current.Lower() != name.Lower() {
 		return denied("%s has been renamed; search with repo:%s, or gh's -R", name, current)
 	}

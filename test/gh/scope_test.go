@@ -159,7 +159,9 @@ func TestARunSpendsOnlyItsOwnShare(t *testing.T) {
 	greedy, other := w.caller(w.request(policy.Trusted)), w.caller(w.request(policy.Trusted))
 	const costly = `{repository(owner: "acme", name: "api") {pullRequests(first: 100) {nodes {
 		reviews(first: 90) {nodes {comments(first: 1) {totalCount}}}}}}}`
-	require.NotContains(t, greedy.graphQL(costly, nil), "errors")
+	for range 3 {
+		require.NotContains(t, greedy.graphQL(costly, nil), "errors")
+	}
 	require.Contains(t, greedy.graphQL(costly, nil), "try again in ")
 	require.NotContains(t, other.graphQL(costly, nil), "errors")
 }
@@ -179,7 +181,7 @@ func TestSpendingGitHubsSearchLimitStopsNothingElse(t *testing.T) {
 		status int
 	}{{"search/issues?q=a", 200}, {"search/issues?q=a", 503}, {"repos/acme/api/issues", 200}} {
 		status, answer := c.rest("GET "+step.path, "")
-		require.Equal(t, step.status, status, answer)
+		require.Equal(t, step.status, status, "%s: %s", step.path, answer)
 	}
 }
 
