@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -27,7 +28,7 @@ func TestBot(t *testing.T) {
 		"PATH=" + bin + string(filepath.ListSeparator) + os.Getenv("PATH"),
 	})
 	bot := func(branch, script string, flags ...string) (string, error) {
-		args := append(flags, "-repo", "acme/api", "-branch", branch, "-requester", "slack:UIVY", "-title", "Work")
+		args := slices.Concat(flags, []string{"-repo", "acme/api", "-branch", branch, "-requester", "slack:UIVY", "-title", "Work"})
 		return host.Run(filepath.Join(bin, "bot"), append(args, "--", "sh", "-ec", script)...)
 	}
 	succeeds := func(branch, script string, flags ...string) string {

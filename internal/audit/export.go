@@ -215,7 +215,7 @@ func GrantTexts(grants *api.Grants) []string {
 }
 
 // AuthoredText names a commit and its author.
-func AuthoredText(a api.Authored) string { return a.Commit.String() + " " + a.Pair.String() }
+func AuthoredText(a api.Authored) string { return fmt.Sprint(a.Commit, " ", a.Pair) }
 
 // FreezeText names a freeze and its scope.
 func FreezeText(f *api.Freeze) string {

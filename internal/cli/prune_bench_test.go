@@ -75,7 +75,7 @@ func benchmarkPrune(b *testing.B, w *doortest.World, driver, source string) {
 	}
 	archives := "--archives=" + b.TempDir()
 	before := "--before=" + time.Now().AddDate(0, 0, -9).Format(time.RFC3339)
-	command := []string{"audit", "prune", "--config", w.Files.Config, archives, before}
+	command := []string{"audit", "prune", "--config", w.Config, archives, before}
 
 	sandbox.Commit("Warm the mirror")
 	sandbox.Push()
@@ -94,7 +94,7 @@ func benchmarkPrune(b *testing.B, w *doortest.World, driver, source string) {
 	again.exits(0)
 
 	// The chain has no gaps, so this proves that every entry is in the database or an archive.
-	gitdoor(b, "audit", "verify", "--config", w.Files.Config, archives)
+	gitdoor(b, "audit", "verify", "--config", w.Config, archives)
 	b.Logf("%s; the second process used %d MiB and %v of CPU", w.Last(api.KindPrune).Reason,
 		again.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10,
 		again.ProcessState.UserTime()+again.ProcessState.SystemTime())

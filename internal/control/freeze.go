@@ -47,7 +47,7 @@ func (s *Service) inForce(ctx context.Context) ([]store.Freeze, error) {
 		if err != nil {
 			return nil, err
 		}
-		freezes[i].Aliases = append(freeze.Aliases, now...)
+		freezes[i].Aliases = slices.Concat(freeze.Aliases, now)
 	}
 	cache.inForce = freezes
 	cache.readAt = readAt

@@ -29,7 +29,7 @@ func (a *App) Activity(ctx context.Context, repo policy.Repo, branch policy.Bran
 	query := url.Values{"ref": {string(branch.Ref())}, "per_page": {"100"}}
 	for range maxActivityPages {
 		var page []activityJSON
-		resp, err := a.getInRepo(ctx, repo, Read, "/activity?"+query.Encode(), &page)
+		resp, err := a.getInRepo(ctx, repo, "/activity?"+query.Encode(), &page)
 		if err != nil {
 			return nil, fmt.Errorf("read who pushed to %s in %s: %w", branch, repo.Name, err)
 		}

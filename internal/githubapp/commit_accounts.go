@@ -19,7 +19,7 @@ type CommitAccounts struct {
 // CommitAccounts asks GitHub whose commit this is. One that it does not know is ErrNotFound.
 func (a *App) CommitAccounts(ctx context.Context, repo policy.Repo, commit oid.ID) (CommitAccounts, error) {
 	var accounts CommitAccounts
-	_, err := a.getInRepo(ctx, repo, Read, "/commits/"+commit.String(), &accounts)
+	_, err := a.getInRepo(ctx, repo, "/commits/"+commit.String(), &accounts)
 	if statusOf(err) == http.StatusUnprocessableEntity {
 		err = ErrNotFound
 	}

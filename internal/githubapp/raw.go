@@ -59,7 +59,9 @@ type CallError struct {
 	Message string // GitHub's words, not escaped
 }
 
-func (e *CallError) Error() string { return fmt.Sprintf("GitHub answered %d: %.500q", e.Status, e.Message) }
+func (e *CallError) Error() string {
+	return fmt.Sprintf("GitHub answered %d: %.500q", e.Status, e.Message)
+}
 
 // Send makes a call with a token that is narrowed to its repository and its access.
 // A transfer may take any time, as long as it does not stall.

@@ -116,7 +116,7 @@ func (a *App) BranchRules(ctx context.Context, repo policy.Repo, branch policy.B
 	for page := 1; page != 0; {
 		var rules []struct{ Type string } // go-github's own type fails on a rule that it does not know
 		query := fmt.Sprintf("%s?per_page=100&page=%d", url.PathEscape(string(branch)), page)
-		resp, err := a.getInRepo(ctx, repo, Read, "/rules/branches/"+query, &rules)
+		resp, err := a.getInRepo(ctx, repo, "/rules/branches/"+query, &rules)
 		if err != nil {
 			return nil, fmt.Errorf("read the rules of %s in %s: %w", branch, repo.Name, err)
 		}
@@ -130,9 +130,9 @@ func (a *App) BranchRules(ctx context.Context, repo policy.Repo, branch policy.B
 
 // getInRepo decodes the response to a GET of a path below the repository.
 func (a *App) getInRepo(
-	ctx context.Context, repo policy.Repo, access Access, path string, result any,
+	ctx context.Context, repo policy.Repo, path string, result any,
 ) (resp *github.Response, err error) {
-	err = a.callRepo(ctx, repo, access, func(client *github.Client, name policy.RepoName) (*github.Response, error) {
+	err = a.callRepo(ctx, repo, Read, func(client *github.Client, name policy.RepoName) (*github.Response, error) {
 		resp, err = get(ctx, "repos/"+string(name)+path, &result)(client)
 		return resp, err
 	})

@@ -47,7 +47,7 @@ func (a *App) Verification(ctx context.Context, repo policy.Repo, commit oid.ID)
 	var answer struct {
 		Commit struct{ Verification Verification }
 	}
-	_, err := a.getInRepo(ctx, repo, Read, "/commits/"+commit.String(), &answer)
+	_, err := a.getInRepo(ctx, repo, "/commits/"+commit.String(), &answer)
 	if statusOf(err) == http.StatusUnprocessableEntity {
 		err = ErrNotFound
 	}

@@ -134,7 +134,7 @@ func (a *App) Role(ctx context.Context, repo policy.Repo, id policy.UserID) (str
 		return "", err
 	}
 	var level github.RepositoryPermissionLevel
-	_, err = a.getInRepo(ctx, repo, Read, "/collaborators/"+url.PathEscape(user.Login)+"/permission", &level)
+	_, err = a.getInRepo(ctx, repo, "/collaborators/"+url.PathEscape(user.Login)+"/permission", &level)
 	switch {
 	case errors.Is(err, ErrNotFound):
 		return none, nil

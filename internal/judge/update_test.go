@@ -31,7 +31,7 @@ import (
 
 // newJudge returns a judge beside the world's door, on its store and with mirrors of its own.
 func newJudge(t *testing.T, w *doortest.World) (*judge.Judge, *mirror.Set) {
-	cfg, err := config.Load(w.Files.Config)
+	cfg, err := config.Load(w.Config)
 	require.NoError(t, err)
 	app, err := door.NewApp(cfg.GitHub, func(int, int) {})
 	require.NoError(t, err)
@@ -59,7 +59,7 @@ func randomPush(
 	var entries []packfile.Entry
 	for range 1 + random.IntN(3) {
 		parents := []oid.ID{tip}
-		if rarely() || rarely() {
+		if random.IntN(4) == 0 {
 			parents = append(parents[:random.IntN(2)], others[random.IntN(len(others))])
 		}
 		raw := "tree " + tree + "\n"

@@ -152,7 +152,7 @@ func delayPack(o *origin, stallTimeout time.Duration, prepare func(http.Response
 		if err != nil {
 			return nil, err
 		}
-		echoed, err := client.Do(request) //nolint:bodyclose // by the mirror
+		echoed, err := client.Do(request)
 		if err != nil {
 			return nil, err
 		}

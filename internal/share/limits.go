@@ -56,7 +56,7 @@ func NewAPICalls() *Rate {
 
 // NewAPIAnswers returns the share of the JSON that is held for gh. Decoded, it takes several times as much.
 func NewAPIAnswers() *Pool {
-	return &Pool{What: "memory for GitHub's answers", Total: 32 * humanize.MiByte, PerRun: 12 * humanize.MiByte, Fair: true}
+	return &Pool{What: "memory for API answers", Total: 32 * humanize.MiByte, PerRun: 12 * humanize.MiByte, Fair: true}
 }
 
 // NewPackers returns a share of the git processes that answer fetches.

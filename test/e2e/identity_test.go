@@ -23,12 +23,11 @@ func startBranch(w *doortest.World, message string) string {
 }
 
 // advanceMain has Maya push a commit to main, and the sandbox fetch it.
-func advanceMain(w *doortest.World, s *doortest.Sandbox) string {
+func advanceMain(w *doortest.World, s *doortest.Sandbox) {
 	w.Maya.Git("checkout", "-q", "main")
-	id := w.Maya.Commit("After" + w.Maya.Head()[:8])
+	w.Maya.Commit("After" + w.Maya.Head()[:8])
 	w.Maya.Git("push", "-q", "origin", "main")
 	s.Git("fetch", "-q")
-	return id
 }
 
 // forge makes HEAD a commit with any headers after its parent's, and returns its id.

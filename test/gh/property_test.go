@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -104,7 +105,7 @@ func (g *generator) field(typeName string, depth int) string {
 		isLeaf := schema.Types[field.Type.Name()].IsLeafType()
 		if (isAllowed || anyField) && (isLeaf || depth > 0) && field.Name != "__type" {
 			candidates = append(candidates, field)
-			if graphql.IsGuarded(field.Type.Name()) || strings.Contains("nodes title nameWithOwner", field.Name) {
+			if graphql.IsGuarded(field.Type.Name()) || slices.Contains([]string{"nodes", "title", "nameWithOwner"}, field.Name) {
 				candidates = append(candidates, field, field, field, field)
 			}
 		}
