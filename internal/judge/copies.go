@@ -102,7 +102,12 @@ func (e *evidence) explainDifferences(ctx context.Context, copies []policy.Carri
 	for _, carried := range copies {
 		tips = append(tips, carried.Original)
 	}
-	bases, err := e.Graph.Bases(ctx, e.readable(tips), slices.Concat(tipIDs(e.sources), e.readable(e.start.Boundary)))
+	// A sandbox could make any conflict that it likes on a sibling.
+	outer, err := e.outerTips(ctx, e.sources)
+	if err != nil {
+		return err
+	}
+	bases, err := e.Graph.Bases(ctx, e.readable(tips), slices.Concat(outer, e.readable(e.start.Boundary)))
 	if err != nil {
 		return err
 	}
@@ -198,7 +203,11 @@ func (e *evidence) isRewound(ctx context.Context, originalBase, copyBase oid.ID)
 	if err != nil {
 		return false, err
 	}
-	notOnBase, err := e.set(ctx, []oid.ID{originalBase}, copyBase, e.BaseTip())
+	baseTips, err := e.outerBases(ctx)
+	if err != nil {
+		return false, err
+	}
+	notOnBase, err := e.set(ctx, []oid.ID{originalBase}, append(slices.Clip(baseTips), copyBase)...)
 	e.rewound[pair] = len(lacking) > len(notOnBase)
 	return e.rewound[pair], err
 }

@@ -101,6 +101,8 @@ func (e *evidence) findOthers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// A commit that only the pack has was never on the branch, and must not pass for a person's.
+	old = slices.DeleteFunc(old, func(id oid.ID) bool { return !e.mirror.Has(id) })
 	e.history.Dropped, err = e.set(ctx, old, append(slices.Clip(e.trusted), e.update.New)...)
 	if err != nil {
 		return err

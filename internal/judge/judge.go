@@ -38,6 +38,7 @@ type GitHub interface {
 	OpenPulls(ctx context.Context, repo policy.Repo, head policy.Branch) ([]githubapp.Pull, error)
 	MergedPulls(ctx context.Context, repo policy.Repo, head policy.Branch) ([]githubapp.MergedPull, error)
 	Activity(ctx context.Context, repo policy.Repo, branch policy.Branch) ([]githubapp.Activity, error)
+	Bot(ctx context.Context) (policy.Account, error)
 }
 
 // Upstream is what the judge asks over git's protocol.
@@ -70,6 +71,8 @@ type Case struct {
 	commits     map[oid.ID]*policy.Commit
 	patches     map[oid.ID]history.Patch
 	allBranches []namedTip // nil until the usual sources turn out not to be enough
+	groupRuns   []*store.Run
+	groupBases  []oid.ID
 
 	foreignAuthors policy.Set // the commits in which the last judgement found one
 	// rebasedRecorded are people's rebases of recorded commits, which only GitHub's list of pushes showed.
@@ -79,6 +82,7 @@ type Case struct {
 	retargeted string // why the base changed
 	seen       map[store.TipKind]oid.ID
 	kept       []keptPush
+	foundByBot []oid.ID // see pushedByBot
 }
 
 // Open starts a case on what upstream has said of the run's branch and base.

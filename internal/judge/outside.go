@@ -69,6 +69,9 @@ func (e *evidence) findOutside(ctx context.Context, branchTips, accounted []oid.
 	if err := e.readOwn(ctx, slices.Concat(onBranch, e.history.Commits)); err != nil {
 		return err
 	}
+	if err := e.readByBot(ctx); err != nil {
+		return err
+	}
 	mustStay := policy.Set{}
 	for _, original := range e.start.Kept {
 		mustStay[original.ID] = !original.Droppable
@@ -109,12 +112,11 @@ func (e *evidence) keepOutsideCommits(ctx context.Context) (bool, error) {
 	if e.Policy.OutsideCommits != config.KeepOutside || !slices.ContainsFunc(e.history.Outside, isNew) {
 		return false, nil
 	}
-	pushes, err := e.pushesDuringRun(ctx)
+	pushes, err := e.activity(ctx)
 	if err != nil {
 		return false, err
 	}
-	e.history.ByBot = policy.Set{}
-	for _, push := range slices.Backward(pushes) {
+	for _, push := range slices.Backward(e.duringRun(pushes)) {
 		if err := e.keepPush(ctx, push); err != nil {
 			return false, err
 		}
@@ -125,8 +127,8 @@ func (e *evidence) keepOutsideCommits(ctx context.Context) (bool, error) {
 	return len(e.kept)+len(e.rebasedRecorded) > 0, nil
 }
 
-// pushesDuringRun returns the moves of the branch, newest first.
-func (e *evidence) pushesDuringRun(ctx context.Context) ([]githubapp.Activity, error) {
+// activity returns the moves of the branch, newest first.
+func (e *evidence) activity(ctx context.Context) ([]githubapp.Activity, error) {
 	if err := e.judge.Repos.Spend(e.Run.ID); err != nil {
 		return nil, err
 	}
@@ -137,6 +139,11 @@ func (e *evidence) pushesDuringRun(ctx context.Context) ([]githubapp.Activity, e
 	if err != nil {
 		return nil, fmt.Errorf("ask who pushed to the branch: %w", err)
 	}
+	return pushes, nil
+}
+
+// duringRun keeps the moves since the run began for which GitHub names a pusher.
+func (e *evidence) duringRun(pushes []githubapp.Activity) []githubapp.Activity {
 	// The clocks may differ, so the run's start is found by its tip where that can be done.
 	start := slices.IndexFunc(pushes, func(push githubapp.Activity) bool {
 		return push.After == e.Run.StartTip && !push.Time.After(e.Run.CreatedAt)
@@ -147,7 +154,7 @@ func (e *evidence) pushesDuringRun(ctx context.Context) ([]githubapp.Activity, e
 	const clockSkew = 10 * time.Minute
 	return slices.DeleteFunc(pushes, func(push githubapp.Activity) bool {
 		return push.Time.Before(e.Run.CreatedAt.Add(-clockSkew)) || push.After.IsZero() || push.Actor.ID == 0
-	}), nil
+	})
 }
 
 // keepPush goes through the commits that one push added to the branch.
@@ -175,7 +182,14 @@ func (e *evidence) keepPush(ctx context.Context, push githubapp.Activity) error 
 	}
 	kept := keptPush{pusher: push.Actor}
 	for _, commit := range added {
-		if e.isOwn(commit) || e.rule.InStartState(commit.ID) || e.history.ByBot[commit.ID] {
+		if e.rule.InStartState(commit.ID) || e.history.ByBot[commit.ID] {
+			continue
+		}
+		if e.isOwn(commit) {
+			e.history.ByBot[commit.ID], err = e.isImitation(ctx, push, commit)
+			if err != nil {
+				return err
+			}
 			continue
 		}
 		original, keep, err := e.decideOutside(ctx, push, commit, replacedByWork[commit.Work()])
@@ -195,6 +209,24 @@ func (e *evidence) keepPush(ctx context.Context, push githubapp.Activity) error 
 	return nil
 }
 
+// isImitation reports whether a commit that looks like the run's own has a name that
+// the door never judged, because another bot pushed it. A workflow can write any committer.
+func (e *evidence) isImitation(ctx context.Context, push githubapp.Activity, commit *policy.Commit) (bool, error) {
+	if !push.ActorIsBot || e.rule.Clean(commit) || e.own.forwarded[commit.ID] || e.own.recorded[commit.ID] {
+		return false, nil
+	}
+	door, err := e.judge.App.Bot(ctx)
+	if err != nil || push.Actor.ID == door.ID {
+		return false, err
+	}
+	if err := e.setPatches(ctx, commit); err != nil {
+		return false, err
+	}
+	copied, err := e.faithfulOriginal(ctx, commit, nil)
+	domain := e.judge.Config.For(ctx).GitHub.NoreplyDomain
+	return !e.rule.BotMayPush(commit, push.Actor, domain, copied), err
+}
+
 // decideOutside says whether a commit that was pushed past the door is kept.
 // earlier is the commit that it replaced, as in a rebase, or nil.
 func (e *evidence) decideOutside(
@@ -207,7 +239,7 @@ func (e *evidence) decideOutside(
 		e.own.recorded[commit.ID] = true
 		e.rebasedRecorded = append(e.rebasedRecorded, commit.ID)
 		return original, false, nil
-	case !e.isOwn(earlier) && !e.rule.InStartState(earlier.ID):
+	case !e.rule.InStartState(earlier.ID) && (!e.isOwn(earlier) || e.history.ByBot[earlier.ID]):
 		e.history.ByBot[commit.ID] = e.history.ByBot[earlier.ID]
 		return original, false, nil
 	}

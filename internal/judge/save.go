@@ -15,6 +15,9 @@ func (c *Case) Save(tx *store.Tx) error {
 			return err
 		}
 	}
+	if err := tx.AddTip(c.Run.ID, pushedByBot, c.foundByBot...); err != nil {
+		return err
+	}
 	for _, push := range c.kept {
 		if err := c.saveKept(tx, push); err != nil {
 			return err

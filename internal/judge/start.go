@@ -57,23 +57,29 @@ func (c *Case) CaptureStartState(ctx context.Context) (policy.StartState, error)
 		listed[commit.ID] = true
 		start.Commits = append(start.Commits, original)
 	}
-	return c.withoutRecorded(ctx, start)
+	return c.withoutForged(ctx, start)
 }
 
-// withoutRecorded deals with a branch to which a person has brought recorded
-// commits. They block no run, but neither does a run trust them: the branch's
-// other commits are kept one by one, so that a rewrite reaches those beneath them.
-func (c *Case) withoutRecorded(ctx context.Context, start policy.StartState) (policy.StartState, error) {
+// withoutForged deals with a branch to which a person has brought recorded commits,
+// or a bot forged ones. They block no run, but neither does a run trust them: the
+// branch's other commits are kept one by one, so that a rewrite reaches those beneath them.
+func (c *Case) withoutForged(ctx context.Context, start policy.StartState) (policy.StartState, error) {
 	found, err := c.judge.Store.RecordedAmong(ctx, c.Run.RepoID, idsOf(start.Commits))
-	if err != nil || len(found) == 0 {
+	if err != nil || len(start.Commits) == 0 {
+		return start, err
+	}
+	unvouched, err := c.unvouchedAtStart(ctx)
+	if err != nil || len(found)+len(unvouched) == 0 {
 		return start, err
 	}
 	recorded := policy.Set{}
 	for _, commit := range found {
 		recorded[commit.Commit] = true
 	}
+	c.foundByBot = slices.DeleteFunc(unvouched, func(id oid.ID) bool { return recorded[id] })
+	byBot := setOf(c.foundByBot)
 	for _, original := range start.Commits {
-		if !recorded[original.ID] {
+		if !recorded[original.ID] && !byBot[original.ID] {
 			original.Droppable = true
 			start.Kept = append(start.Kept, original)
 		}

@@ -141,6 +141,9 @@ func (c *Case) judgeInFull(ctx context.Context, q question) (*policy.Judgement, 
 	if err != nil {
 		return nil, err
 	}
+	if err := e.checkSiblings(ctx, judgement); err != nil {
+		return nil, err
+	}
 	c.foreignAuthors = policy.Set{}
 	for _, finding := range slices.Concat(judgement.Findings, judgement.Observed) {
 		if finding.Field == policy.Author {
