@@ -66,7 +66,8 @@ func (e *evidence) readCommits(ctx context.Context) (err error) {
 	for _, commit := range e.history.Commits {
 		e.history.Settled[commit.ID] = !fresh[commit.ID]
 	}
-	withoutBase, err := e.set(ctx, tip, append(slices.Clip(e.trusted[1:]), e.settled)...) // the base is the first source
+	// The base is the first source.
+	withoutBase, err := e.set(ctx, tip, append(slices.Clip(e.trusted[1:]), e.settled)...)
 	e.leansOnBase = len(withoutBase) > len(fresh)
 	return err
 }
@@ -151,7 +152,10 @@ func (e *evidence) findWithdrawn(ctx context.Context, baseTips []oid.ID) (err er
 
 // mayHoldOthersWork reports whether upstream's other branches could change the judgement.
 func (e *evidence) mayHoldOthersWork() bool {
-	return len(e.history.Outside) > 0 || e.atFault && slices.ContainsFunc(e.history.Commits, func(c *policy.Commit) bool {
+	if len(e.history.Outside) > 0 {
+		return true
+	}
+	return e.atFault && slices.ContainsFunc(e.history.Commits, func(c *policy.Commit) bool {
 		// The common fault is a tool's trailer on a commit that the run has just made.
 		madeInRun := e.rule.Allows(c.Author) && c.AuthoredAt().After(e.Run.CreatedAt) && !e.mirror.Has(c.ID)
 		return !e.history.Settled[c.ID] && !e.rule.MayPass(c) && !madeInRun

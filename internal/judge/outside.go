@@ -142,6 +142,9 @@ func (e *evidence) activity(ctx context.Context) ([]githubapp.Activity, error) {
 	return pushes, nil
 }
 
+// clockSkew is how far GitHub's clock may be behind the door's.
+const clockSkew = 10 * time.Minute
+
 // duringRun keeps the moves since the run began for which GitHub names a pusher.
 func (e *evidence) duringRun(pushes []githubapp.Activity) []githubapp.Activity {
 	// The clocks may differ, so the run's start is found by its tip where that can be done.
@@ -151,7 +154,6 @@ func (e *evidence) duringRun(pushes []githubapp.Activity) []githubapp.Activity {
 	if start >= 0 {
 		pushes = pushes[:start]
 	}
-	const clockSkew = 10 * time.Minute
 	return slices.DeleteFunc(pushes, func(push githubapp.Activity) bool {
 		return push.Time.Before(e.Run.CreatedAt.Add(-clockSkew)) || push.After.IsZero() || push.Actor.ID == 0
 	})

@@ -153,6 +153,9 @@ func (e *evidence) markPushesOfBots(ctx context.Context, tip oid.ID) error {
 	if !slices.ContainsFunc(pushes, func(push githubapp.Activity) bool { return push.After == tip }) {
 		return explain.Unavailable("GitHub has not yet said who last pushed to " + policy.Escape(string(e.Run.Branch)))
 	}
+	if err := e.markUnlisted(ctx, pushes[len(pushes)-1]); err != nil {
+		return err
+	}
 	door, err := e.judge.App.Bot(ctx)
 	if err != nil {
 		return err
@@ -167,6 +170,23 @@ func (e *evidence) markPushesOfBots(ctx context.Context, tip oid.ID) error {
 		}
 	}
 	return nil
+}
+
+// markUnlisted takes for a bot's whatever came during the run, and before the oldest
+// push that was listed. A sandbox can push until a workflow's push is off the list.
+func (e *evidence) markUnlisted(ctx context.Context, oldest githubapp.Activity) error {
+	if oldest.Before == e.Run.StartTip || oldest.Time.Before(e.Run.CreatedAt.Add(-clockSkew)) {
+		return nil
+	}
+	before, err := e.stillThere(ctx, oldest.Before)
+	if err != nil || len(before) == 0 {
+		return err
+	}
+	unlisted, err := e.findSuspects(ctx, oldest.Before, func(oid.ID) bool { return true })
+	for _, id := range unlisted {
+		e.history.ByBot[id] = true
+	}
+	return err
 }
 
 // readByBot starts ByBot with the commits that the run found on its branch, and did not trust.

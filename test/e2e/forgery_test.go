@@ -174,3 +174,20 @@ func TestForgeryOfTheOldIDHidesNothingFromTheContentCheck(t *testing.T) {
 	assert.Contains(t, s.RawPush(hidden, tip, s.Pack(tip, "^origin/w")), policy.ProtectedPath)
 	assert.False(t, w.Holds(hidden))
 }
+
+func TestForgeryIsNotForgottenAfterManyPushes(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	s.End()
+	workflow := workflowOn(w, s, "w")
+	workflow.Commit("Forged", asMaya)
+	workflow.Git("push", "-q")
+	workflow.Commit("Noise")
+	// The door reads the latest 300 moves of a branch.
+	workflow.Shell("for i in $(seq 151); do git push -q origin HEAD:w && git push -qf origin HEAD^:w || exit; done")
+	next := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Ivy})
+	refusedPullRequest(w, next.ID)
+}
