@@ -19,12 +19,12 @@ import (
 
 // serveGroup stands before the door. It shows a token the group of these runs, each
 // a changed copy of the sandbox's, and sends each check's repo and branch to checks.
-func serveGroup(s *doortest.Sandbox, door string, checks chan<- string, runs ...api.OwnRun) *httptest.Server {
+func serveGroup(t *testing.T, door string, checks chan<- string, runs ...api.OwnRun) *httptest.Server {
 	target, err := url.Parse(door)
-	require.NoError(s.T, err)
+	require.NoError(t, err)
 	mux := http.NewServeMux()
 	server := httptest.NewServer(mux)
-	s.T.Cleanup(server.Close)
+	t.Cleanup(server.Close)
 	for i := range runs {
 		runs[i].RemoteURL = server.URL + "/" + string(runs[i].Repo) + ".git"
 	}
@@ -32,11 +32,11 @@ func serveGroup(s *doortest.Sandbox, door string, checks chan<- string, runs ...
 	own.Group = runs[1:]
 	mux.Handle("/", httputil.NewSingleHostReverseProxy(target))
 	mux.HandleFunc(api.OwnRunPath, func(w http.ResponseWriter, _ *http.Request) {
-		assert.NoError(s.T, json.NewEncoder(w).Encode(own))
+		assert.NoError(t, json.NewEncoder(w).Encode(own))
 	})
 	mux.HandleFunc(api.CheckPath, func(w http.ResponseWriter, r *http.Request) {
 		checks <- r.URL.Query().Get("repo") + " " + r.URL.Query().Get("branch")
-		assert.NoError(s.T, json.NewEncoder(w).Encode(api.Check{Verdict: policy.Accepted}))
+		assert.NoError(t, json.NewEncoder(w).Encode(api.Check{Verdict: policy.Accepted}))
 	})
 	return server
 }
@@ -60,7 +60,7 @@ func TestCommandsPickTheRunByRemoteAndBranch(t *testing.T) {
 	library := run("run_library", "acme/lib", "bump")
 	library.CoAuthors = []policy.CoAuthorPattern{"Coder <noreply@vendor.example>"}
 	checks := make(chan string, 1)
-	front := serveGroup(s, w.URL, checks, parent, child, library)
+	front := serveGroup(t, w.URL, checks, parent, child, library)
 	s.Checkout = withoutEnv(s.Checkout).With("GITDOOR_URL="+front.URL, "GITDOOR_TOKEN="+s.Token)
 	do(s, "setup")
 	assert.Contains(t, exits(2, s.Checkout, "check"), "`git remote add door "+front.URL+"/acme/api.git`")

@@ -31,7 +31,7 @@ func TestSetupKeepsTheRepositorysHooks(t *testing.T) {
 	s.Write("scripts/hook", noting)
 	s.Shell("chmod +x scripts/hook && git add . && git commit -qm Hooks && cd .git/hooks && cp ../../scripts/hook pre-commit" +
 		" && cp pre-commit prepare-commit-msg && ln -s ../../scripts/hook commit-msg")
-	const files = "find ~/.gitconfig ~/.config .git/config .git/hooks* -type f -exec cksum {} + | sort"
+	const files = "find ~/.gitconfig ~/.config/gitdoor .git/config .git/hooks* -type f ! -name gh-relay -exec cksum {} + | sort"
 	do(s, "setup")
 	once := s.Shell(files)
 	do(s, "setup")

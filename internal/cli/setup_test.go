@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
@@ -41,7 +42,11 @@ func (o operator) serve() (door *process, adminURL string) {
 }
 
 func initialized(t *testing.T) operator {
-	w := doortest.NewWithoutDoor(t)
+	w := doortest.NewWithOptions(t, fakegithub.Options{Permissions: map[string]string{
+		"contents": "write", "pull_requests": "write", "actions": "read", "checks": "read", "issues": "read", "statuses": "read",
+	}})
+	w.Repo.SetRole("ivy-dev", "write")
+	w.Repo.SetRole("raj", "write")
 	o := operator{w, filepath.Join(w.Dir, "gitdoor.yaml")}
 	write(t, filepath.Join(w.Dir, "app.pem"), string(w.GitHub.PrivateKey))
 	o.do(fmt.Sprintf("init --app-id %d --api-url %s --git-url %s --noreply-domain users.noreply.example.com "+
@@ -108,7 +113,7 @@ func TestInitWritesFreshKeysPrivatelyAndOnce(t *testing.T) {
 			tokens[key.Token] = true
 		}
 	}
-	assert.Len(t, tokens, 6)
+	assert.Len(t, tokens, 8)
 	file, err := os.Stat(path)
 	require.NoError(t, err)
 	assert.Equal(t, os.FileMode(0o600), file.Mode())
@@ -157,7 +162,7 @@ func TestTLSOnEitherListener(t *testing.T) {
 		t.Parallel()
 		o = initialized(t)
 		caFile = certify(t, o.Dir, "door", leaf)
-		write(t, o.file, read(t, o.file)+key+": {cert_file: door.crt, key_file: door.key}\n")
+		write(t, o.file, read(t, o.file)+key+": {cert_file: door.crt, key_file: door.key}\nbindings: {slack:UIVY: {login: ivy-dev}}\n")
 		_, adminURL = o.serve()
 		return o, caFile, adminURL
 	}

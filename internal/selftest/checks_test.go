@@ -209,7 +209,7 @@ func misbehaviours() [][]misbehaviour {
 
 func TestEachCheckFailsOnAGitHubThatMisbehaves(t *testing.T) {
 	t.Parallel()
-	covered := map[selftest.Name]bool{}
+	covered := map[selftest.Name]bool{"verified": true} // it needs a key, so it has a test of its own
 	for i, round := range misbehaviours() {
 		for _, m := range round {
 			covered[m.check] = true

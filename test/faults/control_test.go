@@ -4,6 +4,7 @@ package faults
 
 import (
 	"crypto/ed25519"
+	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -142,7 +143,7 @@ func writeCertificate(t *testing.T, dir string, expiry time.Time) {
 	public, private, err := ed25519.GenerateKey(nil)
 	require.NoError(t, err)
 	template := &x509.Certificate{NotAfter: expiry}
-	certificate, err := x509.CreateCertificate(nil, template, template, public, private)
+	certificate, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
 	require.NoError(t, err)
 	key, err := x509.MarshalPKCS8PrivateKey(private)
 	require.NoError(t, err)
