@@ -55,6 +55,16 @@ func ParseRepoPattern(text string) (RepoPattern, error) {
 // Exact reports whether the pattern names one repository.
 func (p RepoPattern) Exact() bool { return !strings.Contains(string(p), "*") }
 
+// ExactRepos returns the repositories that those of the patterns with no "*" name.
+func ExactRepos(patterns []RepoPattern) (names []RepoName) {
+	for _, pattern := range patterns {
+		if pattern.Exact() {
+			names = append(names, RepoName(pattern))
+		}
+	}
+	return names
+}
+
 // MatchRepo reports whether any of the patterns covers the name, in any case.
 func MatchRepo(patterns []RepoPattern, name RepoName) bool {
 	return slices.ContainsFunc(patterns, func(p RepoPattern) bool {

@@ -23,7 +23,7 @@ type Config struct {
 	DataDir     string
 	CacheDir    string
 	DatabaseURL Secret // empty for SQLite
-	Prewarm     []policy.RepoName
+	Prewarm     []policy.RepoPattern
 	TLS         TLS
 	AdminTLS    TLS
 	GitHub      GitHub

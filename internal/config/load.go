@@ -78,7 +78,7 @@ func (c *Config) fields(d *document) fields {
 		"data_dir":       scalar(&c.DataDir, d.filePath),
 		"cache_dir":      scalar(&c.CacheDir, d.filePath),
 		"database_url":   scalar(&c.DatabaseURL, postgresURL),
-		"prewarm":        list(&c.Prewarm, policy.ParseRepoName),
+		"prewarm":        list(&c.Prewarm, policy.ParseRepoPattern),
 		"tls":            c.TLS.read,
 		"admin_tls":      c.AdminTLS.read,
 		"github":         c.GitHub.read,

@@ -82,7 +82,7 @@ func TestEverySetting(t *testing.T) {
 	assert.Equal(t, &config.Config{
 		Listen: "0.0.0.0:8417", AdminListen: "127.0.0.1:9418", PublicURL: "https://door.example.com",
 		DataDir: in("state"), CacheDir: in("scratch/cache"), DatabaseURL: "postgres://door:database-password@db/door",
-		Prewarm:  []policy.RepoName{"acme/api"},
+		Prewarm:  []policy.RepoPattern{"acme/api"},
 		TLS:      config.TLS{CertFile: in("door.crt"), KeyFile: in("door.key")},
 		AdminTLS: config.TLS{CertFile: in("admin.crt"), KeyFile: in("admin.key")},
 		GitHub: config.GitHub{
@@ -206,15 +206,20 @@ func TestSecretsNeverPrint(t *testing.T) {
 func TestTemplateLoads(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	values := config.TemplateValues{AppID: 7, PrivateKeyFile: `k: "é" #\n.pem`, BotKey: `*bot"key`, AdminKey: "admin-key", AuditKey: "12345678"}
+	values := config.TemplateValues{AppID: 7, PrivateKeyFile: `k: "é" #\n.pem`, BotKey: `*bot"key`, AdminKey: "admin-key", AuditKey: "12345678", IncidentKey: "incident-key"}
 	text := string(config.Template(values))
 	c := load(t, dir, text)
 	assert.Equal(t, filepath.Join(dir, values.PrivateKeyFile), c.GitHub.PrivateKeyFile)
-	assert.Equal(t, config.DefaultPolicy(), c.Policy)
+	stricter := config.DefaultPolicy()
+	stricter.RequesterNeeds = config.NeedsPermission
+	stricter.CoAuthors = []policy.CoAuthorPattern{"Claude* <noreply@anthropic.com>"}
+	stricter.ProtectedPaths = []policy.PathPattern{".github/workflows/", ".github/actions/", "CODEOWNERS"}
+	assert.Equal(t, stricter, c.Policy)
 	assert.Equal(t, []config.APIKey{
 		{Name: "bot", Token: `*bot"key`, Grants: []config.Grant{config.RunsWrite}},
 		{Name: "identity-admin", Token: "admin-key", Grants: []config.Grant{config.IdentityWrite}},
 		{Name: "security", Token: "12345678", Grants: []config.Grant{config.AuditRead}},
+		{Name: "on-call", Token: "incident-key", Grants: []config.Grant{config.IncidentWrite}},
 	}, c.APIKeys)
 
 	c = load(t, dir, regexp.MustCompile(`(?m)^# ( *[a-z_]+:)`).ReplaceAllString(text, "$1"))

@@ -80,7 +80,7 @@ func (r *report) targets(
 ) []target {
 	var installed []policy.RepoName
 	if len(named) == 0 {
-		named = slices.Concat(cfg.Prewarm, cfg.OverriddenRepos())
+		named = slices.Concat(policy.ExactRepos(cfg.Prewarm), cfg.OverriddenRepos())
 		installed = r.installed(ctx, app)
 	}
 	var targets []target
@@ -100,7 +100,8 @@ func (r *report) targets(
 }
 
 func (r *report) installed(ctx context.Context, app *githubapp.App) []policy.RepoName {
-	names, err := app.Installed(ctx)
+	const maxRepos = 100
+	names, err := app.Installed(ctx, maxRepos)
 	if err != nil {
 		r.fail("installation", err.Error(), install)
 	} else if len(names) == 0 {

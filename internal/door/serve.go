@@ -12,8 +12,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/mirror"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Serve serves until ctx ends, and then for shutdown_delay while /readyz says no. It takes
@@ -87,39 +85,6 @@ func (d *Door) logHead(ctx context.Context) {
 	if head, err := d.services.store.Head(ctx); err == nil && head.Seq > 0 {
 		d.log.Info("audit chain", "head", head.String())
 	}
-}
-
-// prewarm fills the mirrors that the config names. A failure is upstream's, or
-// the config's; it is logged, and does not keep the door unready.
-func (d *Door) prewarm(ctx context.Context) {
-	var group errgroup.Group
-	group.SetLimit(4)
-	for _, name := range d.services.config.For(ctx).Prewarm {
-		group.Go(func() error {
-			if err := d.fill(ctx, name); err != nil && ctx.Err() == nil {
-				d.log.Warn("could not prewarm a mirror", "repo", name, "error", err)
-			}
-			return nil
-		})
-	}
-	_ = group.Wait()
-	d.warm.Store(true)
-	_, _ = d.services.repos.Policy(ctx, policy.Repo{}) // or else the first request looks the overrides up
-}
-
-func (d *Door) fill(ctx context.Context, name policy.RepoName) error {
-	repo, err := d.services.repos.Find(ctx, name)
-	if err != nil {
-		return err
-	}
-	branches, err := d.services.upstream.Branches(ctx, repo)
-	if err != nil {
-		return err
-	}
-	return d.services.mirrors.With(ctx, repo, func(m *mirror.Mirror) error {
-		defer m.Warm(branches.Tips[branches.Default])
-		return m.Refresh(ctx)
-	})
 }
 
 // ready speaks of the door alone: GitHub being down is no reason to take every door out.

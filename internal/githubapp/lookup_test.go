@@ -94,9 +94,18 @@ func TestInstalled(t *testing.T) {
 	w.addRepo("beta/lib")
 	w.addRepo("gamma/lib")
 	w.github.SetSuspended("gamma", true)
-	names, err := w.app.Installed(t.Context())
+	names, err := w.app.Installed(t.Context(), 100)
 	require.NoError(t, err)
 	assert.Equal(t, []policy.RepoName{"acme/api", "beta/lib"}, names)
+
+	for n := range 101 {
+		w.addRepo(policy.RepoName(fmt.Sprint("beta/more", n)))
+	}
+	for limit, want := range map[int]int{5: 5, 1000: 103} {
+		names, err = w.app.Installed(t.Context(), limit)
+		require.NoError(t, err)
+		assert.Len(t, names, want)
+	}
 }
 
 func TestBranchRules(t *testing.T) {

@@ -208,19 +208,31 @@ func (a *App) listInstallations(ctx context.Context) (ids []int64, err error) {
 	return ids, nil
 }
 
-// Installed returns up to 100 of the repositories on which the App is installed.
-func (a *App) Installed(ctx context.Context) ([]policy.RepoName, error) {
-	const maxRepos = 100
+// Installed returns the repositories on which the App is installed, or the first limit of them.
+func (a *App) Installed(ctx context.Context, limit int) ([]policy.RepoName, error) {
 	ids, err := a.listInstallations(ctx)
 	if err != nil {
 		return nil, err
 	}
 	var names []policy.RepoName
 	for _, id := range ids {
-		var page github.ListRepositories
-		path := fmt.Sprintf("installation/repositories?per_page=%d", maxRepos-len(names))
-		if err := a.callMetadata(ctx, id, get(ctx, path, &page)); err != nil {
+		names, err = a.appendInstalled(ctx, names, id, limit)
+		if err != nil {
 			return nil, fmt.Errorf("list the repositories of installation %d: %w", id, err)
+		}
+	}
+	return names[:min(len(names), limit)], nil
+}
+
+func (a *App) appendInstalled(
+	ctx context.Context, names []policy.RepoName, installation int64, limit int,
+) ([]policy.RepoName, error) {
+	const pageSize = 100
+	for number := 1; len(names) < limit; number++ {
+		var page github.ListRepositories
+		path := fmt.Sprintf("installation/repositories?per_page=%d&page=%d", pageSize, number)
+		if err := a.callMetadata(ctx, installation, get(ctx, path, &page)); err != nil {
+			return nil, err
 		}
 		for _, found := range page.Repositories {
 			repo, err := a.learn(found)
@@ -229,7 +241,7 @@ func (a *App) Installed(ctx context.Context) ([]policy.RepoName, error) {
 			}
 			names = append(names, repo.Name)
 		}
-		if len(names) >= maxRepos {
+		if len(page.Repositories) < pageSize {
 			break
 		}
 	}
