@@ -57,7 +57,6 @@ func (pipeline *Pipeline) Advertise(ctx context.Context, scope repos.Scope, list
 // send their whole history again. This only saves time, so it gives up early.
 func (pipeline *Pipeline) earlierBaseTips(ctx context.Context, run *store.Run, baseTip oid.ID) (earlier []oid.ID) {
 	const timeout = 5 * time.Second
-	const maxTips = 64
 	shown, _ := pipeline.Store.Tips(ctx, run.ID, store.BaseTip)
 	shown = slices.DeleteFunc(shown, func(id oid.ID) bool { return id == baseTip })
 	if len(shown) == 0 {
@@ -69,15 +68,16 @@ func (pipeline *Pipeline) earlierBaseTips(ctx context.Context, run *store.Run, b
 		if err := m.Ensure(ctx, baseTip); err != nil { // the verdict will need it anyway
 			return err
 		}
-		for _, id := range shown[:min(len(shown), maxTips)] {
-			reached, err := m.Graph.Reaches(ctx, baseTip, id)
-			if err != nil {
-				return err
-			}
-			if reached {
-				earlier = append(earlier, id)
-			}
+		shown = slices.DeleteFunc(shown, func(id oid.ID) bool { return !m.Has(id) })
+		dropped, err := m.Graph.Difference(ctx, shown, baseTip)
+		if err != nil {
+			return err
 		}
+		slices.SortFunc(dropped, oid.Compare)
+		earlier = slices.DeleteFunc(shown, func(id oid.ID) bool {
+			_, isDropped := slices.BinarySearchFunc(dropped, id, oid.Compare)
+			return isDropped
+		})
 		return nil
 	})
 	return earlier

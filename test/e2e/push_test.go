@@ -100,6 +100,25 @@ func packet(format string, args ...any) string {
 	return fmt.Sprintf("%04x%s", len(line)+4, line)
 }
 
+func TestFirstPushAfterManyPollsSendsOnlyItsOwnCommit(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	// Tips are stored in order of id, so the one that the sandbox holds is made to come last.
+	w.Maya.CommitFile("big.bin", noise(1, 1<<20), "Add a big file")
+	w.Maya.Shell(`n=0; until git rev-parse HEAD | grep -q ^f; do n=$((n+1)); git commit -q --amend -m "Try $n"; done`)
+	w.Maya.Git("push", "-q", "origin", "main")
+	s := w.Sandbox("w")
+	w.Maya.Shell(`for n in $(seq 100); do git commit -q --allow-empty -m "Later $n"; done`)
+	w.Maya.Git("push", "-q", "origin", "main:later")
+	for id := range strings.FieldsSeq(w.Upstream("rev-list", "--reverse", "main..later")) {
+		w.Upstream("update-ref", "refs/heads/main", id)
+		s.Git("ls-remote", "origin", "main")
+	}
+	s.Commit("Work")
+	s.Push()
+	assert.Less(t, w.Last(api.KindPush).Bytes, int64(10<<10))
+}
+
 func TestPushAfterTheBaseMovedOn(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
