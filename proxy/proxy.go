@@ -72,6 +72,7 @@ func (p *Proxy) Handler() http.Handler {
 	mux.HandleFunc("POST"+repo+string(gitwire.ReceivePack), p.servePush)
 	mux.Handle("GET"+repo+"info/refs", p.inScope(p.serveAdvertisement, writeTextError))
 	mux.Handle("POST"+repo+string(gitwire.UploadPack), p.inScope(p.serveFetch, writeFetchError))
+	mux.Handle("GET /{owner}/{repo}"+api.PreparedPath, p.inScope(p.servePrepared, writeTextError))
 	for pattern, serve := range p.LFS.Routes() {
 		method, path, _ := strings.Cut(pattern, " ")
 		mux.Handle(method+repo+path, p.inScope(route(serve), lfs.Fail))

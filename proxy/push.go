@@ -62,12 +62,13 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 
 	share.AlsoWatch(ctx, share.Owner{Run: run.ID, Repo: run.RepoID})
 	request := push.Request{
-		Run:      run,
-		Siblings: scope.Writers,
-		Updates:  commands.Updates,
-		Pack:     pack,
-		Quiet:    commands.Quiet,
-		Messages: reply,
+		Run:       run,
+		Siblings:  scope.Writers,
+		Updates:   commands.Updates,
+		Pack:      pack,
+		Quiet:     commands.Quiet,
+		Messages:  reply,
+		Listening: reply.requestIsRead,
 	}
 	if commands.Updates[0].New.IsZero() { // a deletion has no pack
 		request.Pack = nil

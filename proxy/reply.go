@@ -93,6 +93,12 @@ func (r *reply) keepAliveAfter(body io.ReadCloser, interval time.Duration) io.Re
 	return &eofWatcher{ReadCloser: body, onEOF: sync.OnceFunc(start)}
 }
 
+func (r *reply) requestIsRead() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.keepAlive != nil
+}
+
 type eofWatcher struct {
 	io.ReadCloser
 	onEOF func()

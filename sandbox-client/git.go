@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/oid"
@@ -20,18 +21,24 @@ import (
 type git struct {
 	stdin  io.Reader
 	stdout io.Writer // nil returns the output
+	stderr io.Writer // takes git's messages as they come; nil puts them in the error
+	dir    string    // in place of the current directory
 	env    []string
 	config []string // options before the subcommand
 }
 
 func (g git) run(ctx context.Context, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, "git", append(g.config, args...)...)
+	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.config, args)...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // git then removes its locks
 	cmd.Env = append(append(os.Environ(), "GIT_NO_REPLACE_OBJECTS=1"), g.env...)
 	cmd.Stdin = g.stdin
 	cmd.Stdout = g.stdout
 	cmd.Stderr = &stderr
+	cmd.Dir = g.dir
+	if g.stderr != nil {
+		cmd.Stderr = g.stderr
+	}
 	if g.stdout == nil {
 		cmd.Stdout = &stdout
 	}

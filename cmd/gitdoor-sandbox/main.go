@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/gitdoor/gitdoor/policy"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
@@ -55,7 +56,7 @@ The exit status is 1 if the door would refuse the push, and 2 for any other fail
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(setup(), check(), fix(), sync(), status(), credential(), hook(), ghRelay(), version())
+	root.AddCommand(clone(), setup(), check(), fix(), sync(), status(), credential(), hook(), ghRelay(), version())
 	return root
 }
 
@@ -67,6 +68,38 @@ func inSandbox(run func(context.Context, *sandbox) error) func(*cobra.Command, [
 			return err
 		}
 		return run(cmd.Context(), s)
+	}
+}
+
+func clone() *cobra.Command {
+	return &cobra.Command{
+		Use:   "clone URL [DIR]",
+		Short: "Clone from a pack that the door has prepared, and run setup in the clone",
+		Args:  cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			dir := sandboxclient.CloneDir(args[0])
+			if len(args) > 1 {
+				dir = args[1]
+			}
+			var terminal io.Writer
+			if term.IsTerminal(int(os.Stderr.Fd())) {
+				terminal = os.Stderr
+			}
+			s, err := sandboxclient.Open(os.Stdout)
+			if err != nil {
+				return err
+			}
+			if err := s.Clone(cmd.Context(), args[0], dir, terminal); err != nil {
+				return err
+			}
+			if err := os.Chdir(dir); err != nil {
+				return err
+			}
+			if err := s.Setup(cmd.Context(), false); err != nil {
+				return fmt.Errorf("the clone is whole, but setup failed: %w", err)
+			}
+			return nil
+		},
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/gitdoor/gitdoor/internal/fetchcache"
@@ -25,6 +26,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -46,6 +48,15 @@ type Service struct {
 	answers  *fetchcache.Cache[answerKey]
 	// Clones take long, so fetches have git processes of their own.
 	clonePackers, fetchPackers *share.Pool
+	preparers                  *share.Pool
+
+	ctx    context.Context // of background work
+	cancel context.CancelFunc
+	work   sync.WaitGroup
+
+	mu           sync.Mutex
+	preparations map[policy.RepoID]preparation
+	fullClones   map[policy.RepoID]answerKey // the latest of each repository
 }
 
 // New returns the service, with an empty cache.
@@ -55,23 +66,34 @@ func New(options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Service{
+	s := &Service{
 		Options:      options,
 		listings:     newListings(),
 		answers:      answers,
 		clonePackers: share.NewPackers(),
 		fetchPackers: share.NewPackers(),
-	}, nil
+		preparers:    share.NewPreparers(),
+		preparations: map[policy.RepoID]preparation{},
+		fullClones:   map[policy.RepoID]answerKey{},
+	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	return s, nil
 }
 
-// Close waits for the work that requests left behind.
-func (s *Service) Close() { s.answers.Wait() }
+// Close ends the work that requests left behind.
+func (s *Service) Close() {
+	s.cancel()
+	s.work.Wait()
+	s.answers.Wait()
+}
 
 // answerKey is all that an answer depends on. Objects never change under their ids.
 type answerKey struct {
 	repo    policy.RepoID
 	request [sha256.Size]byte
 	tags    mirror.TagSet
+	// prepared is the tip of a prepared pack, which answers no request of git's.
+	prepared oid.ID
 }
 
 // Open returns the door's own answer to a request for objects, which the caller
@@ -94,8 +116,6 @@ func (s *Service) Open(ctx context.Context, scope repos.Scope, request *gitwire.
 	}
 	if answer.Shared {
 		s.Metrics.Fetches.Inc(metrics.Cached)
-	} else {
-		s.Metrics.Fetches.Inc(metrics.Computed)
 	}
 	return answer
 }
@@ -110,8 +130,11 @@ func (s *Service) openAnswer(
 		key.tags = listed.tags
 	}
 	key.request = sha256.Sum256(request.Encode())
+	if request.IsFullClone() {
+		s.replaceFullClone(key)
+	}
 	answer, err := s.answers.Open(key, func(computing context.Context, out io.Writer) error {
-		return s.uploadPack(share.OnBehalfOf(computing, ctx), repo, request, key.tags, out)
+		return s.compute(share.OnBehalfOf(computing, ctx), repo, request, key.tags, out)
 	})
 	if err != nil {
 		return nil, err
@@ -122,6 +145,20 @@ func (s *Service) openAnswer(
 	}
 	return answer, nil
 }
+
+// replaceFullClone keeps one whole copy of a repository in the cache. Each push makes
+// the last one useless, and those would crowd out every other answer.
+func (s *Service) replaceFullClone(key answerKey) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if last := s.fullClones[key.repo]; last != key {
+		s.answers.Forget(last)
+		s.fullClones[key.repo] = key
+	}
+}
+
+// maxMirrorWait is how long a clone waits for the mirror. The client hears nothing meanwhile.
+const maxMirrorWait = 10 * time.Second
 
 var errMirrorBehind = errors.New("the mirror is cold, behind or busy")
 
@@ -151,8 +188,8 @@ func (s *Service) awaitPacker(ctx context.Context, request *gitwire.Fetch) (done
 	}, nil
 }
 
-// uploadPack runs git upload-pack on the mirror, once that has what was asked for.
-func (s *Service) uploadPack(
+// compute writes the answer to a request: from the mirror, or while that is cold from upstream.
+func (s *Service) compute(
 	ctx context.Context, repo policy.Repo, request *gitwire.Fetch, tags mirror.TagSet, out io.Writer,
 ) (err error) {
 	m, err := s.Mirrors.Acquire(ctx, repo)
@@ -160,10 +197,21 @@ func (s *Service) uploadPack(
 		return err
 	}
 	defer func() { m.Release(err) }()
-	if m.Cold() {
-		m.Fill()
+	if !m.Cold() {
+		return s.uploadPack(ctx, m, request, tags, out)
+	}
+	m.Fill()
+	if request.HasHaves || !request.V2 {
 		return errMirrorBehind
 	}
+	s.Metrics.Fetches.Inc(metrics.Passed)
+	return s.download(ctx, repo, request, out)
+}
+
+// uploadPack runs git upload-pack on the mirror, once that has what was asked for.
+func (s *Service) uploadPack(
+	ctx context.Context, m *mirror.Mirror, request *gitwire.Fetch, tags mirror.TagSet, out io.Writer,
+) error {
 	wants := slices.Collect(maps.Keys(request.Wants))
 	upToDate := func() bool {
 		if !m.Has(wants...) {
@@ -175,8 +223,12 @@ func (s *Service) uploadPack(
 		mirrored, err := m.Tags(ctx)
 		return err == nil && mirrored == tags
 	}
-	const timeout = 10 * time.Second // the client hears nothing meanwhile
-	waiting, cancel := context.WithTimeout(ctx, timeout)
+	if request.HasHaves && !upToDate() {
+		// Upstream answers a fetch sooner than the mirror could catch up with all its refs.
+		m.CatchUp(ctx)
+		return errMirrorBehind
+	}
+	waiting, cancel := context.WithTimeout(ctx, maxMirrorWait)
 	defer cancel()
 	if err := m.FetchUntil(waiting, upToDate); err != nil {
 		return errors.Join(errMirrorBehind, err)
@@ -189,6 +241,7 @@ func (s *Service) uploadPack(
 		return errMirrorBehind
 	}
 	defer done()
+	s.Metrics.Fetches.Inc(metrics.Computed)
 	err = m.UploadPack(ctx, bytes.NewReader(request.Encode()), request.V2, out)
 	if err != nil && ctx.Err() == nil {
 		m.ScheduleFsck()

@@ -49,6 +49,19 @@ func (a *Answer) Ready(ctx context.Context) error {
 	return err
 }
 
+// Wait waits until the answer is complete.
+func (a *Answer) Wait(ctx context.Context) error {
+	_, _, err := a.await(ctx, func(int64) bool { return false })
+	return err
+}
+
+// Size returns how many bytes the answer has so far.
+func (a *Answer) Size() int64 {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.entry.size
+}
+
 // Send copies the whole answer to w, and calls flush whenever it must wait for more.
 func (a *Answer) Send(ctx context.Context, w io.Writer, flush func() error) error {
 	buffer := make([]byte, 64<<10)

@@ -83,6 +83,33 @@ func (c *Cache[K]) Open(key K, compute func(context.Context, io.Writer) error) (
 			return nil, err
 		}
 	}
+	return c.newAnswer(key, e, file, shared), nil
+}
+
+// OpenComplete returns the answer under key if it has been computed to its end, and else nil.
+func (c *Cache[K]) OpenComplete(key K) *Answer {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.complete.Contains(key) {
+		return nil
+	}
+	e, file, found := c.openExisting(key)
+	if !found {
+		return nil
+	}
+	return c.newAnswer(key, e, file, true)
+}
+
+// Forget drops a complete answer that will not be asked for again. Its readers carry on.
+func (c *Cache[K]) Forget(key K) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.complete.Remove(key)
+}
+
+// The methods below need c.mu.
+
+func (c *Cache[K]) newAnswer(key K, e *entry, file billy.File, shared bool) *Answer {
 	e.readers++
 	e.refs++
 	onClose := func() {
@@ -92,10 +119,8 @@ func (c *Cache[K]) Open(key K, compute func(context.Context, io.Writer) error) (
 		}
 		c.release(e)
 	}
-	return &Answer{Shared: shared, mu: &c.mu, entry: e, file: file, onClose: onClose}, nil
+	return &Answer{Shared: shared, mu: &c.mu, entry: e, file: file, onClose: onClose}
 }
-
-// The methods below need c.mu.
 
 // openExisting reports false if there is no such answer, or if someone has
 // deleted or truncated its file.

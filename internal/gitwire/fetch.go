@@ -35,6 +35,7 @@ type Fetch struct {
 	// tags, so that any copy of the repository can give it.
 	Plain bool
 
+	partial   bool     // it has haves, a depth or a filter
 	options   []string // sorted
 	arguments []byte   // encoded, in order
 }
@@ -88,6 +89,7 @@ func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 			f.ListsTags = f.ListsTags || strings.HasPrefix(everyTag, value)
 		case plainArgument.MatchString(line):
 			f.HasHaves = f.HasHaves || key == "have"
+			f.partial = f.partial || key != "done"
 			f.arguments = appendLines(f.arguments, line)
 		default:
 			f.addOption(line)
@@ -99,6 +101,9 @@ func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 	f.Plain = f.Plain && len(f.Wants) > 0
 	return f, nil
 }
+
+// IsFullClone reports whether a Plain request is for all that its wants reach.
+func (f *Fetch) IsFullClone() bool { return !f.partial }
 
 // addWant reads an object id, which in protocol v0 may be followed by options.
 func (f *Fetch) addWant(value string) error {

@@ -41,6 +41,7 @@ const (
 	Edited    Result = "edited"
 	Cached    Result = "cached"
 	Computed  Result = "computed"
+	Prepared  Result = "prepared"
 	Passed    Result = "passed-through"
 	Corrupt   Result = "corrupt"
 	Evicted   Result = "evicted"
@@ -132,7 +133,7 @@ func (m *Metrics) addCounters(f promauto.Factory) {
 	m.Unavailable = counter(f, "unavailable_total", "Pushes and fetches that were told to try again.",
 		"operation", PushOperation, FetchOperation)
 	m.Fetches = counter(f, "fetches_total", "Requests for objects, by where the answer came from.",
-		"result", Cached, Computed, Passed)
+		"result", Cached, Computed, Prepared, Passed)
 	m.AuditWrites = counter(f, "audit_writes_total", "Writes to the audit log.",
 		"result", OK, Failed)
 	m.MirrorDiscards = counter(f, "mirror_discards_total", "Mirrors thrown away.",

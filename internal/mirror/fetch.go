@@ -84,7 +84,7 @@ func (m *Mirror) runGitFetch(ctx context.Context, repo policy.Repo, args []strin
 	served := make(chan error, 1)
 	go func() {
 		defer doorEnd.Close()
-		err := serveFetch(serveCtx, doorEnd, m.set.upstream, upstream.Target{Repo: repo})
+		err := serveFetch(serveCtx, countWrites{doorEnd, &m.received}, m.set.upstream, upstream.Target{Repo: repo})
 		if serveCtx.Err() != nil {
 			err = nil // the call was cut short from here, so upstream is not at fault
 		}
@@ -92,6 +92,7 @@ func (m *Mirror) runGitFetch(ctx context.Context, repo policy.Repo, args []strin
 	}()
 
 	options := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"}
+	options = append(options, m.negotiationTips()...)
 	const remote = "fd::3" // see git-remote-fd(1); the first extra file is descriptor 3
 	cmd := m.git(append(append(options, remote), args...)...)
 	cmd.ExtraFiles = []*os.File{gitEnd}
@@ -102,6 +103,23 @@ func (m *Mirror) runGitFetch(ctx context.Context, repo policy.Repo, args []strin
 	stopServing()
 	gitEnd.Close()
 	return gitErr, <-served
+}
+
+// negotiationTips has git tell upstream of the pushes that the door accepted, as
+// well as of its refs. Otherwise upstream would send those packs back.
+func (m *Mirror) negotiationTips() []string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.acceptedTips) == 0 {
+		return nil
+	}
+	options := []string{"--negotiation-tip=refs/*"}
+	for _, tip := range m.acceptedTips {
+		if !m.lacks(tip) {
+			options = append(options, "--negotiation-tip="+tip.String())
+		}
+	}
+	return options
 }
 
 // classifyFetch picks the error that explains a fetch's failure, and says

@@ -44,7 +44,10 @@ type Mirror struct {
 	nextRefresh    *refresh
 	installs       map[chan struct{}]bool // each is closed once its accepted pack is in the mirror
 	tags           *TagSet                // nil until read
+	acceptedTips   []oid.ID               // of the latest pushes, oldest first
 	lastFsck       time.Time
+
+	received atomic.Uint64 // bytes from upstream
 
 	writeMu      sync.Mutex
 	writers      int  // fetches, repacks and installs under way
@@ -130,6 +133,9 @@ func (m *Mirror) clearLeftovers() error {
 func (m *Mirror) isLeftover(path string) bool {
 	name := filepath.Base(path)
 	if strings.HasSuffix(name, ".lock") || path == filepath.Join(m.dir, "packed-refs.new") {
+		return true
+	}
+	if strings.HasPrefix(path, m.exportDir()) {
 		return true
 	}
 	// Outside objects/, these names could be those of branches.

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/internal/history"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
 )
 
@@ -53,10 +54,10 @@ func (m *Mirror) Receive(ctx context.Context, pack io.Reader) (*Quarantine, erro
 	return &Quarantine{Pack: resolved, Graph: m.Graph.With(resolved), mirror: m, dir: dir}, nil
 }
 
-// Accept moves the pack into the mirror, once upstream has taken it. The move
+// Accept moves the pack into the mirror, once upstream has taken its tip. The move
 // runs in the background, so that the push's response does not wait for it;
 // the next Acquire does. After Accept, only Close may be called.
-func (q *Quarantine) Accept() {
+func (q *Quarantine) Accept(tip oid.ID) {
 	q.accepted = true
 	m := q.mirror
 	done := make(chan struct{})
@@ -72,11 +73,21 @@ func (q *Quarantine) Accept() {
 		q.remove()
 		m.mu.Lock()
 		delete(m.installs, done)
+		m.noteAccepted(tip)
 		m.mu.Unlock()
 		close(done)
 		m.afterPacksAdded()
 		return errors.Join(installErr, reloadErr)
 	})
+}
+
+// noteAccepted remembers a tip that no ref of the mirror names yet. The caller holds m.mu.
+func (m *Mirror) noteAccepted(tip oid.ID) {
+	const maxTips = 256
+	m.acceptedTips = append(m.acceptedTips, tip)
+	if len(m.acceptedTips) > maxTips {
+		m.acceptedTips = m.acceptedTips[1:]
+	}
 }
 
 // Close removes the quarantine, unless it was accepted.

@@ -65,7 +65,32 @@ func (m *Mirror) runRefreshes(ctx context.Context) error {
 		m.tags = nil
 		m.mu.Unlock()
 		close(current.done)
+		m.packRefs(ctx)
 	}
+}
+
+// CatchUp starts a refresh in the background, unless one is waiting to start. The request's run pays for it.
+func (m *Mirror) CatchUp(request context.Context) {
+	m.mu.Lock()
+	waiting := m.nextRefresh != nil
+	m.mu.Unlock()
+	if waiting {
+		return
+	}
+	m.background(func(ctx context.Context) error {
+		err := m.Refresh(share.OnBehalfOf(ctx, request))
+		if share.IsPast(err) {
+			return nil
+		}
+		return err
+	})
+}
+
+// Progress reports whether a refresh is under way, and how many bytes upstream has sent this mirror.
+func (m *Mirror) Progress() (received uint64, refreshing bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.received.Load(), m.runningRefresh != nil
 }
 
 // FetchUntil brings the mirror up to date, unless or until satisfied returns

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/gitdoor/gitdoor/internal/gitwire"
@@ -50,6 +51,17 @@ func serveFetch(ctx context.Context, git io.ReadWriter, host Upstream, target up
 			return nil
 		}
 	}
+}
+
+// countWrites adds up the bytes that are written to git.
+type countWrites struct {
+	io.ReadWriter
+	total *atomic.Uint64
+}
+
+func (c countWrites) Write(p []byte) (int, error) {
+	c.total.Add(uint64(len(p)))
+	return c.ReadWriter.Write(p)
 }
 
 // copyMessage copies one request or response of protocol v2. Each ends with its first flush packet.

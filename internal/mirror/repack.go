@@ -71,3 +71,21 @@ func (m *Mirror) runRepack(ctx context.Context) error {
 	}
 	return m.git("commit-graph", "write", "--reachable", "--no-progress").Run(ctx)
 }
+
+// packRefs puts the refs in one file if a fetch has left many. Each git command reads
+// all the refs, and a file for each of 50,000 costs it about a second.
+func (m *Mirror) packRefs(ctx context.Context) {
+	const maxLoose = 256
+	loose := 0
+	_ = filepath.WalkDir(filepath.Join(m.dir, "refs"), func(string, fs.DirEntry, error) error {
+		loose++
+		if loose > maxLoose {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	if loose > maxLoose {
+		endWrite := m.beginWrite()
+		endWrite(m.git("pack-refs", "--all").Run(ctx))
+	}
+}

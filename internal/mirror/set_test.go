@@ -33,7 +33,7 @@ func TestOnlyAnAcceptedPackEntersTheMirror(t *testing.T) {
 			assert.True(t, q.Graph.Has(tip))
 			assert.False(t, m.Has(tip))
 			if accept {
-				q.Accept()
+				q.Accept(tip)
 			}
 			return nil
 		}))
@@ -74,7 +74,7 @@ func TestRepackKeepsObjectsThatNoRefReaches(t *testing.T) {
 		require.NoError(t, packfile.Write(&pack, []packfile.Entry{entry}))
 		q, err := m.Receive(t.Context(), strings.NewReader(pack.String()))
 		require.NoError(t, err)
-		q.Accept()
+		q.Accept(oid.ID{})
 		m.set.work.Wait()
 	}
 	assert.LessOrEqual(t, m.store.Packs(), 2)

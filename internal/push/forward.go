@@ -70,7 +70,7 @@ func (p *Push) storeOutcome(ctx context.Context, answer upstream.Result) upstrea
 		p.pipeline.Reconciler.RecheckLater(repo.ID, p.Run.Branch)
 	}
 	if applied && p.quarantine != nil {
-		p.quarantine.Accept()
+		p.quarantine.Accept(p.Update.New)
 	}
 	p.pipeline.Metrics.Outcomes.Inc(answer.Outcome)
 	if answer.Outcome == api.Unknown {

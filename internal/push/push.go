@@ -137,6 +137,8 @@ type Request struct {
 
 	Quiet    bool      // git's --quiet
 	Messages io.Writer // takes warnings, and what upstream says to the user
+	// Listening reports whether the sandbox has sent all of its request. Until then git would lose a message.
+	Listening func() bool
 
 	payloadTo *[]byte // set in the dry run for a signature, which ends by putting the tip's bytes here
 }

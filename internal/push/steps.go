@@ -193,6 +193,9 @@ func (p *Push) receivePack(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	if p.fromSandbox() && p.mirror.Cold() {
+		p.cleanups = append(p.cleanups, p.showFirstFetch())
+	}
 	if p.request.Pack == nil {
 		return nil
 	}

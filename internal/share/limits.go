@@ -65,6 +65,9 @@ func NewPackers() *Pool {
 	return &Pool{What: "git processes", Total: 2 * processors, PerRun: max(1, processors/2)}
 }
 
+// NewPreparers returns the share of the git processes that prepare packs for clones. No request waits for one.
+func NewPreparers() *Pool { return &Pool{What: "git processes", Total: 1} }
+
 // NewMirrorFetches returns a share of the git processes that fetch into mirrors.
 func NewMirrorFetches() *Pool { return &Pool{What: "fetches into mirrors", Total: 8, PerRepo: 2} }
 

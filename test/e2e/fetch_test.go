@@ -1,10 +1,13 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -16,6 +19,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
+	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
@@ -142,22 +146,143 @@ func TestMirrorServesOnlyWhatUpstreamLists(t *testing.T) {
 	assert.Equal(t, w.Maya.Head(), other.Git("rev-parse", "FETCH_HEAD"))
 }
 
-func TestColdMirrorPassesFetchesThrough(t *testing.T) {
-	t.Parallel()
-	w := doortest.New(t)
-	release := make(chan struct{})
-	defer close(release)
+// holdMirrorFetches keeps upstream from answering the mirror's own fetches, until release is called.
+func holdMirrorFetches(w *doortest.World) (release func()) {
+	released := make(chan struct{})
+	release = sync.OnceFunc(func() { close(released) })
+	w.T.Cleanup(release)
 	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		request, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(request))
-		if fakegithub.KindOf(r) == fakegithub.Fetch && !bytes.Contains(request, []byte("agent=")) {
-			<-release // only the mirror's own fetch names no agent
+		// Only the mirror asks for no tags.
+		if fakegithub.KindOf(r) == fakegithub.Fetch && !bytes.Contains(request, []byte("include-tag")) {
+			<-released
 		}
 		next.ServeHTTP(rw, r)
 	})
+	return release
+}
+
+func TestColdClonesShareOneDownload(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	release := holdMirrorFetches(w)
+	for n := range 5 {
+		s := w.Sandbox(policy.Branch(fmt.Sprint("w", n)), "--single-branch")
+		assert.Equal(t, w.Tip("main"), s.Head())
+	}
+	assert.Equal(t, []float64{1, 4}, []float64{fetches(w, "passed-through"), fetches(w, "cached")})
+	release()
+	reader(w)
+	assert.Equal(t, 2, w.Count(fakegithub.Fetch), "one for the clones, and one for the mirror")
+}
+
+func TestUpstreamsFailureOfAColdCloneIsNotCached(t *testing.T) {
+	t.Parallel()
+	for name, answer := range map[string]string{
+		"an ERR line":   packet("ERR try later\n"),
+		"an error band": packet("packfile\n") + packet("\x03out of memory\n") + gitwire.Flush,
+		"half a pack":   packet("packfile\n") + packet("\x01PACK"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := doortest.New(t)
+			mend := w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+				if fakegithub.KindOf(r) != fakegithub.Fetch {
+					next.ServeHTTP(rw, r)
+					return
+				}
+				rw.Header().Set("Content-Type", gitwire.UploadPack.ContentType("result"))
+				_, _ = io.WriteString(rw, answer)
+			})
+			s := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Access: api.Read, Requester: stage.Ivy})
+			_, err := s.Try("clone", s.RemoteURL, ".")
+			require.Error(t, err)
+			mend()
+			s.Git("clone", s.RemoteURL, ".")
+		})
+	}
+}
+
+func TestPushToAColdMirrorSaysWhyItWaits(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	release := holdMirrorFetches(w)
+	s := w.Sandbox("w", "--single-branch")
+	tip := s.Commit("Work")
+	push := s.Command("git", "push", "origin", "w")
+	messages, err := push.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, push.Start())
+	first, err := bufio.NewReader(messages).ReadString('\n')
+	require.NoError(t, err)
+	assert.Contains(t, first, "remote: gitdoor: the door is making its first copy of this repository")
+	release()
+	require.NoError(t, push.Wait())
+	assert.Equal(t, tip, w.Tip("w"))
+}
+
+func TestMirrorDoesNotDownloadAnAcceptedPush(t *testing.T) {
+	t.Parallel()
+	const size = 1 << 20
+	w := doortest.New(t)
 	s := w.Sandbox("w")
-	assert.Equal(t, w.Tip("main"), s.Head())
+	s.CommitFile("big.bin", noise(1, size), "Add a file")
+	s.Push()
+	// The branch is merged and deleted, so that no ref of the mirror ever names the push.
+	w.Maya.Git("pull", "-q", "--no-ff", "--no-rebase", "--no-edit", "origin", "w")
+	w.Maya.Git("push", "-q", "origin", "main", ":w")
+	assert.Equal(t, w.Tip("main"), w.Sandbox("v").Head())
+	assert.Less(t, w.Metric("gitdoor_mirror_bytes"), 1.5*size)
+}
+
+func TestCacheKeepsOneFullCloneOfARepository(t *testing.T) {
+	t.Parallel()
+	const size = 1 << 20
+	w := doortest.New(t)
+	w.Maya.CommitFile("big.bin", noise(1, size), "Add a file")
+	s := reader(w)
+	for n := range 3 {
+		w.Maya.Commit(fmt.Sprint("Change", n))
+		w.Maya.Git("push", "-q", "origin", "main")
+		s.Git("clone", "-q", s.RemoteURL, fmt.Sprint(n))
+	}
+	assert.InDelta(t, size, w.Metric("gitdoor_cache_bytes"), size/2)
+}
+
+func TestFetchDoesNotWaitForTheMirror(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	reader(w)
+	first, second := w.Sandbox("w"), w.Sandbox("v")
+	release := holdMirrorFetches(w)
+	tip := w.Maya.Commit("Later")
+	w.Maya.Git("push", "-q", "origin", "main")
+	for n := range 300 {
+		w.Upstream("update-ref", fmt.Sprint("refs/heads/topic/", n), tip)
+	}
+	first.Git("fetch", "-q")
+	assert.Equal(t, tip, first.Git("rev-parse", "origin/main"))
 	assert.Equal(t, 1.0, fetches(w, "passed-through"))
+
+	release()
+	require.Eventually(t, func() bool {
+		packed, _ := os.ReadFile(filepath.Join(w.Mirror(), "packed-refs"))
+		return bytes.Count(packed, []byte(tip)) == 301
+	}, time.Minute, 5*time.Millisecond, "the mirror catches up, and packs its many refs")
+	second.Git("fetch", "-q")
+	assert.Equal(t, 1.0, fetches(w, "passed-through"))
+}
+
+func TestPrewarmTakesPatterns(t *testing.T) {
+	t.Parallel()
+	w := doortest.NewWithoutDoor(t)
+	for _, name := range []policy.RepoName{"acme/lib-a", "acme/Lib-B", "acme/web", "beta/lib-c"} {
+		w.AddRepo(name)
+	}
+	w.Start("prewarm: [acme/lib-*, acme/lib-a, acme/api]")
+	require.Eventually(t, func() bool { return w.Bot.Ready(t.Context()) == nil }, time.Minute, 5*time.Millisecond)
+	assert.Equal(t, 3.0, w.Metric("gitdoor_mirrors"))
 }
 
 func TestEnvSendsGitHubsURLsToTheDoor(t *testing.T) {
