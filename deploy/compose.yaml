@@ -15,6 +15,7 @@ services:
       BOT_KEY: ${BOT_KEY:?set BOT_KEY to a long random text}
       ADMIN_KEY: ${ADMIN_KEY:?set ADMIN_KEY to a long random text}
       AUDIT_KEY: ${AUDIT_KEY:?set AUDIT_KEY to a long random text}
+      INCIDENT_KEY: ${INCIDENT_KEY:?set INCIDENT_KEY to a long random text}
     secrets: [app.pem]
     volumes:
       - ./gitdoor.yaml:/etc/gitdoor/gitdoor.yaml:ro

@@ -12,3 +12,4 @@ api_keys:
   - {name: bot, token: "${BOT_KEY}", grants: ["runs:write"]}
   - {name: identity-admin, token: "${ADMIN_KEY}", grants: ["identity:write"]}
   - {name: security, token: "${AUDIT_KEY}", grants: ["audit:read"]}
+  - {name: on-call, token: "${INCIDENT_KEY}", grants: ["incident:write"]}
