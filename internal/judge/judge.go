@@ -82,7 +82,7 @@ type Case struct {
 	retargeted string // why the base changed
 	seen       map[store.TipKind]oid.ID
 	kept       []keptPush
-	foundByBot []oid.ID // see pushedByBot
+	foundByBot []oid.ID // see store.PushedByBot
 }
 
 // Open starts a case on what upstream has said of the run's branch and base.

@@ -113,7 +113,7 @@ func (e *evidence) keepOutsideCommits(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	pushes, err := e.activity(ctx)
-	if err != nil {
+	if err != nil && !errors.Is(err, errNoActivity) {
 		return false, err
 	}
 	for _, push := range slices.Backward(e.duringRun(pushes)) {
@@ -127,6 +127,8 @@ func (e *evidence) keepOutsideCommits(ctx context.Context) (bool, error) {
 	return len(e.kept)+len(e.rebasedRecorded) > 0, nil
 }
 
+var errNoActivity = errors.New("this GitHub does not say who pushed")
+
 // activity returns the moves of the branch, newest first.
 func (e *evidence) activity(ctx context.Context) ([]githubapp.Activity, error) {
 	if err := e.judge.Repos.Spend(e.Run.ID); err != nil {
@@ -134,7 +136,7 @@ func (e *evidence) activity(ctx context.Context) ([]githubapp.Activity, error) {
 	}
 	pushes, err := e.judge.App.Activity(ctx, e.Run.Repository(), e.Run.Branch)
 	if _, refused := errors.AsType[*githubapp.RefusedError](err); refused || errors.Is(err, githubapp.ErrNotFound) {
-		return nil, nil // this GitHub does not say who pushed
+		return nil, errNoActivity
 	}
 	if err != nil {
 		return nil, fmt.Errorf("ask who pushed to the branch: %w", err)

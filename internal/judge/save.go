@@ -15,7 +15,7 @@ func (c *Case) Save(tx *store.Tx) error {
 			return err
 		}
 	}
-	if err := tx.AddTip(c.Run.ID, pushedByBot, c.foundByBot...); err != nil {
+	if err := tx.AddTip(c.Run.ID, store.PushedByBot, c.foundByBot...); err != nil {
 		return err
 	}
 	for _, push := range c.kept {

@@ -14,10 +14,6 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// pushedByBot is no tip, but a commit that was on the branch when the run began, and
-// that a bot had pushed there under another's name since an earlier run began.
-const pushedByBot store.TipKind = "by-bot"
-
 // unvouchedAtStart returns the commits of the branch that its last run could not
 // ship. The bot vouches for those that it lists in carry.
 func (c *Case) unvouchedAtStart(ctx context.Context) ([]oid.ID, error) {
@@ -147,7 +143,10 @@ func (e *evidence) markPushesOfBots(ctx context.Context, tip oid.ID) error {
 		return err
 	}
 	pushes, err := e.activity(ctx)
-	if err != nil || len(pushes) == 0 {
+	if errors.Is(err, errNoActivity) {
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	if !slices.ContainsFunc(pushes, func(push githubapp.Activity) bool { return push.After == tip }) {
@@ -191,7 +190,7 @@ func (e *evidence) markUnlisted(ctx context.Context, oldest githubapp.Activity) 
 
 // readByBot starts ByBot with the commits that the run found on its branch, and did not trust.
 func (e *evidence) readByBot(ctx context.Context) error {
-	ids, err := e.judge.Store.Tips(ctx, e.Run.ID, pushedByBot)
+	ids, err := e.judge.Store.Tips(ctx, e.Run.ID, store.PushedByBot)
 	e.history.ByBot = setOf(ids)
 	return err
 }

@@ -75,7 +75,8 @@ func (tx *Tx) removeBulk(runs []Run) error {
 		outline := policy.StartState{Tip: start.Tip, Commits: idsOnly(start.Commits), Kept: idsOnly(start.Kept)}
 		err = errors.Join(
 			tx.exec(`UPDATE start_states SET body = $2 WHERE run = $1`, id, jsonOf(outline)),
-			tx.exec(`DELETE FROM tips WHERE run = $1`, id),
+			// The next run on the branch must not trust what this one knew to be forged.
+			tx.exec(`DELETE FROM tips WHERE run = $1 AND kind <> $2`, id, PushedByBot),
 			tx.exec(`DELETE FROM reads WHERE run = $1`, id),
 			tx.exec(`DELETE FROM approvals WHERE run = $1`, id),
 			tx.exec(`DELETE FROM actions WHERE run = $1`, id),

@@ -18,6 +18,9 @@ const (
 	// Forwarded is no tip, but any commit that the door let through with someone
 	// else's name and did not record: an observed one, or a copy of a source's.
 	Forwarded TipKind = "forwarded"
+	// PushedByBot is no tip either, but a commit that was on the branch when the run began, and
+	// that a bot had pushed there under another's name since an earlier run began.
+	PushedByBot TipKind = "by-bot"
 )
 
 // AddTip notes tips for a run. Noting one again changes nothing.

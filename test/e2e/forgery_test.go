@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -11,6 +12,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
@@ -59,6 +61,8 @@ func TestForgeryByAWorkflowIsNoStartCommit(t *testing.T) {
 	second := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Ivy})
 	assert.Contains(t, refusedPullRequest(w, second.ID), "comes from a bot's push")
 	second.End()
+	_, err = w.Store().Prune(t.Context(), store.PruneOptions{Before: time.Now()})
+	require.NoError(t, err)
 	third := w.Sandbox("w")
 	_, advice, _ := strings.Cut(refusedPullRequest(w, third.ID), "; drop")
 	third.Follow("hint: drop"+advice, "drop the commit")
@@ -190,4 +194,19 @@ func TestForgeryIsNotForgottenAfterManyPushes(t *testing.T) {
 	workflow.Shell("for i in $(seq 151); do git push -q origin HEAD:w && git push -qf origin HEAD^:w || exit; done")
 	next := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Ivy})
 	refusedPullRequest(w, next.ID)
+}
+
+func TestForgeryIsNotTrustedWhileGitHubListsNoPushAtAll(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	defer w.Repo.WithholdActivity()()
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	s.End()
+	workflow := workflowOn(w, s, "w")
+	workflow.Commit("Forged", asMaya)
+	workflow.Git("push", "-q")
+	_, err := w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Ivy})
+	doortest.RequireCode(t, err, http.StatusServiceUnavailable, policy.Unavailable)
 }
