@@ -99,6 +99,10 @@ func (s *Store) Claim() error {
 	if !locked {
 		return fmt.Errorf("another door is running on %s: stop it first (several doors need database_url)", s.path())
 	}
+	// A restored backup has no -wal file until its first transaction.
+	if _, err := s.writers.db.Exec(`BEGIN IMMEDIATE; COMMIT`); err != nil {
+		return dbError(err)
+	}
 	files := map[string]fs.FileInfo{}
 	for _, path := range []string{s.path(), s.path() + "-wal"} {
 		files[path], err = os.Stat(path)
