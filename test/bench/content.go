@@ -54,7 +54,7 @@ func scanning(o options) {
 	stream.addFiles(filepath.Join(source, "crypto"), "crypto/", 10e6, isSource, "")
 	stream.run(repo)
 
-	r := newRig(o, false, "policy: {protected_paths: [.github/workflows/, .github/actions/, CODEOWNERS]}")
+	r := newRig(o, false, everyCheck)
 	defer r.close()
 	r.add(repoName, repo)
 	editors := r.editors()
@@ -113,8 +113,7 @@ func signingCost(o options) {
 	r := newRig(o, false, fmt.Sprintf("signing: {login: raj, key_file: %q}", keyFile))
 	defer r.close()
 	r.add(repoName, generate(o.dir, shape{files: 100, commits: 1}))
-	tool := filepath.Join(r.Dir, "gitdoor-sandbox")
-	goTool("", "build", "-o", tool, "github.com/gitdoor/gitdoor/cmd/gitdoor-sandbox")
+	tool := r.buildTool()
 	e := r.door(repoName).checkOut()
 	command(e.dir, e.env, nil, tool, "setup")
 	cpu := make([][]time.Duration, 2)

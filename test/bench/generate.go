@@ -10,7 +10,10 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-type shape struct{ files, commits, refs int }
+type shape struct {
+	files, commits, refs int
+	moreEdits            int // files that a commit edits beyond its one
+}
 
 // text returns lines that compress about as source code does.
 func text(random *rand.Rand, lines int) []byte {
@@ -39,7 +42,7 @@ func (i *importer) file(path string, content []byte) {
 
 func (i *importer) run(dir string) { command(dir, nil, i, "git", "fast-import", "--quiet", "--force") }
 
-// generate makes a packed, bare repository in which each commit after the first edits one file.
+// generate makes a packed, bare repository in which each commit after the first edits a file, or a few.
 func generate(parent string, s shape) string {
 	dir := must(os.MkdirTemp(parent, "generated-"))
 	git(dir, nil, "init", "-q", "--bare", "-b", "main")
@@ -53,10 +56,12 @@ func generate(parent string, s shape) string {
 		stream.file(path(n), files[n])
 	}
 	for n := 1; n < s.commits; n++ {
-		edited := random.IntN(s.files)
-		files[edited] = append(files[edited], text(random, 1)...)
 		stream.commit("refs/heads/main", maya, maya, n)
-		stream.file(path(edited), files[edited])
+		for range 1 + s.moreEdits {
+			edited := random.IntN(s.files)
+			files[edited] = append(files[edited], text(random, 1)...)
+			stream.file(path(edited), files[edited])
+		}
 	}
 	for n := range s.refs {
 		fmt.Fprintf(&stream, "reset refs/heads/topic/%d\nfrom :%d\n", n, 1+random.IntN(s.commits))

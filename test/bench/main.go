@@ -14,11 +14,13 @@ import (
 	"regexp"
 	"runtime"
 	"runtime/pprof"
+	"sync"
 )
 
 type options struct {
-	dir    string // scratch
-	repo   string // to copy; empty for a generated one
+	dir    string        // scratch
+	repo   string        // to copy; empty for a generated one
+	large  func() string // the same, or a generated one with a long history
 	rounds int
 }
 
@@ -27,7 +29,7 @@ func main() {
 	flag.StringVar(&o.repo, "repo", "", "a local repository to use in place of the generated one")
 	flag.IntVar(&o.rounds, "rounds", 41, "rounds of each quick comparison; slow ones take a fifth as many")
 	only := flag.String("only", "", "run only the parts whose name matches: "+
-		"push, far, clone, lfs, api, sandbox, scale, copies, scan, sign, replay")
+		"push, far, clone, prepared, refs, cold, lfs, api, sandbox, scale, copies, scan, sign, replay")
 	profile := flag.String("cpuprofile", "", "write a CPU profile of the door and the stand-in to this `file`")
 	flag.Parse()
 	if err := run(o, *only, *profile); err != nil {
@@ -54,14 +56,19 @@ func run(o options, only, profile string) (err error) {
 		defer pprof.StopCPUProfile()
 	}
 	fmt.Printf("%s, %s, %d cores\n", git(o.dir, nil, "version"), runtime.Version(), runtime.NumCPU())
+	o.large = func() string { return o.repo }
 	if o.repo == "" {
+		o.large = sync.OnceValue(func() string {
+			return generate(o.dir, shape{files: 4000, commits: 60_000, refs: 20, moreEdits: 1})
+		})
 		o.repo = generate(o.dir, shape{files: 4000, commits: 1000, refs: 20})
 	}
 	for _, part := range []struct {
 		name string
 		run  func(options)
 	}{
-		{"push", pushes}, {"far", farAway}, {"clone", clones}, {"lfs", lfsTransfers}, {"api", apiCalls},
+		{"push", pushes}, {"far", farAway}, {"clone", clones},
+		{"prepared", preparedClones}, {"refs", manyRefs}, {"cold", coldPush}, {"lfs", lfsTransfers}, {"api", apiCalls},
 		{"sandbox", sandboxTool}, {"scale", scale}, {"copies", copies}, {"scan", scanning}, {"sign", signingCost},
 		{"replay", replay},
 	} {

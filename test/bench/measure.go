@@ -18,14 +18,18 @@ func command(dir string, env []string, stdin io.Reader, program string, args ...
 	var stderr bytes.Buffer
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, stdin, &stderr
-	cmd.Env = append([]string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "GIT_SSL_CAINFO=" + os.Getenv("GIT_SSL_CAINFO"),
-	}, env...)
+	cmd.Env = environment(dir, env)
 	out, err := cmd.Output()
 	if err != nil {
 		check(fmt.Errorf("%s %s: %w\n%s%s", program, strings.Join(args, " "), err, out, &stderr))
 	}
 	return out, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+}
+
+func environment(home string, more []string) []string {
+	return append([]string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + home, "GIT_CONFIG_NOSYSTEM=1", "GIT_TERMINAL_PROMPT=0", "GIT_SSL_CAINFO=" + os.Getenv("GIT_SSL_CAINFO"),
+	}, more...)
 }
 
 func git(dir string, env []string, args ...string) string {

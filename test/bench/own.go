@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -82,10 +79,7 @@ func sandboxTool(o options) {
 	r := newRig(o, false, "")
 	defer r.close()
 	r.add(repoName, o.repo)
-	tool := filepath.Join(r.Dir, "gitdoor-sandbox")
-	build := exec.Command("go", "build", "-o", tool, "github.com/gitdoor/gitdoor/cmd/gitdoor-sandbox")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	check(build.Run())
+	tool := r.buildTool()
 	e, plain := r.door(repoName).checkOut(), r.door(repoName).checkOut()
 	use := func(args ...string) func() { return func() { command(e.dir, e.env, nil, tool, args...) } }
 	use("setup")()

@@ -85,16 +85,29 @@ func (r *rig) ownTime(work func()) time.Duration {
 	return timed(work) - (r.track(0) - before)
 }
 
-// add copies a repository upstream, packed as a host would keep it, and fills the door's mirror of it.
-func (r *rig) add(name policy.RepoName, source string) {
+// host copies a repository upstream, packed as a host would keep it.
+func (r *rig) host(name policy.RepoName, source string) *fakegithub.Repo {
 	repo := must(r.GitHub.AddRepo(name))
 	git(repo.Dir, nil, "fetch", "-q", must(filepath.Abs(source)), "+HEAD:refs/heads/main", "+refs/heads/*:refs/heads/copied/*", "+refs/tags/*:refs/tags/*")
 	git(repo.Dir, nil, "gc", "-q")
+	return repo
+}
+
+// add hosts a repository, and fills the door's mirror of it.
+func (r *rig) add(name policy.RepoName, source string) *fakegithub.Repo {
+	repo := r.host(name, source)
 	before := r.metric("gitdoor_mirror_repack_seconds_count")
 	must(r.Bot.CreateRun(ctx, api.CreateRun{Repo: name, Access: api.Read, Requester: stage.Ivy}))
 	for r.metric("gitdoor_mirror_repack_seconds_count") == before {
 		time.Sleep(50 * time.Millisecond)
 	}
+	return repo
+}
+
+func (r *rig) buildTool() (path string) {
+	path = filepath.Join(r.Dir, "gitdoor-sandbox")
+	goTool("", "build", "-o", path, "github.com/gitdoor/gitdoor/cmd/gitdoor-sandbox")
+	return path
 }
 
 func (r *rig) metric(series string) float64 {

@@ -10,9 +10,11 @@ import (
 )
 
 const (
-	repoName  = "acme/api"
-	bigFile   = 100e6
-	roundTrip = 50 * time.Millisecond
+	repoName = "acme/api"
+	// everyCheck adds the one check that is off by default.
+	everyCheck = "policy: {protected_paths: [.github/workflows/, .github/actions/, CODEOWNERS]}"
+	bigFile    = 100e6
+	roundTrip  = 50 * time.Millisecond
 	// pause lets what the last step left running end, so that the next is not charged for it.
 	pause = 10 * time.Millisecond
 )
@@ -38,7 +40,7 @@ func comparePushes(editors []*editor, work string, rounds, commits, fileSize int
 }
 
 func pushes(o options) {
-	r := newRig(o, false, "")
+	r := newRig(o, false, everyCheck)
 	defer r.close()
 	r.add(repoName, o.repo)
 	editors := r.editors()
@@ -53,7 +55,7 @@ func pushes(o options) {
 }
 
 func farAway(o options) {
-	r := newRig(o, true, "")
+	r := newRig(o, true, everyCheck)
 	defer r.close()
 	r.add(repoName, o.repo)
 	editors := r.editors()
