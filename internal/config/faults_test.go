@@ -56,11 +56,11 @@ func TestFaultsGiveTheLineAndNoSecret(t *testing.T) {
 		minimal + "api_keys: [{token:hunter2}]":      ":2: api_keys[0]: an unknown key with no value",
 		minimal + "api_keys: [{name: a, token: ''}]": ":2: api_keys[0]: token is missing or empty",
 		minimal + "api_keys: [{token: hunter2 x}]":   ":2: api_keys[0].token: expected a token of ASCII",
-		minimal + "api_keys: [{grants: [admin]}]":    ":2: api_keys[0].grants[0]: expected runs:write or identity:write or incident:write or audit:read",
+		minimal + "api_keys: [{grants: [admin]}]":    ":2: api_keys[0].grants[0]: expected runs:write, identity:write, incident:write or audit:read",
 
 		minimal + "api_keys:" + key + strings.Replace(key, "-a", "-b", 1):   ":4: api_keys[1]: the key on line 3 has the same name",
 		minimal + "api_keys:" + key + strings.Replace(key, " a", " b", 1):   ":4: api_keys[1]: the key on line 3 has the same token",
-		minimal + "policy: {author: warn}":                                  ":2: policy.author: expected reject or record",
+		minimal + "policy: {author: warn}":                                  ":2: policy.author: expected reject, record or observe",
 		minimal + "policy: {public_reads: 1}":                               ":2: policy.public_reads: expected false or true",
 		minimal + "policy: {protected_branches: [refs/heads/main]}":         "[0]: expected a branch's short name",
 		minimal + "repos:\n  acme/api: {trailer: record}":                   `:3: repos.acme/api: unknown key "trailer"`,

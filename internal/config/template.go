@@ -42,7 +42,7 @@ api_keys:
   - {name: security, token: %q, grants: ["audit:read"]}
   - {name: on-call, token: %q, grants: ["incident:write"]} # can stop everything, and start nothing
 
-# What a push with someone else's name in it meets: reject, or record.
+# What a push with someone else's name in it meets: reject, record or observe.
 policy:
   author: reject
   committer: reject

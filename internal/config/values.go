@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // expected is an error that says what to write, and never repeats what was written.
@@ -27,7 +28,7 @@ func oneOf[T ~string](choices ...T) func(string) (T, error) {
 			}
 			names = append(names, string(choice))
 		}
-		return "", expected(strings.Join(names, " or "))
+		return "", expected(english.WordSeries(names, "or"))
 	}
 }
 

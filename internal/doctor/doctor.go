@@ -127,7 +127,7 @@ func (r *report) listener(check, tlsKey, address string, files config.TLS) {
 		return
 	}
 	const soon = 14 * 24 * time.Hour
-	const renew = "renew it, and restart the door"
+	const renew = "renew it, and send the door SIGHUP"
 	pair, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
 	switch {
 	case err != nil:
