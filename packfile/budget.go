@@ -13,7 +13,7 @@ import (
 // Budget bounds what the packs and stores that share it use together:
 //
 //   - Objects being patched share 64 MiB, and go through temporary files beyond that.
-//   - Commits, trees and bases share a cache of 32 MiB.
+//   - The objects that were resolved or read last share a cache of 32 MiB.
 //   - A pack of more than 4,096 objects waits, once it has arrived, until there
 //     is room for its table, which takes 52 to 80 bytes an object.
 //   - All resolves together add at most one goroutine for each core.

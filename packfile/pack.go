@@ -32,10 +32,11 @@ type Pack struct {
 	externalBases []oid.ID       // the bases that a thin pack left out
 	appended      []appendedBase // those bases, once Install has added them
 
-	budget         *Budget
-	cache          *packCache
-	precachedBytes atomic.Int64
-	releaseTable   func() // nil until the table is reserved
+	budget           *Budget
+	cache            *packCache
+	precachedBlobs   atomic.Int64 // in bytes
+	precachedHistory atomic.Int64 // commits, trees and tags, likewise
+	releaseTable     func()       // nil until the table is reserved
 }
 
 // Len returns the number of objects that were sent.
@@ -94,13 +95,14 @@ func readObject(
 	return c.kind, data, err
 }
 
-// precache caches a commit or tree that was just resolved, since a walk reads
-// those next. One pack may fill only a quarter of the cache in this way.
+// precache caches an object that was just resolved, since walks and scans read it next. One
+// pack may fill a quarter of the cache with blobs in this way, and a quarter with the rest.
 func (p *Pack) precache(offset int64, c *content) {
+	used := &p.precachedHistory
 	if c.kind == plumbing.BlobObject {
-		return
+		used = &p.precachedBlobs
 	}
-	if p.precachedBytes.Add(c.size+cacheOverhead) <= cacheBudget/4 {
+	if used.Add(c.size+cacheOverhead) <= cacheBudget/4 {
 		p.cache.add(offset, c)
 	}
 }

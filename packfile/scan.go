@@ -100,7 +100,7 @@ func (s *scanner) scanEntry(in *bufio.Reader, offset int64) error {
 
 func (s *scanner) hashPlainObject(offset int64) (oid.ID, error) {
 	d := s.d
-	if d.kind == plumbing.BlobObject || d.size > maxCachedObject {
+	if d.size > maxCachedObject {
 		return d.streamAndHash(d.kind, nil)
 	}
 	c, id, err := d.buildAndHash(d.kind, nil)
