@@ -153,6 +153,7 @@ func (d *Door) wireServices(ctx context.Context) {
 		Repos:    s.repos,
 	}
 	s.lfs = lfs.New(s.config, s.store, s.upstream, s.metrics)
+	d.closers = append(d.closers, s.lfs.Close)
 	s.reconciler = &reconcile.Reconciler{
 		Store:    s.store,
 		Upstream: s.upstream,

@@ -110,9 +110,6 @@ func (s *Service) withDoorAddresses(r *http.Request, o object, op operation) obj
 	if _, ok := o.Actions[op]; ok {
 		actions[op] = action{Href: s.objectURL(r, o.pointer)}
 	}
-	if _, ok := o.Actions[verify]; ok {
-		actions[verify] = action{Href: s.baseURL(r) + "/verify"}
-	}
 	return object{pointer: o.pointer, Actions: actions, Error: o.Error}
 }
 

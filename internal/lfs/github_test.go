@@ -110,7 +110,7 @@ func TestNoCredentialFollowsARedirectToAnotherHost(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		assert.Equal(t, pointer("content"), string(body), "git-lfs keeps the method and the body")
 	})
-	status, text := w.HTTP(http.MethodPost, s.RemoteURL+"/info/lfs/verify", s.Token, []byte(pointer("content")))
+	status, text := w.HTTP(http.MethodPut, href(s, "content"), s.Token, []byte("content"))
 	assert.Equal(t, http.StatusOK, status, text)
 	assert.True(t, arrived.Load())
 }

@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"sync"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
@@ -46,6 +47,8 @@ type Service struct {
 	grants *lru.Cache[transferKey, grant]
 	// redirects holds where storage sent an upload, until the sandbox sends it again.
 	redirects *lru.Cache[transferKey, redirect]
+	// outcomes are being stored for uploads that have been answered.
+	outcomes sync.WaitGroup
 }
 
 // New returns the service. The config has PublicURL filled in.
@@ -57,6 +60,9 @@ func New(cfg *config.Source, store *store.Store, upstream *upstream.Client, metr
 	return s
 }
 
+// Close waits until each upload that has been answered has its outcome stored.
+func (s *Service) Close() { s.outcomes.Wait() }
+
 // Route serves one request, unless it returns an error.
 type Route func(http.ResponseWriter, *http.Request, repos.Scope) error
 
@@ -66,19 +72,14 @@ func (s *Service) Routes() map[string]Route {
 		"POST info/lfs/objects/batch":       s.batch,
 		"GET info/lfs/objects/{oid}/{size}": s.download,
 		"PUT info/lfs/objects/{oid}/{size}": s.upload,
-		"POST info/lfs/verify":              s.verify,
 		"POST info/lfs/locks/verify":        s.verifyLocks,
 	}
 }
 
-// baseURL returns the door's address of the LFS routes that a request is for.
-func (s *Service) baseURL(r *http.Request) string {
-	door := s.config.For(r.Context()).PublicURL
-	return fmt.Sprintf("%s/%s/%s/info/lfs", door, r.PathValue("owner"), r.PathValue("repo"))
-}
-
+// objectURL returns the door's address of an object, in the repository that a request is for.
 func (s *Service) objectURL(r *http.Request, p pointer) string {
-	return fmt.Sprintf("%s/objects/%s/%d", s.baseURL(r), p.OID, p.Size)
+	door := s.config.For(r.Context()).PublicURL
+	return fmt.Sprintf("%s/%s/%s/info/lfs/objects/%s/%d", door, r.PathValue("owner"), r.PathValue("repo"), p.OID, p.Size)
 }
 
 // Fail sends an error in the form that git-lfs shows.

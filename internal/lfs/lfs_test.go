@@ -128,8 +128,6 @@ func TestUploadNeedsAWriteRunOnThatRepository(t *testing.T) {
 	for _, s := range []*doortest.Sandbox{s, sibling} {
 		status, _ := w.HTTP(http.MethodPut, href(s, "content"), s.Token, []byte("content"))
 		assert.Equal(t, http.StatusForbidden, status)
-		status, _ = w.HTTP(http.MethodPost, s.RemoteURL+"/info/lfs/verify", s.Token, []byte(pointer("content")))
-		assert.Equal(t, http.StatusForbidden, status)
 	}
 	assert.Zero(t, w.Count(fakegithub.LFS))
 	assert.Equal(t, policy.RepoName("acme/api"), w.Last(api.KindLFS).Repo)
@@ -224,11 +222,12 @@ func TestTransfersOutliveTheDoorAndShowNothingOfUpstream(t *testing.T) {
 	w.Start()
 	ok(w.HTTP(http.MethodPut, href(s, "content"), s.Token, []byte("content")))
 	w.Start()
-	ok(w.HTTP(http.MethodPost, s.RemoteURL+"/info/lfs/verify", s.Token, []byte(pointer("content"))))
+	assert.Equal(t, api.Applied, w.Last(api.KindLFS).Outcome, "a door stores the outcome before it stops")
 	assert.Contains(t, ok(batch(w, s, "download", "content", "absent")), `"code":404`)
 	w.Start()
 	assert.Equal(t, "content", ok(w.HTTP(http.MethodGet, href(s, "content"), s.Token, nil)))
-	expect(http.StatusNotFound)(w.HTTP(http.MethodPost, s.RemoteURL+"/info/lfs/verify", s.Token, []byte(pointer("absent"))))
+	interceptSuffix(w, sum("lost")+"/verify", http.NotFound)
+	assert.Contains(t, expect(http.StatusNotFound)(w.HTTP(http.MethodPut, href(s, "lost"), s.Token, []byte("lost"))), "upload it again")
 
 	for _, fail := range []http.HandlerFunc{
 		func(rw http.ResponseWriter, r *http.Request) {

@@ -39,7 +39,12 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, scope repos.Sco
 	key := transferKey{scope.Target.Repo, upload, p}
 	content := newCheckedContent(r.Body, p)
 	err = s.put(ctx, s.uploadAddress(key, o), content, p.Size)
-	s.storeOutcome(ctx, seq, uploadOutcome(content, err), err)
+	if err == nil {
+		// git-lfs sends its next object meanwhile, and the two records share one write to disk.
+		s.outcomes.Go(func() { s.storeOutcome(ctx, seq, api.Applied, nil) })
+	} else {
+		s.storeOutcome(ctx, seq, failedOutcome(content, err), err)
+	}
 
 	if next, redirected := errors.AsType[redirect](err); redirected {
 		// The door keeps no copy of the object, so it has git-lfs send it again.
@@ -49,13 +54,12 @@ func (s *Service) upload(w http.ResponseWriter, r *http.Request, scope repos.Sco
 		return nil
 	}
 	s.redirects.Remove(key)
+	s.grants.Remove(key)
 	if err != nil {
-		s.grants.Remove(key)
 		return err
 	}
 	s.metrics.LFSTransfers.Inc(api.Write)
-	w.WriteHeader(http.StatusOK)
-	return nil
+	return s.verify(ctx, o)
 }
 
 func (s *Service) checkUpload(r *http.Request, scope repos.Scope, p pointer) error {
@@ -110,13 +114,11 @@ func (s *Service) put(ctx context.Context, address redirect, content *checkedCon
 	return err
 }
 
-// uploadOutcome says what became of an upload that put ended with this error.
-func uploadOutcome(content *checkedContent, err error) api.Outcome {
+// failedOutcome says what became of an upload that put ended with this error.
+func failedOutcome(content *checkedContent, err error) api.Outcome {
 	_, redirected := errors.AsType[redirect](err)
 	status := statusOf(err)
 	switch {
-	case err == nil:
-		return api.Applied
 	case redirected, api.CodeOf(err) == api.UpstreamRefusal, status != 0 && status < http.StatusInternalServerError:
 		return api.UpstreamRefused
 	case !content.complete.Load():
@@ -174,32 +176,17 @@ func (s *Service) storeOutcome(ctx context.Context, seq api.Seq, outcome api.Out
 	})
 }
 
-// verify relays the call with which git-lfs confirms an upload.
-func (s *Service) verify(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
-	if err := checkWriteAccess(scope); err != nil {
-		return err
-	}
-	p, err := readJSON[pointer](w, r)
-	if err != nil {
-		return err
-	}
-	if err := p.validate(); err != nil {
-		return err
-	}
-	o, err := s.grantedObject(r.Context(), scope.Target, upload, p)
-	if err != nil {
-		return err
-	}
-	defer s.grants.Remove(transferKey{scope.Target.Repo, upload, p})
+// verify confirms an upload, if upstream asks for that. The door does it in git-lfs's place, which saves a request.
+func (s *Service) verify(ctx context.Context, o object) error {
 	address, needed := o.Actions[verify]
 	if !needed {
 		return nil
 	}
-	body, err := json.Marshal(p)
+	body, err := json.Marshal(o.pointer)
 	if err != nil {
 		return err
 	}
-	response, err := s.sendAndFollow(r.Context(), http.MethodPost, address, body)
+	response, err := s.sendAndFollow(ctx, http.MethodPost, address, body)
 	status := statusOf(err)
 	if status == http.StatusNotFound || status == http.StatusUnprocessableEntity {
 		return api.Errorf(status, api.UpstreamRefusal, "upstream does not hold the object with that size; upload it again")
