@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -85,16 +87,22 @@ func sandboxTool(o options) {
 	use("setup")()
 
 	heading("In the sandbox", "Time", "Beside")
-	took := interleave(o.rounds, 2, func(side int) time.Duration {
-		s := []*editor{plain, e}[side]
+	floor := r.door(repoName).checkOut()
+	for name, script := range map[string]string{"prepare-commit-msg": "/bin/true; :", "commit-msg": ":"} {
+		check(os.WriteFile(filepath.Join(floor.dir, ".git/hooks", name), []byte("#!/bin/sh\n"+script+"\n"), 0o700))
+	}
+	took := interleave(o.rounds, 3, func(side int) time.Duration {
+		s := []*editor{plain, e, floor}[side]
 		s.git("read-tree", "HEAD")
 		return timed(func() { s.git("commit", "-q", "--allow-empty", "-m", "Work") })
 	})
 	row("`git commit` with the hook", ms(took[1]), ratio(took[1], took[0])+" one without")
+	row("The same with two hooks that only start `true`", ms(took[2]), ratio(took[2], took[0])+" one without")
 	e.push()
 	for _, commits := range []int{1, 300} {
 		var checks, pushes []time.Duration
-		fix := repeat(o.fewRounds(), func() time.Duration {
+		// More large fixes than this would use up the run's share of the audit log.
+		fix := repeat(min(o.fewRounds(), 900/commits), func() time.Duration {
 			e.commit(commits, raj, nil)
 			took := timed(use("fix"))
 			checks, pushes = append(checks, timed(use("check"))), append(pushes, timed(e.push))

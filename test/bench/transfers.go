@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -144,7 +145,7 @@ func lfsTransfers(o options) {
 		files, size int
 	}{{"200 LFS files of 10 kB", 200, 10e3}, {"a 100 MB LFS file", 1, bigFile}} {
 		downloads := make([][]time.Duration, len(editors))
-		comparison("Upload of "+load.name, interleave(min(5, o.fewRounds()), len(editors), func(side int) time.Duration {
+		comparison("Upload of "+load.name, interleave(o.fewRounds(), len(editors), func(side int) time.Duration {
 			e := editors[side]
 			e.git("lfs", "install", "--local", "--skip-repo")
 			e.git("read-tree", "--empty")
@@ -154,6 +155,7 @@ func lfsTransfers(o options) {
 			}
 			e.git("add", "*.bin")
 			e.git("-c", "user.name=Ivy", "-c", "user.email=ivy@example.com", "commit", "-qm", "Add files")
+			syscall.Sync() // or else whichever side comes next would wait for these files to reach the disk
 			up := timed(func() { e.git("lfs", "push", "origin", string(e.branch)) })
 			check(os.RemoveAll(filepath.Join(e.dir, ".git/lfs/objects")))
 			downloads[side] = append(downloads[side], timed(func() { e.git("lfs", "fetch", "origin", string(e.branch)) }))
