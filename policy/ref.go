@@ -100,7 +100,9 @@ func (r RefRule) Check(u Update) *Refusal {
 	branch, isBranch := u.Ref.Branch()
 	name := Escape(string(branch))
 	// Without push.default, a plain `git push` declines an upstream whose name is not the local branch's.
-	pushOwn := []string{"push the run's branch alone: `git push --no-follow-tags origin HEAD:" + r.Branch.Quoted() +
+	// From a detached HEAD, git needs the branch's full name.
+	pushOwn := []string{"push the run's branch alone: `git push --no-follow-tags origin HEAD:" +
+		shell.Quote(string(r.Branch.Ref())) +
 		" --set-upstream && git config push.default upstream`"}
 	switch {
 	case r.Branch == "":

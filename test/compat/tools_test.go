@@ -17,21 +17,22 @@ import (
 )
 
 func TestNpmInstallOfAPrivatePackage(t *testing.T) {
-	t.Parallel()
-	w := doortest.New(t)
-	_, lib := w.AddRepo("acme/lib")
-	lib.CommitFile("package.json", `{"name": "lib", "version": "1.2.3"}`, "Be a package")
-	lib.Git("push", "-q", "origin", "main")
-	// npm turns to git only once GitHub's tarball host has given an HTTP error. The door, named as its proxy, gives one.
-	const install = "echo {} >package.json && npm install --https-proxy=$GITDOOR_URL --no-audit --no-fund --no-update-notifier git+https://github.com/acme/lib.git"
-	s := w.EmptySandbox(reading("w", "acme/lib"))
-	assert.Contains(t, s.Shell(install+" && cat node_modules/lib/package.json"), "1.2.3")
-	assert.NotContains(t, s.Shell("cat package-lock.json"), w.URL)
-	const byDoorURL = "echo {} >package.json && npm install --offline git+$GITDOOR_URL/acme/lib.git && cat node_modules/lib/package.json"
-	assert.Contains(t, w.NewCheckout(s.Env).Shell(byDoorURL), "1.2.3")
-	out, err := w.EmptySandbox(reading("v")).Checkout.Run("sh", "-c", install)
-	require.Error(t, err)
-	assert.Contains(t, out, "read_repos")
+	offline(t, func() {
+		w := doortest.New(t)
+		_, lib := w.AddRepo("acme/lib")
+		lib.CommitFile("package.json", `{"name": "lib", "version": "1.2.3"}`, "Be a package")
+		lib.Git("push", "-q", "origin", "main")
+		// npm turns to git only once GitHub's tarball host has given an HTTP error. The door, named as its proxy, gives one.
+		const install = "echo {} >package.json && npm install --https-proxy=$GITDOOR_URL --no-audit --no-fund --no-update-notifier git+https://github.com/acme/lib.git"
+		s := w.EmptySandbox(reading("w", "acme/lib"))
+		assert.Contains(t, s.Shell(install+" && cat node_modules/lib/package.json"), "1.2.3")
+		assert.NotContains(t, s.Shell("cat package-lock.json"), w.URL)
+		const byDoorURL = "echo {} >package.json && npm install --offline git+$GITDOOR_URL/acme/lib.git && cat node_modules/lib/package.json"
+		assert.Contains(t, w.NewCheckout(s.Env).Shell(byDoorURL), "1.2.3")
+		out, err := w.EmptySandbox(reading("v")).Checkout.Run("sh", "-c", install)
+		require.Error(t, err)
+		assert.Contains(t, out, "read_repos")
+	})
 }
 
 // setupCommand builds gitdoor-sandbox, and returns the command line of its setup.

@@ -38,7 +38,7 @@ func TestPushIsAllOrNothing(t *testing.T) {
 	assert.Contains(t, out, "w -> w (sibling-refused: ")
 
 	s.Shell("git push --no-follow-tags origin HEAD:w")
-	assert.Contains(t, out, "git push --no-follow-tags origin HEAD:w")
+	assert.Contains(t, out, "git push --no-follow-tags origin HEAD:refs/heads/w")
 	assert.Equal(t, s.Head(), w.Tip("w"))
 }
 
@@ -197,4 +197,14 @@ func TestWhatStockGitNeverSends(t *testing.T) {
 	_, answer := s.Post(gitwire.ReceivePack, zipped.Bytes(), "Content-Encoding", "gzip")
 	assert.Equal(t, packet("unpack ok\n")+packet("ok refs/heads/w\n")+"0000", answer)
 	assert.Contains(t, string(w.GitHub.LastPush().Raw), id)
+}
+
+func TestHintForARefusedRefWorksFromADetachedHead(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Git("checkout", "-q", "--detach")
+	tip := s.Commit("Work")
+	s.Follow(s.Refused(policy.DefaultBranch, "origin", "HEAD:main"), "push the run's branch alone")
+	assert.Equal(t, tip, w.Tip("w"))
 }
