@@ -4,7 +4,9 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -240,18 +242,20 @@ func (c *cluster) checkAudit() (records []api.Record) {
 func (c *cluster) moves() map[string][]string {
 	moves := map[string][]string{}
 	for _, repo := range c.repos {
-		logs, err := filepath.Glob(filepath.Join(repo.Dir, "logs", "refs", "heads", "*"))
-		require.NoError(c.T, err)
-		for _, path := range logs {
-			text, err := os.ReadFile(path)
-			require.NoError(c.T, err)
-			if filepath.Base(path) == "main" {
-				continue
+		logs := os.DirFS(filepath.Join(repo.Dir, "logs", "refs", "heads"))
+		err := fs.WalkDir(logs, ".", func(name string, entry fs.DirEntry, err error) error {
+			if err != nil || entry.IsDir() || name == "main" {
+				return err
 			}
-			branch := fmt.Sprint(repo.ID, " ", filepath.Base(path))
+			text, err := fs.ReadFile(logs, name)
+			branch := fmt.Sprint(repo.ID, " ", name)
 			for line := range strings.Lines(string(text)) {
 				moves[branch] = append(moves[branch], strings.Join(strings.Fields(line)[:2], " "))
 			}
+			return err
+		})
+		if !errors.Is(err, fs.ErrNotExist) {
+			require.NoError(c.T, err)
 		}
 	}
 	return moves

@@ -188,7 +188,7 @@ func TestReloadsFailNoPush(t *testing.T) {
 	reloads := shortOrLong(8, 100)
 	for i := range reloads / 4 {
 		branch := policy.Branch(fmt.Sprint("closed", i))
-		reload(fmt.Sprintf("repos: {acme/api: {protected_branches: [%s]}}\nlimits: {max_pushes: %d, queue_timeout: 5m}", branch, 60+i), changed)
+		reload(fmt.Sprintf("repos: {acme/api: {policy: {protected_branches: [%s]}}}\nlimits: {max_pushes: %d, queue_timeout: 5m}", branch, 60+i), changed)
 		reload("policy: {author: [", unchanged)
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "door.key"), []byte("half written"), 0o600))
 		reload("", unchanged)
