@@ -129,6 +129,11 @@ func (o operator) head() string {
 	return decode[map[string]string](o.T, o.do("audit verify --json"))["head"]
 }
 
+func (o operator) restore(backup string) {
+	o.NewCheckout([]string{"DATA=" + o.DataDir, "BACKUP=" + backup}).Shell(
+		`cd "$DATA" && mkdir replaced && mv gitdoor.db* replaced/ && install -m 600 "$BACKUP" gitdoor.db`)
+}
+
 func TestVerifyBackupAndRestore(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
@@ -150,8 +155,7 @@ func TestVerifyBackupAndRestore(t *testing.T) {
 	require.NoError(t, db.Close())
 	fails(t, "record 3", o.args("audit verify")...)
 
-	o.NewCheckout([]string{"DATA=" + o.DataDir, "BACKUP=" + backup}).Shell(
-		`cd "$DATA" && mkdir replaced && mv gitdoor.db* replaced/ && install -m 600 "$BACKUP" gitdoor.db`)
+	o.restore(backup)
 	assert.Equal(t, early, o.head())
 	fails(t, "record 5 was removed", o.args("audit verify --head", late)...)
 }
@@ -162,9 +166,12 @@ func TestCopyToPostgres(t *testing.T) {
 	o := newOperator(t)
 	o.appendRecords(3)
 	head := o.head()
+	backup := filepath.Join(o.Dir, "backup.db")
+	o.do("store backup", backup)
 	write(t, o.file, read(t, o.file)+fmt.Sprintf("database_url: %q\n", database))
 	fails(t, "another door", o.args("store copy")...)
 	require.NoError(t, o.Stop())
+	o.restore(backup) // which no door has opened
 	assert.Contains(t, o.do("store copy"), head)
 	assert.Equal(t, head, o.head())
 	fails(t, "copy nothing", o.args("store copy")...)

@@ -22,14 +22,14 @@ var tables = []string{
 }
 
 // Copy puts all of a SQLite store into an empty PostgreSQL one, in a transaction
-// that commits only if the copied chain verifies. It claims the source, because
+// that commits only if the copied chain verifies. It locks the source, because
 // a running door's later writes would be lost. progress, if not nil, counts the
 // rows copied and then the entries verified.
 func Copy(ctx context.Context, from, to *Store, progress func(done, total int64)) error {
 	if from.onPostgres() || !to.onPostgres() {
 		return errors.New("a store is copied from SQLite to PostgreSQL: set both data_dir and database_url")
 	}
-	if err := from.Claim(); err != nil {
+	if err := from.lockDataDir(); err != nil {
 		return err
 	}
 	conn, err := to.writers.db.Conn(ctx)

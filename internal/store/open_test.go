@@ -112,9 +112,7 @@ func TestBackupWhileWritingAndRestore(t *testing.T) {
 	assert.EqualValues(t, 0o600, must(os.Stat(path))(t).Mode())
 	assert.ErrorIs(t, s.Backup(t.Context(), path), os.ErrExist)
 
-	copied := openExisting(t, restored)
-	require.NoError(t, copied.Claim(), "store copy claims a backup that no door has opened")
-	assert.Equal(t, before, verify(t, copied))
+	assert.Equal(t, before, verify(t, openExisting(t, restored)))
 	door := storetest.Open(t, restored)
 	assert.Equal(t, api.Seq(6), must(door.Append(t.Context(), push(7)))(t))
 	verify(t, door)

@@ -92,6 +92,23 @@ func (s *Store) Claim() error {
 	if s.onPostgres() {
 		return nil
 	}
+	if err := s.lockDataDir(); err != nil {
+		return err
+	}
+	files := map[string]fs.FileInfo{}
+	for _, path := range []string{s.path(), s.path() + "-wal"} {
+		info, err := os.Stat(path)
+		if err != nil {
+			return err
+		}
+		files[path] = info
+	}
+	s.claimedFiles = files
+	return nil
+}
+
+// lockDataDir keeps every door off the SQLite file until Close.
+func (s *Store) lockDataDir() error {
 	locked, err := s.dataDirLock.TryLock()
 	if err != nil {
 		return fmt.Errorf("lock %s: %w", s.opts.DataDir, err)
@@ -99,18 +116,6 @@ func (s *Store) Claim() error {
 	if !locked {
 		return fmt.Errorf("another door is running on %s: stop it first (several doors need database_url)", s.path())
 	}
-	// A restored backup has no -wal file until its first transaction.
-	if _, err := s.writers.db.Exec(`BEGIN IMMEDIATE; COMMIT`); err != nil {
-		return dbError(err)
-	}
-	files := map[string]fs.FileInfo{}
-	for _, path := range []string{s.path(), s.path() + "-wal"} {
-		files[path], err = os.Stat(path)
-		if err != nil {
-			return err
-		}
-	}
-	s.claimedFiles = files
 	return nil
 }
 
