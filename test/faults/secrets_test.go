@@ -78,9 +78,13 @@ func (c *cluster) secrets() []string {
 func (c *cluster) leaks() (found []location) {
 	c.outputs.mu.Lock()
 	defer c.outputs.mu.Unlock()
-	secrets := c.secrets()
+	var pairs []string
+	for _, secret := range c.secrets() {
+		pairs = append(pairs, secret, "")
+	}
+	withoutSecrets := strings.NewReplacer(pairs...) // it looks for all of them in one pass
 	search := func(where location, text string) {
-		if slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(text, secret) }) {
+		if withoutSecrets.Replace(text) != text {
 			found = append(found, where)
 		}
 	}
