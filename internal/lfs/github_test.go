@@ -90,7 +90,7 @@ func TestRedirectedUploadShowsOnlyTheDoorsAddress(t *testing.T) {
 
 	// What is sent again is checked again.
 	status, _ := w.HTTP(http.MethodPut, href(s, "content"), s.Token, []byte("CONTENT"))
-	assert.Equal(t, http.StatusUnprocessableEntity, status)
+	assert.Equal(t, http.StatusBadRequest, status)
 	assert.NoFileExists(t, w.Repo.LFSPath(sum("content")))
 }
 

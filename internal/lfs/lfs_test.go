@@ -159,7 +159,7 @@ func TestSizeLimit(t *testing.T) {
 	assert.Contains(t, out, "limits.max_lfs_object_bytes of 1024")
 	assert.Equal(t, policy.LimitExceeded, w.Last(api.KindLFS).Code)
 	status, _ := w.HTTP(http.MethodPut, href(s, over), s.Token, []byte(over))
-	assert.Equal(t, http.StatusUnprocessableEntity, status)
+	assert.Equal(t, http.StatusBadRequest, status)
 	assert.Equal(t, tip, w.Tip("w"))
 	assert.FileExists(t, w.Repo.LFSPath(sum(fits)))
 	assert.NoFileExists(t, w.Repo.LFSPath(sum(over)))
@@ -187,12 +187,12 @@ func TestWrongContentNeverArrivesWhole(t *testing.T) {
 		content := noise(1, size)
 		for _, wrong := range []string{noise(2, size), content[1:], content + "more", ""} {
 			status, text := w.HTTP(http.MethodPut, href(s, content), s.Token, []byte(wrong))
-			assert.Equal(t, http.StatusUnprocessableEntity, status, text)
+			assert.Equal(t, http.StatusBadRequest, status, text)
 			assert.Equal(t, api.NotForwarded, w.Last(api.KindLFS).Outcome)
 		}
 	}
 	status, _ := w.HTTP(http.MethodPut, s.RemoteURL+"/info/lfs/objects/"+sum("not empty")+"/0", s.Token, nil)
-	assert.Equal(t, http.StatusUnprocessableEntity, status)
+	assert.Equal(t, http.StatusBadRequest, status)
 	assert.Zero(t, whole.Load())
 
 	status, _ = w.HTTP(http.MethodPut, href(s, ""), s.Token, nil)
@@ -268,4 +268,19 @@ func TestUploadWhoseAnswerWasLostIsSettled(t *testing.T) {
 	assert.Equal(t, http.StatusServiceUnavailable, status)
 	w.Start()
 	require.Eventually(t, func() bool { return w.Last(api.KindLFS).Outcome == api.Applied }, time.Minute, 10*time.Millisecond)
+}
+
+func TestPushStopsIfUpstreamDoesNotVerifyAnUpload(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := withLFS(w, writer)
+	interceptSuffix(w, sum("content")+"/verify", func(rw http.ResponseWriter, _ *http.Request) {
+		assert.NoError(t, os.Remove(w.Repo.LFSPath(sum("content"))))
+		rw.WriteHeader(http.StatusUnprocessableEntity)
+	})
+	s.CommitFile("a.bin", "content", "Add")
+	out, err := s.Try("-c", "lfs.transfer.maxretries=1", "push", "origin", "w")
+	require.Error(t, err)
+	assert.Contains(t, out, "upload it again")
+	assert.Empty(t, w.Tip("w"))
 }

@@ -16,7 +16,17 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
+// upload never answers 422. git-lfs would take that for a wrong Content-Type, and let the push go on without the object.
 func (s *Service) upload(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
+	err := s.forward(w, r, scope)
+	if problem, ok := errors.AsType[*api.Error](err); ok && problem.Status == http.StatusUnprocessableEntity {
+		return api.Errorf(http.StatusBadRequest, problem.Code, "%s", problem.Message)
+	}
+	return err
+}
+
+// forward stores an upload's verdict, and then sends the object on to upstream's storage.
+func (s *Service) forward(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
 	ctx := r.Context()
 	p, err := pointerFromPath(r)
 	if err != nil {
