@@ -20,84 +20,46 @@ import (
 //
 // The directory must be empty or absent, and is left so after a failure. Progress goes to
 // terminal, unless that is nil. Call [Sandbox.Setup] in the directory next.
-func (s *Sandbox) Clone(ctx context.Context, url, dir string, terminal io.Writer) (err error) {
-	if err := checkConfigEnv(); err != nil {
+func (s *Sandbox) Clone(ctx context.Context, url, dir string, terminal io.Writer) error {
+	if err := errors.Join(checkConfigEnv(), checkNoRepositoryEnv()); err != nil {
 		return err
 	}
 	run, err := s.Run(ctx)
 	if err != nil {
 		return err
 	}
-	dir, err = filepath.Abs(dir)
+	target, err := claimDir(dir)
 	if err != nil {
 		return err
 	}
-	undo, err := claimDir(dir)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, undo())
-		}
-	}()
-
-	c := &cloning{sandbox: s, git: s.routedGit(run), url: url, scratch: filepath.Join(dir, ".gitdoor-clone")}
+	c := &cloning{sandbox: s, git: s.routedGit(run), url: url, scratch: target.scratch()}
 	c.git.stderr = terminal
 	if err := c.fetchHistory(ctx); err != nil {
-		return err
+		return errors.Join(err, target.giveUp())
 	}
-	if err := os.Rename(c.gitDir(), filepath.Join(dir, ".git")); err != nil {
-		return err
+	if err := os.Rename(c.gitDir(), filepath.Join(target.dir, ".git")); err != nil {
+		return errors.Join(err, target.giveUp())
 	}
-	if err := os.RemoveAll(c.scratch); err != nil {
-		return err
+	if err := errors.Join(os.RemoveAll(c.scratch), c.checkOut(ctx, target.dir)); err != nil {
+		return errors.Join(err, target.empty(), target.giveUp())
 	}
-	return c.checkOut(ctx, dir)
+	return nil
+}
+
+// checkNoRepositoryEnv keeps the steps of a clone from changing another repository, as they would in a hook.
+func checkNoRepositoryEnv() error {
+	for _, name := range []string{"GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY"} {
+		if _, isSet := os.LookupEnv(name); isSet {
+			return fmt.Errorf("%s is set, and would lead git to another repository; unset it", name)
+		}
+	}
+	return nil
 }
 
 // CloneDir returns the directory that git would choose for a clone of the URL.
 func CloneDir(url string) string {
 	url = strings.TrimSuffix(strings.TrimRight(url, "/"), "/.git")
 	return strings.TrimSuffix(path.Base(strings.ReplaceAll(url, ":", "/")), ".git")
-}
-
-// claimDir makes the directory if need be, and returns the way to leave all as it was.
-func claimDir(dir string) (undo func() error, err error) {
-	entries, err := os.ReadDir(dir)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return makeDir(dir)
-	case err != nil:
-		return nil, err
-	case len(entries) > 0:
-		return nil, fmt.Errorf("%q already exists, and is not empty", dir)
-	}
-	return func() error { return emptyDir(dir) }, nil
-}
-
-// makeDir makes a directory and its missing parents, and returns the way to remove them.
-func makeDir(dir string) (undo func() error, err error) {
-	var parents []string
-	for parent := filepath.Dir(dir); !exists(parent); parent = filepath.Dir(parent) {
-		parents = append(parents, parent)
-	}
-	undo = func() error {
-		err := os.RemoveAll(dir)
-		for _, parent := range parents {
-			_ = os.Remove(parent) // it stays if another clone has come into it
-		}
-		return err
-	}
-	return undo, os.MkdirAll(dir, 0o777)
-}
-
-func emptyDir(dir string) error {
-	entries, err := os.ReadDir(dir)
-	for _, entry := range entries {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
-	}
-	return err
 }
 
 // routedGit returns a git that sends GitHub's URLs to the door, even before Setup.
@@ -114,7 +76,6 @@ type cloning struct {
 	sandbox *Sandbox
 	git     git
 	url     string
-	// scratch is inside the clone's directory, which may be a mount point with no room beside it.
 	scratch string
 }
 
@@ -138,12 +99,16 @@ func (c *cloning) fetchHistory(ctx context.Context) error {
 }
 
 func (c *cloning) clone(ctx context.Context, flags ...string) error {
-	args := append([]string{"clone", "--no-checkout", "--quiet"}, flags...)
-	if c.git.stderr != nil {
-		args = append(args, "--progress")
-	}
+	args := append([]string{"clone", "--no-checkout", c.progressFlag()}, flags...)
 	_, err := c.git.run(ctx, append(args, "--", c.url, c.workTree())...)
 	return err
+}
+
+func (c *cloning) progressFlag() string {
+	if c.git.stderr == nil {
+		return "--quiet"
+	}
+	return "--progress"
 }
 
 // cloneWithPrepared has git itself make the clone, so that its refs and config are git's own.
@@ -183,16 +148,14 @@ func moveFiles(from, to string) error {
 }
 
 func (c *cloning) checkOut(ctx context.Context, dir string) error {
-	if _, err := (git{dir: dir}).run(ctx, "rev-parse", "--quiet", "--verify", "HEAD"); err != nil {
-		return ctx.Err() // an empty repository has nothing to check out
-	}
 	g := c.git
 	g.dir = dir
-	g.config = append(g.config, "-c", "checkout.workers=0") // one for each core
-	progress := "--quiet"
-	if g.stderr != nil {
-		progress = "--progress"
+	// Left to find the repository by itself, git would decline a directory that another user owns.
+	g.config = append(g.config, "--git-dir=.git", "-c", "checkout.workers=0") // a worker for each core
+	branches, err := g.run(ctx, "for-each-ref", "refs/heads/")
+	if err != nil || branches == "" { // an empty repository has nothing to check out
+		return err
 	}
-	_, err := g.run(ctx, "checkout", "--force", progress)
+	_, err = g.run(ctx, "checkout", "--force", "--no-recurse-submodules", c.progressFlag())
 	return err
 }

@@ -199,6 +199,47 @@ func TestFailedCloneLeavesNothing(t *testing.T) {
 	assert.Equal(t, http.StatusForbidden, status)
 }
 
+func TestOfTwoClonesIntoOneDirectoryOneSucceeds(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := emptySandbox(w)
+	awaitPrepared(s, w.Tip("main"))
+	var c *doortest.Checkout
+	var repoURL string
+	ready := make(chan struct{})
+	c, repoURL = behindFront(w, s, func(*http.Response) {
+		<-ready
+		out, err := c.Run(tool, "clone", w.URL+"/acme/api", "work")
+		assert.Error(t, err)
+		assert.Contains(t, out, "is not empty")
+	})
+	close(ready)
+	exits(0, c, "clone", repoURL, "work")
+	assert.Empty(t, c.Git("-C", "work", "status", "--porcelain"))
+}
+
+func TestCloneUnderUnusualSettings(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.Maya.Git("update-index", "--add", "--cacheinfo", "160000,"+w.Tip("main")+",lib")
+	w.Maya.CommitFile(".gitmodules", "[submodule \"lib\"]\npath = lib\nurl = ../lib\n", "Add a submodule")
+	w.Maya.Git("push", "-q", "origin", "main")
+	s := emptySandbox(w)
+	awaitPrepared(s, w.Tip("main"))
+
+	s.Shell("git init -q mine && mkdir -p real/deep && ln -s real/deep link")
+	assert.Contains(t, exits(2, s.With("GIT_DIR="+s.Dir+"/mine/.git"), "clone", s.RemoteURL), "GIT_DIR is set")
+	assert.Contains(t, exits(2, s.Checkout, "clone", s.RemoteURL, ""), "name is empty")
+	s.Shell(`printf '[submodule]\nrecurse = true\nactive = .\n' >~/.gitconfig`)
+	assert.NotContains(t, do(s, "clone", s.RemoteURL, "link/../work"), "without")
+	assert.FileExists(t, filepath.Join(s.Dir, "real/work/.gitmodules"))
+	if os.Geteuid() == 0 {
+		s.Shell("mkdir volume && chown nobody volume")
+		do(s, "clone", s.RemoteURL, "volume")
+		assert.FileExists(t, filepath.Join(s.Dir, "volume/.gitmodules"))
+	}
+}
+
 func TestCloneOfAnEmptyRepository(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, "policy: {read_repos: [acme/empty]}")
@@ -212,10 +253,12 @@ func TestCloneOfAnEmptyRepository(t *testing.T) {
 func TestCloneShowsProgress(t *testing.T) {
 	w := doortest.New(t)
 	s := emptySandbox(w)
-	awaitPrepared(s, w.Tip("main"))
 	t.Setenv("HOME", t.TempDir())
 	var terminal bytes.Buffer
 	sandbox := &sandboxclient.Sandbox{URL: w.URL, Token: s.Token, Out: os.Stderr}
+	require.NoError(t, sandbox.Clone(t.Context(), s.RemoteURL, filepath.Join(s.Dir, "plain"), &terminal))
+	assert.Contains(t, terminal.String(), "Receiving objects: 100%")
+	awaitPrepared(s, w.Tip("main"))
 	require.NoError(t, sandbox.Clone(t.Context(), s.RemoteURL, filepath.Join(s.Dir, "api"), &terminal))
 	assert.Contains(t, terminal.String(), "Receiving the prepared pack: 100%")
 }

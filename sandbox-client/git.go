@@ -44,6 +44,9 @@ func (g git) run(ctx context.Context, args ...string) (string, error) {
 	}
 	if err := cmd.Run(); err != nil {
 		message := strings.Join(strings.Fields(stderr.String()), " ")
+		if message == "" {
+			return "", fmt.Errorf("git %s: %w", args[0], err)
+		}
 		return "", fmt.Errorf("git %s: %w: %s", args[0], err, policy.Escape(message))
 	}
 	return strings.TrimSuffix(stdout.String(), "\n"), nil

@@ -42,7 +42,8 @@ func (c *cloning) downloadPrepared(ctx context.Context) (oid.ID, error) {
 		return oid.ID{}, err
 	}
 
-	if _, err := runGit(ctx, "init", "--quiet", "--bare", "--template=", c.reference()); err != nil {
+	_, err = runGit(ctx, "init", "--quiet", "--bare", "--template=", "--object-format=sha1", c.reference())
+	if err != nil {
 		return oid.ID{}, err
 	}
 	var body io.Reader = response.Body
@@ -53,8 +54,9 @@ func (c *cloning) downloadPrepared(ctx context.Context) (oid.ID, error) {
 	if err := unpackObjects(body, filepath.Join(c.reference(), "objects")); err != nil {
 		return oid.ID{}, err
 	}
+	inReference := git{config: []string{"--git-dir=" + c.reference()}}
 	// git tells the door that it has whatever the reference's refs reach.
-	_, err = git{dir: c.reference()}.run(ctx, "--git-dir=.", "update-ref", "refs/heads/prepared", tip.String())
+	_, err = inReference.run(ctx, "update-ref", "refs/heads/prepared", tip.String())
 	return tip, err
 }
 

@@ -89,7 +89,9 @@ func clone() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := s.Clone(cmd.Context(), args[0], dir, terminal); err != nil {
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP) // a closed terminal leaves no half clone either
+			defer stop()
+			if err := s.Clone(ctx, args[0], dir, terminal); err != nil {
 				return err
 			}
 			if err := os.Chdir(dir); err != nil {

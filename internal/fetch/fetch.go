@@ -48,7 +48,7 @@ type Service struct {
 	answers  *fetchcache.Cache[answerKey]
 	// Clones take long, so fetches have git processes of their own.
 	clonePackers, fetchPackers *share.Pool
-	preparers                  *share.Pool
+	preparers, downloads       *share.Pool
 
 	ctx    context.Context // of background work
 	cancel context.CancelFunc
@@ -56,7 +56,7 @@ type Service struct {
 
 	mu           sync.Mutex
 	preparations map[policy.RepoID]preparation
-	fullClones   map[policy.RepoID]answerKey // the latest of each repository
+	fullClones   map[policy.RepoID][]answerKey // the latest last
 }
 
 // New returns the service, with an empty cache.
@@ -73,8 +73,9 @@ func New(options Options) (*Service, error) {
 		clonePackers: share.NewPackers(),
 		fetchPackers: share.NewPackers(),
 		preparers:    share.NewPreparers(),
+		downloads:    share.NewDownloads(),
 		preparations: map[policy.RepoID]preparation{},
-		fullClones:   map[policy.RepoID]answerKey{},
+		fullClones:   map[policy.RepoID][]answerKey{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s, nil
@@ -131,7 +132,7 @@ func (s *Service) openAnswer(
 	}
 	key.request = sha256.Sum256(request.Encode())
 	if request.IsFullClone() {
-		s.replaceFullClone(key)
+		s.noteFullClone(key)
 	}
 	answer, err := s.answers.Open(key, func(computing context.Context, out io.Writer) error {
 		return s.compute(share.OnBehalfOf(computing, ctx), repo, request, key.tags, out)
@@ -146,15 +147,18 @@ func (s *Service) openAnswer(
 	return answer, nil
 }
 
-// replaceFullClone keeps one whole copy of a repository in the cache. Each push makes
-// the last one useless, and those would crowd out every other answer.
-func (s *Service) replaceFullClone(key answerKey) {
+// noteFullClone keeps only a repository's latest whole copies in the cache. Each push makes them
+// useless, and they would crowd out every other answer. A few are kept, since clones differ in their flags.
+func (s *Service) noteFullClone(key answerKey) {
+	const maxCopies = 3
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if last := s.fullClones[key.repo]; last != key {
-		s.answers.Forget(last)
-		s.fullClones[key.repo] = key
+	keys := slices.DeleteFunc(s.fullClones[key.repo], func(other answerKey) bool { return other == key })
+	if len(keys) == maxCopies {
+		s.answers.Forget(keys[0])
+		keys = keys[1:]
 	}
+	s.fullClones[key.repo] = append(keys, key)
 }
 
 // maxMirrorWait is how long a clone waits for the mirror. The client hears nothing meanwhile.
@@ -204,6 +208,11 @@ func (s *Service) compute(
 	if request.HasHaves || !request.V2 {
 		return errMirrorBehind
 	}
+	download := s.downloads.For(share.OwnerOf(ctx))
+	if download.Add(1) != nil {
+		return errMirrorBehind
+	}
+	defer download.Release()
 	s.Metrics.Fetches.Inc(metrics.Passed)
 	return s.download(ctx, repo, request, out)
 }

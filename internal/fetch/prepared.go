@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"errors"
 	"io"
 	"time"
 
@@ -122,7 +123,7 @@ func (s *Service) startPreparing(repo policy.Repo, tip oid.ID) {
 	s.preparations[repo.ID] = state
 	s.work.Go(func() {
 		took, err := s.prepare(repo, tip)
-		if err != nil && s.ctx.Err() == nil {
+		if err != nil && !errors.Is(err, fetchcache.ErrFull) && s.ctx.Err() == nil {
 			s.Log.Warn("could not prepare a pack for clones", "repo", repo.Name, "error", err)
 		}
 		s.mu.Lock()
@@ -142,6 +143,9 @@ func (s *Service) prepare(repo policy.Repo, tip oid.ID) (took time.Duration, err
 	err = s.Mirrors.With(s.ctx, repo, func(m *mirror.Mirror) error {
 		if err := m.Ensure(s.ctx, tip); err != nil {
 			return err
+		}
+		if m.Size() > s.MaxCacheBytes/2 {
+			return fetchcache.ErrFull // it would push every other answer out
 		}
 		turn := s.preparers.For(share.Owner{Repo: repo.ID})
 		if err := turn.Wait(s.ctx); err != nil {

@@ -35,7 +35,7 @@ type Fetch struct {
 	// tags, so that any copy of the repository can give it.
 	Plain bool
 
-	partial   bool     // it has haves, a depth or a filter
+	narrowed  bool     // it has haves, a depth or a filter
 	options   []string // sorted
 	arguments []byte   // encoded, in order
 }
@@ -89,7 +89,7 @@ func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 			f.ListsTags = f.ListsTags || strings.HasPrefix(everyTag, value)
 		case plainArgument.MatchString(line):
 			f.HasHaves = f.HasHaves || key == "have"
-			f.partial = f.partial || key != "done"
+			f.narrowed = f.narrowed || key != "done"
 			f.arguments = appendLines(f.arguments, line)
 		default:
 			f.addOption(line)
@@ -103,7 +103,7 @@ func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 }
 
 // IsFullClone reports whether a Plain request is for all that its wants reach.
-func (f *Fetch) IsFullClone() bool { return !f.partial }
+func (f *Fetch) IsFullClone() bool { return !f.narrowed }
 
 // addWant reads an object id, which in protocol v0 may be followed by options.
 func (f *Fetch) addWant(value string) error {

@@ -158,7 +158,8 @@ func (m *Mirror) packFiles() []fs.FileInfo {
 	return files
 }
 
-func (m *Mirror) sizeOnDisk() int64 {
+// Size returns how many bytes the mirror's packs take on disk.
+func (m *Mirror) Size() int64 {
 	var size int64
 	for _, file := range m.packFiles() {
 		size += file.Size()

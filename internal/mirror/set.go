@@ -132,7 +132,7 @@ func (s *Set) adopt(id policy.RepoID, dir string) bool {
 		m.store.Close()
 		return false
 	}
-	m.diskBytes = m.sizeOnDisk()
+	m.diskBytes = m.Size()
 	m.freshBytes = m.diskBytes
 	s.mirrors[id] = m
 	return true

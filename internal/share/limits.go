@@ -68,6 +68,9 @@ func NewPackers() *Pool {
 // NewPreparers returns the share of the git processes that prepare packs for clones. No request waits for one.
 func NewPreparers() *Pool { return &Pool{What: "git processes", Total: 1} }
 
+// NewDownloads returns the share of the clones that go from upstream into the cache, while a mirror is cold.
+func NewDownloads() *Pool { return &Pool{What: "downloads into the cache", Total: 8, PerRun: 1} }
+
 // NewMirrorFetches returns a share of the git processes that fetch into mirrors.
 func NewMirrorFetches() *Pool { return &Pool{What: "fetches into mirrors", Total: 8, PerRepo: 2} }
 

@@ -236,18 +236,18 @@ func TestMirrorDoesNotDownloadAnAcceptedPush(t *testing.T) {
 	assert.Less(t, w.Metric("gitdoor_mirror_bytes"), 1.5*size)
 }
 
-func TestCacheKeepsOneFullCloneOfARepository(t *testing.T) {
+func TestCacheKeepsFewFullClonesOfARepository(t *testing.T) {
 	t.Parallel()
 	const size = 1 << 20
 	w := doortest.New(t)
 	w.Maya.CommitFile("big.bin", noise(1, size), "Add a file")
 	s := reader(w)
-	for n := range 3 {
+	for n := range 5 {
 		w.Maya.Commit(fmt.Sprint("Change", n))
 		w.Maya.Git("push", "-q", "origin", "main")
 		s.Git("clone", "-q", s.RemoteURL, fmt.Sprint(n))
 	}
-	assert.InDelta(t, size, w.Metric("gitdoor_cache_bytes"), size/2)
+	assert.InDelta(t, 3*size, w.Metric("gitdoor_cache_bytes"), size/2)
 }
 
 func TestFetchDoesNotWaitForTheMirror(t *testing.T) {
