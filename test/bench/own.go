@@ -98,11 +98,11 @@ func sandboxTool(o options) {
 	})
 	row("`git commit` with the hook", ms(took[1]), ratio(took[1], took[0])+" one without")
 	row("The same with two hooks that only start `true`", ms(took[2]), ratio(took[2], took[0])+" one without")
-	e.push()
 	for _, commits := range []int{1, 300} {
 		var checks, pushes []time.Duration
-		// More large fixes than this would use up the run's share of the audit log.
-		fix := repeat(min(o.fewRounds(), 900/commits), func() time.Duration {
+		fix := repeat(o.fewRounds(), func() time.Duration {
+			e = r.door(repoName).checkOut() // a run's share of the audit log has room for two large fixes
+			e.push()
 			e.commit(commits, raj, nil)
 			took := timed(use("fix"))
 			checks, pushes = append(checks, timed(use("check"))), append(pushes, timed(e.push))
