@@ -13,7 +13,7 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Log is the runs' shares of the audit log, which cannot be pruned. A write or a fix
+// Log is the runs' shares of the audit log, which only an operator can prune. A write or a fix
 // must be recorded, so past its share it is refused. A refusal has changed nothing,
 // so past its share it is only counted. It is safe for concurrent use.
 type Log struct {

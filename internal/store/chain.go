@@ -70,20 +70,32 @@ type appendedEntry struct {
 // Append adds a record to the chain, with the next Seq and the Update's time.
 // One whose Outcome is Unknown is pending until SetOutcome.
 func (tx *Tx) Append(record api.Record) (api.Seq, error) {
-	entry := audit.Entry{Record: record}
-	if err := tx.appendEntry(&entry); err != nil {
+	entry := &audit.Entry{Record: record}
+	if err := tx.appendRecords(entry); err != nil {
 		return 0, err
 	}
-	r := &entry.Record
-	if r.Outcome == api.Unknown {
-		if err := tx.exec(`INSERT INTO audit_pending VALUES ($1, $2, $3)`, r.Seq, r.RepoID, r.Branch); err != nil {
-			return 0, err
+	return entry.Seq, nil
+}
+
+// appendRecords is Append for up to maxRows records, in hardly more statements than one takes.
+func (tx *Tx) appendRecords(entries ...*audit.Entry) error {
+	if err := tx.appendEntries(entries...); err != nil {
+		return err
+	}
+	var records []*api.Record
+	for _, entry := range entries {
+		r := &entry.Record
+		records = append(records, r)
+		if r.Outcome == api.Unknown {
+			if err := tx.exec(`INSERT INTO audit_pending VALUES ($1, $2, $3)`, r.Seq, r.RepoID, r.Branch); err != nil {
+				return err
+			}
+		}
+		if err := tx.rollUp(r); err != nil {
+			return err
 		}
 	}
-	if err := tx.index(r); err != nil {
-		return 0, err
-	}
-	return r.Seq, tx.rollUp(r)
+	return tx.index(records...)
 }
 
 // SetOutcome gives a pending record its outcome. The first outcome stands: a second
@@ -102,7 +114,7 @@ func (tx *Tx) SetOutcome(seq api.Seq, outcome api.Outcome, reason string) error 
 		_, err := one(tx.session, plainColumn[api.Seq], `SELECT seq FROM audit WHERE settles = $1`, seq)
 		return err
 	}
-	return tx.appendEntry(&audit.Entry{
+	return tx.appendEntries(&audit.Entry{
 		Settles: seq,
 		Record:  api.Record{Kind: audit.KindOutcome, Outcome: outcome, OutcomeReason: reason},
 	})
@@ -126,26 +138,32 @@ func (tx *Tx) noteClockStep() error {
 	return err
 }
 
-// appendEntry gives an entry its number and time, and stores it. A door whose clock
+// appendEntries gives each entry its number and time, and stores it. A door whose clock
 // is a little behind uses the last entry's time.
-func (tx *Tx) appendEntry(entry *audit.Entry) error {
+func (tx *Tx) appendEntries(entries ...*audit.Entry) error {
 	if err := tx.noteClockStep(); err != nil {
 		return err
 	}
-	entry.Seq = tx.head.Seq + 1
-	entry.Time = time.UnixMicro(max(tx.Now.UnixMicro(), tx.head.at.UnixMicro())).UTC()
-	body, err := json.Marshal(entry)
-	if err != nil {
-		return fmt.Errorf("encode audit record: %w", err)
+	head := tx.head
+	var appended []appendedEntry
+	var args []any
+	for _, entry := range entries {
+		entry.Seq = head.Seq + 1
+		entry.Time = time.UnixMicro(max(tx.Now.UnixMicro(), head.at.UnixMicro())).UTC()
+		body, err := json.Marshal(entry)
+		if err != nil {
+			return fmt.Errorf("encode audit record: %w", err)
+		}
+		head = datedHead{Head{entry.Seq, audit.Link(head.Hash, body)}, entry.Time}
+		appended = append(appended, appendedEntry{head, body})
+		args = append(args, head.Seq, entry.Settles, head.Hash, string(body))
 	}
-	next := datedHead{Head{entry.Seq, audit.Link(tx.head.Hash, body)}, entry.Time}
-	err = tx.exec(`INSERT INTO audit VALUES ($1, NULLIF(CAST($2 AS BIGINT), 0), $3, $4)`,
-		next.Seq, entry.Settles, next.Hash, string(body))
-	if err != nil {
+	rows := valueRows(`(?, NULLIF(CAST(? AS BIGINT), 0), ?, ?)`, len(entries))
+	if err := tx.exec(`INSERT INTO audit VALUES `+rows, args...); err != nil {
 		return err
 	}
-	tx.head = next
-	tx.appended = append(tx.appended, appendedEntry{next, body})
+	tx.head = head
+	tx.appended = append(tx.appended, appended...)
 	return nil
 }
 

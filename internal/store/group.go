@@ -2,9 +2,11 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -40,6 +42,7 @@ func (tx *Tx) EndRunsWhere(matches func(*Run) bool, key api.KeyName, reason stri
 	if err != nil {
 		return nil, err
 	}
+	var runs []*Run
 	var ids []api.RunID
 	ended := map[api.RunID]bool{}
 	for _, run := range live { // a parent comes before its children
@@ -47,31 +50,46 @@ func (tx *Tx) EndRunsWhere(matches func(*Run) bool, key api.KeyName, reason stri
 		if !withParent && !matches(run) {
 			continue
 		}
-		if err := tx.EndRun(run, key, reason); err != nil {
-			return nil, err
-		}
 		ended[run.ID] = true
 		ids = append(ids, run.ID)
+		runs = append(runs, run)
+	}
+	for some := range slices.Chunk(runs, maxRows) {
+		if err := tx.endRuns(some, key, reason); err != nil {
+			return nil, err
+		}
 	}
 	return ids, nil
 }
 
 // EndRun revokes the token of a run that this transaction has read, and audits that.
 func (tx *Tx) EndRun(run *Run, key api.KeyName, reason string) error {
-	run.EndedAt = tx.Now.UTC().Truncate(time.Millisecond)
-	body, err := run.body()
+	return tx.endRuns([]*Run{run}, key, reason)
+}
+
+func (tx *Tx) endRuns(runs []*Run, key api.KeyName, reason string) error {
+	var args []any
+	var entries []*audit.Entry
+	for _, run := range runs {
+		run.EndedAt = tx.Now.UTC().Truncate(time.Millisecond)
+		body, err := run.body()
+		if err != nil {
+			return err
+		}
+		args = append(args, run.Serial, body)
+		record := run.Record(api.KindRun)
+		record.Action = "ended"
+		record.Key = key
+		record.Reason = reason
+		entries = append(entries, &audit.Entry{Record: record})
+	}
+	rows := valueRows(`(CAST(? AS BIGINT), ?)`, len(runs))
+	err := tx.exec(`UPDATE runs SET ended = 1, body = changed.column2 FROM (VALUES `+rows+`) AS changed
+		WHERE serial = changed.column1`, args...)
 	if err != nil {
 		return err
 	}
-	if err := tx.exec(`UPDATE runs SET ended = 1, body = $2 WHERE serial = $1`, run.Serial, body); err != nil {
-		return err
-	}
-	record := run.Record(api.KindRun)
-	record.Action = "ended"
-	record.Key = key
-	record.Reason = reason
-	_, err = tx.Append(record)
-	return err
+	return tx.appendRecords(entries...)
 }
 
 // fillParents is the step to format 2 that copies each run's parent out of its body.

@@ -137,18 +137,33 @@ func CommitsOf(r *api.Record) []oid.ID {
 // name to its ids so that a filter also finds the records from before a rename.
 func hasRepoNameAndID(r *api.Record) bool { return r.Repo != "" && r.RepoID != 0 }
 
-func (tx *Tx) index(r *api.Record) error {
+// index takes records in the order of their numbers.
+func (tx *Tx) index(records ...*api.Record) error {
 	words := map[term]uint64{}
-	for _, t := range termsOf(r) {
-		words[t] = bitOf(r.Seq)
+	named := map[policy.Repo]bool{}
+	for i, r := range records {
+		for _, t := range termsOf(r) {
+			words[t] |= bitOf(r.Seq)
+		}
+		endsWord := i+1 == len(records) || records[i+1].Seq/wordSize != r.Seq/wordSize
+		if endsWord {
+			query, args := tx.dialect.addToIndex(r.Seq, words)
+			if err := tx.exec(query, args...); err != nil {
+				return err
+			}
+			clear(words)
+		}
+		repo := policy.Repo{ID: r.RepoID, Name: r.Repo}
+		if !hasRepoNameAndID(r) || named[repo] {
+			continue
+		}
+		named[repo] = true
+		err := tx.exec(`INSERT INTO audit_repos VALUES ($1, $2) ON CONFLICT DO NOTHING`, []byte(repoNameTerm(r.Repo)), r.RepoID)
+		if err != nil {
+			return err
+		}
 	}
-	query, args := tx.dialect.addToIndex(r.Seq, words)
-	err := tx.exec(query, args...)
-	if err != nil || !hasRepoNameAndID(r) {
-		return err
-	}
-	return tx.exec(`INSERT INTO audit_repos VALUES ($1, $2) ON CONFLICT DO NOTHING`,
-		[]byte(repoNameTerm(r.Repo)), r.RepoID)
+	return nil
 }
 
 // addToIndex returns the statement that sets bits in each term's word, the one that holds seq.

@@ -208,7 +208,7 @@ func (p *pruner) record(ctx context.Context, through Head, kept []keptEntry, rea
 	}
 	start := p.state.start
 	err = p.step(ctx, func(tx *Tx) error {
-		if err := tx.appendEntry(&entry); err != nil {
+		if err := tx.appendEntries(&entry); err != nil {
 			return err
 		}
 		return errors.Join(

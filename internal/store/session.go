@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -150,6 +152,18 @@ func one[T any](s session, columns func(*T) []any, query string, args ...any) (T
 	var item T
 	err := s.row(query, args, columns(&item)...)
 	return item, err
+}
+
+// maxRows is how many rows go in one statement. Each count of rows is a statement to prepare.
+const maxRows = 64
+
+// valueRows repeats a row for a VALUES list, with each "?" turned into the next parameter.
+func valueRows(row string, count int) string {
+	pieces := strings.Split(strings.Repeat(row+", ", count-1)+row, "?")
+	for i := 1; i < len(pieces); i++ {
+		pieces[i] = "$" + strconv.Itoa(i) + pieces[i]
+	}
+	return strings.Join(pieces, "")
 }
 
 // errDatabase marks a failure of the database, to tell it from an error that a

@@ -117,7 +117,7 @@ func TestFreezeStopsEveryDoorWithinASecond(t *testing.T) {
 
 func TestEndingManyRunsAtOnce(t *testing.T) {
 	t.Parallel()
-	runs := shortOrLong(20, 1000)
+	runs := shortOrLong(70, 1000) // more than the store ends in one statement
 	c := startCluster(t, options{doors: 2, process: true, database: storetest.PostgresURL(t)})
 	pushing := shortOrLong(2, 200)
 	c.GitHub.SetRateLimit(1_000_000, time.Hour)
