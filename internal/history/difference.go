@@ -26,12 +26,14 @@ func (g *Graph) Difference(ctx context.Context, include []oid.ID, exclude ...oid
 	var commits []oid.ID
 	for w.included > 0 {
 		n := heap.Pop(&w.queue).(*node)
-		if !w.excluded[n] {
+		isExcluded := w.excluded[n]
+		delete(w.excluded, n) // nothing that is left can lead to it
+		if !isExcluded {
 			commits = append(commits, n.id)
 			w.included--
 		}
 		for _, parent := range n.parents {
-			w.visit(parent, w.excluded[n])
+			w.visit(parent, isExcluded)
 		}
 	}
 	slices.Reverse(commits)
@@ -43,7 +45,7 @@ func (g *Graph) Difference(ctx context.Context, include []oid.ID, exclude ...oid
 // excluded tip reaches it. The walk can stop once only excluded commits are queued.
 type differenceWalk struct {
 	queue    byGeneration
-	excluded map[*node]bool // has a key for every commit that was ever queued
+	excluded map[*node]bool // has a key for every commit in the queue
 	included int            // how many commits in the queue are not excluded
 }
 
