@@ -117,9 +117,14 @@ func TestFreezeStopsEveryDoorWithinASecond(t *testing.T) {
 
 func TestEndingManyRunsAtOnce(t *testing.T) {
 	t.Parallel()
+	for _, pushing := range shortOrLong([]int{2}, []int{2, 200}) {
+		t.Run(fmt.Sprint(pushing, " pushing"), func(t *testing.T) { endManyRuns(t, pushing) })
+	}
+}
+
+func endManyRuns(t *testing.T, pushing int) {
 	runs := shortOrLong(70, 1000) // more than the store ends in one statement
 	c := startCluster(t, options{doors: 2, process: true, database: storetest.PostgresURL(t)})
-	pushing := shortOrLong(2, 200)
 	c.GitHub.SetRateLimit(1_000_000, time.Hour)
 	for i := range runs - pushing {
 		_, err := c.Bot.CreateRun(t.Context(), ivyOn(policy.Branch(fmt.Sprint("idle", i))))
