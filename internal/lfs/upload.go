@@ -16,7 +16,8 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// upload never answers 422. git-lfs would take that for a wrong Content-Type, and let the push go on without the object.
+// upload never answers 422. git-lfs would take that for a wrong Content-Type, and let the push
+// go on without the object.
 func (s *Service) upload(w http.ResponseWriter, r *http.Request, scope repos.Scope) error {
 	err := s.forward(w, r, scope)
 	if problem, ok := errors.AsType[*api.Error](err); ok && problem.Status == http.StatusUnprocessableEntity {

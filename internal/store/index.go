@@ -158,7 +158,8 @@ func (tx *Tx) index(records ...*api.Record) error {
 			continue
 		}
 		named[repo] = true
-		err := tx.exec(`INSERT INTO audit_repos VALUES ($1, $2) ON CONFLICT DO NOTHING`, []byte(repoNameTerm(r.Repo)), r.RepoID)
+		err := tx.exec(`INSERT INTO audit_repos VALUES ($1, $2) ON CONFLICT DO NOTHING`,
+			[]byte(repoNameTerm(r.Repo)), r.RepoID)
 		if err != nil {
 			return err
 		}
