@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/oid"
 )
 
 // Clone makes the clone that `git clone URL DIR` would, sooner. It starts from a pack
@@ -121,7 +120,8 @@ func (c *cloning) cloneWithPrepared(ctx context.Context) error {
 	if err := c.clone(ctx, "--reference", c.reference()); err != nil {
 		return err
 	}
-	if !c.reaches(ctx, tip) {
+	inClone := git{dir: c.workTree()}
+	if !inClone.reaches(ctx, "HEAD", tip) {
 		return errors.New("the default branch was rewritten during the download")
 	}
 	objects := filepath.Join(c.gitDir(), "objects")
@@ -129,12 +129,6 @@ func (c *cloning) cloneWithPrepared(ctx context.Context) error {
 		return err
 	}
 	return os.Remove(filepath.Join(objects, "info", "alternates"))
-}
-
-// reaches reports whether the clone's HEAD has the commit in its history.
-func (c *cloning) reaches(ctx context.Context, commit oid.ID) bool {
-	_, err := git{dir: c.workTree()}.run(ctx, "merge-base", "--is-ancestor", commit.String(), "HEAD")
-	return err == nil
 }
 
 // moveFiles moves each file beneath one directory to the same place beneath another.

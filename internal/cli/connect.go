@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 )
 
@@ -80,7 +80,7 @@ func (c *doorClient) connect(grants []config.Grant) error {
 	if err != nil {
 		return err
 	}
-	if !isWebURL(adminURL) {
+	if !httpx.IsWebURL(adminURL) {
 		return fmt.Errorf("the admin URL must look like http://%s", config.DefaultAdminListen)
 	}
 	c.Client = &sandboxclient.Client{URL: adminURL, HTTP: &http.Client{Transport: newTransport(tlsConfig)}}
@@ -89,11 +89,6 @@ func (c *doorClient) connect(grants []config.Grant) error {
 	}
 	c.Key, err = c.key(grants)
 	return err
-}
-
-func isWebURL(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil
 }
 
 // newTransport returns a transport that says what to do when nothing answers.

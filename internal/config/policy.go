@@ -110,13 +110,12 @@ func (c *Config) PolicyFor(names ...policy.RepoName) Policy {
 }
 
 // OverriddenRepos returns the exact names under repos, in the file's order.
-func (c *Config) OverriddenRepos() (names []policy.RepoName) {
+func (c *Config) OverriddenRepos() []policy.RepoName {
+	var patterns []policy.RepoPattern
 	for _, o := range c.Repos {
-		if o.Repo.Exact() {
-			names = append(names, policy.RepoName(o.Repo))
-		}
+		patterns = append(patterns, o.Repo)
 	}
-	return names
+	return policy.ExactRepos(patterns)
 }
 
 func (c *Config) readRepos(v value) {

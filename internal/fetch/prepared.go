@@ -97,7 +97,7 @@ func (s *Service) compare(
 	ctx, cancel := context.WithTimeout(ctx, maxMirrorWait)
 	defer cancel()
 	err = s.Mirrors.With(ctx, repo, func(m *mirror.Mirror) error {
-		if err := m.Ensure(ctx, defaultTip); err != nil || !m.Has(packTip) {
+		if err := m.Ensure(ctx, defaultTip); err != nil {
 			return err
 		}
 		reached, err = m.Graph.Reaches(ctx, defaultTip, packTip)

@@ -18,6 +18,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -36,7 +37,7 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"raw":          raw,
 	"stored":       stored,
 	"spelling":     asciiSpelling,
-	"isWebURL":     isWebURL,
+	"isWebURL":     httpx.IsWebURL,
 	"filterURL":    filterURL,
 	"runURL":       runURL,
 	"recordURL":    recordURL,

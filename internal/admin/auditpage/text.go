@@ -79,12 +79,6 @@ func asciiSpelling(pair policy.Pair) []piece {
 	return stored(ascii.String())
 }
 
-// isWebURL reports whether an address that upstream gave may be a link.
-func isWebURL(address string) bool {
-	u, err := url.Parse(address)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil
-}
-
 // filterURL returns the address of the list with these keys and values, or ""
 // if the filter cannot ask for one of them: a blank value would match everything.
 func filterURL(keysAndValues ...any) string {
