@@ -91,7 +91,8 @@ func (c *cloning) fetchHistory(ctx context.Context) error {
 	if !errors.Is(err, errNothingPrepared) {
 		c.sandbox.sayf("cloning without the door's prepared pack: %v", err)
 	}
-	if err := os.RemoveAll(c.scratch); err != nil {
+	// The scratch directory itself stays, since it keeps other clones out.
+	if err := errors.Join(os.RemoveAll(c.workTree()), os.RemoveAll(c.reference())); err != nil {
 		return err
 	}
 	return c.clone(ctx)

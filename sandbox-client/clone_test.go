@@ -9,6 +9,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -216,6 +217,18 @@ func TestOfTwoClonesIntoOneDirectoryOneSucceeds(t *testing.T) {
 	close(ready)
 	exits(0, c, "clone", repoURL, "work")
 	assert.Empty(t, c.Git("-C", "work", "status", "--porcelain"))
+}
+
+func TestPlainCloneKeepsItsClaimOnTheDirectory(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := emptySandbox(w)
+	realGit, err := exec.LookPath("git")
+	require.NoError(t, err)
+	// This git notes what another clone would find in the directory, just before the plain clone starts.
+	s.Write("bin/git", "#!/bin/sh\ncase \"$*\" in *' clone '*) ls -A work >seen ;; esac\nexec '"+realGit+"' \"$@\"\n")
+	s.Shell(`chmod +x bin/git && PATH="$PWD/bin:$PATH" ` + tool + " clone " + s.RemoteURL + " work")
+	assert.Equal(t, ".gitdoor-clone\n", s.Shell("cat seen"))
 }
 
 func TestCloneUnderUnusualSettings(t *testing.T) {
