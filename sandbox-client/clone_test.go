@@ -95,6 +95,20 @@ func TestOnePreparedPackServesWhileBranchesMove(t *testing.T) {
 	requireOrdinaryClone(s)
 }
 
+func TestPreparedPackDoesNotWaitForARefreshOfTheMirror(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := emptySandbox(w)
+	first := w.Tip("main")
+	awaitPrepared(s, first)
+	w.Maya.Commit("Later")
+	w.Maya.Git("push", "-q", "origin", "main")
+	const refreshes = "gitdoor_mirror_refresh_seconds_count"
+	before := w.Metric(refreshes)
+	assert.Equal(t, first, preparedTip(s))
+	assert.Equal(t, before, w.Metric(refreshes))
+}
+
 // Whatever happens to upstream's refs, a clone has the objects that git's would, and so no dropped secret.
 func TestCloneHoldsOnlyWhatUpstreamReachesNow(t *testing.T) {
 	t.Parallel()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"time"
 
 	"github.com/gitdoor/gitdoor/internal/fetchcache"
@@ -97,18 +98,40 @@ func (s *Service) compare(
 	ctx, cancel := context.WithTimeout(ctx, maxMirrorWait)
 	defer cancel()
 	err = s.Mirrors.With(ctx, repo, func(m *mirror.Mirror) error {
-		if err := m.Ensure(ctx, defaultTip); err != nil {
+		graph := m.Graph
+		if m.Has(packTip) && !m.Has(defaultTip) {
+			newCommits, err := s.fetchCommits(ctx, m, repo, defaultTip, packTip)
+			if err != nil {
+				return err
+			}
+			defer newCommits.Close()
+			graph = newCommits.Graph
+		} else if err := m.Ensure(ctx, defaultTip); err != nil {
 			return err
 		}
-		reached, err = m.Graph.Reaches(ctx, defaultTip, packTip)
+		reached, err = graph.Reaches(ctx, defaultTip, packTip)
 		if err != nil || !reached {
 			return err
 		}
-		newer, err := m.Graph.Difference(ctx, []oid.ID{defaultTip}, packTip)
+		newer, err := graph.Difference(ctx, []oid.ID{defaultTip}, packTip)
 		behind = len(newer)
 		return err
 	})
 	return reached, behind, err
+}
+
+// fetchCommits gets the commits that want reaches and have does not, without their files.
+// That is one request, where a refresh of the mirror would go through all of upstream's refs.
+func (s *Service) fetchCommits(
+	ctx context.Context, m *mirror.Mirror, repo policy.Repo, want, have oid.ID,
+) (*mirror.Quarantine, error) {
+	const anyDepth = math.MaxInt32 // as in git fetch --unshallow
+	pack, err := s.Upstream.FetchCommits(ctx, repo, []oid.ID{want}, []oid.ID{have}, anyDepth)
+	if err != nil {
+		return nil, err
+	}
+	defer pack.Close()
+	return m.Receive(ctx, pack)
 }
 
 // startPreparing prepares a pack in the background, unless one is under way or has just been.
