@@ -179,6 +179,7 @@ func (d *Door) wireServices(ctx context.Context) {
 	})
 	s.runs = &runs.Service{
 		Signer:     s.signer,
+		Secrets:    s.secrets,
 		Config:     s.config,
 		Store:      s.store,
 		App:        s.app,

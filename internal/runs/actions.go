@@ -20,7 +20,7 @@ func (s *Service) Actions(ctx context.Context, id api.RunID) (api.ActionList, er
 
 // approveAction lets a parked write pass once. Approving it again changes nothing,
 // so that a retried call cannot let it pass twice.
-func approveAction(tx *store.Tx, approval api.Approval, record *api.Record) error {
+func (s *Service) approveAction(ctx context.Context, tx *store.Tx, approval api.Approval, record *api.Record) error {
 	action, err := tx.Action(record.Run, approval.Action)
 	if errors.Is(err, store.ErrNotFound) {
 		return api.Errorf(http.StatusNotFound, api.NotFound,
@@ -29,7 +29,7 @@ func approveAction(tx *store.Tx, approval api.Approval, record *api.Record) erro
 	if err != nil {
 		return err
 	}
-	record.Reason = string(action.ID) + ": " + api.Summarize(action.Changes)
+	record.Reason = string(action.ID) + ": " + s.Secrets.Redact(ctx, api.Summarize(action.Changes))
 	if action.State != api.ActionParked {
 		return nil
 	}

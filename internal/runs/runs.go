@@ -21,6 +21,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/reconcile"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/signing"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
@@ -30,6 +31,7 @@ import (
 // Service is the runs of a door. Its config has PublicURL filled in.
 type Service struct {
 	Signer     *signing.Signer
+	Secrets    *secrets.Scanner
 	Config     *config.Source
 	Store      *store.Store
 	App        *githubapp.App

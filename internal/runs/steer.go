@@ -84,7 +84,11 @@ func (s *Service) Steer(ctx context.Context, key api.KeyName, id api.RunID, even
 func (s *Service) Approve(
 	ctx context.Context, key api.KeyName, id api.RunID, approval api.Approval,
 ) (api.Approval, error) {
-	run, err := s.FindWriter(ctx, id)
+	find := s.FindWriter
+	if approval.Action != "" {
+		find = s.Find // a run with a branch prefix has no tip, but its writes can park
+	}
+	run, err := find(ctx, id)
 	if err != nil {
 		return approval, err
 	}
@@ -108,7 +112,7 @@ func (s *Service) Approve(
 		record.Sender = approval.Approver
 		record.SenderName = approval.Name
 		if approval.Action != "" {
-			return approveAction(tx, approval, record)
+			return s.approveAction(ctx, tx, approval, record)
 		}
 		record.Commits = []oid.ID{approval.Tip}
 		return tx.SetApproval(id, approval)
