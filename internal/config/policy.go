@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -216,6 +217,15 @@ func sourcePattern(text string) (policy.Source, error) {
 	}
 	_, err = branchPattern(text)
 	return source, err
+}
+
+// AllowsBeneath reports whether AllowsBranch holds for some branch that starts with the prefix.
+func (p Policy) AllowsBeneath(prefix api.BranchPrefix) bool {
+	canMatch := func(pattern string) bool {
+		start, _, hasStar := strings.Cut(pattern, "*")
+		return strings.HasPrefix(start, string(prefix)) || hasStar && strings.HasPrefix(string(prefix), start)
+	}
+	return len(p.Branches) == 0 || slices.ContainsFunc(p.Branches, canMatch)
 }
 
 // AllowsBranch reports whether a run may be made on the branch.

@@ -291,7 +291,8 @@ func (c *creation) checkBranches(branch *judge.Case) error {
 	case guarded.Has(run.Branch):
 		return api.Errorf(status, policy.DefaultBranch,
 			"%s is a protected branch; give the run a branch of its own", run.Branch)
-	case run.HasBranch() && !branch.Policy.AllowsBranch(run.Branch):
+	case run.HasBranch() && !branch.Policy.AllowsBranch(run.Branch),
+		!run.HasBranch() && !branch.Policy.AllowsBeneath(run.BranchPrefix):
 		return api.Errorf(status, policy.RefNotAllowed, "runs in %s are made only on these branches (policy.branches): %s",
 			run.Repo, strings.Join(branch.Policy.Branches, ", "))
 	case c.clash != "":

@@ -128,6 +128,7 @@ func TestRunIsRefusedOnABranchThatCouldNeverBePushed(t *testing.T) {
 		"agent/ivy/ beside the branch agent": {BranchPrefix: "agent/ivy/"},
 		"topic beside the branch topic/one":  {Branch: "topic"},
 		"policy.branches":                    {Branch: "other"},
+		"agent*, topic*":                     {BranchPrefix: "bot/"},
 	} {
 		request.Repo, request.Requester = "acme/api", stage.Ivy
 		_, err := w.Bot.CreateRun(t.Context(), request)
@@ -135,4 +136,26 @@ func TestRunIsRefusedOnABranchThatCouldNeverBePushed(t *testing.T) {
 	}
 	w.Sandbox("agents")
 	w.Sandbox("topic/two")
+}
+
+func TestRefusalOfANewBranchNamesAWayOutThatWorks(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, `policy: {branches: ["agent/ivy/fix*"]}`)
+	s := withPrefix(w)
+	s.Commit("Work")
+	w.Maya.Git("push", "-q", "origin", "main:refs/heads/agent/ivy/fix", "main:refs/heads/agent/ivy/fix-2")
+	for _, taken := range []string{"agent/ivy/fix", "agent/ivy/fix/within"} {
+		s.Git("checkout", "-q", "-b", taken)
+		s.Follow(refusedPush(s, policy.RefNotAllowed, "origin", "HEAD"), "use another name")
+	}
+
+	out := refusedPush(s, policy.RefNotAllowed, "origin", "HEAD:agent/ivy/feature")
+	assert.Contains(t, out, "(policy.branches): agent/ivy/fix*")
+	assert.NotContains(t, out, "git branch -m")
+
+	w.Maya.Git("push", "-q", "origin", "main:release")
+	onRelease := w.EmptySandbox(api.CreateRun{Repo: "acme/api", BranchPrefix: "agent/ivy/", Base: "release", Requester: stage.Ivy})
+	onRelease.Git("clone", "-q", onRelease.RemoteURL, ".")
+	w.Maya.Git("push", "-q", "origin", ":release")
+	assert.Contains(t, refusedPush(onRelease, policy.BaseGone, "origin", "HEAD:agent/ivy/fix-late"), "hint: ask the bot for a new run")
 }
