@@ -249,11 +249,11 @@ func (s *Service) checkRenewal(ctx context.Context, key api.KeyName, id api.RunI
 	if roles != nil && !callers.allows(ctx, asker, roles) {
 		return callers.refuse(ctx, run.Record(api.KindRun), asker)
 	}
-	// A leaked token is replaced during a freeze too.
-	if err := s.Control.CheckRun(ctx, run); err != nil && (!renew.RotateToken || api.CodeOf(err) != policy.Frozen) {
-		return err
+	err = s.Control.CheckRun(ctx, run)
+	if api.CodeOf(err) == policy.Frozen {
+		return nil // the run stays frozen; it must not expire meanwhile, and its token may need replacing
 	}
-	return nil
+	return err
 }
 
 // lifetime checks a request's ttl_seconds. Zero asks for the default.

@@ -49,9 +49,11 @@ func TestFreezeStopsItsScopeAndNothingElse(t *testing.T) {
 	}
 
 	lift := freeze(api.CreateFreeze{Principal: stage.Raj})
+	_, err := w.Bot.RenewRun(t.Context(), rajs.ID, api.Renew{})
+	require.NoError(t, err, "a run that is kept alive by renewals must outlast a freeze")
 	requireStopped(rajs, "gitdoor: frozen: ")
 	ivys.Push()
-	_, err := w.Bot.Steer(t.Context(), ivys.ID, api.Event{Sender: rajByMail})
+	_, err = w.Bot.Steer(t.Context(), ivys.ID, api.Event{Sender: rajByMail})
 	doortest.RequireCode(t, err, http.StatusConflict, policy.Frozen)
 	lift()
 
