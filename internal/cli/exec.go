@@ -158,11 +158,12 @@ func (c *doorClient) childEnv(lease api.Lease) []string {
 		for _, key := range c.config.APIKeys {
 			secrets = append(secrets, key.Token.Reveal())
 		}
-		// A key that cannot be read here is still known by its PEM marker.
-		key, _ := os.ReadFile(c.config.GitHub.PrivateKeyFile)
-		encoded := base64.StdEncoding.EncodeToString(key)
-		secrets = slices.Concat(secrets, pemLine.FindAllString(string(key), -1), pemLine.FindAllString(encoded, -1),
-			[]string{c.config.DatabaseURL.Reveal()})
+		for _, path := range c.config.KeyFiles() {
+			key, _ := os.ReadFile(path) // one that cannot be read here is still known by its PEM marker
+			encoded := base64.StdEncoding.EncodeToString(key)
+			secrets = slices.Concat(secrets, pemLine.FindAllString(string(key), -1), pemLine.FindAllString(encoded, -1))
+		}
+		secrets = append(secrets, c.config.DatabaseURL.Reveal())
 	}
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")

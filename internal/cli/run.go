@@ -183,6 +183,9 @@ func runTable(run api.Run) (t table) {
 	t.field("may change", texts(run.AllowPaths)...)
 	t.field("requester", personText(policy.Person{Principal: run.Requester, Name: run.RequesterName}))
 	t.field("class", string(run.Class))
+	if run.Issue != 0 {
+		t.field("issue", fmt.Sprint("#", run.Issue))
+	}
 	t.field("triggered by", string(run.TriggeredBy))
 	t.field("parent", string(run.Parent))
 	if run.ShareToken {

@@ -3,8 +3,10 @@ package cli_test
 import (
 	"encoding/base64"
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -15,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/signing"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
@@ -132,12 +135,18 @@ func (o operator) requireEnded(runs int) {
 
 func TestExecKeepsEverySecretFromTheCommand(t *testing.T) {
 	t.Parallel()
-	o := newOperator(t)
+	keyFile := filepath.Join(t.TempDir(), "agent.key")
+	_, err := signing.WriteNewKey(keyFile)
+	require.NoError(t, err)
+	signingKey, err := os.ReadFile(keyFile)
+	require.NoError(t, err)
+	o := newOperator(t, fmt.Sprintf("signing: {login: raj, key_file: %q}", keyFile))
 	pem := string(o.GitHub.PrivateKey)
 	out := o.exec([]string{
 		"GITDOOR_API_KEY=another-doors", "HIDE_1=" + o.BotKey, "HIDE_2=Bearer " + o.AdminKey, "HIDE_3=" + o.AuditKey, "HIDE_4=" + pem,
 		"HIDE_5=" + base64.StdEncoding.EncodeToString([]byte(pem)), "HIDE_6=" + strings.Join(strings.Split(pem, "\n")[1:5], ""),
-		"HIDE_7=gdk_MADEBYINIT", "GH_TOKEN=x", "GITHUB_TOKEN=x", "KEPT=yes", "GIT_AUTHOR_NAME=Me",
+		"HIDE_7=gdk_MADEBYINIT", "HIDE_8=" + base64.StdEncoding.EncodeToString(signingKey),
+		"GH_TOKEN=x", "GITHUB_TOKEN=x", "KEPT=yes", "GIT_AUTHOR_NAME=Me",
 	}, "", "env").exits(0)
 	assert.NotRegexp(t, `GITDOOR_API_KEY|HIDE_|GH_TOKEN|GITHUB_TOKEN|=Me`, out)
 	assert.Contains(t, out, "KEPT=yes\n")
