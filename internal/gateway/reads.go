@@ -290,13 +290,15 @@ func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error 
 		address, _ := item["repository_url"].(string)
 		return !strings.EqualFold(address, cleaner.upstream+"repos/"+string(name))
 	})
-	if len(found.Items) < listed {
-		found.TotalCount = len(found.Items) // GitHub's count would tell of the others
+	// Unless the page shows that the search stayed in the repository, the count and the links could tell of others.
+	if listed > 0 && len(found.Items) == listed {
+		c.writeLinks(ctx, response.Header, p, asked)
+	} else {
+		found.TotalCount = len(found.Items)
 	}
 	for _, item := range found.Items {
 		cleaner.clean("", item)
 	}
-	c.writeLinks(ctx, response.Header, p, asked)
 	c.writeJSON(http.StatusOK, found)
 	return nil
 }

@@ -75,11 +75,7 @@ var workflow = fields{"id": 7, "name": "CI", "path": ".github/workflows/ci.yml",
 
 func (s *Server) serveREST(r *request) bool {
 	if r.path == "search/issues" {
-		items := []fields{}
-		for _, found := range s.search(r.URL.Query().Get("q")) {
-			items = append(items, found.json())
-		}
-		r.reply(http.StatusOK, fields{"total_count": len(items), "items": items})
+		s.serveSearch(r)
 		return true
 	}
 	for _, repo := range s.repos {
@@ -90,6 +86,37 @@ func (s *Server) serveREST(r *request) bool {
 		}
 	}
 	return false
+}
+
+// serveSearch gives the page that is asked for, with links to the next and the last.
+func (s *Server) serveSearch(r *request) {
+	query := r.URL.Query()
+	number := func(name string, otherwise int) int {
+		n, err := strconv.Atoi(query.Get(name))
+		if err != nil || n < 1 {
+			return otherwise
+		}
+		return min(n, 100)
+	}
+	page := number("page", 1)
+	size := number("per_page", 30)
+	link := func(page int, relation string) string {
+		query.Set("page", strconv.Itoa(page))
+		return fmt.Sprintf("<%s/search/issues?%s>; rel=%q", s.github.APIURL, query.Encode(), relation)
+	}
+	found := s.search(query.Get("q"))
+	last := (len(found) + size - 1) / size
+	switch {
+	case page < last:
+		r.w.Header().Set("Link", link(page+1, "next")+", "+link(last, "last"))
+	case page > last:
+		r.w.Header().Set("Link", link(last, "last"))
+	}
+	items := []fields{}
+	for _, item := range found[min((page-1)*size, len(found)):min(page*size, len(found))] {
+		items = append(items, item.json())
+	}
+	r.reply(http.StatusOK, fields{"total_count": len(found), "items": items})
 }
 
 func (r *Repo) serve(req *request, below string) bool {

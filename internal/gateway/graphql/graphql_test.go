@@ -93,7 +93,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(inRepo(`parent {name} issues(first: 3, labels: ["a\"b", """c"""]) @include(if: true) {nodes {...F}}`) +
 		`fragment F on Issue {t: title}`)
 	f.Add(`query Q($n: Int, $q: String! = "a OR (b repo:acme/lib)") ` +
-		`{search(type: ISSUE, query: $q, first: $n) {issueCount}}`)
+		`{search(type: ISSUE, query: $q, first: $n) {issueCount nodes {__typename}}}`)
 	f.Add(`query($o: String = "acme") {repository(owner: $o, name: "lib", name: "api") {id} viewer {login}}`)
 	f.Add(`mutation {addComment(input: {subjectId: "x", body: "y"}) {commentEdge {node {url}}}}`)
 	f.Fuzz(func(t *testing.T, text string) {

@@ -61,6 +61,16 @@ func (s *shape) is(typeName, name string) bool {
 	return slices.Contains(s.fields, Field{typeName, name})
 }
 
+// hasGuard reports whether anything at or below the key must prove which repository it is in.
+func (s *shape) hasGuard() bool {
+	for _, below := range s.below {
+		if below.hasGuard() {
+			return true
+		}
+	}
+	return s.guarded
+}
+
 // Answer is GitHub's answer to a query. Its numbers are json.Number.
 type Answer struct {
 	Data   map[string]any `json:"data"`
@@ -127,8 +137,12 @@ func (f *filter) object(object map[string]any, s *shape) {
 		}
 		droppedBefore := f.dropped
 		object[key] = f.value(value, below)
-		if below.is("Query", "search") && f.dropped > droppedBefore {
-			recount(object[key], below)
+		if !below.is("Query", "search") {
+			continue
+		}
+		page, _ := object[key].(map[string]any)
+		if left := countResults(page, below); left == 0 || f.dropped > droppedBefore {
+			endSearch(page, below, left)
 		}
 	}
 }
@@ -152,7 +166,7 @@ func (f *filter) list(items []any, s *shape) []any {
 	kept := []any{}
 	for _, item := range items {
 		item = f.value(item, s)
-		if item != nil && !isEmptyEdge(item, s) {
+		if item != nil && !isEmptyEdge(item, s) && !isUnprovenResult(item, s) {
 			kept = append(kept, item)
 		} else if s.is("SearchResultItemConnection", "nodes") || s.is("SearchResultItemConnection", "edges") {
 			f.dropped++
@@ -172,17 +186,45 @@ func isEmptyEdge(item any, s *shape) bool {
 	return false
 }
 
-// recount makes the count of a search that strayed from its repository the number of results that are left.
-func recount(value any, s *shape) {
-	results, _ := value.(map[string]any)
-	left := 0
-	for key := range s.below {
-		items, _ := results[key].([]any)
-		left = max(left, len(items))
+// isUnprovenResult finds an edge of a search that has no node, and so no guard.
+func isUnprovenResult(item any, s *shape) bool {
+	if !s.is("SearchResultItemConnection", "edges") {
+		return false
 	}
-	for key, count := range results {
-		if _, isCount := count.(json.Number); isCount {
-			results[key] = left
+	edge, _ := item.(map[string]any)
+	for key, below := range s.below {
+		if below.guarded && edge[key] != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func countResults(page map[string]any, s *shape) int {
+	count := 0
+	for key := range s.below {
+		items, _ := page[key].([]any)
+		count = max(count, len(items))
+	}
+	return count
+}
+
+// endSearch makes a page say that the results left on it are all there are. It is for a page
+// that does not show that the search stayed in its repository: the count could be of others.
+func endSearch(page map[string]any, s *shape, left int) {
+	for key, value := range page {
+		if _, isCount := value.(json.Number); isCount {
+			page[key] = left
+		}
+	}
+	for key := range s.below {
+		pageInfo, _ := page[key].(map[string]any) // the rest are lists
+		for name, value := range pageInfo {
+			if _, isFlag := value.(bool); isFlag {
+				pageInfo[name] = false
+			} else if value != "PageInfo" { // a cursor, not __typename
+				pageInfo[name] = nil
+			}
 		}
 	}
 }

@@ -61,6 +61,12 @@ func parseQuery(document *ast.QueryDocument, variables map[string]any, own polic
 	if err := e.selectionSet(operation.SelectionSet, root, ""); err != nil {
 		return nil, err
 	}
+	for _, root := range query.shape.below {
+		if root.is("Query", "search") && !root.hasGuard() {
+			return nil, denied("a search must ask for its results, which the door checks; " +
+				"for a count, add first: 1 and nodes {__typename}")
+		}
+	}
 	query.Repo = cmp.Or(query.Repo, own)
 	query.Points = max(1, e.pages/100)
 	maps.DeleteFunc(variables, func(name string, _ any) bool { return !e.used[name] })
