@@ -54,6 +54,7 @@ type Gateway struct {
 	metrics       metrics
 	inFlight      inFlight
 	answers       *share.Pool
+	searches      *share.Rate
 	schemaAnswers *lru.Cache[string, schemaAnswer] // by request
 }
 
@@ -64,6 +65,7 @@ func New(options Options) *Gateway {
 		Options:       options,
 		metrics:       newMetrics(options.Registry),
 		answers:       share.NewAPIAnswers(),
+		searches:      share.NewSearches(),
 		schemaAnswers: schemaAnswers,
 	}
 }

@@ -262,6 +262,9 @@ func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error 
 	if err := c.confirmName(ctx, repo, name); err != nil {
 		return err
 	}
+	if err := c.searches.Spend(c.owner.ID, 1); err != nil {
+		return err
+	}
 	query := url.Values{"q": {text}}
 	for _, name := range []string{"sort", "order", "page", "per_page", "advanced_search"} {
 		if asked.Has(name) {

@@ -54,6 +54,12 @@ func NewAPICalls() *Rate {
 	return &Rate{Reason: "this run has had the door ask GitHub too often", Burst: 300, PerSecond: 0.2}
 }
 
+// NewSearches returns the share of GitHub's REST search, of which all runs together have 30 a minute.
+// One run can take about half of that in its first minute, and a fifth from then on.
+func NewSearches() *Rate {
+	return &Rate{Reason: "this run has searched GitHub too often", Burst: 10, PerSecond: 0.1}
+}
+
 // NewAPIAnswers returns the share of the JSON that is held for gh. Decoded, it takes several times as much.
 func NewAPIAnswers() *Pool {
 	return &Pool{What: "memory for API answers", Total: 32 * humanize.MiByte, PerRun: 12 * humanize.MiByte, Fair: true}
