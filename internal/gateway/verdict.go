@@ -52,55 +52,57 @@ func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
 // used up in the same transaction, so that two requests cannot both pass on it.
 func (c *call) storeVerdict(ctx context.Context, p *plan) ([]api.Seq, error) {
 	var records []api.Seq
-	var parked *api.Error
+	var action api.Action
 	err := c.Store.Update(ctx, func(tx *store.Tx) (err error) {
-		var action api.Action
 		if p.parks {
-			action, parked, err = c.useApproval(tx, p.changes)
+			action, err = c.useApproval(tx, p.changes)
 		}
 		if err != nil {
 			return err
 		}
-		if parked != nil {
-			_, err = tx.Append(c.refusalRecord(ctx, p, parked))
+		if action.State == api.ActionParked { // a new action is recorded even past the run's share of the log
+			_, err = tx.Append(c.refusalRecord(ctx, p, approvalRequired(action)))
 			return err
 		}
 		records, err = c.appendPending(ctx, tx, p, action)
 		return err
 	})
-	if err != nil {
+	switch {
+	case err == nil && action.State == api.ActionParked:
+		return nil, approvalRequired(action)
+	case err == nil:
+		return records, nil
+	case api.CodeOf(err) == api.ApprovalRequired || api.CodeOf(err) == policy.LimitExceeded:
+		return nil, c.auditRefusal(ctx, p, err)
+	default:
 		return nil, err
 	}
-	if parked != nil {
-		return nil, parked
-	}
-	return records, nil
 }
 
-// useApproval returns the approved action with these changes, or else the refusal of the write.
-func (c *call) useApproval(tx *store.Tx, changes []api.Change) (api.Action, *api.Error, error) {
+// useApproval returns the action with these changes, which it has just used up or just parked.
+// If one is waiting already, or there is no room for one, it changes nothing and refuses.
+func (c *call) useApproval(tx *store.Tx, changes []api.Change) (api.Action, error) {
 	action, err := tx.UnusedAction(c.run.ID, changes)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
-		refusal, err := c.park(tx, changes)
-		return api.Action{}, refusal, err
+		return c.park(tx, changes)
 	case err != nil:
-		return api.Action{}, nil, err
+		return api.Action{}, err
 	case action.State != api.ActionApproved:
-		return api.Action{}, approvalRequired(action), nil
+		return api.Action{}, approvalRequired(action)
 	}
 	action.State = api.ActionUsed
-	return action, nil, tx.SaveAction(action)
+	return action, tx.SaveAction(action)
 }
 
-func (c *call) park(tx *store.Tx, changes []api.Change) (*api.Error, error) {
+func (c *call) park(tx *store.Tx, changes []api.Change) (api.Action, error) {
 	waiting, err := tx.CountParked(c.run.ID)
 	if err != nil {
-		return nil, err
+		return api.Action{}, err
 	}
 	if waiting >= maxParked {
-		return api.Errorf(http.StatusTooManyRequests, policy.LimitExceeded,
-			"%d writes of this run wait for an approval; ask the bot to have one approved, or for a new run", waiting), nil
+		return api.Action{}, api.Errorf(http.StatusTooManyRequests, policy.LimitExceeded,
+			"%d writes of this run wait for an approval; ask the bot to have one approved, or for a new run", waiting)
 	}
 	action := api.Action{
 		ID:      api.ActionID("act_" + strings.ToLower(rand.Text()[:16])),
@@ -109,7 +111,7 @@ func (c *call) park(tx *store.Tx, changes []api.Change) (*api.Error, error) {
 		Changes: changes,
 		AskedAt: tx.Now.UTC(),
 	}
-	return approvalRequired(action), tx.SaveAction(action)
+	return action, tx.SaveAction(action)
 }
 
 func approvalRequired(action api.Action) *api.Error {
