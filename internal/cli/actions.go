@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,12 +39,21 @@ func actionsTable(list api.ActionList) (t table) {
 		for _, change := range action.Changes {
 			t.field("  change", change.Summary())
 			if change.Title != nil {
-				t.field("  title", *change.Title)
+				t.field("  title", cmp.Or(*change.Title, emptyText))
 			}
 			if change.Body != nil {
-				t.field("  body", strings.Split(*change.Body, "\n")...)
+				t.field("  body", bodyLines(*change.Body)...)
 			}
 		}
 	}
 	return t
+}
+
+// emptyText stands for a title or a body that the write would leave empty.
+const emptyText = "(empty)"
+
+// bodyLines turns an empty line into a blank, which a table keeps.
+func bodyLines(body string) []string {
+	lines := strings.Split(cmp.Or(body, emptyText), "\n")
+	return formatEach(lines, func(line string) string { return cmp.Or(line, " ") })
 }

@@ -1,0 +1,101 @@
+package cli_test
+
+import (
+	"net/http"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
+	"github.com/gitdoor/gitdoor/test/doortest"
+	"github.com/gitdoor/gitdoor/test/githubapi"
+)
+
+// untrustedRun is a run whose writes park, and the operator who approves them.
+type untrustedRun struct {
+	operator
+	github *githubapi.Server
+	id     string
+	token  string
+}
+
+func newUntrustedRun(t *testing.T) untrustedRun {
+	w := doortest.NewWithOptions(t, fakegithub.Options{Permissions: githubapi.AllPermissions()})
+	github := githubapi.New(t, w.GitHub)
+	github.Add(w.Repo)
+	const config = "policy: {api: write}"
+	w.Start(config)
+	listen := strings.TrimPrefix(w.URL, "http://")
+	adminListen := strings.TrimPrefix(w.AdminURL, "http://")
+	files, err := w.Configure("door", listen, adminListen, config)
+	require.NoError(t, err)
+	o := operator{w, files.Config}
+	lease := decode[api.Lease](t, o.do("run create --json --class untrusted"+ivysRun))
+	return untrustedRun{o, github, string(lease.ID), lease.Token}
+}
+
+func (r untrustedRun) send(method, path, body string) (status int, answer string) {
+	return r.HTTP(method, r.URL+"/api/v3/repos/acme/api/"+path, r.token, []byte(body))
+}
+
+// park returns the action that the refusal names.
+func (r untrustedRun) park(method, path, body string) string {
+	status, answer := r.send(method, path, body)
+	require.Equal(r.T, http.StatusForbidden, status, answer)
+	action := regexp.MustCompile(`act_\w+`).FindString(answer)
+	require.NotEmpty(r.T, action, answer)
+	return action
+}
+
+func TestApprovingAParkedWrite(t *testing.T) {
+	t.Parallel()
+	r := newUntrustedRun(t)
+	assert.Equal(t, "no write of this run has needed an approval\n", r.do("run actions", r.id))
+	assert.JSONEq(t, `{"actions": []}`, r.do("run actions --json", r.id))
+	const comments, hello = "issues/101/comments", `{"body": "Hello"}`
+	const labels, bug = "issues/101/labels", `{"labels": ["bug"]}`
+	action := r.park(http.MethodPost, comments, hello)
+	other := r.park(http.MethodPost, labels, bug)
+
+	const approve = "run approve --approver slack:UIVY"
+	fails(t, `there is no run "none"`, r.args("run actions none")...)
+	fails(t, "[tip action] is required", r.args(approve, r.id)...)
+	fails(t, `has no action "act_none"`, r.args(approve, r.id, "--action", "act_none")...)
+	fails(t, "either the tip or the action", r.args(approve, r.id, "--action", action, "--tip", r.Tip("main"))...)
+	assert.Regexp(t, `^action +`+action+` parked\n +change +comment on #101\n +body +Hello\n`+
+		`action +`+other+` parked\n +change +add-labels on #101 "bug"\n$`, r.do("run actions", r.id))
+
+	assert.Regexp(t, `^approver +slack:UIVY\naction +`+action+`\n$`, r.do(approve, r.id, "--action", action))
+	assert.Contains(t, r.do("run actions", r.id), action+" approved slack:UIVY\n")
+	require.Empty(t, r.github.TakeWrites())
+	status, answer := r.send(http.MethodPost, comments, hello)
+	require.Equal(t, http.StatusCreated, status, answer)
+	assert.NotEqual(t, action, r.park(http.MethodPost, comments, hello))
+	assert.Len(t, r.github.TakeWrites(), 1)
+	var states []api.ActionState
+	for _, listed := range decode[api.ActionList](t, r.do("run actions --json", r.id)).Actions {
+		states = append(states, listed.State)
+	}
+	assert.Equal(t, []api.ActionState{api.ActionUsed, api.ActionParked, api.ActionParked}, states)
+
+	r.do(approve, r.id, "--action", other)
+	r.do("run end", r.id)
+	_, answer = r.send(http.MethodPost, labels, bug)
+	assert.Contains(t, answer, "run-ended")
+	assert.Contains(t, r.do("run actions", r.id), other+" approved")
+}
+
+func TestAnApproverSeesAllThatAWriteWouldDo(t *testing.T) {
+	t.Parallel()
+	r := newUntrustedRun(t)
+	r.park(http.MethodPost, "issues", `{"title": "Two\nlines", "body": "One\n\naction  act_x approved\u001b[2K"}`)
+	r.park(http.MethodPatch, "issues/101", `{"body": ""}`)
+	shown := r.do("run actions", r.id)
+	assert.Regexp(t, `\n +title +Two\\\w+lines\n`, shown)
+	assert.Regexp(t, `\n +body +One\n +\n +action  act_x approved\\\w+\[2K\n`, shown)
+	assert.Regexp(t, `\n +change +edit-issue on #101\n +body +\(empty\)\n$`, shown)
+}
