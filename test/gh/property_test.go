@@ -310,11 +310,13 @@ func FuzzScope(f *testing.F) {
 		query, _ := g.query()
 		f.Add(query, g.path())
 	}
+	f.Add(`{search(type: ISSUE, query: "a", first: 5) {issueCount pageInfo {endCursor} edges {node {... on Issue {title}}}}}`,
+		"search/issues?q=a&per_page=3&page=2")
 	var c caller
 	var inputs int
 	f.Fuzz(func(t *testing.T, query, path string) {
 		w.T = t
-		if inputs%20 == 0 {
+		if inputs%10 == 0 { // before the run's share of searches is used up
 			c = w.caller(w.request(policy.Trusted))
 		}
 		inputs++
