@@ -91,7 +91,9 @@ func TestTwoDoorsParkAWriteOnceAndPassItOnce(t *testing.T) {
 	t.Parallel()
 	d := startTwoDoors(t)
 	// PostgreSQL's text cannot hold a NUL as it is.
-	send := func(door *stage.Door, _ int) int { return d.createIssue(door, `{"title": "Flaky", "body": "é\u0000"}`) }
+	send := func(door *stage.Door, _ int) int {
+		return d.createIssue(door, `{"title": "Flaky", "body": "é\u0000"}`)
+	}
 	require.Equal(t, map[int]int{http.StatusForbidden: 8}, d.atOnce(8, send))
 	for round := range 5 {
 		actions := d.actions()
