@@ -262,6 +262,9 @@ func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error 
 	if err := c.confirmName(ctx, repo, name); err != nil {
 		return err
 	}
+	if err := c.searches.Spend(c.owner.ID, 1); err != nil {
+		return err
+	}
 	query := url.Values{"q": {text}}
 	for _, name := range []string{"sort", "order", "page", "per_page", "advanced_search"} {
 		if asked.Has(name) {
@@ -290,13 +293,15 @@ func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error 
 		address, _ := item["repository_url"].(string)
 		return !strings.EqualFold(address, cleaner.upstream+"repos/"+string(name))
 	})
-	if len(found.Items) < listed {
-		found.TotalCount = len(found.Items) // GitHub's count would tell of the others
+	// Unless the page shows that the search stayed in the repository, the count and the links could tell of others.
+	if listed > 0 && len(found.Items) == listed {
+		c.writeLinks(ctx, response.Header, p, asked)
+	} else {
+		found.TotalCount = len(found.Items)
 	}
 	for _, item := range found.Items {
 		cleaner.clean("", item)
 	}
-	c.writeLinks(ctx, response.Header, p, asked)
 	c.writeJSON(http.StatusOK, found)
 	return nil
 }
