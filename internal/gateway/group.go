@@ -11,7 +11,7 @@ import (
 )
 
 // A token can reach several runs, and each write is for one of them. This file
-// finds which: first by the repository, and then by the branch.
+// finds which: first by the repository, and then by the branch or the issue.
 
 // writeIn makes the call one of a run that writes this repository.
 func (c *call) writeIn(ctx context.Context, name policy.RepoName) error {
@@ -68,8 +68,8 @@ func (c *call) writeWhereIDsAre(ctx context.Context, given map[string]any) (map[
 	return nodes, refusal // with no refusal, resolve says which id is wrong
 }
 
-// chooseBranch makes the call one of the run whose pull request the write is about, if there is such a run.
-func (c *call) chooseBranch(ctx context.Context, in input) error {
+// chooseRun makes the call one of the run whose pull request or issue the write is about, if there is such a run.
+func (c *call) chooseRun(ctx context.Context, in input) error {
 	var isMeant func(*store.Run) bool
 	switch {
 	case in.Head != nil:
@@ -82,6 +82,8 @@ func (c *call) chooseBranch(ctx context.Context, in input) error {
 		}
 		// A fork's branch can have the same name. That gains nothing, since decide asks which pull request is the run's.
 		isMeant = func(run *store.Run) bool { return run.HasBranch() && run.Branch == pull.Head.Ref }
+	case in.subject.Number != 0:
+		isMeant = func(run *store.Run) bool { return run.Issue == in.subject.Number }
 	default:
 		return nil
 	}

@@ -116,8 +116,8 @@ func (c *call) park(tx *store.Tx, changes []api.Change) (api.Action, error) {
 
 func approvalRequired(action api.Action) *api.Error {
 	return api.Errorf(http.StatusForbidden, api.ApprovalRequired,
-		"this waits for a person as action %s; ask the bot to have it approved, then send exactly the same again",
-		action.ID)
+		"this waits for a person as action %s of run %s; ask the bot to have it approved, "+
+			"then send exactly the same again", action.ID, action.Run)
 }
 
 func (c *call) appendPending(ctx context.Context, tx *store.Tx, p *plan, approved api.Action) ([]api.Seq, error) {

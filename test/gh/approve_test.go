@@ -39,3 +39,13 @@ func TestAnApprovalsRecordHoldsNoObservedSecret(t *testing.T) {
 	assert.Contains(t, w.Last(api.KindApproval).Reason, "[redacted]")
 	assert.NotContains(t, fmt.Sprint(w.Records(api.AuditFilter{})), secret)
 }
+
+func TestAWriteOnAnIssueIsForTheRunThatIsAboutIt(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(api.CreateRun{Repo: "acme/api", Branch: "first", Requester: stage.Ivy, Class: policy.Untrusted})
+	child := w.caller(api.CreateRun{Repo: "acme/api", Branch: "second", Parent: c.ID, ShareToken: true, Issue: 101})
+	_, answer := c.rest("POST repos/acme/api/issues/101/comments", `{"body": "Looking into it"}`)
+	require.Len(t, child.actions(), 1)
+	assert.Contains(t, answer, fmt.Sprintf("action %s of run %s", child.actions()[0].ID, child.ID))
+}
