@@ -15,13 +15,8 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-const (
-	// MaxFileBytes is the size of the largest file that is scanned.
-	MaxFileBytes = 16 << 20
-	// A file is scanned in memory, so those above largeFileBytes share a budget.
-	largeFileBytes   = 1 << 20
-	largeFilesBudget = 8 * MaxFileBytes
-)
+// MaxFileBytes is the size of the largest file that is scanned.
+const MaxFileBytes = 16 << 20
 
 // Scan is one look through a push's commits. It is for one goroutine.
 type Scan struct {
@@ -213,10 +208,11 @@ func (s *Scan) scanFile(ctx context.Context, commit Commit, change history.FileC
 		return nil
 	}
 	if size > largeFileBytes {
-		if err := s.scanner.largeFiles.Acquire(ctx, size); err != nil {
+		release, err := s.scanner.largeFiles.hold(ctx, size)
+		if err != nil {
 			return err
 		}
-		defer s.scanner.largeFiles.Release(size)
+		defer release()
 	}
 	content, err := s.graph.Blob(change.Blob)
 	if err != nil {

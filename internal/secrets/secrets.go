@@ -15,7 +15,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
@@ -28,7 +27,7 @@ type Scanner struct {
 	config     *config.Source
 	fixedRules []*rule // the door's own that no reload changes
 	finders    atomic.Pointer[finders]
-	largeFiles *semaphore.Weighted
+	largeFiles *largeFiles
 	metrics    metrics
 }
 
@@ -43,7 +42,7 @@ func New(cfg *config.Source, registry prometheus.Registerer, keyFiles ...string)
 	s := &Scanner{
 		config:     cfg,
 		fixedRules: runTokenRules(),
-		largeFiles: semaphore.NewWeighted(largeFilesBudget),
+		largeFiles: newLargeFiles(),
 		metrics:    newMetrics(registry),
 	}
 	for _, path := range keyFiles {

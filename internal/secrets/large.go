@@ -1,0 +1,48 @@
+package secrets
+
+import (
+	"context"
+	"math"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/gitdoor/gitdoor/internal/share"
+)
+
+// A file is scanned in memory, so those above largeFileBytes share a budget.
+const (
+	largeFileBytes   = 1 << 20
+	largeFilesBudget = 8 * MaxFileBytes
+)
+
+// largeFiles is that budget. One file can take all the time that a scan has,
+// so a run and its children get room for one at a time.
+type largeFiles struct {
+	turns *share.Pool
+	bytes *semaphore.Weighted
+}
+
+func newLargeFiles() *largeFiles {
+	return &largeFiles{
+		turns: &share.Pool{Total: math.MaxInt64, PerRun: 1},
+		bytes: semaphore.NewWeighted(largeFilesBudget),
+	}
+}
+
+// hold waits until there is room for a file of the run whose request this is.
+// If ctx ends first it returns ctx.Err(), by which [Scanner.Limit] knows a timeout.
+func (l *largeFiles) hold(ctx context.Context, size int64) (release func(), err error) {
+	defer share.Waiting(ctx)()
+	turn := l.turns.For(share.OwnerOf(ctx))
+	if turn.Wait(ctx) != nil {
+		return nil, ctx.Err()
+	}
+	if err := l.bytes.Acquire(ctx, size); err != nil {
+		turn.Release()
+		return nil, err
+	}
+	return func() {
+		l.bytes.Release(size)
+		turn.Release()
+	}, nil
+}

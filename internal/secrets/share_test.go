@@ -1,0 +1,85 @@
+package secrets
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// requestOf returns the context of a request of the run, which lasts as long as the test.
+func requestOf(t *testing.T, door *share.Door, run api.RunID) context.Context {
+	ctx, done, err := door.Admit(t.Context(), share.Owner{Run: run})
+	require.NoError(t, err)
+	t.Cleanup(done)
+	return ctx
+}
+
+func newShares() *share.Door {
+	return share.NewDoor(0, func(context.Context, share.Owner) error { return nil })
+}
+
+func TestSlowScansUseUpOnlyTheirOwnRunsShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScanner(t, config.Config{Limits: config.Limits{ScanTimeout: 30 * time.Second}})
+		door := newShares()
+		slow, other := requestOf(t, door, "slow"), requestOf(t, door, "other")
+		scans := 0
+		untilTimeout := func(ctx context.Context) error {
+			scans++
+			<-ctx.Done()
+			return ctx.Err()
+		}
+
+		// A run has 120 s, and gets back half of the time that passes: 15 s a scan, once the first has begun.
+		const affordable = 7
+		for range affordable {
+			var refusal *policy.Refusal
+			require.ErrorAs(t, s.Limit(slow, untilTimeout), &refusal)
+			require.Equal(t, policy.LimitExceeded, refusal.Code)
+		}
+		require.Error(t, s.Limit(slow, untilTimeout)) // it is slowed, and runs into debt
+		var past *share.Error
+		require.ErrorAs(t, s.Limit(slow, untilTimeout), &past)
+		assert.Equal(t, "this run has had its share of the door's processor time", past.Reason)
+		assert.Equal(t, affordable+1, scans)
+
+		_, err := s.CheckText(other, policy.ObserveSecrets, "Some text")
+		assert.NoError(t, err)
+		time.Sleep(past.RetryAfter)
+		_, err = s.CheckText(slow, policy.ObserveSecrets, "Some text")
+		assert.NoError(t, err)
+	})
+}
+
+func TestARunScansOneLargeFileAtATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScanner(t, config.Config{Limits: config.Limits{ScanTimeout: 30 * time.Second}})
+		door := newShares()
+		slow, other := requestOf(t, door, "slow"), requestOf(t, door, "other")
+		scanLargeFile := func(ctx context.Context) error {
+			release, err := s.largeFiles.hold(ctx, MaxFileBytes)
+			if err == nil {
+				release()
+			}
+			return err
+		}
+		release, err := s.largeFiles.hold(slow, MaxFileBytes)
+		require.NoError(t, err)
+
+		var refusal *policy.Refusal
+		require.ErrorAs(t, s.Limit(slow, scanLargeFile), &refusal)
+		assert.Contains(t, refusal.Reason, "limits.scan_timeout")
+		assert.NoError(t, s.Limit(other, scanLargeFile))
+		release()
+		assert.NoError(t, s.Limit(slow, scanLargeFile))
+	})
+}
