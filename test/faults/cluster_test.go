@@ -31,10 +31,11 @@ import (
 // options says what doors a cluster has.
 type options struct {
 	config   string
-	database string // a PostgreSQL URL, or empty for SQLite
-	doors    int    // 0 is one
-	process  bool   // real processes, not goroutines of the test
-	ulimit   string // the options of sh's ulimit that bind a process
+	database string   // a PostgreSQL URL, or empty for SQLite
+	doors    int      // 0 is one
+	process  bool     // real processes, not goroutines of the test
+	ulimit   string   // the options of sh's ulimit that bind a process
+	env      []string // more of a process's environment, as NAME=value
 }
 
 // cluster is a world whose doors stand behind a load balancer.

@@ -153,6 +153,7 @@ func (n *node) spawn(inst *instance, log *os.File) {
 	cmd.Stderr = struct{ io.Writer }{log}
 	// By default the race detector sleeps for a second at exit.
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), runAsGitdoor + "=1", "GORACE=atexit_sleep_ms=0"}
+	cmd.Env = append(cmd.Env, n.cluster.env...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Pdeathsig: syscall.SIGKILL}
 	require.NoError(n.cluster.T, cmd.Start())
 	inst.process = cmd.Process
