@@ -19,6 +19,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
+	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
@@ -236,11 +237,14 @@ func TestAnIdleDoorCallsNothing(t *testing.T) {
 	// The clock is a door with a live run, which renews its tokens. A call that
 	// the idle door had begun may still arrive, so there is more than one try.
 	const renewals, tries = 16, 3
-	busy.EmptySandbox(ivyOn("live"))
+	live := busy.EmptySandbox(ivyOn("live"))
 	for range tries {
 		c.GitHub.ResetRequests()
 		until := len(busy.GitHub.Tokens()) + renewals
-		c.eventually("the busy door has renewed its tokens", func() bool { return len(busy.GitHub.Tokens()) >= until })
+		c.eventually("the busy door has renewed its tokens", func() bool {
+			live.Post(gitwire.UploadPack, lsRefs("HEAD"), "Git-Protocol", "version=2") // in case one came too late to renew
+			return len(busy.GitHub.Tokens()) >= until
+		})
 		if len(c.GitHub.Requests()) == 0 {
 			return
 		}
