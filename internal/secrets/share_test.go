@@ -39,18 +39,17 @@ func TestSlowScansUseUpOnlyTheirOwnRunsShare(t *testing.T) {
 			return ctx.Err()
 		}
 
-		// A run has 120 s, and gets back half of the time that passes: 15 s a scan, once the first has begun.
-		const affordable = 7
+		// A run has 120 s, and gets back half of the time that passes, so each of these costs it 15 s.
+		const affordable = 8
 		for range affordable {
 			var refusal *policy.Refusal
 			require.ErrorAs(t, s.Limit(slow, untilTimeout), &refusal)
 			require.Equal(t, policy.LimitExceeded, refusal.Code)
 		}
-		require.Error(t, s.Limit(slow, untilTimeout)) // it is slowed, and runs into debt
 		var past *share.Error
 		require.ErrorAs(t, s.Limit(slow, untilTimeout), &past)
 		assert.Equal(t, "this run has had its share of the door's processor time", past.Reason)
-		assert.Equal(t, affordable+1, scans)
+		assert.Equal(t, affordable, scans)
 
 		_, err := s.CheckText(other, policy.ObserveSecrets, "Some text")
 		assert.NoError(t, err)

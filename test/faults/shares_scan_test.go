@@ -28,7 +28,7 @@ func TestSlowFilesHoldUpNoOtherRunsScan(t *testing.T) {
 	t.Parallel()
 	// So many of the largest files would take all of the scanner's memory, and every slot for a push.
 	const slowPushes = 8
-	c := startCluster(t, options{config: "limits: {max_pushes: 2, scan_timeout: 1h, queue_timeout: 1h}"})
+	c := startCluster(t, options{config: "limits: {max_pushes: 2, max_pushes_per_run: 8, scan_timeout: 1h, queue_timeout: 1h}"})
 	n, quiet := c.nodes[0], c.Sandbox("quiet")
 	slow := c.EmptySandbox(api.CreateRun{Repo: "acme/api", BranchPrefix: "slow/", Requester: stage.Ivy})
 	n.awaitIdle()
