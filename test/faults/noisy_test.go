@@ -144,10 +144,9 @@ func (r *noisyRun) hoard() {
 }
 
 func (r *noisyRun) loopOnUpstream() {
-	batch := fmt.Appendf(nil, `{"operation":"download","objects":[{"oid":"%064d","size":1}]}`, 1)
 	for r.pause(50 * time.Millisecond) {
 		r.post(r.live, "acme/api", "git-upload-pack", lsRefs("HEAD"), "")
-		r.post(r.live, "acme/api", "info/lfs/objects/batch", batch, "")
+		r.post(r.live, "acme/api", "info/lfs/objects/batch", lfsBatch, "")
 	}
 }
 
@@ -248,7 +247,11 @@ func quietRounds(t *testing.T, runs []*doortest.Sandbox, done func(calls int) bo
 func TestNoisyNeighbours(t *testing.T) {
 	t.Parallel()
 	noisyRuns, duration := shortOrLong(2, 10), shortOrLong(4*time.Second, 2*time.Minute)
-	c := startCluster(t, options{process: true, ulimit: "-n 1024", config: "limits: {max_mirror_bytes: 50MiB}"})
+	opts := options{process: true, ulimit: "-n 1024", config: "limits: {max_mirror_bytes: 50MiB}"}
+	if !raceEnabled() { // the detector's own memory is past the cap, which scripts/prove applies
+		opts.ulimit += "," + memoryUlimit
+	}
+	c := startCluster(t, opts)
 	door := c.nodes[0]
 	c.GitHub.SetRateLimit(1_000_000, time.Hour)
 	first := c.Tip("main")
@@ -312,7 +315,7 @@ func TestNoisyNeighbours(t *testing.T) {
 	t.Logf("%d noisy calls, of which %d were past a share; peak RSS %d MiB",
 		n.asked.Load(), n.refused.Load(), door.peakRSS()>>20)
 	if !raceEnabled() {
-		assert.Less(t, door.peakRSS(), int64(512<<20))
+		assert.Less(t, door.peakRSS(), int64(memoryCap))
 	}
 	if *long { // the short form shares its machine with other tests
 		assert.LessOrEqual(t, noisyMedian, 3*idleMedian)
