@@ -78,6 +78,7 @@ func benchmarkStore(b *testing.B, s *store.Store) {
 		return err
 	})
 
+	measure("rebuild-index", func() error { return s.RebuildIndex(ctx) })
 	benchmarkHeap(b, "verify", func(sample func()) {
 		must(s.Verify(ctx, store.VerifyOptions{Progress: func(_, _ int64) { sample() }}))(b)
 	})
