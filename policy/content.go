@@ -89,24 +89,29 @@ type Redo struct {
 	OnlyTip bool
 	// Squashable is set if all are the run's own work in one line, so that one commit can stand for them.
 	Squashable bool
+	// Merges are the merges above that one. The caller may take out those that git would make the same again.
+	Merges []*Commit
 }
 
 // hint says how to make the commits again from the index.
 func (r Redo) hint(keepMessage bool) string {
 	const newMessage = "--allow-empty -m 'Describe the change'"
+	edit := func(from string) string {
+		rebase := settingApart(mergeAmendments(r.Merges), "git rebase -i --rebase-merges "+from)
+		return "do that in each of those commits: `" + rebase + "`, with `edit` for them"
+	}
 	switch {
 	case r.OnlyTip && keepMessage:
 		return "then replace the commit: `git commit --amend --allow-empty --no-edit`"
 	case r.OnlyTip:
 		return "then replace the commit and its message: `git commit --amend " + newMessage + "`"
 	case r.Onto.IsZero():
-		return "do that in each of those commits: `git rebase -i --rebase-merges --root`, with `edit` for them"
+		return edit("--root")
 	case r.Squashable:
 		return fmt.Sprintf("then replace the commits with one: `git reset --soft %s && git commit %s`",
 			r.Onto.Short(), newMessage)
 	}
-	return fmt.Sprintf("do that in each of those commits: `git rebase -i --rebase-merges %s`, with `edit` for them",
-		r.Onto.Short())
+	return edit(r.Onto.Short())
 }
 
 // SecretHints says how to take secrets out of every commit that has one.
@@ -190,6 +195,9 @@ func (j *Judgement) RedoFrom(first oid.ID) Redo {
 		_, isPublished := j.history.Published[c.ID]
 		if !slices.Equal(c.Parents, []oid.ID{below}) || isPublished || j.rule.MayCarry(c) {
 			redo.Squashable = false
+		}
+		if isMerge(c) && c.ID != first {
+			redo.Merges = append(redo.Merges, c)
 		}
 		below = c.ID
 	}

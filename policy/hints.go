@@ -36,7 +36,9 @@ func (j *Judgement) plainGitHint() string {
 	wouldTakeNames := (foreignAuthor || trailers != "") && slices.ContainsFunc(later, isOthers)
 	switch {
 	case wouldTakeNames || len(later) > 1 && slices.ContainsFunc(later, isMerge):
-		return "or with plain git: `git rebase -i --rebase-merges " + from + "`, and amend only the commits above: " +
+		merges := mergeAmendments(j.amendedMergesAbove(j.Offenders()...))
+		rebase := settingApart(merges, "git rebase -i --rebase-merges "+from)
+		return "or with plain git: `" + rebase + "`, and amend only the commits above: " +
 			"with --reset-author for an author, and by deleting the line for a trailer"
 	case len(later) == 1:
 		return "or with plain git: `" + amend + "`"
@@ -95,13 +97,22 @@ func (j *Judgement) waysOut(branch, base Branch) []string {
 	case BorrowedCommit:
 		ways = []string{j.takeOut(alike)}
 		if j.mergeThatBrought() == nil {
-			ways[0] = fmt.Sprintf("move your commits onto the base: `git fetch origin %s && git rebase --onto FETCH_HEAD %s`%s",
-				base.Quoted(), alike[len(alike)-1].ID.Short(), thenForce)
+			ways[0] = j.moveOnto(base, alike[len(alike)-1].ID)
 		}
 	default:
 		ways = []string{j.takeOut(alike)}
 	}
 	return ways
+}
+
+// moveOnto rebases what is above a commit onto the base.
+func (j *Judgement) moveOnto(base Branch, from oid.ID) string {
+	beneath := j.ancestors(from)
+	merges := slices.DeleteFunc(slices.Clone(j.history.Commits), func(c *Commit) bool {
+		return beneath[c.ID] || !j.isAmendedMerge(c)
+	})
+	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD %s", base.Quoted(), from.Short())
+	return "move your commits onto the base: `" + KeepMerges(merges, rebase) + "`" + thenForce
 }
 
 func (j *Judgement) keepTheirWork(whose Whose, branch Branch) string {
@@ -131,34 +142,72 @@ func (j *Judgement) otherIDs() Set {
 
 // takeOut undoes the merge that brought the commits in, or else drops the last series of them.
 func (j *Judgement) takeOut(alike []Other) string {
-	// Later merges stay merges: flattened, they would copy what they brought.
-	rebase := func(first, last *Commit) string {
-		return fmt.Sprintf("`git rebase --rebase-merges --onto %s^ %s`%s", first.ID.Short(), last.ID.Short(), thenForce)
-	}
 	if merge := j.mergeThatBrought(); merge != nil && !j.bringsWorkToKeep(merge) {
-		return "undo the merge: " + rebase(merge, merge)
+		var own []amendment
+		if j.isAmendedMerge(merge) {
+			own = []amendment{mergeAmendment(merge)}
+		}
+		return "undo the merge: " + j.drop(merge, merge, own)
 	}
-	byID := map[oid.ID]*Commit{}
-	for _, other := range alike {
-		byID[other.ID] = other.Commit
-	}
-	last := alike[len(alike)-1]
-	first := last.Commit
-	for len(first.Parents) == 1 && byID[first.Parents[0]] != nil {
-		first = byID[first.Parents[0]]
-	}
+	series := j.lastSeries(alike)
+	first := series[0]
+	last := series[len(series)-1]
 	if last.Original.IsZero() {
-		return "drop the commit: " + rebase(first, last.Commit)
+		return "drop the commit: " + j.drop(first.Commit, last.Commit, nil)
 	}
-	if _, inPull := j.history.Published[last.ID].Place.Pull(); inPull {
-		// The door reads no files of a fork, so it cannot tell what the copy adds.
-		return "drop the copy, after saving any change that you made to it: " + rebase(first, last.Commit)
+	var own []amendment
+	if j.isAmendedCopy(last.Commit, last.Original) {
+		own = []amendment{copyAmendment(series)}
 	}
-	return "drop the copy: " + rebase(first, last.Commit)
+	return "drop the copy: " + j.drop(first.Commit, last.Commit, own)
 }
 
-// bringsWorkToKeep reports whether undoing the merge would lose a commit of the
-// run's, or one that a person has pushed to its branch.
+func (j *Judgement) drop(first, last *Commit, own []amendment) string {
+	hint := "`" + dropCommand(first, last, own, j.amendedMergesAbove(last.ID)) + "`" + thenForce
+	if len(own) > 0 {
+		hint += ifItStops
+	}
+	return hint
+}
+
+// lastSeries returns the last of the commits and those straight beneath it, parents
+// first. Either all of them are copies that may be amended, or none is.
+func (j *Judgement) lastSeries(alike []Other) []Other {
+	const maxAmended = 50 // the hint names the original of each
+	first := alike[len(alike)-1]
+	amended := j.isAmendedCopy(first.Commit, first.Original)
+	byID := map[oid.ID]Other{}
+	for _, other := range alike {
+		if j.isAmendedCopy(other.Commit, other.Original) == amended {
+			byID[other.ID] = other
+		}
+	}
+	series := []Other{first}
+	for len(first.Parents) == 1 && (!amended || len(series) < maxAmended) {
+		parent, found := byID[first.Parents[0]]
+		if !found {
+			break
+		}
+		first = parent
+		series = append(series, first)
+	}
+	slices.Reverse(series)
+	return series
+}
+
+// amendedCopies returns those of the others' commits that are copies, and may be amended.
+func (j *Judgement) amendedCopies() map[oid.ID]Other {
+	copies := map[oid.ID]Other{}
+	for _, other := range j.Others {
+		if j.isAmendedCopy(other.Commit, other.Original) {
+			copies[other.ID] = other
+		}
+	}
+	return copies
+}
+
+// bringsWorkToKeep reports whether undoing the merge would lose a commit or an amendment
+// of the run's, or a commit that a person has pushed to its branch.
 func (j *Judgement) bringsWorkToKeep(merge *Commit) bool {
 	merged := j.ancestors(merge.Parents[1:]...)
 	before := j.ancestors(merge.Parents[0])
@@ -169,8 +218,13 @@ func (j *Judgement) bringsWorkToKeep(merge *Commit) bool {
 		}
 	}
 	theirs := j.otherIDs()
+	amended := j.amendedCopies()
 	return slices.ContainsFunc(j.history.Commits, func(c *Commit) bool {
-		return !staying[c.work] && !isMerge(c) && !theirs[c.ID] && !j.history.OnOtherBranch[c.ID]
+		if before[c.ID] || !merged[c.ID] || j.history.OnOtherBranch[c.ID] {
+			return false
+		}
+		_, isAmendedCopy := amended[c.ID]
+		return isAmendedCopy || j.isAmendedMerge(c) || !staying[c.work] && !isMerge(c) && !theirs[c.ID]
 	})
 }
 
@@ -235,18 +289,27 @@ func (j *Judgement) waysOutOfAChange(changed Other, branch Branch) []string {
 	return []string{j.takeOut([]Other{changed})}
 }
 
+// commitAsItStands ends a merge or a cherry-pick that -X could not settle, as over a deleted file.
+// To stop there would leave the branch without the run's later commits.
+const commitAsItStands = "git diff -z --name-only --no-relative --diff-filter=U | " +
+	"git -C ./$(git rev-parse --show-cdup) update-index -z --remove --stdin && " +
+	"git commit --allow-empty --no-edit --cleanup=strip"
+
 // splitHint makes a faithful copy again, and puts what differs into a commit of the run's own.
 func (j *Judgement) splitHint(changed Other) string {
 	copied := changed.ID.Short()
 	original := changed.Original.Short()
-	steps := []string{"git reset --keep " + copied + "^"}
-	switch {
-	case j.history.Differences[changed.ID].SameParents:
+	difference := j.history.Differences[changed.ID]
+	remake := "git cherry-pick --keep-redundant-commits -X theirs " + original
+	if isMerge(changed.Commit) {
+		remake = "git merge --no-ff --no-edit -X theirs " + copied + "^@"
+	}
+	if isMerge(changed.Commit) || difference.UpstreamConflicts || difference.OwnConflicts {
+		remake = "{ " + remake + " || { " + commitAsItStands + "; }; }"
+	}
+	steps := []string{"git reset --keep " + copied + "^", remake}
+	if difference.SameParents {
 		steps = []string{"git reset --keep " + original}
-	case isMerge(changed.Commit):
-		steps = append(steps, "git merge --no-ff --no-edit -X theirs "+copied+"^@")
-	default:
-		steps = append(steps, "git cherry-pick --keep-redundant-commits -X theirs "+original)
 	}
 	steps = append(steps,
 		"git read-tree -m -u HEAD "+copied,
@@ -263,28 +326,64 @@ func (j *Judgement) replaceCopy(steps []string, replaced Other) string {
 			"git reset --keep "+tip.ID.Short(),
 			"git rebase --rebase-merges --onto ORIG_HEAD "+replaced.ID.Short())
 	}
-	return "`" + strings.Join(steps, " && ") + "`" + thenForce
+	return "`" + KeepMerges(j.amendedMergesAbove(replaced.ID), strings.Join(steps, " && ")) + "`" + thenForce
 }
 
-// replayOnto picks onto the branch upstream each of the run's commits that it lacks.
+// replayOnto picks onto the branch upstream each of the run's commits and amendments that it lacks.
 func (j *Judgement) replayOnto(branch Branch) string {
 	upstream := map[printAndPatch]bool{}
 	for _, c := range j.history.Upstream {
 		upstream[printAndPatch{c.forms[0].fingerprint, c.Patch}] = true
 	}
+	onBranch := idsOf(slices.Concat(j.history.Upstream, j.history.Outside))
 	theirs := j.otherIDs()
+	originals := j.originalsLeftOut()
 	var picks []string
+	var amendments []amendment
+	pickAmendment := func(a amendment) {
+		amendments = append(amendments, a)
+		picks = append(picks, "$(git replace -l "+a.id.String()+")") // which is nothing if it has none
+	}
 	for _, c := range j.Judged {
-		wasOnBranch := j.rule.InStartState(c.ID) || j.carries[c.ID] != nil && j.wasOnBranch(j.carries[c.ID].ID)
-		if !theirs[c.ID] && !isMerge(c) && !wasOnBranch && !upstream[printAndPatch{c.forms[0].fingerprint, c.Patch}] {
+		original := originals[c.ID]
+		switch {
+		case j.rule.InStartState(c.ID):
+		case isMerge(c):
+			if j.isAmendedMerge(c) && !onBranch[c.ID] {
+				pickAmendment(mergeAmendment(c))
+			}
+		case upstream[printAndPatch{c.forms[0].fingerprint, c.Patch}]:
+		case j.isAmendedCopy(c, original):
+			pickAmendment(copyAmendment([]Other{{Commit: c, Original: original}}))
+		case !theirs[c.ID] && original.IsZero():
 			picks = append(picks, c.ID.Short())
 		}
 	}
+	const cherryPick = "git cherry-pick --keep-redundant-commits"
 	command := "git fetch origin " + branch.Quoted() + " && git reset --keep FETCH_HEAD"
-	if len(picks) > 0 {
-		command += " && git cherry-pick --keep-redundant-commits " + strings.Join(picks, " ")
+	then := ", then push again"
+	switch {
+	case len(amendments) > 0:
+		command += " && echo " + strings.Join(picks, " ") + " | xargs -r " + cherryPick
+		then += ifItStops
+	case len(picks) > 0:
+		command += " && " + cherryPick + " " + strings.Join(picks, " ")
 	}
-	return "put your later commits on the branch as it is: `" + command + "`, then push again"
+	return "put your later commits on the branch as it is: `" + keeping(amendments, command) + "`" + then
+}
+
+// originalsLeftOut returns the original of each copy that a replay does not pick.
+func (j *Judgement) originalsLeftOut() map[oid.ID]oid.ID {
+	originals := map[oid.ID]oid.ID{}
+	for id, original := range j.carries {
+		if j.wasOnBranch(original.ID) {
+			originals[id] = original.ID
+		}
+	}
+	for _, other := range j.Others {
+		originals[other.ID] = other.Original
+	}
+	return originals
 }
 
 // wasOnBranch reports whether the original is a start commit or a kept one.

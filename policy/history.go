@@ -38,6 +38,8 @@ type History struct {
 	OnOtherBranch Set
 	// Differences explains the patch of each copy that differs from its original's.
 	Differences map[oid.ID]Difference
+	// AmendedMerges are the merges among Commits that may hold more than git would put into them again.
+	AmendedMerges Set
 
 	// Outside are the commits that people pushed to the branch past the door.
 	Outside []*Commit

@@ -33,13 +33,16 @@ func (c *Case) AlreadyMerged(ctx context.Context, tip oid.ID) (*policy.Refusal, 
 		return nil, nil
 	}
 	pull := merged[i]
+	merges, err := c.AmendedMergesIn(ctx, tip, pull.Head, c.BaseTip())
+	if err != nil {
+		return nil, err
+	}
+	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD %s", c.Run.Base.Quoted(), pull.Head.Short())
 	return &policy.Refusal{
 		Code: api.AlreadyMerged,
 		Reason: fmt.Sprintf("the commits up to %s were merged in %s, and a new pull request would repeat them",
 			pull.Head.Short(), pull.URL),
-		Hints: []string{fmt.Sprintf("keep only your later commits: "+
-			"`git fetch origin %s && git rebase --onto FETCH_HEAD %s`, then push with --force",
-			c.Run.Base.Quoted(), pull.Head.Short())},
+		Hints: []string{"keep only your later commits: `" + policy.KeepMerges(merges, rebase) + "`, then push with --force"},
 	}, nil
 }
 

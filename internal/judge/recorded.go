@@ -103,20 +103,20 @@ func (e *evidence) checkSourcesForRecorded(ctx context.Context) error {
 			return err
 		}
 		if i := slices.IndexFunc(held, func(r store.Recorded) bool { return brought[r.Commit] }); i >= 0 {
-			return recordedInSource(held[i], source)
+			return recordedInSource(held[i], source, e.AmendedMerges(ctx, e.history.Commits))
 		}
 	}
 	return nil
 }
 
-func recordedInSource(found store.Recorded, source namedTip) *policy.Refusal {
+func recordedInSource(found store.Recorded, source namedTip, merges []*policy.Commit) *policy.Refusal {
+	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD $(git merge-base HEAD %s)",
+		source.branch.Quoted(), source.id.Short())
 	return &policy.Refusal{
 		Code: policy.OthersCommit,
 		Reason: fmt.Sprintf("%s comes from %s with a foreign identity: run %s pushed it there",
 			found.Commit.Short(), found.Branch, found.Run),
-		Hints: []string{fmt.Sprintf("have the bot rewrite that run, then move your commits: "+
-			"`git fetch origin %s && git rebase --onto FETCH_HEAD $(git merge-base HEAD %s)`",
-			source.branch.Quoted(), source.id.Short())},
+		Hints: []string{"have the bot rewrite that run, then move your commits: `" + policy.KeepMerges(merges, rebase) + "`"},
 	}
 }
 

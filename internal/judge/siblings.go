@@ -115,18 +115,32 @@ func (e *evidence) checkSiblings(ctx context.Context, judgement *policy.Judgemen
 			return err
 		}
 		if len(found) > 0 {
-			return forgedOnSibling(pushed[found[len(found)-1]], source.branch)
+			forgery := found[len(found)-1]
+			return e.forgedOnSibling(ctx, pushed[forgery], forgery, source.branch)
 		}
 	}
 	return nil
 }
 
-func forgedOnSibling(commit oid.ID, sibling policy.Branch) *policy.Refusal {
+// forgedOnSibling refuses a commit that is the forgery, or copies it.
+func (e *evidence) forgedOnSibling(ctx context.Context, id, forgery oid.ID, sibling policy.Branch) error {
+	commit, err := e.commit(id)
+	if err != nil {
+		return err
+	}
+	merges, err := e.AmendedMergesIn(ctx, e.update.New, id, e.defaultTip())
+	if err != nil {
+		return err
+	}
+	var original oid.ID
+	if _, differs := e.history.Differences[id]; differs {
+		original = forgery
+	}
+	drop := policy.DropCommand(commit, original, merges)
 	return &policy.Refusal{
 		Code: policy.OthersCommit,
 		Reason: fmt.Sprintf("%s comes from %s, and has a name that nobody who pushed it there can vouch for",
-			commit.Short(), policy.Escape(string(sibling))),
-		Hints: []string{fmt.Sprintf("drop the commit: `git rebase --rebase-merges --onto %[1]s^ %[1]s`, "+
-			"then push with --force-with-lease", commit.Short())},
+			id.Short(), policy.Escape(string(sibling))),
+		Hints: []string{"drop the commit: `" + drop + "`, then push with --force-with-lease"},
 	}
 }

@@ -137,6 +137,9 @@ func (c *Case) judgeInFull(ctx context.Context, q question) (*policy.Judgement, 
 			return nil, err
 		}
 	}
+	if e.atFault || len(e.history.Outside) > 0 {
+		e.findAmendedMerges(ctx)
+	}
 	judgement, err := e.applyRule(ctx)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ func checkContent(ctx context.Context, p *Push) error {
 	if p.fromSandbox() {
 		scanner.Count(p.result.Content)
 	}
-	if refusal := c.refusal(); refusal != nil {
+	if refusal := c.refusal(ctx); refusal != nil {
 		return refusal // what was found says more than that time ran out afterwards
 	}
 	if err != nil {
@@ -202,21 +202,27 @@ func (p *Push) describeContent(record *api.Record) {
 }
 
 // refusal returns why the content refuses the push, or nil.
-func (c *contentCheck) refusal() *policy.Refusal {
+func (c *contentCheck) refusal(ctx context.Context) *policy.Refusal {
 	content := c.result.Content
 	if len(content.Secrets) > 0 {
 		why, refuses := policy.ExplainSecrets(content.Secrets)
 		if refuses {
 			first := slices.IndexFunc(content.Secrets, func(f policy.SecretFinding) bool { return !f.Observed })
-			why.Hints = policy.SecretHints(content.Secrets, c.Judgement.RedoFrom(content.Secrets[first].Commit))
+			why.Hints = policy.SecretHints(content.Secrets, c.redoFrom(ctx, content.Secrets[first].Commit))
 			return why
 		}
 	}
 	if len(content.Protected) > 0 {
-		redo := c.Judgement.RedoFrom(content.Protected[0].Commit)
+		redo := c.redoFrom(ctx, content.Protected[0].Commit)
 		return policy.ExplainProtected(content.Protected, string(c.Run.ID), redo)
 	}
 	return nil
+}
+
+func (c *contentCheck) redoFrom(ctx context.Context, first oid.ID) policy.Redo {
+	redo := c.Judgement.RedoFrom(first)
+	redo.Merges = c.Case.AmendedMerges(ctx, redo.Merges)
+	return redo
 }
 
 // observeSecrets amends the verdict on a push that goes through with secrets in it.

@@ -40,7 +40,7 @@ func (p *Push) forward(ctx context.Context) {
 		p.pipeline.Metrics.Unavailable.Inc(metrics.PushOperation)
 	}
 	if answer.ChangesWorkflow() {
-		for _, hint := range workflowHints(p.Update, p.Run.Branch, p.Run.Base, p.branches.Default) {
+		for _, hint := range p.workflowHints(ctx) {
 			_, _ = io.WriteString(p.request.Messages, "gitdoor: hint: "+hint+"\n")
 		}
 	}

@@ -66,7 +66,6 @@ type work struct {
 	place    string   // where it was published
 	granted  bool     // the bot has listed it in carry
 	mustStay bool     // a person pushed it to the branch during the run
-	fragile  bool     // no hint promises to keep it; see amend
 }
 
 const sharedFile = "shared.txt"
@@ -116,7 +115,7 @@ func resolveConflicts(c *doortest.Checkout) {
 func (s *story) turns() []func() {
 	return slices.Concat(
 		slices.Repeat([]func(){s.push}, 5),
-		slices.Repeat([]func(){s.cherryPick, s.rebase, s.advanceBase, s.review}, 2),
+		slices.Repeat([]func(){s.cherryPick, s.rebase, s.advanceBase, s.review, s.bringAndAmend}, 2),
 		[]func(){
 			s.commitOwn, s.commitForged, s.merge, s.pullBranch, s.amend, s.reword, s.dropLast,
 			s.publishElsewhere, s.publishInFork, s.mergeTopic, s.updateBranch, s.suggest, s.runWorkflow,

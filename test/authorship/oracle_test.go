@@ -24,16 +24,23 @@ func (s *story) filesOf(listing string, matches func(*work) bool) []string {
 	})
 }
 
-// ownFiles returns the run's own work in the sandbox's last commit.
-func (s *story) ownFiles() []string {
-	listing := s.sandbox.Git("ls-tree", "--name-only", "HEAD")
-	return s.filesOf(listing, func(w *work) bool { return w.author == "" && !w.fragile })
+// ownContent returns each line of the run's own work in the sandbox's last commit, as "FILE:LINE".
+func (s *story) ownContent() []string {
+	return slices.DeleteFunc(linesOf(s.sandbox.Git, "HEAD"), func(found string) bool {
+		_, line, _ := strings.Cut(found, ":")
+		return s.works[line] == nil || s.works[line].author != ""
+	})
 }
 
-// requireUpstreamHas requires the run's files on the branch, and all that people have pushed to it.
+// linesOf returns each line of each file in a commit, as "FILE:LINE".
+func linesOf(git func(...string) string, commit string) []string {
+	return strings.Split(strings.ReplaceAll(git("grep", "", commit), commit+":", ""), "\n")
+}
+
+// requireUpstreamHas requires the run's lines on the branch, and all that people have pushed to it.
 func (s *story) requireUpstreamHas(own []string) {
+	require.Subset(s.t, linesOf(s.world.Upstream, "w"), own, "a hint has lost the run's work")
 	files := strings.Fields(s.world.Upstream("ls-tree", "--name-only", "w"))
-	require.Subset(s.t, files, own, "a hint has lost the run's work")
 	for _, w := range s.works {
 		if w.mustStay {
 			require.Contains(s.t, files, w.name, "a person's push is lost")

@@ -64,14 +64,16 @@ func (s *story) pullBranch() {
 	s.try("git pull -q --no-edit " + pick(s, "--rebase", "--no-rebase") + " origin w")
 }
 
-// amend puts the run's own work into the last commit, whoever's that is. Two
-// places are beyond a hint: git's rebase makes a merge anew, and the door does not
-// read a fork's files.
+// amend puts the run's own work into the last commit, whoever's that is.
 func (s *story) amend() {
-	w, _ := s.newWork("", "")
-	author, parents, _ := strings.Cut(s.sandbox.Git("log", "-1", "--format=%an %P"), " ")
-	w.fragile = author == "Kim" || strings.Contains(parents, " ")
-	s.try(fmt.Sprintf("echo %s > %[1]s && git add . && git commit -q --amend --no-edit", w.name))
+	_, stage := s.newWork("", "")
+	s.try(stage + " && git commit -q --amend --no-edit")
+}
+
+// bringAndAmend amends a merge or a copy, which a rebase does not simply pick.
+func (s *story) bringAndAmend() {
+	pick(s, s.merge, s.pullBranch, s.cherryPick)()
+	s.amend()
 }
 
 func (s *story) reword() {
@@ -85,7 +87,7 @@ const maxHints = 8
 
 // push pushes, and follows the door's hints until the push is accepted.
 func (s *story) push() {
-	own := s.ownFiles()
+	own := s.ownContent()
 	for range maxHints {
 		out, err := s.sandbox.Try("push", "--force", "origin", "HEAD:refs/heads/w")
 		s.t.Logf("$ git push --force\n%s", out)
@@ -100,7 +102,7 @@ func (s *story) push() {
 }
 
 var (
-	commandHint = regexp.MustCompile("`(git [^`]+)`")
+	commandHint = regexp.MustCompile("`((?:git |\\()[^`]+)`")
 	grantHint   = regexp.MustCompile(`/grants with (\{[^}]*\})`)
 )
 
@@ -179,7 +181,7 @@ func (s *story) ship() {
 			continue
 		}
 		earlier = problem.Message
-		own := s.ownFiles()
+		own := s.ownContent()
 		s.follow(problem.Message)
 		s.push()
 		s.requireUpstreamHas(own)
