@@ -128,3 +128,28 @@ func (g *Graph) Bases(ctx context.Context, tips, upstreamTips []oid.ID) (map[oid
 	}
 	return bases, nil
 }
+
+// Sharing returns a set that has each of the tips which has a commit in common with
+// the others, leaving out the commits that exclude reaches.
+func (g *Graph) Sharing(ctx context.Context, tips, others []oid.ID, exclude oid.ID) (policy.Set, error) {
+	commits, err := g.Difference(ctx, tips, exclude)
+	if err != nil {
+		return nil, err
+	}
+	unshared, err := g.Difference(ctx, tips, append(slices.Clip(others), exclude)...)
+	if err != nil {
+		return nil, err
+	}
+	sharing := policy.Set{}
+	for _, id := range commits {
+		sharing[id] = true
+	}
+	for _, id := range unshared { // parents first
+		n, err := g.node(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		sharing[id] = slices.ContainsFunc(n.parents, func(parent *node) bool { return sharing[parent.id] })
+	}
+	return sharing, nil
+}

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/internal/history"
@@ -13,7 +14,6 @@ import (
 // explains those that differ from their originals'.
 func (e *evidence) compareCopies(ctx context.Context) error {
 	e.history.Differences = map[oid.ID]policy.Difference{}
-	e.rewound = map[[2]oid.ID]bool{}
 	var copies []*policy.Commit
 	for _, commit := range e.history.Commits {
 		if e.rule.MayCarry(commit) && !e.rule.InStartState(commit.ID) {
@@ -111,9 +111,12 @@ func (e *evidence) explainDifferences(ctx context.Context, copies []policy.Carri
 	if err != nil {
 		return err
 	}
-	wasOnBranch := setOf(idsOf(slices.Concat(e.start.Commits, e.start.Kept)))
+	footings, err := e.findFootings(ctx, copies, bases)
+	if err != nil {
+		return err
+	}
 	for _, carried := range copies {
-		e.history.Differences[carried.Commit], err = e.explainDifference(ctx, carried, bases, wasOnBranch)
+		e.history.Differences[carried.Commit], err = e.explainDifference(ctx, carried, footings[carried.Commit])
 		if err != nil {
 			return err
 		}
@@ -122,7 +125,7 @@ func (e *evidence) explainDifferences(ctx context.Context, copies []policy.Carri
 }
 
 func (e *evidence) explainDifference(
-	ctx context.Context, carried policy.Carried, bases map[oid.ID]oid.ID, wasOnBranch policy.Set,
+	ctx context.Context, carried policy.Carried, on footing,
 ) (policy.Difference, error) {
 	if !e.Graph.Has(carried.Original) {
 		// The mirror was lost, and upstream has dropped the original. The copy that
@@ -130,23 +133,13 @@ func (e *evidence) explainDifference(
 		passed, err := e.isLikeOneOnBranch(ctx, carried.Commit)
 		return policy.Difference{UpstreamConflicts: passed, OwnConflicts: !passed}, err
 	}
-	original, err := e.version(ctx, carried.Original, bases)
+	original, err := e.version(ctx, carried.Original, on.original)
 	if err != nil {
 		return policy.Difference{}, err
 	}
-	copied, err := e.version(ctx, carried.Commit, bases)
+	copied, err := e.version(ctx, carried.Commit, on.copied)
 	if err != nil {
 		return policy.Difference{}, err
-	}
-	if !wasOnBranch[carried.Original] && len(original.Commit.Parents) > 0 {
-		original.Base = original.Commit.Parents[0] // all that is beneath it is upstream's own
-	}
-	rewound, err := e.isRewound(ctx, original.Base, copied.Base)
-	if err != nil {
-		return policy.Difference{}, err
-	}
-	if rewound {
-		copied.Base = original.Base
 	}
 	return e.Graph.Compare(ctx, original, copied)
 }
@@ -179,35 +172,75 @@ func (e *evidence) isLikeOneOnBranch(ctx context.Context, id oid.ID) (bool, erro
 	return e.changesOnBranch[change{commit.Work(), commit.Patch}], nil
 }
 
-func (e *evidence) version(ctx context.Context, id oid.ID, bases map[oid.ID]oid.ID) (history.Version, error) {
+func (e *evidence) version(ctx context.Context, id, base oid.ID) (history.Version, error) {
 	commit, err := e.commit(id)
 	if err != nil {
 		return history.Version{}, err
 	}
 	patch, err := e.patch(ctx, commit)
-	base, unmerged := bases[id]
-	if !unmerged && len(commit.Parents) > 0 {
-		base = commit.Parents[0]
-	}
 	return history.Version{Commit: commit.Links, Patch: patch, Base: base}, err
 }
 
-// isRewound reports whether a copy's base lacks history that the original's base
-// shares with the run's. On a base that is old enough, any file could have a conflict.
-func (e *evidence) isRewound(ctx context.Context, originalBase, copyBase oid.ID) (bool, error) {
-	pair := [2]oid.ID{originalBase, copyBase}
-	if rewound, known := e.rewound[pair]; known {
-		return rewound, nil
+// footing is the bases of an original and of its copy. Upstream's changes between the two can cause a conflict.
+type footing struct{ original, copied oid.ID }
+
+// findFootings returns the footing of each copy whose original can be read.
+func (e *evidence) findFootings(
+	ctx context.Context, copies []policy.Carried, bases map[oid.ID]oid.ID,
+) (map[oid.ID]footing, error) {
+	wasOnBranch := setOf(idsOf(slices.Concat(e.start.Commits, e.start.Kept)))
+	footings := map[oid.ID]footing{}
+	originalBases := map[oid.ID][]oid.ID{} // by the base of their copies
+	for _, carried := range copies {
+		if !e.Graph.Has(carried.Original) {
+			continue
+		}
+		original, originalErr := e.commit(carried.Original)
+		copied, copyErr := e.commit(carried.Commit)
+		if err := errors.Join(originalErr, copyErr); err != nil {
+			return nil, err
+		}
+		on := footing{baseOf(original, bases), baseOf(copied, bases)}
+		if !wasOnBranch[original.ID] && len(original.Parents) > 0 {
+			on.original = original.Parents[0] // all that is beneath it is upstream's own
+		}
+		footings[copied.ID] = on
+		originalBases[on.copied] = append(originalBases[on.copied], on.original)
 	}
-	lacking, err := e.set(ctx, []oid.ID{originalBase}, copyBase)
-	if err != nil {
-		return false, err
+	rewound, err := e.findRewound(ctx, originalBases)
+	for id, on := range footings {
+		if rewound[on] {
+			footings[id] = footing{on.original, on.original}
+		}
 	}
+	return footings, err
+}
+
+func baseOf(commit *policy.Commit, bases map[oid.ID]oid.ID) oid.ID {
+	base, unmerged := bases[commit.ID]
+	if !unmerged && len(commit.Parents) > 0 {
+		return commit.Parents[0]
+	}
+	return base
+}
+
+// findRewound finds the footings in which the copy's base lacks history that the original's
+// base shares with the run's. On a base that is old enough, any file could have a conflict.
+// Thousands of backports can stand on one base, so each walk serves all the copies on it.
+func (e *evidence) findRewound(ctx context.Context, originalBases map[oid.ID][]oid.ID) (map[footing]bool, error) {
 	baseTips, err := e.outerBases(ctx)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	notOnBase, err := e.set(ctx, []oid.ID{originalBase}, append(slices.Clip(baseTips), copyBase)...)
-	e.rewound[pair] = len(lacking) > len(notOnBase)
-	return e.rewound[pair], err
+	rewound := map[footing]bool{}
+	for copyBase, originals := range originalBases {
+		sharing, err := e.Graph.Sharing(ctx, originals, baseTips, copyBase)
+		if err != nil {
+			return nil, err
+		}
+		for _, original := range originals {
+			rewound[footing{original, copyBase}] = sharing[original]
+		}
+	}
+	return rewound, nil
 }

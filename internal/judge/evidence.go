@@ -22,7 +22,6 @@ type evidence struct {
 	leansOnBase bool // it brings commits that pass only for being the base's
 
 	// What all the copies of one rebase would otherwise ask again.
-	rewound         map[[2]oid.ID]bool
 	changesOnBranch map[change]bool
 
 	// Read only for a push that is at fault, or drops commits.
