@@ -37,12 +37,14 @@ func (c *Case) AlreadyMerged(ctx context.Context, tip oid.ID) (*policy.Refusal, 
 	if err != nil {
 		return nil, err
 	}
-	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD %s", c.Run.Base.Quoted(), pull.Head.Short())
+	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD %s",
+		c.Run.Base.Quoted(), pull.Head.Short())
+	command := policy.KeepMerges(merges, rebase)
 	return &policy.Refusal{
 		Code: api.AlreadyMerged,
 		Reason: fmt.Sprintf("the commits up to %s were merged in %s, and a new pull request would repeat them",
 			pull.Head.Short(), pull.URL),
-		Hints: []string{"keep only your later commits: `" + policy.KeepMerges(merges, rebase) + "`, then push with --force"},
+		Hints: []string{"keep only your later commits: `" + command + "`, then push with --force"},
 	}, nil
 }
 

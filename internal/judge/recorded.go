@@ -112,11 +112,12 @@ func (e *evidence) checkSourcesForRecorded(ctx context.Context) error {
 func recordedInSource(found store.Recorded, source namedTip, merges []*policy.Commit) *policy.Refusal {
 	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD $(git merge-base HEAD %s)",
 		source.branch.Quoted(), source.id.Short())
+	command := policy.KeepMerges(merges, rebase)
 	return &policy.Refusal{
 		Code: policy.OthersCommit,
 		Reason: fmt.Sprintf("%s comes from %s with a foreign identity: run %s pushed it there",
 			found.Commit.Short(), found.Branch, found.Run),
-		Hints: []string{"have the bot rewrite that run, then move your commits: `" + policy.KeepMerges(merges, rebase) + "`"},
+		Hints: []string{"have the bot rewrite that run, then move your commits: `" + command + "`"},
 	}
 }
 

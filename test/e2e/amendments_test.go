@@ -256,11 +256,7 @@ func TestHintStopsAtAnAmendmentThatIsMixedWithAConflict(t *testing.T) {
 	s.Write("list.txt", lines("ours and hers", "mine"))
 	s.Git("commit", "-qa", "-C", hers)
 
-	command := regexp.MustCompile("drop the copy: `([^`]+)`").FindStringSubmatch(s.Refused(policy.OthersCommit))
-	require.NotNil(t, command)
-	out, err := s.Checkout.Run("sh", "-c", command[1])
-	require.Error(t, err, out)
-	assert.Contains(t, out, "Follow up on")
+	assert.Contains(t, followUntilConflict(s, s.Refused(policy.OthersCommit), "drop the copy"), "Follow up on")
 	s.Shell("sed -i.bak '/^<<<<<<< HEAD/d; /^=======/,/^>>>>>>>/d' list.txt && git add list.txt && git rebase --continue")
 	s.Push()
 	assert.Equal(t, lines("ours", "mine"), w.Upstream("show", "w:list.txt")+"\n")
@@ -293,4 +289,35 @@ func TestHintKeepsAmendmentsAboveAForgeryOnASibling(t *testing.T) {
 	s.Follow(refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/two"), "drop")
 	s.Git("push", "-q", "origin", "HEAD:agent/ivy/two")
 	assert.Equal(t, "mine\nand more", w.Upstream("show", "agent/ivy/two:Mine.txt"))
+}
+
+func TestHintKeepsAnAmendmentAcrossARepeatedConflict(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	hers := onTopic(w)
+	s := w.Sandbox("w")
+	s.Git("cherry-pick", hers)
+	s.CommitFile("README.md", "ours\n", "Work")
+	w.Maya.CommitFile("README.md", "theirs\n", "Later")
+	w.Maya.Git("push", "-q", "origin", "main")
+	const resolve = "echo both > README.md && git add README.md"
+	s.Shell("! git pull -q --no-rebase origin main && " + resolve + " && git commit -q --no-edit")
+	amend(s, "Mine.txt")
+	before := s.Head()
+
+	followUntilConflict(s, s.Refused(policy.OthersCommit), "drop the copy")
+	s.Shell(resolve + " && git rebase --continue")
+	s.Push()
+	assert.Equal(t, "Hers.txt", s.Git("diff", "--name-only", before, w.Tip("w")))
+}
+
+// followUntilConflict runs a hint that must stop at a conflict, and returns what git printed.
+func followUntilConflict(s *doortest.Sandbox, refusal, hint string) string {
+	s.T.Helper()
+	command := regexp.MustCompile("hint: " + hint + ": `([^`]+)`").FindStringSubmatch(refusal)
+	require.NotNil(s.T, command, refusal)
+	out, err := s.Checkout.Run("sh", "-c", command[1])
+	require.Error(s.T, err, out)
+	require.Contains(s.T, out, "CONFLICT")
+	return out
 }
