@@ -17,7 +17,7 @@ func (j *Judgement) Decide(modes Modes, branch, base Branch) (Verdict, *Refusal)
 		first := slices.IndexFunc(j.Findings, func(f Finding) bool { return f.Field == field })
 		if first >= 0 && modes.Rejects(field) {
 			refusal := j.explainFindings(j.Findings, first)
-			refusal.Hints = []string{"run `gitdoor-sandbox fix`, then push again", j.plainGitHint()}
+			refusal.Hints = []string{"run `gitdoor-sandbox fix`, then push again", j.PlainGitHint()}
 			return Refused, refusal
 		}
 	}

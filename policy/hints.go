@@ -14,8 +14,8 @@ import (
 
 const thenForce = ", then push with --force-with-lease"
 
-// plainGitHint mends the findings without gitdoor-sandbox.
-func (j *Judgement) plainGitHint() string {
+// PlainGitHint mends the findings, of which there is at least one, without gitdoor-sandbox.
+func (j *Judgement) PlainGitHint() string {
 	foreignAuthor := slices.ContainsFunc(j.Findings, func(f Finding) bool { return f.Field == Author })
 	trailers := j.foreignTrailerPattern()
 	amend := "git commit --amend --allow-empty --no-edit"

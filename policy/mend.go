@@ -19,6 +19,9 @@ type Mended struct {
 	Findings []Finding // none if only a parent changed
 }
 
+// Mendable reports whether the history is free of commits that must not be rebuilt.
+func (j *Judgement) Mendable() bool { return len(j.Others)+len(j.Malformed) == 0 }
+
 // Mend rebuilds each commit with a finding, and its descendants, parents first.
 // It splices bytes: identities, foreign trailers, parent ids and voided
 // signatures change, and nothing else. A person's commit above a mended one keeps
@@ -31,7 +34,7 @@ func (j *Judgement) Mend(read func(oid.ID) ([]byte, error)) ([]Mended, error) {
 // MendAndSign is Mend, and also rebuilds each of the run's own commits that sign has
 // not signed. It signs all that it rebuilds. With a nil sign it is just Mend.
 func (j *Judgement) MendAndSign(read func(oid.ID) ([]byte, error), sign SignFunc) ([]Mended, error) {
-	if len(j.Others)+len(j.Malformed) > 0 {
+	if !j.Mendable() {
 		return nil, errors.New("the history holds commits that must not be rebuilt")
 	}
 	findings := map[oid.ID][]Finding{}

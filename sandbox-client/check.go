@@ -145,6 +145,9 @@ func (s *Sandbox) Check(ctx context.Context, all bool) error {
 			const syncHint = "the door has rewritten this branch; first run `gitdoor-sandbox sync`"
 			v.Refusal.Hints = slices.Insert(v.Refusal.Hints, 0, syncHint)
 		}
+		if err := v.checkIdle(); err != nil { // until then, fix and git's rebase would both decline
+			v.Refusal.Hints = slices.Insert(v.Refusal.Hints, 0, err.Error())
+		}
 		s.show(v.Refusal, string(v.Refusal.Code))
 		return ErrRefused
 	case v.Refusal != nil: // the push would be recorded or observed

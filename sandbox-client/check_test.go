@@ -175,14 +175,36 @@ func TestFixDeclinesWhatAMergeBrought(t *testing.T) {
 	pushAsTold(s, do(s, "check"))
 }
 
-func TestFixThatDeclinesDoesNotNameItself(t *testing.T) {
+func TestNothingNamesAFixThatWouldDecline(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, "limits: {max_reauthored_commits: 1}")
 	s := w.Sandbox("w")
 	s.Commit("One", doortest.AsRaj)
 	s.Commit("Two", doortest.AsRaj)
-	assert.NotContains(t, declines(s, policy.ForeignAuthor), "run `gitdoor-sandbox fix`")
+	refusal := s.Refused(policy.ForeignAuthor)
+	assert.NotContains(t, refusal, "run `gitdoor-sandbox fix`")
+	checked := exits(1, s.Checkout, "check")
+	assert.Contains(t, declines(s, policy.ForeignAuthor), checked)
+	for line := range strings.Lines(checked) {
+		assert.Contains(t, refusal, "remote: "+strings.TrimSpace(line))
+	}
 	assert.Empty(t, w.Records(api.AuditFilter{Kind: api.KindFix}))
+	s.Follow(checked, "or with plain git")
+	s.Push()
+}
+
+func TestPushNamesTheBranchThatFixNeeds(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.EmptySandbox(api.CreateRun{Repo: "acme/api", BranchPrefix: "agent/", Requester: stage.Ivy})
+	s.Git("clone", "-q", s.RemoteURL, ".")
+	s.Commit("Foreign", doortest.AsRaj)
+	refusal, err := s.Try("push", "origin", "HEAD:agent/one")
+	require.Error(t, err, refusal)
+	s.Follow(refusal, "if your branch here has another name")
+	assert.NotContains(t, exits(1, s.Checkout, "check"), "git switch")
+	pushAsTold(s, do(s, "fix"))
+	assert.Equal(t, s.Head(), w.Tip("agent/one"))
 }
 
 func TestFixDeclinesAMalformedCommitAndAnUnfinishedCommand(t *testing.T) {
@@ -196,6 +218,9 @@ func TestFixDeclinesAMalformedCommitAndAnUnfinishedCommand(t *testing.T) {
 		require.Error(t, err)
 		assert.Contains(t, exits(2, s.Checkout, "fix"), "`git "+verb+" --abort`")
 		assert.Contains(t, exits(2, s.Checkout, "sync"), "`git "+verb+" --abort`")
+		if verb != "rebase" { // that has taken the foreign commit off HEAD
+			assert.Contains(t, exits(1, s.Checkout, "check"), "`git "+verb+" --abort`")
+		}
 		s.Git(verb, "--abort")
 	}
 	assert.Empty(t, w.Records(api.AuditFilter{Kind: api.KindFix}))

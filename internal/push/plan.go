@@ -31,7 +31,7 @@ func (p *Push) planRewrite(ctx context.Context) error {
 	plan := &p.result.Plan
 	plan.Declined = p.Judgement.Unmendable(p.Run.Branch, p.Run.Base)
 	if plan.Declined == nil {
-		plan.Declined = checkReauthored(p.Judgement, p.limits.MaxReauthoredCommits)
+		plan.Declined = p.declineReauthoring()
 	}
 	if plan.Declined != nil {
 		return nil
@@ -76,6 +76,15 @@ func (p *Push) planRewrite(ctx context.Context) error {
 		plan.Summary = summary(p.Judgement, plan.Signed)
 	}
 	return nil
+}
+
+// declineReauthoring returns why the door will not change so many authors, or nil.
+func (p *Push) declineReauthoring() *policy.Refusal {
+	declined := checkReauthored(p.Judgement, p.limits.MaxReauthoredCommits)
+	if declined != nil {
+		declined.Hints = append(declined.Hints, p.Judgement.PlainGitHint())
+	}
+	return declined
 }
 
 func checkReauthored(j *policy.Judgement, limit int) *policy.Refusal {

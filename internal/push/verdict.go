@@ -21,7 +21,23 @@ import (
 func (p *Push) decide() {
 	modes := p.Run.Modes(p.Case.Policy.Modes)
 	p.result.Verdict, p.result.Refusal = p.Judgement.Decide(modes, p.Run.Branch, p.Run.Base)
+	if p.result.Verdict == policy.Refused && p.Judgement.Mendable() {
+		p.result.Refusal.Hints = p.foreseeFix(p.result.Refusal.Hints)
+	}
 	p.stopJudging()
+}
+
+// foreseeFix takes hints that name `gitdoor-sandbox fix`, and says now what that would say if it declined.
+func (p *Push) foreseeFix(hints []string) []string {
+	if declined := p.declineReauthoring(); declined != nil {
+		return slices.Insert(declined.Hints, 0, "`gitdoor-sandbox fix` declines: "+declined.Reason)
+	}
+	// Where a token has several branches, fix picks one by the local branch, whose name a push does not send.
+	if p.fromSandbox() && (p.Run.MadeByPush || len(p.request.Siblings) > 1) {
+		switchTo := "if your branch here has another name, first run `git switch -c " + p.Run.Branch.Quoted() + "`"
+		return slices.Insert(hints, 1, switchTo)
+	}
+	return hints
 }
 
 // storeVerdict stores the audit record of a push that is about to be forwarded.
