@@ -72,8 +72,18 @@ func (s *story) amend() {
 
 // bringAndAmend amends a merge or a copy, which a rebase does not simply pick.
 func (s *story) bringAndAmend() {
-	pick(s, s.merge, s.pullBranch, s.cherryPick)()
+	pick(s, s.merge, s.pullBranch, s.cherryPick, s.mergeNewTopic, s.mergeNewTopic, s.pickFromFork)()
 	s.amend()
+}
+
+func (s *story) mergeNewTopic() {
+	s.publish("topic")
+	s.try(fetchAll + " && git merge -q --no-ff --no-edit origin/topic")
+}
+
+func (s *story) pickFromFork() {
+	s.publishInFork()
+	s.try(fmt.Sprintf("%s && git cherry-pick pull/%d/head", fetchAll, s.fork))
 }
 
 func (s *story) reword() {

@@ -289,6 +289,13 @@ func TestHintKeepsAmendmentsAboveAForgeryOnASibling(t *testing.T) {
 	s.Follow(refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/two"), "drop")
 	s.Git("push", "-q", "origin", "HEAD:agent/ivy/two")
 	assert.Equal(t, "mine\nand more", w.Upstream("show", "agent/ivy/two:Mine.txt"))
+
+	s.Git("cherry-pick", forged)
+	amend(s, "Copy.txt")
+	before := s.Head()
+	s.Follow(refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/two"), "drop")
+	s.Git("push", "-q", "origin", "HEAD:agent/ivy/two")
+	assert.Equal(t, "Forged.txt", s.Git("diff", "--name-only", before, w.Tip("agent/ivy/two")))
 }
 
 func TestHintKeepsAnAmendmentAcrossARepeatedConflict(t *testing.T) {
