@@ -110,7 +110,9 @@ func (e *evidence) matchPullCommit(
 		return nil, err
 	}
 	for _, suspect := range suspects[commit.Authorship()] {
-		if !suspect.SameWork(commit) || e.history.Published[suspect.ID].Original.ID == suspect.ID {
+		// With no files to compare, another subject counts too, unless something has matched already.
+		matched, hasMatch := e.history.Published[suspect.ID]
+		if hasMatch && (!suspect.SameWork(commit) || matched.Original.ID == suspect.ID) {
 			continue
 		}
 		recorded, err := e.judge.Store.RecordedAmong(ctx, e.Run.RepoID, []oid.ID{id})

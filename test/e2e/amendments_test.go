@@ -211,7 +211,7 @@ func TestHintKeepsWhatTheRunPutIntoAForksCommits(t *testing.T) {
 	w := doortest.New(t)
 	fork := w.NewCheckout(doortest.Identity("Kim", "kim@example.com"))
 	fork.Shell("git clone -q " + w.Repo.Dir + " . && git checkout -q -b idea")
-	fork.Commit("First")
+	fork.Commit("First", "--date=@1700000000")
 	fork.CommitFile("First.txt", "again\n", "Second")
 	_, err := w.Repo.OpenForkPull("kim", fork.Dir, "idea", "main", "An idea")
 	require.NoError(t, err)
@@ -233,6 +233,11 @@ func TestHintKeepsWhatTheRunPutIntoAForksCommits(t *testing.T) {
 	apply("idea^")
 	s.Follow(s.Refused(policy.OthersCommit), "drop the copy")
 	assert.Equal(t, pushed, s.Head(), "a copy with no amendment leaves no commit behind")
+
+	apply("idea^")
+	s.Git("commit", "-q", "--amend", "-m", "Reworded")
+	amend(s, "Reworded.txt")
+	followAndPush(w, s, s.Refused(policy.OthersCommit), "drop the copy", "First.txt")
 
 	// Undoing this merge would take the amendment out with the copy.
 	s.Git("checkout", "-q", "-b", "side")
