@@ -71,7 +71,7 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 		check.Mend = &plan.Rewrite
 		check.Pack = plan.Pack
 		if query.Get("fix") == "true" {
-			if err := p.Pushes.Store.Shares().SpendOnFix(request.Run.ID, check.Commits); err != nil {
+			if err := p.Pushes.Store.Shares().SpendOnFix(owner.ID, check.Commits); err != nil {
 				return api.Check{}, err
 			}
 			return check, p.Pushes.RecordFix(r.Context(), result)

@@ -79,7 +79,8 @@ func (pipeline *Pipeline) begin(ctx context.Context, request Request) (context.C
 	return detached, p
 }
 
-func (p *Push) owner() share.Owner { return share.Owner{Run: p.Run.ID, Repo: p.Run.RepoID} }
+// owner is the run of the token, or else a sandbox could multiply its share by naming new branches.
+func (p *Push) owner() share.Owner { return share.Owner{Run: p.Run.TokenOwner(), Repo: p.Run.RepoID} }
 
 // errHungUp stands for whatever a push was doing when its sender left.
 var errHungUp = explain.Unavailable("a connection broke off: the client hung up")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
@@ -58,6 +59,9 @@ func proveMaxPushesPerRun(t *testing.T, c *cluster, name string) {
 	second := c.startPush(first.sandbox)
 	c.nodes[0].awaitQuarantined(2)
 	assert.Regexp(t, "ng refs/heads/slow0 unavailable: .*"+name, c.startPush(first.sandbox).finish())
+	child := c.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "child", Parent: first.sandbox.ID, ShareToken: true})
+	child.Token = first.sandbox.Token
+	assert.Regexp(t, "ng refs/heads/child unavailable: .*"+name, c.startPush(child).finish())
 	c.startPush(c.EmptySandbox(ivyOn("other"))).requireApplied()
 	second.requireApplied()
 	first.Close()
