@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -35,7 +34,11 @@ func preparedClones(o options) {
 	defer r.close()
 	tool := r.buildTool()
 	heading("Full clone with checkout", "Direct", "`git clone` through the door", "`gitdoor-sandbox clone`", "Its time")
-	for n, source := range slices.Compact([]string{o.large(), o.repo}) {
+	sources := []string{o.large()}
+	if o.large() != o.repo { // they are generated
+		sources = append(sources, o.repo, withManyBranches(o))
+	}
+	for n, source := range sources {
 		name := policy.RepoName(fmt.Sprint("acme/repo", n))
 		repo := r.add(name, source)
 		sides := r.three(name)
@@ -63,10 +66,14 @@ func preparedClones(o options) {
 	}
 }
 
+func withManyBranches(o options) string {
+	return generate(o.dir, shape{files: 1000, commits: 10_000, refs: 25_000})
+}
+
 func manyRefs(o options) {
 	r := newRig(o, false, "")
 	defer r.close()
-	repo := r.add(repoName, generate(o.dir, shape{files: 1000, commits: 10_000, refs: 25_000}))
+	repo := r.add(repoName, withManyBranches(o))
 	// The copy upstream has each ref once, so as many tags are added.
 	tags := git(repo.Dir, nil, "for-each-ref", "--format=create refs/tags/%(refname:lstrip=2) %(objectname)", "refs/heads/copied")
 	command(repo.Dir, nil, strings.NewReader(tags+"\n"), "git", "update-ref", "--stdin")
