@@ -21,10 +21,21 @@ import (
 // ghRelayFile, in the home, names the socket of the relay that gh is set to use.
 const ghRelayFile = "gh-relay"
 
+// SetupGHAhead does the slowest step of [Sandbox.Setup], and may run beside [Sandbox.Clone].
+// Let it return before Setup begins, which repeats the step if it has failed, and says why.
+func (s *Sandbox) SetupGHAhead(ctx context.Context) {
+	_, runErr := s.Run(ctx) // gh's config is not changed for a token that the door refuses
+	in, err := newInstaller()
+	if errors.Join(runErr, err) != nil {
+		return
+	}
+	s.ghIsSetUp = s.setUpGH(ctx, in) == nil
+}
+
 // setUpGH makes gh use the door, also when it is given a github.com URL. It changes
 // only gh's own config, so no other program's traffic goes anywhere new.
 func (s *Sandbox) setUpGH(ctx context.Context, in installer) error {
-	if _, err := exec.LookPath("gh"); err != nil {
+	if _, err := exec.LookPath("gh"); err != nil || s.ghIsSetUp {
 		return nil
 	}
 	host, direct := api.GHHost(s.URL)

@@ -24,6 +24,8 @@ type Sandbox struct {
 	URL   string    `json:"url"` // of the door's git listener
 	Token string    `json:"token"`
 	Out   io.Writer `json:"-"`
+
+	ghIsSetUp bool
 }
 
 // Open returns the sandbox of the run's env. It takes the stored token if the env

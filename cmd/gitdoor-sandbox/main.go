@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -56,7 +57,7 @@ The exit status is 1 if the door would refuse the push, and 2 for any other fail
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(clone(), setup(), check(), fix(), sync(), status(), credential(), hook(), ghRelay(), version())
+	root.AddCommand(clone(), setup(), check(), fix(), syncCommand(), status(), credential(), hook(), ghRelay(), version())
 	return root
 }
 
@@ -91,7 +92,11 @@ func clone() *cobra.Command {
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP) // a closed terminal leaves no half clone either
 			defer stop()
-			if err := s.Clone(ctx, args[0], dir, terminal); err != nil {
+			var gh sync.WaitGroup
+			gh.Go(func() { s.SetupGHAhead(ctx) })
+			err = s.Clone(ctx, args[0], dir, terminal)
+			gh.Wait()
+			if err != nil {
 				return err
 			}
 			if err := os.Chdir(dir); err != nil {
@@ -194,7 +199,7 @@ func ghRelay() *cobra.Command {
 	}
 }
 
-func sync() *cobra.Command {
+func syncCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "sync",
 		Short: "Move this checkout onto the branch that the door rewrote, keeping unpushed work",

@@ -168,6 +168,17 @@ func TestSetupMakesGHWorkWithADoorAtAnyAddress(t *testing.T) {
 	}
 }
 
+func TestCloneSetsGHUp(t *testing.T) {
+	t.Parallel()
+	_, path := ghPath(t)
+	w := newWorld(t)
+	s, _ := w.shell(w.request(policy.Trusted), path)
+	clone := doortest.BuildSandboxTool(t) + " clone https://github.com/acme/api"
+	s.fails("GITDOOR_TOKEN=gdr_wrong "+clone, "no run's token")
+	s.prints("test ! -e ~/.config/gh")
+	s.prints(clone+" && cd api && gh pr view 1", "Tidy acme/api")
+}
+
 func TestAnAppWithoutTheNewPermissionsServesTheRest(t *testing.T) {
 	_, path := ghPath(t)
 	w := newWorldWithoutDoor(t, nil)
