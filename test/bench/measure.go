@@ -19,8 +19,12 @@ func command(dir string, env []string, stdin io.Reader, program string, args ...
 	cmd := exec.Command(program, args...)
 	cmd.Dir, cmd.Stdin, cmd.Stderr = dir, stdin, &stderr
 	cmd.Env = environment(dir, env)
-	out, err := cmd.Output()
-	if err != nil {
+	stdout := must(cmd.StdoutPipe())
+	check(cmd.Start())
+	// Wait keeps one of Go's processors for up to 10 ms, which the door and the
+	// stand-in would then lack. Reading keeps none, so it comes first.
+	out := must(io.ReadAll(stdout))
+	if err := cmd.Wait(); err != nil {
 		check(fmt.Errorf("%s %s: %w\n%s%s", program, strings.Join(args, " "), err, out, &stderr))
 	}
 	return out, cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
