@@ -59,6 +59,16 @@ func Invalidf(format string, args ...any) *Error {
 	return Errorf(http.StatusUnprocessableEntity, Invalid, format, args...)
 }
 
+// BadRequestf returns the 400 for a request that cannot be read.
+func BadRequestf(format string, args ...any) *Error {
+	return Errorf(http.StatusBadRequest, BadRequest, format, args...)
+}
+
+// Deniedf returns the 403 for a call to GitHub's API that the door does not let through.
+func Deniedf(format string, args ...any) *Error {
+	return Errorf(http.StatusForbidden, APIDenied, format, args...)
+}
+
 // CodeOf returns the code of the Error or Refusal in err, and Unavailable for
 // any other failure: the door could not decide.
 func CodeOf(err error) policy.Code {

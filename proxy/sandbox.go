@@ -88,11 +88,11 @@ func (p *Proxy) readDryRun(r *http.Request, owner *store.Run) (push.Request, err
 	query := r.URL.Query()
 	tip, err := oid.Parse(query.Get("tip"))
 	if err != nil || tip.IsZero() {
-		return push.Request{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "give tip, the id of the commit to judge")
+		return push.Request{}, api.BadRequestf("give tip, the id of the commit to judge")
 	}
 	name, err := policy.ParseRepoName(cmp.Or(query.Get("repo"), string(owner.Repo)))
 	if err != nil {
-		return push.Request{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "repo: %v", err)
+		return push.Request{}, api.BadRequestf("repo: %v", err)
 	}
 	scope, err := p.Runs.Scope(r.Context(), owner, name)
 	if err != nil {

@@ -105,7 +105,7 @@ func (s *Server) createRun(c *call) error {
 	}
 	request.IdempotencyKey = c.Header.Get("Idempotency-Key")
 	if len(request.IdempotencyKey) > maxKeyBytes {
-		return api.Errorf(http.StatusBadRequest, api.BadRequest, "the Idempotency-Key is over %d bytes", maxKeyBytes)
+		return api.BadRequestf("the Idempotency-Key is over %d bytes", maxKeyBytes)
 	}
 	lease, err := s.Runs.Create(c.Context(), c.key, request)
 	return answer(c, http.StatusCreated, lease, err)
@@ -115,7 +115,7 @@ func (s *Server) createRun(c *call) error {
 func filterOf[F any](c *call, parse func(url.Values) (F, error)) (filter F, err error) {
 	query, err := url.ParseQuery(c.URL.RawQuery)
 	if err != nil {
-		return filter, api.Errorf(http.StatusBadRequest, api.BadRequest, "the query cannot be decoded: %v", err)
+		return filter, api.BadRequestf("the query cannot be decoded: %v", err)
 	}
 	return parse(query)
 }

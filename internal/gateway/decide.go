@@ -42,7 +42,7 @@ func (c *call) checkOwnThread(ctx context.Context, number int) error {
 	if c.run.Issue != 0 {
 		places += fmt.Sprintf(" and on #%d", c.run.Issue)
 	}
-	return denied("a run of class %s comments only on %s, so not on #%d", c.run.Class, places, number)
+	return api.Deniedf("a run of class %s comments only on %s, so not on #%d", c.run.Class, places, number)
 }
 
 // checkOwnPull makes sure that the door's pull request call will act on what the sandbox named.
@@ -57,7 +57,7 @@ func (c *call) checkOwnPull(ctx context.Context, change api.Change) error {
 	case change.Number == 0:
 		return api.Invalidf("a pull request already exists for %s; change it with `gh pr edit %d`", c.run.Branch, own)
 	default:
-		return denied("#%d is not the open pull request of %s, and a run changes only its own; comment on it instead",
+		return api.Deniedf("#%d is not the open pull request of %s, and a run changes only its own; comment on it instead",
 			change.Number, c.run.Branch)
 	}
 }
@@ -70,22 +70,22 @@ func isPullRequestCall(op policy.Operation) bool {
 func (c *call) deny(op policy.Operation, name string) error {
 	switch op {
 	case policy.Merge:
-		return denied("no run may merge; a person merges on GitHub")
+		return api.Deniedf("no run may merge; a person merges on GitHub")
 	case policy.JudgeReview:
-		return denied("no run may approve a pull request or request changes; use `gh pr review --comment`")
+		return api.Deniedf("no run may approve a pull request or request changes; use `gh pr review --comment`")
 	case policy.ChangeBase:
-		return denied("no run may change a pull request's base; a person can do that on GitHub")
+		return api.Deniedf("no run may change a pull request's base; a person can do that on GitHub")
 	case policy.UpdateBranch:
-		return denied("no run may make a commit through GitHub's API; use `git pull --no-rebase origin %s`, then push",
+		return api.Deniedf("no run may make a commit through GitHub's API; use `git pull --no-rebase origin %s`, then push",
 			c.run.Base)
 	case policy.OtherOperation:
-		return denied("the door does not serve %s; make commits and move branches with git, "+
+		return api.Deniedf("the door does not serve %s; make commits and move branches with git, "+
 			"rerun with `gh run rerun --failed`, and leave the rest to a person", name)
 	case policy.OpenReady, policy.MarkReady:
-		return denied("a run of class %s may have only a draft; use `gh pr create --draft`, "+
+		return api.Deniedf("a run of class %s may have only a draft; use `gh pr create --draft`, "+
 			"and a person can mark it ready on GitHub", c.run.Class)
 	default:
-		return denied("a run of class %s may not %s; say in a comment on its pull request what a person should do",
+		return api.Deniedf("a run of class %s may not %s; say in a comment on its pull request what a person should do",
 			c.run.Class, op)
 	}
 }

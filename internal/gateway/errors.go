@@ -14,10 +14,6 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-func denied(format string, args ...any) error {
-	return api.Errorf(http.StatusForbidden, api.APIDenied, format, args...)
-}
-
 const howToGrant = "the door's operator can add that to the App, and the installation's owner must approve it"
 
 // asAPIError returns GitHub's refusal as an *api.Error, and any other error as it is.

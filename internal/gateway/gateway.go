@@ -158,7 +158,8 @@ func (c *call) modeOf(ctx context.Context, repo policy.Repo) (policy.APIMode, er
 		return "", err
 	}
 	if !rules.API.Reads() {
-		return "", denied("GitHub's API is off for %s; use git, or ask the door's operator for policy.api: read", repo.Name)
+		return "", api.Deniedf(
+			"GitHub's API is off for %s; use git, or ask the door's operator for policy.api: read", repo.Name)
 	}
 	return rules.API, nil
 }

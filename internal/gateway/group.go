@@ -20,16 +20,16 @@ func (c *call) writeIn(ctx context.Context, name policy.RepoName) error {
 	case err != nil:
 		return err
 	case !scope.Own:
-		return denied("this run writes only in %s; ask the bot for a run in %s", c.owner.Repo, name)
+		return api.Deniedf("this run writes only in %s; ask the bot for a run in %s", c.owner.Repo, name)
 	case !scope.MayWrite():
-		return denied("this run only reads; ask the bot for a run that writes")
+		return api.Deniedf("this run only reads; ask the bot for a run that writes")
 	}
 	mode, err := c.modeOf(ctx, scope.Target.Repo)
 	if err != nil {
 		return err
 	}
 	if mode != policy.APIWrite {
-		return denied("GitHub's API is read-only for %s; tell the bot what you would write, "+
+		return api.Deniedf("GitHub's API is read-only for %s; tell the bot what you would write, "+
 			"or ask the door's operator for policy.api: write", scope.Target.Name)
 	}
 	c.run = scope.Run

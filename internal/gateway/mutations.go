@@ -89,7 +89,7 @@ func (c *call) translate(ctx context.Context, w write, mutation *graphql.Mutatio
 	given := maps.Clone(mutation.Input)
 	maps.DeleteFunc(given, func(key string, value any) bool { return value == nil || key == "clientMutationId" })
 	if w.operation == policy.AddReviewers && given["union"] != true {
-		return asked{}, denied("the door adds reviewers and does not replace them; " +
+		return asked{}, api.Deniedf("the door adds reviewers and does not replace them; " +
 			"set union: true, or give gh the pull request's number in place of its URL")
 	}
 	delete(given, "union")
@@ -216,7 +216,7 @@ func (c *call) resolve(request *asked, key string, ids []string, nodes map[strin
 		isAccount := found.Type == "User" || found.Type == "Team"
 		isOwn := found.isIn(c.run.RepoID)
 		if !slices.Contains(strings.Fields(idTypes[key]), found.Type) || (!isOwn && !isAccount) {
-			return nil, denied("%s must be the id of: %s, in %s", key, idTypes[key], c.run.Repo)
+			return nil, api.Deniedf("%s must be the id of: %s, in %s", key, idTypes[key], c.run.Repo)
 		}
 		switch found.Type {
 		case "Issue", "PullRequest":

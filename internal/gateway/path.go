@@ -7,6 +7,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -22,7 +23,7 @@ func parsePath(escaped string) (path, error) {
 	for part := range strings.SplitSeq(escaped, "/") {
 		segment, err := url.PathUnescape(part)
 		if err != nil || !isPlainSegment(segment) {
-			return nil, denied("%.80q cannot be part of a path; leave out empty, \".\" and \"..\" parts", part)
+			return nil, api.Deniedf("%.80q cannot be part of a path; leave out empty, \".\" and \"..\" parts", part)
 		}
 		segments = append(segments, segment)
 	}

@@ -122,7 +122,7 @@ const enterpriseVersion = "3.99.0"
 func (c *call) serveRead(ctx context.Context, p path) error {
 	query, err := url.ParseQuery(c.r.URL.RawQuery)
 	if err != nil {
-		return api.Errorf(http.StatusBadRequest, api.BadRequest, "the query cannot be decoded: %v", err)
+		return api.BadRequestf("the query cannot be decoded: %v", err)
 	}
 	switch p.String() {
 	case "", "meta":
@@ -137,7 +137,7 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 		return matches
 	})
 	if !inRepo || i < 0 {
-		return denied("the door does not serve GET /%.200s; it serves a repository's issues, pull requests, "+
+		return api.Deniedf("the door does not serve GET /%.200s; it serves a repository's issues, pull requests, "+
 			"code, checks, workflow runs and releases. Write a slash in a branch's name as %%2F", p)
 	}
 	if err := checkParameters(query); err != nil {
@@ -183,10 +183,10 @@ var parameters = strings.Fields(`page per_page after before sort direction state
 func checkParameters(query url.Values) error {
 	for name, values := range query {
 		if !slices.Contains(parameters, name) {
-			return denied("the door does not pass the parameter %.40q on; leave it out", name)
+			return api.Deniedf("the door does not pass the parameter %.40q on; leave it out", name)
 		}
 		if (name == "ref" || name == "sha") && strings.Contains(strings.Join(values, ""), ":") {
-			return denied("a %s with a colon is in another repository; name a branch of this one", name)
+			return api.Deniedf("a %s with a colon is in another repository; name a branch of this one", name)
 		}
 	}
 	return nil
@@ -245,7 +245,7 @@ func (c *call) confirmName(ctx context.Context, repo target, name policy.RepoNam
 	}
 	current, err := c.App.ConfirmName(ctx, repo.Repo, githubapp.Read, nil)
 	if err == nil && current.Lower() != name.Lower() {
-		return denied("%s has been renamed; search with repo:%s, or gh's -R", name, current)
+		return api.Deniedf("%s has been renamed; search with repo:%s, or gh's -R", name, current)
 	}
 	return err
 }

@@ -67,7 +67,7 @@ func (c *call) readRoute(values map[string]string) (asked, error) {
 	request := asked{body: map[string]any{}}
 	if len(bytes.TrimSpace(text)) > 0 {
 		if err := c.decode(bytes.NewReader(text), &request.body); err != nil || request.body == nil {
-			return asked{}, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not a JSON object")
+			return asked{}, api.BadRequestf("the body is not a JSON object")
 		}
 	}
 	request.number, _ = strconv.Atoi(values["{number}"])
@@ -154,7 +154,7 @@ func parseInput(w write, request asked) (input, error) {
 		}
 		// maintainer_can_modify means nothing for a branch of the repository itself.
 		if !isEmpty(request.body[key]) && key != "maintainer_can_modify" {
-			return input{}, denied("the door does not pass %.40q on in this call; leave it out", key)
+			return input{}, api.Deniedf("the door does not pass %.40q on in this call; leave it out", key)
 		}
 		delete(request.body, key)
 	}

@@ -156,10 +156,10 @@ func isBlank(body *string) bool { return body == nil || strings.TrimSpace(*body)
 
 func (c *call) parseNewPull(_ context.Context, in input) ([]api.Change, error) {
 	if in.Head == nil || !isBranchOf(c.run, *in.Head) {
-		return nil, denied("this run opens a pull request only from its own branch; use --head %s", c.run.Branch)
+		return nil, api.Deniedf("this run opens a pull request only from its own branch; use --head %s", c.run.Branch)
 	}
 	if in.Base == nil || *in.Base != string(c.run.Base) {
-		return nil, denied("this run opens a pull request only into its own base; use --base %s", c.run.Base)
+		return nil, api.Deniedf("this run opens a pull request only into its own base; use --base %s", c.run.Base)
 	}
 	operation := policy.OpenReady
 	if in.Draft {
@@ -203,7 +203,7 @@ func (c *call) parseEdit(_ context.Context, in input) ([]api.Change, error) {
 	switch {
 	case in.State == nil:
 	case in.subject.isPull():
-		return nil, denied("a run cannot close or reopen a pull request; a person can do that on GitHub")
+		return nil, api.Deniedf("a run cannot close or reopen a pull request; a person can do that on GitHub")
 	case strings.EqualFold(*in.State, "closed"):
 		add(api.Change{Operation: policy.CloseIssue, StateReason: strings.ToLower(in.StateReason)})
 	case strings.EqualFold(*in.State, "open"):
@@ -245,7 +245,8 @@ func (c *call) parseRemovedLabels(_ context.Context, in input) ([]api.Change, er
 	var changes []api.Change
 	for _, label := range in.Labels {
 		if !isPlainSegment(label) {
-			return nil, denied("a label's name cannot go into a path; set the labels with PATCH issues/%d", in.subject.Number)
+			return nil, api.Deniedf(
+				"a label's name cannot go into a path; set the labels with PATCH issues/%d", in.subject.Number)
 		}
 		changes = append(changes, api.Change{
 			Operation: policy.RemoveLabel, Number: in.subject.Number, Labels: []string{label},

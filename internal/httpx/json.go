@@ -25,7 +25,7 @@ func ReadJSON[T any](w http.ResponseWriter, r *http.Request) (value T, err error
 	if _, err := decoder.Token(); err != nil {
 		return value, decodeError(err)
 	}
-	return value, badRequest("the body holds more than one JSON value")
+	return value, api.BadRequestf("the body holds more than one JSON value")
 }
 
 // decodeError turns the decoder's error into the API's. The end of the body is no error.
@@ -40,15 +40,11 @@ func decodeError(err error) error {
 	case tooLarge:
 		return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded, "the body is over %d bytes", MaxBody)
 	case isMistyped:
-		return badRequest("%q cannot be a JSON %s", strings.TrimSuffix("body."+mistyped.Field, "."), mistyped.Value)
+		return api.BadRequestf("%q cannot be a JSON %s", strings.TrimSuffix("body."+mistyped.Field, "."), mistyped.Value)
 	case notJSON || fromDecoder || errors.Is(err, io.ErrUnexpectedEOF):
-		return badRequest("the body is not the JSON that this call takes: %.200s", detail)
+		return api.BadRequestf("the body is not the JSON that this call takes: %.200s", detail)
 	}
 	return api.Invalidf("%v", err) // a principal or an id that does not parse
-}
-
-func badRequest(format string, args ...any) error {
-	return api.Errorf(http.StatusBadRequest, api.BadRequest, format, args...)
 }
 
 // WriteJSON sends a value.

@@ -99,7 +99,7 @@ func readJSON[T any](w http.ResponseWriter, r *http.Request) (value T, err error
 			"an LFS request may have %d bytes; lower lfs.transfer.batchSize", httpx.MaxBody)
 	}
 	if err != nil {
-		return value, api.Errorf(http.StatusBadRequest, api.BadRequest, "the body is not an LFS request: %v", err)
+		return value, api.BadRequestf("the body is not an LFS request: %v", err)
 	}
 	return value, nil
 }

@@ -91,7 +91,7 @@ func commitRange(prefix string) (termRange, error) {
 	padding := max(oid.HexLen-len(prefix), 0)
 	first, err := oid.Parse(prefix + strings.Repeat("0", padding))
 	if err != nil || len(prefix) < minCommitPrefix {
-		return termRange{}, badRequest("%.64q is not a commit: give %d to %d hex digits",
+		return termRange{}, api.BadRequestf("%.64q is not a commit: give %d to %d hex digits",
 			prefix, minCommitPrefix, oid.HexLen)
 	}
 	last, err := oid.Parse(prefix + strings.Repeat("f", padding))

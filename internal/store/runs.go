@@ -224,7 +224,7 @@ func (s *Store) Runs(ctx context.Context, filter api.RunFilter) (runs []*Run, ne
 	case api.Ended:
 		and(`ended =`, 1)
 	default:
-		return nil, "", badRequest("%.40q is not a state: write %s, %s or %s",
+		return nil, "", api.BadRequestf("%.40q is not a state: write %s, %s or %s",
 			filter.State, api.Live, api.Ended, api.Expired)
 	}
 	found, err := list(s.read(ctx), runColumns, selectRuns+where+` ORDER BY serial DESC LIMIT $1`, args...)

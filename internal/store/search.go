@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"math"
-	"net/http"
 	"slices"
 	"strconv"
 
@@ -17,20 +16,16 @@ const (
 	MaxLimit     = 1000
 )
 
-func badRequest(format string, args ...any) error {
-	return api.Errorf(http.StatusBadRequest, api.BadRequest, format, args...)
-}
-
 // paging reads a cursor and a limit. The page holds up to size items whose numbers are below before.
 func paging(cursor string, limit int) (before int64, size int, err error) {
 	if limit < 0 {
-		return 0, 0, badRequest("the limit %d is below zero", limit)
+		return 0, 0, api.BadRequestf("the limit %d is below zero", limit)
 	}
 	before = math.MaxInt64
 	if cursor != "" {
 		before, err = strconv.ParseInt(cursor, 10, 64)
 		if err != nil || before < 1 {
-			return 0, 0, badRequest("%.40q is not a cursor: pass next_cursor as it was given", cursor)
+			return 0, 0, api.BadRequestf("%.40q is not a cursor: pass next_cursor as it was given", cursor)
 		}
 	}
 	return before, min(cmp.Or(limit, DefaultLimit), MaxLimit), nil

@@ -175,7 +175,3 @@ func (s *site) render(w http.ResponseWriter, v view) {
 func notFound(format string, args ...any) error {
 	return api.Errorf(http.StatusNotFound, api.NotFound, format, args...)
 }
-
-func badRequest(format string, args ...any) error {
-	return api.Errorf(http.StatusBadRequest, api.BadRequest, format, args...)
-}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -31,7 +32,7 @@ var spans = []span{
 func spanNamed(name string) (span, error) {
 	i := slices.IndexFunc(spans, func(s span) bool { return s.Name == cmp.Or(name, spans[0].Name) })
 	if i < 0 {
-		return span{}, badRequest("span: %.40q is not 24h, 7d or 30d", name)
+		return span{}, api.BadRequestf("span: %.40q is not 24h, 7d or 30d", name)
 	}
 	return spans[i], nil
 }

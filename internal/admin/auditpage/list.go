@@ -38,7 +38,7 @@ type home struct {
 func readQuery(r *http.Request) (url.Values, error) {
 	query, err := url.ParseQuery(r.URL.RawQuery)
 	if err != nil {
-		return nil, badRequest("the query cannot be read: %v", err)
+		return nil, api.BadRequestf("the query cannot be read: %v", err)
 	}
 	return query, nil
 }
@@ -77,7 +77,7 @@ func (s *site) fillHome(ctx context.Context, h *home, span span) (err error) {
 		return s.addOverview(ctx, h, span, now)
 	}
 	if !h.Filter.Until.IsZero() && h.Filter.Since.After(h.Filter.Until) {
-		return badRequest("since is later than until, so nothing can match")
+		return api.BadRequestf("since is later than until, so nothing can match")
 	}
 	if pinned, changed := pinWindow(h.Query, h.Filter, now); changed {
 		h.redirect = root + "?" + pinned.Encode()

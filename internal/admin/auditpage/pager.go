@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+
+	"github.com/gitdoor/gitdoor/api"
 )
 
 // excerpt is the start of a list. More counts the items that are left out.
@@ -57,7 +59,7 @@ type pager struct {
 func newPager(number string, total, size int) (pager, error) {
 	page, err := strconv.Atoi(cmp.Or(number, "1"))
 	if err != nil || page < 1 {
-		return pager{}, badRequest("page: %.40q is not a number above 0", number)
+		return pager{}, api.BadRequestf("page: %.40q is not a number above 0", number)
 	}
 	last := max(1, (total+size-1)/size)
 	page = min(page, last)

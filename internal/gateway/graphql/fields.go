@@ -3,6 +3,8 @@ package graphql
 import (
 	_ "embed"
 	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
 )
 
 //go:embed fields.txt
@@ -33,8 +35,8 @@ func AllowedFields() map[Field]string {
 func deniedField(field Field) error {
 	if strings.HasPrefix(field.Name, "project") {
 		// gh asks for projects unbidden, and goes on without them only if it reads these words.
-		return denied("projects belong to no repository, so leave out %.80s (Resource not accessible by integration)",
+		return api.Deniedf("projects belong to no repository, so leave out %.80s (Resource not accessible by integration)",
 			field.Name)
 	}
-	return denied("the door does not serve the field %.80s.%.80s; leave it out", field.Type, field.Name)
+	return api.Deniedf("the door does not serve the field %.80s.%.80s; leave it out", field.Type, field.Name)
 }

@@ -47,17 +47,17 @@ func Parse(body []byte, own policy.RepoName) (Request, error) {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.UseNumber()
 	if err := decoder.Decode(&posted); err != nil {
-		return Request{}, malformed("the body is not the JSON of a GraphQL request: %.200s", err)
+		return Request{}, api.BadRequestf("the body is not the JSON of a GraphQL request: %.200s", err)
 	}
 	if len(posted.Query) > maxDocumentBytes {
 		return Request{}, tooLarge("bytes", maxDocumentBytes)
 	}
 	document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: posted.Query}, maxTokens)
 	if err != nil {
-		return Request{}, malformed("the query does not parse: %.200s", err)
+		return Request{}, api.BadRequestf("the query does not parse: %.200s", err)
 	}
 	if len(document.Operations) != 1 {
-		return Request{}, malformed("send one operation, not %d", len(document.Operations))
+		return Request{}, api.BadRequestf("send one operation, not %d", len(document.Operations))
 	}
 	operation := document.Operations[0]
 	variables, err := valuesOf(operation.VariableDefinitions, posted.Variables)
@@ -75,7 +75,7 @@ func Parse(body []byte, own policy.RepoName) (Request, error) {
 		mutation, err := parseMutation(operation, variables)
 		return Request{Mutation: mutation}, err
 	default:
-		return Request{}, denied("the door serves no %s; send a query", operation.Operation)
+		return Request{}, api.Deniedf("the door serves no %s; send a query", operation.Operation)
 	}
 }
 
@@ -92,19 +92,11 @@ func valuesOf(declared ast.VariableDefinitionList, given map[string]any) (map[st
 		}
 		value, err := definition.DefaultValue.Value(nil)
 		if err != nil {
-			return nil, malformed("the default of $%.80s is not valid", definition.Variable)
+			return nil, api.BadRequestf("the default of $%.80s is not valid", definition.Variable)
 		}
 		values[definition.Variable] = value
 	}
 	return values, nil
-}
-
-func malformed(format string, args ...any) error {
-	return api.Errorf(http.StatusBadRequest, api.BadRequest, format, args...)
-}
-
-func denied(format string, args ...any) error {
-	return api.Errorf(http.StatusForbidden, api.APIDenied, format, args...)
 }
 
 func tooLarge(unit string, limit int) error {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/vektah/gqlparser/v2/ast"
+
+	"github.com/gitdoor/gitdoor/api"
 )
 
 // Mutation is a request for one mutation. The door does the work by its own calls, and answers itself.
@@ -36,19 +38,19 @@ var payloadTypes = map[string]string{
 
 func parseMutation(operation *ast.OperationDefinition, variables map[string]any) (*Mutation, error) {
 	if len(operation.SelectionSet) != 1 {
-		return nil, denied("send one mutation in a request")
+		return nil, api.Deniedf("send one mutation in a request")
 	}
 	field, isField := operation.SelectionSet[0].(*ast.Field)
 	if !isField || len(field.Directives) > 0 || len(field.Arguments) != 1 || field.Arguments[0].Name != "input" {
-		return nil, malformed("write a mutation as name(input: ...), with no fragment or directive")
+		return nil, api.BadRequestf("write a mutation as name(input: ...), with no fragment or directive")
 	}
 	if repeatsVariable(field.Arguments[0].Value, map[string]bool{}) {
-		return nil, denied("a mutation uses each variable once; give the value again under another name")
+		return nil, api.Deniedf("a mutation uses each variable once; give the value again under another name")
 	}
 	value, err := field.Arguments[0].Value.Value(variables)
 	input, isObject := value.(map[string]any)
 	if err != nil || !isObject {
-		return nil, malformed("the input of %.80s is not an object", field.Name)
+		return nil, api.BadRequestf("the input of %.80s is not an object", field.Name)
 	}
 	// The answer repeats this id under each alias.
 	const maxIDBytes = 200
@@ -95,14 +97,14 @@ func (m *Mutation) object(set ast.SelectionSet, typeName string, written Written
 	for _, selection := range set {
 		field, isField := selection.(*ast.Field)
 		if !isField {
-			return nil, denied("a mutation's answer takes no fragment; name its fields")
+			return nil, api.Deniedf("a mutation's answer takes no fragment; name its fields")
 		}
 		if scalar, isScalar := scalars[field.Name]; isScalar {
 			object[field.Alias] = scalar
 			continue
 		}
 		if payloadTypes[field.Name] == "" {
-			return nil, denied("a mutation answers with id, url and number only; ask for %.80s in a query", field.Name)
+			return nil, api.Deniedf("a mutation answers with id, url and number only; ask for %.80s in a query", field.Name)
 		}
 		below, err := m.object(field.SelectionSet, payloadTypes[field.Name], written)
 		if err != nil {

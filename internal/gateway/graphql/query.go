@@ -11,6 +11,7 @@ import (
 
 	"github.com/vektah/gqlparser/v2/ast"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/gateway/search"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -63,7 +64,7 @@ func parseQuery(document *ast.QueryDocument, variables map[string]any, own polic
 	}
 	for _, root := range query.shape.below {
 		if root.is("Query", "search") && !root.hasGuard() {
-			return nil, denied("a search must ask for its results, which the door checks; " +
+			return nil, api.Deniedf("a search must ask for its results, which the door checks; " +
 				"for a count, add first: 1 and nodes {__typename}")
 		}
 	}
@@ -76,7 +77,7 @@ func parseQuery(document *ast.QueryDocument, variables map[string]any, own polic
 	}
 	query.Body, err = json.Marshal(map[string]any{"query": header + e.text.String(), "variables": variables})
 	if err != nil {
-		return nil, malformed("the variables are not valid: %.200s", err)
+		return nil, api.BadRequestf("the variables are not valid: %.200s", err)
 	}
 	return query, nil
 }
@@ -87,7 +88,7 @@ func (e *encoder) header(operation *ast.OperationDefinition) (string, error) {
 	for _, name := range slices.Sorted(maps.Keys(e.used)) {
 		definition := operation.VariableDefinitions.ForName(name)
 		if definition == nil {
-			return "", malformed("the variable $%.80s is not declared", name)
+			return "", api.BadRequestf("the variable $%.80s is not declared", name)
 		}
 		declaration := "$" + name + ":" + definition.Type.String()
 		if definition.DefaultValue != nil {
@@ -130,11 +131,11 @@ func (e *encoder) selection(selection ast.Selection, at position) error {
 	case *ast.FragmentSpread:
 		definition := e.fragments.ForName(s.Name)
 		if definition == nil {
-			return malformed("the fragment %.80s is not defined", s.Name)
+			return api.BadRequestf("the fragment %.80s is not defined", s.Name)
 		}
 		return e.fragment(definition.TypeCondition, s.Directives, definition.SelectionSet, at)
 	default:
-		return malformed("the query holds an unknown kind of selection")
+		return api.BadRequestf("the query holds an unknown kind of selection")
 	}
 }
 
@@ -155,7 +156,7 @@ func (e *encoder) field(f *ast.Field, at position) error {
 		return deniedField(field)
 	}
 	if holdsObject := resultType != ""; holdsObject != (len(f.SelectionSet) > 0) {
-		return malformed("%s.%s takes a selection of fields only if it holds an object", at.typeName, f.Name)
+		return api.BadRequestf("%s.%s takes a selection of fields only if it holds an object", at.typeName, f.Name)
 	}
 	if field == (Field{"PullRequest", "reactionGroups"}) {
 		e.query.isOverview = true
@@ -193,7 +194,7 @@ func (e *encoder) name(f *ast.Field) error {
 		return tooLarge("aliases", maxAliases)
 	}
 	if strings.HasPrefix(f.Alias, guardPrefix) {
-		return denied("aliases that begin with %q are the door's own; choose another", guardPrefix)
+		return api.Deniedf("aliases that begin with %q are the door's own; choose another", guardPrefix)
 	}
 	e.text.WriteString(f.Alias + ":" + f.Name)
 	return nil
@@ -239,14 +240,14 @@ func (e *encoder) checkArguments(field Field, given ast.ArgumentList) (map[strin
 	case Field{"Query", "repository"}:
 		name, err := policy.ParseRepoName(e.string(given, "owner") + "/" + e.string(given, "name"))
 		if err != nil {
-			return nil, malformed("%v", err)
+			return nil, api.BadRequestf("%v", err)
 		}
 		return map[string]string{"owner": name.Owner(), "name": name.Name()}, e.setRepo(name)
 	case Field{"Query", "node"}:
 		return nil, e.setRepo(e.own)
 	case Field{"Query", "search"}:
 		if kind := e.string(given, "type"); kind != "ISSUE" && kind != "ISSUE_ADVANCED" {
-			return nil, denied("the door searches only issues and pull requests; use type: ISSUE")
+			return nil, api.Deniedf("the door searches only issues and pull requests; use type: ISSUE")
 		}
 		text, name, err := search.Confine(e.string(given, "query"), e.own)
 		if err != nil {
@@ -256,7 +257,7 @@ func (e *encoder) checkArguments(field Field, given ast.ArgumentList) (map[strin
 	case Field{"Ref", "compare"}:
 		head := e.string(given, "headRef")
 		if strings.Contains(head, ":") {
-			return nil, denied("%.80q is in another repository; compare with a branch of this one", head)
+			return nil, api.Deniedf("%.80q is in another repository; compare with a branch of this one", head)
 		}
 		return map[string]string{"headRef": head}, nil
 	}
@@ -265,7 +266,7 @@ func (e *encoder) checkArguments(field Field, given ast.ArgumentList) (map[strin
 
 func (e *encoder) setRepo(name policy.RepoName) error {
 	if e.query.Repo != "" && e.query.Repo.Lower() != name.Lower() {
-		return denied("this query is about both %s and %s; send one for each", e.query.Repo, name)
+		return api.Deniedf("this query is about both %s and %s; send one for each", e.query.Repo, name)
 	}
 	e.query.Repo = name
 	return nil
@@ -275,7 +276,7 @@ func (e *encoder) directives(directives ast.DirectiveList) error {
 	for _, directive := range directives {
 		condition := directive.Arguments.ForName("if")
 		if (directive.Name != "include" && directive.Name != "skip") || condition == nil {
-			return denied("the door does not serve the directive @%.80s; use @include(if:) or @skip(if:)", directive.Name)
+			return api.Deniedf("the door does not serve the directive @%.80s; use @include(if:) or @skip(if:)", directive.Name)
 		}
 		e.text.WriteString("@" + directive.Name + "(if:" + e.value(condition.Value) + ")")
 	}

@@ -5,7 +5,6 @@
 package search
 
 import (
-	"net/http"
 	"regexp"
 	"strings"
 
@@ -25,7 +24,7 @@ var (
 // Confine returns the text to send, and the one repository that it searches: own, unless it names another.
 func Confine(text string, own policy.RepoName) (string, policy.RepoName, error) {
 	if atTerm.MatchString(quoted.ReplaceAllString(text, `""`)) {
-		return "", "", denied("a word that begins with @ can widen a search; put it in quotes")
+		return "", "", api.Deniedf("a word that begins with @ can widen a search; put it in quotes")
 	}
 	var repo policy.RepoName
 	for _, term := range placeTerm.FindAllStringSubmatch(text, -1) {
@@ -33,7 +32,8 @@ func Confine(text string, own policy.RepoName) (string, policy.RepoName, error) 
 		isExcluded := term[1] == "-"
 		isSecond := repo != "" && repo.Lower() != name.Lower()
 		if err != nil || !strings.EqualFold(term[2], "repo") || isExcluded || isSecond {
-			return "", "", denied("a search covers one repository, so leave out %.80q; name it with repo:OWNER/NAME, or gh's -R",
+			return "", "", api.Deniedf(
+				"a search covers one repository, so leave out %.80q; name it with repo:OWNER/NAME, or gh's -R",
 				strings.TrimSpace(term[0]))
 		}
 		repo = name
@@ -45,7 +45,7 @@ func Confine(text string, own policy.RepoName) (string, policy.RepoName, error) 
 		return "repo:" + string(repo) + " " + text, repo, nil
 	}
 	if !staysInParentheses(text) {
-		return "", "", denied("in a search with OR, pair each parenthesis and each quote, " +
+		return "", "", api.Deniedf("in a search with OR, pair each parenthesis and each quote, " +
 			"and use no backslash and no parenthesis inside quotes")
 	}
 	return "repo:" + string(repo) + " ( " + text + " )", repo, nil
@@ -75,8 +75,4 @@ func staysInParentheses(text string) bool {
 		}
 	}
 	return depth == 0
-}
-
-func denied(format string, args ...any) error {
-	return api.Errorf(http.StatusForbidden, api.APIDenied, format, args...)
 }
