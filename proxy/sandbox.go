@@ -66,21 +66,18 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 		Commits:  len(result.Judgement.Judged),
 		Findings: result.Judgement.Findings,
 	}
-	switch plan := result.Plan; {
-	case plan.Pack != nil:
-		check.Mend = &plan.Rewrite
-		check.Pack = plan.Pack
-		if query.Get("fix") == "true" {
-			if err := p.Pushes.Store.Shares().SpendOnFix(owner.ID, check.Commits); err != nil {
-				return api.Check{}, err
-			}
-			return check, p.Pushes.RecordFix(r.Context(), result)
-		}
-	case plan.Declined != nil && plan.Declined.Code == policy.LimitExceeded:
-		declines := "`gitdoor-sandbox fix` declines: " + plan.Declined.Reason
-		check.Refusal.Hints = append([]string{declines}, plan.Declined.Hints...)
+	if result.Plan.Pack == nil {
+		return check, nil
 	}
-	return check, nil
+	check.Mend = &result.Plan.Rewrite
+	check.Pack = result.Plan.Pack
+	if query.Get("fix") != "true" {
+		return check, nil
+	}
+	if err := p.Pushes.Store.Shares().SpendOnFix(owner.ID, check.Commits); err != nil {
+		return api.Check{}, err
+	}
+	return check, p.Pushes.RecordFix(r.Context(), result)
 }
 
 // readDryRun returns the push that a request asks about: its tip, its pack, and the run that would take it.

@@ -193,6 +193,17 @@ func TestNothingNamesAFixThatWouldDecline(t *testing.T) {
 	s.Push()
 }
 
+func TestCheckInRecordModeSaysThatFixWouldDecline(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, doortest.RecordAll, "limits: {max_reauthored_commits: 1}")
+	s := w.Sandbox("w")
+	s.Commit("One", doortest.AsRaj)
+	s.Commit("Two", doortest.AsRaj)
+	const hint = "hint: `gitdoor-sandbox fix` declines: this would change the author of 2 commits"
+	assert.Contains(t, do(s, "check"), hint)
+	assert.NotContains(t, s.Push(), hint)
+}
+
 func TestPushNamesTheBranchThatFixNeeds(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)

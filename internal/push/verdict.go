@@ -21,13 +21,15 @@ import (
 func (p *Push) decide() {
 	modes := p.Run.Modes(p.Case.Policy.Modes)
 	p.result.Verdict, p.result.Refusal = p.Judgement.Decide(modes, p.Run.Branch, p.Run.Base)
-	if p.result.Verdict == policy.Refused && p.Judgement.Mendable() {
+	// After a dry run the sandbox may want to fix even what a push would let through.
+	mayFixNext := p.result.Verdict == policy.Refused || p.result.Verdict == policy.Recorded && p.request.DryRun
+	if mayFixNext && p.Judgement.Mendable() {
 		p.result.Refusal.Hints = p.foreseeFix(p.result.Refusal.Hints)
 	}
 	p.stopJudging()
 }
 
-// foreseeFix takes hints that name `gitdoor-sandbox fix`, and says now what that would say if it declined.
+// foreseeFix changes the hints about findings, to say now what `gitdoor-sandbox fix` would say if it declined.
 func (p *Push) foreseeFix(hints []string) []string {
 	if declined := p.declineReauthoring(); declined != nil {
 		return slices.Insert(declined.Hints, 0, "`gitdoor-sandbox fix` declines: "+declined.Reason)
