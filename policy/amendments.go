@@ -117,6 +117,13 @@ func KeepMerges(merges []*Commit, command string) string {
 	return keeping(mergeAmendments(merges), command)
 }
 
+// RebaseCommand returns the command that moves what is above a revision onto a branch
+// of upstream's, and keeps the amendments of these merges. The revision is for the shell.
+func RebaseCommand(onto Branch, revision string, merges []*Commit) string {
+	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD %s", onto.Quoted(), revision)
+	return KeepMerges(merges, rebase)
+}
+
 // DropCommand returns the command that takes one commit out, and keeps the amendments
 // of the merges above it. If the commit is a copy, it keeps what that adds to its original.
 func DropCommand(c *Commit, original oid.ID, merges []*Commit) string {

@@ -111,8 +111,7 @@ func (j *Judgement) moveOnto(base Branch, from oid.ID) string {
 	merges := slices.DeleteFunc(slices.Clone(j.history.Commits), func(c *Commit) bool {
 		return beneath[c.ID] || !j.isAmendedMerge(c)
 	})
-	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD %s", base.Quoted(), from.Short())
-	return "move your commits onto the base: `" + KeepMerges(merges, rebase) + "`" + thenForce
+	return "move your commits onto the base: `" + RebaseCommand(base, from.Short(), merges) + "`" + thenForce
 }
 
 func (j *Judgement) keepTheirWork(whose Whose, branch Branch) string {
@@ -196,11 +195,11 @@ func (j *Judgement) lastSeries(alike []Other) []Other {
 }
 
 // amendedCopies returns those of the others' commits that are copies, and may be amended.
-func (j *Judgement) amendedCopies() map[oid.ID]Other {
-	copies := map[oid.ID]Other{}
+func (j *Judgement) amendedCopies() Set {
+	copies := Set{}
 	for _, other := range j.Others {
 		if j.isAmendedCopy(other.Commit, other.Original) {
-			copies[other.ID] = other
+			copies[other.ID] = true
 		}
 	}
 	return copies
@@ -223,8 +222,7 @@ func (j *Judgement) bringsWorkToKeep(merge *Commit) bool {
 		if before[c.ID] || !merged[c.ID] || j.history.OnOtherBranch[c.ID] {
 			return false
 		}
-		_, isAmendedCopy := amended[c.ID]
-		return isAmendedCopy || j.isAmendedMerge(c) || !staying[c.work] && !isMerge(c) && !theirs[c.ID]
+		return amended[c.ID] || j.isAmendedMerge(c) || !staying[c.work] && !isMerge(c) && !theirs[c.ID]
 	})
 }
 

@@ -37,9 +37,7 @@ func (c *Case) AlreadyMerged(ctx context.Context, tip oid.ID) (*policy.Refusal, 
 	if err != nil {
 		return nil, err
 	}
-	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD %s",
-		c.Run.Base.Quoted(), pull.Head.Short())
-	command := policy.KeepMerges(merges, rebase)
+	command := policy.RebaseCommand(c.Run.Base, pull.Head.Short(), merges)
 	return &policy.Refusal{
 		Code: api.AlreadyMerged,
 		Reason: fmt.Sprintf("the commits up to %s were merged in %s, and a new pull request would repeat them",

@@ -110,9 +110,7 @@ func (e *evidence) checkSourcesForRecorded(ctx context.Context) error {
 }
 
 func recordedInSource(found store.Recorded, source namedTip, merges []*policy.Commit) *policy.Refusal {
-	rebase := fmt.Sprintf("git fetch origin %s && git rebase --onto FETCH_HEAD $(git merge-base HEAD %s)",
-		source.branch.Quoted(), source.id.Short())
-	command := policy.KeepMerges(merges, rebase)
+	command := policy.RebaseCommand(source.branch, "$(git merge-base HEAD "+source.id.Short()+")", merges)
 	return &policy.Refusal{
 		Code: policy.OthersCommit,
 		Reason: fmt.Sprintf("%s comes from %s with a foreign identity: run %s pushed it there",
