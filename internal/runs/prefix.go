@@ -21,8 +21,9 @@ func ForBranch(scope repos.Scope, branch policy.Branch) (run *store.Run, isDraft
 	if i := slices.IndexFunc(scope.Writers, isOn); i >= 0 {
 		return scope.Writers[i], false
 	}
-	if parent, found := parentFor(scope, branch); found {
-		return draftChild(parent, branch), true
+	covers := func(run *store.Run) bool { return run.BranchPrefix.Covers(branch) }
+	if i := slices.IndexFunc(scope.Writers, covers); i >= 0 {
+		return draftChild(scope.Writers[i], branch), true
 	}
 	if scope.Run.BranchPrefix == "" {
 		return scope.Run, false
@@ -33,16 +34,6 @@ func ForBranch(scope repos.Scope, branch policy.Branch) (run *store.Run, isDraft
 		name = string(branch[strings.LastIndexByte(string(branch), '/')+1:])
 	}
 	return draftChild(scope.Run, policy.Branch(string(scope.Run.BranchPrefix)+name)), false
-}
-
-// parentFor returns the run whose prefix covers a branch.
-func parentFor(scope repos.Scope, branch policy.Branch) (parent *store.Run, found bool) {
-	for _, run := range scope.Writers {
-		if run.BranchPrefix.Covers(branch) {
-			return run, true
-		}
-	}
-	return nil, false
 }
 
 func draftChild(parent *store.Run, branch policy.Branch) *store.Run {
@@ -87,16 +78,16 @@ func (s *Service) ForPush(ctx context.Context, scope repos.Scope, updates []poli
 		}
 		problem = errBranchExists(branch)
 	}
-	return nil, s.refuseChild(ctx, scope, branch, problem)
+	return nil, c.refuseChild(ctx, problem)
 }
 
 // refuseChild tells a sandbox why its push made no child, and what to do instead.
-func (s *Service) refuseChild(ctx context.Context, scope repos.Scope, branch policy.Branch, problem *api.Error) error {
+func (c *creation) refuseChild(ctx context.Context, problem *api.Error) error {
 	refusal := &policy.Refusal{Code: problem.Code, Reason: problem.Message}
 	switch problem.Code {
 	case policy.LimitExceeded: // its message has the way out
 	case policy.RefNotAllowed, policy.DefaultBranch:
-		refusal.Hints = []string{s.renameHint(ctx, scope, branch)}
+		refusal.Hints = []string{c.renameHint(ctx)}
 	default:
 		refusal.Hints = []string{"ask the bot for a new run"}
 	}
@@ -107,13 +98,12 @@ func (s *Service) refuseChild(ctx context.Context, scope repos.Scope, branch pol
 }
 
 // renameHint proposes a name that no branch has, and that lies within no branch beneath the prefix.
-func (s *Service) renameHint(ctx context.Context, scope repos.Scope, branch policy.Branch) string {
-	parent, _ := parentFor(scope, branch)
-	prefix := string(parent.BranchPrefix)
-	name := strings.ReplaceAll(strings.TrimPrefix(string(branch), prefix), "/", "-")
+func (c *creation) renameHint(ctx context.Context) string {
+	prefix := string(c.parent.BranchPrefix)
+	name := strings.ReplaceAll(strings.TrimPrefix(string(c.request.Branch), prefix), "/", "-")
 	other := policy.Branch(prefix + name + "-" + strings.ToLower(rand.Text()[:4]))
 
-	rules := s.Repos.KnownPolicy(ctx, parent.Repository())
+	rules := c.service.Repos.KnownPolicy(ctx, c.parent.Repository())
 	guarded := policy.Guarded{Protected: rules.ProtectedBranches}
 	if !rules.AllowsBranch(other) || guarded.Has(other) {
 		return "give the branch a name that the door's policy allows, or ask the bot for a new run"
