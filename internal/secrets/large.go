@@ -2,7 +2,6 @@ package secrets
 
 import (
 	"context"
-	"math"
 
 	"golang.org/x/sync/semaphore"
 
@@ -24,7 +23,7 @@ type largeFiles struct {
 
 func newLargeFiles() *largeFiles {
 	return &largeFiles{
-		turns: &share.Pool{Total: math.MaxInt64, PerRun: 1},
+		turns: share.NewLargeScans(),
 		bytes: semaphore.NewWeighted(largeFilesBudget),
 	}
 }

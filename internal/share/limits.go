@@ -1,6 +1,7 @@
 package share
 
 import (
+	"math"
 	"runtime"
 	"syscall"
 	"time"
@@ -76,6 +77,12 @@ func NewPreparers() *Pool { return &Pool{What: "git processes", Total: 1} }
 
 // NewDownloads returns the share of the clones that go from upstream into the cache, while a mirror is cold.
 func NewDownloads() *Pool { return &Pool{What: "downloads into the cache", Total: 8, PerRun: 1} }
+
+// NewLargeScans returns the share of the large files that are being scanned for secrets.
+// The scanner's memory bounds their total.
+func NewLargeScans() *Pool {
+	return &Pool{What: "scans of large files", Total: math.MaxInt64, PerRun: 1}
+}
 
 // NewMirrorFetches returns a share of the git processes that fetch into mirrors.
 func NewMirrorFetches() *Pool { return &Pool{What: "fetches into mirrors", Total: 8, PerRepo: 2} }
