@@ -3,7 +3,6 @@ package api
 import (
 	"fmt"
 	"maps"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -169,12 +168,12 @@ func (p parameters) decode(query url.Values) error {
 		switch {
 		case !known:
 			filters := strings.Join(slices.Sorted(maps.Keys(p)), ", ")
-			return Errorf(http.StatusBadRequest, BadRequest, "there is no filter %.40q; there are %s", key, filters)
+			return BadRequestf("there is no filter %.40q; there are %s", key, filters)
 		case len(query[key]) > 1:
-			return Errorf(http.StatusBadRequest, BadRequest, "%s is given more than once", key)
+			return BadRequestf("%s is given more than once", key)
 		case value != "":
 			if err := parameter.set(value); err != nil {
-				return Errorf(http.StatusBadRequest, BadRequest, "%s: %v", key, err)
+				return BadRequestf("%s: %v", key, err)
 			}
 		}
 	}

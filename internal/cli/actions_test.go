@@ -3,7 +3,6 @@ package cli_test
 import (
 	"net/http"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -29,11 +28,7 @@ func newUntrustedRun(t *testing.T) untrustedRun {
 	github.Add(w.Repo)
 	const config = "policy: {api: write}"
 	w.Start(config)
-	listen := strings.TrimPrefix(w.URL, "http://")
-	adminListen := strings.TrimPrefix(w.AdminURL, "http://")
-	files, err := w.Configure("door", listen, adminListen, config)
-	require.NoError(t, err)
-	o := operator{w, files.Config}
+	o := operatorOf(w, config)
 	lease := decode[api.Lease](t, o.do("run create --json --class untrusted"+ivysRun))
 	return untrustedRun{o, github, string(lease.ID), lease.Token}
 }

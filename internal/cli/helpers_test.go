@@ -80,9 +80,13 @@ type operator struct {
 }
 
 func newOperator(t *testing.T, config ...string) operator {
-	w := doortest.New(t, config...)
+	return operatorOf(doortest.New(t, config...), config...)
+}
+
+// operatorOf writes a config file that names the world's running door.
+func operatorOf(w *doortest.World, config ...string) operator {
 	files, err := w.Configure("door", strings.TrimPrefix(w.URL, "http://"), strings.TrimPrefix(w.AdminURL, "http://"), strings.Join(config, "\n"))
-	require.NoError(t, err)
+	require.NoError(w.T, err)
 	return operator{w, files.Config}
 }
 
