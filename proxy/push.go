@@ -146,7 +146,7 @@ func reportOutcome(reply *reply, ref policy.Ref, answer upstream.Result) {
 	status := gitwire.Status{Ref: ref}
 	switch {
 	case answer.Err != nil:
-		failure := explain.Unavailable(explain.Cause(answer.Err))
+		failure := explain.Failure(answer.Err)
 		if answer.Outcome == api.Unknown {
 			failure.Reason += "; the push may yet be applied"
 		}

@@ -3,12 +3,15 @@ package explain
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
+	"net/http"
 	"net/url"
 	"os"
 	"syscall"
 
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -17,8 +20,18 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Cause says why the door could not decide, in words that a sandbox may see.
-func Cause(err error) string {
+// Failure returns the door's failure to decide as a refusal that a retry may get past.
+func Failure(err error) *policy.Refusal {
+	refusal := Unavailable(cause(err))
+	_, limited := errors.AsType[*githubapp.RateLimitError](err)
+	if limited || upstream.IsThrottled(err) || errors.Is(err, repos.ErrThrottled) {
+		refusal.Hints = []string{"try again when GitHub's limit has passed"}
+	}
+	return refusal
+}
+
+// cause says why the door could not decide, in words that a sandbox may see.
+func cause(err error) string {
 	if status, ok := errors.AsType[*upstream.StatusError](err); ok {
 		return status.Error()
 	}
@@ -31,7 +44,11 @@ func Cause(err error) string {
 	if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
 		return "GitHub refused the App: " + policy.Escape(refused.Message)
 	}
-	for _, known := range []error{store.ErrBusy, store.ErrLockLost, repos.ErrThrottled} {
+	if failed, ok := errors.AsType[*githubapp.StatusError](err); ok && !errors.Is(err, githubapp.ErrNotFound) {
+		// Its message is left out: a proxy on the way may have written it.
+		return fmt.Sprintf("GitHub's API answered %d %s", failed.Status, http.StatusText(failed.Status))
+	}
+	for _, known := range []error{store.ErrBusy, store.ErrLockLost, repos.ErrThrottled, githubapp.ErrBadAnswer} {
 		if errors.Is(err, known) {
 			return known.Error()
 		}
@@ -58,6 +75,8 @@ func Cause(err error) string {
 		return "it took longer than limits.request_timeout"
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return "a connection broke off"
+	case errors.Is(err, gitwire.ErrProtocol): // a sandbox's own has become a refusal: see BadRequest
+		return "upstream's answer is not git's protocol"
 	}
 	return "the door could not decide, and its log says why"
 }

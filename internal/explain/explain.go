@@ -2,7 +2,7 @@
 //
 // An error is either a decision ([Refusal] returns it) or the door's failure to
 // decide. The text of a failure can name hosts and paths, so a sandbox gets
-// only its [Cause], and the caller logs the rest.
+// only its cause ([Failure]), and the caller logs the rest.
 package explain
 
 import (
@@ -100,7 +100,7 @@ func Push(err error) *policy.Refusal {
 	if problem, ok := errors.AsType[*api.Error](err); ok {
 		return &policy.Refusal{Code: policy.RefNotAllowed, Reason: problem.Message}
 	}
-	return Unavailable(Cause(err))
+	return Failure(err)
 }
 
 // BadRequest returns an error in reading a request as a refusal. A timeout is

@@ -3,6 +3,7 @@ package githubapp
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,6 +16,10 @@ import (
 // that the App cannot see it. GitHub does not tell which.
 var ErrNotFound = errors.New("not found on GitHub, or not visible to the App")
 
+// ErrBadAnswer says that a call succeeded with something other than what the API
+// answers, such as the sign-in page of a proxy on the way.
+var ErrBadAnswer = errors.New("GitHub's API gave an answer that the door cannot read")
+
 // RefusedError is GitHub's refusal (403 or 422) of a request that it understood.
 type RefusedError struct {
 	Status  int
@@ -25,18 +30,19 @@ func (e *RefusedError) Error() string {
 	return fmt.Sprintf("GitHub refused (%d): %.500q", e.Status, e.Message)
 }
 
-// statusError is any other answer that is not a success.
-type statusError struct {
-	status  int
-	message string
+// StatusError is any other answer that is not a success.
+type StatusError struct {
+	Status  int
+	Message string // GitHub's words, or those of a proxy on the way; not escaped
 }
 
-func (e *statusError) Error() string {
-	return fmt.Sprintf("GitHub answered %d: %.500q", e.status, e.message)
+func (e *StatusError) Error() string {
+	return fmt.Sprintf("GitHub answered %d: %.500q", e.Status, e.Message)
 }
 
-func (e *statusError) Is(target error) bool {
-	return target == ErrNotFound && e.status == http.StatusNotFound
+// Is makes a 404 an ErrNotFound.
+func (e *StatusError) Is(target error) bool {
+	return target == ErrNotFound && e.Status == http.StatusNotFound
 }
 
 // statusOf returns the HTTP status behind an error of call, or 0.
@@ -44,8 +50,8 @@ func statusOf(err error) int {
 	if refused, ok := errors.AsType[*RefusedError](err); ok {
 		return refused.Status
 	}
-	if other, ok := errors.AsType[*statusError](err); ok {
-		return other.status
+	if other, ok := errors.AsType[*StatusError](err); ok {
+		return other.Status
 	}
 	return 0
 }
@@ -137,6 +143,11 @@ func (a *App) client(as caller) *github.Client {
 
 // sanitize replaces go-github's error, which holds the request and so its credential.
 func sanitize(resp *github.Response, err error) error {
+	_, notJSON := errors.AsType[*json.SyntaxError](err)
+	_, otherJSON := errors.AsType[*json.UnmarshalTypeError](err)
+	if notJSON || otherJSON {
+		return fmt.Errorf("%w: %w", ErrBadAnswer, err)
+	}
 	failure, ok := errors.AsType[*github.ErrorResponse](err)
 	if !ok {
 		return err
@@ -152,5 +163,5 @@ func sanitize(resp *github.Response, err error) error {
 	if resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusUnprocessableEntity {
 		return &RefusedError{resp.StatusCode, message}
 	}
-	return &statusError{resp.StatusCode, message}
+	return &StatusError{resp.StatusCode, message}
 }

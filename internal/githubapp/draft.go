@@ -65,7 +65,7 @@ func changeDraft(
 		case "RATE_LIMIT", "RATE_LIMITED":
 			return resp, errGraphQLLimit
 		case "NOT_FOUND":
-			return resp, &statusError{http.StatusNotFound, first.Message}
+			return resp, &StatusError{http.StatusNotFound, first.Message}
 		case "FORBIDDEN":
 			return resp, &RefusedError{http.StatusForbidden, first.Message}
 		default:
@@ -73,7 +73,7 @@ func changeDraft(
 		}
 	}
 	if pull := result.Data[mutation].PullRequest; pull == nil || pull.IsDraft != draft {
-		return resp, errors.New("GitHub's answer does not show the change")
+		return resp, fmt.Errorf("%w: it does not show the change", ErrBadAnswer)
 	}
 	return resp, nil
 }

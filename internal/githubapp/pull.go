@@ -190,7 +190,7 @@ func (a *App) onePull(ctx context.Context, repo policy.Repo, action string, do p
 		}
 		// Any token reads a public repository that has taken the name.
 		if base := found.GetBase().GetRepo(); base != nil && base.GetID() != int64(repo.ID) {
-			err = &statusError{http.StatusNotFound, "the name is now another repository's"}
+			err = &StatusError{http.StatusNotFound, "the name is now another repository's"}
 		}
 		return resp, err
 	}

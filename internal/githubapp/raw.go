@@ -99,8 +99,8 @@ func messageOf(err error) string {
 	if refused, ok := errors.AsType[*RefusedError](err); ok {
 		return refused.Message
 	}
-	if other, ok := errors.AsType[*statusError](err); ok {
-		return other.message
+	if other, ok := errors.AsType[*StatusError](err); ok {
+		return other.Message
 	}
 	return ""
 }

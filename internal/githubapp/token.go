@@ -151,7 +151,7 @@ func (a *App) mint(
 		return nil, 0, err
 	}
 	if minted.GetToken() == "" {
-		return nil, 0, errors.New("GitHub's answer holds no token")
+		return nil, 0, fmt.Errorf("%w: it holds no token", ErrBadAnswer)
 	}
 	for _, repo := range minted.Repositories {
 		if _, err := a.learn(repo); err != nil {

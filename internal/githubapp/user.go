@@ -116,7 +116,7 @@ func (a *App) userThrough(ctx context.Context, installation int64, path string) 
 		return User{}, err
 	}
 	if !user.valid() {
-		return User{}, fmt.Errorf("GitHub's answer is not a user: id %d, login %.80q", user.ID, user.Login)
+		return User{}, fmt.Errorf("%w: it is not a user: id %d, login %.80q", ErrBadAnswer, user.ID, user.Login)
 	}
 	return user, nil
 }

@@ -94,6 +94,9 @@ func IsDenied(err error) bool {
 	return status/100 == 4 && status != http.StatusTooManyRequests
 }
 
+// IsThrottled reports whether err says that upstream wants fewer requests.
+func IsThrottled(err error) bool { return statusOf(err) == http.StatusTooManyRequests }
+
 // Call is one request below a repository's URL.
 type Call struct {
 	Access githubapp.Access

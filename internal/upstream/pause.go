@@ -40,6 +40,6 @@ func (c *Client) checkPause(repo policy.Repo, call Call) error {
 	if wait <= 0 {
 		return nil
 	}
-	text := fmt.Sprintf("it asked for a pause, of which %s is left", wait.Round(time.Second))
+	text := fmt.Sprintf("it asked for a pause, of which %s is left", max(wait.Round(time.Second), time.Second))
 	return &StatusError{Status: http.StatusTooManyRequests, Text: text}
 }

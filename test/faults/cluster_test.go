@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -193,9 +194,15 @@ func pushInBackground(s *doortest.Sandbox) <-chan pushResult {
 func (a pushResult) requireUnavailable(t testing.TB, cause string) {
 	t.Helper()
 	require.Error(t, a.err, a.out)
-	require.Contains(t, a.out, "gitdoor: unavailable: ")
-	require.Contains(t, a.out, cause)
+	requireCause(t, a.out, cause)
 	require.NotContains(t, a.out, "Everything up-to-date")
+}
+
+// requireCause looks for the cause in the door's own line. git's lines hold the door's status and port.
+func requireCause(t testing.TB, out, cause string) {
+	t.Helper()
+	require.Regexp(t, "gitdoor: unavailable: .*"+regexp.QuoteMeta(cause), out)
+	require.NotContains(t, out, "could not decide")
 }
 
 // requireUnavailable is the same for a call of the admin API.

@@ -41,6 +41,12 @@ func neverAnswer(_ http.ResponseWriter, r *http.Request, _ http.Handler) {
 
 func cutOff(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }
 
+// signInPage answers as a proxy on the way might.
+func signInPage(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	_, _ = io.WriteString(w, "<html>Sign in to go on</html>")
+}
+
 // cutHalfway serves the request, and loses the second half of its answer.
 func cutHalfway(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	whole := httptest.NewRecorder()
@@ -101,8 +107,10 @@ func TestUpstreamFails(t *testing.T) {
 		if kind == fakegithub.REST {
 			faults["cut"] = upstreamFault{kind, cutOff, "reach"}
 			delete(faults, "429") // it starts a pause: see TestUpstreamAsksForAPause
-		} else if kind != fakegithub.Push {
+		}
+		if kind != fakegithub.Push {
 			faults["cut halfway"] = upstreamFault{kind, cutHalfway, ""}
+			faults["another server's page"] = upstreamFault{kind, signInPage, ""}
 		}
 		for name, fault := range faults {
 			t.Run(string(kind)+" "+name, func(t *testing.T) { fault.prove(t, "") })
@@ -144,7 +152,9 @@ func TestUpstreamAsksForAPause(t *testing.T) {
 
 		// Upstream would take the second push, but the door does not try.
 		pushMeetsPause("3600")
-		tryPush(s).requireUnavailable(t, message)
+		paused := tryPush(s)
+		paused.requireUnavailable(t, message)
+		assert.Contains(t, paused.out, "try again when GitHub's limit has passed")
 
 		pushMeetsPause("4") // the door would wait a shorter one out
 		c.retryPush(s)
@@ -220,7 +230,7 @@ func TestUpstreamFailsAClone(t *testing.T) {
 			out, err := s.Try("clone", s.RemoteURL, ".")
 			require.Error(t, err, "%s %s: %s", kind, name, out)
 			if name == "503" {
-				assert.Contains(t, out, "503")
+				requireCause(t, out, "503")
 			}
 			removeFault()
 			s.Git("clone", "-q", s.RemoteURL, ".")
