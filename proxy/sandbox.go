@@ -74,7 +74,7 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 	if query.Get("fix") != "true" {
 		return check, nil
 	}
-	if err := p.Pushes.Store.Shares().SpendOnFix(owner.ID, check.Commits); err != nil {
+	if err := p.Pushes.Store.Shares().SpendOnFix(owner.Payer(), check.Commits); err != nil {
 		return api.Check{}, err
 	}
 	return check, p.Pushes.RecordFix(r.Context(), result)

@@ -262,7 +262,7 @@ func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error 
 	if err := c.confirmName(ctx, repo, name); err != nil {
 		return err
 	}
-	if err := c.searches.Spend(c.owner.ID, 1); err != nil {
+	if err := c.searches.Spend(c.owner.Payer(), 1); err != nil {
 		return err
 	}
 	query := url.Values{"q": {text}}

@@ -25,7 +25,7 @@ const (
 // spend takes calls to GitHub from the run's share. Every call that a sandbox causes is paid for here.
 func (c *call) spend(calls int) error {
 	for range calls {
-		if err := c.Repos.Spend(c.owner.ID); err != nil {
+		if err := c.Repos.Spend(c.owner.Payer()); err != nil {
 			return err
 		}
 	}

@@ -41,7 +41,7 @@ func (c *call) refusalRecord(ctx context.Context, p *plan, refusal *api.Error) a
 // auditRefusal stores the refusal, or past the run's share of the log counts it, and returns it.
 func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
 	record := c.refusalRecord(ctx, p, explain.ToSandbox(asAPIError(refusal)))
-	if !c.Store.Shares().AdmitRefusal(&record) {
+	if !c.Store.Shares().AdmitRefusal(c.owner.Payer(), &record) {
 		return refusal
 	}
 	_, err := c.Store.Append(context.WithoutCancel(ctx), record)

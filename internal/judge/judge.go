@@ -12,12 +12,12 @@ import (
 	"io"
 	"slices"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/history"
 	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
@@ -51,7 +51,7 @@ type Upstream interface {
 // Repos gives a repository's policy, and rations a run's REST calls.
 type Repos interface {
 	Policy(ctx context.Context, repo policy.Repo) (config.Policy, error)
-	Spend(run api.RunID) error
+	Spend(payer share.Payer) error
 }
 
 // Case is one look at a run's branch. It is for one goroutine.
@@ -192,7 +192,7 @@ func (c *Case) RetargetBase(ctx context.Context, pull *githubapp.Pull) (changed 
 }
 
 func (c *Case) followOpenPull(ctx context.Context) (changed bool, err error) {
-	if err := c.judge.Repos.Spend(c.Run.ID); err != nil {
+	if err := c.judge.Repos.Spend(c.Run.Payer()); err != nil {
 		return false, err
 	}
 	open, err := c.judge.App.OpenPulls(ctx, c.Run.Repository(), c.Run.Branch)

@@ -131,7 +131,7 @@ var errNoActivity = errors.New("this GitHub does not say who pushed")
 
 // activity returns the moves of the branch, newest first.
 func (e *evidence) activity(ctx context.Context) ([]githubapp.Activity, error) {
-	if err := e.judge.Repos.Spend(e.Run.ID); err != nil {
+	if err := e.judge.Repos.Spend(e.Run.Payer()); err != nil {
 		return nil, err
 	}
 	pushes, err := e.judge.App.Activity(ctx, e.Run.Repository(), e.Run.Branch)

@@ -153,7 +153,7 @@ func (s *Service) refuseUpload(ctx context.Context, scope repos.Scope, p pointer
 	record.Outcome = api.NotForwarded
 	record.Code = api.CodeOf(refusal)
 	record.Reason = refusal.Error()
-	if !s.store.Shares().AdmitRefusal(&record) {
+	if !s.store.Shares().AdmitRefusal(scope.Run.Payer(), &record) {
 		return refusal
 	}
 	_, err := s.store.Append(ctx, record)
@@ -163,7 +163,7 @@ func (s *Service) refuseUpload(ctx context.Context, scope repos.Scope, p pointer
 // storeVerdict stores the record that must be durable before any byte goes upstream.
 func (s *Service) storeVerdict(ctx context.Context, run *store.Run, p pointer) (seq api.Seq, err error) {
 	record := uploadRecord(run, p, policy.Accepted)
-	if err := s.store.Shares().SpendOnWrite(record); err != nil {
+	if err := s.store.Shares().SpendOnWrite(run.Payer(), record); err != nil {
 		return 0, err
 	}
 	err = s.store.Update(ctx, func(tx *store.Tx) (err error) {

@@ -67,7 +67,7 @@ func warnIfMerged(ctx context.Context, p *Push) error {
 	if err != nil || len(created) == 0 && p.Run.StartTip.IsZero() {
 		return err
 	}
-	if p.pipeline.Repos.Spend(p.Run.ID) != nil {
+	if p.pipeline.Repos.Spend(p.Run.Payer()) != nil {
 		return nil
 	}
 	// Without GitHub's answer there is no warning, and the pull request call asks again.

@@ -73,7 +73,7 @@ func (s *signRequest) answer(ctx context.Context, judgePayload func() error) (ap
 	signed := oid.Sum(plumbing.CommitObject, policy.AttachSignature(s.payload, armored))
 	record := s.record(verdict)
 	record.Commits = []oid.ID{signed}
-	if err := s.pipeline.Store.Shares().SpendOnWrite(record); err != nil {
+	if err := s.pipeline.Store.Shares().SpendOnWrite(s.run.Payer(), record); err != nil {
 		return api.Signature{}, err
 	}
 	if _, err := s.pipeline.Store.Append(ctx, record); err != nil {
@@ -169,7 +169,7 @@ func (s *signRequest) refuse(ctx context.Context, cause error) error {
 	record.Code = refusal.Code
 	record.Reason = refusal.Reason
 	s.pipeline.Signer.Refused.Inc()
-	if !s.pipeline.Store.Shares().AdmitRefusal(&record) {
+	if !s.pipeline.Store.Shares().AdmitRefusal(s.run.Payer(), &record) {
 		return refusal
 	}
 	_, err := s.pipeline.Store.Append(ctx, record)

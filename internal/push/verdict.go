@@ -51,7 +51,7 @@ func (p *Push) storeVerdict(ctx context.Context) error {
 	defer p.time(metrics.Store)()
 	record := p.record(p.result.Verdict, p.result.Refusal)
 	if p.fromSandbox() {
-		if err := p.pipeline.Store.Shares().SpendOnWrite(record); err != nil {
+		if err := p.pipeline.Store.Shares().SpendOnWrite(p.Run.Payer(), record); err != nil {
 			return err
 		}
 	}
@@ -152,7 +152,7 @@ func (p *Push) storeRefusal(ctx context.Context, cause error) {
 	} else {
 		p.pipeline.Metrics.Push(record)
 	}
-	admitted := p.pipeline.Store.Shares().AdmitRefusal(&record)
+	admitted := p.pipeline.Store.Shares().AdmitRefusal(p.Run.Payer(), &record)
 	if !admitted && p.Judgement == nil {
 		return
 	}

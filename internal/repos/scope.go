@@ -37,7 +37,7 @@ func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoN
 		return Scope{}, err
 	}
 	patterns := slices.Concat(run.ReadRepos, rules.ReadRepos)
-	found, err := d.lookUp(ctx, run.ID, name)
+	found, err := d.lookUp(ctx, run, name)
 	// A name that was granted as such follows its repository; a pattern does not
 	// follow one that was transferred out of it.
 	isName := func(pattern policy.RepoPattern) bool { return policy.RepoName(pattern).Lower() == name.Lower() }
@@ -47,7 +47,7 @@ func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoN
 		return own, nil
 	case err == nil && granted:
 		// Reading it has the door confirm its name, by a REST call, once in each NameTTL.
-		if err := d.charge(run.ID, name, githubapp.NameTTL); err != nil {
+		if err := d.charge(run.Payer(), name, githubapp.NameTTL); err != nil {
 			return Scope{}, err
 		}
 		return Scope{Run: run, Target: upstream.Target{Repo: found.Repo}}, nil
@@ -65,8 +65,8 @@ func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoN
 }
 
 // lookUp charges the run unless the App's cache can be expected to have the name.
-func (d *Directory) lookUp(ctx context.Context, run api.RunID, name policy.RepoName) (githubapp.Repository, error) {
-	if err := d.charge(run, name, time.Minute); err != nil {
+func (d *Directory) lookUp(ctx context.Context, run *store.Run, name policy.RepoName) (githubapp.Repository, error) {
+	if err := d.charge(run.Payer(), name, time.Minute); err != nil {
 		return githubapp.Repository{}, err
 	}
 	return d.app.Repository(ctx, name)
@@ -82,7 +82,7 @@ func (d *Directory) ExplainRead(ctx context.Context, scope Scope, err error) err
 	if !scope.Target.Public || !upstream.IsDenied(err) {
 		return err
 	}
-	if err := d.Spend(scope.Run.ID); err != nil {
+	if err := d.Spend(scope.Run.Payer()); err != nil {
 		return err
 	}
 	public, err := d.app.IsPublic(ctx, scope.Target.Name)

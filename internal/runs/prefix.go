@@ -59,7 +59,7 @@ func (s *Service) ForPush(ctx context.Context, scope repos.Scope, updates []poli
 			Hints:  []string{"push one branch at a time: git push --no-follow-tags -u origin HEAD"},
 		}
 	}
-	if err := s.Repos.Spend(run.TokenOwner()); err != nil {
+	if err := s.Repos.Spend(run.Payer()); err != nil {
 		return nil, err
 	}
 	request := api.CreateRun{Repo: run.Repo, Branch: branch, Base: run.Base, Parent: run.ID, ShareToken: true}

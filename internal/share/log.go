@@ -50,14 +50,14 @@ func NewLog(store func(api.Record) error) *Log {
 }
 
 // SpendOnWrite pays for the record of something that is about to go upstream.
-func (l *Log) SpendOnWrite(record api.Record) error {
-	return l.writes.Spend(record.Run, sizeOf(record))
+func (l *Log) SpendOnWrite(payer Payer, record api.Record) error {
+	return l.writes.Spend(payer, sizeOf(record))
 }
 
 // SpendOnFix pays for the record of a fix of so many commits.
-func (l *Log) SpendOnFix(run api.RunID, commits int) error {
+func (l *Log) SpendOnFix(payer Payer, commits int) error {
 	const bytesPerCommit = 512
-	return l.fixes.Spend(run, float64(rowBytes+commits*bytesPerCommit))
+	return l.fixes.Spend(payer, float64(rowBytes+commits*bytesPerCommit))
 }
 
 // rowBytes is about what a record takes in the database beside its own text.
@@ -71,13 +71,14 @@ func sizeOf(record api.Record) float64 {
 
 // AdmitRefusal cuts the record of a refusal down to size, and reports whether it is to
 // be stored. If not, it has been counted, and the count will be stored.
-func (l *Log) AdmitRefusal(record *api.Record) bool {
+func (l *Log) AdmitRefusal(payer Payer, record *api.Record) bool {
 	shorten(record)
 	size := sizeOf(*record)
 	if record.Code == policy.RunEnded { // the token is known for ever, and its tries tell nothing new
 		size = max(size, refusalBytes/4)
+		payer = Payer(record.Run) // at that price, an ended child would use up the share of the live ones
 	}
-	if l.refusals.Spend(record.Run, size) == nil {
+	if l.refusals.Spend(payer, size) == nil {
 		return true
 	}
 	l.count(record)

@@ -10,6 +10,10 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 )
 
+// Payer is the run that owns a token. It pays for every run that the token
+// reaches, since a sandbox can make more of those by naming branches.
+type Payer api.RunID
+
 // Rate gives each run an allowance that refills. It is safe for concurrent use.
 //
 // A run that has anything left may spend any amount, and owes the rest, up to one
@@ -21,7 +25,7 @@ type Rate struct {
 	MaxWait   time.Duration // how long Wait slows a run before it refuses
 
 	mu       sync.Mutex
-	balances *simplelru.LRU[api.RunID, *balance]
+	balances *simplelru.LRU[Payer, *balance]
 }
 
 type balance struct {
@@ -30,13 +34,13 @@ type balance struct {
 }
 
 // Spend takes an amount from the run's allowance, or refuses at once.
-func (r *Rate) Spend(run api.RunID, amount float64) error {
+func (r *Rate) Spend(run Payer, amount float64) error {
 	_, err := r.reserve(run, amount, 0)
 	return err
 }
 
 // Wait is Spend, but waits for the allowance if it will be there within MaxWait.
-func (r *Rate) Wait(ctx context.Context, run api.RunID, amount float64) error {
+func (r *Rate) Wait(ctx context.Context, run Payer, amount float64) error {
 	wait, err := r.reserve(run, amount, r.MaxWait)
 	if err != nil || wait == 0 {
 		return err
@@ -51,13 +55,13 @@ func (r *Rate) Wait(ctx context.Context, run api.RunID, amount float64) error {
 }
 
 // Charge takes an amount that has been used already. A negative one is a refund.
-func (r *Rate) Charge(run api.RunID, amount float64) {
+func (r *Rate) Charge(run Payer, amount float64) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.subtract(r.balanceOf(run), amount)
 }
 
-func (r *Rate) reserve(run api.RunID, amount float64, maxWait time.Duration) (time.Duration, error) {
+func (r *Rate) reserve(run Payer, amount float64, maxWait time.Duration) (time.Duration, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	b := r.balanceOf(run)
@@ -72,10 +76,10 @@ func (r *Rate) reserve(run api.RunID, amount float64, maxWait time.Duration) (ti
 func (r *Rate) subtract(b *balance, amount float64) { b.amount = max(b.amount-amount, -r.Burst) }
 
 // balanceOf returns the run's balance as of now. The caller holds r.mu.
-func (r *Rate) balanceOf(run api.RunID) *balance {
+func (r *Rate) balanceOf(run Payer) *balance {
 	const maxRuns = 16384
 	if r.balances == nil {
-		r.balances, _ = simplelru.NewLRU[api.RunID, *balance](maxRuns, nil) // fails only for a size of 0
+		r.balances, _ = simplelru.NewLRU[Payer, *balance](maxRuns, nil) // fails only for a size of 0
 	}
 	now := time.Now()
 	b, known := r.balances.Get(run)

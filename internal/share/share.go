@@ -114,13 +114,13 @@ func SpendUpstream(ctx context.Context, calls float64) error {
 	if !ok {
 		return nil
 	}
-	return a.door.upstream.Wait(ctx, a.owner.Run, calls)
+	return a.door.upstream.Wait(ctx, Payer(a.owner.Run), calls)
 }
 
 // RefundUpstream gives calls back.
 func RefundUpstream(ctx context.Context, calls float64) {
 	if a, ok := admissionOf(ctx); ok {
-		a.door.upstream.Charge(a.owner.Run, -calls)
+		a.door.upstream.Charge(Payer(a.owner.Run), -calls)
 	}
 }
 
@@ -131,11 +131,11 @@ func UseCPU(ctx context.Context) (done func(), err error) {
 	if !ok {
 		return func() {}, nil
 	}
-	if err := a.door.cpu.Wait(ctx, a.owner.Run, 0); err != nil {
+	if err := a.door.cpu.Wait(ctx, Payer(a.owner.Run), 0); err != nil {
 		return nil, err
 	}
 	start := time.Now()
-	return func() { a.door.cpu.Charge(a.owner.Run, time.Since(start).Seconds()) }, nil
+	return func() { a.door.cpu.Charge(Payer(a.owner.Run), time.Since(start).Seconds()) }, nil
 }
 
 type abortKey struct{}

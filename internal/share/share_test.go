@@ -136,7 +136,7 @@ func TestADayOfRefusalsIsCountedInLittleRoom(t *testing.T) {
 		for range tries {
 			refs := []policy.Update{{Ref: policy.Ref(strings.Repeat("n", 1000))}}
 			record := api.Record{Run: "ended", Code: policy.RunEnded, Refs: refs}
-			if log.AdmitRefusal(&record) {
+			if log.AdmitRefusal("ended", &record) {
 				counted.Add(1)
 				bytes.Add(int64(sizeOf(record)))
 			}

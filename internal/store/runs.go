@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -52,6 +53,9 @@ func (r *Run) HasBranch() bool { return r.Access == api.Write && r.Branch != "" 
 
 // TokenOwner returns the run whose token reaches this one.
 func (r *Run) TokenOwner() api.RunID { return cmp.Or(r.TokenRun, r.ID) }
+
+// Payer returns whose shares the run's work is taken from.
+func (r *Run) Payer() share.Payer { return share.Payer(r.TokenOwner()) }
 
 // body returns the run as JSON, without the fields that the caller derives.
 func (r *Run) body() (string, error) {

@@ -1,13 +1,19 @@
 package e2e
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
@@ -84,6 +90,43 @@ func TestEachNewBranchBeneathThePrefixIsAChildRun(t *testing.T) {
 		assert.Equal(t, api.Ended, child.State)
 	}
 	assert.Len(t, children(w, s.ID), 5)
+}
+
+func TestMoreBranchesGiveASandboxNoMoreShares(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := withPrefix(w)
+	const branches = 3
+	for i := range branches {
+		s.Git("checkout", "-q", "-b", fmt.Sprint("agent/ivy/", i), "main")
+		s.Commit(fmt.Sprint("Work", i))
+		s.Git("push", "-q", "origin", "HEAD")
+	}
+	for status := http.StatusOK; status == http.StatusOK; { // until the share of GitHub's API is used up
+		status, _ = w.HTTP(http.MethodGet, w.URL+"/api/v3/repos/acme/api", s.Token, nil)
+	}
+	before, start := len(w.GitHub.Requests()), time.Now()
+
+	// Each of these pushes has the door ask for the branch's pull request, and makes a record of 30 kB.
+	trailers := ""
+	for i := range 100 {
+		trailers += fmt.Sprintf("\nCo-authored-by: %0200d <%[1]d@example.com>", i)
+	}
+	for i := range branches {
+		s.Git("checkout", "-q", fmt.Sprint("agent/ivy/", i))
+		s.Git("commit", "-q", "--allow-empty", "-m", "Foreign\n"+trailers)
+		for range 5 {
+			refusedPush(s, policy.ForeignTrailer, "origin", "HEAD")
+		}
+	}
+	refilled := 1 + int(time.Since(start)/(5*time.Second))
+	askedForPulls := slices.DeleteFunc(w.GitHub.Requests()[before:], func(request fakegithub.Request) bool {
+		return !strings.HasSuffix(request.Path, "/pulls")
+	})
+	assert.LessOrEqual(t, len(askedForPulls), refilled)
+	stored, err := json.Marshal(w.Records(api.AuditFilter{Kind: api.KindPush, Verdict: policy.Refused}))
+	require.NoError(t, err)
+	assert.Less(t, len(stored), 320<<10, "one share of 256 KiB, and the record that may be owed")
 }
 
 func TestChildWithASharedTokenWorksFromItsParentsEnv(t *testing.T) {
