@@ -48,7 +48,7 @@ func cause(err error) string {
 		// Its message is left out: a proxy on the way may have written it.
 		return fmt.Sprintf("GitHub's API answered %d %s", failed.Status, http.StatusText(failed.Status))
 	}
-	for _, known := range []error{store.ErrBusy, store.ErrLockLost, repos.ErrThrottled, githubapp.ErrBadAnswer} {
+	for _, known := range []error{store.ErrBusy, store.ErrLockLost, repos.ErrThrottled} {
 		if errors.Is(err, known) {
 			return known.Error()
 		}
@@ -75,6 +75,8 @@ func cause(err error) string {
 		return "it took longer than limits.request_timeout"
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return "a connection broke off"
+	case errors.Is(err, githubapp.ErrBadAnswer): // after the reasons why an answer may be cut short
+		return githubapp.ErrBadAnswer.Error()
 	case errors.Is(err, gitwire.ErrProtocol): // a sandbox's own has become a refusal: see BadRequest
 		return "upstream's answer is not git's protocol"
 	}

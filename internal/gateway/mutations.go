@@ -11,6 +11,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/gateway/graphql"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -199,7 +200,7 @@ func (c *call) lookUpIDs(ctx context.Context, given map[string]any) (map[string]
 		return nil, err
 	}
 	if answer.Data == nil || len(answer.Data.Nodes) != len(ids) {
-		return nil, fmt.Errorf("look up the ids of a mutation: GitHub answered with %d errors", len(answer.Errors))
+		return nil, fmt.Errorf("look up the ids of a mutation: %w: %d errors", githubapp.ErrBadAnswer, len(answer.Errors))
 	}
 	nodes := map[string]node{}
 	for i, id := range ids {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -34,7 +35,7 @@ func (c *call) subjectOf(ctx context.Context, w write, number int) (subject, err
 		return subject{}, c.nameMissingPermissions(ctx, repo, err)
 	}
 	if found.raw["number"] != any(json.Number(strconv.Itoa(number))) {
-		return subject{}, fmt.Errorf("GitHub's answer is not #%d", number)
+		return subject{}, fmt.Errorf("%w: it is not #%d", githubapp.ErrBadAnswer, number)
 	}
 	needsPull := strings.Contains(w.route, "pulls/") || w.operation == policy.MarkReady
 	if needsPull && !found.isPull() {

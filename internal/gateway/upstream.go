@@ -74,7 +74,7 @@ func (c *call) decode(body io.Reader, into any) error {
 		return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
 			"GitHub's answer is over %d MiB; ask for a smaller page", maxAnswerBytes>>20)
 	case err != nil && !errors.Is(err, io.EOF):
-		return fmt.Errorf("read GitHub's answer: %w", err)
+		return fmt.Errorf("%w: %w", githubapp.ErrBadAnswer, err)
 	}
 	return nil
 }

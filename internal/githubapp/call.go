@@ -18,7 +18,7 @@ var ErrNotFound = errors.New("not found on GitHub, or not visible to the App")
 
 // ErrBadAnswer says that a call succeeded with something other than what the API
 // answers, such as the sign-in page of a proxy on the way.
-var ErrBadAnswer = errors.New("GitHub's API gave an answer that the door cannot read")
+var ErrBadAnswer = errors.New("GitHub gave an answer that the door cannot use")
 
 // RefusedError is GitHub's refusal (403 or 422) of a request that it understood.
 type RefusedError struct {

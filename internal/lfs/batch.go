@@ -2,7 +2,7 @@ package lfs
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"net/http"
 	"time"
 
@@ -159,7 +159,7 @@ func (s *Service) grantedObject(ctx context.Context, target upstream.Target, op 
 			return object{}, err
 		}
 		if len(objects) != 1 || objects[0].OID != p.OID {
-			return object{}, errors.New("upstream's LFS batch does not answer for the object")
+			return object{}, fmt.Errorf("%w: its LFS batch leaves out the object", githubapp.ErrBadAnswer)
 		}
 		o = objects[0]
 	}

@@ -115,6 +115,19 @@ func TestNoCredentialFollowsARedirectToAnotherHost(t *testing.T) {
 	assert.True(t, arrived.Load())
 }
 
+func TestABatchAnswerThatCannotBeUsedIsNamed(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.EmptySandbox(writer)
+	for _, answer := range []string{"<html>Sign in to go on</html>", `{"objects":[]}`} {
+		remove := interceptSuffix(w, "/batch", func(rw http.ResponseWriter, _ *http.Request) { _, _ = rw.Write([]byte(answer)) })
+		status, text := w.HTTP(http.MethodGet, href(s, "held"), s.Token, nil)
+		assert.Equal(t, http.StatusServiceUnavailable, status)
+		assert.Contains(t, text, "GitHub gave an answer that the door cannot use")
+		remove()
+	}
+}
+
 func TestEndlessRedirectsAreNamed(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)

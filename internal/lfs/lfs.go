@@ -161,7 +161,7 @@ func (s *Service) callAPI(
 	}
 	defer httpResponse.Body.Close()
 	if err := json.NewDecoder(io.LimitReader(httpResponse.Body, maxResponseBytes)).Decode(response); err != nil {
-		return fmt.Errorf("read upstream's response to LFS %s: %w", path, err)
+		return fmt.Errorf("call LFS %s: %w: %w", path, githubapp.ErrBadAnswer, err)
 	}
 	return nil
 }

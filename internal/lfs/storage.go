@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 )
 
@@ -24,7 +26,7 @@ var redirectStatuses = []int{
 
 // An address of storage is a credential, so no error names it.
 var (
-	errBadAddress       = errors.New("upstream gave no usable address for the object")
+	errBadAddress       = fmt.Errorf("%w: it has no usable address for the object", githubapp.ErrBadAnswer)
 	errTooManyRedirects = api.Errorf(http.StatusBadGateway, api.UpstreamRefusal,
 		"upstream's LFS storage redirected more than %d times", maxRedirects)
 	errInsecureRedirect = api.Errorf(http.StatusBadGateway, api.UpstreamRefusal,

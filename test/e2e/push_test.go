@@ -108,7 +108,7 @@ func TestFirstPushAfterManyPollsSendsOnlyItsOwnCommit(t *testing.T) {
 	w.Maya.Shell(`n=0; until git rev-parse HEAD | grep -q ^f; do n=$((n+1)); git commit -q --amend -m "Try $n"; done`)
 	w.Maya.Git("push", "-q", "origin", "main")
 	s := w.Sandbox("w")
-	w.Maya.Shell(`for n in $(seq 100); do git commit -q --allow-empty -m "Later $n"; done`)
+	w.Maya.Shell(`for n in $(seq 300); do git commit -q --allow-empty -m "Later $n"; done`)
 	w.Maya.Git("push", "-q", "origin", "main:later")
 	for id := range strings.FieldsSeq(w.Upstream("rev-list", "--reverse", "main..later")) {
 		w.Upstream("update-ref", "refs/heads/main", id)

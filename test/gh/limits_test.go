@@ -153,3 +153,19 @@ func TestAJSONAnswerHasEightMiBAndNoMore(t *testing.T) {
 		assert.True(t, got == sent, "%s: %.200s", route, got)
 	}
 }
+
+func TestAnAnswerThatIsNotJSONIsNamedAndNotPassedOn(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.caller(w.request(policy.Trusted))
+	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, "/graphql") {
+			next.ServeHTTP(rw, r)
+			return
+		}
+		_, _ = io.WriteString(rw, "<html>Sign in to go on</html>")
+	})
+	answer := c.graphQL(`{viewer {login}}`, nil)
+	assert.Contains(t, answer, "unavailable: GitHub gave an answer that the door cannot use")
+	assert.NotContains(t, answer, "Sign in")
+}
