@@ -95,7 +95,8 @@ func (a *App) learn(found *github.Repository) (Repository, error) {
 	name, err := policy.ParseRepoName(found.GetFullName())
 	id := policy.RepoID(found.GetID())
 	if err != nil || id <= 0 {
-		return Repository{}, fmt.Errorf("%w: it is not a repository: id %d, name %.120q", ErrBadAnswer, id, found.GetFullName())
+		return Repository{}, fmt.Errorf("%w: it is not a repository: id %d, name %.120q",
+			ErrBadAnswer, id, found.GetFullName())
 	}
 	if old, known := a.names.Peek(id); known && old != name {
 		a.forgetName(old, id)
