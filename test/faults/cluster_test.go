@@ -94,6 +94,8 @@ func (c *cluster) finish() {
 		assert.Empty(c.T, n.raceReport(), "%s has a data race", n.name)
 		if c.T.Failed() {
 			log, crash, _ := strings.Cut(n.log(), "\nfatal error: ")
+			errorLines := regexp.MustCompile(`(?m)^.*"level":"ERROR".*$`).FindAllString(log, 10)
+			c.T.Logf("%s's first errors:\n%.6000s", n.name, strings.Join(errorLines, "\n"))
 			c.T.Logf("the end of %s's log:\n%s\n%.3000s", n.name, log[max(0, len(log)-6000):], crash)
 		}
 	}
