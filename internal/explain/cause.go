@@ -13,6 +13,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
@@ -79,6 +80,10 @@ func cause(err error) string {
 		return githubapp.ErrBadAnswer.Error()
 	case errors.Is(err, gitwire.ErrProtocol): // a sandbox's own has become a refusal: see BadRequest
 		return "upstream's answer is not git's protocol"
+	case errors.Is(err, mirror.ErrGone):
+		return mirror.ErrGone.Error()
+	case errors.Is(err, mirror.ErrFetch):
+		return mirror.ErrFetch.Error()
 	}
 	return "the door could not decide, and its log says why"
 }

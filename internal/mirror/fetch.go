@@ -2,6 +2,7 @@ package mirror
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -41,7 +42,10 @@ func (m *Mirror) fetchFrom(ctx context.Context, repo policy.Repo, args []string)
 	fresh := m.Cold()
 	start := time.Now()
 	endWrite := m.beginWrite()
-	gitErr, upstreamErr := m.runGitFetch(ctx, repo, args)
+	gitErr, upstreamErr := m.runGitFetch(ctx, repo, m.negotiationTips(), args)
+	if missedTip(gitErr) {
+		gitErr, upstreamErr = m.runGitFetch(ctx, repo, nil, args)
+	}
 	endWrite(gitErr)
 	m.set.metrics.MirrorRefresh.Observe(time.Since(start).Seconds())
 
@@ -74,7 +78,9 @@ func (m *Mirror) fetchFrom(ctx context.Context, repo policy.Repo, args []string)
 // under the door's stall timeout. git's own, http.lowSpeedLimit, cannot go
 // below 1 byte a second, and so takes an upstream that sends only keepalives,
 // while it prepares a large pack, for a dead one.
-func (m *Mirror) runGitFetch(ctx context.Context, repo policy.Repo, args []string) (gitErr, upstreamErr error) {
+func (m *Mirror) runGitFetch(
+	ctx context.Context, repo policy.Repo, negotiationTips, args []string,
+) (gitErr, upstreamErr error) {
 	doorEnd, gitEnd, err := socketPair()
 	if err != nil {
 		return err, nil
@@ -92,7 +98,7 @@ func (m *Mirror) runGitFetch(ctx context.Context, repo policy.Repo, args []strin
 	}()
 
 	options := []string{"fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"}
-	options = append(options, m.negotiationTips()...)
+	options = append(options, negotiationTips...)
 	const remote = "fd::3" // see git-remote-fd(1); the first extra file is descriptor 3
 	cmd := m.git(append(append(options, remote), args...)...)
 	cmd.ExtraFiles = []*os.File{gitEnd}
@@ -122,6 +128,15 @@ func (m *Mirror) negotiationTips() []string {
 	return options
 }
 
+// missedTip reports whether git did not find a negotiation tip. It looks for those only in the
+// packs that it first listed, so it misses one that a repack has just moved.
+func missedTip(gitErr error) bool {
+	return gitErr != nil && strings.Contains(gitErr.Error(), "fatal: the object ")
+}
+
+// ErrFetch marks a failure of git fetch for which no other cause is known.
+var ErrFetch = errors.New("the door could not bring its mirror up to date")
+
 // classifyFetch picks the error that explains a fetch's failure, and says
 // whether damage to the mirror could be behind it.
 func classifyFetch(gitErr, upstreamErr error) (suspectMirror bool, err error) {
@@ -138,5 +153,5 @@ func classifyFetch(gitErr, upstreamErr error) (suspectMirror bool, err error) {
 		// Refreshes run one at a time, so the git that made this lock is dead.
 		return true, fmt.Errorf("%w: %w", packfile.ErrCorrupt, gitErr)
 	}
-	return true, gitErr
+	return true, fmt.Errorf("%w: %w", ErrFetch, gitErr)
 }

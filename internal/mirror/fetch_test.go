@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -82,6 +84,30 @@ func TestRefreshDoesNotSettleForAFetchThatBeganEarlier(t *testing.T) {
 	assert.EqualValues(t, 2, o.fetches.Load(), "the five should share one fetch")
 }
 
+func TestRefreshOutlastsARepackThatHidesAnAcceptedPushFromGit(t *testing.T) {
+	t.Parallel()
+	o := newOrigin(t)
+	base := o.commitOn("main", "1")
+	m := fill(t, openSet(t, t.TempDir(), o), widgets)
+	fetched := glob(t, m.packDir(), "*")
+	pushed := o.commitOn("pushed", "2", base)
+	q, err := m.Receive(t.Context(), o.pack(pushed, base))
+	require.NoError(t, err)
+	q.Accept(pushed)
+	m.set.work.Wait()
+
+	// This is all that git sees of a repack that ends just after git has listed the packs.
+	for _, file := range glob(t, m.packDir(), "*") {
+		if !slices.Contains(fetched, file) {
+			require.NoError(t, os.Remove(file))
+		}
+	}
+	require.True(t, m.Has(pushed))
+	later := o.commitOn("main", "3", base)
+	require.NoError(t, m.Refresh(t.Context()))
+	assert.True(t, m.Has(pushed, later))
+}
+
 func TestEnsure(t *testing.T) {
 	t.Parallel()
 	o := newOrigin(t)
@@ -114,6 +140,7 @@ func TestUpstreamsFailureIsNotTakenForDamage(t *testing.T) {
 		"a 503":       {func(context.Context, []byte) (io.ReadCloser, error) { return nil, refusal }, refusal},
 		"no bytes":    {sends(func([]byte) []byte { return nil }), io.ErrUnexpectedEOF},
 		"half a pack": {sends(func(b []byte) []byte { return b[:len(b)/2] }), io.ErrUnexpectedEOF},
+		"a bad pack":  {sends(func(b []byte) []byte { return bytes.Replace(b, []byte("PACK"), []byte("JUNK"), 1) }), ErrFetch},
 		"a web page":  {sends(func([]byte) []byte { return []byte("<html>") }), gitwire.ErrProtocol},
 	} {
 		t.Run(name, func(t *testing.T) {
