@@ -110,7 +110,10 @@ func TestCallsFailAndRecoverWithTheDatabase(t *testing.T) {
 				return err
 			}))
 			lock(t, other, "fix")
-			assert.ErrorIs(t, context.Cause(held), store.ErrLockLost, "the holder must know before another takes over")
+			if fault == cut { // the server frees the lock at once, so the holder can only find out afterwards
+				require.Eventually(t, func() bool { return held.Err() != nil }, time.Minute, time.Millisecond)
+			}
+			assert.ErrorIs(t, context.Cause(held), store.ErrLockLost, "a stalled holder must know before another takes over")
 			assert.EqualValues(t, 1, must(other.Append(ctx, push(2)))(t))
 			group.Wait()
 
