@@ -9,6 +9,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Sync moves the current branch onto the history that the door rewrote. A rewrite
@@ -21,7 +22,11 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 	if err := h.checkIdle(); err != nil {
 		return err
 	}
-	run, err := s.runHere(ctx)
+	own, err := s.Run(ctx)
+	if err != nil {
+		return err
+	}
+	run, err := pickRun(ctx, own)
 	if err != nil {
 		return err
 	}
@@ -41,7 +46,10 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 	}
 	from := h.id
 	rewritten := landed[len(landed)-1].New
-	g, err := planGraft(ctx, run.Run, h.id, rewritten)
+	// The door may have rewritten the branches beneath this one too, so their commits are paired as well.
+	stack := run.Run
+	stack.Base = baseOfStack(own, run.Run)
+	g, err := planGraft(ctx, stack, h.id, rewritten)
 	if err != nil {
 		return err
 	}
@@ -74,6 +82,23 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 		s.sayf("%s", nextStep(ctx, run.Run, h.id, tip))
 	}
 	return nil
+}
+
+// baseOfStack returns the first branch beneath the run's that is not the token's own.
+func baseOfStack(own api.OwnRun, run api.Run) policy.Branch {
+	group := writeRuns(own)
+	base := run.Base
+	for range group { // bases could form a ring
+		i := slices.IndexFunc(group, func(other api.OwnRun) bool {
+			// The run of a branch beneath a prefix may have ended.
+			return other.RepoID == run.RepoID && (other.Branch == base || other.BranchPrefix.Covers(base))
+		})
+		if i < 0 {
+			break
+		}
+		base = group[i].Base
+	}
+	return base
 }
 
 // fetch gets the run's branch, and returns its tip.
