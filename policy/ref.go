@@ -39,6 +39,22 @@ func ParseBranch(name string) (Branch, error) {
 	return Branch(name), nil
 }
 
+// shellMetacharacters are those that git allows in a branch's name.
+const shellMetacharacters = "!\"#$&'();<>`{|}"
+
+// ParseNewBranch is ParseBranch for a branch that is yet to be made. Its name holds
+// no shell metacharacter either, since a workflow may put it into a command unquoted.
+func ParseNewBranch(name string) (Branch, error) {
+	branch, err := ParseBranch(name)
+	if err != nil {
+		return "", err
+	}
+	if i := strings.IndexAny(name, shellMetacharacters); i >= 0 {
+		return "", fmt.Errorf("%.80q is not a safe name for a new branch: a shell gives %q a meaning", name, name[i])
+	}
+	return branch, nil
+}
+
 // branchNameProblem says why a name is unsafe, or returns "".
 func branchNameProblem(name string) string {
 	parts := strings.Split(name, "/")
@@ -88,41 +104,51 @@ func (g Guarded) Has(branch Branch) bool {
 		slices.ContainsFunc(g.Protected, func(p string) bool { return glob(strings.ToLower(p), lower) })
 }
 
-// RefRule says which refs a run may move.
+// RefRule says which refs a run may move. The zero value is that of a run that only reads.
 type RefRule struct {
 	Guarded   Guarded
-	Branch    Branch // empty for a run that only reads
+	Branch    Branch // empty for a run that has no branch of its own
 	MayDelete bool   // the run created the branch
+	// Writable names all that the run's token may push, for a refusal to list. It may be empty if that is only Branch.
+	Writable []string
 }
 
-// Check returns nil if the run may make the update.
+// Check returns nil if the run may make the update. Its hints hold no command,
+// since what is safe to run depends on the push's other refs.
 func (r RefRule) Check(u Update) *Refusal {
 	branch, isBranch := u.Ref.Branch()
+	ref := Escape(string(u.Ref))
 	name := Escape(string(branch))
-	// Without push.default, a plain `git push` declines an upstream whose name is not the local branch's.
-	// From a detached HEAD, git needs the branch's full name.
-	pushOwn := []string{"push the run's branch alone: `git push --no-follow-tags origin HEAD:" +
-		shell.Quote(string(r.Branch.Ref())) +
-		" --set-upstream && git config push.default upstream`"}
+	writable := strings.Join(r.Writable, ", ")
+	if writable == "" && r.Branch != "" {
+		writable = string(r.Branch.Ref())
+	}
+	useOwn := []string{"push work only to a branch of this run"}
+	if u.New.IsZero() {
+		useOwn = []string{"leave it, or ask a person to delete it"}
+	}
 	switch {
-	case r.Branch == "":
+	case writable == "":
 		return &Refusal{Code: ReadOnly, Reason: "this run may only read this repository",
 			Hints: []string{"ask the bot for a run with write access to it"}}
+	case strings.HasPrefix(ref, "refs/tags/"):
+		return &Refusal{Code: RefNotAllowed, Reason: ref + " is a tag, and a run pushes only branches",
+			Hints: []string{"leave the tag to a person"}}
 	case isBranch && r.Guarded.Has(branch):
 		reason := name + " is a protected branch"
 		if branch == r.Guarded.Default {
 			reason = name + " is the default branch"
 		}
 		if branch == r.Branch {
-			pushOwn = []string{"ask the bot for a new run on another branch"}
+			useOwn = []string{"ask the bot for a new run on another branch"}
 		}
-		return &Refusal{Code: DefaultBranch, Reason: reason + "; changes reach it by pull request", Hints: pushOwn}
-	case u.Ref != r.Branch.Ref():
-		return &Refusal{Code: RefNotAllowed, Hints: pushOwn,
-			Reason: fmt.Sprintf("this run may push only %s, not %s", r.Branch.Ref(), Escape(string(u.Ref)))}
+		return &Refusal{Code: DefaultBranch, Reason: reason + "; changes reach it by pull request", Hints: useOwn}
+	case r.Branch == "" || u.Ref != r.Branch.Ref():
+		return &Refusal{Code: RefNotAllowed, Hints: useOwn,
+			Reason: fmt.Sprintf("this run may push only %s, not %s", writable, ref)}
 	case u.New.IsZero() && !r.MayDelete:
-		return &Refusal{Code: RefNotAllowed, Reason: "this run did not create " + name + ", so it may not delete it",
-			Hints: []string{"leave the branch, or ask a person to delete it"}}
+		return &Refusal{Code: RefNotAllowed, Hints: useOwn,
+			Reason: "this run did not create " + name + ", so it may not delete it"}
 	}
 	return nil
 }

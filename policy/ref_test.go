@@ -3,6 +3,7 @@ package policy
 import (
 	"strings"
 	"testing"
+	"unicode"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,6 +25,33 @@ func TestSafeBranchNames(t *testing.T) {
 		_, err := ParseBranch(name)
 		assert.Equal(t, safe, err == nil, "%q: %v", name, err)
 	}
+}
+
+func TestNewBranchHoldsNoShellMetacharacter(t *testing.T) {
+	t.Parallel()
+	for name, safe := range branchVectors {
+		_, err := ParseNewBranch(name)
+		assert.Equal(t, safe && name != "a$(b)", err == nil, "%q: %v", name, err)
+	}
+	var allowed []rune
+	for r := rune(0); r < 128; r++ {
+		_, err := ParseNewBranch("a" + string(r) + "b")
+		if err == nil && !unicode.IsLetter(r) && !unicode.IsDigit(r) {
+			allowed = append(allowed, r)
+		}
+	}
+	assert.Equal(t, "%+,-./=@]_", string(allowed))
+}
+
+func TestRefHintHasACommandOnlyIfThatIsShortAndWhole(t *testing.T) {
+	t.Parallel()
+	tip := oid.ID{0xab}
+	assert.Contains(t, PushInsteadHint(tip, "a$(b)"), "`git push --no-follow-tags origin ab0000000000:'refs/heads/a$(b)'`")
+	assert.Contains(t, PushAloneHint([]Update{{Ref: "refs/heads/a", New: tip}, {Ref: "refs/heads/b"}}),
+		"`git push --no-follow-tags origin ab0000000000:refs/heads/a :refs/heads/b`")
+	assert.Contains(t, PushInsteadHint(tip, Branch(strings.Repeat("x", 63))), "`")
+	assert.NotContains(t, PushInsteadHint(tip, Branch(strings.Repeat("x", 64))), "`")
+	assert.NotContains(t, PushInsteadHint(tip, "a`b`"), "`")
 }
 
 // git takes every name that the door does, as that very branch.

@@ -58,7 +58,7 @@ type Runs interface {
 	OwnView(ctx context.Context, run *store.Run) (api.OwnRun, error)
 	Scope(ctx context.Context, owner *store.Run, name policy.RepoName) (repos.Scope, error)
 	ReadScope(ctx context.Context, owner *store.Run, name policy.RepoName) (repos.Scope, error)
-	ForPush(ctx context.Context, scope repos.Scope, updates []policy.Update) (*store.Run, error)
+	ForPush(ctx context.Context, scope repos.Scope, updates []policy.Update) ([]push.Target, error)
 }
 
 // Handler returns the listener's handler.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -12,7 +13,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/push"
 	"github.com/gitdoor/gitdoor/internal/share"
-	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
@@ -45,9 +45,9 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 	if err == nil && !scope.Own {
 		err = policy.RefRule{}.Check(commands.Updates[0])
 	}
-	var run *store.Run
+	var targets []push.Target
 	if err == nil {
-		run, err = p.Runs.ForPush(ctx, scope, commands.Updates)
+		targets, err = p.Runs.ForPush(ctx, scope, commands.Updates)
 	}
 	if err != nil {
 		if scope.Run == nil { // the database could not say whose token it is
@@ -60,9 +60,12 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	share.AlsoWatch(ctx, share.Owner{Run: run.ID, Repo: run.RepoID})
+	for _, target := range targets {
+		share.AlsoWatch(ctx, share.Owner{Run: target.Run.ID, Repo: target.Run.RepoID})
+	}
 	request := push.Request{
-		Run:       run,
+		Run:       scope.Run,
+		Targets:   targets,
 		Siblings:  scope.Writers,
 		Updates:   commands.Updates,
 		Pack:      pack,
@@ -70,7 +73,8 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 		Messages:  reply,
 		Listening: reply.requestIsRead,
 	}
-	if commands.Updates[0].New.IsZero() { // a deletion has no pack
+	bringsTip := func(update policy.Update) bool { return !update.New.IsZero() }
+	if !slices.ContainsFunc(commands.Updates, bringsTip) { // deletions have no pack
 		request.Pack = nil
 		drain(r)
 	}
@@ -79,7 +83,7 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 		refuse(reply, r, commands, explain.Push(explain.Interrupted(ctx, err)), result.RefRefusals)
 		return
 	}
-	reportOutcome(reply, commands.Updates[0].Ref, result.Upstream)
+	reportOutcomes(reply, commands.Updates, result.Outcomes)
 }
 
 // readCommands returns the commands, or with an error those read so far, and the rest of the request.
@@ -114,10 +118,6 @@ func refuse(
 		writeTextError(reply.w, explain.ToSandbox(refusal))
 		return
 	}
-	sibling := &policy.Refusal{
-		Code:   policy.SiblingRefused,
-		Reason: "another ref of this push was refused, and a push is all or nothing",
-	}
 	var statuses []gitwire.Status
 	for i, update := range commands.Updates {
 		reason := refusal
@@ -125,7 +125,7 @@ func refuse(
 			reason = byRef[update.Ref]
 		}
 		if reason == nil {
-			reason = sibling
+			reason = push.SiblingRefused
 		}
 		failure := reason.Error()
 		if i >= maxExplainedRefs {
@@ -141,19 +141,27 @@ func refuse(
 	reply.finish(statuses)
 }
 
-// reportOutcome tells git what upstream did with the push.
-func reportOutcome(reply *reply, ref policy.Ref, answer upstream.Result) {
-	status := gitwire.Status{Ref: ref}
-	switch {
-	case answer.Err != nil:
-		failure := explain.Failure(answer.Err)
-		if answer.Outcome == api.Unknown {
-			failure.Reason += "; the push may yet be applied"
+// reportOutcomes tells git what upstream did with each ref.
+func reportOutcomes(reply *reply, updates []policy.Update, answers map[policy.Ref]upstream.Result) {
+	var statuses []gitwire.Status
+	shown := false
+	for _, update := range updates {
+		status := gitwire.Status{Ref: update.Ref}
+		switch answer := answers[update.Ref]; {
+		case answer.Err != nil:
+			failure := explain.Failure(answer.Err)
+			if answer.Outcome == api.Unknown {
+				failure.Reason += "; the push may yet be applied"
+			}
+			if !shown {
+				reply.show(failure)
+				shown = true
+			}
+			status.Failure = failure.Error()
+		case answer.Outcome != api.Applied:
+			status.Failure = answer.Reason
 		}
-		reply.show(failure)
-		status.Failure = failure.Error()
-	case answer.Outcome != api.Applied:
-		status.Failure = answer.Reason
+		statuses = append(statuses, status)
 	}
-	reply.finish([]gitwire.Status{status})
+	reply.finish(statuses)
 }

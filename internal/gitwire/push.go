@@ -95,9 +95,22 @@ func parseCommand(line []byte) (policy.Update, error) {
 
 // EncodePush returns the commands of a push of one update.
 func EncodePush(u policy.Update, quiet bool) []byte {
-	capabilities := "report-status side-band-64k agent=gitdoor"
+	return EncodeAtomicPush([]policy.Update{u}, quiet)
+}
+
+// EncodeAtomicPush returns the commands of a push that makes all of its updates, or none.
+func EncodeAtomicPush(updates []policy.Update, quiet bool) []byte {
+	capabilities := "\x00 report-status side-band-64k agent=gitdoor"
 	if quiet {
 		capabilities += " quiet"
 	}
-	return append(Appendf(nil, "%s %s %s\x00 %s", u.Old, u.New, u.Ref, capabilities), Flush...)
+	if len(updates) > 1 {
+		capabilities += " atomic"
+	}
+	var commands []byte
+	for _, u := range updates {
+		commands = Appendf(commands, "%s %s %s%s", u.Old, u.New, u.Ref, capabilities)
+		capabilities = "" // only the first command has them
+	}
+	return append(commands, Flush...)
 }

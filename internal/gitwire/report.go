@@ -31,7 +31,7 @@ func EncodeReport(statuses []Status) []byte {
 	return append(report, Flush...)
 }
 
-// PushResponse is the side-band answer to a push of one ref.
+// PushResponse is the side-band answer to a push.
 type PushResponse struct {
 	body  io.Reader
 	bands io.Reader
@@ -59,35 +59,50 @@ func (w withoutNUL) Write(p []byte) (int, error) {
 	return len(p), err
 }
 
-// Report reads to the end of the report, and no further: upstream's hooks may run on after it.
+// Report is Reports for a push of one ref.
 func (r PushResponse) Report(ref policy.Ref) (Status, error) {
-	status := Status{Ref: ref}
-	reported := false
+	statuses, err := r.Reports([]policy.Ref{ref})
+	if err != nil {
+		return Status{Ref: ref}, err
+	}
+	return statuses[0], nil
+}
+
+// Reports returns each ref's status. It reads to the end of the report, and no
+// further: upstream's hooks may run on after it.
+func (r PushResponse) Reports(refs []policy.Ref) ([]Status, error) {
+	failures := map[policy.Ref]string{}
+	unpackFailure := ""
 	lines := pktline.NewScanner(r.bands)
 	for {
 		if !lines.Scan() {
-			return status, cmp.Or(lines.Err(), io.ErrUnexpectedEOF)
+			return nil, cmp.Or(lines.Err(), io.ErrUnexpectedEOF)
 		}
 		if len(lines.Bytes()) == 0 {
 			break
 		}
 		line := strings.TrimSuffix(string(lines.Bytes()), "\n")
-		reason, refused := strings.CutPrefix(line, "ng "+string(ref)+" ")
+		word, rest, _ := strings.Cut(line, " ")
 		switch {
-		case refused:
-			reported = true
+		case word == "ng":
+			ref, reason, _ := strings.Cut(rest, " ")
 			// Why the pack could not be unpacked, if it could not, follows the reason.
-			status.Failure = strings.TrimSuffix(cmp.Or(reason, "failed")+"; "+status.Failure, "; ")
-		case line == "ok "+string(ref):
-			reported = true
-		case strings.HasPrefix(line, "unpack ") && line != "unpack ok":
-			status.Failure = line
+			failures[policy.Ref(ref)] = strings.TrimSuffix(cmp.Or(reason, "failed")+"; "+unpackFailure, "; ")
+		case word == "ok":
+			failures[policy.Ref(rest)] = cmp.Or(failures[policy.Ref(rest)], unpackFailure)
+		case word == "unpack" && rest != "ok":
+			unpackFailure = line
 		}
 	}
-	if !reported {
-		return status, protocolError("the answer holds no status for %s", ref)
+	var statuses []Status
+	for _, ref := range refs {
+		failure, reported := failures[ref]
+		if !reported {
+			return nil, protocolError("the answer holds no status for %s", ref)
+		}
+		statuses = append(statuses, Status{ref, failure})
 	}
-	return status, nil
+	return statuses, nil
 }
 
 // Finish reads the text that follows the report. Reaching the end frees the connection for another call.

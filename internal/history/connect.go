@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing"
 
@@ -36,19 +37,19 @@ type MissingError struct{ ID oid.ID }
 func (e *MissingError) Error() string { return fmt.Sprintf("object %s is missing", e.ID) }
 
 // CheckConnectivity checks the pack of a graph from [Graph.With] against the
-// tip that it is pushed for. All that the tip reaches must be in the pack or
+// tips that it is pushed for. All that they reach must be in the pack or
 // the mirror, and the pack may hold no other new object: GitHub would serve
 // such an object by its id, although nobody judged it.
-func (g *Graph) CheckConnectivity(ctx context.Context, tip oid.ID, limits Limits) error {
+func (g *Graph) CheckConnectivity(ctx context.Context, tips []oid.ID, limits Limits) error {
 	w := connectivityWalk{graph: g, limits: limits, reached: map[oid.ID]reachedObject{}}
-	err := w.walkCommits(ctx, tip)
+	err := w.walkCommits(ctx, tips)
 	if errors.Is(err, errTooDeep) {
 		return &packfile.LimitError{Limit: "max_tree_depth", Max: int64(limits.TreeDepth)}
 	}
 	if err != nil {
 		return err
 	}
-	return w.checkNoStrayObjects(tip)
+	return w.checkNoStrayObjects(tips)
 }
 
 // connectivityWalk visits what a tip reaches. It stops at the objects that the
@@ -64,9 +65,9 @@ type reachedObject struct {
 	size treeSize // zero unless the object is a tree
 }
 
-func (w *connectivityWalk) walkCommits(ctx context.Context, tip oid.ID) error {
+func (w *connectivityWalk) walkCommits(ctx context.Context, tips []oid.ID) error {
 	var commits, parents int
-	stack := []oid.ID{tip}
+	stack := slices.Clone(tips)
 	for len(stack) > 0 {
 		id := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
@@ -192,8 +193,12 @@ func (w *connectivityWalk) checkEntry(e entry) (size treeSize, known bool, err e
 }
 
 // checkNoStrayObjects refuses a pack with a new object that the finished walk did not reach.
-func (w *connectivityWalk) checkNoStrayObjects(tip oid.ID) error {
+func (w *connectivityWalk) checkNoStrayObjects(tips []oid.ID) error {
 	const maxListed = 100
+	pushed := "the push"
+	if len(tips) == 1 {
+		pushed = tips[0].Short()
+	}
 	var strays []string
 	for object := range w.graph.pack.Objects() {
 		_, reached := w.reached[object.ID]
@@ -201,7 +206,7 @@ func (w *connectivityWalk) checkNoStrayObjects(tip oid.ID) error {
 			continue
 		}
 		strays = append(strays, fmt.Sprintf("the pack holds the %s %s, which %s does not reach",
-			object.Type, object.ID.Short(), tip.Short()))
+			object.Type, object.ID.Short(), pushed))
 		if len(strays) == maxListed {
 			break
 		}

@@ -63,7 +63,7 @@ func TestConnectivityFindsEachMissingFileAndCountsEachPath(t *testing.T) {
 		pack := packOf(t, all)
 		defer pack.Close()
 		limits := Limits{Commits: 100, CommitBytes: 1e4, TreeBytes: 1e4, TreeEntries: paths, TreeDepth: 100}
-		return mirror.With(pack).CheckConnectivity(t.Context(), tip, limits)
+		return mirror.With(pack).CheckConnectivity(t.Context(), []oid.ID{tip}, limits)
 	}
 	for seed := range uint64(4) {
 		all, tip, paths := edits(rand.New(rand.NewPCG(seed, 1)))
@@ -95,9 +95,9 @@ func TestConnectivityWalksEverySubtreeOfAWideTree(t *testing.T) {
 		tip := all.commit(all.add(plumbing.TreeObject, root), 1)
 		pack := packOf(t, all)
 		limits := Limits{Commits: 1, CommitBytes: 1e4, TreeBytes: 1e5, TreeEntries: int64(2 * width), TreeDepth: 2}
-		require.NoError(t, mirror.With(pack).CheckConnectivity(t.Context(), tip, limits), width)
+		require.NoError(t, mirror.With(pack).CheckConnectivity(t.Context(), []oid.ID{tip}, limits), width)
 		limits.TreeEntries--
-		require.ErrorContains(t, mirror.With(pack).CheckConnectivity(t.Context(), tip, limits), "max_tree_entries")
+		require.ErrorContains(t, mirror.With(pack).CheckConnectivity(t.Context(), []oid.ID{tip}, limits), "max_tree_entries")
 		require.NoError(t, pack.Close())
 	}
 }

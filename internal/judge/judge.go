@@ -74,6 +74,8 @@ type Case struct {
 	groupRuns   []*store.Run
 	groupBases  []oid.ID
 
+	beforePush map[policy.Branch]oid.ID // see After
+
 	foreignAuthors policy.Set // the commits in which the last judgement found one
 	// rebasedRecorded are people's rebases of recorded commits, which only GitHub's list of pushes showed.
 	rebasedRecorded []oid.ID

@@ -107,10 +107,10 @@ func (e *evidence) checkSiblings(ctx context.Context, judgement *policy.Judgemen
 	matters := func(id oid.ID) bool { return !pushed[id].IsZero() && !e.rule.InStartState(id) }
 	for _, source := range e.sources {
 		sibling := latestOn(group, source.branch)
-		if sibling == nil {
+		if sibling == nil || e.upstreamTip(source).IsZero() {
 			continue
 		}
-		found, err := e.unvouched(ctx, sibling, source.id, matters)
+		found, err := e.unvouched(ctx, sibling, e.upstreamTip(source), matters)
 		if err != nil {
 			return err
 		}

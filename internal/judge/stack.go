@@ -3,13 +3,40 @@ package judge
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// StackOn chooses the base of a branch that a sandbox has named itself: the one
-// among its siblings that the tip is stacked on, if any.
+// After has the case take a sibling to be at a new tip, to which the same push moves it.
+// That update must have passed already.
+func (c *Case) After(ctx context.Context, sibling *Case, tip oid.ID) error {
+	group, err := c.group(ctx)
+	if err != nil {
+		return err
+	}
+	c.groupRuns = append(slices.Clip(group), sibling.Run) // the store lacks a child that this push makes
+	if c.beforePush == nil {
+		c.beforePush = map[policy.Branch]oid.ID{}
+	}
+	c.beforePush[sibling.Run.Branch] = sibling.Tip()
+	c.Branches.Tips[sibling.Run.Branch] = tip
+	return nil
+}
+
+// upstreamTip returns where a sibling stands upstream, which is zero if this push makes it.
+// What this push adds to it has just been judged.
+func (c *Case) upstreamTip(sibling namedTip) oid.ID {
+	if tip, isMoved := c.beforePush[sibling.branch]; isMoved {
+		return tip
+	}
+	return sibling.id
+}
+
+// StackOn chooses the base of a branch that a sandbox has named itself: of the siblings
+// that the tip contains, the one that leaves it the fewest commits of its own, if any.
 //
 //	o───o   the run's base
 //	     \
@@ -21,49 +48,76 @@ func (c *Case) StackOn(ctx context.Context, tip oid.ID, siblings []policy.Branch
 	if err != nil {
 		return err
 	}
+	for branch := range c.beforePush {
+		now.Tips[branch] = c.Branches.Tips[branch]
+	}
 	baseTip := c.BaseTip()
 	if err := c.ensure(ctx, baseTip); err != nil {
 		return err
 	}
-	all, err := c.Graph.Difference(ctx, []oid.ID{tip}, baseTip)
+	unmerged, err := c.Graph.Difference(ctx, []oid.ID{tip}, baseTip)
 	if err != nil {
 		return err
 	}
-	// The best sibling leaves the fewest commits as the tip's own, and then has the fewest that the tip lacks.
-	best := stacking{own: len(all)}
+	var best policy.Branch
+	fewest := len(unmerged)
 	for _, sibling := range siblings {
-		found, err := c.stacking(ctx, tip, namedTip{sibling, now.Tips[sibling]})
+		siblingTip := now.Tips[sibling]
+		if siblingTip == tip || !slices.Contains(unmerged, siblingTip) {
+			continue
+		}
+		own, err := c.Graph.Difference(ctx, []oid.ID{tip}, baseTip, siblingTip)
 		if err != nil {
 			return err
 		}
-		if found.own > 0 && (found.own < best.own || found.own == best.own && found.behind < best.behind) {
-			best = found
+		if len(own) < fewest {
+			best = sibling
+			fewest = len(own)
 		}
 	}
-	if best.base.branch == "" {
-		return nil
+	if best != "" {
+		c.changeBase(best, now.Tips[best], fmt.Sprintf("the branch is stacked on %s, which becomes its base", best))
 	}
-	c.retargeted = fmt.Sprintf("the branch is stacked on %s, which becomes its base", best.base.branch)
-	c.Run.Base = best.base.branch
-	c.Run.BaseIsDefault = false
-	c.Branches.Tips[best.base.branch] = best.base.id
 	return nil
 }
 
-type stacking struct {
-	base   namedTip
-	own    int // commits that only the tip has
-	behind int // commits that only the base has
+// Unstack makes root the base of a stacked branch again, if the tip has nothing left
+// of its sibling that root lacks. It reports whether it did.
+func (c *Case) Unstack(ctx context.Context, tip oid.ID, root policy.Branch) (bool, error) {
+	now, err := c.judge.Upstream.Branches(ctx, c.Run.Repository(), root)
+	if err != nil {
+		return false, err
+	}
+	rootTip := now.Tips[root]
+	if rootTip.IsZero() {
+		return false, nil
+	}
+	if err := c.ensure(ctx, rootTip, c.BaseTip()); err != nil {
+		return false, err
+	}
+	// The sibling may have been amended or rewritten since the branch was stacked on it.
+	earlier, err := c.judge.Store.Tips(ctx, c.Run.ID, store.BaseTip)
+	if err != nil {
+		return false, err
+	}
+	unmerged, err := c.Graph.Difference(ctx, []oid.ID{tip}, rootTip)
+	if err != nil {
+		return false, err
+	}
+	own, err := c.Graph.Difference(ctx, []oid.ID{tip}, append(c.readable(earlier), rootTip, c.BaseTip())...)
+	if err != nil {
+		return false, err
+	}
+	if len(own) < len(unmerged) {
+		return false, nil
+	}
+	c.changeBase(root, rootTip, fmt.Sprintf("the branch has left %s, so %s becomes its base", c.Run.Base, root))
+	return true, nil
 }
 
-func (c *Case) stacking(ctx context.Context, tip oid.ID, base namedTip) (stacking, error) {
-	if err := c.ensure(ctx, base.id); err != nil {
-		return stacking{}, err
-	}
-	own, err := c.Graph.Difference(ctx, []oid.ID{tip}, c.BaseTip(), base.id)
-	if err != nil {
-		return stacking{}, err
-	}
-	behind, err := c.Graph.Difference(ctx, []oid.ID{base.id}, tip)
-	return stacking{base, len(own), len(behind)}, err
+func (c *Case) changeBase(base policy.Branch, tip oid.ID, why string) {
+	c.retargeted = why
+	c.Run.Base = base
+	c.Run.BaseIsDefault = base == c.Branches.Default
+	c.Branches.Tips[base] = tip
 }

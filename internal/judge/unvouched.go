@@ -74,6 +74,7 @@ func (c *Case) evidenceFor(ctx context.Context, run *store.Run) (*evidence, erro
 	if err != nil {
 		return nil, err
 	}
+	other.Graph = c.Graph // the base's tip may be only in the pack
 	other.setStart(start)
 	return &evidence{Case: other}, nil
 }

@@ -8,17 +8,17 @@ import (
 	"github.com/gitdoor/gitdoor/oid"
 )
 
-// CheckConnectivity requires that all that the tip reaches is in the pack or the
+// CheckConnectivity requires that all that the tips reach is in the pack or the
 // mirror, and that the pack holds nothing else that is new. If an object is
 // missing, the mirror may only be behind upstream, so it is fetched once.
-func (q *Quarantine) CheckConnectivity(ctx context.Context, tip oid.ID, limits history.Limits) error {
-	err := q.Graph.CheckConnectivity(ctx, tip, limits)
+func (q *Quarantine) CheckConnectivity(ctx context.Context, tips []oid.ID, limits history.Limits) error {
+	err := q.Graph.CheckConnectivity(ctx, tips, limits)
 	missing, isMissing := errors.AsType[*history.MissingError](err)
 	if !isMissing {
 		return err
 	}
 	nothingMissing := func() bool {
-		err = q.Graph.CheckConnectivity(ctx, tip, limits)
+		err = q.Graph.CheckConnectivity(ctx, tips, limits)
 		_, isMissing := errors.AsType[*history.MissingError](err)
 		return !isMissing
 	}

@@ -54,10 +54,10 @@ func (m *Mirror) Receive(ctx context.Context, pack io.Reader) (*Quarantine, erro
 	return &Quarantine{Pack: resolved, Graph: m.Graph.With(resolved), mirror: m, dir: dir}, nil
 }
 
-// Accept moves the pack into the mirror, once upstream has taken its tip. The move
+// Accept moves the pack into the mirror, once upstream has taken its tips. The move
 // runs in the background, so that the push's response does not wait for it;
 // the next Acquire does. After Accept, only Close may be called.
-func (q *Quarantine) Accept(tip oid.ID) {
+func (q *Quarantine) Accept(tips ...oid.ID) {
 	q.accepted = true
 	m := q.mirror
 	done := make(chan struct{})
@@ -73,7 +73,9 @@ func (q *Quarantine) Accept(tip oid.ID) {
 		q.remove()
 		m.mu.Lock()
 		delete(m.installs, done)
-		m.noteAccepted(tip)
+		for _, tip := range tips {
+			m.noteAccepted(tip)
+		}
 		m.mu.Unlock()
 		close(done)
 		m.afterPacksAdded()

@@ -2,10 +2,10 @@ package push
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/mirror"
@@ -45,9 +45,7 @@ func (pipeline *Pipeline) Advertise(ctx context.Context, scope repos.Scope, list
 				list(id, ".have")
 			}
 		}
-		own := branches
-		own.Tips = maps.Clone(branches.Tips) // a push adds to them
-		pipeline.advertised.Add(run.ID, own)
+		pipeline.advertised.Add(run.ID, branches)
 	}
 	return nil
 }
@@ -83,12 +81,23 @@ func (pipeline *Pipeline) earlierBaseTips(ctx context.Context, run *store.Run, b
 	return earlier
 }
 
-// advertisedBranches returns the tips that upstream listed for this push's
+// useAdvertisedBranches takes the tips that upstream listed for this push's
 // advertisement. They are cached for one push; without them it asks upstream.
-func (pipeline *Pipeline) advertisedBranches(ctx context.Context, run *store.Run) (upstream.Branches, error) {
-	branches, cached := pipeline.advertised.Peek(run.ID)
-	if cached && pipeline.advertised.Remove(run.ID) && time.Since(branches.At) < branchesTTL {
-		return branches, nil
+func (b *batch) useAdvertisedBranches(ctx context.Context) error {
+	taken := map[api.RunID]bool{}
+	for _, p := range b.pushes {
+		if taken[p.Run.ID] {
+			continue
+		}
+		taken[p.Run.ID] = true
+		branches, cached := b.pipeline.advertised.Peek(p.Run.ID)
+		isFresh := cached && b.pipeline.advertised.Remove(p.Run.ID) && time.Since(branches.At) < branchesTTL
+		// One list must speak for all the branches.
+		isSameList := len(taken) == 1 || branches.At.Equal(b.branches.At)
+		if !isFresh || !isSameList {
+			return b.askUpstream(ctx)
+		}
+		b.branches = branches
 	}
-	return pipeline.Upstream.Branches(ctx, run.Repository(), run.Branch, run.Base)
+	return nil
 }

@@ -8,27 +8,36 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// forward sends the update, encoded anew, and the same pack upstream.
-func (p *Push) forward(ctx context.Context) {
-	defer p.time(metrics.Forward)()
-	if warning := p.result.Refusal; warning != nil {
-		p.warn(warning)
+// forward sends the updates, encoded anew, and the same pack upstream.
+func (b *batch) forward(ctx context.Context) {
+	defer b.time(metrics.Forward)()
+	push := upstream.Push{Quiet: b.request.Quiet, Text: b.request.Messages}
+	if b.quarantine != nil {
+		push.Pack = b.quarantine.Pack
 	}
-	for _, warning := range p.Warnings {
-		p.warn(warning)
+	for _, p := range b.pushes {
+		push.Updates = append(push.Updates, p.Update)
+		if warning := p.result.Refusal; warning != nil {
+			p.warn(warning)
+		}
+		for _, warning := range p.Warnings {
+			p.warn(warning)
+		}
 	}
-	push := upstream.Push{Update: p.Update, Quiet: p.request.Quiet, Text: p.request.Messages}
-	if p.quarantine != nil {
-		push.Pack = p.quarantine.Pack
+	// The outcomes are stored as soon as upstream reports them, while its hooks may still be talking.
+	b.pipeline.Upstream.Push(ctx, b.repo(), push, func(answers []upstream.Result) { b.storeOutcomes(ctx, answers) })
+	for _, p := range b.pushes {
+		p.reportFailure(ctx)
 	}
-	// The outcome is stored as soon as upstream reports it, while its hooks may still be talking.
-	p.pipeline.Upstream.Push(ctx, p.Run.Repository(), push, func(answer upstream.Result) {
-		p.result.Upstream = p.storeOutcome(ctx, answer)
-	})
+}
+
+// reportFailure logs, counts and explains why upstream did not take the branch, if it did not.
+func (p *Push) reportFailure(ctx context.Context) {
 	answer := p.result.Upstream
 	if answer.Err != nil {
 		p.pipeline.Log.Error("could not forward a push", "run", p.Run.ID, "outcome", answer.Outcome, "error", answer.Err)
@@ -51,12 +60,29 @@ func (p *Push) warn(warning *policy.Refusal) {
 	_, _ = io.WriteString(p.request.Messages, strings.Join(lines, "\n")+"\n") // a failed write must not stop the push
 }
 
-// storeOutcome stores what became of the push, and moves its pack into the mirror
-// if upstream took it. An outcome that stays unknown is left to the reconciler.
-func (p *Push) storeOutcome(ctx context.Context, answer upstream.Result) upstream.Result {
+// storeOutcomes stores what became of each branch, and moves the pack into the mirror if upstream took them all.
+func (b *batch) storeOutcomes(ctx context.Context, answers []upstream.Result) {
 	// This must happen even if ctx is what cut the push short.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
+	b.outcomes = map[policy.Ref]upstream.Result{}
+	allApplied := true
+	for i, p := range b.pushes {
+		answer := p.settle(ctx, answers[i])
+		p.result.Upstream = answer
+		b.outcomes[p.Update.Ref] = answer
+		allApplied = allApplied && answer.Outcome == api.Applied
+	}
+	if allApplied && b.quarantine != nil {
+		b.quarantine.Accept(b.newTips()...)
+	}
+	for _, p := range b.pushes {
+		p.storeOutcome(ctx)
+	}
+}
+
+// settle returns what became of the branch, for which it asks upstream if the answer was lost.
+func (p *Push) settle(ctx context.Context, answer upstream.Result) upstream.Result {
 	repo := p.Run.Repository()
 	if answer.Outcome == api.Unknown {
 		now, err := p.pipeline.Upstream.Branches(ctx, repo, p.Run.Branch)
@@ -64,24 +90,42 @@ func (p *Push) storeOutcome(ctx context.Context, answer upstream.Result) upstrea
 			answer = upstream.Result{Outcome: api.Applied, Reason: "upstream's answer was lost, and the branch shows the push"}
 		}
 	}
-	applied := answer.Outcome == api.Applied
-	if !applied || !p.isFastForward(ctx) {
+	if answer.Outcome != api.Applied || !p.isFastForward(ctx) {
 		// The branch may have lost its recorded commits, or never got them.
 		p.pipeline.Reconciler.RecheckLater(repo.ID, p.Run.Branch)
 	}
-	if applied && p.quarantine != nil {
-		p.quarantine.Accept(p.Update.New)
-	}
+	return answer
+}
+
+// storeOutcome leaves an outcome that is still unknown to the reconciler.
+func (p *Push) storeOutcome(ctx context.Context) {
+	answer := p.result.Upstream
 	p.pipeline.Metrics.Outcomes.Inc(answer.Outcome)
 	if answer.Outcome == api.Unknown {
-		return answer
+		return
 	}
-	err := p.pipeline.Reconciler.StoreOutcome(ctx, p.result.Record, answer)
-	if err != nil {
+	if err := p.pipeline.Reconciler.StoreOutcome(ctx, p.result.Record, answer); err != nil {
 		p.pipeline.Log.Error("could not store an outcome; it will be settled later",
 			"seq", p.result.Record.Seq, "outcome", answer.Outcome, "error", err)
 	}
-	return answer
+	if p.target.Child == nil || answer.Outcome == api.Applied {
+		return
+	}
+	if err := p.pipeline.Store.Update(ctx, p.endChild); err != nil {
+		p.pipeline.Log.Error("could not end a run that has no branch", "run", p.Run.ID, "error", err)
+	}
+}
+
+// endChild ends the run that was made for a branch which upstream did not take.
+func (p *Push) endChild(tx *store.Tx) error {
+	child, err := tx.Run(p.Run.ID)
+	if err != nil {
+		return err
+	}
+	if !child.EndedAt.IsZero() {
+		return nil
+	}
+	return tx.EndRun(child, "", "upstream did not take its first push")
 }
 
 // isFastForward says no if it cannot tell, which costs one extra request upstream.

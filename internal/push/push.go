@@ -26,56 +26,72 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Run takes one push through the door. An error means that it was not forwarded:
-// it is a refusal, or a failure to decide. Without one, the result holds upstream's
-// answer or, in a dry run, the verdict that a push would get, which may be Refused.
+// Run takes one push through the door, with all of its branches or none. An error means that
+// it was not forwarded: it is a refusal, or a failure to decide. Without one, the result holds
+// upstream's answer or, in a dry run, the verdict that a push would get, which may be Refused.
 func (pipeline *Pipeline) Run(ctx context.Context, request Request) (result Result, err error) {
-	ctx, p := pipeline.begin(ctx, request)
-	defer func() { result = p.end(ctx, err) }()
+	ctx, b := pipeline.begin(ctx, request)
+	defer func() { result = b.end(ctx, err) }()
 
-	if err := p.waitForSlot(ctx); err != nil {
+	if err := b.waitForSlot(ctx); err != nil {
 		return result, err
 	}
-	if err := p.checkRefs(ctx); err != nil {
-		p.readRefusedPack(ctx)
+	if err := b.checkRefs(ctx); err != nil {
+		b.pushes[0].readRefusedPack(ctx)
 		return result, err
 	}
-	if err := p.receivePack(ctx); err != nil {
+	if err := b.receivePack(ctx); err != nil {
 		return result, err
 	}
-	// The lock is taken only now, so that a slow upload holds up nobody.
-	locked, err := p.lockBranch(ctx)
+	// The locks are taken only now, so that a slow upload holds up nobody.
+	locked, err := b.lockBranches(ctx)
 	if err != nil {
 		return result, err
 	}
-	if err := p.checkConnectivity(locked); err != nil {
+	if err := b.checkConnectivity(locked); err != nil {
 		return result, err
 	}
-	if err := p.chooseBase(locked); err != nil {
+	if err := b.sortLowestFirst(locked); err != nil {
 		return result, err
 	}
-	for _, check := range pipeline.Checks {
-		if err := check(locked, p); err != nil {
-			return result, err
+	for i, p := range b.pushes {
+		if err := p.judge(locked, b.pushes[:i]); err != nil {
+			return result, p.blame(err)
+		}
+	}
+	if request.payloadTo != nil {
+		*request.payloadTo, err = b.pushes[0].Case.Graph.Raw(b.pushes[0].Update.New)
+		return result, err
+	}
+	if request.DryRun {
+		return result, b.pushes[0].planRewrite(locked)
+	}
+	if err := b.storeVerdicts(locked); err != nil {
+		return result, err
+	}
+	b.forward(locked)
+	return result, nil
+}
+
+// judge gives the verdict on one branch, as if those before it in the push had been pushed already.
+func (p *Push) judge(ctx context.Context, before []*Push) error {
+	if err := p.openCase(ctx, before); err != nil {
+		return err
+	}
+	if err := p.chooseBase(ctx, before); err != nil {
+		return err
+	}
+	for _, check := range p.pipeline.Checks {
+		if err := check(ctx, p); err != nil {
+			return err
 		}
 	}
 	p.decide()
 	p.observeSecrets()
-	if request.payloadTo != nil {
-		*request.payloadTo, err = p.Case.Graph.Raw(p.Update.New)
-		return result, err
+	if p.result.Verdict == policy.Refused && !p.request.DryRun {
+		return p.result.Refusal
 	}
-	if request.DryRun {
-		return result, p.planRewrite(locked)
-	}
-	if p.result.Verdict == policy.Refused {
-		return result, p.result.Refusal
-	}
-	if err := p.storeVerdict(locked); err != nil {
-		return result, err
-	}
-	p.forward(locked)
-	return result, nil
+	return p.checkNothingRecordedBeneath(ctx, before)
 }
 
 // Options are what a Pipeline works with.
@@ -122,7 +138,9 @@ type Request struct {
 	// Siblings are the runs that write the repository with the same token. A new branch can be stacked on one.
 	Siblings []*store.Run
 	Updates  []policy.Update
-	Pack     io.Reader // nil if upstream holds the new tip already
+	// Targets says what each update of a sandbox's push is for. Without it, there is one update, for Run.
+	Targets []Target
+	Pack    io.Reader // nil if upstream holds the new tip already
 
 	// DryRun stops after the verdict, and stores nothing. The update's old id is
 	// taken to be the branch's tip upstream.
@@ -143,6 +161,27 @@ type Request struct {
 	payloadTo *[]byte // set in the dry run for a signature, which ends by putting the tip's bytes here
 }
 
+// Target is what one update of a sandbox's push is for.
+type Target struct {
+	// Run is the run by whose rule the update is judged. With Child it is a draft, which has its parent's id.
+	Run   *store.Run
+	Child Child // nil unless the update makes a branch beneath a prefix
+	// Refusal is set if the ref is refused, whatever upstream has.
+	Refusal *policy.Refusal
+	// Instead is where the work can go if the ref is refused. It is empty if that is not clear.
+	Instead policy.Branch
+}
+
+// Child is the run that the first push of a branch makes. It is stored with the
+// verdict that lets the push through, so a push that the door refuses leaves none.
+type Child interface {
+	// Check refuses a branch that can have no child. If another push has made the child meanwhile, it returns that.
+	// The caller holds the branch's lock.
+	Check(ctx context.Context) (existing *store.Run, err error)
+	// Save stores the child, on the base that the judged draft has.
+	Save(ctx context.Context, tx *store.Tx, judged *store.Run) (*store.Run, error)
+}
+
 // Rewrite is what the door brings to a push of its own. It holds the branch's
 // lock already, and the run need not be live.
 type Rewrite struct {
@@ -152,12 +191,15 @@ type Rewrite struct {
 }
 
 // Result is as much as the pipeline found out. Some of it is set even with an error.
+// Of a push of several branches, only RefRefusals and Outcomes speak for all.
 type Result struct {
 	Verdict policy.Verdict
 	// Refusal says why the verdict is not Accepted.
 	Refusal *policy.Refusal
-	// RefRefusals holds each ref's own refusal, if the push was refused for its refs.
+	// RefRefusals holds the refusal of each ref that is at fault, unless the push was refused as a whole.
 	RefRefusals map[policy.Ref]*policy.Refusal
+	// Outcomes holds upstream's answer for each ref, if the push was forwarded.
+	Outcomes map[policy.Ref]upstream.Result
 
 	Case      *judge.Case
 	Judgement *policy.Judgement

@@ -14,7 +14,7 @@ import (
 // so that its record names the commits and the foreign identities. The push holds
 // one of its run's slots meanwhile. The refusal stands whatever happens here.
 func (p *Push) readRefusedPack(ctx context.Context) {
-	if !p.fromSandbox() || p.result.RefRefusals == nil || p.request.Pack == nil {
+	if !p.fromSandbox() || !p.refsRefused || p.request.Pack == nil {
 		return
 	}
 	judgement, err := p.judgeRefusedPack(ctx)

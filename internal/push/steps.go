@@ -3,6 +3,7 @@ package push
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -16,10 +17,11 @@ import (
 	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Push is one push on its way through the pipeline.
+// Push is one branch of a push, on its way through the pipeline.
 type Push struct {
 	Run    *store.Run // the one copy on which the push is decided
 	Update policy.Update
@@ -31,261 +33,292 @@ type Push struct {
 	// Warnings are shown to the sandbox if the push goes through.
 	Warnings []*policy.Refusal
 
-	pipeline    *Pipeline
-	request     Request
-	limits      config.Limits
-	branches    upstream.Branches
-	mirror      *mirror.Mirror
-	quarantine  *mirror.Quarantine // nil without a pack
-	refusedPack *policy.Judgement  // see readRefusedPack
-	result      Result
+	*batch
+	target      Target
+	refusedPack *policy.Judgement // see readRefusedPack
+	// tentative is set if the case has a run or a base that is real only once the push goes through.
+	tentative bool
+	result    Result
+}
+
+// batch is what the branches of one push share.
+type batch struct {
+	pipeline   *Pipeline
+	request    Request
+	pushes     []*Push
+	limits     config.Limits
+	branches   upstream.Branches // each case has a copy of its own
+	mirror     *mirror.Mirror
+	quarantine *mirror.Quarantine // nil without a pack
+
+	refsRefused bool                           // the push stopped at its refs
+	refusals    map[policy.Ref]*policy.Refusal // of the refs that are at fault
+	outcomes    map[policy.Ref]upstream.Result
 
 	slots  *slots
 	slot   *share.Hold
 	sender context.Context // of a sandbox's request
 	// ignoreHangUp keeps the push going if its sender leaves. It returns false if they have left already.
-	ignoreHangUp func() bool
-	stopJudging  func()
-	cleanups     []func()
+	ignoreHangUp  func() bool
+	endJudgeStage func()
+	cleanups      []func()
 }
 
 // fromSandbox reports whether this is a sandbox's real push: not its check, and not a rewrite.
-func (p *Push) fromSandbox() bool { return p.request.Rewrite == nil && !p.request.DryRun }
+func (b *batch) fromSandbox() bool { return b.request.Rewrite == nil && !b.request.DryRun }
 
-func (pipeline *Pipeline) begin(ctx context.Context, request Request) (context.Context, *Push) {
-	run := *request.Run
-	p := &Push{
-		Run:          &run,
-		Update:       request.Updates[0], // checkRefs refuses a push that has a second
-		pipeline:     pipeline,
-		request:      request,
-		limits:       pipeline.Config.For(ctx).Limits,
-		ignoreHangUp: func() bool { return true },
-		stopJudging:  func() {},
+func (pipeline *Pipeline) begin(ctx context.Context, request Request) (context.Context, *batch) {
+	b := &batch{
+		pipeline:      pipeline,
+		request:       request,
+		limits:        pipeline.Config.For(ctx).Limits,
+		ignoreHangUp:  func() bool { return true },
+		endJudgeStage: func() {},
 	}
-	p.slots = pipeline.slots.Load()
-	p.slot = p.slots.serving.For(p.owner())
-	ctx = share.WithSlot(ctx, p.slot)
-	if !p.fromSandbox() {
-		return ctx, p
+	for i, update := range request.Updates {
+		target := Target{Run: request.Run}
+		if request.Targets != nil {
+			target = request.Targets[i]
+		}
+		b.pushes = append(b.pushes, &Push{Run: new(*target.Run), Update: update, batch: b, target: target})
+	}
+	b.slots = pipeline.slots.Load()
+	b.slot = b.slots.serving.For(b.owner())
+	ctx = share.WithSlot(ctx, b.slot)
+	if !b.fromSandbox() {
+		return ctx, b
 	}
 	// A sandbox that hangs up cancels its push, but only until the verdict is stored.
 	detached, cut := context.WithCancelCause(context.WithoutCancel(ctx))
-	detached, cancel := context.WithTimeout(detached, p.limits.RequestTimeout)
-	p.ignoreHangUp = context.AfterFunc(ctx, func() { cut(context.Cause(ctx)) })
-	p.sender = ctx
+	detached, cancel := context.WithTimeout(detached, b.limits.RequestTimeout)
+	b.ignoreHangUp = context.AfterFunc(ctx, func() { cut(context.Cause(ctx)) })
+	b.sender = ctx
 	stopWatching := share.OnAbort(ctx, cut)
-	p.cleanups = append(p.cleanups, cancel, stopWatching)
-	return detached, p
+	b.cleanups = append(b.cleanups, cancel, stopWatching)
+	return detached, b
 }
 
 // owner is the run of the token, or else a sandbox could multiply its share by naming new branches.
-func (p *Push) owner() share.Owner { return share.Owner{Run: p.Run.TokenOwner(), Repo: p.Run.RepoID} }
+func (b *batch) owner() share.Owner {
+	return share.Owner{Run: b.request.Run.TokenOwner(), Repo: b.request.Run.RepoID}
+}
+
+func (b *batch) repo() policy.Repo { return b.request.Run.Repository() }
+
+// newTips returns the tips that the push brings.
+func (b *batch) newTips() []oid.ID {
+	var tips []oid.ID
+	for _, p := range b.pushes {
+		if !p.Update.New.IsZero() {
+			tips = append(tips, p.Update.New)
+		}
+	}
+	return tips
+}
 
 // errHungUp stands for whatever a push was doing when its sender left.
 var errHungUp = explain.Unavailable("a connection broke off: the client hung up")
 
 // end audits a sandbox's push that was not forwarded, and releases what the push holds.
-func (p *Push) end(ctx context.Context, err error) Result {
-	p.stopJudging()
-	if err != nil && p.fromSandbox() {
-		if explain.IsFailure(err) && errors.Is(err, context.Canceled) && p.sender.Err() != nil {
+func (b *batch) end(ctx context.Context, err error) Result {
+	b.endJudgeStage()
+	if err != nil && b.fromSandbox() {
+		if explain.IsFailure(err) && errors.Is(err, context.Canceled) && b.sender.Err() != nil {
 			err = errHungUp
 		}
-		p.storeRefusal(ctx, explain.Interrupted(p.sender, err))
+		b.storeRefusals(ctx, explain.Interrupted(b.sender, err))
 	}
-	for _, cleanup := range slices.Backward(p.cleanups) {
+	for _, cleanup := range slices.Backward(b.cleanups) {
 		cleanup()
 	}
-	if p.mirror != nil {
-		p.mirror.Release(err)
+	if b.mirror != nil {
+		b.mirror.Release(err)
 	}
-	p.result.Case = p.Case
-	p.result.Judgement = p.Judgement
-	return p.result
+	first := b.pushes[0]
+	result := first.result
+	result.Case = first.Case
+	result.Judgement = first.Judgement
+	result.RefRefusals = b.refusals
+	result.Outcomes = b.outcomes
+	return result
 }
 
-// time starts a stage of a sandbox's push, and returns the function that ends it.
-func (p *Push) time(stage metrics.Stage) func() {
-	if !p.fromSandbox() {
-		return func() {}
+// blame returns the error. If it is the first refusal in a push of several branches, it notes whose it is.
+func (p *Push) blame(err error) error {
+	refusal, isRefusal := errors.AsType[*policy.Refusal](err)
+	if isRefusal && len(p.pushes) > 1 && p.refusals == nil {
+		p.refusals = map[policy.Ref]*policy.Refusal{p.Update.Ref: refusal}
 	}
-	return p.pipeline.Metrics.Time(stage)
-}
-
-func (p *Push) waitForSlot(ctx context.Context) error {
-	if p.Run.Access != api.Write {
-		return p.applyRefRule(policy.RefRule{})
-	}
-	if p.request.Rewrite != nil {
-		return nil // it holds the branch's lock, for which the pushes in the slots may be waiting
-	}
-	defer p.time(metrics.Queue)()
-	release, err := p.slots.take(ctx, p.owner(), p.slot)
-	if err != nil {
-		return err
-	}
-	p.cleanups = append(p.cleanups, release)
-	return nil
-}
-
-// checkRefs refuses a push of anything but the run's branch, before its pack is read.
-func (p *Push) checkRefs(ctx context.Context) (err error) {
-	switch {
-	case p.request.Rewrite != nil:
-		p.branches = p.request.Rewrite.Branches
-	case p.request.DryRun:
-		err = p.askUpstream(ctx)
-	default:
-		p.branches, err = p.pipeline.advertisedBranches(ctx, p.Run)
-	}
-	if err != nil {
-		return err
-	}
-	if p.request.DryRun {
-		p.Update.Old = p.branches.Tips[p.Run.Branch]
-	}
-	return p.checkRefsAgainstUpstream(ctx)
-}
-
-func (p *Push) askUpstream(ctx context.Context) (err error) {
-	p.branches, err = p.pipeline.Upstream.Branches(ctx, p.Run.Repository(), p.Run.Branch, p.Run.Base)
 	return err
 }
 
-func (p *Push) checkRefsAgainstUpstream(ctx context.Context) error {
-	rules, err := p.pipeline.Repos.Policy(ctx, p.Run.Repository())
+// time starts a stage of a sandbox's push, and returns the function that ends it.
+func (b *batch) time(stage metrics.Stage) func() {
+	if !b.fromSandbox() {
+		return func() {}
+	}
+	return b.pipeline.Metrics.Time(stage)
+}
+
+// stopJudging ends the stage of judging, with the verdict on the last branch.
+func (p *Push) stopJudging() {
+	if p == p.pushes[len(p.pushes)-1] {
+		p.endJudgeStage()
+	}
+}
+
+func (b *batch) waitForSlot(ctx context.Context) error {
+	if b.request.Run.Access != api.Write {
+		return b.applyRefRules(func(*Push) policy.RefRule { return policy.RefRule{} })
+	}
+	if b.request.Rewrite != nil {
+		return nil // it holds the branch's lock, for which the pushes in the slots may be waiting
+	}
+	defer b.time(metrics.Queue)()
+	release, err := b.slots.take(ctx, b.owner(), b.slot)
 	if err != nil {
 		return err
 	}
-	return p.applyRefRule(judge.RefRule(p.Run, rules, p.branches))
+	b.cleanups = append(b.cleanups, release)
+	return nil
 }
 
-// applyRefRule refuses the whole push if any of its refs is refused. It returns
-// the refusal for the default branch if there is one, and else the first.
-func (p *Push) applyRefRule(rule policy.RefRule) error {
-	var worst *policy.Refusal
-	refusals := map[policy.Ref]*policy.Refusal{}
-	seen := map[policy.Ref]bool{}
-	for _, update := range p.request.Updates {
-		refusal := rule.Check(update)
-		if refusal == nil && seen[update.Ref] {
-			refusal = &policy.Refusal{Code: policy.RefNotAllowed, Reason: "the push names this ref twice"}
-		}
-		seen[update.Ref] = true
-		if refusal == nil {
-			continue
-		}
-		refusals[update.Ref] = refusal
-		if worst == nil || refusal.Code == policy.DefaultBranch {
-			worst = refusal
-		}
+// askUpstream reads the tips of the branches and their bases, in one round trip.
+func (b *batch) askUpstream(ctx context.Context) (err error) {
+	var names []policy.Branch
+	for _, p := range b.pushes {
+		names = append(names, p.Run.Branch, p.Run.Base)
 	}
-	if worst == nil {
-		return nil
-	}
-	p.result.RefRefusals = refusals
-	return worst
+	slices.Sort(names)
+	b.branches, err = b.pipeline.Upstream.Branches(ctx, b.repo(), slices.Compact(names)...)
+	return err
 }
 
 // receivePack spools the pack into a quarantine, and resolves its deltas against the mirror.
-func (p *Push) receivePack(ctx context.Context) (err error) {
-	p.mirror, err = p.pipeline.Mirrors.Acquire(ctx, p.Run.Repository())
+func (b *batch) receivePack(ctx context.Context) (err error) {
+	b.mirror, err = b.pipeline.Mirrors.Acquire(ctx, b.repo())
 	if err != nil {
 		return err
 	}
-	if p.fromSandbox() && p.mirror.Cold() {
-		p.cleanups = append(p.cleanups, p.showFirstFetch())
+	if b.fromSandbox() && b.mirror.Cold() {
+		b.cleanups = append(b.cleanups, b.pushes[0].showFirstFetch())
 	}
-	if p.request.Pack == nil {
+	if b.request.Pack == nil {
 		return nil
 	}
-	defer p.time(metrics.Resolve)()
-	p.quarantine, err = p.mirror.Receive(ctx, p.request.Pack)
+	defer b.time(metrics.Resolve)()
+	b.quarantine, err = b.mirror.Receive(ctx, b.request.Pack)
 	if err != nil {
 		return err
 	}
-	p.cleanups = append(p.cleanups, p.quarantine.Close)
-	if p.fromSandbox() {
-		p.pipeline.Metrics.PackBytes.Observe(float64(p.quarantine.Pack.Size()))
+	b.cleanups = append(b.cleanups, b.quarantine.Close)
+	if b.fromSandbox() {
+		b.pipeline.Metrics.PackBytes.Observe(float64(b.quarantine.Pack.Size()))
 	}
 	return nil
 }
 
-// lockBranch keeps every other push and rewrite off the branch, on all doors.
-// The upload and the wait take time, so it then reads again the run, and
+// lockBranches keeps every other push and rewrite off the branches, on all doors.
+// The upload and the wait take time, so it then reads again the runs, and
 // upstream's tips if they may have changed.
-func (p *Push) lockBranch(ctx context.Context) (context.Context, error) {
-	if !p.fromSandbox() {
+func (b *batch) lockBranches(ctx context.Context) (context.Context, error) {
+	if !b.fromSandbox() {
 		return ctx, nil // a dry run changes nothing, and a rewrite has the lock
 	}
+	var names []policy.Branch
+	for _, p := range b.pushes {
+		names = append(names, p.Run.Branch)
+	}
 	resume := share.Waiting(ctx)
-	locked, unlock, err := p.pipeline.Store.LockWithin(ctx, p.limits.QueueTimeout, p.Run.RepoID, p.Run.Branch)
+	locked, unlock, err := b.pipeline.Store.LockAllWithin(ctx, b.limits.QueueTimeout, b.request.Run.RepoID, names)
 	resume()
 	if err != nil {
 		return nil, err
 	}
-	p.cleanups = append(p.cleanups, unlock)
-	p.stopJudging = sync.OnceFunc(p.time(metrics.Judge))
+	b.cleanups = append(b.cleanups, unlock)
+	b.endJudgeStage = sync.OnceFunc(b.time(metrics.Judge))
 
-	current, err := p.pipeline.Store.Run(locked, p.Run.ID)
-	if err != nil {
-		return nil, err
+	for _, p := range b.pushes {
+		if err := p.readRunAgain(locked); err != nil {
+			return nil, p.blame(err)
+		}
 	}
-	if err := current.CheckToken(p.Run.TokenHash, time.Now()); err != nil {
-		return nil, err
-	}
-	p.Run = current
-
-	_, knowsBase := p.branches.Tips[p.Run.Base]
-	if time.Since(p.branches.At) > branchesTTL || !knowsBase || p.branches.Tips[p.Run.Branch] != p.Update.Old {
-		if err := p.askUpstream(locked); err != nil {
+	if time.Since(b.branches.At) > branchesTTL || slices.ContainsFunc(b.pushes, (*Push).needsTips) {
+		if err := b.askUpstream(locked); err != nil {
 			return nil, err
 		}
 	}
-	if p.branches.Tips[p.Run.Branch] != p.Update.Old {
+	if slices.ContainsFunc(b.pushes, (*Push).isStale) {
 		if err := share.SpendUpstream(locked, share.StalePushCost); err != nil {
 			return nil, err
 		}
 	}
-	return locked, p.checkRefsAgainstUpstream(locked)
+	return locked, b.checkRefsAgainstUpstream(locked)
 }
 
-// checkConnectivity requires that all that the new tip reaches is in the pack or
-// the mirror, and that the pack holds nothing else that is new.
-func (p *Push) checkConnectivity(ctx context.Context) (err error) {
-	p.Case, err = p.pipeline.Judge.Open(ctx, p.Run, p.mirror, p.branches)
+func (p *Push) readRunAgain(ctx context.Context) error {
+	current, err := p.pipeline.Store.Run(ctx, p.Run.ID)
 	if err != nil {
 		return err
 	}
+	if err := current.CheckToken(p.Run.TokenHash, time.Now()); err != nil {
+		return err
+	}
+	if p.target.Child == nil {
+		p.Run = current
+		return nil
+	}
+	existing, err := p.target.Child.Check(ctx)
+	if existing != nil {
+		p.Run = existing
+		p.target.Child = nil
+	}
+	p.tentative = existing == nil
+	return err
+}
+
+// isStale reports whether the update's old id is not the tip that upstream listed.
+func (p *Push) isStale() bool { return p.branches.Tips[p.Run.Branch] != p.Update.Old }
+
+// needsTips reports whether upstream's last list will not do for this branch.
+func (p *Push) needsTips() bool {
+	_, knowsBase := p.branches.Tips[p.Run.Base]
+	wasListed := p.Run.ID == p.target.Run.ID // or else another push has made the run since
+	return !knowsBase || !wasListed || p.isStale()
+}
+
+// checkConnectivity requires that all that the new tips reach is in the pack or
+// the mirror, and that the pack holds nothing else that is new.
+func (b *batch) checkConnectivity(ctx context.Context) error {
+	if b.quarantine == nil {
+		return nil
+	}
+	return b.quarantine.CheckConnectivity(ctx, b.newTips(), judge.HistoryLimits(b.limits))
+}
+
+// openCase begins the branch's case, in which the branches before it have their new tips.
+func (p *Push) openCase(ctx context.Context, before []*Push) (err error) {
+	branches := p.branches
+	branches.Tips = maps.Clone(branches.Tips)
+	p.Case, err = p.pipeline.Judge.Open(ctx, p.Run, p.mirror, branches)
+	if err != nil {
+		return err
+	}
+	if p.quarantine != nil {
+		p.Case.Graph = p.quarantine.Graph
+	}
 	if rewrite := p.request.Rewrite; rewrite != nil {
-		if _, err := p.Case.RetargetBase(ctx, rewrite.Pull); err != nil {
+		_, err := p.Case.RetargetBase(ctx, rewrite.Pull)
+		return err
+	}
+	for _, earlier := range before {
+		if earlier.Update.New.IsZero() {
+			continue
+		}
+		p.tentative = true
+		if err := p.Case.After(ctx, earlier.Case, earlier.Update.New); err != nil {
 			return err
 		}
 	}
-	if p.quarantine == nil {
-		return nil
-	}
-	if err := p.quarantine.CheckConnectivity(ctx, p.Update.New, judge.HistoryLimits(p.limits)); err != nil {
-		return err
-	}
-	p.Case.Graph = p.quarantine.Graph
 	return nil
-}
-
-// chooseBase finds what a branch that the sandbox has named itself is stacked on, as it is first pushed.
-func (p *Push) chooseBase(ctx context.Context) error {
-	if !p.Run.MadeByPush || !p.Case.Tip().IsZero() || p.Update.New.IsZero() {
-		return nil
-	}
-	var siblings []policy.Branch
-	for _, sibling := range p.request.Siblings {
-		if sibling.HasBranch() && sibling.Branch != p.Run.Branch {
-			siblings = append(siblings, sibling.Branch)
-		}
-	}
-	if len(siblings) == 0 {
-		return nil
-	}
-	return p.Case.StackOn(ctx, p.Update.New, siblings)
 }

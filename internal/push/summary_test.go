@@ -38,11 +38,11 @@ func TestOneBadRefRefusesThePush(t *testing.T) {
 		{[]policy.Branch{"w", "other"}, policy.RefNotAllowed},
 		{[]policy.Branch{"other", "main", "w"}, policy.DefaultBranch},
 	} {
-		p := &Push{}
+		b := &batch{}
 		for _, branch := range c.branches {
-			p.request.Updates = append(p.request.Updates, policy.Update{Ref: branch.Ref(), New: oid.ID{1}})
+			b.pushes = append(b.pushes, &Push{Update: policy.Update{Ref: branch.Ref(), New: oid.ID{1}}})
 		}
-		err := p.applyRefRule(rule)
+		err := b.applyRefRules(func(*Push) policy.RefRule { return rule })
 		if c.want == "" {
 			assert.NoError(t, err)
 			continue

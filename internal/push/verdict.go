@@ -42,49 +42,75 @@ func (p *Push) foreseeFix(hints []string) []string {
 	return hints
 }
 
-// storeVerdict stores the audit record of a push that is about to be forwarded.
-// Nothing reaches upstream without one.
-func (p *Push) storeVerdict(ctx context.Context) error {
-	if !p.ignoreHangUp() {
+// storeVerdicts stores an audit record for each branch of a push that is about to be
+// forwarded, all or none. Nothing reaches upstream without one.
+func (b *batch) storeVerdicts(ctx context.Context) error {
+	if !b.ignoreHangUp() {
 		return context.Canceled
 	}
-	defer p.time(metrics.Store)()
-	record := p.record(p.result.Verdict, p.result.Refusal)
-	if p.fromSandbox() {
-		if err := p.pipeline.Store.Shares().SpendOnWrite(p.Run.Payer(), record); err != nil {
+	defer b.time(metrics.Store)()
+	for _, p := range b.pushes {
+		p.result.Record = p.record(p.result.Verdict, p.result.Refusal)
+		if !b.fromSandbox() {
+			continue
+		}
+		if err := b.pipeline.Store.Shares().SpendOnWrite(p.Run.Payer(), p.result.Record); err != nil {
 			return err
 		}
 	}
-	var seq api.Seq
-	err := p.pipeline.Store.Update(ctx, func(tx *store.Tx) (err error) {
-		if err := p.Case.Save(tx); err != nil {
-			return err
+	judged := map[*Push]store.Run{}
+	err := b.pipeline.Store.Update(ctx, func(tx *store.Tx) error {
+		for _, p := range b.pushes {
+			judged[p] = *p.Run
+			if err := p.saveVerdict(ctx, tx); err != nil {
+				return p.blame(err)
+			}
 		}
-		if err := p.Case.SaveForwarded(tx, p.Judgement); err != nil {
-			return err
-		}
-		if p.request.Rewrite != nil {
-			record.Outcome = api.Unknown
-			seq, err = tx.Append(record)
-			return err
-		}
-		seq, err = tx.AppendPending(p.Run, record)
-		return err
+		return nil
 	})
 	if err != nil {
+		for p, run := range judged {
+			*p.Run = run // no child was made
+		}
 		return err
 	}
-	record.Seq = seq
-	p.result.Record = record
-	if p.fromSandbox() {
-		p.pipeline.Metrics.Push(record)
+	if b.fromSandbox() {
+		for _, p := range b.pushes {
+			b.pipeline.Metrics.Push(p.result.Record)
+		}
 		// Give back the call that listed the refs: the branch's lock already paces forwarded pushes.
 		share.RefundUpstream(ctx, 1)
 	}
 	return nil
 }
 
-// record returns the push's audit record. why is nil if the verdict is Accepted.
+// saveVerdict stores the branch's record and what its case learnt, and first its run if that is new.
+func (p *Push) saveVerdict(ctx context.Context, tx *store.Tx) (err error) {
+	record := &p.result.Record
+	if p.target.Child != nil {
+		child, err := p.target.Child.Save(ctx, tx, p.Run)
+		if err != nil {
+			return err
+		}
+		*p.Run = *child // the case has the same pointer
+		record.Run = child.ID
+	}
+	if err := p.Case.Save(tx); err != nil {
+		return err
+	}
+	if err := p.Case.SaveForwarded(tx, p.Judgement); err != nil {
+		return err
+	}
+	if p.request.Rewrite != nil {
+		record.Outcome = api.Unknown
+		record.Seq, err = tx.Append(*record)
+		return err
+	}
+	record.Seq, err = tx.AppendPending(p.Run, *record)
+	return err
+}
+
+// record returns the branch's audit record. why is nil if the verdict is Accepted.
 func (p *Push) record(verdict policy.Verdict, why *policy.Refusal) api.Record {
 	if p.request.Rewrite != nil {
 		record := p.request.Rewrite.Record
@@ -97,7 +123,11 @@ func (p *Push) record(verdict policy.Verdict, why *policy.Refusal) api.Record {
 		record.Code = why.Code
 		record.Reason = why.Reason
 	}
-	for _, update := range p.request.Updates {
+	updates := []policy.Update{p.Update}
+	if p.refsRefused {
+		updates = p.request.Updates
+	}
+	for _, update := range updates {
 		update.Ref = policy.Ref(policy.Escape(string(update.Ref)))
 		record.Refs = append(record.Refs, update)
 	}
@@ -138,8 +168,23 @@ func Describe(record *api.Record, run *store.Run, j *policy.Judgement) {
 	}
 }
 
-// storeRefusal audits a sandbox's push that stopped with this error. If that
-// fails, the push is refused all the same.
+// storeRefusals audits a sandbox's push that stopped with this error, for each of its runs.
+// One that stopped at its refs has one record, since a refused ref has no run.
+func (b *batch) storeRefusals(ctx context.Context, cause error) {
+	if b.refsRefused {
+		b.pushes[0].storeRefusal(ctx, cause)
+		return
+	}
+	for _, p := range b.pushes {
+		if b.refusals != nil && b.refusals[p.Update.Ref] == nil {
+			p.storeRefusal(ctx, SiblingRefused)
+		} else {
+			p.storeRefusal(ctx, cause)
+		}
+	}
+}
+
+// storeRefusal audits a refusal. If that fails, the push is refused all the same.
 func (p *Push) storeRefusal(ctx context.Context, cause error) {
 	log := p.pipeline.Log.With("run", p.Run.ID)
 	if explain.IsFailure(cause) && !errors.Is(cause, context.Canceled) {
@@ -153,11 +198,12 @@ func (p *Push) storeRefusal(ctx context.Context, cause error) {
 		p.pipeline.Metrics.Push(record)
 	}
 	admitted := p.pipeline.Store.Shares().AdmitRefusal(p.Run.Payer(), &record)
-	if !admitted && p.Judgement == nil {
+	hasLearnt := p.Judgement != nil && !p.tentative
+	if !admitted && !hasLearnt {
 		return
 	}
 	err := p.pipeline.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-		if p.Judgement != nil {
+		if hasLearnt {
 			if err := p.Case.Save(tx); err != nil {
 				return err
 			}
@@ -176,6 +222,7 @@ func (p *Push) storeRefusal(ctx context.Context, cause error) {
 // Refuse audits a sandbox's push that is refused before it can be run: its
 // commands cannot be read, its run has ended, or it is for another repository.
 func (pipeline *Pipeline) Refuse(ctx context.Context, run *store.Run, updates []policy.Update, cause error) {
-	p := &Push{Run: run, pipeline: pipeline, request: Request{Run: run, Updates: updates}}
+	b := &batch{pipeline: pipeline, request: Request{Run: run, Updates: updates}, refsRefused: true}
+	p := &Push{Run: run, batch: b}
 	p.storeRefusal(ctx, cause)
 }

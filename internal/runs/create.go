@@ -22,7 +22,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
-	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -79,7 +78,7 @@ func (c *creation) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if c.run.HasBranch() {
+	if c.run.HasBranch() && !c.byPush { // a push has the lock already
 		locked, unlock, err := s.Store.LockWithin(ctx, c.config.Limits.QueueTimeout, c.run.RepoID, c.run.Branch)
 		if err != nil {
 			return err
@@ -112,36 +111,21 @@ func (c *creation) createWriter(ctx context.Context, m *mirror.Mirror) error {
 	if err := c.checkBranches(branch); err != nil {
 		return err
 	}
-	start, err := c.startState(ctx, branch)
+	m.Warm(branch.BaseTip())
+	c.service.Reconciler.LookForEscapes(c.run.Repository())
+	if c.byPush {
+		return nil // it is stored with its push's verdict
+	}
+	start, err := branch.CaptureStartState(ctx)
 	if err != nil {
 		return err
 	}
-	var baseTips []oid.ID
-	if c.byPush { // the sandbox fetched the base as its parent
-		baseTips, err = c.service.Store.Tips(ctx, c.parent.ID, store.BaseTip)
-		if err != nil {
-			return err
-		}
-	}
-	m.Warm(branch.BaseTip())
-	c.service.Reconciler.LookForEscapes(c.run.Repository())
 	return c.service.Store.Update(ctx, func(tx *store.Tx) error {
 		if err := c.save(ctx, tx, start); err != nil {
 			return err
 		}
-		if err := tx.AddTip(c.run.ID, store.BaseTip, baseTips...); err != nil {
-			return err
-		}
 		return branch.Save(tx)
 	})
-}
-
-func (c *creation) startState(ctx context.Context, branch *judge.Case) (policy.StartState, error) {
-	if c.byPush {
-		// The branch is new, and a pull request stays a source at the tip that the parent was granted.
-		return c.service.Store.StartState(ctx, c.parent.ID)
-	}
-	return branch.CaptureStartState(ctx)
 }
 
 // alreadyCreated carries the run that the request's Idempotency-Key has made before.

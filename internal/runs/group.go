@@ -3,7 +3,6 @@ package runs
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"slices"
 	"time"
 
@@ -160,13 +159,15 @@ func (c *creation) joinGroup(tx *store.Tx) error {
 	return tx.SaveRun(owner)
 }
 
+// checkRoomInGroup counts only live children, so one that has ended frees its place.
 func checkRoomInGroup(tx *store.Tx, owner *store.Run, limits config.Limits) error {
 	children, err := tx.SharingToken(owner.ID)
-	if err != nil || len(children) < limits.MaxBranchesPerRun {
+	if err != nil {
 		return err
 	}
-	latest := cmp.Or(children[len(children)-1].Branch, owner.Branch)
-	return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
-		"this token reaches %d other runs already (limits.max_branches_per_run); "+
-			"go on with one of their branches, such as %s, or ask the bot for a new run", len(children), latest)
+	live := slices.DeleteFunc(children, func(child *store.Run) bool { return child.StateAt(tx.Now) != api.Live })
+	if len(live) >= limits.MaxBranchesPerRun {
+		return errNoRoom(limits)
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -28,6 +29,18 @@ func (s session) SharingToken(owner api.RunID) ([]*Run, error) {
 // SharingToken returns the other runs that a run's token reaches or has reached, oldest first.
 func (s *Store) SharingToken(ctx context.Context, owner api.RunID) ([]*Run, error) {
 	return s.read(ctx).SharingToken(owner)
+}
+
+// Inheritance returns what a child that a push makes gets from its parent: the
+// start state, and the tips of the base that the sandbox was shown.
+func (tx *Tx) Inheritance(parent api.RunID) (start policy.StartState, baseTips []oid.ID, err error) {
+	start, err = one(tx.session, jsonColumn[policy.StartState], `SELECT body FROM start_states WHERE run = $1`, parent)
+	if err != nil {
+		return start, nil, err
+	}
+	baseTips, err = list(tx.session, idColumn,
+		`SELECT commit_id FROM tips WHERE run = $1 AND kind = $2`, parent, BaseTip)
+	return start, baseTips, err
 }
 
 // WriteRunsOn returns the last 100 write runs that were created on a branch, newest first.

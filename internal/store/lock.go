@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -74,6 +75,30 @@ func (s *Store) LockWithin(
 		release()
 		cancel(nil)
 	}, nil
+}
+
+// LockAllWithin is LockWithin for several branches, with one limit on the whole wait. It
+// takes them in order of name, so that two callers never wait for each other.
+func (s *Store) LockAllWithin(
+	ctx context.Context, wait time.Duration, repo policy.RepoID, branches []policy.Branch,
+) (held context.Context, unlock func(), err error) {
+	deadline := time.Now().Add(wait)
+	var unlocks []func()
+	unlockAll := func() {
+		for _, unlock := range slices.Backward(unlocks) {
+			unlock()
+		}
+	}
+	held = ctx
+	for _, branch := range slices.Compact(slices.Sorted(slices.Values(branches))) {
+		held, unlock, err = s.LockWithin(held, time.Until(deadline), repo, branch)
+		if err != nil {
+			unlockAll()
+			return nil, nil, err
+		}
+		unlocks = append(unlocks, unlock)
+	}
+	return held, unlockAll, nil
 }
 
 // branchQueues orders this door's callers. A branch has a queue only while

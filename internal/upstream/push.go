@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptrace"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -18,16 +19,16 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Push is one ref update. Its old id is the lease: upstream applies it only if
-// the ref still stands there.
+// Push is some ref updates, of which upstream makes all or none. Each old id is a
+// lease: upstream applies the push only if the ref still stands there.
 type Push struct {
-	Update policy.Update
-	Pack   *packfile.Pack // nil for a deletion
-	Quiet  bool
-	Text   io.Writer // takes what upstream says to the user
+	Updates []policy.Update
+	Pack    *packfile.Pack // nil if it only deletes
+	Quiet   bool
+	Text    io.Writer // takes what upstream says to the user
 }
 
-// Result is what became of a push.
+// Result is what became of one update.
 type Result struct {
 	Outcome api.Outcome
 	Reason  string // escaped; empty if it was applied
@@ -48,30 +49,42 @@ func failed(outcome api.Outcome, err error) Result {
 	return Result{outcome, policy.Escape(err.Error()), err}
 }
 
-// Push sends the update, and calls onResult as soon as the result is known. It
+// Push sends the updates, and calls onResults as soon as the result of each is known. It
 // returns later, when upstream's hooks have finished writing to push.Text. The
 // outcome is Unknown unless upstream reported one or provably never got the push.
-func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push, onResult func(Result)) {
-	commands := gitwire.EncodePush(push.Update, push.Quiet)
+func (c *Client) Push(ctx context.Context, repo policy.Repo, push Push, onResults func([]Result)) {
+	commands := gitwire.EncodeAtomicPush(push.Updates, push.Quiet)
 	d := &delivery{client: c, call: rpcCall(gitwire.ReceivePack, githubapp.Write, commands)}
 	if push.Pack != nil {
 		d.call.Body = func() io.Reader { return io.MultiReader(bytes.NewReader(commands), push.Pack.Raw()) }
 		d.call.Length += push.Pack.Size()
 	}
 	if err := d.deliver(ctx, repo); err != nil {
-		onResult(d.undelivered(err))
+		onResults(push.sameForAll(d.undelivered(err)))
 		return
 	}
 	defer d.response.Close()
 	c.app.NameWorked(repo.ID)
 	response := gitwire.NewPushResponse(d.response, push.Text)
-	status, err := response.Report(push.Update.Ref)
+	var refs []policy.Ref
+	for _, update := range push.Updates {
+		refs = append(refs, update.Ref)
+	}
+	statuses, err := response.Reports(refs)
 	if err != nil {
-		onResult(failed(api.Unknown, fmt.Errorf("read upstream's answer: %w", err)))
+		onResults(push.sameForAll(failed(api.Unknown, fmt.Errorf("read upstream's answer: %w", err))))
 		return
 	}
-	onResult(reported(status))
+	var results []Result
+	for _, status := range statuses {
+		results = append(results, reported(status))
+	}
+	onResults(results)
 	response.Finish()
+}
+
+func (p Push) sameForAll(result Result) []Result {
+	return slices.Repeat([]Result{result}, len(p.Updates))
 }
 
 // reported is the result of a push that upstream reported on.

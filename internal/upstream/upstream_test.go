@@ -64,8 +64,8 @@ func (w *world) count(kind fakegithub.Kind) (n int) {
 // push deletes a branch, which takes no pack.
 func (w *world) push() (result Result, text string) {
 	var shown strings.Builder
-	push := Push{Update: policy.Update{Ref: "refs/heads/w", Old: oid.ID{1}}, Text: &shown}
-	w.client.Push(w.Context(), w.repo, push, func(r Result) { result = r })
+	push := Push{Updates: []policy.Update{{Ref: "refs/heads/w", Old: oid.ID{1}}}, Text: &shown}
+	w.client.Push(w.Context(), w.repo, push, func(r []Result) { result = r[0] })
 	return result, shown.String()
 }
 

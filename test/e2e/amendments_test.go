@@ -295,6 +295,8 @@ func TestHintKeepsAmendmentsAboveAForgeryOnASibling(t *testing.T) {
 	s.Git("push", "-q", "origin", "HEAD:agent/ivy/two")
 	assert.Equal(t, "mine\nand more", w.Upstream("show", "agent/ivy/two:Mine.txt"))
 
+	_, err := w.Bot.Grant(t.Context(), s.ID, api.Grants{Sources: []policy.Source{"agent/ivy/one"}})
+	require.NoError(t, err)
 	s.Git("cherry-pick", forged)
 	amend(s, "Copy.txt")
 	before := s.Head()

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -71,7 +72,7 @@ func TestEachNewBranchBeneathThePrefixIsAChildRun(t *testing.T) {
 	refusedPush(s, policy.ForeignAuthor)
 	s.Git("reset", "-q", "--hard", "HEAD^")
 	refusedPush(s, policy.DefaultBranch, "origin", "HEAD:main")
-	refusedPush(s, policy.RefNotAllowed, "origin", "HEAD:agent/ivy/a", "HEAD:agent/ivy/b")
+	refusedPush(s, policy.LimitExceeded, "origin", "HEAD:agent/ivy/a", "HEAD:agent/ivy/b")
 	refusedPush(s, policy.RefNotAllowed, "origin", "HEAD:agent/ivy/one/within")
 	assert.Contains(t, refusedPush(s, policy.RefNotAllowed, "origin", "HEAD:feature/five"), "agent/ivy/five")
 
@@ -80,7 +81,7 @@ func TestEachNewBranchBeneathThePrefixIsAChildRun(t *testing.T) {
 	s.Git("checkout", "-q", "-b", "agent/ivy/hers")
 	out := refusedPush(s, policy.RefNotAllowed, "origin", "HEAD")
 	refusedPush(s, policy.RefNotAllowed, "origin", ":agent/ivy/hers")
-	s.Follow(out, "use another name")
+	s.Follow(out, "push this work")
 	assert.Equal(t, w.Tip("main"), w.Tip("agent/ivy/hers"))
 	refusedPush(s, policy.LimitExceeded, "origin", "HEAD:agent/ivy/six")
 
@@ -188,13 +189,14 @@ func TestRefusalOfANewBranchNamesAWayOutThatWorks(t *testing.T) {
 	s.Commit("Work")
 	w.Maya.Git("push", "-q", "origin", "main:refs/heads/agent/ivy/fix", "main:refs/heads/agent/ivy/fix-2")
 	for _, taken := range []string{"agent/ivy/fix", "agent/ivy/fix/within"} {
-		s.Git("checkout", "-q", "-b", taken)
-		s.Follow(refusedPush(s, policy.RefNotAllowed, "origin", "HEAD"), "use another name")
+		tip := s.Commit(path.Base(taken))
+		followElsewhere(s, refusedPush(s, policy.RefNotAllowed, "origin", "HEAD:"+taken))
+		assert.Contains(t, w.Upstream("for-each-ref", "--points-at", tip), "refs/heads/agent/ivy/fix-")
 	}
 
 	out := refusedPush(s, policy.RefNotAllowed, "origin", "HEAD:agent/ivy/feature")
 	assert.Contains(t, out, "(policy.branches): agent/ivy/fix*")
-	assert.NotContains(t, out, "git branch -m")
+	assert.NotContains(t, out, "`")
 
 	w.Maya.Git("push", "-q", "origin", "main:release")
 	onRelease := w.EmptySandbox(api.CreateRun{Repo: "acme/api", BranchPrefix: "agent/ivy/", Base: "release", Requester: stage.Ivy})

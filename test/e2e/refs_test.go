@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -34,11 +35,11 @@ func TestPushIsAllOrNothing(t *testing.T) {
 	}
 	s.Git("tag", "-a", "-m", "A tag", "v1")
 	out := s.Refused(policy.RefNotAllowed, "--follow-tags")
-	assert.Contains(t, out, "v1 -> v1 (ref-not-allowed: this run may push only refs/heads/w, not refs/tags/v1)")
+	assert.Contains(t, out, "v1 -> v1 (ref-not-allowed: refs/tags/v1 is a tag, and a run pushes only branches)")
 	assert.Contains(t, out, "w -> w (sibling-refused: ")
 
-	s.Shell("git push --no-follow-tags origin HEAD:w")
-	assert.Contains(t, out, "git push --no-follow-tags origin HEAD:refs/heads/w")
+	s.Git("config", "push.followTags", "true")
+	followElsewhere(s, out)
 	assert.Equal(t, s.Head(), w.Tip("w"))
 }
 
@@ -205,6 +206,46 @@ func TestHintForARefusedRefWorksFromADetachedHead(t *testing.T) {
 	s := w.Sandbox("w")
 	s.Git("checkout", "-q", "--detach")
 	tip := s.Commit("Work")
-	s.Follow(s.Refused(policy.DefaultBranch, "origin", "HEAD:main"), "push the run's branch alone")
+	s.Follow(s.Refused(policy.DefaultBranch, "origin", "HEAD:main"), "push this work")
 	assert.Equal(t, tip, w.Tip("w"))
+}
+
+var hintCommand = regexp.MustCompile("hint: [^`\n]*`([^`]+)`")
+
+// followElsewhere runs the refusal's one command while other work is checked out. It requires
+// that the command is short, and changes neither the checkout's branches nor its config.
+func followElsewhere(s *doortest.Sandbox, refusal string) {
+	s.T.Helper()
+	commands := hintCommand.FindAllStringSubmatch(refusal, -1)
+	require.Len(s.T, commands, 1, refusal)
+	require.LessOrEqual(s.T, len(commands[0][1]), 120)
+	s.Git("checkout", "-q", "-B", "elsewhere")
+	s.Commit("Elsewhere")
+	const state = "git config --local --list && git for-each-ref refs/heads"
+	before := s.Shell(state)
+	s.Shell(commands[0][1])
+	require.Equal(s.T, before, s.Shell(state))
+	s.Git("checkout", "-q", "-")
+}
+
+func TestHintForARefusedRefMovesOnlyTheRefusedWork(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	for i, refspec := range []string{"HEAD:main", "HEAD:refs/heads/other"} {
+		tip := s.Commit(fmt.Sprint("Work", i))
+		out, _ := s.Try("push", "origin", refspec)
+		followElsewhere(s, out)
+		assert.Equal(t, tip, w.Tip("w"), refspec)
+	}
+
+	// These do not show which work the run's branch is to get.
+	s.Commit("More")
+	s.Git("tag", "v1")
+	for _, refspecs := range [][]string{{"v1"}, {":main"}, {"HEAD:refs/notes/commits"}, {"w:one", "elsewhere:two"}} {
+		out, err := s.Try(append([]string{"push", "origin"}, refspecs...)...)
+		require.Error(t, err)
+		assert.Contains(t, out, "gitdoor: hint: ")
+		assert.NotContains(t, out, "`", refspecs)
+	}
 }
