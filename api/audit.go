@@ -70,6 +70,7 @@ type Record struct {
 	Committer policy.Pair      `json:"committer,omitzero"`
 	Findings  []policy.Finding `json:"findings,omitempty"`
 	Carried   []policy.Carried `json:"carried,omitempty"`
+	Dropped   []Authored       `json:"dropped,omitempty"` // other people's commits, under the grant drop
 	Rewritten []Move           `json:"rewritten,omitempty"`
 	Bytes     int64            `json:"bytes,omitempty"` // of a pack or an LFS object
 	Content   Content          `json:"content,omitzero"`

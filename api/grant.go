@@ -13,6 +13,8 @@ type Grants struct {
 	Sources []policy.Source `json:"sources,omitempty"`
 	// Carry are commits that the run may copy even through a conflict.
 	Carry []oid.ID `json:"carry,omitempty"`
+	// Drop are other people's commits that the run may take off its branch. It may then credit their authors.
+	Drop []oid.ID `json:"drop,omitempty"`
 	// AllowPaths are protected paths that the run may change.
 	AllowPaths []policy.PathPattern `json:"allow_paths,omitempty"`
 }
@@ -32,4 +34,4 @@ type Acknowledge struct {
 }
 
 // Empty reports whether nothing is granted.
-func (g Grants) Empty() bool { return len(g.Sources)+len(g.Carry)+len(g.AllowPaths) == 0 }
+func (g Grants) Empty() bool { return len(g.Sources)+len(g.Carry)+len(g.Drop)+len(g.AllowPaths) == 0 }

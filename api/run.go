@@ -47,6 +47,7 @@ type CreateRun struct {
 	ReadRepos      []policy.RepoPattern `json:"read_repos,omitempty"`
 	Sources        []policy.Source      `json:"sources,omitempty"`
 	Carry          []oid.ID             `json:"carry,omitempty"`
+	Drop           []oid.ID             `json:"drop,omitempty"`
 	AllowPaths     []policy.PathPattern `json:"allow_paths,omitempty"`
 	Issue          int                  `json:"issue,omitempty"`
 	TTLSeconds     int64                `json:"ttl_seconds,omitempty"`
@@ -68,6 +69,7 @@ type Run struct {
 	ReadRepos     []policy.RepoPattern     `json:"read_repos,omitempty"`
 	Sources       []policy.Source          `json:"sources,omitempty"`
 	Carry         []oid.ID                 `json:"carry,omitempty"`
+	Drop          []oid.ID                 `json:"drop,omitempty"`
 	AllowPaths    []policy.PathPattern     `json:"allow_paths,omitempty"`
 	Issue         int                      `json:"issue,omitempty"` // an autonomous run may comment on it
 	Requester     policy.Principal         `json:"requester"`

@@ -13,6 +13,7 @@ const (
 	// judge, and the body a pack of what upstream lacks. With "all=true" the
 	// commits already pushed are judged too, as the rewrite judges them. "fix=true"
 	// says that the caller will take the mended commits, and leaves an audit record of that.
+	// With "repair=true" it will also take a [Repair], which "take_out=true", "mine", "after" and "onto" steer.
 	// Where the token reaches several runs, "repo" and "branch" pick one.
 	CheckPath = "/-/check"
 )
@@ -51,6 +52,16 @@ type Check struct {
 	Refusal *policy.Refusal `json:"refusal,omitempty"`
 	// Mend is set if rebuilding commits is enough to make the push clean.
 	Mend *Rewrite `json:"mend,omitempty"`
-	// Pack holds Mend's new commits.
+	// Repair is set in place of Mend if it takes more than that. The rest then describes the repaired commits.
+	Repair *Repair `json:"repair,omitempty"`
+	// Pack holds the new objects of either.
 	Pack []byte `json:"pack,omitempty"`
+}
+
+// Repair is a history that passes, made of one that did not. Its files may differ.
+type Repair struct {
+	Tip   oid.ID   `json:"tip"`
+	Steps []string `json:"steps"` // what was done
+	// Needs are the commits that it stands on, which the sandbox may have to fetch.
+	Needs []oid.ID `json:"needs"`
 }

@@ -63,7 +63,7 @@ func (a Attribution) requester() string {
 	}
 }
 
-func appendNew(list []string, item string) []string {
+func appendNew[T comparable](list []T, item T) []T {
 	if slices.Contains(list, item) {
 		return list
 	}

@@ -6,41 +6,51 @@ import (
 	"strings"
 )
 
-// Authorship sums a commit's author address and the second of its author date.
-// Every copy of a commit has the same, so it finds candidates for an original.
-// It proves nothing: different commits can share one.
-type Authorship uint64
+// SearchKey finds candidates for a commit's original. It proves nothing: different commits can share one.
+type SearchKey uint64
+
+// SearchKeys are a commit's keys. A copy has at least one of its original's.
+type SearchKeys struct {
+	Dated  SearchKey // of the author's address and the second of the author date: a reword keeps it
+	Titled SearchKey // of that address and the subject: --ignore-date keeps it
+}
+
+// AnyIn reports whether the set has either key.
+func (k SearchKeys) AnyIn(set map[SearchKey]bool) bool { return set[k.Dated] || set[k.Titled] }
 
 var sumTable = crc64.MakeTable(crc64.ISO)
 
-// AuthorshipOf reads a commit object's author header, and nothing else.
-func AuthorshipOf(raw []byte) Authorship {
-	_, header, _ := bytes.Cut(raw, []byte("\nauthor "))
-	header, _, _ = bytes.Cut(header, []byte("\n"))
+// SearchKeysOf reads a commit object's author header and subject, and nothing else.
+func SearchKeysOf(raw []byte) SearchKeys {
+	_, rest, _ := bytes.Cut(raw, []byte("\nauthor "))
+	header, _, _ := bytes.Cut(rest, []byte("\n"))
 	_, addressAndDate, _ := bytes.Cut(header, []byte("<"))
+	address, _, _ := bytes.Cut(addressAndDate, []byte(">"))
 	zone := max(0, bytes.LastIndexByte(addressAndDate, ' '))
-	return Authorship(crc64.Checksum(addressAndDate[:zone], sumTable))
+	_, message, _ := bytes.Cut(rest, []byte("\n\n"))
+	return SearchKeys{
+		Dated:  SearchKey(crc64.Checksum(addressAndDate[:zone], sumTable)),
+		Titled: SearchKey(crc64.Update(subjectSum(message), sumTable, address)),
+	}
 }
 
-// Work tells a piece of work again after a rebase, a cherry-pick or `git am`.
+// subjectSum leaves out a leading "[tag]", as `git am` does.
+func subjectSum(message []byte) uint64 {
+	subject, _, _ := bytes.Cut(bytes.TrimSpace(message), []byte("\n"))
+	for bytes.HasPrefix(subject, []byte("[")) && bytes.Contains(subject, []byte("]")) {
+		subject = bytes.TrimSpace(subject[bytes.IndexByte(subject, ']')+1:])
+	}
+	return crc64.Checksum(bytes.TrimSpace(subject), sumTable)
+}
+
+// Work tells a piece of work again after a rebase, a cherry-pick or `git am`: by its author, date and subject.
 type Work struct {
-	authorship Authorship
-	subject    uint64
+	dated   SearchKey
+	subject uint64
 }
-
-func subjectSum(message string) uint64 {
-	subject, _, _ := strings.Cut(strings.TrimSpace(message), "\n")
-	return crc64.Checksum([]byte(strings.TrimSpace(subject)), sumTable)
-}
-
-// Authorship returns the commit's.
-func (c *Commit) Authorship() Authorship { return c.work.authorship }
 
 // Work returns the commit's.
-func (c *Commit) Work() Work { return c.work }
-
-// SameWork reports whether two commits have one author, author date and subject.
-func (c *Commit) SameWork(other *Commit) bool { return c.work == other.work }
+func (c *Commit) Work() Work { return Work{c.Keys.Dated, c.Subject} }
 
 // CopyKey is the same for a commit object and for a rebase of it, unless that
 // changes its author or a word of its message. Keys are stored, so changing this

@@ -53,11 +53,10 @@ type Commit struct {
 	Trailers  []TrailerLine // those that are judged, each once
 	// Malformed says why two parsers could read the commit differently, if they could.
 	Malformed string
-	// Patch is the commit's patch id. The caller sets it for a copy, and see [History].
-	Patch Digest
+	Keys      SearchKeys
+	Subject   uint64 // a sum of it
 
 	authorDate string
-	work       Work
 	forms      []form // the whole message first
 }
 
@@ -78,7 +77,8 @@ func parseCommit(id oid.ID, raw []byte, keys keySet) (*Commit, error) {
 		Trailers:   keys.distinct(text.message, text.charset),
 		Malformed:  text.fault,
 		authorDate: strings.Clone(text.author.date),
-		work:       Work{AuthorshipOf(raw), subjectSum(text.charset.toUTF8(text.message))},
+		Keys:       SearchKeysOf(raw),
+		Subject:    subjectSum([]byte(text.charset.toUTF8(text.message))),
 	}
 	c.forms = text.forms(keys, c.Trailers)
 	for _, line := range coAuthorKey.distinct(text.message, text.charset) {
@@ -88,13 +88,21 @@ func parseCommit(id oid.ID, raw []byte, keys keySet) (*Commit, error) {
 }
 
 // AuthoredAt returns the author date, which is the commit's to choose. It is zero if that is malformed.
-func (c *Commit) AuthoredAt() time.Time {
-	seconds, _, _ := strings.Cut(c.authorDate, " ")
+func (c *Commit) AuthoredAt() time.Time { return parseDate(c.authorDate) }
+
+func parseDate(date string) time.Time {
+	seconds, _, _ := strings.Cut(date, " ")
 	n, err := strconv.ParseInt(seconds, 10, 64)
 	if err != nil {
 		return time.Time{}
 	}
 	return time.Unix(n, 0)
+}
+
+// CommittedAt returns a commit object's commit date, or zero if that is malformed.
+func CommittedAt(raw []byte) time.Time {
+	text, _ := splitCommit(raw)
+	return parseDate(text.committer.date)
 }
 
 // commitText is a commit cut into the pieces that a rewrite splices.

@@ -102,7 +102,7 @@ func FuzzCommit(f *testing.F) {
 		require.NoError(t, err)
 		require.True(t, c.Copies(&original))
 		rule := &Rule{Author: ivyPair, Bot: botPair}
-		mended, err := rule.Judge(History{Commits: []*Commit{c}}).Mend(func(oid.ID) ([]byte, error) { return []byte(raw), nil })
+		mended, err := rule.Judge(HistoryOf(c)).Mend(func(oid.ID) ([]byte, error) { return []byte(raw), nil })
 		require.NoError(t, err)
 		for _, m := range mended {
 			require.True(t, rule.Clean(parsed(t, string(m.Raw))), "%q", m.Raw)

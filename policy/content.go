@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -82,47 +81,16 @@ func ExplainSecrets(findings []SecretFinding) (why *Refusal, refuses bool) {
 	return why, false
 }
 
-// Redo is the commits that must be made again: one, and all that are above it.
-type Redo struct {
-	Onto oid.ID // that commit's first parent; zero for a root
-	// OnlyTip is set if there is none above it.
-	OnlyTip bool
-	// Squashable is set if all are the run's own work in one line, so that one commit can stand for them.
-	Squashable bool
-	// Merges are the merges above that one. The caller may take out those that git would make the same again.
-	Merges []*Commit
-}
-
-// hint says how to make the commits again from the index.
-func (r Redo) hint(keepMessage bool) string {
-	const newMessage = "--allow-empty -m 'Describe the change'"
-	edit := func(from string) string {
-		rebase := settingApart(mergeAmendments(r.Merges), "git rebase -i --rebase-merges "+from)
-		return "do that in each of those commits: `" + rebase + "`, with `edit` for them"
-	}
-	switch {
-	case r.OnlyTip && keepMessage:
-		return "then replace the commit: `git commit --amend --allow-empty --no-edit`"
-	case r.OnlyTip:
-		return "then replace the commit and its message: `git commit --amend " + newMessage + "`"
-	case r.Onto.IsZero():
-		return edit("--root")
-	case r.Squashable:
-		return fmt.Sprintf("then replace the commits with one: `git reset --soft %s && git commit %s`",
-			r.Onto.Short(), newMessage)
-	}
-	return edit(r.Onto.Short())
-}
-
 // SecretHints says how to take secrets out of every commit that has one.
-func SecretHints(findings []SecretFinding, redo Redo) []string {
-	inCommit := func(f SecretFinding) bool { return f.Place == InMessage || f.Place == InHeader }
-	return []string{
-		"a commit on top that removes it is not enough, since GitHub would get the earlier commit too",
-		"take it out of the file and `git add` that, or `git rm --cached` the file",
-		redo.hint(!slices.ContainsFunc(findings, inCommit)),
-		"if it is no real secret, put it together at run time, or ask the door's operator for policy.secret_exempt_paths",
-	}
+func (j *Judgement) SecretHints(findings []SecretFinding) []string {
+	hints := j.SecretHintsWithoutFix(findings)
+	hints[0] = withoutTool + hints[0]
+	return append([]string{"take it out of each commit: " + j.RunFix()}, hints...)
+}
+
+// SecretHintsWithoutFix are the other ways out.
+func (j *Judgement) SecretHintsWithoutFix([]SecretFinding) []string {
+	return []string{"edit each commit that has it; a commit on top is not enough, since GitHub would get the earlier one too"}
 }
 
 // ProtectedChange is a commit's change to a protected path.
@@ -132,29 +100,37 @@ type ProtectedChange struct {
 }
 
 // ExplainProtected refuses changes to protected paths, of which there is at least one.
-func ExplainProtected(changes []ProtectedChange, run string, redo Redo) *Refusal {
-	const maxNamed = 20
+func (j *Judgement) ExplainProtected(changes []ProtectedChange) *Refusal {
 	refusal := &Refusal{Code: ProtectedPath}
-	var paths []string
 	for _, change := range changes {
 		refusal.Details = append(refusal.Details,
 			fmt.Sprintf("%s changes %s, which this run may not change", change.Commit.Short(), change.Path))
-		quoted := shell.Quote(":(top,literal)" + change.Path)
-		if len(paths) < maxNamed && !slices.Contains(paths, quoted) {
-			paths = append(paths, quoted)
-		}
 	}
 	refusal.Reason = refusal.Details[0]
 	refusal.Hints = []string{
-		fmt.Sprintf("if the task needs this, ask the bot to grant allow_paths (POST /v1/runs/%s/grants), "+
-			"then push again", run),
-	}
-	if !redo.Onto.IsZero() {
-		unstage := fmt.Sprintf("or leave the change to a person, and take it out of the index: `git reset -q %s -- %s`",
-			redo.Onto.Short(), strings.Join(paths, " "))
-		refusal.Hints = append(refusal.Hints, unstage, redo.hint(true))
+		"leave the change to a person, and restore the path in each commit: " + j.RunFix(),
+		withoutTool + ProtectedInWords,
+		"or, if the task needs this, " + j.AllowPathsHint(changes),
 	}
 	return refusal
+}
+
+// ProtectedInWords says how to restore a protected path by hand.
+const ProtectedInWords = "edit each of those commits so that it leaves the path alone"
+
+// AllowPathsHint gives the call with which the bot allows the changes.
+func (j *Judgement) AllowPathsHint(changes []ProtectedChange) string {
+	var grant struct {
+		AllowPaths []PathPattern `json:"allow_paths"`
+	}
+	for _, change := range changes {
+		pattern, err := ParsePathPattern("/" + change.Path)
+		if err != nil || strings.Contains(change.Path, "*") { // it would allow more, or something else
+			return "ask the bot to grant allow_paths for it"
+		}
+		grant.AllowPaths = appendNew(grant.AllowPaths, pattern)
+	}
+	return GrantCall(j.rule.Run, grant)
 }
 
 // Unscanned is a file that the secret scan could not see into.
@@ -173,33 +149,3 @@ const (
 	Binary   SkipReason = "binary" // only the plain text in it was scanned
 	InLFS    SkipReason = "lfs"    // only its pointer was scanned
 )
-
-// Own returns the judged commits that the run has made, parents first. It leaves out
-// those that are someone else's as they are: GitHub has them, with all that they hold.
-func (j *Judgement) Own() []*Commit {
-	outside := idsOf(j.history.Outside)
-	return slices.DeleteFunc(slices.Clone(j.Judged), func(c *Commit) bool {
-		return j.rule.InStartState(c.ID) || outside[c.ID] || j.history.Published[c.ID].Original.ID == c.ID
-	})
-}
-
-// RedoFrom describes a judged commit and those after it.
-func (j *Judgement) RedoFrom(first oid.ID) Redo {
-	commits := j.Judged[slices.IndexFunc(j.Judged, func(c *Commit) bool { return c.ID == first }):]
-	redo := Redo{OnlyTip: len(commits) == 1, Squashable: true}
-	if len(commits[0].Parents) > 0 {
-		redo.Onto = commits[0].Parents[0]
-	}
-	below := redo.Onto
-	for _, c := range commits {
-		_, isPublished := j.history.Published[c.ID]
-		if !slices.Equal(c.Parents, []oid.ID{below}) || isPublished || j.rule.MayCarry(c) {
-			redo.Squashable = false
-		}
-		if isMerge(c) && c.ID != first {
-			redo.Merges = append(redo.Merges, c)
-		}
-		below = c.ID
-	}
-	return redo
-}

@@ -64,7 +64,7 @@ func TestCoAuthorPatterns(t *testing.T) {
 
 func TestSources(t *testing.T) {
 	t.Parallel()
-	for _, text := range []string{"", "a b", "a..b", "refs/pull/*/head", "refs/pull/0/head", "refs/pull/7/merge"} {
+	for _, text := range []string{"", "a b", "a..b", "refs/pull/*/head", "refs/pull/0/head", "refs/pull/7/merge", "acme:main", ":main", "acme/lib:", "acme/lib:release/*", "refs/tags/v*"} {
 		_, err := ParseSource(text)
 		assert.Error(t, err, text)
 	}
@@ -78,6 +78,9 @@ func TestSources(t *testing.T) {
 		{"release/*", "release/1.0/fix", true},
 		{"release/*", "prerelease/1.0", false},
 		{"*", "main", true},
+		{"acme/lib:main", "main", false},
+		{"acme/lib:refs/pull/7/head", "main", false},
+		{"refs/tags/v1", "v1", false},
 		{"refs/pull/7/head", "refs/pull/7/head", false},
 	} {
 		source, err := ParseSource(c.source)
@@ -113,7 +116,7 @@ var copyVectors = map[string][]Field{
 func foreignInCopy(t *testing.T, message string) (fields []Field) {
 	rule := ruleWith(t, rawCommit(mayaPair, mayaPair, hersAcked))
 	copied := parsed(t, rawCommit(mayaPair, botPair, message))
-	for _, finding := range rule.Judge(History{Commits: []*Commit{copied}}).Findings {
+	for _, finding := range judgeAsCopy(rule, copied).Findings {
 		fields = append(fields, finding.Field)
 	}
 	return fields
@@ -138,7 +141,7 @@ func FuzzCopy(f *testing.F) {
 	f.Fuzz(func(t *testing.T, added string) {
 		raw := rawCommit(mayaPair, botPair, hersAcked+added)
 		rule := ruleWith(t, rawCommit(mayaPair, mayaPair, hersAcked))
-		mended, err := rule.Judge(History{Commits: []*Commit{parsed(t, raw)}}).
+		mended, err := judgeAsCopy(rule, parsed(t, raw)).
 			Mend(func(oid.ID) ([]byte, error) { return []byte(raw), nil })
 		if err != nil {
 			require.Contains(t, added, "\x00")
@@ -149,7 +152,7 @@ func FuzzCopy(f *testing.F) {
 			require.Equal(t, oid.Sum(plumbing.CommitObject, mended[0].Raw), mended[0].New)
 		}
 		commit := parsed(t, raw)
-		require.False(t, rule.Judge(History{Commits: []*Commit{commit}}).AtFault(), "%q", raw)
+		require.False(t, judgeAsCopy(rule, commit).AtFault(), "%q", raw)
 		_, message, _ := strings.Cut(raw, "\n\n")
 		trailers, ok := git(message, "interpret-trailers", "--parse", "--no-divider")
 		require.True(t, ok)

@@ -8,16 +8,16 @@ import (
 
 // Decide gives the verdict under the modes. Unless that is Accepted it also
 // says why, in words for an agent: what is wrong, in which commit, and the
-// command that mends it. The branches go into those commands.
-func (j *Judgement) Decide(modes Modes, branch, base Branch) (Verdict, *Refusal) {
-	if refusal := j.Unmendable(branch, base); refusal != nil {
+// command that mends it.
+func (j *Judgement) Decide(modes Modes) (Verdict, *Refusal) {
+	if refusal := j.Unmendable(); refusal != nil {
 		return Refused, refusal
 	}
 	for _, field := range Fields() {
 		first := slices.IndexFunc(j.Findings, func(f Finding) bool { return f.Field == field })
 		if first >= 0 && modes.Rejects(field) {
 			refusal := j.explainFindings(j.Findings, first)
-			refusal.Hints = []string{"run `gitdoor-sandbox fix`, then push again", j.PlainGitHint()}
+			refusal.Hints = j.namesHints()
 			return Refused, refusal
 		}
 	}
@@ -36,20 +36,25 @@ func (j *Judgement) Decide(modes Modes, branch, base Branch) (Verdict, *Refusal)
 	return Accepted, nil
 }
 
+const malformedHint = "make that commit again with stock git, and with i18n.commitEncoding set to UTF-8, " +
+	"as by rewording it"
+
 // Unmendable returns the refusal that holds in every mode, and that [Judgement.Mend] cannot lift, or nil.
-func (j *Judgement) Unmendable(branch, base Branch) *Refusal {
+func (j *Judgement) Unmendable() *Refusal {
 	refusal := &Refusal{}
 	switch {
-	case len(j.Others) > 0:
+	case len(j.Others)+len(j.History.Lost) > 0:
 		refusal.Code = OthersCommit
-		refusal.Hints = j.waysOut(branch, base)
+		refusal.Hints = j.waysOut()
 		for _, other := range j.Others {
-			refusal.Details = append(refusal.Details, j.describe(other))
+			refusal.Details = append(refusal.Details, other.describe())
+		}
+		for _, lost := range j.History.Lost {
+			refusal.Details = append(refusal.Details, describeLoss(lost))
 		}
 	case len(j.Malformed) > 0:
 		refusal.Code = MalformedCommit
-		refusal.Hints = []string{"make the commits again with stock git: " +
-			"`git reset --soft " + j.Malformed[0].ID.Short() + "^ && git -c i18n.commitEncoding=UTF-8 commit`"}
+		refusal.Hints = []string{malformedHint}
 		for _, c := range j.Malformed {
 			refusal.Details = append(refusal.Details, c.ID.Short()+" could be read in two ways: "+c.Malformed)
 		}
@@ -83,35 +88,51 @@ func (f Finding) describe() string {
 	return fmt.Sprintf(`%s has the %s "%s"`, f.Commit.Short(), f.Role(), f.Pair)
 }
 
-func (j *Judgement) describe(other Other) string {
-	subject := fmt.Sprintf(`%s by "%s"`, other.ID.Short(), other.Author.Escaped())
-	original := other.Original.Short()
-	place := "upstream"
-	if published := j.history.Published[other.ID]; published.Place != "" {
-		place = "on " + Escape(string(published.Place))
+func (f Facts) byWhom() string { return fmt.Sprintf(`%s by "%s"`, f.ID.Short(), f.Author.Escaped()) }
+
+func describeLoss(lost Facts) string {
+	if lost.PastTheDoor || lost.Match != nil && lost.Match.PastTheDoor {
+		return lost.byWhom() + " was pushed to the branch by a person during this run, and this push would drop it"
 	}
-	switch other.Whose {
-	case PushedOutside:
-		return subject + " was pushed to the branch by a person during this run"
-	case CopiedOutside:
-		return subject + " copies " + original + ", which a person pushed to the branch during this run"
-	case DroppedOutside:
-		return subject + " was pushed to the branch by a person during this run, and this push would drop it"
-	case BorrowedCommit:
-		return subject + " was on this run's base, and no longer is"
-	case CopiedWithdrawn:
-		return subject + " copies " + original + ", which was on this run's base and no longer is"
-	case ChangedCopy:
-		return subject + " copies " + original + ", but changes it; that change is not its author's work"
-	case PublishedCommit:
-		return subject + " is " + place + ", and in none of this run's sources"
-	case CopiedPublished:
-		return subject + " copies " + original + ", which is " + place + ", and in none of this run's sources"
-	case PushedByBot:
-		return subject + " comes from a bot's push to the branch, and has a name that is not that bot's"
-	default:
-		return subject + " is a second copy of " + original + ", which may be in a history only once"
+	return lost.byWhom() + " is on the branch, and this push would drop it"
+}
+
+func (o Other) describe() string {
+	subject := o.byWhom()
+	if o.Whose == Unproven {
+		return subject + " has someone else's name, and is older than this run, so the run did not make it"
 	}
+	origin := o.Origin
+	if o.Standing == Unpublished {
+		origin = o.Match.Origin
+		original := o.Match.Original.ID.Short()
+		switch o.Whose {
+		case ChangedCopy:
+			return subject + " copies " + original + ", but changes it; that change is not its author's work"
+		case ConflictedCopy:
+			return subject + " copies " + original + ", but changes it, through a conflict"
+		case SecondCopy:
+			return subject + " is a second copy of " + original + ", which may be in a history only once"
+		}
+		subject += " copies " + original + ", which"
+	}
+	return subject + " " + origin.describe()
+}
+
+func (o Origin) describe() string {
+	switch {
+	case o.Standing == Withdrawn:
+		return "was on this run's base and no longer is"
+	case o.Standing == Unvouched:
+		return "was pushed to the branch past the door, and was not kept"
+	case o.Standing == Forged:
+		return "comes from a bot's push to the branch, and has a name that is not that bot's"
+	case o.Standing == Unrewritten:
+		return "comes through a source with a foreign identity: run " + o.RecordedBy + " pushed it there"
+	case o.Place != "":
+		return "is on " + Escape(string(o.Place)) + ", and in none of this run's sources"
+	}
+	return "was published, and is in none of this run's sources"
 }
 
 // Lines writes the refusal as a sandbox sees it, under a label such as its code.

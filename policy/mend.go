@@ -20,7 +20,7 @@ type Mended struct {
 }
 
 // Mendable reports whether the history is free of commits that must not be rebuilt.
-func (j *Judgement) Mendable() bool { return len(j.Others)+len(j.Malformed) == 0 }
+func (j *Judgement) Mendable() bool { return len(j.Others)+len(j.Malformed)+len(j.History.Lost) == 0 }
 
 // Mend rebuilds each commit with a finding, and its descendants, parents first.
 // It splices bytes: identities, foreign trailers, parent ids and voided
@@ -45,7 +45,10 @@ func (j *Judgement) MendAndSign(read func(oid.ID) ([]byte, error), sign SignFunc
 	if err != nil {
 		return nil, err
 	}
-	used := idsOf(j.history.Commits)
+	used := Set{}
+	for _, f := range j.History.Commits {
+		used[f.ID] = true
+	}
 	moved := map[oid.ID]oid.ID{}
 	hasMoved := func(parent oid.ID) bool { return !moved[parent].IsZero() }
 	var mended []Mended
@@ -106,7 +109,7 @@ func (j *Judgement) mendIdentities(text *commitText, c *Commit, findings []Findi
 	}
 	if has(Trailer) {
 		inherits := c.inheritsFrom(j.carries[c.ID])
-		keep := func(line TrailerLine) bool { return r.allowsTrailer(line) || inherits(line) }
+		keep := func(line TrailerLine) bool { return r.allowsTrailer(line) || inherits(line) || r.credits(line) }
 		text.message = r.keys.drop(text.message, text.charset, keep)
 	}
 }
@@ -148,7 +151,7 @@ func splitWellFormed(raw []byte) (commitText, error) {
 		return text, &Refusal{
 			Code:   MalformedCommit,
 			Reason: "a commit that would have to be rebuilt could be read in two ways: " + text.fault,
-			Hints:  []string{"rebase the branch with stock git, which writes the commit anew"},
+			Hints:  []string{malformedHint},
 		}
 	}
 	return text, nil

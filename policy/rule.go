@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/gitdoor/gitdoor/oid"
 )
@@ -10,9 +11,14 @@ import (
 // Rule is one run's identity rule. Do not copy or change it after first use.
 type Rule struct {
 	Run    string // the run's id, for hints
+	Branch Branch // likewise
 	Author Pair   // the requester's pair, or the bot's for an unbound requester
 	Bot    Pair
 	Start  StartState
+	// Began is when the run's token was made. An earlier commit is not the run's.
+	Began time.Time
+	// Aliases are the requester's other addresses. A commit under one is theirs, but does not pass as it is.
+	Aliases []string
 
 	// TrailerKeys are the trailers that are judged. Nil stands for [DefaultTrailerKeys].
 	TrailerKeys []TrailerKey
@@ -21,17 +27,20 @@ type Rule struct {
 	// Modes matters here only for the fields that it observes.
 	Modes Modes
 
-	// SamePatch lets a commit carry one of the start state only if it makes the same
-	// change. OnlyConflicts also lets it differ where it could have had a conflict.
-	SamePatch     bool
-	OnlyConflicts bool
-	// RewriteOutside treats what a person pushed past the door as merely foreign.
-	RewriteOutside bool
+	// A copy of a commit in the start state may differ from it inside a conflict.
+	// SamePatch allows no difference, and AnyPatch any.
+	SamePatch, AnyPatch bool
+	// RefuseOutside is set if the policy keeps no commit that a person pushes past the door.
+	RefuseOutside bool
 
 	prepareOnce sync.Once
 	keys        keySet
 	byID        map[oid.ID]*Original
 	byPrint     map[Digest][]*Original
+	kept        map[oid.ID]*Original
+	onBranch    Set
+	droppable   Set
+	credited    map[Pair]bool
 }
 
 func (r *Rule) prepare() {
@@ -40,15 +49,42 @@ func (r *Rule) prepare() {
 		if r.TrailerKeys == nil {
 			r.keys = newKeySet(DefaultTrailerKeys()...)
 		}
-		r.byID = map[oid.ID]*Original{}
-		r.byPrint = map[Digest][]*Original{}
-		for _, original := range r.Start.Originals() {
-			r.byID[original.ID] = &original
-			for _, fingerprint := range original.Fingerprints {
-				r.byPrint[fingerprint] = append(r.byPrint[fingerprint], &original)
-			}
-		}
+		r.indexOriginals()
+		r.indexDrops()
 	})
+}
+
+func (r *Rule) indexOriginals() {
+	r.byID = map[oid.ID]*Original{}
+	r.byPrint = map[Digest][]*Original{}
+	for _, original := range r.Start.Originals() {
+		if r.byID[original.ID] != nil {
+			continue
+		}
+		r.byID[original.ID] = &original
+		for _, fingerprint := range original.Fingerprints {
+			r.byPrint[fingerprint] = append(r.byPrint[fingerprint], &original)
+		}
+	}
+	r.onBranch = Set{}
+	for _, original := range slices.Concat(r.Start.Commits, r.Start.Kept) {
+		r.onBranch[original.ID] = true
+	}
+	r.kept = map[oid.ID]*Original{}
+	for _, original := range r.Start.Kept {
+		r.kept[original.ID] = &original
+	}
+}
+
+func (r *Rule) indexDrops() {
+	r.droppable = Set{}
+	r.credited = map[Pair]bool{}
+	for _, drop := range r.Start.Drop {
+		r.droppable[drop.ID] = true
+		for _, pair := range drop.Authors {
+			r.credited[pair] = true
+		}
+	}
 }
 
 // ParseCommit reads a commit object, with the trailers that this rule judges.
@@ -66,15 +102,36 @@ func (r *Rule) allowsTrailer(line TrailerLine) bool {
 
 // DropTrailers returns a text without the trailers that a new commit of the run may not have.
 func (r *Rule) DropTrailers(text string) string {
+	return r.DropTrailersBut(text, func(TrailerLine) bool { return false })
+}
+
+// DropTrailersBut is DropTrailers, but leaves in those that keep accepts.
+func (r *Rule) DropTrailersBut(text string, keep func(TrailerLine) bool) string {
 	r.prepare()
 	if r.Modes.Trailer == Observe {
 		return text
 	}
-	return r.keys.drop(text, "", r.allowsTrailer)
+	return r.keys.drop(text, "", func(line TrailerLine) bool { return r.allowsTrailer(line) || keep(line) })
+}
+
+// ForeignTrailers returns the lines that DropTrailers would remove, each once.
+func (r *Rule) ForeignTrailers(text string) []TrailerLine {
+	r.prepare()
+	if r.Modes.Trailer == Observe {
+		return nil
+	}
+	return slices.DeleteFunc(r.keys.distinct(text, ""), r.allowsTrailer)
 }
 
 // Clean reports whether the commit passes with no help from the start state.
-func (r *Rule) Clean(c *Commit) bool { return c.Malformed == "" && len(r.findings(c, nil)) == 0 }
+func (r *Rule) Clean(c *Commit) bool {
+	return c.Malformed == "" && c.Committer == r.Bot && r.HasOwnNames(c)
+}
+
+// HasOwnNames reports whether the commit's author and trailers pass with no help from the start state.
+func (r *Rule) HasOwnNames(c *Commit) bool {
+	return r.Allows(c.Author) && !slices.ContainsFunc(c.Trailers, func(line TrailerLine) bool { return !r.allowsTrailer(line) })
+}
 
 // MayCarry reports whether the commit looks like a copy of one in the start state.
 func (r *Rule) MayCarry(c *Commit) bool { return len(r.OriginalsOf(c)) > 0 }
@@ -96,9 +153,30 @@ func (r *Rule) OriginalsOf(c *Commit) []*Original {
 }
 
 // InStartState reports whether the commit itself is in the start state.
-func (r *Rule) InStartState(id oid.ID) bool {
+func (r *Rule) InStartState(id oid.ID) bool { return r.Pinned(id) != nil }
+
+// Pinned returns what the start state holds of a commit, or nil.
+func (r *Rule) Pinned(id oid.ID) *Original {
 	r.prepare()
-	return r.byID[id] != nil
+	return r.byID[id]
+}
+
+// WasOnBranch reports whether the commit is a start commit or a kept one, and not only listed in carry.
+func (r *Rule) WasOnBranch(id oid.ID) bool {
+	r.prepare()
+	return r.onBranch[id]
+}
+
+// Kept returns a commit that is in the start state as a kept one, or nil.
+func (r *Rule) Kept(id oid.ID) *Original {
+	r.prepare()
+	return r.kept[id]
+}
+
+// credits reports whether the line names, as a co-author, someone whose commit the run may drop.
+func (r *Rule) credits(line TrailerLine) bool {
+	r.prepare()
+	return line.Key == CoAuthoredBy && r.credited[line.Pair.Escaped()]
 }
 
 // MayPass reports whether the commit could pass in some history.
@@ -125,81 +203,9 @@ func (r *Rule) findings(c *Commit, original *Original) []Finding {
 	}
 	inherits := c.inheritsFrom(original)
 	for _, line := range c.Trailers {
-		if !r.allowsTrailer(line) && !inherits(line) {
+		if !r.allowsTrailer(line) && !inherits(line) && !r.credits(line) {
 			add(Trailer, line.Key, line.Pair)
 		}
 	}
 	return found
-}
-
-// Judgement is what the rule found. [Judgement.Decide] turns it into a verdict.
-type Judgement struct {
-	Judged    []*Commit // parents first
-	Findings  []Finding // those that refuse a push, or are recorded
-	Observed  []Finding
-	Carried   []Carried
-	Others    []Other // these refuse a push in every mode
-	Malformed []*Commit
-
-	rule    *Rule
-	history History
-	carries map[oid.ID]*Original // for each copy that keeps its author, its original
-}
-
-// Offenders returns the commits that have findings.
-func (j *Judgement) Offenders() []oid.ID {
-	ids := make([]oid.ID, len(j.Findings))
-	for i, f := range j.Findings {
-		ids[i] = f.Commit
-	}
-	return slices.Compact(ids)
-}
-
-// AtFault reports whether anything was found that is not merely observed.
-func (j *Judgement) AtFault() bool { return len(j.Findings)+len(j.Others)+len(j.Malformed) > 0 }
-
-// Judge applies the identity rule to a history.
-func (r *Rule) Judge(h History) *Judgement {
-	r.prepare()
-	j := &Judgement{rule: r, history: h, carries: r.pairWithOriginals(h)}
-	others := newOthersFinder(j)
-	for _, c := range h.Commits {
-		if h.Settled[c.ID] {
-			others.checkSettled(c)
-			continue
-		}
-		j.Judged = append(j.Judged, c)
-		if r.InStartState(c.ID) {
-			continue
-		}
-		j.judgeCommit(c, others)
-	}
-	others.checkDropped()
-	return j
-}
-
-func (j *Judgement) judgeCommit(c *Commit, others *othersFinder) {
-	if original := j.carries[c.ID]; original != nil {
-		differs := c.Patch == "" || c.Patch != original.Patch
-		j.Carried = append(j.Carried, Carried{c.ID, original.ID, differs})
-		if !j.isFaithful(c, original) {
-			delete(j.carries, c.ID)
-			others.changed[c.ID] = original.ID
-		}
-	}
-	foreign := false
-	for _, finding := range j.rule.findings(c, j.carries[c.ID]) {
-		if finding.Observed {
-			j.Observed = append(j.Observed, finding)
-		} else {
-			j.Findings = append(j.Findings, finding)
-			foreign = true
-		}
-	}
-	if c.Malformed != "" {
-		j.Malformed = append(j.Malformed, c)
-	}
-	if foreign || c.Malformed != "" {
-		others.check(c)
-	}
 }

@@ -40,13 +40,22 @@ func parsed(t *testing.T, raw string) *Commit {
 
 func ruleWith(t *testing.T, originals ...string) *Rule {
 	t.Helper()
-	rule := &Rule{Author: ivyPair, Bot: botPair}
+	rule := &Rule{Author: ivyPair, Bot: botPair, AnyPatch: true}
 	for i, raw := range originals {
 		o, err := NewOriginal(parsed(t, raw).ID, []byte(raw), Digest(fmt.Sprint("patch", i)))
 		require.NoError(t, err)
 		rule.Start.Commits = append(rule.Start.Commits, o)
 	}
 	return rule
+}
+
+// judgeAsCopy judges one commit, as a faithful copy if it has the text of a start commit.
+func judgeAsCopy(rule *Rule, c *Commit) *Judgement {
+	h := HistoryOf(c)
+	if originals := rule.OriginalsOf(c); len(originals) > 0 {
+		h.Commits[0].Match = &Match{Original: originals[0], Origin: Origin{Standing: InStart}}
+	}
+	return rule.Judge(h)
 }
 
 func credit(p Pair) string { return "Co-authored-by: " + p.String() + "\n" }
@@ -78,62 +87,26 @@ func TestWhoMayStandInEachField(t *testing.T) {
 		"her co-author on other work": {rawCommit(ivyPair, botPair, "x\n\n"+credit(rajPair)), []Field{Trailer}},
 	} {
 		var got []Field
-		for _, f := range ruleWith(t, original).Judge(History{Commits: []*Commit{parsed(t, c.raw)}}).Findings {
+		for _, f := range judgeAsCopy(ruleWith(t, original), parsed(t, c.raw)).Findings {
 			got = append(got, f.Field)
 		}
 		assert.Equal(t, c.want, got, name)
 	}
 }
 
-func TestEachStartCommitIsCarriedOnce(t *testing.T) {
-	t.Parallel()
-	// Two start commits that only their patches tell apart.
-	first := rawCommit(mayaPair, mayaPair, "x\n")
-	second := rawCommit(mayaPair, mayaPair, "x\n", parsed(t, first).ID)
-	var copies []*Commit
-	for i, patch := range []Digest{"patch1", "patch0", "patch0"} {
-		c := parsed(t, rawCommit(mayaPair, botPair, "x\n", oid.ID{byte(i + 1)}))
-		c.Patch, copies = patch, append(copies, c)
-	}
-	rule := ruleWith(t, first, second)
-	rule.SamePatch = true
-	j := rule.Judge(History{Commits: copies[:2]})
-	assert.Empty(t, j.Findings)
-	assert.Equal(t, []Carried{{copies[0].ID, parsed(t, second).ID, false}, {copies[1].ID, parsed(t, first).ID, false}}, j.Carried)
-
-	for name, h := range map[string]History{
-		"a third copy":          {Commits: copies},
-		"beside the original":   {Commits: []*Commit{copies[0], copies[2]}, Present: Set{parsed(t, first).ID: true}},
-		"beside pushed commits": {Commits: copies, Settled: Set{copies[0].ID: true, copies[1].ID: true}},
-	} {
-		j := rule.Judge(h)
-		require.Len(t, j.Others, 1, name)
-		assert.Equal(t, []any{copies[2].ID, SecondCopy}, []any{j.Others[0].ID, j.Others[0].Whose}, name)
-		_, err := j.Mend(nil)
-		assert.Error(t, err, name)
-	}
-}
-
 func TestDecideTakesTheGravestRejectedField(t *testing.T) {
 	t.Parallel()
-	j := ruleWith(t).Judge(History{Commits: []*Commit{parsed(t, rawCommit(rajPair, rajPair, credit(rajPair)))}})
+	j := ruleWith(t).Judge(HistoryOf(parsed(t, rawCommit(rajPair, rajPair, credit(rajPair)))))
 	for modes, want := range map[Modes][2]string{
 		{}:                       {"refused", "foreign-author"},
 		{Record, Reject, Reject}: {"refused", "foreign-committer"},
 		{Record, Record, Reject}: {"refused", "foreign-trailer"},
 		{Record, Record, Record}: {"recorded", "foreign-author"},
 	} {
-		verdict, refusal := j.Decide(modes, "w", "main")
+		verdict, refusal := j.Decide(modes)
 		assert.Equal(t, want, [2]string{string(verdict), string(refusal.Code)})
 		assert.Len(t, refusal.Details, 3)
 	}
-}
-
-func TestHintsQuoteTheBranch(t *testing.T) {
-	t.Parallel()
-	hers := parsed(t, rawCommit(mayaPair, mayaPair, "x\n"))
-	refusal := ruleWith(t).Judge(History{Outside: []*Commit{hers}, Dropped: Set{hers.ID: true}}).Unmendable("a$(b)'c", "main")
-	assert.Contains(t, refusal.Hints[0], `origin 'a$(b)'\''c'`)
 }
 
 func TestMendDropsOnlyWhatTheChangeVoids(t *testing.T) {
@@ -146,7 +119,7 @@ func TestMendDropsOnlyWhatTheChangeVoids(t *testing.T) {
 	}
 	signed := merge(a, "encoding UTF-8\n"+tag(a)+tag(b)+"gpgsig x\n y\ngpgsig-sha256 z\nx-kept 1\n")
 	raws := map[oid.ID]string{a: foreign, b: clean, parsed(t, signed).ID: signed}
-	mended, err := ruleWith(t).Judge(History{Commits: []*Commit{parsed(t, foreign), parsed(t, clean), parsed(t, signed)}}).
+	mended, err := ruleWith(t).Judge(HistoryOf(parsed(t, foreign), parsed(t, clean), parsed(t, signed))).
 		Mend(func(id oid.ID) ([]byte, error) { return []byte(raws[id]), nil })
 	require.NoError(t, err)
 	require.Len(t, mended, 2)

@@ -20,12 +20,43 @@ type StartState struct {
 	Kept []Original `json:"kept,omitempty"`
 	// Carry is the commits that the bot has listed for the run.
 	Carry []Original `json:"carry,omitempty"`
-	// PullTips are the tips that the pull requests among the run's sources had when they were granted.
+	// PullTips are the tips that the pull requests and tags among the run's sources had when they were granted.
 	PullTips []oid.ID `json:"pull_tips,omitempty"`
+	// OuterTips are the same for sources in other repositories.
+	OuterTips []OuterTip `json:"outer_tips,omitempty"`
+	// Drop is the commits that the bot lets the run take off its branch.
+	Drop []Drop `json:"drop,omitempty"`
+}
+
+// OuterTip is the tip of a source in another repository.
+type OuterTip struct {
+	Source Source `json:"source"`
+	ID     oid.ID `json:"id"`
+}
+
+// Drop is a commit that a run may take off its branch, and whom it may then credit.
+type Drop struct {
+	ID      oid.ID `json:"id"`
+	Authors []Pair `json:"authors"` // its author and co-authors, escaped
 }
 
 // Originals returns every commit that the run may carry.
 func (s StartState) Originals() []Original { return slices.Concat(s.Commits, s.Kept, s.Carry) }
+
+// Granted returns the commits and the tips that grants have pinned.
+func (s StartState) Granted() []oid.ID {
+	ids := slices.Clone(s.PullTips)
+	for _, original := range s.Carry {
+		ids = append(ids, original.ID)
+	}
+	for _, tip := range s.OuterTips {
+		ids = append(ids, tip.ID)
+	}
+	for _, drop := range s.Drop {
+		ids = append(ids, drop.ID)
+	}
+	return ids
+}
 
 // Add puts in what another state has kept or was granted, each once.
 func (s *StartState) Add(more StartState) {
@@ -44,8 +75,14 @@ func (s *StartState) Add(more StartState) {
 	add(&s.Kept, more.Kept)
 	add(&s.Carry, more.Carry)
 	for _, tip := range more.PullTips {
-		if !slices.Contains(s.PullTips, tip) {
-			s.PullTips = append(s.PullTips, tip)
+		s.PullTips = appendNew(s.PullTips, tip)
+	}
+	for _, tip := range more.OuterTips {
+		s.OuterTips = appendNew(s.OuterTips, tip)
+	}
+	for _, drop := range more.Drop {
+		if !slices.ContainsFunc(s.Drop, func(d Drop) bool { return d.ID == drop.ID }) {
+			s.Drop = append(s.Drop, drop)
 		}
 	}
 }
@@ -56,8 +93,10 @@ type Original struct {
 	Fingerprints []Digest `json:"fingerprints,omitempty"` // of the commit, and of what git may make of it
 	CoAuthors    []Pair   `json:"co_authors,omitempty"`   // escaped
 	Patch        Digest   `json:"patch,omitempty"`
-	// Droppable marks a kept commit that the run may drop: a merge, a person's
-	// rebase of a commit that it may drop, or one that was there when it began.
+	// Repo is set for a commit in carry that is another repository's.
+	Repo RepoName `json:"repo,omitempty"`
+	// Droppable marks a kept commit that adds nothing of its pusher's: a mere
+	// rebase of such a commit or of the run's, or one that was there when the run began.
 	Droppable bool `json:"droppable,omitempty"`
 }
 

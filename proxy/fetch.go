@@ -34,6 +34,9 @@ func (p *Proxy) serveFetch(w http.ResponseWriter, r *http.Request, scope repos.S
 	if err != nil {
 		return explain.BadRequest(err)
 	}
+	if err := p.Fetches.NoteWants(ctx, scope, request); err != nil {
+		return err
+	}
 	w.Header().Set("Content-Type", gitwire.UploadPack.ContentType("result"))
 	flush := http.NewResponseController(w).Flush
 

@@ -3,6 +3,7 @@ package proxy
 import (
 	"cmp"
 	"net/http"
+	"net/url"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
@@ -56,6 +57,12 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 	query := r.URL.Query()
 	request.WholeBranch = query.Get("all") == "true"
 	request.Sign = query.Get("fix") == "true" // a fix is audited, and a check is not
+	if request.Sign && query.Get("repair") == "true" {
+		request.Repair, err = readRepair(query)
+		if err != nil {
+			return api.Check{}, err
+		}
+	}
 	result, err := p.Pushes.Run(r.Context(), request)
 	if err != nil {
 		return api.Check{}, err
@@ -66,10 +73,14 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 		Commits:  len(result.Judgement.Judged),
 		Findings: result.Judgement.Findings,
 	}
-	if result.Plan.Pack == nil {
+	switch {
+	case result.Plan.Repair != nil:
+		check.Repair = result.Plan.Repair
+	case result.Plan.Pack != nil:
+		check.Mend = &result.Plan.Rewrite
+	default:
 		return check, nil
 	}
-	check.Mend = &result.Plan.Rewrite
 	check.Pack = result.Plan.Pack
 	if query.Get("fix") != "true" {
 		return check, nil
@@ -78,6 +89,28 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 		return api.Check{}, err
 	}
 	return check, p.Pushes.RecordFix(r.Context(), result)
+}
+
+func readRepair(query url.Values) (*push.Repair, error) {
+	asked := &push.Repair{}
+	asked.TakeOut = query.Get("take_out") == "true"
+	for _, name := range []string{"mine", "after", "onto"} {
+		for _, text := range query[name] {
+			id, err := oid.Parse(text)
+			if err != nil {
+				return nil, api.BadRequestf("%s: %v", name, err)
+			}
+			switch name {
+			case "mine":
+				asked.Mine = append(asked.Mine, id)
+			case "after":
+				asked.After = id
+			default:
+				asked.Onto = id
+			}
+		}
+	}
+	return asked, nil
 }
 
 // readDryRun returns the push that a request asks about: its tip, its pack, and the run that would take it.

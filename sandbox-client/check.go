@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -20,7 +21,7 @@ import (
 // ErrRefused is returned once the door's refusal has been written out.
 var ErrRefused = errors.New("the door would refuse this push")
 
-// verdict is the door's answer about HEAD.
+// verdict is the door's answer about a local branch.
 type verdict struct {
 	api.Check
 	head
@@ -29,35 +30,27 @@ type verdict struct {
 	upstream oid.ID // the tip of the run's branch
 }
 
-// checkOptions are the flags in a check's query.
-type checkOptions struct {
-	all bool // judge the commits already pushed too
-	fix bool // the branch will move to the mended commits, which the door audits
-}
-
 // Verdict returns what the door would say to a push of HEAD to the run's branch.
 // With all, the commits already pushed are judged too.
 func (s *Sandbox) Verdict(ctx context.Context, all bool) (api.Check, error) {
-	v, err := s.judge(ctx, checkOptions{all: all})
+	v, err := s.judgeHead(ctx, all)
 	return v.Check, err
 }
 
-// judge asks the door for its verdict on HEAD.
-func (s *Sandbox) judge(ctx context.Context, options checkOptions) (verdict, error) {
+func (s *Sandbox) judgeHead(ctx context.Context, all bool) (verdict, error) {
 	h, err := readHead(ctx)
 	if err != nil {
 		return verdict{}, err
-	}
-	if options.fix {
-		// This comes before the request, or the door would audit a fix that never happens.
-		if err := h.checkIdle(); err != nil {
-			return verdict{}, err
-		}
 	}
 	own, err := s.runHere(ctx)
 	if err != nil {
 		return verdict{}, err
 	}
+	return s.judge(ctx, h, own, url.Values{"all": {strconv.FormatBool(all)}})
+}
+
+// judge asks the door for its verdict on a push of a local branch. The query has the check's options.
+func (s *Sandbox) judge(ctx context.Context, h head, own api.OwnRun, query url.Values) (verdict, error) {
 	v := verdict{head: h, run: own.Run, rewrites: own.Rewrites}
 	if own.Access != api.Write {
 		// A rule with no branch gives the door's own words for a read run.
@@ -69,6 +62,9 @@ func (s *Sandbox) judge(ctx context.Context, options checkOptions) (verdict, err
 		return verdict{}, err
 	}
 	v.upstream = branchTip
+	query.Set("repo", string(own.Repo))
+	query.Set("branch", string(own.Branch))
+	query.Set("tip", h.id.String())
 	// rev-list drops the tips that are not here. Unlike cat-file, it does not make a partial clone fetch them.
 	localTips, err := runGit(ctx, "rev-list", "--no-walk", "--ignore-missing", "--missing=allow-any",
 		branchTip.String(), baseTip.String())
@@ -87,7 +83,7 @@ func (s *Sandbox) judge(ctx context.Context, options checkOptions) (verdict, err
 		if i > 0 && slices.Equal(exclude, previous) {
 			continue
 		}
-		v.Check, err = s.postCheck(ctx, own.Run, h.id, exclude, options)
+		v.Check, err = postPack[api.Check](ctx, s, api.CheckPath+"?"+query.Encode(), h.id, exclude)
 		if err != nil {
 			return verdict{}, err
 		}
@@ -97,20 +93,6 @@ func (s *Sandbox) judge(ctx context.Context, options checkOptions) (verdict, err
 		previous = exclude
 	}
 	return v, nil
-}
-
-// postCheck asks for the verdict on a tip, leaving out of the pack what the excluded commits reach.
-func (s *Sandbox) postCheck(
-	ctx context.Context, run api.Run, tip oid.ID, exclude []string, options checkOptions,
-) (api.Check, error) {
-	query := url.Values{
-		"repo":   {string(run.Repo)},
-		"branch": {string(run.Branch)},
-		"tip":    {tip.String()},
-		"all":    {strconv.FormatBool(options.all)},
-		"fix":    {strconv.FormatBool(options.fix)},
-	}
-	return postPack[api.Check](ctx, s, api.CheckPath+"?"+query.Encode(), tip, exclude)
 }
 
 // postPack sends the door a pack of what the tip reaches and the excluded commits do not.
@@ -136,7 +118,7 @@ func (s *Sandbox) show(refusal *policy.Refusal, label string) {
 
 // Check writes the verdict that a push of HEAD would get, in the push's words.
 func (s *Sandbox) Check(ctx context.Context, all bool) error {
-	v, err := s.judge(ctx, checkOptions{all: all})
+	v, err := s.judgeHead(ctx, all)
 	switch {
 	case err != nil:
 		return err
@@ -157,54 +139,22 @@ func (s *Sandbox) Check(ctx context.Context, all bool) error {
 	return nil
 }
 
-// Fix moves the current branch to the commits that the door's rewrite would make
-// of it. The work tree and the index are not touched.
-func (s *Sandbox) Fix(ctx context.Context, all bool) error {
-	v, err := s.judge(ctx, checkOptions{all: all, fix: true})
-	if err != nil {
-		return err
+// nextStep says how to push the branch that was judged.
+func (v verdict) nextStep(ctx context.Context, current head) string {
+	source := "HEAD"
+	if v.ref != current.ref {
+		source = shell.Quote(v.ref)
 	}
-	switch {
-	case v.Mend == nil && v.Refusal != nil && v.Verdict != policy.Observed:
-		s.show(v.Refusal, string(v.Refusal.Code))
-		s.sayf("fix declines, and has changed nothing")
-		return ErrRefused
-	case v.Mend == nil:
-		s.sayf("nothing to fix in %s", commits(v.Commits))
-		return nil
-	}
-	if err := v.move(ctx, v.Mend.Tip, v.Pack, "fix"); err != nil {
-		return err
-	}
-	s.sayf("%s", v.Mend.Summary)
-	var rebuilt []oid.ID
-	for _, c := range v.Mend.Rewritten {
-		rebuilt = append(rebuilt, c.Old)
-	}
-	if v.run.SigningKey == "" {
-		s.reportUnsigned(ctx, rebuilt)
-	}
-	s.sayf("moved from %s to %s; %s", v.Mend.OldTip.Short(), v.id.Short(), nextStep(ctx, v.run, v.id, v.upstream))
-	return nil
-}
-
-// reportUnsigned says how many of these commits had a signature, which rebuilding them has voided.
-func (s *Sandbox) reportUnsigned(ctx context.Context, old []oid.ID) {
-	var ids []string
-	for _, id := range old {
-		ids = append(ids, id.String())
-	}
-	// The raw format indents messages, so only a header can start a line. The branch
-	// has moved by now, so a failure here must not make the command fail.
-	raw, _ := feedGit(ctx, ids, "rev-list", "--no-walk", "--ignore-missing", "--format=raw", "--stdin")
-	if signed := strings.Count(raw, "\ngpgsig "); signed > 0 {
-		s.sayf("dropped the signature of %s, since a signature covers the bytes that changed", commits(signed))
-	}
+	return nextStepFrom(ctx, v.run, source, v.id, v.upstream)
 }
 
 // nextStep says how to push the tip. A forced push's lease names the commit,
 // since a single-branch clone has no remote-tracking ref to take it from.
 func nextStep(ctx context.Context, run api.Run, tip, upstream oid.ID) string {
+	return nextStepFrom(ctx, run, "HEAD", tip, upstream)
+}
+
+func nextStepFrom(ctx context.Context, run api.Run, source string, tip, upstream oid.ID) string {
 	var force string
 	switch {
 	case upstream.IsZero(): // a new branch
@@ -215,7 +165,7 @@ func nextStep(ctx context.Context, run api.Run, tip, upstream oid.ID) string {
 		force = fmt.Sprintf("--force-with-lease=%s:%s ", run.Branch.Quoted(), upstream.Short())
 	}
 	remote := cmp.Or(remoteName(ctx, run), run.RemoteURL)
-	return fmt.Sprintf("push with `git push %s%s HEAD:refs/heads/%s`", force, remote, run.Branch.Quoted())
+	return fmt.Sprintf("push with `git push %s%s %s:refs/heads/%s`", force, remote, source, run.Branch.Quoted())
 }
 
 func commits(n int) string {

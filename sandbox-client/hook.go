@@ -3,11 +3,14 @@ package sandboxclient
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/policy"
@@ -20,9 +23,9 @@ type Hook struct {
 	Source string // of the message, as git tells prepare-commit-msg
 }
 
-// Run gives the message the bot's co-author line and no foreign trailer. It leaves
-// someone else's commit as it is, and any commit in a repository with no remote
-// that leads to the door. It makes no network call.
+// Run gives the message the bot's co-author line and no foreign trailer, and says which it
+// removes. It leaves alone a commit that the run did not make, and any in a repository with no
+// remote that leads to the door. It makes no network call.
 func (h Hook) Run(ctx context.Context) error {
 	own, err := readRun(h.Home)
 	if err != nil {
@@ -39,7 +42,8 @@ func (h Hook) Run(ctx context.Context) error {
 		return err
 	}
 	rule := ruleOf(run)
-	if replaying(gitDir) || exists(gitDir, "CHERRY_PICK_HEAD") || hasOtherAuthor(rule) {
+	isCopy := replaying(gitDir) || exists(gitDir, "CHERRY_PICK_HEAD")
+	if isCopy || hasOtherAuthor(rule) || isOlderThan(own.CreatedAt) {
 		return nil
 	}
 	// git sets GIT_EDITOR to ":" when it starts no editor. A message given with -m or -F then has no comments.
@@ -57,7 +61,7 @@ func (h Hook) Run(ctx context.Context) error {
 	case edited && isTemplate(ctx, body, comment):
 		// git aborts the commit only if the template stays as it is.
 	case !isEmpty(body, comment):
-		body = rule.DropTrailers(body)
+		body = dropForeign(ctx, run, body)
 		// Any line of the bot's is dropped too, so that the message ends with exactly one.
 		body = policy.DropCoAuthors(body, func(p policy.Pair) bool { return p != run.Committer })
 		body = addTrailer(body, "Co-Authored-By: "+run.Committer.String())
@@ -80,6 +84,62 @@ func ruleOf(run api.Run) *policy.Rule {
 		CoAuthors:   run.CoAuthors,
 		Modes:       run.Policy,
 	}
+}
+
+// dropForeign removes the trailers that the door would refuse, and says so. It keeps the co-authors whose
+// work is on the branch: the commit may be a squash of theirs, which the grant drop can allow later.
+func dropForeign(ctx context.Context, run api.Run, body string) string {
+	rule := ruleOf(run)
+	foreign := rule.ForeignTrailers(body)
+	if len(foreign) == 0 {
+		return body
+	}
+	onBranch := authorsOnBranch(ctx, run)
+	keep := func(line policy.TrailerLine) bool {
+		return line.Key == policy.CoAuthoredBy && onBranch[strings.ToLower(line.Pair.Email)]
+	}
+	for _, line := range foreign {
+		if !keep(line) {
+			fmt.Fprintf(os.Stderr, "gitdoor: removed the line \"%s: %s\"; only \"%s\" or \"%s\" passes there\n",
+				line.Key, line.Pair.Escaped(), run.Author, run.Committer)
+		}
+	}
+	return rule.DropTrailersBut(body, keep)
+}
+
+// authorsOnBranch returns the addresses of the authors and co-authors of what the branch has had, and its base has not.
+func authorsOnBranch(ctx context.Context, run api.Run) map[string]bool {
+	tracking, _ := runGit(ctx, "for-each-ref", "--format=%(refname)", "refs/remotes/*/"+string(run.Branch))
+	tips := strings.Fields(tracking)
+	for _, id := range append(run.Drop, run.StartTip) {
+		tips = append(tips, id.String())
+	}
+	log, _ := runGit(ctx, slices.Concat(
+		[]string{"rev-list", "--ignore-missing", "--max-count=10000", "--no-commit-header", "--format=%x00%ae%n%B"},
+		tips, []string{"--not", "--remotes=*/" + string(run.Base), "--"})...)
+	addresses := map[string]bool{}
+	for entry := range strings.SplitSeq(log, "\x00") {
+		author, message, _ := strings.Cut(entry, "\n")
+		addresses[strings.ToLower(author)] = true
+		for _, pair := range policy.CoAuthors(message) {
+			addresses[strings.ToLower(pair.Email)] = true
+		}
+	}
+	delete(addresses, "")
+	return addresses
+}
+
+// isOlderThan reports whether the commit that is being made keeps an author date from before the run.
+func isOlderThan(began time.Time) bool {
+	seconds, isKnown := authorDate()
+	return isKnown && time.Unix(seconds, 0).Before(began.Add(-policy.ClockAllowance))
+}
+
+// authorDate returns the seconds that `git commit` gives its hooks.
+func authorDate() (seconds int64, isKnown bool) {
+	date, _, _ := strings.Cut(strings.TrimPrefix(os.Getenv("GIT_AUTHOR_DATE"), "@"), " ")
+	seconds, err := strconv.ParseInt(date, 10, 64)
+	return seconds, err == nil
 }
 
 // hasOtherAuthor reports whether the commit is someone else's. `git commit` gives its hooks
@@ -113,15 +173,14 @@ func replaying(gitDir string) bool {
 // repeatsStartCommit reports whether this commit repeats one that was on the
 // branch when the run began, as after `commit --amend --no-edit`.
 func repeatsStartCommit(ctx context.Context, run api.Run, body string) bool {
-	date, _, _ := strings.Cut(strings.TrimPrefix(os.Getenv("GIT_AUTHOR_DATE"), "@"), " ")
-	seconds, err := strconv.ParseInt(date, 10, 64)
-	if err != nil || run.StartTip.IsZero() || seconds > run.CreatedAt.Unix() {
+	seconds, isKnown := authorDate()
+	if !isKnown || run.StartTip.IsZero() || seconds > run.CreatedAt.Unix() {
 		return false
 	}
 	// This fails if the start tip was never fetched, and then no commit here can repeat one of its commits.
 	log, _ := runGit(ctx, "rev-list", "--max-count=10000", "--no-commit-header", "--format=%x00%at %ae%n%B",
 		run.StartTip.String(), "--not", "--remotes=*/"+string(run.Base), "--")
-	authorLine := date + " " + os.Getenv("GIT_AUTHOR_EMAIL") + "\n"
+	authorLine := fmt.Sprintln(seconds, os.Getenv("GIT_AUTHOR_EMAIL"))
 	for entry := range strings.SplitSeq(log, "\x00") {
 		message, sameAuthor := strings.CutPrefix(entry, authorLine)
 		if sameAuthor && subject(message) == subject(body) {

@@ -59,6 +59,16 @@ func runsAt(own api.OwnRun, remotes []remote) []api.OwnRun {
 
 // pickRun returns the run that a push from this checkout would be for.
 func pickRun(ctx context.Context, own api.OwnRun) (api.OwnRun, error) {
+	return pickRunWith(ctx, own, func() policy.Branch { return currentBranch(ctx) })
+}
+
+// pickRunFor returns the run that a push of a local branch would be for.
+func pickRunFor(ctx context.Context, own api.OwnRun, local policy.Branch) (api.OwnRun, error) {
+	return pickRunWith(ctx, own, func() policy.Branch { return local })
+}
+
+// pickRunWith asks for the local branch only if that matters.
+func pickRunWith(ctx context.Context, own api.OwnRun, local func() policy.Branch) (api.OwnRun, error) {
 	all := writeRuns(own)
 	if len(all) == 0 || len(own.Group) == 0 && own.BranchPrefix == "" {
 		return own, nil
@@ -68,7 +78,18 @@ func pickRun(ctx context.Context, own api.OwnRun) (api.OwnRun, error) {
 		return api.OwnRun{}, fmt.Errorf("no remote here leads to a repository that this token may push to; "+
 			"`gitdoor-sandbox status` lists them, and `git remote add door %s` adds one", all[0].RemoteURL)
 	}
-	return pickByBranch(ctx, here)
+	return pickByBranch(ctx, here, local())
+}
+
+func currentBranch(ctx context.Context) policy.Branch {
+	current, _ := runGit(ctx, "branch", "--show-current")
+	return policy.Branch(current)
+}
+
+// trackedBy returns the branch that a local one pulls from, or "".
+func trackedBy(ctx context.Context, local policy.Branch) policy.Branch {
+	tracked, _ := policy.Ref(setting(ctx, "branch."+string(local)+".merge")).Branch()
+	return tracked
 }
 
 // hookRun returns the run whose rule the hook applies here, if a remote leads to the door.
@@ -87,7 +108,7 @@ func hookRun(ctx context.Context, own api.OwnRun, gitDir string) (api.Run, bool)
 	if !leadToDoor(remotes, own.Run) {
 		return api.Run{}, false
 	}
-	picked, err := pickByBranch(ctx, runsAt(own, remotes))
+	picked, err := pickByBranch(ctx, runsAt(own, remotes), currentBranch(ctx))
 	if err != nil {
 		return all[0].Run, true
 	}
@@ -111,18 +132,16 @@ func configHasURL(gitDir string, prefixes []string) bool {
 	})
 }
 
-// pickByBranch picks by the current branch's name, and then by that of the branch which it tracks.
-func pickByBranch(ctx context.Context, runs []api.OwnRun) (api.OwnRun, error) {
+// pickByBranch picks by a local branch's name, and then by that of the branch which it tracks.
+func pickByBranch(ctx context.Context, runs []api.OwnRun, local policy.Branch) (api.OwnRun, error) {
 	if len(runs) == 1 && runs[0].BranchPrefix == "" {
 		return runs[0], nil
 	}
-	current, _ := runGit(ctx, "branch", "--show-current")
-	run, found := runFor(runs, policy.Branch(current))
+	run, found := runFor(runs, local)
 	if found {
 		return run, nil
 	}
-	tracked, _ := policy.Ref(setting(ctx, "branch."+current+".merge")).Branch()
-	run, found = runFor(runs, tracked)
+	run, found = runFor(runs, trackedBy(ctx, local))
 	if found {
 		return run, nil
 	}

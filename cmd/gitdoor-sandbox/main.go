@@ -178,18 +178,6 @@ func printVerdict(ctx context.Context, s *sandbox, all bool) error {
 	return nil
 }
 
-func fix() *cobra.Command {
-	var all bool
-	cmd := &cobra.Command{
-		Use:   "fix",
-		Short: "Mend the identities in this branch's commits",
-		Args:  cobra.NoArgs,
-		RunE:  inSandbox(func(ctx context.Context, s *sandbox) error { return s.Fix(ctx, all) }),
-	}
-	cmd.Flags().BoolVar(&all, "all", false, "mend the commits already pushed too")
-	return cmd
-}
-
 func ghRelay() *cobra.Command {
 	return &cobra.Command{
 		Use:    "gh-relay",

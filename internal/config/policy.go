@@ -212,7 +212,7 @@ func branchPattern(text string) (string, error) {
 
 func sourcePattern(text string) (policy.Source, error) {
 	source, err := policy.ParseSource(text)
-	if _, isPull := source.Pull(); err != nil || isPull {
+	if _, _, isPinned := source.Pinned(); err != nil || isPinned {
 		return source, err
 	}
 	_, err = branchPattern(text)

@@ -12,6 +12,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -126,7 +127,8 @@ func (s *Service) fetchCommits(
 	ctx context.Context, m *mirror.Mirror, repo policy.Repo, want, have oid.ID,
 ) (*mirror.Quarantine, error) {
 	const anyDepth = math.MaxInt32 // as in git fetch --unshallow
-	pack, err := s.Upstream.FetchCommits(ctx, repo, []oid.ID{want}, []oid.ID{have}, anyDepth)
+	wants := upstream.Wants{IDs: []oid.ID{want}, Haves: []oid.ID{have}, Depth: anyDepth}
+	pack, err := s.Upstream.FetchCommits(ctx, upstream.Target{Repo: repo}, wants)
 	if err != nil {
 		return nil, err
 	}

@@ -31,6 +31,7 @@ type Fetch struct {
 	Wants      map[oid.ID]bool
 	IncludeTag bool
 	HasHaves   bool // the client has some of the history, as it does not in a clone
+	Filtered   bool // it is a partial clone's
 	// Plain is set if the answer depends on objects alone, and on no ref but the
 	// tags, so that any copy of the repository can give it.
 	Plain bool
@@ -71,6 +72,7 @@ func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 		}
 		line := string(packet.Line())
 		key, value, _ := strings.Cut(line, " ")
+		f.Filtered = f.Filtered || key == "filter"
 		switch {
 		case packet.Is(Flush) && !v2:
 			f.arguments = append(f.arguments, Flush...)

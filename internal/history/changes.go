@@ -17,8 +17,8 @@ type change struct {
 	from, to entry
 }
 
-// errTooLarge says that two trees differ in too many paths to be compared path by path.
-var errTooLarge = errors.New("the change is too large to compare")
+// ErrTooLarge says that two trees differ in too many paths, or in too large a file, to be compared.
+var ErrTooLarge = errors.New("the change is too large to compare")
 
 const (
 	// maxComparedBytes bounds a file or a tree that is compared line by line.
@@ -92,7 +92,7 @@ func (d *treeDiff) differingEntries(ctx context.Context, dir string, before, aft
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		d.bytes += len(dir) + len(name) + changeOverhead
 		if d.bytes > maxChangesBytes {
-			return nil, errTooLarge
+			return nil, ErrTooLarge
 		}
 		differing = append(differing, change{dir + name, from[name], to[name]})
 	}
@@ -101,20 +101,20 @@ func (d *treeDiff) differingEntries(ctx context.Context, dir string, before, aft
 
 func (g *Graph) entries(ctx context.Context, tree oid.ID) (map[string]entry, error) {
 	if tree.IsZero() {
-		return nil, nil
+		return map[string]entry{}, nil
 	}
 	_, size, err := g.stat(tree)
 	if err != nil {
 		return nil, err
 	}
 	if size > maxComparedBytes {
-		return nil, errTooLarge
+		return nil, ErrTooLarge
 	}
 	byName := map[string]entry{}
 	_, err = g.scan(ctx, tree, 0, func(e entry, name []byte) (bool, error) {
 		// With a name twice, or a slash in one, two different trees could have the same paths.
 		if _, twice := byName[string(name)]; twice || slices.Contains(name, '/') {
-			return false, errTooLarge
+			return false, ErrTooLarge
 		}
 		byName[string(name)] = e
 		return false, nil
@@ -122,8 +122,8 @@ func (g *Graph) entries(ctx context.Context, tree oid.ID) (map[string]entry, err
 	return byName, err
 }
 
-// treeOf returns a commit's tree. The zero id stands for the parent of a root commit.
-func (g *Graph) treeOf(commit oid.ID) (oid.ID, error) {
+// TreeOf returns a commit's tree. The zero id stands for the parent of a root commit.
+func (g *Graph) TreeOf(commit oid.ID) (oid.ID, error) {
 	if commit.IsZero() {
 		return oid.ID{}, nil
 	}

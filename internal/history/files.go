@@ -38,7 +38,7 @@ const (
 func (g *Graph) FileChanges(ctx context.Context, commit policy.Links, visit func([]FileChange) error) error {
 	before := make([]oid.ID, max(1, len(commit.Parents)))
 	for i, parent := range commit.Parents {
-		tree, err := g.treeOf(parent)
+		tree, err := g.TreeOf(parent)
 		if err != nil {
 			return err
 		}
@@ -133,6 +133,8 @@ func (e entry) blob() oid.ID {
 	}
 	return e.id
 }
+
+func (e entry) isRegular() bool { return e.kind() == plumbing.BlobObject && !e.isLink() }
 
 func (e entry) isLink() bool {
 	return e.mode&^0o7777 == filemode.Symlink || e.kind() == plumbing.CommitObject
@@ -311,7 +313,7 @@ func (g *Graph) Undone(ctx context.Context, merge policy.Links, matters func(Fil
 		if len(changes) == 0 {
 			continue
 		}
-		base, err := g.mergeBase(ctx, parent, slices.Delete(slices.Clone(merge.Parents), i, i+1))
+		base, err := g.MergeBase(ctx, parent, slices.Delete(slices.Clone(merge.Parents), i, i+1))
 		if err != nil {
 			return nil, err
 		}
@@ -332,8 +334,8 @@ func (g *Graph) Undone(ctx context.Context, merge policy.Links, matters func(Fil
 	return undone, nil
 }
 
-// mergeBase returns the newest commit that the tip and one of the others both reach, or zero.
-func (g *Graph) mergeBase(ctx context.Context, tip oid.ID, others []oid.ID) (oid.ID, error) {
+// MergeBase returns the newest commit that the tip and one of the others both reach, or zero.
+func (g *Graph) MergeBase(ctx context.Context, tip oid.ID, others []oid.ID) (oid.ID, error) {
 	ids, err := g.Difference(ctx, []oid.ID{tip}, others...)
 	if err != nil || len(ids) == 0 {
 		return tip, err

@@ -1,7 +1,7 @@
 // Package history answers questions about commits and trees in process: what
 // one tip reaches and another does not ([Graph.Difference]), whether a pack is
 // whole and holds nothing else ([Graph.CheckConnectivity]), and what a commit changes
-// ([Graph.Patch]).
+// ([Graph.Patch]), and what it would be on other parents ([Graph.Replay]).
 //
 // Walks are ordered by generation number. Dates are the sandbox's to choose,
 // and wrong in real histories too, so no walk looks at one; nor at replace
@@ -9,6 +9,7 @@
 package history
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type Graph struct {
 	// Set on a graph from With.
 	pack   *packfile.Pack
 	mirror *Graph
+	// Set on a graph from Workspace.
+	workspace *workspace
 
 	mu    sync.Mutex
 	nodes map[oid.ID]*node
@@ -43,7 +46,7 @@ type Graph struct {
 type node struct {
 	id         oid.ID
 	generation uint32 // 1 for a root, else 1 more than the highest parent's
-	authorship policy.Authorship
+	keys       policy.SearchKeys
 	parents    []*node
 }
 
@@ -62,7 +65,26 @@ func (g *Graph) With(pack *packfile.Pack) *Graph {
 }
 
 // Has reports whether the object can be read.
-func (g *Graph) Has(id oid.ID) bool { return g.packed(id) || g.store.Has(id) }
+func (g *Graph) Has(id oid.ID) bool {
+	_, isMade := g.madeObject(id)
+	return isMade || g.packed(id) || g.store.Has(id)
+}
+
+// IsCommit reports whether the graph has the object, and it is a commit.
+func (g *Graph) IsCommit(id oid.ID) bool {
+	kind, _, _ := g.stat(id)
+	return g.Has(id) && kind == plumbing.CommitObject
+}
+
+// Peel returns the commit that an id names, through any tags, or zero if it names none.
+func (g *Graph) Peel(id oid.ID) oid.ID {
+	for !id.IsZero() && !g.IsCommit(id) {
+		tag, _ := g.read(id, plumbing.TagObject)
+		line, _, _ := bytes.Cut(tag, []byte("\n"))
+		id, _ = oid.Parse(bytes.TrimPrefix(line, []byte("object ")))
+	}
+	return id
+}
 
 func (g *Graph) packed(id oid.ID) bool {
 	if g.pack == nil {
@@ -72,19 +94,32 @@ func (g *Graph) packed(id oid.ID) bool {
 	return ok
 }
 
+// packOf returns the pack from which an object is read, or nil for the mirror.
+func (g *Graph) packOf(id oid.ID) *packfile.Pack {
+	if g.packed(id) {
+		return g.pack
+	}
+	return g.lender(id)
+}
+
 func (g *Graph) stat(id oid.ID) (plumbing.ObjectType, int64, error) {
-	if g.pack != nil {
-		if object, ok := g.pack.Lookup(id); ok {
-			return object.Type, object.Size, nil
-		}
+	if object, ok := g.madeObject(id); ok {
+		return object.Type, int64(len(object.Content)), nil
+	}
+	if pack := g.packOf(id); pack != nil {
+		object, _ := pack.Lookup(id)
+		return object.Type, object.Size, nil
 	}
 	return g.store.Stat(id)
 }
 
 func (g *Graph) read(id oid.ID, want plumbing.ObjectType) ([]byte, error) {
+	if object, ok := g.madeObject(id); ok && object.Type == want {
+		return object.Content, nil
+	}
 	read := g.store.Read
-	if g.packed(id) {
-		read = g.pack.Read
+	if pack := g.packOf(id); pack != nil {
+		read = pack.Read
 	}
 	kind, content, err := read(id)
 	if err == nil && kind != want {
@@ -167,7 +202,7 @@ func (g *Graph) node(ctx context.Context, tip oid.ID) (*node, error) {
 		if err != nil {
 			return nil, err
 		}
-		stack = append(stack, frame{&node{id: id, generation: 1, authorship: policy.AuthorshipOf(raw)}, links.Parents})
+		stack = append(stack, frame{&node{id: id, generation: 1, keys: policy.SearchKeysOf(raw)}, links.Parents})
 	}
 	return above.parents[0], nil
 }
@@ -176,6 +211,9 @@ func (g *Graph) node(ctx context.Context, tip oid.ID) (*node, error) {
 func (g *Graph) loadedNode(ctx context.Context, id oid.ID) (*node, error) {
 	if n := g.nodes[id]; n != nil {
 		return n, nil
+	}
+	if g.workspace != nil && g.workspace.under.Has(id) {
+		return g.workspace.under.node(ctx, id)
 	}
 	if g.mirror != nil && g.store.Has(id) {
 		return g.mirror.node(ctx, id)

@@ -47,15 +47,31 @@ func (p Patch) Overlaps(other Patch) bool {
 	return false
 }
 
+// Distance counts the paths that two patches do not change alike.
+func (p Patch) Distance(other Patch) int {
+	distance := 0
+	for path, change := range p {
+		if other[path] != change {
+			distance++
+		}
+	}
+	for path := range other {
+		if p[path] == "" {
+			distance++
+		}
+	}
+	return distance
+}
+
 // Patch returns what a commit changes against its first parent. For a merge that
 // is only the files that differ from every parent: the others are not its work.
 func (g *Graph) Patch(ctx context.Context, commit policy.Links) (Patch, error) {
-	before, err := g.treeOf(firstParent(commit))
+	before, err := g.TreeOf(firstParent(commit))
 	if err != nil {
 		return nil, err
 	}
 	changes, err := g.changes(ctx, before, commit.Tree)
-	if errors.Is(err, errTooLarge) {
+	if errors.Is(err, ErrTooLarge) {
 		sum := newSum()
 		sum.add(before.String(), commit.Tree.String())
 		return Patch{wholeTree: sum.digest()}, nil
@@ -80,12 +96,7 @@ func (g *Graph) Patch(ctx context.Context, commit policy.Links) (Patch, error) {
 	return patch, nil
 }
 
-func firstParent(commit policy.Links) oid.ID {
-	if len(commit.Parents) == 0 {
-		return oid.ID{}
-	}
-	return commit.Parents[0]
-}
+func firstParent(commit policy.Links) oid.ID { return nthParent(commit.Parents, 0) }
 
 // fromOtherParent reports whether a merge has the file as a parent after its first has it.
 func (g *Graph) fromOtherParent(ctx context.Context, commit policy.Links, c change) (bool, error) {
@@ -100,7 +111,7 @@ func (g *Graph) fromOtherParent(ctx context.Context, commit policy.Links, c chan
 
 // fileIn returns the file that a commit has at a path, or the zero entry.
 func (g *Graph) fileIn(ctx context.Context, commit oid.ID, path string) (entry, error) {
-	tree, err := g.treeOf(commit)
+	tree, err := g.TreeOf(commit)
 	if err != nil {
 		return entry{}, err
 	}

@@ -8,16 +8,14 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// ByAuthorship returns, for each key, the commits that have it among all that
-// the tips reach, oldest first. It reads no object that the graph has seen before.
-func (g *Graph) ByAuthorship(
-	ctx context.Context, tips []oid.ID, keys map[policy.Authorship]bool,
-) (map[policy.Authorship][]oid.ID, error) {
+// Search returns, oldest first, the commits that have one of the keys among all that
+// the tips reach. It reads no object that the graph has seen before.
+func (g *Graph) Search(ctx context.Context, tips []oid.ID, keys map[policy.SearchKey]bool) ([]oid.ID, error) {
 	var matches []*node
 	seen := map[*node]bool{}
 	for _, tip := range tips {
 		err := g.walk(ctx, tip, seen, func(n *node) bool {
-			if keys[n.authorship] {
+			if n.keys.AnyIn(keys) {
 				matches = append(matches, n)
 			}
 			return true
@@ -32,9 +30,9 @@ func (g *Graph) ByAuthorship(
 		}
 		return oid.Compare(a.id, b.id)
 	})
-	found := map[policy.Authorship][]oid.ID{}
-	for _, n := range matches {
-		found[n.authorship] = append(found[n.authorship], n.id)
+	found := make([]oid.ID, len(matches))
+	for i, n := range matches {
+		found[i] = n.id
 	}
 	return found, nil
 }

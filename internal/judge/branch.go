@@ -33,16 +33,12 @@ func (c *Case) AlreadyMerged(ctx context.Context, tip oid.ID) (*policy.Refusal, 
 		return nil, nil
 	}
 	pull := merged[i]
-	merges, err := c.AmendedMergesIn(ctx, tip, pull.Head, c.BaseTip())
-	if err != nil {
-		return nil, err
-	}
-	command := policy.RebaseCommand(c.Run.Base, pull.Head.Short(), merges)
+	command := policy.FixCommand(tip, c.Run.Branch, "--after", pull.Head.Short())
 	return &policy.Refusal{
 		Code: api.AlreadyMerged,
 		Reason: fmt.Sprintf("the commits up to %s were merged in %s, and a new pull request would repeat them",
 			pull.Head.Short(), pull.URL),
-		Hints: []string{"keep only your later commits: `" + command + "`, then push with --force"},
+		Hints: []string{"keep only your later commits: run " + command + ", then push with --force-with-lease"},
 	}, nil
 }
 
@@ -62,8 +58,12 @@ func (c *Case) OtherAuthors(ctx context.Context, runs []*store.Run) (holds, drop
 		}
 		found.Add(policy.StartState{Kept: slices.Concat(start.Commits, start.Kept)})
 	}
+	foreignAuthors := policy.Set{}
+	for _, finding := range slices.Concat(c.judgement.Findings, c.judgement.Observed) {
+		foreignAuthors[finding.Commit] = foreignAuthors[finding.Commit] || finding.Field == policy.Author
+	}
 	add := func(authors *[]policy.Pair, commit *policy.Commit) {
-		if !own[commit.Author] && !c.foreignAuthors[commit.ID] && !slices.Contains(*authors, commit.Author) {
+		if !own[commit.Author] && !foreignAuthors[commit.ID] && !slices.Contains(*authors, commit.Author) {
 			*authors = append(*authors, commit.Author)
 		}
 	}

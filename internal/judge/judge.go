@@ -2,7 +2,8 @@
 // the store and upstream, and calls it. The rule itself is policy.Rule, and
 // policy.History has a picture of the commits that it looks at.
 //
-// Start at [Judge.Open], then [Case.JudgeUpdate] or [Case.JudgeBranch].
+// Start at [Judge.Open], then [Case.JudgeUpdate] or [Case.JudgeBranch]. The stages
+// of a judgement are listed in update.go.
 package judge
 
 import (
@@ -12,11 +13,13 @@ import (
 	"io"
 	"slices"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/history"
 	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
@@ -45,45 +48,53 @@ type GitHub interface {
 type Upstream interface {
 	Branches(ctx context.Context, repo policy.Repo, names ...policy.Branch) (upstream.Branches, error)
 	List(ctx context.Context, target upstream.Target, prefixes []policy.Ref, visit func(gitwire.Listed)) error
-	FetchCommits(ctx context.Context, repo policy.Repo, wants, haves []oid.ID, depth int) (io.ReadCloser, error)
+	FetchCommits(ctx context.Context, target upstream.Target, wants upstream.Wants) (io.ReadCloser, error)
 }
 
-// Repos gives a repository's policy, and rations a run's REST calls.
+// Repos gives a repository's policy, says what a run may read, and rations a run's REST calls.
 type Repos interface {
 	Policy(ctx context.Context, repo policy.Repo) (config.Policy, error)
+	Scope(ctx context.Context, run *store.Run, name policy.RepoName) (repos.Scope, error)
 	Spend(payer share.Payer) error
 }
 
-// Case is one look at a run's branch. It is for one goroutine.
+// Case is one look at a run's branch. It is for one goroutine. Whoever has it judge must Close it.
 type Case struct {
 	Run      *store.Run // its Base may be retargeted; Save stores that
 	Policy   config.Policy
 	Branches upstream.Branches
 	Graph    *history.Graph // of the mirror and, once it has proved whole, the pushed pack
 
-	judge  *Judge
-	mirror *mirror.Mirror
-	limits history.Limits
-	start  policy.StartState
-	rule   *policy.Rule
+	judge   *Judge
+	mirror  *mirror.Mirror
+	limits  history.Limits
+	rule    *policy.Rule
+	claimed map[policy.SearchKey]bool // see Claim
 
 	// What has been read or asked, so that it is done once.
-	commits     map[oid.ID]*policy.Commit
-	patches     map[oid.ID]history.Patch
-	allBranches []namedTip // nil until the usual sources turn out not to be enough
-	groupRuns   []*store.Run
-	groupBases  []oid.ID
+	parsed         map[oid.ID]*policy.Commit
+	patches        map[oid.ID]history.Patch
+	patchIDs       map[oid.ID]policy.Digest
+	originals      map[oid.ID]*policy.Original
+	hasStart       bool
+	askedForPull   bool
+	refs           []placedTip // upstream's branches and tags; nil until the usual sources are not enough
+	groupRuns      []*store.Run
+	groupBases     []oid.ID
+	searchedAbroad map[policy.SearchKey]bool
+	sightings      map[oid.ID]sighting
+	borrowed       policy.Set
+	quarantines    []*mirror.Quarantine // of what is borrowed
 
 	beforePush map[policy.Branch]oid.ID // see After
 
-	foreignAuthors policy.Set // the commits in which the last judgement found one
-	// rebasedRecorded are people's rebases of recorded commits, which only GitHub's list of pushes showed.
-	rebasedRecorded []oid.ID
+	judgement *policy.Judgement // the last by the general rule
 
-	// What Save stores.
+	// What Save and SaveForwarded store.
 	retargeted string // why the base changed
 	seen       map[store.TipKind]oid.ID
-	kept       []keptPush
+	keptPushes []keptPush
+	heirs      []policy.Original
 	foundByBot []oid.ID // see store.PushedByBot
 }
 
@@ -101,11 +112,18 @@ func (j *Judge) Open(ctx context.Context, run *store.Run, m *mirror.Mirror, tips
 		judge:    j,
 		mirror:   m,
 		limits:   HistoryLimits(j.Config.For(ctx).Limits),
-		commits:  map[oid.ID]*policy.Commit{},
-		patches:  map[oid.ID]history.Patch{},
-		seen:     map[store.TipKind]oid.ID{},
+		rule:     NewRule(run, rules),
+
+		claimed:        map[policy.SearchKey]bool{},
+		parsed:         map[oid.ID]*policy.Commit{},
+		patches:        map[oid.ID]history.Patch{},
+		patchIDs:       map[oid.ID]policy.Digest{},
+		originals:      map[oid.ID]*policy.Original{},
+		searchedAbroad: map[policy.SearchKey]bool{},
+		sightings:      map[oid.ID]sighting{},
+		borrowed:       policy.Set{},
+		seen:           map[store.TipKind]oid.ID{},
 	}
-	c.setStart(policy.StartState{})
 	if run.BaseIsDefault && c.BaseTip().IsZero() && !c.defaultTip().IsZero() {
 		c.retargeted = fmt.Sprintf("the base follows the default branch from %s to %s", run.Base, tips.Default)
 		run.Base = tips.Default
@@ -113,25 +131,101 @@ func (j *Judge) Open(ctx context.Context, run *store.Run, m *mirror.Mirror, tips
 	return c, nil
 }
 
+// Close removes what the case has fetched from pull requests and other repositories.
+func (c *Case) Close() {
+	for _, quarantine := range c.quarantines {
+		quarantine.Close()
+	}
+	c.quarantines = nil
+}
+
 // NewRule returns a run's identity rule, without its start state.
 func NewRule(run *store.Run, rules config.Policy) *policy.Rule {
 	return &policy.Rule{
-		Run:            string(run.ID),
-		Author:         run.Author,
-		Bot:            run.Committer,
-		TrailerKeys:    rules.TrailerKeys,
-		CoAuthors:      rules.CoAuthors,
-		Modes:          rules.Modes,
-		SamePatch:      rules.Carried == config.SamePatch,
-		OnlyConflicts:  rules.Carried == config.Conflicts,
-		RewriteOutside: rules.OutsideCommits == config.RewriteOutside,
+		Run:           string(run.ID),
+		Branch:        run.Branch,
+		Author:        run.Author,
+		Bot:           run.Committer,
+		Began:         run.CreatedAt,
+		TrailerKeys:   rules.TrailerKeys,
+		CoAuthors:     rules.CoAuthors,
+		Modes:         rules.Modes,
+		SamePatch:     rules.Carried == config.SamePatch,
+		AnyPatch:      rules.Carried == config.AnyPatch,
+		RefuseOutside: rules.OutsideCommits == config.RefuseOutside,
 	}
 }
 
-func (c *Case) setStart(start policy.StartState) {
-	c.start = start
-	c.rule = NewRule(c.Run, c.Policy)
-	c.rule.Start = start
+// wholeRule returns a run's identity rule with all that the store adds to it.
+func (c *Case) wholeRule(ctx context.Context, run *store.Run) (rule *policy.Rule, err error) {
+	rule = NewRule(run, c.Policy)
+	rule.Start, err = c.judge.Store.StartState(ctx, run.ID)
+	if err != nil {
+		return nil, err
+	}
+	if run.TokenRun != "" || run.MadeByPush { // a child is made only when its commits are pushed
+		owner, err := c.judge.Store.Run(ctx, run.TokenOwner())
+		if err != nil {
+			return nil, err
+		}
+		rule.Began = owner.CreatedAt
+	}
+	rule.Aliases, err = c.aliases(ctx, run)
+	return rule, err
+}
+
+// aliases returns the addresses that are bound to the run's requester.
+func (c *Case) aliases(ctx context.Context, run *store.Run) ([]string, error) {
+	binding, err := c.judge.Store.Binding(ctx, run.Requester)
+	if errors.Is(err, store.ErrNotFound) || binding.ID != run.Account.ID {
+		return nil, nil
+	}
+	var addresses []string
+	for _, principal := range append(binding.Aliases, binding.Principal) {
+		if principal.Surface() == "email" {
+			addresses = append(addresses, principal.ID())
+		}
+	}
+	return addresses, err
+}
+
+func (c *Case) readStart(ctx context.Context) error {
+	if c.hasStart {
+		return nil
+	}
+	rule, err := c.wholeRule(ctx, c.Run)
+	if err != nil {
+		return err
+	}
+	c.rule = rule
+	c.hasStart = true
+	return nil
+}
+
+// Claim takes the sandbox's word that the run made a commit which only looks older than the run.
+func (c *Case) Claim(id oid.ID) error {
+	if !c.Graph.IsCommit(id) {
+		return api.Invalidf("--mine names %s, which is not among the commits to fix", id.Short())
+	}
+	commit, err := c.commit(id)
+	if err != nil {
+		return err
+	}
+	c.claimed[commit.Keys.Dated] = true // the key outlives a repair's new ids
+	return nil
+}
+
+// Require makes the branch's and the base's tips readable, and fails unless these are commits of the pack or of upstream.
+func (c *Case) Require(ctx context.Context, ids ...oid.ID) error {
+	if err := c.ensure(ctx, c.Tip(), c.BaseTip()); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		if !id.IsZero() && !c.Graph.IsCommit(id) {
+			return api.Invalidf("%s is no commit of this branch or of upstream", id.Short())
+		}
+	}
+	return nil
 }
 
 // HistoryLimits returns the limits that bound a walk.
@@ -194,6 +288,7 @@ func (c *Case) RetargetBase(ctx context.Context, pull *githubapp.Pull) (changed 
 }
 
 func (c *Case) followOpenPull(ctx context.Context) (changed bool, err error) {
+	c.askedForPull = true
 	if err := c.judge.Repos.Spend(c.Run.Payer()); err != nil {
 		return false, err
 	}

@@ -63,60 +63,17 @@ func (c *Case) awaitingRewrite(ctx context.Context, tip namedTip) ([]store.Recor
 	if err != nil {
 		return nil, err
 	}
-	if c.allBranches == nil {
-		if err := c.listAllBranches(ctx); err != nil {
+	if c.refs == nil {
+		if err := c.listRefs(ctx); err != nil {
 			return nil, err
 		}
 	}
-	sources, err := c.sources(ctx)
+	sources, err := c.readSources(ctx)
 	if err != nil {
 		return nil, err
 	}
 	sources = slices.DeleteFunc(sources, func(s namedTip) bool { return s.branch == "" || recording[s.branch] })
 	return HeldRecorded(ctx, c.Graph, recorded, tip.id, append(tipIDs(sources), c.defaultTip())...)
-}
-
-// checkSourcesForRecorded refuses a recorded commit that comes in through the
-// base or another source. A run is not created on such a base, but another run
-// can push one to it afterwards.
-func (e *evidence) checkSourcesForRecorded(ctx context.Context) error {
-	sources := slices.DeleteFunc(slices.Clone(e.sources), func(s namedTip) bool {
-		return s.branch == "" || s.branch == e.Branches.Default
-	})
-	if len(sources) == 0 || e.update.New.IsZero() {
-		return nil
-	}
-	recording, err := e.judge.Store.RecordingBranches(ctx, e.Run.RepoID)
-	if err != nil {
-		return err
-	}
-	brought, err := e.set(ctx, []oid.ID{e.update.New}, e.defaultTip(), e.settled)
-	if err != nil {
-		return err
-	}
-	for _, source := range sources {
-		if !recording[source.branch] {
-			continue
-		}
-		held, err := e.awaitingRewrite(ctx, source)
-		if err != nil {
-			return err
-		}
-		if i := slices.IndexFunc(held, func(r store.Recorded) bool { return brought[r.Commit] }); i >= 0 {
-			return recordedInSource(held[i], source, e.AmendedMerges(ctx, e.history.Commits))
-		}
-	}
-	return nil
-}
-
-func recordedInSource(found store.Recorded, source namedTip, merges []*policy.Commit) *policy.Refusal {
-	command := policy.RebaseCommand(source.branch, "$(git merge-base HEAD "+source.id.Short()+")", merges)
-	return &policy.Refusal{
-		Code: policy.OthersCommit,
-		Reason: fmt.Sprintf("%s comes from %s with a foreign identity: run %s pushed it there",
-			found.Commit.Short(), found.Branch, found.Run),
-		Hints: []string{"have the bot rewrite that run, then move your commits: `" + command + "`"},
-	}
 }
 
 // checkUnrewritten refuses a new run while its branch or its base holds a commit

@@ -18,7 +18,7 @@ func (c *Case) Save(tx *store.Tx) error {
 	if err := tx.AddTip(c.Run.ID, store.PushedByBot, c.foundByBot...); err != nil {
 		return err
 	}
-	for _, push := range c.kept {
+	for _, push := range c.keptPushes {
 		if err := c.saveKept(tx, push); err != nil {
 			return err
 		}
@@ -53,20 +53,28 @@ func (c *Case) saveKept(tx *store.Tx, push keptPush) error {
 	return err
 }
 
-// SaveForwarded notes the commits that are about to go upstream with a name that
-// is not the run's, so that they are never taken for a person's push.
+// SaveForwarded notes the tip that is about to go upstream, and those of its commits that
+// are not plainly the run's, so that they are never taken for a person's push.
 func (c *Case) SaveForwarded(tx *store.Tx, j *policy.Judgement) error {
+	isRecorded := setOf(j.Offenders())
 	var forwarded []oid.ID
-	for _, finding := range j.Observed {
-		forwarded = append(forwarded, finding.Commit)
-	}
-	for _, carried := range j.Carried {
-		if !c.rule.InStartState(carried.Original) {
-			forwarded = append(forwarded, carried.Commit)
+	for _, commit := range j.Judged {
+		if !isRecorded[commit.ID] && (!c.rule.Clean(commit) || j.Whose(commit.ID) == policy.Copied) {
+			forwarded = append(forwarded, commit.ID)
 		}
 	}
 	if err := tx.AddTip(c.Run.ID, store.Forwarded, forwarded...); err != nil {
 		return err
+	}
+	if !j.History.Tip.IsZero() {
+		if err := tx.AddTip(c.Run.ID, store.PushedTip, j.History.Tip); err != nil {
+			return err
+		}
+	}
+	if len(c.heirs) > 0 {
+		if err := tx.AddToStartState(c.Run.ID, policy.StartState{Kept: c.heirs}); err != nil {
+			return err
+		}
 	}
 	var copyKeys []policy.Digest
 	keyed := policy.Set{}

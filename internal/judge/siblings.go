@@ -2,10 +2,10 @@ package judge
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -85,62 +85,139 @@ func (c *Case) outerTips(ctx context.Context, sources []namedTip) ([]oid.ID, err
 	return slices.Concat(bases, tipIDs(slices.DeleteFunc(slices.Clone(sources), isSibling))), err
 }
 
-// checkSiblings refuses a commit, or a copy of one, that passes only because a
-// sibling has it, and that the sibling's own run could not ship.
-func (e *evidence) checkSiblings(ctx context.Context, judgement *policy.Judgement) error {
-	group, err := e.group(ctx)
-	if err != nil || len(group) == 0 || e.update.New.IsZero() {
-		return err
+// taintedInSources returns the commits that a source has, and does not vouch for: those that await
+// another run's rewrite there, and those of a sibling that the sibling's own run could not ship.
+func (c *Case) taintedInSources(ctx context.Context, q question, sources []namedTip) (map[oid.ID]policy.Origin, error) {
+	others := slices.DeleteFunc(slices.Clone(sources), func(s namedTip) bool {
+		return s.branch == "" || s.branch == c.Branches.Default
+	})
+	if len(others) == 0 || q.update.New.IsZero() {
+		return nil, nil
 	}
-	brought, err := e.Graph.Difference(ctx, []oid.ID{e.update.New}, e.defaultTip(), e.settled)
+	recording, err := c.judge.Store.RecordingBranches(ctx, c.Run.RepoID)
+	if err != nil {
+		return nil, err
+	}
+	group, err := c.group(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tainted := map[oid.ID]policy.Origin{}
+	for _, source := range others {
+		if sibling := latestOn(group, source.branch); sibling != nil {
+			if err := c.addTaintedOnSibling(ctx, q, tainted, sibling, c.upstreamTip(source)); err != nil {
+				return nil, err
+			}
+		}
+		if !recording[source.branch] {
+			continue
+		}
+		held, err := c.awaitingRewrite(ctx, source)
+		if err != nil {
+			return nil, err
+		}
+		for _, recorded := range held {
+			tainted[recorded.Commit] = policy.Origin{Standing: policy.Unrewritten, RecordedBy: string(recorded.Run)}
+		}
+	}
+	return tainted, nil
+}
+
+func (c *Case) addTaintedOnSibling(
+	ctx context.Context, q question, tainted map[oid.ID]policy.Origin, sibling *store.Run, tip oid.ID,
+) error {
+	matters, err := c.leansOn(ctx, q, tip)
 	if err != nil {
 		return err
 	}
-	// For each commit that the push may lean on, the one of the push that is or copies it.
-	pushed := map[oid.ID]oid.ID{}
-	for _, id := range brought {
-		pushed[id] = id
+	if !matters {
+		return nil
 	}
-	for _, carried := range judgement.Carried {
-		pushed[carried.Original] = carried.Commit
+	a, err := c.arrivalsOf(ctx, sibling, tip)
+	if err != nil {
+		return err
 	}
-	matters := func(id oid.ID) bool { return !pushed[id].IsZero() && !e.rule.InStartState(id) }
-	for _, source := range e.sources {
-		sibling := latestOn(group, source.branch)
-		if sibling == nil || e.upstreamTip(source).IsZero() {
-			continue
-		}
-		found, err := e.unvouched(ctx, sibling, e.upstreamTip(source), matters)
-		if err != nil {
-			return err
-		}
-		if len(found) > 0 {
-			forgery := found[len(found)-1]
-			return e.forgedOnSibling(ctx, pushed[forgery], forgery, source.branch)
+	for id, origin := range a.origins {
+		switch {
+		case c.rule.InStartState(id):
+		case origin.Standing == policy.Unvouched && a.tipUnlisted:
+			return errTipUnlisted(sibling.Branch)
+		case origin.Standing == policy.Unvouched || origin.Standing == policy.Forged:
+			tainted[id] = policy.Origin{Standing: origin.Standing}
+		case origin.Proven:
+			tainted[id] = policy.Origin{Standing: policy.Unrewritten, RecordedBy: origin.RecordedBy}
 		}
 	}
 	return nil
 }
 
-// forgedOnSibling refuses a commit that is the forgery, or copies it.
-func (e *evidence) forgedOnSibling(ctx context.Context, id, forgery oid.ID, sibling policy.Branch) error {
-	commit, err := e.commit(id)
+// leansOn reports whether the push brings a commit that is not plainly the run's, and that a sibling has or may have the original of.
+func (c *Case) leansOn(ctx context.Context, q question, tip oid.ID) (bool, error) {
+	outer, err := c.outerBases(ctx)
+	if err != nil || tip.IsZero() {
+		return false, err
+	}
+	outer = append(slices.Clip(outer), c.defaultTip())
+	ids, err := c.Graph.Difference(ctx, []oid.ID{q.update.New}, append(slices.Clip(outer), q.settled)...)
 	if err != nil {
-		return err
+		return false, err
 	}
-	merges, err := e.AmendedMergesIn(ctx, e.update.New, id, e.defaultTip())
+	brought, err := c.readAll(ctx, ids[max(0, len(ids)-c.limits.Commits):])
 	if err != nil {
-		return err
+		return false, err
 	}
-	var original oid.ID
-	if _, differs := e.history.Differences[id]; differs {
-		original = forgery
+	keys := map[policy.SearchKey]bool{}
+	for _, commit := range brought {
+		if !c.rule.Clean(commit) {
+			keys[commit.Keys.Dated] = true
+		}
 	}
-	drop := policy.DropCommand(commit, original, merges)
-	return &policy.Refusal{
-		Code: policy.OthersCommit,
-		Reason: fmt.Sprintf("%s comes from %s, and has a name that nobody who pushed it there can vouch for",
-			id.Short(), policy.Escape(string(sibling))),
-		Hints: []string{"drop the commit: `" + drop + "`, then push with --force-with-lease"},
+	if len(keys) == 0 {
+		return false, nil
 	}
+	ids, err = c.Graph.Difference(ctx, []oid.ID{tip}, outer...)
+	if err != nil {
+		return false, err
+	}
+	onSibling, err := c.readAll(ctx, ids)
+	return slices.ContainsFunc(onSibling, func(commit *policy.Commit) bool { return keys[commit.Keys.Dated] }), err
+}
+
+// arrivalsOf looks at another run's branch, by that run's rule. Nothing of it is saved.
+func (c *Case) arrivalsOf(ctx context.Context, run *store.Run, tip oid.ID) (*arrivals, error) {
+	rule, err := c.wholeRule(ctx, run)
+	if err != nil {
+		return nil, err
+	}
+	pullTips := c.readable(rule.Start.PullTips)
+	read := func(mode config.OutsideCommits) (*arrivals, error) {
+		sources, err := c.readSources(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, ref := range c.refs {
+			matches := func(source policy.Source) bool { return source.Matches(policy.Branch(ref.place)) }
+			if slices.ContainsFunc(run.Sources, matches) {
+				sources = append(sources, namedTip{policy.Branch(ref.place), ref.id})
+			}
+		}
+		outer, err := c.outerTips(ctx, sources)
+		if err != nil {
+			return nil, err
+		}
+		return c.readArrivals(ctx, run, rule, mode, []oid.ID{tip}, outer, pullTips)
+	}
+	a, err := read(config.RefuseOutside) // which asks nobody
+	if err != nil {
+		return nil, err
+	}
+	if !a.hasUnvouched() {
+		return a, nil
+	}
+	if c.refs == nil { // they may be those of a source that is not listed yet
+		if err := c.listRefs(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return read(config.KeepOutside)
 }

@@ -32,44 +32,64 @@ func unnamed(ids ...oid.ID) []namedTip {
 	return tips
 }
 
-// listAllBranches lets the case see every branch of upstream, and so all of the run's sources.
-func (c *Case) listAllBranches(ctx context.Context) error {
-	tips := []namedTip{}
+// placedTip is a tip, and the ref that has it.
+type placedTip struct {
+	place policy.Source
+	id    oid.ID
+}
+
+func placeIDs(tips []placedTip) []oid.ID {
+	ids := make([]oid.ID, len(tips))
+	for i, tip := range tips {
+		ids[i] = tip.id
+	}
+	return ids
+}
+
+// listRefs lets the case see upstream's other branches, and so all of the run's sources, and then its tags.
+func (c *Case) listRefs(ctx context.Context) error {
+	tips := []placedTip{}
 	target := upstream.Target{Repo: c.Run.Repository()}
-	err := c.judge.Upstream.List(ctx, target, []policy.Ref{"refs/heads/"}, func(listed gitwire.Listed) {
+	err := c.judge.Upstream.List(ctx, target, upstream.BranchesAndTags, func(listed gitwire.Listed) {
 		// A symbolic ref could stand for the run's own branch.
-		if branch, ok := listed.Ref.Branch(); ok && branch != c.Run.Branch && listed.Target == "" {
-			tips = append(tips, namedTip{branch, listed.ID})
+		if listed.Ref != c.Run.Branch.Ref() && listed.Target == "" {
+			tips = append(tips, placedTip{policy.SourceAt("", listed.Ref), listed.ID})
 		}
 	})
 	if err != nil {
 		return err
 	}
-	there, err := c.stillThere(ctx, tipIDs(tips)...)
-	if err != nil {
+	if _, err := c.stillThere(ctx, placeIDs(tips)...); err != nil {
 		return err
 	}
-	readable := setOf(there)
-	c.allBranches = slices.DeleteFunc(tips, func(tip namedTip) bool { return !readable[tip.id] })
+	for i, tip := range tips {
+		if _, _, isTag := tip.place.Pinned(); isTag || !c.Graph.Has(tip.id) {
+			tips[i].id = c.Graph.Peel(tip.id)
+		}
+	}
+	c.refs = slices.DeleteFunc(tips, func(tip placedTip) bool { return tip.id.IsZero() })
 	return nil
 }
 
-// sources returns the tips whose history the run may bring as it is. Until
-// listAllBranches is called, those are only the ones that cost no request.
-func (c *Case) sources(ctx context.Context) ([]namedTip, error) {
+// readSources returns the tips whose history the run may bring as it is. Until
+// listRefs is called, those are only the ones that cost no request.
+func (c *Case) readSources(ctx context.Context) ([]namedTip, error) {
 	sources := []namedTip{{c.Run.Base, c.BaseTip()}, {c.Branches.Default, c.defaultTip()}}
 	if err := c.ensure(ctx, tipIDs(sources)...); err != nil {
 		return nil, err
 	}
-	pullTips, err := c.stillThere(ctx, c.start.PullTips...)
+	pullTips, err := c.stillThere(ctx, c.rule.Start.PullTips...)
 	if err != nil {
 		return nil, err
 	}
 	sources = append(sources, unnamed(pullTips...)...)
-	for _, tip := range c.allBranches {
-		if c.isSource(tip.branch) && tip.branch != c.Run.Base && tip.branch != c.Branches.Default {
-			sources = append(sources, tip)
+	for _, tip := range c.refs {
+		branch := policy.Branch(tip.place)
+		_, _, isTag := tip.place.Pinned()
+		if isTag || branch == c.Run.Base || branch == c.Branches.Default || !c.isSource(branch) {
+			continue
 		}
+		sources = append(sources, namedTip{branch, tip.id})
 	}
 	return sources, nil
 }

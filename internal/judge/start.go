@@ -3,15 +3,12 @@ package judge
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
-	"github.com/gitdoor/gitdoor/internal/mirror"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
-	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -23,7 +20,7 @@ import (
 func (c *Case) CaptureStartState(ctx context.Context) (policy.StartState, error) {
 	tip := c.Tip()
 	c.seen[store.BaseTip] = c.BaseTip()
-	grants := api.Grants{Sources: slices.Concat(c.Policy.Sources, c.Run.Sources), Carry: c.Run.Carry}
+	grants := api.Grants{Sources: slices.Concat(c.Policy.Sources, c.Run.Sources), Carry: c.Run.Carry, Drop: c.Run.Drop}
 	start, err := c.PinGrants(ctx, grants)
 	if err != nil || tip.IsZero() && c.BaseTip() == c.defaultTip() {
 		return start, err // so the usual run does not wait for a cold mirror
@@ -55,111 +52,81 @@ func (c *Case) CaptureStartState(ctx context.Context) (policy.StartState, error)
 			return start, err
 		}
 		listed[commit.ID] = true
-		start.Commits = append(start.Commits, original)
+		start.Commits = append(start.Commits, *original)
 	}
-	return c.withoutForged(ctx, start)
+	return c.afterLastRun(ctx, start, commits)
 }
 
-// withoutForged deals with a branch to which a person has brought recorded commits,
-// or a bot forged ones. They block no run, but neither does a run trust them: the
-// branch's other commits are kept one by one, so that a rewrite reaches those beneath them.
-func (c *Case) withoutForged(ctx context.Context, start policy.StartState) (policy.StartState, error) {
-	found, err := c.judge.Store.RecordedAmong(ctx, c.Run.RepoID, idsOf(start.Commits))
-	if err != nil || len(start.Commits) == 0 {
+// afterLastRun takes over what the branch's last run knew, or would find out.
+//
+// Recorded, forged and unvouched commits block no run, but neither does a run trust them, unless
+// it lists them in carry. The branch's other commits are then kept one by one, so that a rewrite
+// reaches those beneath them. And what a colleague added to one of the requester's commits stays protected.
+func (c *Case) afterLastRun(
+	ctx context.Context, start policy.StartState, commits []*policy.Commit,
+) (policy.StartState, error) {
+	if len(commits) == 0 {
+		return start, nil
+	}
+	recorded, err := c.recordedAmong(ctx, commits)
+	if err != nil {
 		return start, err
 	}
-	unvouched, err := c.unvouchedAtStart(ctx)
-	if err != nil || len(found)+len(unvouched) == 0 {
+	last, rule, err := c.readLastRun(ctx)
+	if err != nil {
 		return start, err
 	}
-	recorded := policy.Set{}
-	for _, commit := range found {
-		recorded[commit.Commit] = true
-	}
-	c.foundByBot = slices.DeleteFunc(unvouched, func(id oid.ID) bool { return recorded[id] })
-	byBot := setOf(c.foundByBot)
-	for _, original := range start.Commits {
-		if !recorded[original.ID] && !byBot[original.ID] {
-			original.Droppable = true
-			start.Kept = append(start.Kept, original)
+	var trusted []policy.Original
+	for i, commit := range commits {
+		origin := last.origins[commit.ID]
+		isDoubted := origin.Standing == policy.Forged || origin.Standing == policy.Unvouched || origin.Proven
+		switch {
+		case recorded[commit.ID] != "":
+		case slices.Contains(c.Run.Carry, commit.ID) || !isDoubted:
+			original := start.Commits[i]
+			original.Droppable = !holdsColleaguesChange(rule, commit, origin)
+			trusted = append(trusted, original)
+		case origin.Standing == policy.Forged:
+			c.foundByBot = append(c.foundByBot, commit.ID)
+		case origin.Standing == policy.Unvouched && last.tipUnlisted:
+			refusal := errTipUnlisted(c.Run.Branch)
+			return start, api.Errorf(http.StatusServiceUnavailable, refusal.Code, "%s", refusal.Sentence())
 		}
 	}
-	start.Commits = nil
+	if len(trusted) < len(commits) {
+		start.Commits = nil
+		start.Kept = trusted
+	} else {
+		start.Kept = slices.DeleteFunc(trusted, func(o policy.Original) bool { return o.Droppable })
+	}
 	return start, nil
 }
 
-// PinGrants returns what grants add to a start state: the commits to carry, and
-// the tips that the pull requests among the sources have now.
-func (c *Case) PinGrants(ctx context.Context, grants api.Grants) (granted policy.StartState, err error) {
-	for _, source := range grants.Sources {
-		if ref, isPull := source.Pull(); isPull {
-			tip, err := c.pinPull(ctx, ref)
-			if err != nil {
-				return granted, err
-			}
-			granted.PullTips = append(granted.PullTips, tip)
-		}
+// readLastRun returns what has arrived on the branch since its last run began, and that run's rule, which may be nil.
+func (c *Case) readLastRun(ctx context.Context) (*arrivals, *policy.Rule, error) {
+	last, err := c.judge.Store.LatestWriteRun(ctx, c.Run.RepoID, c.Run.Branch)
+	if errors.Is(err, store.ErrNotFound) {
+		return &arrivals{}, nil, nil
 	}
-	for _, id := range grants.Carry {
-		original, err := c.pinCarried(ctx, id)
-		if err != nil {
-			return granted, err
-		}
-		granted.Carry = append(granted.Carry, original)
+	if err != nil {
+		return nil, nil, err
 	}
-	return granted, nil
+	rule, err := c.wholeRule(ctx, last)
+	if err != nil {
+		return nil, nil, err
+	}
+	a, err := c.arrivalsOf(ctx, last, c.Tip())
+	return a, rule, err
 }
 
-func (c *Case) pinPull(ctx context.Context, ref policy.Ref) (tip oid.ID, err error) {
-	target := upstream.Target{Repo: c.Run.Repository()}
-	err = c.judge.Upstream.List(ctx, target, []policy.Ref{ref}, func(listed gitwire.Listed) {
-		if listed.Ref == ref {
-			tip = listed.ID
-		}
-	})
-	if err != nil {
-		return tip, err
+// holdsColleaguesChange reports whether the commit has the last requester's name, though somebody else pushed it so.
+func holdsColleaguesChange(last *policy.Rule, commit *policy.Commit, origin policy.Origin) bool {
+	if last == nil || !last.IsRequesters(commit.Author) {
+		return false
 	}
-	if tip.IsZero() {
-		return tip, api.Invalidf("the source %s is no pull request of %s", ref, c.Run.Repo)
+	if commit.Committer == last.Bot {
+		return slices.ContainsFunc(last.OriginalsOf(commit), func(o *policy.Original) bool { return isKeptAsPushed(last, o.ID) })
 	}
-	if err := c.ensure(ctx, tip, c.defaultTip()); err != nil {
-		return tip, err
-	}
-	unmerged, err := c.Graph.Difference(ctx, []oid.ID{tip}, c.defaultTip())
-	if err != nil {
-		return tip, err
-	}
-	recorded, err := c.judge.Store.RecordedAmong(ctx, c.Run.RepoID, unmerged)
-	if err != nil || len(recorded) == 0 {
-		return tip, err
-	}
-	return tip, unrewritten(recorded[0], string(ref))
-}
-
-func (c *Case) pinCarried(ctx context.Context, id oid.ID) (policy.Original, error) {
-	notACommit := api.Invalidf("carry lists %s, which is no commit of %s", id, c.Run.Repo)
-	err := c.ensure(ctx, id)
-	if errors.Is(err, mirror.ErrGone) || id.IsZero() {
-		return policy.Original{}, notACommit
-	}
-	if err != nil {
-		return policy.Original{}, err
-	}
-	commit, err := c.commit(id)
-	if errors.Is(err, packfile.ErrMalformed) {
-		return policy.Original{}, notACommit
-	}
-	if err != nil {
-		return policy.Original{}, err
-	}
-	recorded, err := c.judge.Store.RecordedAmong(ctx, c.Run.RepoID, []oid.ID{id})
-	if err != nil {
-		return policy.Original{}, err
-	}
-	if len(recorded) > 0 {
-		return policy.Original{}, api.Invalidf("carry lists %s, which run %s pushed with a foreign identity; "+
-			"list the commit that its rewrite makes of it", id, recorded[0].Run)
-	}
-	return c.original(ctx, commit)
+	isColleagues := !last.IsRequesters(commit.Committer) && commit.Committer != policy.GitHubCommitter
+	return isColleagues && (origin.PastTheDoor || isKeptAsPushed(last, commit.ID))
 }

@@ -67,7 +67,7 @@ func (c *Case) judgeUsualUpdate(ctx context.Context, update policy.Update) (*pol
 	if !creates && !straightOnTop(commits, update) {
 		return nil, false, nil
 	}
-	return c.rule.Judge(policy.History{Commits: commits}), true, nil
+	return c.rule.Judge(policy.HistoryOf(commits...)), true, nil
 }
 
 // straightOnTop reports whether the update brings these commits and no others, and drops none.
@@ -88,79 +88,75 @@ func isLimit(err error) bool {
 	return ok
 }
 
-// question is what judgeInFull is asked.
-type question struct {
-	update      policy.Update
-	settled     oid.ID // what it reaches is not judged again
-	wholeBranch bool
-}
-
-// judgeInFull applies the general rule. Each step asks upstream or GitHub for
-// more, so it is taken only if the evidence so far leaves something unexplained.
+// judgeInFull applies the general rule. Its stages each make a value, from the values before them:
+//
+//	local      what the pack and the mirror say
+//	arrivals   who pushed to the branch past the door, by GitHub's activity
+//	published  where else the commits and their originals are, by upstream's refs
+//
+// A push that brings and drops only the run's own commits needs the first alone.
 func (c *Case) judgeInFull(ctx context.Context, q question) (*policy.Judgement, error) {
-	start, err := c.judge.Store.StartState(ctx, c.Run.ID)
+	c.Graph = c.Graph.Workspace()
+	if err := c.readStart(ctx); err != nil {
+		return nil, err
+	}
+	l, err := c.readOnCurrentSources(ctx, q)
 	if err != nil {
 		return nil, err
 	}
-	c.setStart(start)
-	e, err := c.gatherOnCurrentBase(ctx, q)
-	if err != nil {
-		return nil, err
+	h := policy.HistoryOf(l.commits...)
+	for i := range h.Commits {
+		h.Commits[i].Settled = l.isSettled[h.Commits[i].ID]
 	}
-	if c.allBranches == nil && e.mayHoldOthersWork() {
-		if err := c.listAllBranches(ctx); err != nil {
-			return nil, err
-		}
-		e, err = c.gather(ctx, q)
+	if !l.isAllOwn(c.rule) {
+		h, err = c.readFacts(ctx, l)
 		if err != nil {
 			return nil, err
 		}
 	}
-	explainedSome, err := e.keepOutsideCommits(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if explainedSome {
-		earlier := e.history
-		e, err = c.gather(ctx, q)
-		if err != nil {
-			return nil, err
-		}
-		e.history.ByBot = earlier.ByBot
-		e.history.PusherUnknown = earlier.PusherUnknown
-	}
-	if err := e.checkSourcesForRecorded(ctx); err != nil {
-		return nil, err
-	}
-	if e.atFault {
-		if err := e.findPublished(ctx); err != nil {
-			return nil, err
-		}
-	}
-	if e.atFault || len(e.history.Outside) > 0 {
-		e.findAmendedMerges(ctx)
-	}
-	judgement, err := e.applyRule(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := e.checkSiblings(ctx, judgement); err != nil {
-		return nil, err
-	}
-	c.foreignAuthors = policy.Set{}
-	for _, finding := range slices.Concat(judgement.Findings, judgement.Observed) {
-		if finding.Field == policy.Author {
-			c.foreignAuthors[finding.Commit] = true
-		}
-	}
-	return judgement, nil
+	h.Tip = q.update.New
+	h.WholeBranch = q.wholeBranch
+	c.judgement = c.rule.Judge(h)
+	return c.judgement, nil
 }
 
-// gatherOnCurrentBase is gather, after following the pull request if it was
-// retargeted. That takes a REST call, so it is asked only where the answer matters.
-func (c *Case) gatherOnCurrentBase(ctx context.Context, q question) (*evidence, error) {
+// readFacts takes the later stages, and then holds the commits against what those found.
+func (c *Case) readFacts(ctx context.Context, l *local) (h policy.History, err error) {
+	shown, err := c.readShown(ctx, l)
+	if err != nil {
+		return h, err
+	}
+	a, err := c.readArrivals(ctx, c.Run, c.rule, c.Policy.OutsideCommits, shown.branch, tipIDs(l.sources), shown.base)
+	if err != nil {
+		return h, err
+	}
+	c.keep(a)
+	if err := c.readOriginals(ctx, l); err != nil {
+		return h, err
+	}
+	p, err := c.searchPublished(ctx, l, a, shown)
+	if err != nil {
+		return h, err
+	}
+	m, err := c.newMatcher(ctx, l, a, p)
+	if err != nil {
+		return h, err
+	}
+	h.Commits, err = m.factsOfCommits(ctx)
+	if err != nil {
+		return h, err
+	}
+	found, err := m.findLosses(ctx, h.Commits)
+	h.Lost = found.lost
+	h.Dropped = found.granted
+	c.heirs = found.heirs
+	return h, err
+}
+
+// readOnCurrentSources is readLocal, after finding out as much about the sources as the push needs.
+func (c *Case) readOnCurrentSources(ctx context.Context, q question) (*local, error) {
 	// A new branch has no pull request, and a deletion needs no base. The rewrite has asked already.
-	mayAsk := !c.Tip().IsZero() && !q.update.New.IsZero() && !q.wholeBranch
+	mayAsk := !c.Tip().IsZero() && !q.update.New.IsZero() && !q.wholeBranch && !c.askedForPull
 	if mayAsk && c.BaseTip().IsZero() {
 		mayAsk = false
 		if _, err := c.followOpenPull(ctx); err != nil {
@@ -174,22 +170,45 @@ func (c *Case) gatherOnCurrentBase(ctx context.Context, q question) (*evidence, 
 			Hints:  []string{"have the pull request retargeted, or ask the bot for a new run on another base"},
 		}
 	}
-	e, err := c.gather(ctx, q)
-	if isLimit(err) && c.allBranches == nil { // the commits may be those of a source that is not listed yet
-		if err := c.listAllBranches(ctx); err != nil {
-			return nil, err
-		}
-		e, err = c.gather(ctx, q)
-	}
-	if err != nil || !mayAsk || !e.leansOnBase && !e.atFault {
-		return e, err
-	}
-	changed, err := c.followOpenPull(ctx)
-	if changed {
-		return c.gather(ctx, q)
-	}
-	if err != nil && e.leansOnBase {
+	l, err := c.readOnSources(ctx, q)
+	if err != nil {
 		return nil, err
 	}
-	return e, nil // with no answer, a push at fault is at fault on the base that is known
+	baseMatters := l.leansOnBase || !l.isExplained(c.rule)
+	if !mayAsk || !baseMatters {
+		return l, nil
+	}
+	// The pull request may have been retargeted. Asking takes a REST call.
+	changed, err := c.followOpenPull(ctx)
+	if changed {
+		return c.readOnSources(ctx, q)
+	}
+	if err != nil && l.leansOnBase {
+		return nil, err
+	}
+	return l, nil // with no answer, an unexplained push is judged on the base that is known
+}
+
+// readOnSources lists upstream's refs only if the sources that cost no request leave something unexplained.
+func (c *Case) readOnSources(ctx context.Context, q question) (*local, error) {
+	sources, err := c.readSources(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !c.BaseTip().IsZero() {
+		c.seen[store.BaseTip] = c.BaseTip()
+	}
+	tainted, err := c.taintedInSources(ctx, q, sources)
+	if err != nil {
+		return nil, err
+	}
+	l, err := c.readLocal(ctx, q, sources, tainted)
+	needsRefs := isLimit(err) || err == nil && !l.isExplained(c.rule)
+	if c.refs != nil || !needsRefs {
+		return l, err
+	}
+	if err := c.listRefs(ctx); err != nil {
+		return nil, err
+	}
+	return c.readOnSources(ctx, q)
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -18,6 +19,7 @@ type Check func(ctx context.Context, p *Push) error
 func Checks() []Check {
 	return []Check{
 		checkDeletion,
+		repairFirst,
 		checkIdentities,
 		checkContent,
 		warnIfMerged,
@@ -49,12 +51,18 @@ func checkDeletion(ctx context.Context, p *Push) error {
 // checkIdentities applies the identity rule. Whether a foreign identity refuses
 // the push depends on the run's modes, so this only sets p.Judgement, for decide.
 func checkIdentities(ctx context.Context, p *Push) (err error) {
-	if p.request.WholeBranch {
-		p.Judgement, err = p.Case.JudgeBranch(ctx, p.Update.New)
-	} else {
-		p.Judgement, err = p.Case.JudgeUpdate(ctx, p.Update)
-	}
+	p.Judgement, err = p.judgeIdentities(ctx, p.Update)
 	return err
+}
+
+func (p *Push) judgeIdentities(ctx context.Context, update policy.Update) (*policy.Judgement, error) {
+	if p.request.WholeBranch {
+		return p.Case.JudgeBranch(ctx, update.New)
+	}
+	if p.request.payloadTo != nil {
+		update.Old = oid.ID{} // a rebase signs each commit before it has picked the later ones
+	}
+	return p.Case.JudgeUpdate(ctx, update)
 }
 
 // warnIfMerged speaks up when a push brings back a branch that has been deleted

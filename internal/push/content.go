@@ -12,62 +12,79 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// checkContent looks for secrets and protected paths in each commit that the run
-// has made. The door's rewrite adds no content, so it is not scanned.
+// checkContent looks for secrets and protected paths in each commit that is new
+// to the repository. The door's rewrite adds no content, so it is not scanned.
 // A signature is about identities alone, and its commit is looked through when it is pushed.
 func checkContent(ctx context.Context, p *Push) error {
 	if p.request.Rewrite != nil || p.request.payloadTo != nil {
 		return nil
 	}
-	scanner := p.pipeline.Secrets
-	scan, err := scanner.Begin(ctx, p.Case.Graph, p.Case.Policy)
-	if err != nil {
+	c, err := p.lookAtContent(ctx, p.Judgement)
+	if c == nil {
 		return err
 	}
-	c := &contentCheck{
-		Push:      p,
-		scan:      scan,
-		protected: policy.NewPathSet(p.Case.Policy.ProtectedPaths),
-		allowed:   policy.NewPathSet(p.Run.AllowPaths),
-		copies:    map[oid.ID]policy.Carried{},
-		paths:     map[string]bool{},
-	}
-	err = scanner.Limit(ctx, c.lookThroughCommits)
-	c.describe(ctx)
+	p.result.Content = c.content
 	if p.fromSandbox() {
-		scanner.Count(p.result.Content)
+		p.pipeline.Secrets.Count(c.content)
 	}
-	if refusal := c.refusal(ctx); refusal != nil {
+	if refusal := c.refusal(); refusal != nil {
 		return refusal // what was found says more than that time ran out afterwards
 	}
 	if err != nil {
 		return err
 	}
-	if len(scan.Findings) > 0 { // they are observed, and a warning may quote an identity that holds one
+	if len(c.content.Secrets) > 0 { // they are observed, and a warning may quote an identity that holds one
 		p.pipeline.redactFindings(p.Judgement.Findings)
 		p.pipeline.redactFindings(p.Judgement.Observed)
 	}
 	return nil
 }
 
+// lookAtContent returns what it has found even with an error, unless it could not begin.
+func (p *Push) lookAtContent(ctx context.Context, judgement *policy.Judgement) (*contentCheck, error) {
+	scanner := p.pipeline.Secrets
+	scan, err := scanner.Begin(ctx, p.Case.Graph, p.Case.Policy)
+	if err != nil {
+		return nil, err
+	}
+	c := &contentCheck{
+		Push:        p,
+		judgement:   judgement,
+		scan:        scan,
+		protected:   policy.NewPathSet(p.Case.Policy.ProtectedPaths),
+		allowed:     policy.NewPathSet(p.Run.AllowPaths),
+		copies:      map[oid.ID]policy.Carried{},
+		paths:       map[string]bool{},
+		protectedBy: map[string]policy.Set{},
+	}
+	err = scanner.Limit(ctx, c.lookThroughCommits)
+	c.describe(ctx)
+	return c, err
+}
+
 type contentCheck struct {
 	*Push
+	judgement          *policy.Judgement
 	scan               *secrets.Scan
 	protected, allowed policy.PathSet
-	copies             map[oid.ID]policy.Carried
+	copies             map[oid.ID]policy.Carried // of this repository's commits
 
-	paths map[string]bool // the first few
+	content     api.Content
+	paths       map[string]bool       // the first few
+	protectedBy map[string]policy.Set // the commits that change each path of content.Protected
 }
 
 func (c *contentCheck) lookThroughCommits(ctx context.Context) error {
-	for _, carried := range c.Judgement.Carried {
-		c.copies[carried.Commit] = carried
+	for _, carried := range c.judgement.Carried {
+		if c.mirror.Has(carried.Original) || c.judgement.Rule().WasOnBranch(carried.Original) {
+			c.copies[carried.Commit] = carried
+		}
 	}
 	graph := c.Case.Graph
 	upstreamTips := slices.DeleteFunc([]oid.ID{c.Case.Tip(), c.Case.BaseTip()}, func(id oid.ID) bool {
 		return !c.mirror.Has(id)
 	})
-	for _, commit := range c.Judgement.Own() {
+	for _, commit := range c.judgement.New() {
 		scanned := secrets.Commit{ID: commit.ID, Earlier: slices.Concat(commit.Parents, upstreamTips)}
 		if original := c.copies[commit.ID].Original; c.mirror.Has(original) {
 			scanned.Original = original
@@ -100,7 +117,7 @@ func (c *contentCheck) lookThroughCommits(ctx context.Context) error {
 func (c *contentCheck) notePaths(changes []history.FileChange) {
 	for _, change := range changes {
 		if len(c.paths) == api.MaxListed && !c.paths[change.Path] {
-			c.result.Content.MorePaths = true
+			c.content.MorePaths = true
 			return
 		}
 		c.paths[change.Path] = true
@@ -113,7 +130,7 @@ func (c *contentCheck) isForbidden(change history.FileChange) bool {
 }
 
 func (c *contentCheck) findProtected(ctx context.Context, commit *policy.Commit, changes []history.FileChange) error {
-	found := &c.result.Content.Protected
+	found := &c.content.Protected
 	if c.protected.Empty() || len(*found) == api.MaxListed {
 		return nil
 	}
@@ -134,6 +151,10 @@ func (c *contentCheck) findProtected(ctx context.Context, commit *policy.Commit,
 		if !slices.Contains(*found, change) {
 			*found = append(*found, change)
 		}
+		if c.protectedBy[path] == nil {
+			c.protectedBy[path] = policy.Set{}
+		}
+		c.protectedBy[path][commit.ID] = true
 	}
 	return nil
 }
@@ -166,7 +187,7 @@ func (c *contentCheck) withoutCopied(ctx context.Context, commit *policy.Commit,
 
 // describe completes what the push's record says of its content.
 func (c *contentCheck) describe(ctx context.Context) {
-	content := &c.result.Content
+	content := &c.content
 	for _, path := range slices.Sorted(maps.Keys(c.paths)) {
 		content.Paths = append(content.Paths, c.pipeline.Secrets.ShowPath(ctx, path))
 	}
@@ -202,27 +223,46 @@ func (p *Push) describeContent(record *api.Record) {
 }
 
 // refusal returns why the content refuses the push, or nil.
-func (c *contentCheck) refusal(ctx context.Context) *policy.Refusal {
-	content := c.result.Content
-	if len(content.Secrets) > 0 {
-		why, refuses := policy.ExplainSecrets(content.Secrets)
+func (c *contentCheck) refusal() *policy.Refusal {
+	if len(c.content.Secrets) > 0 {
+		why, refuses := policy.ExplainSecrets(c.content.Secrets)
 		if refuses {
-			first := slices.IndexFunc(content.Secrets, func(f policy.SecretFinding) bool { return !f.Observed })
-			why.Hints = policy.SecretHints(content.Secrets, c.redoFrom(ctx, content.Secrets[first].Commit))
+			why.Hints = c.judgement.SecretHints(c.content.Secrets)
 			return why
 		}
 	}
-	if len(content.Protected) > 0 {
-		redo := c.redoFrom(ctx, content.Protected[0].Commit)
-		return policy.ExplainProtected(content.Protected, string(c.Run.ID), redo)
+	if len(c.content.Protected) > 0 {
+		return c.judgement.ExplainProtected(c.content.Protected)
 	}
 	return nil
 }
 
-func (c *contentCheck) redoFrom(ctx context.Context, first oid.ID) policy.Redo {
-	redo := c.Judgement.RedoFrom(first)
-	redo.Merges = c.Case.AmendedMerges(ctx, redo.Merges)
-	return redo
+// filesWithSecrets returns the true paths of the findings that refuse, which hold them only as they are shown.
+func (c *contentCheck) filesWithSecrets(ctx context.Context) ([]string, error) {
+	shown := map[oid.ID][]string{}
+	for _, finding := range c.content.Secrets {
+		if finding.Place == policy.InFile && !finding.Observed {
+			shown[finding.Commit] = append(shown[finding.Commit], finding.Path)
+		}
+	}
+	paths := map[string]bool{}
+	for _, commit := range c.judgement.New() {
+		if shown[commit.ID] == nil {
+			continue
+		}
+		err := c.Case.Graph.FileChanges(ctx, commit.Links, func(changes []history.FileChange) error {
+			for _, change := range changes {
+				if slices.Contains(shown[commit.ID], policy.Escape(change.Path)) {
+					paths[change.Path] = true
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return slices.Sorted(maps.Keys(paths)), nil
 }
 
 // observeSecrets amends the verdict on a push that goes through with secrets in it.

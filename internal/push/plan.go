@@ -2,6 +2,7 @@ package push
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/repair"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -25,11 +28,17 @@ type Plan struct {
 	Ahead bool
 	// Signed is how many commits of Pack have the door's signature: all or none.
 	Signed int
+
+	// These are set only for a request with a Repair. If that took a step, so is Repair,
+	// and Pack then holds all of its new objects.
+	Repaired repair.Result
+	Claimed  []oid.ID
+	Repair   *api.Repair
 }
 
 func (p *Push) planRewrite(ctx context.Context) error {
 	plan := &p.result.Plan
-	plan.Declined = p.Judgement.Unmendable(p.Run.Branch, p.Run.Base)
+	plan.Declined = p.Judgement.Unmendable()
 	if plan.Declined == nil {
 		plan.Declined = p.declineReauthoring()
 	}
@@ -56,7 +65,7 @@ func (p *Push) planRewrite(ctx context.Context) error {
 		sign = p.pipeline.Signer.For(p.Run.Run)
 	}
 	mended, err := p.Judgement.MendAndSign(p.Case.Graph.Raw, sign)
-	if err != nil || len(mended) == 0 {
+	if err != nil {
 		return err
 	}
 	var entries []packfile.Entry
@@ -65,24 +74,49 @@ func (p *Push) planRewrite(ctx context.Context) error {
 		findings := append([]policy.Finding{}, commit.Findings...) // JSON shows [], not null
 		plan.Rewritten = append(plan.Rewritten, api.Rewritten{Old: commit.Old, New: commit.New, Findings: findings})
 	}
-	var pack bytes.Buffer
-	if err := packfile.Write(&pack, entries); err != nil {
-		return err
+	if len(mended) > 0 {
+		plan.Tip = mended[len(mended)-1].New
 	}
-	plan.Tip = mended[len(mended)-1].New
-	plan.Pack = pack.Bytes()
 	if sign != nil {
 		plan.Signed = len(mended)
 		plan.Summary = summary(p.Judgement, plan.Signed)
 	}
-	return nil
+	if len(plan.Repaired.Steps) > 0 {
+		entries, err = p.describeRepair(ctx, entries)
+	}
+	if err != nil || len(entries) == 0 {
+		return err
+	}
+	var pack bytes.Buffer
+	err = packfile.Write(&pack, entries)
+	plan.Pack = pack.Bytes()
+	return err
+}
+
+// describeRepair completes the plan of a repair. It takes the mended commits, and returns all the new objects.
+func (p *Push) describeRepair(ctx context.Context, mended []packfile.Entry) ([]packfile.Entry, error) {
+	plan := &p.result.Plan
+	graph := p.Case.Graph
+	for _, commit := range mended {
+		if _, err := graph.Put(commit.Type, commit.Content); err != nil {
+			return nil, err
+		}
+	}
+	plan.Repair = &api.Repair{Tip: plan.Tip, Steps: plan.Repaired.Steps}
+	if len(mended) > 0 {
+		plan.Repair.Steps = append(plan.Repair.Steps, plan.Summary)
+	}
+	plan.Summary = strings.Join(plan.Repair.Steps, "; ")
+	made, needs, err := graph.Made(ctx, plan.Tip)
+	plan.Repair.Needs = needs
+	return made, err
 }
 
 // declineReauthoring returns why the door will not change so many authors, or nil.
 func (p *Push) declineReauthoring() *policy.Refusal {
 	declined := checkReauthored(p.Judgement, p.limits.MaxReauthoredCommits)
 	if declined != nil {
-		declined.Hints = append(declined.Hints, p.Judgement.PlainGitHint())
+		declined.Hints = append(declined.Hints, "if the run did make them all, "+p.Judgement.NamesInWords())
 	}
 	return declined
 }
@@ -163,7 +197,11 @@ func (pipeline *Pipeline) RecordFix(ctx context.Context, result Result) error {
 	record.Verdict = policy.Accepted
 	record.Reason = result.Plan.Summary
 	record.Rewritten = result.Plan.Moves()
-	Describe(&record, run, result.Judgement)
+	Describe(&record, run, cmp.Or(result.Plan.Repaired.Before, result.Judgement))
+	if claimed := result.Plan.Claimed; len(claimed) > 0 {
+		record.Action = "claimed"
+		record.Reason += fmt.Sprintf("; the sandbox claims %s as the run's", claimed)
+	}
 	pipeline.redactNames(&record)
 	if _, err := pipeline.Store.Append(ctx, record); err != nil {
 		return err
@@ -175,8 +213,20 @@ func (pipeline *Pipeline) RecordFix(ctx context.Context, result Result) error {
 // Moves returns the old and the new id of each rebuilt commit.
 func (plan Plan) Moves() []api.Move {
 	var moves []api.Move
+	mended := map[oid.ID]oid.ID{}
 	for _, commit := range plan.Rewritten {
 		moves = append(moves, api.Move{Old: commit.Old, New: commit.New})
+		mended[commit.Old] = commit.New
+	}
+	if plan.Repair == nil {
+		return moves
+	}
+	moves = nil // their old ids are the repair's, which nobody has seen
+	for _, commit := range plan.Repaired.Before.Judged {
+		repaired := cmp.Or(plan.Repaired.Moved[commit.ID], commit.ID)
+		if now := cmp.Or(mended[repaired], repaired); now != commit.ID {
+			moves = append(moves, api.Move{Old: commit.ID, New: now})
+		}
 	}
 	return moves
 }

@@ -150,6 +150,8 @@ type Request struct {
 	// Sign has a dry run's plan signed, if the run's commits are. Whoever sets it
 	// must store an audit record before the plan's pack leaves the door.
 	Sign bool
+	// Repair is for a dry run.
+	Repair *Repair
 	// Rewrite is set when the door itself pushes, and nil when a sandbox does.
 	Rewrite *Rewrite
 

@@ -41,7 +41,7 @@ func (p *Push) judgeRefusedPack(ctx context.Context) (*policy.Judgement, error) 
 	}
 	commits := p.newCommitsOfPack(rule)
 	suspects := slices.DeleteFunc(slices.Clone(commits), rule.MayPass)
-	judgement := rule.Judge(policy.History{Commits: suspects})
+	judgement := rule.Judge(policy.HistoryOf(suspects...))
 	return &policy.Judgement{Judged: commits, Findings: judgement.Findings, Observed: judgement.Observed}, nil
 }
 

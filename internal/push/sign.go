@@ -59,10 +59,11 @@ func (s *signRequest) answer(ctx context.Context, judgePayload func() error) (ap
 		return api.Signature{}, s.refuse(ctx, err)
 	}
 	// What record mode would let through does not pass. What is only observed is no finding here.
-	verdict, why := s.judgement.Decide(policy.Modes{}, s.run.Branch, s.run.Base)
+	verdict, why := s.judgement.Decide(policy.Modes{})
 	if verdict == policy.Refused {
-		if why.Code != policy.OthersCommit {
-			why.Hints = []string{"make the commit without that name", unsignedHint}
+		why.Hints = []string{"make the commit without that name", unsignedHint}
+		if why.Code == policy.OthersCommit { // no branch has the commit yet, so fix could not repair it
+			why.Hints = append([]string{unsignedHint}, policy.Or(s.judgement.GrantHints())...)
 		}
 		return api.Signature{}, s.refuse(ctx, why)
 	}
@@ -111,7 +112,7 @@ func (s *signRequest) judgeAlone(ctx context.Context, body io.Reader) (err error
 	if rule.NamesOthers(commit) {
 		return errNeedsHistory
 	}
-	s.judgement = rule.Judge(policy.History{Commits: []*policy.Commit{commit}})
+	s.judgement = rule.Judge(policy.HistoryOf(commit))
 	return nil
 }
 

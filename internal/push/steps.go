@@ -304,6 +304,7 @@ func (p *Push) openCase(ctx context.Context, before []*Push) (err error) {
 	if err != nil {
 		return err
 	}
+	p.cleanups = append(p.cleanups, p.Case.Close)
 	if p.quarantine != nil {
 		p.Case.Graph = p.quarantine.Graph
 	}

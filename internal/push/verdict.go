@@ -20,26 +20,13 @@ import (
 // that turns it waits for the branch's lock, and so sees what this push did.
 func (p *Push) decide() {
 	modes := p.Run.Modes(p.Case.Policy.Modes)
-	p.result.Verdict, p.result.Refusal = p.Judgement.Decide(modes, p.Run.Branch, p.Run.Base)
+	p.result.Verdict, p.result.Refusal = p.Judgement.Decide(modes)
 	// After a dry run the sandbox may want to fix even what a push would let through.
 	mayFixNext := p.result.Verdict == policy.Refused || p.result.Verdict == policy.Recorded && p.request.DryRun
-	if mayFixNext && p.Judgement.Mendable() {
-		p.result.Refusal.Hints = p.foreseeFix(p.result.Refusal.Hints)
+	if declined := p.declineReauthoring(); declined != nil && mayFixNext && p.Judgement.Mendable() {
+		p.result.Refusal.Hints = slices.Insert(declined.Hints, 0, "gitdoor-sandbox fix declines: "+declined.Reason)
 	}
 	p.stopJudging()
-}
-
-// foreseeFix changes the hints about findings, to say now what `gitdoor-sandbox fix` would say if it declined.
-func (p *Push) foreseeFix(hints []string) []string {
-	if declined := p.declineReauthoring(); declined != nil {
-		return slices.Insert(declined.Hints, 0, "`gitdoor-sandbox fix` declines: "+declined.Reason)
-	}
-	// Where a token has several branches, fix picks one by the local branch, whose name a push does not send.
-	if p.fromSandbox() && (p.Run.MadeByPush || len(p.request.Siblings) > 1) {
-		switchTo := "if your branch here has another name, first run `git switch -c " + p.Run.Branch.Quoted() + "`"
-		return slices.Insert(hints, 1, switchTo)
-	}
-	return hints
 }
 
 // storeVerdicts stores an audit record for each branch of a push that is about to be
@@ -158,6 +145,9 @@ func Describe(record *api.Record, run *store.Run, j *policy.Judgement) {
 	if record.Verdict == policy.Refused {
 		judged = judged[max(0, len(judged)-maxRefusedCommits):]
 		record.Findings = record.Findings[:min(len(record.Findings), maxRefusedCommits)]
+	}
+	for _, commit := range j.History.Dropped {
+		record.Dropped = append(record.Dropped, api.Authored{Commit: commit.ID, Pair: commit.Author.Escaped()})
 	}
 	record.OtherAuthors = []api.Authored{}
 	for _, commit := range judged {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -16,24 +17,18 @@ func (p *Push) workflowHints(ctx context.Context) []string {
 		"the door's App may not change files under .github/workflows",
 		"if your commits change such a file, take the change out, and leave it to a person",
 	}
-	merges, err := p.Case.AmendedMergesIn(ctx, p.Update.New, p.Case.BaseTip())
-	if err != nil {
-		p.pipeline.Log.Error("could not read a branch's merges for a hint", "run", p.Run.ID, "error", err)
-		return hints
-	}
 	base := p.Run.Base
-	catchUp := "`" + policy.KeepMerges(merges, "git pull --rebase origin "+base.Quoted()) + "`, then push again"
+	catchUp := "with this branch checked out, " + policy.PullCommand(base) + ", then push again"
 	switch {
 	case !p.Update.Old.IsZero():
-		rebaseBack := fmt.Sprintf("git fetch origin %s && git rebase --onto $(git merge-base %s FETCH_HEAD) FETCH_HEAD",
-			base.Quoted(), p.Update.Old)
-		return append(hints,
-			fmt.Sprintf("if it came with commits of %s, leave those out: `%s`, then push with --force-with-lease",
-				base, policy.KeepMerges(merges, rebaseBack)),
-			`a person can bring them in with "Update branch" on the pull request`)
+		if earlier, err := p.Case.Graph.MergeBase(ctx, p.Update.Old, []oid.ID{p.Case.BaseTip()}); err == nil {
+			hints = append(hints, fmt.Sprintf("if it came with commits of %s, leave those out: run %s, "+
+				"then push with --force-with-lease", base, policy.FixCommand(p.Update.New, p.Run.Branch, "--onto", earlier.Short())))
+		}
+		return append(hints, `a person can bring them in with "Update branch" on the pull request`)
 	case base == p.branches.Default:
 		return append(hints, fmt.Sprintf("if the branch is only behind %s on that file: %s", base, catchUp))
 	}
 	return append(hints, fmt.Sprintf("if the branch is only behind %s on that file, "+
-		"have a person create %s from %s on GitHub; then %s", p.branches.Default, p.Run.Branch, base, catchUp))
+		"have a person create %s from %s on GitHub; then, %s", p.branches.Default, p.Run.Branch, base, catchUp))
 }

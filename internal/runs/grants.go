@@ -17,6 +17,7 @@ import (
 const (
 	maxSources    = 100
 	maxCarry      = 1000
+	maxDrop       = 1000
 	maxAllowPaths = 100
 )
 
@@ -41,6 +42,13 @@ func addGrants(run *api.Run, grants api.Grants) error {
 		if len(run.Carry) > maxCarry {
 			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
 				"a run can carry %d listed commits at most; make their branch a source", maxCarry)
+		}
+	}
+	for _, id := range grants.Drop {
+		run.Drop = appendNew(run.Drop, id)
+		if len(run.Drop) > maxDrop {
+			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
+				"a run can drop %d listed commits at most; have a person reset the branch", maxDrop)
 		}
 	}
 	for _, text := range grants.AllowPaths {
@@ -71,7 +79,7 @@ func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, gran
 		return api.Run{}, err
 	}
 	if grants.Empty() {
-		return api.Run{}, api.Invalidf("give something to grant, such as sources, carry or allow_paths")
+		return api.Run{}, api.Invalidf("give something to grant, such as sources, carry, drop or allow_paths")
 	}
 	if err := run.CheckLive(time.Now()); err != nil {
 		return api.Run{}, err
@@ -93,7 +101,7 @@ func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, gran
 		}
 		record.Action = "granted"
 		record.Grants = &grants
-		record.Commits = slices.Concat(grants.Carry, pinned.PullTips)
+		record.Commits = pinned.Granted()
 		if err := tx.AddToStartState(id, pinned); err != nil {
 			return err
 		}

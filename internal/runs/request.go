@@ -37,7 +37,7 @@ func (c *creation) readRequest(ctx context.Context) error {
 	if err := readAccess(request, &c.run.Run); err != nil {
 		return api.Invalidf("%v", err)
 	}
-	grants := api.Grants{Sources: request.Sources, Carry: request.Carry, AllowPaths: request.AllowPaths}
+	grants := api.Grants{Sources: request.Sources, Carry: request.Carry, Drop: request.Drop, AllowPaths: request.AllowPaths}
 	if err := addGrants(&c.run.Run, grants); err != nil {
 		return err
 	}
@@ -209,6 +209,7 @@ func (c *creation) inheritGrants() {
 	c.run.ReadRepos = c.parent.ReadRepos
 	c.run.Sources = c.parent.Sources
 	c.run.Carry = c.parent.Carry
+	c.run.Drop = c.parent.Drop
 	c.run.AllowPaths = c.parent.AllowPaths
 	c.run.Metadata = c.parent.Metadata
 }

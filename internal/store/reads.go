@@ -28,3 +28,17 @@ func (tx *Tx) AppendRead(record api.Record) error {
 	_, err = tx.Append(record)
 	return err
 }
+
+// Read is a repository that a run has read.
+type Read struct {
+	Run  api.RunID
+	Repo policy.RepoName
+}
+
+// ReadsOfToken returns what the runs that one token reaches have read.
+func (s *Store) ReadsOfToken(ctx context.Context, owner api.RunID) ([]Read, error) {
+	columns := func(r *Read) []any { return []any{&r.Run, &r.Repo} }
+	return list(s.read(ctx), columns, `SELECT run, repo FROM reads WHERE verdict = $2
+		AND run IN (SELECT id FROM runs WHERE id = $1 UNION SELECT id FROM runs WHERE token_run <> '' AND token_run = $1)
+		ORDER BY repo, run`, owner, policy.Accepted)
+}

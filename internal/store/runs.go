@@ -120,6 +120,7 @@ func (tx *Tx) SaveRun(run *Run) error {
 	stored.BaseIsDefault = run.BaseIsDefault
 	stored.Sources = run.Sources
 	stored.Carry = run.Carry
+	stored.Drop = run.Drop
 	stored.AllowPaths = run.AllowPaths
 	stored.Steerers = run.Steerers
 	stored.Strict = run.Strict

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // TipKind says why a run remembers a commit.
@@ -15,13 +16,21 @@ const (
 	BaseTip   TipKind = "base"   // the run has been shown it
 	BranchTip TipKind = "branch" // the run has been shown it
 	FirstTip  TipKind = "first"  // the commit with which the run created its branch
-	// Forwarded is no tip, but any commit that the door let through with someone
-	// else's name and did not record: an observed one, or a copy of a source's.
+	PushedTip TipKind = "pushed" // the run has pushed it
+	// Forwarded is a commit that the door has passed and not recorded, though it is not plainly the run's.
 	Forwarded TipKind = "forwarded"
-	// PushedByBot is no tip either, but a commit that was on the branch when the run began, and
+	// PushedByBot is a commit that was on the branch when the run began, and
 	// that a bot had pushed there under another's name since an earlier run began.
 	PushedByBot TipKind = "by-bot"
 )
+
+// FetchedFrom is the kind of the tips that a token has fetched from a repository. They are noted for its owner.
+func FetchedFrom(repo policy.RepoName) TipKind { return TipKind("fetched " + repo.Lower()) }
+
+// CountTips returns how many tips a run has noted, of all kinds.
+func (tx *Tx) CountTips(run api.RunID) (int, error) {
+	return one(tx.session, plainColumn[int], `SELECT COUNT(*) FROM tips WHERE run = $1`, run)
+}
 
 // AddTip notes tips for a run. Noting one again changes nothing.
 func (tx *Tx) AddTip(run api.RunID, kind TipKind, ids ...oid.ID) error {
