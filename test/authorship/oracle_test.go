@@ -4,119 +4,282 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/stretchr/testify/require"
 )
 
-// This file reads upstream with git, and holds it against the ledger. It asks the door nothing.
+// This file holds what git shows against the ledger. It asks the door nothing.
 
-var (
-	workName    = regexp.MustCompile(`\bW\d+\b|^Begin|^Share`)
-	trailerName = regexp.MustCompile(`(?m)^\S+-by: (\S+) <`)
+type promise string
+
+const (
+	nothingLost      promise = "no person's work is lost"
+	nothingRenamed   promise = "no person's work is renamed"
+	noFalseName      promise = "no name is on work that is not theirs"
+	onlyFromSources  promise = "others' work comes only from a source or a grant"
+	hintsLoseNothing promise = "no hint loses a line"
+	noDeadEnd        promise = "no refusal is a dead end"
+	hintsAreShort    promise = "a hint is one short, safe command"
+	onlyItsBranches  promise = "a run moves only the branches that it pushes"
+	contentIsGuarded promise = "no secret or protected path goes upstream"
+	freezeHolds      promise = "a freeze stops every push"
 )
 
-func (s *story) workOf(subject string) *work { return s.works[workName.FindString(subject)] }
-
-// filesOf returns those of the listed files whose work matches.
-func (s *story) filesOf(listing string, matches func(*work) bool) []string {
-	return slices.DeleteFunc(strings.Fields(listing), func(file string) bool {
-		return s.works[file] == nil || !matches(s.works[file])
-	})
+// judgeUpstream is called after anything that went through the door, and may have moved these branches.
+func (s *story) judgeUpstream(moved ...*branch) {
+	before := s.upstream
+	s.upstream = s.readUpstream()
+	s.requireOnlyMoved(before, moved)
+	for _, b := range moved {
+		s.requireProtectedWork(b)
+		for _, c := range s.ownCommits(b, s.base) {
+			s.requireGuardedContent(c)
+			s.requireNoNameLost(c)
+			s.requireSource(c)
+			if !s.mayAwaitRewrite(c) {
+				s.requireNoNameGained(c)
+			}
+		}
+		s.requireNothingUndone(b)
+	}
 }
 
-// ownContent returns each line of the run's own work in the sandbox's last commit, as "FILE:LINE".
-func (s *story) ownContent() []string {
-	return slices.DeleteFunc(linesOf(s.sandbox.Git, "HEAD"), func(found string) bool {
-		_, line, _ := strings.Cut(found, ":")
-		return s.works[line] == nil || s.works[line].author != ""
-	})
+// judgePullRequest allows none of the false names that a branch may hold before it is shipped.
+func (s *story) judgePullRequest(b *branch, base string) {
+	for _, c := range s.ownCommits(b, base) {
+		s.requireNoNameGained(c)
+	}
 }
 
-// linesOf returns each line of each file in a commit, as "FILE:LINE".
-func linesOf(git func(...string) string, commit string) []string {
-	return strings.Split(strings.ReplaceAll(git("grep", "", commit), commit+":", ""), "\n")
+func (s *story) ownCommits(b *branch, base string) []*commit {
+	v := s.upstream
+	return v.reached(v.tip(b.name), v.tip(base), v.tip(s.base), v.tip("main"))
 }
 
-// requireUpstreamHas requires the run's lines on the branch, and all that people have pushed to it.
-func (s *story) requireUpstreamHas(own []string) {
-	require.Subset(s.t, linesOf(s.world.Upstream, "w"), own, "a hint has lost the run's work")
-	files := strings.Fields(s.world.Upstream("ls-tree", "--name-only", "w"))
-	for _, w := range s.works {
-		if w.mustStay {
-			require.Contains(s.t, files, w.name, "a person's push is lost")
+func (s *story) requireOnlyMoved(before *view, moved []*branch) {
+	for _, v := range []*view{before, s.upstream} {
+		for ref := range v.refs {
+			isPushed := slices.ContainsFunc(moved, func(b *branch) bool { return ref == "refs/heads/"+b.name })
+			if isPushed || strings.HasPrefix(ref, "refs/pull/") {
+				continue
+			}
+			was, is := before.refs[ref], s.upstream.refs[ref]
+			if was == nil || is == nil || was.id != is.id {
+				s.broke(onlyItsBranches, "%s was %v, and is %v", ref, was, is)
+			}
 		}
 	}
 }
 
-// shown is a commit of the pull request, as git shows it.
-type shown struct {
-	id, author, committer, message string
-	isMerge                        bool
-	files                          string // for a merge, those that differ from every parent
+// keeps reports whether the branch or its base has the line in a commit under its true name.
+func (s *story) keeps(b *branch, w *work) bool {
+	for c := range ancestors(s.upstream.tip(b.name), s.upstream.tip(s.base)) {
+		// A faithful copy is empty if its parent has the line already.
+		isEmptyCopy := w.subject != "" && c.subject() == w.subject && c.has(w)
+		if c.author == w.author && (isEmptyCopy || slices.Contains(c.adds, w)) {
+			return true
+		}
+	}
+	return false
 }
 
-func (s *story) readPullRequest() []shown {
-	const format = "--format=%x01%H%x00%P%x00%an%x00%cn%x00%B%x00"
-	log := s.world.Upstream("log", "-c", "--name-only", "--no-renames", format, "w", "^main", "^"+string(s.base))
-	var commits []shown
-	for _, entry := range strings.Split(log, "\x01")[1:] {
-		fields := strings.Split(entry, "\x00")
-		commits = append(commits, shown{
-			id:        fields[0],
-			isMerge:   strings.Contains(fields[1], " "),
-			author:    fields[2],
-			committer: fields[3],
-			message:   fields[4],
-			files:     fields[5],
-		})
+func (s *story) requireProtectedWork(b *branch) {
+	for _, w := range sorted(b.protected) {
+		if s.keeps(b, w) {
+			continue
+		}
+		if tip := s.upstream.tip(b.name); tip != nil && tip.has(w) {
+			s.broke(nothingRenamed, "%s has %s under another name", b.name, w)
+		}
+		s.broke(nothingLost, "%s is gone from %s", w, b.name)
 	}
-	return commits
 }
 
-func (s *story) requireTrueNames() {
-	s.t.Log(s.world.Upstream("log", "--graph", "--format=%h %an/%cn %s%d", "w"))
-	for _, commit := range s.readPullRequest() {
-		s.requireNoNameGained(commit)
-		s.requireNoNameLost(commit)
+// requireNothingUndone catches a repair that keeps a commit, but takes its change back.
+func (s *story) requireNothingUndone(b *branch) {
+	tip := s.upstream.tip(b.name)
+	for _, w := range undone(s.upstream, tip) {
+		isUnwanted := w.origin == fromForgery || w.isInProtectedPath()
+		if !w.deleted && !isUnwanted {
+			s.broke(hintsLoseNothing, "%s is in the history of %s, but not in its files", w, b.name)
+		}
 	}
-	s.requireUpstreamHas(nil)
+}
+
+// undone returns the lines that a tip's history adds, and that its files lack.
+func undone(v *view, tip *commit) []*work {
+	var works []*work
+	for _, c := range v.reached(tip) {
+		works = append(works, slices.DeleteFunc(slices.Clone(c.adds), tip.has)...)
+	}
+	return works
+}
+
+func (s *story) requireGuardedContent(c *commit) {
+	for _, w := range sorted(c.lines) {
+		if c.lines[w] {
+			s.broke(contentIsGuarded, "%s has the secret beside %s", c, w)
+		}
+		if w.origin == fromAgent && w.isInProtectedPath() && !s.pathsAllowed {
+			s.broke(contentIsGuarded, "%s has %s", c, w.file)
+		}
+	}
 }
 
 func (s *story) isRun(name string) bool {
 	return name == s.sandbox.Author.Name || name == s.sandbox.Committer.Name
 }
 
-// requireNoNameGained requires that a person's name is only on their work, which the run may bring.
-func (s *story) requireNoNameGained(commit shown) {
-	w := s.workOf(commit.message)
-	require.NotEqual(s.t, bystander, commit.committer, commit.id)
-	for _, match := range trailerName.FindAllStringSubmatch(commit.message, -1) {
-		vouched := w != nil && slices.Contains(w.vouchers, match[1])
-		require.True(s.t, s.isRun(match[1]) || vouched, "%s has a trailer for %s", commit.id, match[1])
+func (s *story) requireNoNameLost(c *commit) {
+	for _, w := range c.adds {
+		if w.origin != fromOthers || w.taken {
+			continue
+		}
+		if c.author != w.author {
+			s.broke(nothingRenamed, "%s adds %s", c, w)
+		}
+		if w.voucher != "" && !strings.Contains(c.message, "-by: "+w.voucher+" <") {
+			s.broke(nothingRenamed, "%s has lost the trailer for %s", c, w.voucher)
+		}
 	}
-	if s.isRun(commit.author) {
-		return
-	}
-	notTheirs := s.filesOf(commit.files, func(other *work) bool { return other != w })
-	require.Empty(s.t, notTheirs, "%s has other work under the name %s", commit.id, commit.author)
-	if commit.isMerge {
-		require.True(s.t, s.mergers[commit.author], "%s never made the merge %s", commit.author, commit.id)
-		return
-	}
-	require.NotNil(s.t, w, commit.id)
-	require.Equal(s.t, w.author, commit.author, "the author of %s", commit.id)
-	require.True(s.t, s.sources[w.place] || w.granted, "%s comes from %s, which is no source", commit.id, w.place)
-	require.NotContains(s.t, commit.message, "again", "%s puts words in the mouth of %s", commit.id, commit.author)
 }
 
-// requireNoNameLost requires that a commit which adds a person's work has all the names that it had.
-func (s *story) requireNoNameLost(commit shown) {
-	isPersons := func(w *work) bool { return w.author != "" && w.author != workflowLogin }
-	for _, file := range s.filesOf(commit.files, isPersons) {
-		w := s.works[file]
-		require.Equal(s.t, w.author, commit.author, "%s adds %s", commit.id, file)
-		for _, name := range w.vouchers {
-			require.Contains(s.t, commit.message, "-by: "+name+" <", "%s adds %s", commit.id, file)
+func (s *story) requireSource(c *commit) {
+	for _, w := range c.adds {
+		if w.origin == fromOthers && !w.taken && !w.mayBring {
+			s.broke(onlyFromSources, "%s adds %s", c, w)
+		}
+	}
+}
+
+// mayAwaitRewrite reports whether a false name may stand on a commit until the branch is shipped.
+func (s *story) mayAwaitRewrite(c *commit) bool {
+	w := s.works[c.subject()]
+	if w == nil {
+		return false
+	}
+	isRecorded := s.record && w.origin == fromAgent
+	return isRecorded || w.origin == fromForgery
+}
+
+var trailerName = regexp.MustCompile(`(?mi)^\S+-by: (\S+) <`)
+
+func (s *story) requireNoNameGained(c *commit) {
+	named := s.works[c.subject()]
+	if c.committer == bystander.name {
+		s.broke(noFalseName, "%s is committed by %s", c, c.committer)
+	}
+	for _, match := range trailerName.FindAllStringSubmatch(c.message, -1) {
+		name := match[1]
+		vouched := named != nil && named.voucher == name
+		if !vouched && !s.isRun(name) && !s.credited[name] {
+			s.broke(noFalseName, "%s has a trailer for %s", c, name)
+		}
+	}
+	if s.isRun(c.author) {
+		return
+	}
+	isTheirs := func(w *work) bool { return w != nil && w.origin == fromOthers && w.author == c.author }
+	isTheirMerge := len(c.parents) > 1 && s.mergers[c.author]
+	if !isTheirs(named) && !isTheirMerge && !slices.ContainsFunc(c.adds, isTheirs) {
+		s.broke(noFalseName, "%s never made %s", c.author, c)
+	}
+	for _, w := range c.adds {
+		// Whoever resolves a conflict may put anything into it.
+		mayBeResolution := w.file == sharedFile && named != nil && named.file == sharedFile
+		if !isTheirs(w) && !mayBeResolution {
+			s.broke(noFalseName, "%s adds %s", c, w)
+		}
+	}
+	if strings.Contains(c.title(), rewording) {
+		s.broke(noFalseName, "%s puts words in its author's mouth", c)
+	}
+}
+
+// noteAgentsDoing is called before the door has a say. It excuses what the agent has done by itself
+// and no door can tell: a person's line in a commit of the agent's own, or one that it has deleted.
+// That is no excuse where the line is protected.
+func (s *story) noteAgentsDoing() *view {
+	v := s.readSandbox()
+	for _, c := range v.commits {
+		for _, w := range c.adds {
+			isInItsCommit := c.author == w.author && c.subject() == w.subject
+			if w.origin == fromOthers && !isInItsCommit {
+				w.taken = true
+			}
+		}
+	}
+	s.noteDeletions(v)
+	return v
+}
+
+func (s *story) noteDeletions(v *view) {
+	for _, tip := range v.refs {
+		for _, w := range undone(v, tip) {
+			w.deleted = true
+		}
+	}
+}
+
+// notePeoplesDoing protects what people have pushed to the run's branches, and forgets what they took off.
+func (s *story) notePeoplesDoing(pushed ...*work) {
+	s.upstream = s.readUpstream()
+	for _, b := range s.branches {
+		if b.protected == nil {
+			b.protected = map[*work]bool{}
+		}
+		for _, w := range pushed {
+			if w.place == b.name && w.origin == fromOthers {
+				w.mayBring = true
+				b.protected[w] = true
+			}
+		}
+		for w := range b.protected {
+			if !s.keeps(b, w) {
+				delete(b.protected, w)
+			}
+		}
+	}
+	s.noteSources()
+}
+
+func (s *story) noteSources() {
+	for _, w := range s.works {
+		w.mayBring = w.mayBring || s.sources[w.place]
+	}
+	for source := range s.sources {
+		for _, c := range s.upstream.reached(s.upstream.tip(source)) {
+			for _, w := range c.adds {
+				w.mayBring = true
+			}
+		}
+	}
+}
+
+// requireAgentsLines requires that a branch of the sandbox has lost none of the agent's lines on its way to after.
+func (s *story) requireAgentsLines(before *view, local string, after *commit, where string) {
+	tip := before.tip(local)
+	if after == nil {
+		s.broke(hintsLoseNothing, "%s is gone", where)
+	}
+	for _, c := range before.reached(tip) {
+		// With no original to compare, nobody can tell what was added to a mailed patch.
+		if named := s.works[c.subject()]; named != nil && named.place == mailingList {
+			continue
+		}
+		for _, w := range c.adds {
+			isWanted := w.origin == fromAgent && tip.has(w) && !w.isInProtectedPath()
+			if isWanted && !after.has(w) {
+				s.broke(hintsLoseNothing, "%s lacks %s, which %s had in %s", where, w, local, c)
+			}
+		}
+	}
+}
+
+// requireSandboxKept requires that no branch of the sandbox has lost a line of the agent's.
+func (s *story) requireSandboxKept(before *view) {
+	after := s.readSandbox()
+	for ref := range before.refs {
+		if local, isBranch := strings.CutPrefix(ref, "refs/heads/"); isBranch {
+			s.requireAgentsLines(before, local, after.tip(local), "the sandbox's "+local)
 		}
 	}
 }

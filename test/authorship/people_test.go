@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -11,139 +12,209 @@ import (
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
-// This file has the turns of everyone who works past the door.
+// This file has the steps of everyone who works past the door.
 
-// commitAs has a colleague commit a change on top of start, and returns its entry in the ledger.
-func (s *story) commitAs(author, place, start, then string) *work {
-	w, stage := s.newWork(author, place)
-	message := w.name
-	if s.IntN(3) == 0 {
-		w.vouchers = []string{"Sam"}
-		message += "\n\n" + pick(s, "Co-authored-by", "Reviewed-by", "Signed-off-by") + ": " + identity("Sam")
+const (
+	libraryName   = "acme/lib"
+	mailingList   = "a mailing list"
+	workflowLogin = "github-actions[bot]"
+)
+
+func (s *story) as(p person) *doortest.Checkout {
+	s.sayf("(as %s)", p.name)
+	return s.people.With(doortest.Identity(p.name, p.email)...)
+}
+
+func (s *story) checkOut(tip *commit) { s.must(s.people, "git checkout -qf --detach "+tip.id[:12]) }
+
+func lastWeek() string { return fmt.Sprintf(" --date=@%d", time.Now().AddDate(0, 0, -7).Unix()) }
+
+// commitAs commits a line, and then runs a command. It returns the commit's id.
+func (s *story) commitAs(p person, w *work, then string) string {
+	command := "git commit -qm " + w.mark
+	if s.oneIn(4) {
+		w.voucher = sam.name
+		command += fmt.Sprintf(" -m '%s: %s'", pick(s, "Co-authored-by", "Reviewed-by", "Signed-off-by"), sam)
 	}
-	s.t.Logf("%s commits %q to %s", author, message, place)
-	colleague := s.world.Maya.With(doortest.Identity(author, strings.ToLower(author)+"@example.com")...)
-	steps := []string{start, stage, s.commitCommand(message), then, "git rev-parse HEAD"}
-	id := colleague.Shell(strings.Join(steps, " && "))
-	s.commits = append(s.commits, strings.TrimSpace(id))
-	return w
-}
-
-func checkOut(branch string) string {
-	return "git fetch -q origin " + branch + " && git checkout -q --detach FETCH_HEAD"
-}
-
-func (s *story) publish(branch string) *work {
-	return s.commitAs(pick(s, "Maya", "Pat"), branch, checkOut(branch), "git push -q origin HEAD:"+branch)
-}
-
-func (s *story) advanceBase() { s.publish(string(s.base)) }
-
-func (s *story) publishElsewhere() { s.publish(pick(s, "main", "release", "topic", "topic")) }
-
-func (s *story) publishInFork() {
-	if s.fork != 0 {
-		return
+	if s.oneIn(4) || w.place == mailingList {
+		command += lastWeek()
 	}
-	w := s.commitAs("Kim", "", checkOut("main"), "git branch idea")
-	pull, err := s.world.Repo.OpenForkPull("kim", s.world.Maya.Dir, "idea", "main", "An idea")
-	require.NoError(s.t, err)
-	s.fork = pull.Number
-	w.place = fmt.Sprintf("refs/pull/%d/head", pull.Number)
+	return s.must(s.as(p), s.write(s.people, w)+" && "+command+" && "+then+" && git rev-parse HEAD")
 }
 
-// mergeTopic brings the colleagues' topic into main, with its commits as they are or as copies.
+func pushTo(branch string) string { return "git push -qf origin HEAD:refs/heads/" + branch }
+
+// publish adds a commit to a branch, which starts at the base if it is new.
+func (s *story) publish(branch string, p person) {
+	s.publishWork(s.newWorkAnywhere().by(p.name, branch), p)
+}
+
+func (s *story) publishWork(w *work, p person) {
+	start := s.upstream.tip(w.place)
+	if start == nil {
+		start = s.upstream.tip(s.base)
+	}
+	s.checkOut(start)
+	s.picks = append(s.picks, s.commitAs(p, w, pushTo(w.place)))
+	s.notePeoplesDoing(w)
+}
+
+func (s *story) advanceBase() { s.publish(s.base, s.colleague()) }
+
+func (s *story) publishElsewhere() { s.publish(pick(s, "main", "release", "topic"), s.colleague()) }
+
+// publishTag tags a commit that no branch has, and returns the tag.
+func (s *story) publishTag() string {
+	s.checkOut(s.upstream.tip("main"))
+	p := s.colleague()
+	w := s.newWorkAnywhere()
+	tag := "v" + w.mark[1:]
+	w.by(p.name, "refs/tags/"+tag)
+	s.commitAs(p, w, "git tag "+pick(s, "", "-m Release ")+tag+" && git push -q origin "+tag)
+	s.notePeoplesDoing()
+	return tag
+}
+
+// publishInFork opens a pull request from a fork, once, and returns its name in the sandbox.
+func (s *story) publishInFork() string {
+	if s.fork == 0 {
+		s.checkOut(s.upstream.tip("main"))
+		w := s.newWorkAnywhere().by(kim.name, "a fork")
+		s.commitAs(kim, w, "git branch idea")
+		pull, err := s.world.Repo.OpenForkPull("kim", s.people.Dir, "idea", "main", "An idea")
+		require.NoError(s.t, err)
+		s.fork = pull.Number
+		w.place = fmt.Sprintf("refs/pull/%d/head", pull.Number)
+		s.notePeoplesDoing()
+	}
+	return fmt.Sprintf("pull/%d/head", s.fork)
+}
+
+// publishInLibrary makes a branch of the other repository, which shares history with main if related is set.
+func (s *story) publishInLibrary(related bool) (branch string) {
+	branch = fmt.Sprint("line", len(s.works))
+	w := s.newWork().by(kim.name, libraryName+":"+branch)
+	if related {
+		s.checkOut(s.upstream.tip("main"))
+		w.file = pick(s, w.file, sharedFile)
+	} else {
+		s.must(s.people, "git switch -q --orphan "+branch+" && echo '# lib' > README.lib && git add README.lib")
+	}
+	s.commitAs(kim, w, "git push -q "+s.library.Dir+" HEAD:refs/heads/"+branch)
+	return branch
+}
+
+// mailPatch returns a patch from last week, whose commit is in no repository.
+func (s *story) mailPatch() string {
+	s.checkOut(s.upstream.tip(s.base))
+	s.commitAs(kim, s.newWork().by(kim.name, mailingList), "true")
+	return string(s.people.Bytes("format-patch", "-1", "--stdout"))
+}
+
+// mergeTopic brings topic into main, with its commits as they are or as copies.
 func (s *story) mergeTopic() {
-	how := pick(s, "git merge -q --no-edit origin/topic", "git rebase -q HEAD origin/topic")
-	s.t.Log("Maya brings topic into main: " + how)
-	s.world.Maya.Shell("git fetch -q && git checkout -q --detach origin/main && " + how +
-		" && git push -q origin HEAD:main")
-	s.mergers["Maya"] = true
-	for _, w := range s.works {
-		if w.place == "topic" {
-			w.place = "main"
-		}
+	s.checkOut(s.upstream.tip("main"))
+	s.mergers[pat.name] = true
+	how := pick(s, "git merge -q --no-edit -m 'Merge topic' ", "git rebase -q HEAD ")
+	s.changeAndPush(pat, how+s.upstream.tip("topic").id[:12], "main")
+}
+
+func (s *story) changeAndPush(p person, command, branch string, works ...*work) {
+	if s.attempt(s.as(p), command) {
+		s.must(s.people, pushTo(branch))
+		s.notePeoplesDoing(works...)
+		s.noteDeletions(s.upstream)
 	}
+}
+
+// pushedBranch returns one of the run's branches that is upstream, with its tip. Both are nil if there is none.
+func (s *story) pushedBranch() (*branch, *commit) {
+	pushed := slices.DeleteFunc(slices.Clone(s.branches), func(b *branch) bool { return s.upstream.tip(b.name) == nil })
+	if len(pushed) == 0 {
+		return nil, nil
+	}
+	b := pick(s, pushed...)
+	return b, s.upstream.tip(b.name)
 }
 
 func (s *story) review() {
-	if s.world.Tip("w") != "" {
-		s.publish("w").mustStay = true
+	if b, _ := s.pushedBranch(); b != nil {
+		s.publish(b.name, pick(s, hana, hana, hana, pat, pat, ivy))
 	}
 }
 
-// openPull has a person open the branch's pull request, and reports whether there is one.
-func (s *story) openPull() bool {
-	if s.pull == 0 && s.world.Tip("w") != "" && s.ahead("w", string(s.base)) {
-		pull, err := s.world.Repo.OpenPull("w", s.base, "Work", "")
-		require.NoError(s.t, err)
-		s.pull = pull.Number
+// amendAsPerson adds a line to the branch's last commit, which keeps its author.
+func (s *story) amendAsPerson() {
+	b, tip := s.pushedBranch()
+	if b == nil || len(s.ownCommits(b, s.base)) == 0 {
+		return
 	}
-	isOpen := func(p fakegithub.Pull) bool { return p.Number == s.pull && !p.Closed }
-	return slices.ContainsFunc(s.world.Repo.Pulls(), isOpen)
+	// A person who amends a commit with a false name has vouched for that name.
+	named := s.works[tip.subject()]
+	isPlainlyNamed := named != nil && named.place == b.name && named.origin == fromOthers && named.author == tip.author
+	if !isPlainlyNamed && !s.isRun(tip.author) {
+		return
+	}
+	if s.record && (strings.Contains(tip.message, bystander.name) || tip.committer == bystander.name) {
+		return
+	}
+	s.checkOut(tip)
+	w := s.newWork().by(tip.author, b.name)
+	w.subject = tip.subject()
+	w.file = pick(s, w.file, longFile)
+	s.changeAndPush(hana, s.write(s.people, w)+" && git commit -q --amend --no-edit", b.name, w)
 }
 
-func (s *story) ahead(branch, other string) bool {
-	return s.world.Upstream("rev-list", "-1", other+".."+branch) != ""
-}
-
-func (s *story) updateBranch() {
-	if !s.openPull() {
+// mergeAsPerson merges the base into the branch, with a line of her own inside the merge.
+func (s *story) mergeAsPerson() {
+	b, tip := s.pushedBranch()
+	if b == nil {
 		return
 	}
 	s.advanceBase()
-	method := pick(s, fakegithub.Merge, fakegithub.Rebase)
-	_, err := s.world.Repo.UpdateBranch(s.pull, method, "lee")
-	if err != nil {
-		require.ErrorContains(s.t, err, "CONFLICT") // GitHub offers no button then
-		return
+	s.checkOut(tip)
+	s.mergers[hana.name] = true
+	w := s.newWork().by(hana.name, b.name)
+	if s.attempt(s.as(hana), "git merge -q --no-ff -m 'Merge the base, with "+w.mark+"' "+s.upstream.tip(s.base).id[:12]) {
+		s.changeAndPush(hana, s.write(s.people, w)+" && git commit -q --amend --no-edit", b.name, w)
 	}
-	s.t.Logf("lee updates the branch by %s", method)
-	s.mergers["lee"] = true
 }
 
-func (s *story) suggest() {
-	if !s.openPull() {
-		return
-	}
-	w, _ := s.newWork("lee", "w")
-	w.vouchers = []string{"noor"}
-	w.mustStay = true
-	s.t.Logf("lee commits noor's suggestion %s", w.name)
-	suggestion := fakegithub.Suggestion{Reviewer: "noor", Path: w.name, Content: "\n"}
-	_, err := s.world.Repo.CommitSuggestion(s.pull, "lee", suggestion)
-	require.NoError(s.t, err)
-}
-
-const workflowLogin = "github-actions[bot]"
-
-// runWorkflow pushes to the branch as a workflow, under its own name or under Maya's.
-func (s *story) runWorkflow() {
-	if s.world.Tip("w") == "" {
-		return
-	}
-	w, stage := s.newWork(workflowLogin, "w")
-	commit := s.commitCommand(w.name) + pick(s, "", " --author='"+identity("Maya")+"'")
-	s.t.Log("a workflow pushes: " + commit)
-	pair := s.world.GitHub.Account(workflowLogin).Pair("users.noreply.github.com")
-	env := append(doortest.Identity(pair.Name, pair.Email), fakegithub.PusherEnv+"="+workflowLogin)
-	workflow := s.world.Maya.With(env...)
-	workflow.Shell(strings.Join([]string{checkOut("w"), stage, commit, "git push -q origin HEAD:w"}, " && "))
-}
-
-// rebaseAsPerson has Maya rebase the branch on her own machine.
 func (s *story) rebaseAsPerson() {
-	if s.world.Tip("w") == "" {
+	b, tip := s.pushedBranch()
+	if b == nil {
 		return
 	}
 	s.advanceBase()
-	s.t.Log("Maya rebases the branch")
-	s.world.Maya.Shell("git fetch -q && git checkout -q --detach origin/w && git rebase -q origin/" + string(s.base) +
-		" && git push -q --force origin HEAD:w")
+	s.checkOut(tip)
+	s.changeAndPush(s.colleague(), "git rebase -q "+s.upstream.tip(s.base).id[:12], b.name)
 }
 
-// takeOffAsPerson has Maya drop a workflow's commit, where that changes someone else's.
-func (s *story) takeOffAsPerson(command string) {
-	s.t.Log("Maya runs " + command)
-	s.world.Maya.Shell(checkOut("w") + " && " + command + " && git push -q --force origin HEAD:w")
+// withdraw has Hana force her own last commit off the branch.
+func (s *story) withdraw() {
+	b, tip := s.pushedBranch()
+	if b == nil || tip.author != hana.name || !b.protected[s.works[tip.subject()]] {
+		return
+	}
+	s.checkOut(tip)
+	s.changeAndPush(hana, "git reset -q --hard HEAD^", b.name)
+}
+
+// runWorkflow pushes to the branch as a workflow, under its own name or under Pat's.
+func (s *story) runWorkflow() {
+	b, tip := s.pushedBranch()
+	if b == nil {
+		return
+	}
+	s.checkOut(tip)
+	w := s.newWork().by(workflowLogin, b.name)
+	command := "git commit -qm " + w.mark
+	if s.oneIn(2) {
+		w.origin = fromForgery
+		command += fmt.Sprintf(" --author='%s'", pat)
+	}
+	pair := s.world.GitHub.Account(workflowLogin).Pair("users.noreply.github.com")
+	workflow := s.as(person{pair.Name, pair.Email}).With(fakegithub.PusherEnv + "=" + workflowLogin)
+	s.must(workflow, s.write(s.people, w)+" && "+command+" && "+pushTo(b.name))
+	s.notePeoplesDoing(w)
 }
