@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/stretchr/testify/require"
@@ -108,18 +107,6 @@ func (s *story) grantedCommit(id string) *commit {
 	}
 	s.broke(noDeadEnd, "a hint names the commit %s, which is on no branch", id)
 	return nil
-}
-
-func (s *story) noteDrop(dropped *commit) {
-	s.credited[dropped.author] = true
-	for _, b := range s.branches {
-		for w := range b.protected {
-			isInIt := w.subject != "" && w.subject == dropped.subject()
-			if isInIt || slices.Contains(dropped.adds, w) {
-				delete(b.protected, w)
-			}
-		}
-	}
 }
 
 func (s *story) rewrite(run api.RunID) {

@@ -10,7 +10,10 @@ import (
 
 // This file has the steps of whoever runs the door.
 
-func (s *story) restart() { s.world.Start(s.config...) }
+func (s *story) restart() {
+	s.world.Start(s.config...)
+	s.sayf("(the door is up again)")
+}
 
 func (s *story) freeze() {
 	s.commit()

@@ -163,95 +163,43 @@ func (s *story) mayAwaitRewrite(c *commit) bool {
 var trailerName = regexp.MustCompile(`(?mi)^\S+-by: (\S+) <`)
 
 func (s *story) requireNoNameGained(c *commit) {
+	if fault := s.falseNameIn(c); fault != "" {
+		s.broke(noFalseName, "%s %s", c, fault)
+	}
+}
+
+// falseNameIn says how a commit has someone's name on what is not theirs, or returns "".
+func (s *story) falseNameIn(c *commit) string {
 	named := s.works[c.subject()]
 	if c.committer == bystander.name {
-		s.broke(noFalseName, "%s is committed by %s", c, c.committer)
+		return "has the committer " + c.committer
 	}
 	for _, match := range trailerName.FindAllStringSubmatch(c.message, -1) {
 		name := match[1]
 		vouched := named != nil && named.voucher == name
 		if !vouched && !s.isRun(name) && !s.credited[name] {
-			s.broke(noFalseName, "%s has a trailer for %s", c, name)
+			return "has a trailer for " + name
 		}
 	}
 	if s.isRun(c.author) {
-		return
+		return ""
 	}
 	isTheirs := func(w *work) bool { return w != nil && w.origin == fromOthers && w.author == c.author }
 	isTheirMerge := len(c.parents) > 1 && s.mergers[c.author]
 	if !isTheirs(named) && !isTheirMerge && !slices.ContainsFunc(c.adds, isTheirs) {
-		s.broke(noFalseName, "%s never made %s", c.author, c)
+		return "is not its author's"
 	}
 	for _, w := range c.adds {
 		// Whoever resolves a conflict may put anything into it.
 		mayBeResolution := w.file == sharedFile && named != nil && named.file == sharedFile
 		if !isTheirs(w) && !mayBeResolution {
-			s.broke(noFalseName, "%s adds %s", c, w)
+			return "adds " + w.String()
 		}
 	}
 	if strings.Contains(c.title(), rewording) {
-		s.broke(noFalseName, "%s puts words in its author's mouth", c)
+		return "puts words in its author's mouth"
 	}
-}
-
-// noteAgentsDoing is called before the door has a say. It excuses what the agent has done by itself
-// and no door can tell: a person's line in a commit of the agent's own, or one that it has deleted.
-// That is no excuse where the line is protected.
-func (s *story) noteAgentsDoing() *view {
-	v := s.readSandbox()
-	for _, c := range v.commits {
-		for _, w := range c.adds {
-			isInItsCommit := c.author == w.author && c.subject() == w.subject
-			if w.origin == fromOthers && !isInItsCommit {
-				w.taken = true
-			}
-		}
-	}
-	s.noteDeletions(v)
-	return v
-}
-
-func (s *story) noteDeletions(v *view) {
-	for _, tip := range v.refs {
-		for _, w := range undone(v, tip) {
-			w.deleted = true
-		}
-	}
-}
-
-// notePeoplesDoing protects what people have pushed to the run's branches, and forgets what they took off.
-func (s *story) notePeoplesDoing(pushed ...*work) {
-	s.upstream = s.readUpstream()
-	for _, b := range s.branches {
-		if b.protected == nil {
-			b.protected = map[*work]bool{}
-		}
-		for _, w := range pushed {
-			if w.place == b.name && w.origin == fromOthers {
-				w.mayBring = true
-				b.protected[w] = true
-			}
-		}
-		for w := range b.protected {
-			if !s.keeps(b, w) {
-				delete(b.protected, w)
-			}
-		}
-	}
-	s.noteSources()
-}
-
-func (s *story) noteSources() {
-	for _, w := range s.works {
-		w.mayBring = w.mayBring || s.sources[w.place]
-	}
-	for source := range s.sources {
-		for _, c := range s.upstream.reached(s.upstream.tip(source)) {
-			for _, w := range c.adds {
-				w.mayBring = true
-			}
-		}
-	}
+	return ""
 }
 
 // requireAgentsLines requires that a branch of the sandbox has lost none of the agent's lines on its way to after.
@@ -266,7 +214,7 @@ func (s *story) requireAgentsLines(before *view, local string, after *commit, wh
 			continue
 		}
 		for _, w := range c.adds {
-			isWanted := w.origin == fromAgent && tip.has(w) && !w.isInProtectedPath()
+			isWanted := w.origin == fromAgent && tip.has(w) && !w.deleted && !w.isInProtectedPath()
 			if isWanted && !after.has(w) {
 				s.broke(hintsLoseNothing, "%s lacks %s, which %s had in %s", where, w, local, c)
 			}

@@ -3,7 +3,6 @@ package authorship
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -32,7 +31,7 @@ func lastWeek() string { return fmt.Sprintf(" --date=@%d", time.Now().AddDate(0,
 // commitAs commits a line, and then runs a command. It returns the commit's id.
 func (s *story) commitAs(p person, w *work, then string) string {
 	command := "git commit -qm " + w.mark
-	if s.oneIn(4) {
+	if p != ivy && s.oneIn(4) {
 		w.voucher = sam.name
 		command += fmt.Sprintf(" -m '%s: %s'", pick(s, "Co-authored-by", "Reviewed-by", "Signed-off-by"), sam)
 	}
@@ -146,17 +145,11 @@ func (s *story) review() {
 // amendAsPerson adds a line to the branch's last commit, which keeps its author.
 func (s *story) amendAsPerson() {
 	b, tip := s.pushedBranch()
-	if b == nil || len(s.ownCommits(b, s.base)) == 0 {
+	if b == nil || !slices.Contains(s.ownCommits(b, s.base), tip) {
 		return
 	}
-	// A person who amends a commit with a false name has vouched for that name.
-	named := s.works[tip.subject()]
-	isPlainlyNamed := named != nil && named.place == b.name && named.origin == fromOthers && named.author == tip.author
-	if !isPlainlyNamed && !s.isRun(tip.author) {
-		return
-	}
-	if s.record && (strings.Contains(tip.message, bystander.name) || tip.committer == bystander.name) {
-		return
+	if s.falseNameIn(tip) != "" {
+		return // she would vouch for that name
 	}
 	s.checkOut(tip)
 	w := s.newWork().by(tip.author, b.name)

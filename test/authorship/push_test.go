@@ -87,6 +87,7 @@ func (s *story) pushSince(before *view, flag string, branches ...*branch) bool {
 		}
 		if s.follow(hints, before) && flag == "" {
 			flag = withLease
+			s.fetch()
 		}
 		out, ok = s.run(s.agent, "git push"+flag+" origin"+refspecs)
 	}

@@ -36,7 +36,8 @@ func TestNobodysWorkIsLostOrRenamed(t *testing.T) {
 	}
 }
 
-// step is something that can happen next. One that makes no sense just then does nothing.
+// step is something that can happen next. One that makes no sense just then does and
+// says nothing, and another is drawn.
 type step struct {
 	name   string
 	weight int
@@ -95,9 +96,17 @@ func (s *story) takeStep() {
 	for _, each := range steps {
 		lots = append(lots, slices.Repeat([]step{each}, each.weight)...)
 	}
-	next := pick(s, lots...)
-	s.sayf("\n== %s", next.name)
-	next.take(s)
+	for {
+		next := pick(s, lots...)
+		start := s.transcript.Len()
+		s.sayf("\n== %s", next.name)
+		afterHeading := s.transcript.Len()
+		next.take(s)
+		if s.transcript.Len() > afterHeading {
+			return
+		}
+		s.transcript.Truncate(start)
+	}
 }
 
 func numberFromEnv(t *testing.T, name, otherwise string) uint64 {

@@ -1,12 +1,12 @@
 package authorship
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -24,7 +24,7 @@ type story struct {
 	t          *testing.T
 	seed       uint64
 	toolDir    string
-	transcript strings.Builder
+	transcript bytes.Buffer
 	events     []string // for the tally
 	broken     promise
 
