@@ -42,6 +42,7 @@ func (s *story) finish(c *doortest.Checkout, habit string) (ok bool) {
 			return false
 		}
 		for _, file := range unmerged {
+			markConflicts(c, file)
 			c.Write(file, keepBothSides(readFile(c, file)))
 		}
 		s.events = append(s.events, "conflicts resolved")
@@ -51,6 +52,14 @@ func (s *story) finish(c *doortest.Checkout, habit string) (ok bool) {
 	return ok
 }
 
+// markConflicts writes a file's conflicts anew, with their base, and with markers of ten characters.
+// A base that git has merged can hold ordinary markers. This fails, harmlessly, if one side has deleted the file.
+func markConflicts(c *doortest.Checkout, file string) {
+	const attributes = ".git/long-markers"
+	c.Write(attributes, "* conflict-marker-size=10\n")
+	_, _ = c.Try("-c", "core.attributesFile="+attributes, "checkout", "--conflict=diff3", "--", file)
+}
+
 // keepBothSides resolves each conflict to our lines, and then those that their side adds.
 func keepBothSides(text string) string {
 	var resolved, ours, base, theirs []string
@@ -58,14 +67,14 @@ func keepBothSides(text string) string {
 	for line := range strings.Lines(text) {
 		marker, _, _ := strings.Cut(strings.TrimSpace(line), " ")
 		switch marker {
-		case "<<<<<<<":
+		case "<<<<<<<<<<":
 			ours, base, theirs = nil, nil, nil
 			section = &ours
-		case "|||||||":
+		case "||||||||||":
 			section = &base
-		case "=======":
+		case "==========":
 			section = &theirs
-		case ">>>>>>>":
+		case ">>>>>>>>>>":
 			isOld := func(line string) bool { return slices.Contains(ours, line) || slices.Contains(base, line) }
 			resolved = slices.Concat(resolved, ours, slices.DeleteFunc(theirs, isOld))
 			section = &resolved

@@ -10,9 +10,9 @@ import (
 
 // This file runs commands, and keeps the transcript that a failure prints.
 
-// gitOptions keep git quick and its advice out of the transcript, and show the base in each conflict.
+// gitOptions keep git quick and its advice out of the transcript.
 var gitOptions = []string{
-	"GIT_CONFIG_PARAMETERS='merge.conflictStyle=diff3' 'maintenance.auto=false' 'gc.auto=0' 'core.fsync=none' " +
+	"GIT_CONFIG_PARAMETERS='maintenance.auto=false' 'gc.auto=0' 'core.fsync=none' " +
 		"'advice.detachedHead=false' 'advice.skippedCherryPicks=false' 'merge.stat=false'",
 }
 
