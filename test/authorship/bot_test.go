@@ -100,13 +100,13 @@ func (s *story) grant(path, body string) {
 }
 
 func (s *story) grantedCommit(id string) *commit {
-	for _, read := range []func() *view{s.readUpstream, s.readLibrary, s.readSandbox} {
-		if c := read().byID[id]; c != nil {
-			return c
-		}
+	if s.seen[id] == nil {
+		s.readLibrary()
 	}
-	s.broke(noDeadEnd, "a hint names the commit %s, which is on no branch", id)
-	return nil
+	if s.seen[id] == nil {
+		s.broke(noDeadEnd, "a hint names the commit %s, which was never on a branch", id)
+	}
+	return s.seen[id]
 }
 
 func (s *story) rewrite(run api.RunID) {

@@ -47,7 +47,12 @@ func (s *story) finish(c *doortest.Checkout, habit string) (ok bool) {
 		}
 		s.events = append(s.events, "conflicts resolved")
 		s.sayf("(both sides are kept)")
-		_, ok = s.run(c, "git add "+strings.Join(unmerged, " ")+" && "+habit+"git "+command+" --continue")
+		var out string
+		out, ok = s.run(c, "git add "+strings.Join(unmerged, " ")+" && "+habit+"git "+command+" --continue")
+		isEmpty := strings.Contains(out, "nothing to commit") || strings.Contains(out, "is now empty")
+		if !ok && isEmpty {
+			_, ok = s.run(c, "git "+command+" --skip")
+		}
 	}
 	return ok
 }

@@ -35,12 +35,12 @@ type story struct {
 	sandbox *doortest.Sandbox
 	agent   *doortest.Checkout
 
-	branches []*branch // the run's, oldest first
-	current  *branch   // the one that the agent works on
-	upstream *view     // as of the last step that could change it
-	contents map[string]lineSet
-	picks    []string // commits that people have published, for the agent to copy
-	fork     int      // the number of a fork's pull request, once it is open
+	branches []*branch          // the run's, oldest first
+	current  *branch            // the one that the agent works on
+	upstream *view              // as of the last step that could change it
+	seen     map[string]*commit // every commit that any view has had, by id
+	picks    []string           // commits that people have published, for the agent to copy
+	fork     int                // the number of a fork's pull request, once it is open
 }
 
 // features are what a seed turns on.
@@ -72,12 +72,12 @@ func installTools(t *testing.T) string {
 
 func newStory(t *testing.T, seed uint64, toolDir string) *story {
 	s := &story{
-		Rand:     rand.New(rand.NewPCG(seed, 23)),
-		ledger:   newLedger(),
-		t:        t,
-		seed:     seed,
-		toolDir:  toolDir,
-		contents: map[string]lineSet{},
+		Rand:    rand.New(rand.NewPCG(seed, 23)),
+		ledger:  newLedger(),
+		t:       t,
+		seed:    seed,
+		toolDir: toolDir,
+		seen:    map[string]*commit{},
 	}
 	s.record = s.oneIn(3)
 	s.prefix = s.oneIn(3)

@@ -120,8 +120,9 @@ func (s *story) read(repo *doortest.Checkout, refs string) *view {
 func (s *story) readLines(repo *doortest.Checkout, commits []*commit) {
 	var unread []string
 	for _, c := range commits {
-		if s.contents[c.id] == nil {
-			s.contents[c.id] = lineSet{}
+		if s.seen[c.id] == nil {
+			c.lines = lineSet{}
+			s.seen[c.id] = c
 			unread = append(unread, c.id)
 		}
 	}
@@ -132,12 +133,13 @@ func (s *story) readLines(repo *doortest.Checkout, commits []*commit) {
 			place, text, _ := strings.Cut(line, "\x00")
 			id, _, _ := strings.Cut(place, ":")
 			if w := s.works[markPattern.FindString(text)]; w != nil {
-				s.contents[id][w] = s.contents[id][w] || strings.Contains(text, secretPrefix)
+				lines := s.seen[id].lines
+				lines[w] = lines[w] || strings.Contains(text, secretPrefix)
 			}
 		}
 	}
 	for _, c := range commits {
-		c.lines = s.contents[c.id]
+		c.lines = s.seen[c.id].lines
 		for _, w := range sorted(c.lines) {
 			if !slices.ContainsFunc(c.parents, func(parent *commit) bool { return parent.has(w) }) {
 				c.adds = append(c.adds, w)
