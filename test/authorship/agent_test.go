@@ -191,7 +191,8 @@ func (s *story) takeFromLibrary() {
 		return
 	}
 	branch := s.publishInLibrary(true)
-	s.try("git fetch -q " + url + " " + branch + " && " + pick(s, "git merge -q --no-edit", "git cherry-pick") + " FETCH_HEAD")
+	take := pick(s, "git merge -q --no-edit", "git cherry-pick")
+	s.try("git fetch -q " + url + " " + branch + " && " + take + " FETCH_HEAD")
 }
 
 // bringAndAmend amends a merge or a copy, which a rebase does not simply pick.

@@ -46,8 +46,8 @@ func (s *story) startRun() {
 		start = s.base
 	}
 	agent := s.sandbox.With(gitOptions...).With("PATH=" + os.Getenv("PATH") + ":" + s.toolDir)
-	s.must(agent, "git clone -q "+s.sandbox.RemoteURL+" . && git switch -q --no-track -c "+s.current.local+" origin/"+start+
-		" && git branch -qD main")
+	s.must(agent, "git clone -q "+s.sandbox.RemoteURL+" .")
+	s.must(agent, "git switch -q --no-track -c "+s.current.local+" origin/"+start+" && git branch -qD main")
 	s.agent = agent
 	if s.setup {
 		s.must(s.agent.With("PATH="+s.toolDir), "gitdoor-sandbox setup") // which then finds no gh to start a relay for
@@ -157,10 +157,10 @@ func (s *story) shipBranch(b *branch) {
 		problem, ok := errors.AsType[*api.Error](err)
 		require.True(s.t, ok, err)
 		s.events = append(s.events, "pull requests refused as "+string(problem.Code))
-		switch {
-		case problem.Code == "nothing-new":
+		switch problem.Code {
+		case "nothing-new":
 			return
-		case problem.Code == "unrewritten-run":
+		case "unrewritten-run":
 			s.rewrite(problem.Run)
 		default:
 			s.mendForPullRequest(b, problem.Message)
