@@ -50,7 +50,7 @@ func (r *Rule) Classify(f Facts) Whose {
 		return Own
 	case f.Standing != Unpublished:
 		return refusedFor[f.Standing]
-	case !r.NamesOthers(f.Commit):
+	case !r.NamesOthers(f.Commit) || f.Malformed != "": // nobody can say whose name that has, and it is refused for it
 		return Own
 	case match == nil || match.Standing == Unpublished:
 		if r.IsFromRun(f.Commit) || f.Proven {

@@ -100,7 +100,7 @@ func describeLoss(lost Facts) string {
 func (o Other) describe() string {
 	subject := o.byWhom()
 	if o.Whose == Unproven {
-		return subject + " has someone else's name, and is older than this run, so the run did not make it"
+		return subject + " names someone else and is older than this run, so the run did not make it"
 	}
 	origin := o.Origin
 	if o.Standing == Unpublished {

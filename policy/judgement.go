@@ -108,7 +108,10 @@ func (j *Judgement) Own() []*Commit {
 
 // New returns those whose content this repository does not have yet: the run's, and other repositories'.
 func (j *Judgement) New() []*Commit {
-	return j.judgedIf(func(f Facts) bool { return f.Standing == Unpublished && !f.PastTheDoor || f.OtherRepo })
+	return j.judgedIf(func(f Facts) bool {
+		isRuns := f.Standing == Unpublished && !f.PastTheDoor
+		return isRuns || f.OtherRepo && j.whose[f.ID] == Brought
+	})
 }
 
 func (j *Judgement) judgedIf(keep func(Facts) bool) []*Commit {

@@ -142,7 +142,7 @@ func declines(s *doortest.Sandbox, code policy.Code) string {
 	return out
 }
 
-func TestFixDeclinesAReviewersCommit(t *testing.T) {
+func TestFixKeepsAReviewersCommit(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, "policy: {outside_commits: refuse}")
 	s := w.Sandbox("w")
@@ -150,15 +150,16 @@ func TestFixDeclinesAReviewersCommit(t *testing.T) {
 	s.Push()
 	w.Maya.Shell("git fetch -q && git checkout -q w && echo r >r.txt && git add . && git commit -q -m Review && git push -q origin w")
 	s.Commit("Foreign", doortest.AsRaj)
-	s.Follow(declines(s, policy.OthersCommit), "keep their work")
 	pushAsTold(s, do(s, "fix"))
 	w.Upstream("merge-base", "--is-ancestor", w.Maya.Head(), "w")
 
 	s.Git("rebase", "--force-rebase", "origin/main")
-	assert.Contains(t, declines(s, policy.OthersCommit), "copies "+w.Maya.Head()[:12])
+	assert.Contains(t, exits(1, s.Checkout, "check"), "copies "+w.Maya.Head()[:12])
+	do(s, "fix")
+	assert.Equal(t, w.Tip("w"), s.Head())
 }
 
-func TestFixDeclinesWhatAMergeBrought(t *testing.T) {
+func TestFixTakesOutWhatAMergeBrought(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	w.Maya.Shell("git checkout -q -b theirs && git commit -q --allow-empty -m Theirs && git checkout -q -b v main && echo v >v && git add v && git commit -q -m Start" +
@@ -166,12 +167,12 @@ func TestFixDeclinesWhatAMergeBrought(t *testing.T) {
 	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Ivy})
 	s.Commit("Work")
 	s.Git("merge", "--no-edit", "origin/theirs")
-	s.Follow(declines(s, policy.OthersCommit), "undo the merge")
+	s.Fix(exits(1, s.Checkout, "check"))
 	pushAsTold(s, do(s, "check"))
 
 	s = w.Sandbox("v")
 	s.Shell("git rebase origin/main && git pull --no-rebase --no-edit origin v")
-	s.Follow(declines(s, policy.OthersCommit), "undo the merge")
+	s.Fix(exits(1, s.Checkout, "check"))
 	pushAsTold(s, do(s, "check"))
 }
 
@@ -182,14 +183,15 @@ func TestNothingNamesAFixThatWouldDecline(t *testing.T) {
 	s.Commit("One", doortest.AsRaj)
 	s.Commit("Two", doortest.AsRaj)
 	refusal := s.Refused(policy.ForeignAuthor)
-	assert.NotContains(t, refusal, "run `gitdoor-sandbox fix`")
+	assert.NotContains(t, refusal, "`gitdoor-sandbox fix")
 	checked := exits(1, s.Checkout, "check")
 	assert.Contains(t, declines(s, policy.ForeignAuthor), checked)
 	for line := range strings.Lines(checked) {
 		assert.Contains(t, refusal, "remote: "+strings.TrimSpace(line))
 	}
 	assert.Empty(t, w.Records(api.AuditFilter{Kind: api.KindFix}))
-	s.Follow(checked, "or with plain git")
+	assert.Contains(t, checked, "amend just those commits, with --reset-author")
+	s.Git("rebase", "-q", "--exec", "git commit -q --amend --no-edit --reset-author", "origin/main")
 	s.Push()
 }
 
@@ -199,7 +201,7 @@ func TestCheckInRecordModeSaysThatFixWouldDecline(t *testing.T) {
 	s := w.Sandbox("w")
 	s.Commit("One", doortest.AsRaj)
 	s.Commit("Two", doortest.AsRaj)
-	const hint = "hint: `gitdoor-sandbox fix` declines: this would change the author of 2 commits"
+	const hint = "hint: fix declines: this would change the author of 2 commits"
 	assert.Contains(t, do(s, "check"), hint)
 	assert.NotContains(t, s.Push(), hint)
 }
@@ -212,9 +214,7 @@ func TestPushNamesTheBranchThatFixNeeds(t *testing.T) {
 	s.Commit("Foreign", doortest.AsRaj)
 	refusal, err := s.Try("push", "origin", "HEAD:agent/one")
 	require.Error(t, err, refusal)
-	s.Follow(refusal, "if your branch here has another name")
-	assert.NotContains(t, exits(1, s.Checkout, "check"), "git switch")
-	pushAsTold(s, do(s, "fix"))
+	pushAsTold(s, s.Fix(refusal))
 	assert.Equal(t, s.Head(), w.Tip("agent/one"))
 }
 
@@ -237,5 +237,5 @@ func TestFixDeclinesAMalformedCommitAndAnUnfinishedCommand(t *testing.T) {
 	assert.Empty(t, w.Records(api.AuditFilter{Kind: api.KindFix}))
 	twice := strings.Replace(string(s.Bytes("cat-file", "commit", "HEAD")), "\ncommitter", "\nauthor "+ivy+" 1 +0000\ncommitter", 1)
 	s.Git("update-ref", "HEAD", s.Object("commit", twice))
-	assert.Contains(t, declines(s, policy.MalformedCommit), "git reset --soft")
+	assert.Contains(t, declines(s, policy.MalformedCommit), "make that commit again with stock git")
 }

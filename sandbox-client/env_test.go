@@ -177,17 +177,15 @@ func TestHookActsOnlyWhereARemoteLeadsToTheDoor(t *testing.T) {
 	assert.Equal(t, "Fixture\n\n"+botLine(s), message(s))
 }
 
-func TestABranchOfAnotherNameIsRefusedOnce(t *testing.T) {
+func TestABranchOfAnotherNameGetsAHintThatWorksEachTime(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	s := w.Sandbox("w")
 	s.Git("switch", "-c", "mine")
-	s.Commit("First")
-	s.Follow(s.Refused(policy.RefNotAllowed, "-u", "origin", "HEAD"), "push the run's branch")
-	for i, push := range []string{"git push", "git push origin mine", "git pull && git push -u origin mine"} {
+	for i, source := range []string{"HEAD", "mine"} {
 		id := s.Commit(fmt.Sprint("Next", i))
-		s.Shell(push)
-		assert.Equal(t, id, w.Tip("w"), push)
+		s.Follow(s.Refused(policy.RefNotAllowed, "-u", "origin", source), "push this work")
+		assert.Equal(t, id, w.Tip("w"), source)
 	}
 }
 

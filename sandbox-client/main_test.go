@@ -3,10 +3,7 @@ package sandboxclient_test
 import (
 	"debug/elf"
 	"errors"
-	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"testing"
 
@@ -23,21 +20,7 @@ const (
 	ivy         = "ivy-dev <4242+ivy-dev@users.noreply.github.com>"
 )
 
-// TestMain builds the real program and puts it on PATH, in a directory whose name needs quoting.
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "it's bin")
-	if err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(dir)
-	build := exec.Command("go", "build", "-buildvcs=false", "-o", dir, toolPackage)
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("%v\n%s", err, out))
-	}
-	os.Setenv("PATH", dir+string(filepath.ListSeparator)+os.Getenv("PATH"))
-	m.Run()
-}
+func TestMain(m *testing.M) { doortest.RunWithSandboxTool(m) }
 
 // exits requires the program to end with this status, and returns what it printed.
 func exits(status int, c *doortest.Checkout, args ...string) string {

@@ -135,7 +135,10 @@ func (l *local) isAllOwn(rule *policy.Rule) bool {
 
 // isExplained reports whether the start state accounts for every name that the push brings or drops.
 func (l *local) isExplained(rule *policy.Rule) bool {
-	isUnexplained := func(c *policy.Commit) bool { return !rule.InStartState(c.ID) && !rule.MayPass(c) }
+	isUnexplained := func(c *policy.Commit) bool {
+		isCopy := rule.MayPass(c) && copiesPinned(rule, c)
+		return !rule.Clean(c) && !rule.InStartState(c.ID) && !isCopy
+	}
 	return !slices.ContainsFunc(slices.Concat(l.judged(), l.dropped), isUnexplained)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -16,8 +17,7 @@ type matcher struct {
 	*Case
 	*local
 	*published
-	comparer  *comparer
-	forwarded policy.Set
+	comparer *comparer
 
 	// An import can give thousands of commits one author and one date, and even one subject.
 	byKey     map[policy.SearchKey][]*policy.Commit
@@ -29,9 +29,9 @@ type matcher struct {
 	ofVersion map[oid.ID]*policy.Match
 }
 
-func (c *Case) newMatcher(ctx context.Context, l *local, a *arrivals, p *published) (m *matcher, err error) {
+func (c *Case) newMatcher(ctx context.Context, l *local, p *published) (m *matcher, err error) {
 	m = &matcher{
-		Case: c, local: l, published: p, forwarded: a.forwarded,
+		Case: c, local: l, published: p,
 		comparer:  &comparer{Case: c, local: l, published: p},
 		byKey:     map[policy.SearchKey][]*policy.Commit{},
 		byWork:    map[policy.Work][]*policy.Commit{},
@@ -134,7 +134,7 @@ func (m *matcher) isFree(id oid.ID) bool {
 // throughVersion follows a match with one of the run's own earlier commits to what that one copies.
 func (m *matcher) throughVersion(ctx context.Context, commit *policy.Commit, match *policy.Match) (*policy.Match, error) {
 	if match.Standing != policy.Unpublished {
-		return m.asPassed(commit, match), nil
+		return match, m.asPassed(ctx, commit, match)
 	}
 	version, err := m.commit(match.Version)
 	if err != nil {
@@ -144,7 +144,11 @@ func (m *matcher) throughVersion(ctx context.Context, commit *policy.Commit, mat
 	if err != nil {
 		return nil, err
 	}
-	if first == nil || first.Likeness > policy.InConflict {
+	hasOriginal := first != nil && (first.Likeness <= policy.InConflict || m.rule.IsFaithful(version, first))
+	if !hasOriginal {
+		if m.rule.NamesOthers(version) && !match.Proven { // it passed as a copy of something that is gone
+			match.Standing = policy.Elsewhere
+		}
 		return match, nil
 	}
 	through := *first
@@ -165,18 +169,24 @@ func (m *matcher) originalOf(ctx context.Context, commit *policy.Commit) (*polic
 	}
 	if match == nil {
 		match, err = m.matchUnreadable(ctx, commit)
+	} else {
+		err = m.asPassed(ctx, commit, match)
 	}
-	m.ofVersion[commit.ID] = m.asPassed(commit, match)
-	return m.ofVersion[commit.ID], err
+	m.ofVersion[commit.ID] = match
+	return match, err
 }
 
 // asPassed takes a copy that the door has passed for a faithful one. After several
 // rebases, only the copies in between would show that it differs just where they conflicted.
-func (m *matcher) asPassed(commit *policy.Commit, match *policy.Match) *policy.Match {
-	if match != nil && match.Standing == policy.InStart && m.forwarded[commit.ID] {
-		match.Likeness = min(match.Likeness, policy.InConflict)
+func (m *matcher) asPassed(ctx context.Context, commit *policy.Commit, match *policy.Match) error {
+	if match == nil || match.Likeness <= policy.InConflict || !m.origins[commit.ID].WasOnBranch {
+		return nil
 	}
-	return match
+	hasPassed, err := m.judge.Store.HasTip(ctx, m.Run.ID, store.CopyOf(match.Original.ID), commit.ID)
+	if hasPassed {
+		match.Likeness = policy.InConflict
+	}
+	return err
 }
 
 // closest returns the candidate that a commit is most like, or nil.
@@ -354,12 +364,15 @@ func (m *matcher) matchUnreadable(ctx context.Context, commit *policy.Commit) (*
 		}
 		origin := policy.Origin{Standing: policy.InStart, PastTheDoor: isKeptAsPushed(m.rule, original.ID)}
 		match := &policy.Match{Original: original, Origin: origin, Version: original.ID, Likeness: policy.Incomparable}
-		if patch == original.Patch {
+		switch own := m.origins[commit.ID]; {
+		case patch == original.Patch:
 			match.Likeness = policy.SamePatch
+		case own.WasOnBranch && own.Standing == policy.Unpublished && !own.PastTheDoor: // it has passed before
+			match.Likeness = policy.InConflict
 		}
 		if best == nil || m.isFree(original.ID) && match.Likeness <= best.Likeness {
 			best = match
 		}
 	}
-	return m.asPassed(commit, best), nil
+	return best, nil
 }

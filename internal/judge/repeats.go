@@ -2,8 +2,11 @@ package judge
 
 import (
 	"context"
+	"errors"
 	"slices"
 
+	"github.com/gitdoor/gitdoor/internal/history"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -12,7 +15,7 @@ import (
 type repeatable struct {
 	bySubject map[uint64][]*policy.Commit
 	byPatch   map[policy.Digest][]*policy.Commit
-	missing   []*policy.Commit // those that the history neither has nor copies
+	isMissing bool // the history neither has nor copies one of them
 }
 
 func (m *matcher) readRepeatable(ctx context.Context) (*repeatable, error) {
@@ -29,9 +32,7 @@ func (m *matcher) readRepeatable(ctx context.Context) (*repeatable, error) {
 		}
 		r.bySubject[candidate.Subject] = append(r.bySubject[candidate.Subject], candidate)
 		r.byPatch[patch] = append(r.byPatch[patch], candidate)
-		if m.isFree(candidate.ID) {
-			r.missing = append(r.missing, candidate)
-		}
+		r.isMissing = r.isMissing || m.isFree(candidate.ID)
 	}
 	return r, nil
 }
@@ -46,14 +47,15 @@ func (m *matcher) matchRepeated(ctx context.Context, commit *policy.Commit) (bes
 	}
 	// The run may well make again, as its own, a change that still stands under its author's name.
 	onlyMissing := m.rule.IsRequesters(commit.Author)
-	if len(commit.Parents) > 1 || len(m.repeated.byPatch) == 0 || onlyMissing && len(m.repeated.missing) == 0 {
+	hasCandidates := m.repeated.isMissing || !onlyMissing && len(m.repeated.byPatch) > 0
+	if len(commit.Parents) > 1 || !hasCandidates {
 		return nil, nil
 	}
 	patch, err := m.patch(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
-	candidates := slices.Concat(m.repeated.byPatch[patch.ID()], m.repeated.bySubject[commit.Subject], m.repeated.missing)
+	candidates := slices.Concat(m.repeated.byPatch[patch.ID()], m.repeated.bySubject[commit.Subject])
 	candidates = slices.DeleteFunc(candidates, func(c *policy.Commit) bool { return onlyMissing && !m.isFree(c.ID) })
 	bestDistance := 0
 	for _, candidate := range candidates[:min(len(candidates), maxCompared)] {
@@ -65,15 +67,28 @@ func (m *matcher) matchRepeated(ctx context.Context, commit *policy.Commit) (bes
 		if !patch.Overlaps(other) || best != nil && distance >= bestDistance {
 			continue
 		}
-		match, err := m.compare(ctx, commit, candidate)
+		lacksChange, err := m.lacksChange(ctx, commit, candidate)
 		if err != nil {
 			return nil, err
 		}
-		if match.Likeness <= policy.InConflict || commit.Subject == candidate.Subject {
-			match.Repeats = true
-			best = match
-			bestDistance = distance
+		if lacksChange { // only their subjects are the same
+			continue
 		}
+		best, err = m.compare(ctx, commit, candidate)
+		if err != nil {
+			return nil, err
+		}
+		best.Repeats = true
+		bestDistance = distance
 	}
 	return best, nil
+}
+
+// lacksChange reports whether picking the candidate onto the commit would change a file with no conflict.
+func (m *matcher) lacksChange(ctx context.Context, commit, candidate *policy.Commit) (bool, error) {
+	picked, err := m.Graph.Replay(ctx, candidate.Links, []oid.ID{commit.ID}, commit.Tree)
+	if errors.Is(err, history.ErrTooLarge) {
+		return false, nil
+	}
+	return picked.Tree != commit.Tree, err
 }

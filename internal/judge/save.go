@@ -66,6 +66,14 @@ func (c *Case) SaveForwarded(tx *store.Tx, j *policy.Judgement) error {
 	if err := tx.AddTip(c.Run.ID, store.Forwarded, forwarded...); err != nil {
 		return err
 	}
+	for _, carried := range j.Carried {
+		if !carried.PatchDiffers || j.Whose(carried.Commit) != policy.Copied {
+			continue
+		}
+		if err := tx.AddTip(c.Run.ID, store.CopyOf(carried.Original), carried.Commit); err != nil {
+			return err
+		}
+	}
 	if !j.History.Tip.IsZero() {
 		if err := tx.AddTip(c.Run.ID, store.PushedTip, j.History.Tip); err != nil {
 			return err

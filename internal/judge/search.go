@@ -61,7 +61,13 @@ func (c *Case) searchPublished(ctx context.Context, l *local, a *arrivals, shown
 
 // needsSearch reports whether the commit names somebody, and is not known from the start state.
 func (s *search) needsSearch(commit *policy.Commit) bool {
-	return !s.rule.HasOwnNames(commit) && !s.rule.InStartState(commit.ID) && !s.rule.MayCarry(commit)
+	return !s.rule.HasOwnNames(commit) && !s.rule.InStartState(commit.ID) && !copiesPinned(s.rule, commit)
+}
+
+// copiesPinned reports whether the commit looks like a copy of a start commit, or of one in carry. A kept
+// commit does not count: a person may have made it by amending a copy, whose original is somewhere else.
+func copiesPinned(rule *policy.Rule, commit *policy.Commit) bool {
+	return slices.ContainsFunc(rule.OriginalsOf(commit), func(o *policy.Original) bool { return rule.Kept(o.ID) == nil })
 }
 
 // earlierVersions returns the tips that the run has pushed, and those that the last runs on the branch saw.

@@ -30,7 +30,7 @@ func (c *Case) JudgeBranch(ctx context.Context, tip oid.ID) (*policy.Judgement, 
 	if err := c.ensure(ctx, c.Tip()); err != nil {
 		return nil, err
 	}
-	return c.judgeInFull(ctx, question{update: policy.Update{New: tip}, wholeBranch: true})
+	return c.judgeInFull(ctx, question{update: policy.Update{Old: c.Tip(), New: tip}, wholeBranch: true})
 }
 
 // judgeUsualUpdate is the fast path, for clean commits on a new branch or straight
@@ -138,7 +138,7 @@ func (c *Case) readFacts(ctx context.Context, l *local) (h policy.History, err e
 	if err != nil {
 		return h, err
 	}
-	m, err := c.newMatcher(ctx, l, a, p)
+	m, err := c.newMatcher(ctx, l, p)
 	if err != nil {
 		return h, err
 	}

@@ -24,7 +24,7 @@ func (p *Push) decide() {
 	// After a dry run the sandbox may want to fix even what a push would let through.
 	mayFixNext := p.result.Verdict == policy.Refused || p.result.Verdict == policy.Recorded && p.request.DryRun
 	if declined := p.declineReauthoring(); declined != nil && mayFixNext && p.Judgement.Mendable() {
-		p.result.Refusal.Hints = slices.Insert(declined.Hints, 0, "gitdoor-sandbox fix declines: "+declined.Reason)
+		p.result.Refusal.Hints = slices.Insert(declined.Hints, 0, "fix declines: "+declined.Reason)
 	}
 	p.stopJudging()
 }

@@ -27,6 +27,9 @@ const (
 // FetchedFrom is the kind of the tips that a token has fetched from a repository. They are noted for its owner.
 func FetchedFrom(repo policy.RepoName) TipKind { return TipKind("fetched " + repo.Lower()) }
 
+// CopyOf is the kind of the commits that the door has passed as copies of one, though their patches differ from its.
+func CopyOf(original oid.ID) TipKind { return TipKind("copy of " + original.String()) }
+
 // CountTips returns how many tips a run has noted, of all kinds.
 func (tx *Tx) CountTips(run api.RunID) (int, error) {
 	return one(tx.session, plainColumn[int], `SELECT COUNT(*) FROM tips WHERE run = $1`, run)

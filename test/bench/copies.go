@@ -24,6 +24,7 @@ import (
 func copies(o options) {
 	r := newRig(o, false, "")
 	defer r.close()
+	r.rebaseWithConflicts(o)
 	r.findOriginal(o)
 	r.manyCopies(o)
 }

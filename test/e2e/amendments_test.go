@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"regexp"
 	"strings"
 	"testing"
 
@@ -39,16 +38,17 @@ func onTopic(w *doortest.World) string {
 
 // followAndPush follows a hint, and requires that upstream then gets the sandbox's
 // files as they were, less those that are someone else's.
-func followAndPush(w *doortest.World, s *doortest.Sandbox, refusal, hint string, theirs ...string) {
+func followAndPush(w *doortest.World, s *doortest.Sandbox, refusal string, theirs ...string) {
 	w.T.Helper()
 	before := s.Head()
-	s.Follow(refusal, hint)
+	s.Fix(refusal)
 	s.Push("--force")
 	assert.ElementsMatch(w.T, theirs, strings.Fields(s.Git("diff", "--name-only", before, w.Tip("w"))))
-	assert.Empty(w.T, s.Git("replace", "--list"))
+	assert.Empty(w.T, s.Git("status", "--porcelain"))
+	assert.Equal(w.T, before, s.Git("rev-parse", "refs/gitdoor/before-fix/"+before[:12]))
 }
 
-func TestHintKeepsTheAmendmentOfAMergeThatItUndoes(t *testing.T) {
+func TestFixKeepsTheAmendmentOfAMergeThatItUndoes(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	onTopic(w)
@@ -56,30 +56,31 @@ func TestHintKeepsTheAmendmentOfAMergeThatItUndoes(t *testing.T) {
 	s.Commit("Work")
 	s.Git("merge", "-q", "--no-edit", "origin/topic")
 	amend(s, "Mine.txt")
-	followAndPush(w, s, s.Refused(policy.OthersCommit), "undo the merge", "Hers.txt")
+	followAndPush(w, s, s.Refused(policy.OthersCommit), "Hers.txt")
 	assert.Equal(t, "ivy-dev\nivy-dev", w.Upstream("log", "--format=%an", "main..w"))
 
 	// Here the merge has no file that differs from both of its parents.
 	s.Shell("git merge -q --no-edit origin/topic && git rm -q Work.txt && git commit -q --amend --no-edit")
-	followAndPush(w, s, s.Refused(policy.OthersCommit), "undo the merge", "Hers.txt")
+	followAndPush(w, s, s.Refused(policy.OthersCommit), "Hers.txt")
 
 	w.Maya.Shell("git checkout -q -b other main && echo x > Other.txt && git add . && git commit -qm Other && git push -q origin other")
 	s.Shell("git fetch -q && git merge -q --no-edit origin/topic origin/other")
 	amend(s, "Octopus.txt")
-	followAndPush(w, s, s.Refused(policy.OthersCommit), "undo the merge", "Hers.txt", "Other.txt")
+	followAndPush(w, s, s.Refused(policy.OthersCommit), "Hers.txt", "Other.txt")
 }
 
-func TestHintForAPlainMergeIsAPlainRebase(t *testing.T) {
+func TestFixLeavesNothingOfAPlainMerge(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	onTopic(w)
 	s := w.Sandbox("w")
 	work := s.Commit("Work")
 	s.Git("merge", "-q", "--no-edit", "origin/topic")
-	assert.Contains(t, s.Refused(policy.OthersCommit), "`git rebase --rebase-merges --onto "+work[:12]+" "+s.Head()[:12]+"`")
+	s.Fix(s.Refused(policy.OthersCommit))
+	assert.Equal(t, work, s.Head())
 }
 
-func TestHintKeepsTheAmendmentOfALaterMerge(t *testing.T) {
+func TestFixKeepsTheAmendmentOfALaterMerge(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {
 		hint, fault string
@@ -99,12 +100,12 @@ func TestHintKeepsTheAmendmentOfALaterMerge(t *testing.T) {
 			advanceMain(w, s)
 			s.Shell(c.fault)
 			amendedMerge(w, s)
-			followAndPush(w, s, s.Refused(policy.OthersCommit), c.hint, c.theirs...)
+			followAndPush(w, s, s.Refused(policy.OthersCommit), c.theirs...)
 		})
 	}
 }
 
-func TestHintThatFlattensKeepsTheAmendmentOfAMerge(t *testing.T) {
+func TestFixThatFlattensKeepsTheAmendmentOfAMerge(t *testing.T) {
 	t.Parallel()
 	// sideMerge merges a commit of the run's, and amends the merge.
 	sideMerge := func(s *doortest.Sandbox) {
@@ -119,8 +120,7 @@ func TestHintThatFlattensKeepsTheAmendmentOfAMerge(t *testing.T) {
 			sideMerge(s)
 			w.Maya.Shell("git commit -q --amend -m Reworded && git push -q --force origin mayas")
 			s.Git("push", "-q", "origin", "w")
-			_, advice, _ := strings.Cut(refusedPullRequest(w, s.ID), "; move")
-			return s, "hint: move" + advice
+			return s, refusedPullRequest(w, s.ID)
 		},
 		"keep only your later commits": func(w *doortest.World) (*doortest.Sandbox, string) {
 			s := w.Sandbox("w")
@@ -132,7 +132,7 @@ func TestHintThatFlattensKeepsTheAmendmentOfAMerge(t *testing.T) {
 			sideMerge(s)
 			return s, s.Push()
 		},
-		"put your later commits": func(w *doortest.World) (*doortest.Sandbox, string) {
+		"keep their work": func(w *doortest.World) (*doortest.Sandbox, string) {
 			startBranch(w, "Hers")
 			s := w.Sandbox("w")
 			advanceMain(w, s)
@@ -150,7 +150,7 @@ func TestHintThatFlattensKeepsTheAmendmentOfAMerge(t *testing.T) {
 			s.Git("fetch", "-q")
 			return s, failingGit(s, "push", "origin", "w")
 		},
-		"have the bot rewrite": func(w *doortest.World) (*doortest.Sandbox, string) {
+		"have the bot call": func(w *doortest.World) (*doortest.Sandbox, string) {
 			w.Start(doortest.RecordAll)
 			lower := w.Sandbox("lower")
 			lower.Commit("Lower")
@@ -170,43 +170,25 @@ func TestHintThatFlattensKeepsTheAmendmentOfAMerge(t *testing.T) {
 			t.Parallel()
 			w := doortest.New(t)
 			s, refusal := refuse(w)
-			s.Follow(refusal, hint)
+			s.Follow("hint: "+refusal[strings.Index(refusal, hint):], hint)
 			s.Push("--force")
 			assert.Subset(t, strings.Fields(w.Upstream("ls-tree", "--name-only", "w")), []string{"Mine.txt", "Side.txt"})
 		})
 	}
 }
 
-func TestInteractiveHintKeepsTheAmendmentOfAMerge(t *testing.T) {
+func TestFixOfANameOrAPathKeepsTheAmendmentOfAMerge(t *testing.T) {
 	t.Parallel()
-	for _, c := range []struct {
-		code       policy.Code
-		hint, mend string
-		flags      []string
-	}{
-		{policy.ForeignAuthor, "or with plain git", "git commit -q --amend --no-edit --reset-author", []string{doortest.AsRaj}},
-		{policy.ProtectedPath, "do that in each", "git mv Work.txt Moved.txt && git commit -q --amend --no-edit", nil},
-	} {
-		t.Run(c.hint, func(t *testing.T) {
-			t.Parallel()
-			w := doortest.New(t)
-			if c.code == policy.ProtectedPath {
-				w.Start("policy: {protected_paths: [Work.txt]}")
-			}
-			s := w.Sandbox("w")
-			s.Commit("Work", c.flags...)
-			amendedMerge(w, s)
-			refusal := s.Refused(c.code)
-			s.Git("config", "sequence.editor", "sed -i.bak '/ Work$/s/^pick/edit/'")
-			s.Follow(refusal, c.hint)
-			s.Shell(c.mend + " && git rebase --continue")
-			s.Push()
-			assert.Equal(t, "mine\nand more", w.Upstream("show", "w:Mine.txt"))
-		})
-	}
+	w := doortest.New(t, "policy: {protected_paths: [Owners.txt]}")
+	s := w.Sandbox("w")
+	s.Commit("Work", doortest.AsRaj)
+	s.Commit("Owners")
+	amendedMerge(w, s)
+	followAndPush(w, s, s.Refused(policy.ProtectedPath), "Owners.txt")
+	assert.Equal(t, "mine\nand more", w.Upstream("show", "w:Mine.txt"))
 }
 
-func TestHintKeepsWhatTheRunPutIntoAForksCommits(t *testing.T) {
+func TestFixKeepsWhatTheRunPutIntoAForksCommits(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	fork := w.NewCheckout(doortest.Identity("Kim", "kim@example.com"))
@@ -227,27 +209,27 @@ func TestHintKeepsWhatTheRunPutIntoAForksCommits(t *testing.T) {
 	apply("idea")
 	amend(s, "Two.txt")
 	s.CommitFile("One.txt", "later\n", "Later")
-	followAndPush(w, s, s.Refused(policy.OthersCommit), "drop the copy", "First.txt")
+	followAndPush(w, s, s.Refused(policy.OthersCommit), "First.txt")
 
 	pushed := s.Head()
 	apply("idea^")
-	s.Follow(s.Refused(policy.OthersCommit), "drop the copy")
+	s.Fix(s.Refused(policy.OthersCommit))
 	assert.Equal(t, pushed, s.Head(), "a copy with no amendment leaves no commit behind")
 
 	apply("idea^")
 	s.Git("commit", "-q", "--amend", "-m", "Reworded")
 	amend(s, "Reworded.txt")
-	followAndPush(w, s, s.Refused(policy.OthersCommit), "drop the copy", "First.txt")
+	followAndPush(w, s, s.Refused(policy.OthersCommit), "First.txt")
 
 	// Undoing this merge would take the amendment out with the copy.
 	s.Git("checkout", "-q", "-b", "side")
 	apply("idea^")
 	amend(s, "Three.txt")
 	s.Shell("git checkout -q w && git merge -q --no-ff --no-edit side")
-	followAndPush(w, s, s.Refused(policy.OthersCommit), "drop the copy", "First.txt")
+	followAndPush(w, s, s.Refused(policy.OthersCommit), "First.txt")
 }
 
-func TestHintStopsAtAnAmendmentThatIsMixedWithAConflict(t *testing.T) {
+func TestFixDeclinesAtAnAmendmentThatIsMixedWithAConflict(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	lines := func(first, last string) string { return first + "\n2\n3\n4\n5\n6\n7\n8\n" + last + "\n" }
@@ -261,13 +243,14 @@ func TestHintStopsAtAnAmendmentThatIsMixedWithAConflict(t *testing.T) {
 	s.Write("list.txt", lines("ours and hers", "mine"))
 	s.Git("commit", "-qa", "-C", hers)
 
-	assert.Contains(t, followUntilConflict(s, s.Refused(policy.OthersCommit), "drop the copy"), "Follow up on")
-	s.Shell("sed -i.bak '/^<<<<<<< HEAD/d; /^=======/,/^>>>>>>>/d' list.txt && git add list.txt && git rebase --continue")
+	declined := s.FixDeclines(s.Refused(policy.OthersCommit))
+	assert.Contains(t, declined, "your changes conflict with theirs in list.txt")
+	assert.Contains(t, s.Fix(declined), "list.txt, so look those over")
 	s.Push()
-	assert.Equal(t, lines("ours", "mine"), w.Upstream("show", "w:list.txt")+"\n")
+	assert.Equal(t, lines("ours and hers", "mine"), w.Upstream("show", "w:list.txt")+"\n")
 }
 
-func TestHintSplitsACopyWhoseFileTheBaseHasDeleted(t *testing.T) {
+func TestFixSplitsACopyWhoseFileTheBaseHasDeleted(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	w.Maya.Git("checkout", "-q", "-b", "w")
@@ -277,10 +260,10 @@ func TestHintSplitsACopyWhoseFileTheBaseHasDeleted(t *testing.T) {
 	s.Shell("! git pull -q --rebase origin main && git rm -q README.md && git rebase --continue")
 	amend(s, "Mine.txt")
 	s.Commit("Later")
-	followAndPush(w, s, s.Refused(policy.OthersCommit, "--force"), "commit your change as your own")
+	followAndPush(w, s, s.Refused(policy.OthersCommit, "--force"))
 }
 
-func TestHintKeepsAmendmentsAboveAForgeryOnASibling(t *testing.T) {
+func TestFixKeepsAmendmentsAboveAForgeryOnASibling(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	s := withPrefix(w)
@@ -291,7 +274,7 @@ func TestHintKeepsAmendmentsAboveAForgeryOnASibling(t *testing.T) {
 	workflow.Git("push", "-q")
 	s.Shell("git fetch -q && git reset -q --hard " + forged)
 	amendedMerge(w, s)
-	s.Follow(refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/two"), "drop")
+	s.Fix(refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/two"))
 	s.Git("push", "-q", "origin", "HEAD:agent/ivy/two")
 	assert.Equal(t, "mine\nand more", w.Upstream("show", "agent/ivy/two:Mine.txt"))
 
@@ -300,12 +283,12 @@ func TestHintKeepsAmendmentsAboveAForgeryOnASibling(t *testing.T) {
 	s.Git("cherry-pick", forged)
 	amend(s, "Copy.txt")
 	before := s.Head()
-	s.Follow(refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/two"), "drop")
+	s.Fix(refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/two"))
 	s.Git("push", "-q", "origin", "HEAD:agent/ivy/two")
 	assert.Equal(t, "Forged.txt", s.Git("diff", "--name-only", before, w.Tip("agent/ivy/two")))
 }
 
-func TestHintKeepsAnAmendmentAcrossARepeatedConflict(t *testing.T) {
+func TestFixKeepsAnAmendmentAcrossARepeatedConflict(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	hers := onTopic(w)
@@ -319,19 +302,7 @@ func TestHintKeepsAnAmendmentAcrossARepeatedConflict(t *testing.T) {
 	amend(s, "Mine.txt")
 	before := s.Head()
 
-	followUntilConflict(s, s.Refused(policy.OthersCommit), "drop the copy")
-	s.Shell(resolve + " && git rebase --continue")
+	s.Fix(s.Refused(policy.OthersCommit))
 	s.Push()
 	assert.Equal(t, "Hers.txt", s.Git("diff", "--name-only", before, w.Tip("w")))
-}
-
-// followUntilConflict runs a hint that must stop at a conflict, and returns what git printed.
-func followUntilConflict(s *doortest.Sandbox, refusal, hint string) string {
-	s.T.Helper()
-	command := regexp.MustCompile("hint: " + hint + ": `([^`]+)`").FindStringSubmatch(refusal)
-	require.NotNil(s.T, command, refusal)
-	out, err := s.Checkout.Run("sh", "-c", command[1])
-	require.Error(s.T, err, out)
-	require.Contains(s.T, out, "CONFLICT")
-	return out
 }

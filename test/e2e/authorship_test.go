@@ -59,7 +59,7 @@ func TestBackportKeepsItsAuthorAndTrailers(t *testing.T) {
 		s.Git("cherry-pick", fix)
 		out := s.Refused(policy.OthersCommit)
 		assert.Contains(t, out, "is a second copy of "+fix[:12])
-		s.Follow(out, "drop the copy")
+		s.Fix(out)
 
 		// The copy is the run's own to drop, to make again and to rewrite.
 		s.Git("reset", "-q", "--hard", "origin/release")
@@ -69,13 +69,13 @@ func TestBackportKeepsItsAuthorAndTrailers(t *testing.T) {
 		requireNothingToRewrite(w, s)
 		assert.Equal(t, "Maya Pat <pat@example.com>", w.Upstream("log", "-1", "--format=%an %(trailers:key=Reviewed-by,valueonly)", "w"))
 
-		for amend, hint := range map[string]string{
-			"echo more > More.txt && git add . && git commit -q --amend --no-edit": "commit your change as your own",
-			"git commit -q --amend -m Reworded":                                    "give the copy its original's message",
+		for _, amend := range []string{
+			"echo more > More.txt && git add . && git commit -q --amend --no-edit",
+			"git commit -q --amend -m Reworded",
 		} {
 			s.Git("reset", "-q", "--hard", "origin/w")
 			s.Shell(amend)
-			s.Follow(s.Refused(policy.OthersCommit, "--force"), hint)
+			s.Fix(s.Refused(policy.OthersCommit, "--force"))
 			s.Push("--force")
 			assert.Equal(t, "Fix\n\nFix.txt", w.Upstream("log", "--author=Maya", "--format=%s", "--name-only", "release..w"))
 			s.Git("reset", "-q", "--hard", w.Upstream("log", "--author=Maya", "--format=%H", "release..w"))
@@ -93,7 +93,7 @@ func TestBackportWithAConflictNeedsAGrant(t *testing.T) {
 	s.Shell("git fetch -q && ! git cherry-pick " + fix + " && echo both > Version.txt && git commit -qa --no-edit")
 	followGrant(w, s, s.Refused(policy.OthersCommit))
 	assert.Equal(t, fix, w.Last(api.KindRun).Grants.Carry[0].String())
-	s.Follow(s.Refused(policy.OthersCommit), "give the copy its original's message") // git has added "# Conflicts:"
+	s.Fix(s.Refused(policy.OthersCommit)) // git has added "# Conflicts:"
 	s.Push()
 	assert.Equal(t, "both", w.Upstream("show", "w:Version.txt"))
 	assert.True(t, w.Last(api.KindPush).Carried[0].PatchDiffers)
@@ -114,13 +114,13 @@ func TestAnotherBranchIsNotTheRunsUntilItIsASource(t *testing.T) {
 		s.Git("cherry-pick", hotfix)
 		out := s.Refused(policy.OthersCommit)
 		assert.Contains(t, out, `by "Maya <maya@example.com>" copies `+hotfix[:12]+", which is on release/1.0")
-		s.Follow(out, "drop the copy")
+		s.Fix(out)
 
 		s.Git("merge", "-q", "--no-edit", "origin/release/1.0")
 		merged := s.Head()
 		out = s.Refused(policy.OthersCommit)
 		assert.Contains(t, out, hotfix[:12]+` by "Maya <maya@example.com>" is on release/1.0`)
-		s.Follow(out, "undo the merge")
+		s.Fix(out)
 		s.Push()
 
 		s.Git("reset", "-q", "--hard", merged)
@@ -168,7 +168,7 @@ func TestForksCommitsPassOnlyAtTheTipThatWasGranted(t *testing.T) {
 		s.Git("cherry-pick", idea)
 		out := s.Refused(policy.OthersCommit)
 		assert.Contains(t, out, "copies "+idea[:12]+", which is on "+head)
-		s.Follow(out, "drop the copy")
+		s.Fix(out)
 
 		s.Git("merge", "-q", "--no-edit", idea)
 		followGrant(w, s, s.Refused(policy.OthersCommit))
@@ -219,7 +219,11 @@ func TestGrantsAreChecked(t *testing.T) {
 	assert.Contains(t, s.Refused(policy.OthersCommit), string(other.ID))
 	s.Git("reset", "-q", "--hard", "HEAD^")
 	s.Git("cherry-pick", forged)
-	assert.Contains(t, s.Push(), "warning: foreign-author")
+	out := s.Refused(policy.OthersCommit)
+	_, err = w.Bot.Rewrite(t.Context(), other.ID, api.RewriteRequest{})
+	require.NoError(t, err)
+	s.Fix(out)
+	assert.NotContains(t, s.Push(), "warning")
 }
 
 func TestCarriedCommitDiffersOnlyWhereItCouldConflict(t *testing.T) {
@@ -263,7 +267,7 @@ func TestChangeToAStartCommitBecomesTheRunsOwn(t *testing.T) {
 		s.Shell("git rebase -q origin/main && echo x > extra.txt && git add . && git commit -q --amend --no-edit")
 		s.Commit("Later")
 		tree := s.Git("rev-parse", "HEAD^{tree}")
-		s.Follow(s.Refused(policy.OthersCommit, "--force"), "commit your change as your own")
+		s.Fix(s.Refused(policy.OthersCommit, "--force"))
 		s.Push("--force")
 		assert.Equal(t, tree, w.Upstream("rev-parse", "w^{tree}"))
 		assert.Equal(t, []string{"ivy-dev", "Later.txt", "ivy-dev", "extra.txt", "Maya", "Hers.txt"},
@@ -304,7 +308,7 @@ func TestTrailersThatVouchAreJudged(t *testing.T) {
 		"Co-authored-by: Maya <noreply@anthropic.com>", "Co-authored-by: Claude maya@example.com <noreply@anthropic.com>",
 	} {
 		s.Commit(fmt.Sprintf("Work%d\n\n%s", i, line))
-		s.Follow(s.Refused(policy.ForeignTrailer), "or with plain git")
+		s.Fix(s.Refused(policy.ForeignTrailer))
 	}
 	s.Commit("Fine\n\nTested by: running it\nFixes: #12\nCo-Authored-By: Claude Opus 4.5 <noreply@anthropic.com>", "--signoff")
 	s.Push()
@@ -377,8 +381,7 @@ func TestHintSavesWhatTheRunPutIntoACopyBeforeDroppingIt(t *testing.T) {
 	s := w.Sandbox("w")
 	s.Commit("Work")
 	s.Shell("git cherry-pick " + hers + " && echo x > Mine.txt && git add . && git commit -q --amend --no-edit")
-	s.Follow(s.Refused(policy.OthersCommit), "commit your change as your own")
-	s.Follow(s.Refused(policy.OthersCommit), "drop the copy")
+	s.Fix(s.Refused(policy.OthersCommit))
 	s.Push()
 	assert.Equal(t, []string{"ivy-dev", "Mine.txt", "ivy-dev", "Work.txt"},
 		strings.Fields(w.Upstream("log", "--format=%an", "--name-only", "main..w")))
@@ -387,13 +390,13 @@ func TestHintSavesWhatTheRunPutIntoACopyBeforeDroppingIt(t *testing.T) {
 	s.Git("checkout", "-q", "--detach", hers)
 	side := s.Commit("Side")
 	s.Shell("git checkout -q w && git merge -q --no-edit " + side)
-	s.Follow(s.Refused(policy.OthersCommit), "drop the commit")
+	s.Fix(s.Refused(policy.OthersCommit))
 	s.Push()
 	assert.Equal(t, "Mine.txt\nREADME.md\nSide.txt\nWork.txt", w.Upstream("ls-tree", "--name-only", "w"))
 
 	// A root commit has no parent to go back to.
 	s.Shell("git reset -q --hard origin/main && echo x > Root.txt && git add . && git commit -q --amend --no-edit")
-	s.Follow(s.Refused(policy.OthersCommit, "--force"), "commit your change as your own")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
 	s.Push("--force")
 	assert.Equal(t, "ivy-dev\n\nRoot.txt", w.Upstream("log", "--format=%an", "--name-only", "main..w"))
 }

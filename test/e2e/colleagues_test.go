@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -55,7 +54,7 @@ func TestReviewersCommitIsNeitherLostNorReauthored(t *testing.T) {
 		out := s.Refused(policy.OthersCommit, "--force")
 		assert.Contains(t, out, hers[:12]+` by "Maya <maya@example.com>" was pushed to the branch by a person during this run, and this push would drop it`)
 		s.Refused(policy.OthersCommit, "origin", ":w")
-		s.Follow(out, "keep their work")
+		s.Fix(out)
 		s.Push()
 
 		s.Commit("Later")
@@ -63,8 +62,7 @@ func TestReviewersCommitIsNeitherLostNorReauthored(t *testing.T) {
 		s.Git("rebase", "-q", "origin/main")
 		out = s.Refused(policy.OthersCommit, "--force")
 		assert.Contains(t, out, "copies "+hers[:12])
-		assert.Contains(t, out, "new run")
-		s.Follow(out, "put your later commits")
+		s.Fix(out)
 		s.Push()
 		assert.Equal(t, "Later", w.Upstream("log", "-1", "--format=%s", "w"))
 
@@ -96,7 +94,7 @@ func TestCommitThatItsOwnerTookBackIsStillHers(t *testing.T) {
 		s.Commit("Later")
 		out := s.Refused(policy.OthersCommit)
 		assert.Contains(t, out, hers[:12])
-		s.Follow(out, "put your later commits")
+		s.Fix(out)
 		s.Push()
 	})
 }
@@ -142,8 +140,7 @@ func TestBaseIsForcePushedUnderTheRun(t *testing.T) {
 		w.Maya.Git("push", "-q", "--force", "origin", "mayas")
 		_, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
 		problem := doortest.RequireCode(t, err, http.StatusConflict, policy.OthersCommit)
-		_, advice, _ := strings.Cut(problem.Message, "move your")
-		s.Follow("hint: move your"+advice, "move your commits")
+		s.Fix(problem.Message)
 		s.Push("--force-with-lease")
 		result, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
 		require.NoError(t, err)
@@ -160,14 +157,18 @@ func TestStartCommitAppearsOnce(t *testing.T) {
 		s.Git("pull", "-q", "--no-rebase", "--no-edit")
 		out := s.Refused(policy.OthersCommit)
 		assert.Contains(t, out, "is a second copy of "+start[:12])
-		s.Follow(out, "undo the merge")
+		s.Fix(out)
 		s.Push("--force-with-lease")
 
+		assert.Equal(t, start, w.Upstream("log", "--author=Maya", "--format=%H", "main..w"))
+
 		// The count covers what is upstream already, whichever of the two comes second.
+		s.Git("rebase", "-q", "--force-rebase", "origin/main")
+		s.Push("--force-with-lease")
 		s.Git("merge", "-q", "--no-edit", start)
-		s.Follow(s.Refused(policy.OthersCommit), "undo the merge")
+		s.Fix(s.Refused(policy.OthersCommit))
 		s.Git("commit", "-q", "--allow-empty", "-C", start)
-		s.Follow(s.Refused(policy.OthersCommit), "drop the copy")
+		s.Fix(s.Refused(policy.OthersCommit))
 		assert.Equal(t, w.Tip("w"), s.Head())
 	})
 }
@@ -214,7 +215,7 @@ func TestRebaseDoesNotMakeAWithdrawnBaseTheRuns(t *testing.T) {
 		s.Shell("git fetch -q && git rebase -q origin/mayas")
 		out := s.Refused(policy.OthersCommit, "--force")
 		assert.Contains(t, out, "which was on this run's base and no longer is")
-		s.Follow(out, "drop the copy")
+		s.Fix(out)
 		s.Push("--force-with-lease")
 		assert.Equal(t, "Work", w.Upstream("log", "--format=%s", "mayas..w"))
 	})
@@ -229,9 +230,7 @@ func TestUndoingOneMergeDoesNotFlattenTheNext(t *testing.T) {
 		s.Git("merge", "-q", "--no-edit", "origin/develop")
 		s.Commit(name)
 	}
-	for range 2 {
-		s.Follow(s.Refused(policy.OthersCommit), "undo the merge")
-	}
+	s.Fix(s.Refused(policy.OthersCommit))
 	s.Push()
 	assert.Equal(t, "Two\nOne\nWork", w.Upstream("log", "--format=%s", "mayas..w"))
 }
@@ -249,7 +248,7 @@ func TestWayOutKeepsUnpushedWork(t *testing.T) {
 	advanceMain(w, s)
 	s.Git("rebase", "-q", "origin/main")
 	review(w)
-	s.Follow(s.Refused(policy.OthersCommit, "--force"), "put your later commits")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
 	s.Push()
 
 	// This rebase leaves the run's commit beneath the reviewer's.
@@ -257,9 +256,9 @@ func TestWayOutKeepsUnpushedWork(t *testing.T) {
 	s.Commit("Third")
 	s.Git("pull", "-q", "--no-rebase", "--no-edit", "origin", "w")
 	s.Git("rebase", "-q", "origin/main")
-	s.Follow(s.Refused(policy.OthersCommit, "--force"), "put your later commits")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
 	s.Push()
-	assert.Regexp(t, `^ivy-dev Third\nMaya Review\w+\nivy-dev Second\nMaya Review\w+\nivy-dev Work\nMaya Hers$`, w.Upstream("log", "--format=%an %s", "main..w"))
+	assert.Regexp(t, `^ivy-dev Third\nMaya Review\w+\nivy-dev Second\nMaya Review\w+\nivy-dev Work\nMaya Hers$`, w.Upstream("log", "--no-merges", "--format=%an %s", "main..w"))
 }
 
 func TestRecordedCommitBeneathAReviewersHasAWayOut(t *testing.T) {
@@ -289,7 +288,7 @@ func TestRecordedCommitDoesNotEnterThroughTheBase(t *testing.T) {
 
 	_, err := w.Bot.Rewrite(t.Context(), lower.ID, api.RewriteRequest{})
 	require.NoError(t, err)
-	s.Follow(out, "have the bot rewrite")
+	s.Fix(out)
 	s.Push()
 	assert.Equal(t, "ivy-dev Upper\nivy-dev Foreign\nivy-dev Lower", w.Upstream("log", "--format=%an %s", "main..w"))
 }
@@ -304,7 +303,7 @@ func TestSandboxMayReauthorAnOutsideCommitWhereThePolicySays(t *testing.T) {
 	s.Git("pull", "-q", "origin", "w")
 	advanceMain(w, s)
 	s.Git("rebase", "-q", "origin/main")
-	s.Follow(s.Refused(policy.ForeignAuthor, "--force"), "or with plain git")
+	s.Fix(s.Refused(policy.ForeignAuthor, "--force"))
 	s.Push("--force")
 	assert.Equal(t, "ivy-dev\nivy-dev", w.Upstream("log", "--format=%an", "main..w"))
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -64,8 +63,7 @@ func TestForgeryByAWorkflowIsNoStartCommit(t *testing.T) {
 	_, err = w.Store().Prune(t.Context(), store.PruneOptions{Before: time.Now()})
 	require.NoError(t, err)
 	third := w.Sandbox("w")
-	_, advice, _ := strings.Cut(refusedPullRequest(w, third.ID), "; drop")
-	third.Follow("hint: drop"+advice, "drop the commit")
+	third.Fix(refusedPullRequest(w, third.ID))
 	third.Push("--force")
 	submit(w, third)
 	assert.Regexp(t, `^Maya Review\w+\s+ivy-dev Work$`, w.Upstream("log", "--format=%an %B", "main..w"))
@@ -108,7 +106,7 @@ func TestForgeryByAWorkflowDoesNotSpreadToASibling(t *testing.T) {
 	s.Git("reset", "-q", "--hard", forged)
 	s.Commit("Stacked")
 	out := refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/two")
-	s.Follow(out, "drop")
+	s.Fix(out)
 	s.Git("push", "-q", "origin", "HEAD:agent/ivy/two")
 	assert.Equal(t, "Stacked\nWork", w.Upstream("log", "--format=%s", "main..agent/ivy/two"))
 
@@ -118,7 +116,7 @@ func TestForgeryByAWorkflowDoesNotSpreadToASibling(t *testing.T) {
 	s.Git("cherry-pick", forged)
 	_, err := w.Bot.Grant(t.Context(), s.ID, api.Grants{Sources: []policy.Source{"agent/ivy/one"}})
 	require.NoError(t, err)
-	s.Follow(refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/three"), "drop")
+	s.Fix(refusedPush(s, policy.OthersCommit, "origin", "HEAD:agent/ivy/three"))
 	assert.Equal(t, w.Tip("agent/ivy/three"), s.Head())
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
@@ -40,7 +41,9 @@ func upgradedWorld(t *testing.T) *doortest.World {
 	w := doortest.NewWithoutDoor(t)
 	bundle, err := filepath.Abs("testdata/format-1/upstream.bundle")
 	require.NoError(t, err)
-	w.Upstream("fetch", "-q", bundle, "+refs/heads/*:refs/heads/*")
+	asDoor := w.NewCheckout([]string{fakegithub.PusherEnv + "=gitdoor-demo[bot]"})
+	asDoor.Git("clone", "-q", "--bare", bundle, ".")
+	asDoor.Git("push", "-q", w.Repo.Dir, "+refs/heads/*:refs/heads/*")
 	w.Upstream("branch", "-D", "original") // as on GitHub, its commit can still be fetched by id
 	w.Maya.Shell("git fetch -q && git reset -q --hard origin/main")
 
@@ -66,6 +69,7 @@ func resume(t *testing.T, w *doortest.World, branch policy.Branch) *doortest.San
 		"GIT_AUTHOR_NAME="+run.Author.Name, "GIT_AUTHOR_EMAIL="+run.Author.Email)
 	s := &doortest.Sandbox{Checkout: w.NewCheckout(env), Lease: api.Lease{Run: run}}
 	url := strings.Replace(w.URL, "://", "://x:gdr_"+runs[branch].Secret+"@", 1) + "/acme/api.git"
+	s.Checkout.Env = append(s.Checkout.Env, api.EnvURL+"="+w.URL, api.EnvToken+"=gdr_"+runs[branch].Secret)
 	s.Git("clone", "-q", "--branch", string(branch), url, ".")
 	return s
 }
@@ -104,8 +108,7 @@ func TestLiveRunsOfFormat1CarryOn(t *testing.T) {
 	s.Push()
 	_, err = w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
 	problem := doortest.RequireCode(t, err, http.StatusConflict, policy.OthersCommit)
-	_, advice, _ := strings.Cut(problem.Message, "; commit")
-	s.Follow("hint: commit"+advice, "commit your change as your own")
+	s.Fix(problem.Message)
 	s.Push("--force")
 	submit(w, s)
 	assert.Equal(t, "ivy-dev Later\nivy-dev Follow up on "+s.StartTip.Short()+"\n"+hers, log("filled"))

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/stretchr/testify/require"
@@ -42,9 +43,9 @@ func (g *generator) object(kind plumbing.ObjectType, content string) oid.ID {
 	return oid.Sum(kind, []byte(content))
 }
 
-// date is anywhere in a century, whatever the commit's place in the history.
+// date is anywhere in the century after the run began, whatever the commit's place in the history.
 func (g *generator) date() string {
-	return fmt.Sprintf("%d %s", 1+g.Int64N(3e9), pick(g, "+0000", "-0000", "+0530", "-0030", "+1400"))
+	return fmt.Sprintf("%d %s", time.Now().Unix()+g.Int64N(3e9), pick(g, "+0000", "-0000", "+0530", "-0030", "+1400"))
 }
 
 func (g *generator) commit(d *drafted, committer, headers string) string {

@@ -160,7 +160,7 @@ func TestRunWorksWherePullRequestsAreTurnedOff(t *testing.T) {
 	s.Commit("Work")
 	s.Push()
 	s.Commit("Foreign", doortest.AsRaj)
-	s.Follow(s.Refused(policy.ForeignAuthor), "or with plain git")
+	s.Fix(s.Refused(policy.ForeignAuthor))
 	s.Push()
 	_, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
 	problem := doortest.RequireCode(t, err, http.StatusConflict, api.UpstreamRefusal)

@@ -35,7 +35,7 @@ func TestNewBranchThatIsBehindOnAWorkflow(t *testing.T) {
 	assert.Contains(t, out, "refusing to allow a GitHub App")
 	s.Follow(out, "if the branch is only behind")
 	s.Push()
-	assert.Equal(t, "Work", w.Upstream("log", "--format=%s", "main..w"))
+	assert.Equal(t, "Work", w.Upstream("log", "--no-merges", "--format=%s", "main..w"))
 }
 
 func TestNewBranchWhoseBaseIsBehindOnAWorkflow(t *testing.T) {

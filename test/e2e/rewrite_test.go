@@ -144,7 +144,7 @@ func TestRewriteKeepsCommitsApartThatDifferOnlyInTheirAuthor(t *testing.T) {
 	w := doortest.New(t, doortest.RecordAll)
 	s := w.Sandbox("w")
 	twin := func(author string) string {
-		return forge(s, fmt.Sprintf("author %s 1 +0000\ncommitter %s 1 +0000\n\nSame\n", author, s.Committer))
+		return forge(s, fmt.Sprintf("author %s %d +0000\ncommitter %s 1 +0000\n\nSame\n", author, s.CreatedAt.Unix(), s.Committer))
 	}
 	s.Git("update-ref", "HEAD", s.Git("commit-tree", "-p", twin("Raj <r@example.com>"), "-p", twin("Pat <p@example.com>"), "-p", twin(ivy), "-m", "Merge", "HEAD^{tree}"))
 	s.Push()
