@@ -19,7 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
+	"github.com/gitdoor/gitdoor/internal/signing"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 	"github.com/gitdoor/gitdoor/test/storetest"
@@ -51,6 +53,13 @@ type probe struct {
 }
 
 type container struct {
+	EnvFrom []yaml.Node `yaml:"envFrom"`
+	Env     []struct {
+		Name      string
+		ValueFrom struct {
+			Secret struct{ Name, Key string } `yaml:"secretKeyRef"`
+		} `yaml:"valueFrom"`
+	}
 	Ports []struct {
 		Name   string
 		Number int `yaml:"containerPort"`
@@ -95,17 +104,23 @@ func render(t *testing.T, values ...string) manifests {
 
 func (all manifests) config() string { return all["ConfigMap doors/door"].Data["gitdoor.yaml"] }
 
-func (all manifests) door(t *testing.T) container {
-	var spec struct {
-		Template struct {
-			Spec struct{ Containers []container }
-		}
+type pod struct {
+	Containers []container
+	Volumes    []struct {
+		Name   string
+		Secret struct{ Items []struct{ Key, Path string } }
 	}
+}
+
+func (all manifests) pod(t *testing.T) pod {
+	var spec struct{ Template struct{ Spec pod } }
 	set := all["StatefulSet doors/door"]
 	require.NoError(t, set.Spec.Decode(&spec))
 	require.Len(t, spec.Template.Spec.Containers, 1)
-	return spec.Template.Spec.Containers[0]
+	return spec.Template.Spec
 }
+
+func (all manifests) door(t *testing.T) container { return all.pod(t).Containers[0] }
 
 func (all manifests) assertSpec(t *testing.T, name, want string) {
 	t.Helper()
@@ -120,7 +135,8 @@ func (all manifests) assertSpec(t *testing.T, name, want string) {
 func TestChartLetsSandboxesReachOnlyTheGitPort(t *testing.T) {
 	t.Parallel()
 	succeeds(t, helm(t, "lint"))
-	all := render(t, "adminFrom=null", "tlsSecretName=certificate", "metricsFrom[0].ipBlock.cidr=10.0.0.0/24")
+	all := render(t, "adminFrom=null", "tlsSecretName=certificate", "metricsFrom[0].ipBlock.cidr=10.0.0.0/24",
+		"sandboxes.dnsAddresses={169.254.20.10/32}")
 	const doors = `{matchLabels: {app.kubernetes.io/name: gitdoor, app.kubernetes.io/instance: door}}`
 	all.assertSpec(t, "NetworkPolicy agents/door-sandboxes", `
 podSelector: {}
@@ -131,7 +147,8 @@ egress:
   - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
     to:
       - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: kube-system}}
-        podSelector: {matchLabels: {k8s-app: kube-dns}}`)
+        podSelector: {matchLabels: {k8s-app: kube-dns}}
+      - ipBlock: {cidr: 169.254.20.10/32}`)
 	all.assertSpec(t, "NetworkPolicy doors/door", `
 podSelector: `+doors+`
 policyTypes: [Ingress]
@@ -152,6 +169,7 @@ func TestChartNamesBadValues(t *testing.T) {
 		"sandboxes.namespaces={doors}":              "give sandboxes another namespace",
 		"sandboxes.namespace=agents":                "namespace",
 		"sandboxes.moreEgress[0].ports[0].port=443": "moreEgress",
+		"sandboxes.dnsAddresses={169.254.20.10}":    "dnsAddresses",
 		"config.data_dir=/tmp":                      "the chart sets config.data_dir itself",
 	} {
 		out, err := helm(t, "template", value).CombinedOutput()
@@ -173,13 +191,22 @@ func TestADoorServesOnTheChartsConfig(t *testing.T) {
 				"config.github.noreply_domain=users.noreply.github.com",
 				"config.shutdown_delay=10ms",
 				"config.bindings.slack:UIVY.login=ivy-dev",
+				"config.signing.login=acme-agent",
+			}
+			w.GitHub.AddUser("acme-agent", 7007)
+			keyFile := filepath.Join(t.TempDir(), "key")
+			_, err := signing.WriteNewKey(keyFile)
+			require.NoError(t, err)
+			secret := map[string]string{
+				"app.pem": string(w.GitHub.PrivateKey), "agent.key": read(t, keyFile),
+				"BOT_KEY": w.BotKey, "ADMIN_KEY": w.AdminKey, "AUDIT_KEY": w.AuditKey, "INCIDENT_KEY": w.IncidentKey,
 			}
 			if database == "postgres" {
-				t.Setenv("DATABASE_URL", storetest.PostgresURL(t))
+				secret["DATABASE_URL"] = storetest.PostgresURL(t)
 				values = append(values, "postgres=true", "replicas=2")
 			}
 			all := render(t, values...)
-			serveRendered(t, w, all)
+			serveRendered(t, w, all, secret)
 
 			pod := all.door(t)
 			for _, p := range []probe{pod.Startup, pod.Liveness, pod.Readiness} {
@@ -189,8 +216,10 @@ func TestADoorServesOnTheChartsConfig(t *testing.T) {
 					return status == http.StatusOK
 				}, time.Minute, 10*time.Millisecond)
 			}
-			w.Repo.SetRole("ivy-dev", "write")
+			_, err = w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "w", Requester: "slack:USTRANGER"})
+			doortest.RequireCode(t, err, http.StatusForbidden, api.CallerRefused)
 			sandbox := w.Sandbox("w")
+			assert.NotEmpty(t, sandbox.SigningKey)
 			commit := sandbox.Commit("One")
 			sandbox.Push()
 			assert.Equal(t, commit, w.Tip("w"))
@@ -199,12 +228,17 @@ func TestADoorServesOnTheChartsConfig(t *testing.T) {
 	}
 }
 
-func serveRendered(t *testing.T, w *doortest.World, all manifests) {
-	t.Setenv("BOT_KEY", w.BotKey)
-	t.Setenv("ADMIN_KEY", w.AdminKey)
-	t.Setenv("AUDIT_KEY", w.AuditKey)
-	t.Setenv("INCIDENT_KEY", w.IncidentKey)
+// serveRendered gives the door what the pod would have of a Secret with these entries.
+func serveRendered(t *testing.T, w *doortest.World, all manifests, secret map[string]string) {
 	pod := all.door(t)
+	require.Empty(t, pod.EnvFrom)
+	for _, variable := range pod.Env {
+		require.Equal(t, "keys", variable.ValueFrom.Secret.Name)
+		require.Contains(t, secret, variable.ValueFrom.Secret.Key)
+		value := secret[variable.ValueFrom.Secret.Key]
+		require.NotContains(t, value, "PRIVATE KEY")
+		t.Setenv(variable.Name, value)
+	}
 	config := all.config()
 	require.Contains(t, config, "public_url: http://door.doors.svc:8417\n")
 	require.Contains(t, all, "Service doors/door")
@@ -227,7 +261,11 @@ func serveRendered(t *testing.T, w *doortest.World, all manifests) {
 		Config: filepath.Join(dirs["config"], "gitdoor.yaml"), DataDir: data, CacheDir: filepath.Join(data, "cache"),
 	}
 	require.NoError(t, os.WriteFile(files.Config, []byte(config), 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(dirs["key"], "app.pem"), w.GitHub.PrivateKey, 0o600))
+	for _, volume := range all.pod(t).Volumes {
+		for _, item := range volume.Secret.Items {
+			require.NoError(t, os.WriteFile(filepath.Join(dirs[volume.Name], item.Path), []byte(secret[item.Key]), 0o600))
+		}
+	}
 	door, err := w.Serve(files, io.Discard)
 	require.NoError(t, err)
 	w.Door = door

@@ -5,12 +5,16 @@ image: ""
 imagePullSecrets: []
 
 # Required. A Secret that holds app.pem, BOT_KEY, ADMIN_KEY, AUDIT_KEY and INCIDENT_KEY.
+# Of its entries, the door gets as variables only those that config names as ${NAME}.
 secretName: ""
 
 # If true, the Secret also holds DATABASE_URL. If false, the store is SQLite on the door's volume.
 postgres: false
 # More than one needs postgres.
 replicas: 1
+
+# More variables for the door, such as HTTPS_PROXY, as in a container's env.
+env: []
 
 # A kubernetes.io/tls Secret for the git and admin listeners. With none they speak plain HTTP.
 tlsSecretName: ""
@@ -25,8 +29,8 @@ config:
     - {name: security, token: "${AUDIT_KEY}", grants: ["audit:read"]}
     - {name: on-call, token: "${INCIDENT_KEY}", grants: ["incident:write"]}
   shutdown_delay: 5s # for the Services to stop sending connections to a door that is stopping
-  policy:
-    requester_needs: permission
+  # To sign commits, name the machine user, and put its key in the Secret as agent.key.
+  # signing: {login: acme-agent}
   # Both must fit the volume, with room for the store and for packs under way.
   limits:
     max_mirror_bytes: 60GiB
@@ -43,6 +47,9 @@ sandboxes:
       matchLabels: {kubernetes.io/metadata.name: kube-system}
     podSelector:
       matchLabels: {k8s-app: kube-dns}
+  # CIDRs of a DNS cache that runs on each node, which no selector can pick. With NodeLocal DNSCache,
+  # give its address, usually 169.254.20.10/32, and that of the Service kube-dns.
+  dnsAddresses: []
 
 # NetworkPolicy peers that may reach the admin port: the bot, and what serves the audit page to people.
 adminFrom:

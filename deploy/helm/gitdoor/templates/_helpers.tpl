@@ -7,6 +7,11 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ if .Values.tlsSecretName }}https{{ else }}http{{ end }}
 {{- end }}
 
+{{/* The Secret's entry that holds the signing key, if the door signs. */}}
+{{- define "gitdoor.signingKey" -}}
+{{ with .Values.config.signing }}{{ .key_file | default "agent.key" | base }}{{ end }}
+{{- end }}
+
 {{/* The door's config file: the values' keys, and those that must agree with the pod. */}}
 {{- define "gitdoor.config" -}}
 {{- range list "listen" "admin_listen" "health_listen" "tls" "admin_tls" "data_dir" "cache_dir" "database_url" }}
@@ -30,5 +35,9 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- $_ = set $config "tls" $files }}
 {{- $_ = set $config "admin_tls" $files }}
 {{- end }}
-{{- mergeOverwrite $config .Values.config | toYaml }}
+{{- $config = mergeOverwrite $config (deepCopy .Values.config) }}
+{{- with include "gitdoor.signingKey" . }}
+{{- $_ = set $config.signing "key_file" (printf "/run/gitdoor/key/%s" .) }}
+{{- end }}
+{{- toYaml $config }}
 {{- end }}

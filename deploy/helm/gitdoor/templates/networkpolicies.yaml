@@ -53,7 +53,11 @@ spec:
             matchLabels:
               {{- include "gitdoor.selector" $ | nindent 14 }}
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-      to: [{{ toJson $sandboxes.dns }}]
+      to:
+        - {{ toJson $sandboxes.dns }}
+        {{- range $sandboxes.dnsAddresses }}
+        - ipBlock: {cidr: {{ quote . }}}
+        {{- end }}
     {{- range $sandboxes.moreEgress }}
     - {{ toJson . }}
     {{- end }}

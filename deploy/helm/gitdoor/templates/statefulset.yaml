@@ -48,8 +48,21 @@ spec:
       containers:
         - name: door
           image: {{ required "set image to one built from the Dockerfile" .Values.image | quote }}
-          envFrom:
-            - secretRef: {name: {{ quote $secret }}}
+          # Only what the config names, so that no private key is in the env too.
+          env:
+            {{- $given := list }}
+            {{- range .Values.env }}
+            {{- $given = append $given .name }}
+            - {{ toJson . }}
+            {{- end }}
+            {{- range regexFindAll `\$\{[A-Za-z_][A-Za-z0-9_]*\}` $config -1 | uniq }}
+            {{- $name := trimAll "${}" . }}
+            {{- if not (has $name $given) }}
+            - name: {{ quote $name }}
+              valueFrom:
+                secretKeyRef: {name: {{ quote $secret }}, key: {{ quote $name }}}
+            {{- end }}
+            {{- end }}
           ports:
             - {name: git, containerPort: 8417}
             - {name: admin, containerPort: 8418}
@@ -86,7 +99,11 @@ spec:
         - name: key
           secret:
             secretName: {{ quote $secret }}
-            items: [{key: app.pem, path: app.pem}]
+            items:
+              - {key: app.pem, path: app.pem}
+              {{- with include "gitdoor.signingKey" . }}
+              - {key: {{ quote . }}, path: {{ quote . }}}
+              {{- end }}
             defaultMode: 288 # 0440
         - name: tmp
           emptyDir: {}
