@@ -270,8 +270,9 @@ func TestCloneUnderUnusualSettings(t *testing.T) {
 func TestCloneOfAnEmptyRepository(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, "policy: {read_repos: [acme/empty]}")
-	_, err := w.GitHub.AddRepo("acme/empty")
+	empty, err := w.GitHub.AddRepo("acme/empty")
 	require.NoError(t, err)
+	empty.SetRole("ivy-dev", "read")
 	s := emptySandbox(w)
 	do(s, "clone", w.URL+"/acme/empty.git")
 	assert.Contains(t, s.Git("-C", "empty", "status"), "No commits yet")

@@ -10,13 +10,13 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 )
 
-// EnvForSetup returns the lease's env as NAME=value, without the GIT_CONFIG_*
-// variables. It is for a sandbox that runs `gitdoor-sandbox setup` first, and then
-// a harness that filters variables: git fails if it gets only a part of that set.
+// EnvForSetup returns the lease's env as NAME=value, without the GIT_* variables. It is for
+// a sandbox that runs `gitdoor-sandbox setup` first, which stands in for them. They would put the
+// run's names on a test's fixtures too, some tools refuse them, and git fails on a part of GIT_CONFIG_*.
 func EnvForSetup(lease api.Lease) []string {
 	var env []string
 	for name, value := range lease.Env {
-		if !strings.HasPrefix(name, "GIT_CONFIG_") {
+		if !strings.HasPrefix(name, "GIT_") {
 			env = append(env, name+"="+value)
 		}
 	}
@@ -33,7 +33,7 @@ func checkConfigEnv() error {
 			if _, set := os.LookupEnv(name); !set {
 				return fmt.Errorf("git cannot run, since the env has GIT_CONFIG_COUNT but has lost %s; "+
 					"run `unset GIT_CONFIG_COUNT && gitdoor-sandbox setup`, "+
-					"or have the bot leave GIT_CONFIG_* out of the env", name)
+					"or have the bot leave GIT_* out of the env", name)
 			}
 		}
 	}

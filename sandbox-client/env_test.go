@@ -156,7 +156,7 @@ func TestStoredTokenFollowsARotation(t *testing.T) {
 	assert.Contains(t, exits(0, bare, "status"), s.ID, "only setup stores another run")
 }
 
-func TestHookActsOnlyWhereARemoteLeadsToTheDoor(t *testing.T) {
+func TestHookActsOnlyWhereTheTokenMayPush(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	s := w.Sandbox("w")
@@ -164,12 +164,12 @@ func TestHookActsOnlyWhereARemoteLeadsToTheDoor(t *testing.T) {
 	s.Git("init", "-q", "../fixture")
 	s.Dir += "/../fixture"
 	const text = "Fixture\n\n" + vendorLine
-	for _, line := range []string{"true", "git remote add origin ../work"} {
+	for _, line := range []string{"true", "git remote add origin ../work", "git remote add lib " + w.URL + "/acme/lib"} {
 		s.Shell(line + " && git commit --allow-empty -m '" + text + "'")
 		assert.Equal(t, text, message(s), line)
 	}
 	assert.Contains(t, do(s, "status"), "idle here")
-	s.Shell("git remote add door " + w.GitHub.GitURL + "/acme/other && git commit --allow-empty -m '" + text + "'")
+	s.Shell("git remote add door " + w.GitHub.GitURL + "/acme/api && git commit --allow-empty -m '" + text + "'")
 	assert.Equal(t, "Fixture\n\n"+botLine(s), message(s))
 
 	// Another tool replaces one of the two hooks.

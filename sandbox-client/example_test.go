@@ -26,7 +26,7 @@ func ExampleClient() {
 	}))
 	fmt.Println(run.Author)
 
-	steer := orPanic(bot.Steer(ctx, run.ID, api.Event{Sender: "slack:URAJ", Name: "Raj", Text: "also bump the timeout"}))
+	steer := orPanic(bot.Steer(ctx, run.ID, api.Event{Sender: "github:5150", Name: "Raj", Text: "also bump the timeout"}))
 	fmt.Println(steer.Prompt)
 
 	// The sandbox gets run.Env, and no other credential.
@@ -88,6 +88,7 @@ func startExampleDoor() exampleDoor {
 	s := orPanic(stage.New(orPanic(os.MkdirTemp("", "gitdoor-example-")), fakegithub.Options{}))
 	repo := orPanic(s.GitHub.AddRepo("acme/api"))
 	repo.SetRole("ivy-dev", "write")
+	repo.SetRole("raj", "write")
 	door := exampleDoor{s, orPanic(s.Serve(orPanic(s.Configure("door", "", "", "")), io.Discard))}
 	door.sandbox(map[string]string{"REPO": repo.Dir},
 		`git init && git -c user.name=Maya -c user.email=maya@example.com commit --allow-empty -m Begin && git push "$REPO" HEAD:refs/heads/main`)

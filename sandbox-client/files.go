@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 )
@@ -78,10 +79,27 @@ func editConfig(ctx context.Context, path string, args ...string) error {
 	return err
 }
 
+// unsetConfig removes the values of a key that match a pattern, if the file has any.
+func unsetConfig(ctx context.Context, path, key, pattern string) error {
+	const noSuchValue = 5
+	if readRegular(path) == "" {
+		return nil
+	}
+	err := editConfig(ctx, path, "--unset-all", key, pattern)
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == noSuchValue {
+		return nil
+	}
+	return err
+}
+
 // entry is one setting in a git config file.
 type entry struct{ section, subsection, key, value string }
 
 func writeConfig(path string, entries []entry) error {
+	return writeFile(path, configText(entries), 0o600)
+}
+
+func configText(entries []entry) string {
 	quote := func(text string) string {
 		return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`).Replace(text) + `"`
 	}
@@ -92,7 +110,7 @@ func writeConfig(path string, entries []entry) error {
 		}
 		fmt.Fprintf(&text, "[%s]\n\t%s = %s\n", e.section, e.key, quote(e.value))
 	}
-	return writeFile(path, text.String(), 0o600)
+	return text.String()
 }
 
 func writeJSON[T any](path string, value T) error {

@@ -18,8 +18,12 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 )
 
-// ghRelayFile, in the home, names the socket of the relay that gh is set to use.
-const ghRelayFile = "gh-relay"
+const (
+	// ghRelayFile, in the home, names the socket of the relay that gh is set to use.
+	ghRelayFile   = "gh-relay"
+	ghRelayPrefix = "gitdoor-gh-" // of the socket's directory
+	ghRelayPoll   = 250 * time.Millisecond
+)
 
 // SetupGHAhead does the slowest step of [Sandbox.Setup], and may run beside [Sandbox.Clone].
 // Let it return before Setup begins, which repeats the step if it has failed, and says why.
@@ -39,10 +43,16 @@ func (s *Sandbox) setUpGH(ctx context.Context, in installer) error {
 		return nil
 	}
 	host, direct := api.GHHost(s.URL)
-	if !direct {
+	return in.changeGH(host, func() error {
+		if direct {
+			return s.logGHIn(ctx, host)
+		}
 		return s.setUpGHRelay(ctx, in, host)
-	}
-	if err := runGH(ctx, "", "config", "set", "--host", "github.com", "api_host", host); err != nil {
+	})
+}
+
+func (s *Sandbox) logGHIn(ctx context.Context, host string) error {
+	if err := runGH(ctx, "", "config", "set", "--host", ghHome, ghAPIHostKey, host); err != nil {
 		return err
 	}
 	// With this, gh works under a harness that drops GH_ENTERPRISE_TOKEN.
@@ -52,7 +62,7 @@ func (s *Sandbox) setUpGH(ctx context.Context, in installer) error {
 // setUpGHRelay is for a door that gh cannot dial. gh then sends everything to a socket, behind
 // which a process of ours passes it on to the door.
 func (s *Sandbox) setUpGHRelay(ctx context.Context, in installer, host string) error {
-	dir, err := os.MkdirTemp("", "gitdoor-gh-") // in the home, the path could be too long for a socket
+	dir, err := os.MkdirTemp("", ghRelayPrefix) // in the home, the path could be too long for a socket
 	if err != nil {
 		return err
 	}
@@ -63,7 +73,7 @@ func (s *Sandbox) setUpGHRelay(ctx context.Context, in installer, host string) e
 	if err := s.startGHRelay(in.program, socket); err != nil {
 		return fmt.Errorf("start the relay: %w", err)
 	}
-	if err := runGH(ctx, "", "config", "set", "http_unix_socket", socket); err != nil {
+	if err := runGH(ctx, "", "config", "set", ghSocketKey, socket); err != nil {
 		return err
 	}
 	// gh takes a remote for GitHub's only if it has a token for that host. The relay adds the real one.
@@ -125,7 +135,7 @@ func (s *Sandbox) RelayGH(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(time.Second):
+		case <-time.After(ghRelayPoll):
 		}
 	}
 }
@@ -139,7 +149,11 @@ func (s *Sandbox) ghProxy(door *url.URL) http.Handler {
 				r.Out.URL.Path = r.In.URL.Path
 				r.Out.URL.RawPath = r.In.URL.RawPath
 			}
-			r.Out.Header.Set("Authorization", "Bearer "+s.Token)
+			token := s.Token
+			if latest, err := Open(nil); err == nil { // the token may have been replaced since the relay began
+				token = latest.Token
+			}
+			r.Out.Header.Set("Authorization", "Bearer "+token)
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			w.Header().Set("Content-Type", "application/json")

@@ -15,15 +15,15 @@ import (
 const (
 	credentialFile = "credential.json"
 	runFile        = "run.json"
-	runConfigFile  = "run.config" // git's settings that stand in for the run's env
 )
 
-// envHome tells the credential helper where the home is, since a harness may give git another HOME.
-const envHome = "GITDOOR_HOME"
+// EnvHome names the home, in place of gitdoor in the user's config directory.
+// The credential helper is given it, since a harness may give git another HOME.
+const EnvHome = "GITDOOR_HOME"
 
 func home() (string, error) {
-	if dir := os.Getenv(envHome); dir != "" {
-		return dir, nil
+	if dir := os.Getenv(EnvHome); dir != "" {
+		return filepath.Abs(dir)
 	}
 	dir, err := os.UserConfigDir()
 	return filepath.Join(dir, "gitdoor"), err

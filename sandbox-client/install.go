@@ -3,6 +3,7 @@ package sandboxclient
 import (
 	"context"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -26,9 +27,23 @@ var clientHooks = []string{
 var frequentHooks = []string{"reference-transaction", "post-index-change"}
 
 const (
+	// joinHook runs as a clone writes its first index. Unlike post-checkout, it is not one that git-lfs needs.
+	joinHook = "post-index-change"
 	hookMark = "# gitdoor-sandbox setup"
 	// preCommitSuffix ends the name under which pre-commit goes on running a hook that it found.
 	preCommitSuffix = ".legacy"
+	emptyScript     = "#!/bin/sh\n"
+	// fromAside leads from hooks.own back to hooks.
+	fromAside = "../hooks/"
+
+	// hooksIncludeFile, in a git directory, includes the config that selects the relay.
+	hooksIncludeFile = "gitdoor.config"
+	// husky sets core.hooksPath at a later `npm install`. git skips an include that
+	// it cannot find, and this path leads somewhere only once husky's directory exists.
+	huskyInclude = "../.husky/_/../../.git/" + hooksIncludeFile
+
+	relayDirName    = "hooks"
+	templateDirName = "template"
 )
 
 // installer puts the hooks into git directories.
@@ -47,16 +62,19 @@ func newInstaller() (installer, error) {
 }
 
 // relayDir holds hooks that pass each call on to the repository's own hooks path.
-func (in installer) relayDir() string { return filepath.Join(in.home, "hooks") }
+func (in installer) relayDir() string { return filepath.Join(in.home, relayDirName) }
 
-func (in installer) runConfig() string { return filepath.Join(in.home, runConfigFile) }
+// hookCommand runs gitdoor-sandbox, and does nothing once the program or the setup is gone.
+func (in installer) hookCommand(exec string) string {
+	return fmt.Sprintf(`[ ! -x %[1]s ] || [ ! -f %[2]s/%[3]s ] || %[4]s%[1]s hook -- %[2]s "$@"`,
+		shell.Quote(in.program), shell.Quote(in.home), runFile, exec)
+}
 
 // soleHookLine returns the line for a hook that has no script of the repository's.
 // Starting a program is most of what the hook costs. So commit-msg starts none if
 // no editor ran and prepare-commit-msg, which then saw the same text, is still ours.
 func (in installer) soleHookLine(name string) string {
-	line := fmt.Sprintf(`[ ! -x %[1]s ] || %[1]s hook -- %[2]s "$@" %[3]s`+"\n",
-		shell.Quote(in.program), shell.Quote(in.home), hookMark)
+	line := in.hookCommand("") + " " + hookMark + "\n"
 	if name != "commit-msg" {
 		return line
 	}
@@ -70,9 +88,8 @@ func (in installer) soleHookLine(name string) string {
 // script again, with a variable that makes it skip this line, and then runs
 // gitdoor-sandbox. So gitdoor-sandbox sees the message after the script's own edits.
 func (in installer) hookLine() string {
-	const format = `[ "${GITDOOR_IN_HOOK-}" = "$0" ] || { GITDOOR_IN_HOOK="$0" "$0" "$@" || exit; ` +
-		`[ ! -x %[1]s ] || exec %[1]s hook -- %[2]s "$@"; exit 0; } %[3]s` + "\n"
-	return fmt.Sprintf(format, shell.Quote(in.program), shell.Quote(in.home), hookMark)
+	return `[ "${GITDOOR_IN_HOOK-}" = "$0" ] || { GITDOOR_IN_HOOK="$0" "$0" "$@" || exit; ` +
+		in.hookCommand("exec ") + "; exit 0; } " + hookMark + "\n"
 }
 
 var (
@@ -95,16 +112,32 @@ func (in installer) addHook(path string) error {
 		if err := moveHookAside(path); err != nil {
 			return err
 		}
-		script = "#!/bin/sh\n"
+		script = emptyScript
 		if executable {
-			script += fmt.Sprintf(`exec "$(dirname "$0")/../hooks.own/%s" "$@"`+"\n", filepath.Base(path))
+			script += callAside(path)
 		}
 	}
 	shebang, rest, _ := strings.Cut(script, "\n")
 	if rest == "" {
-		return writeFile(path, shebang+"\n"+in.soleHookLine(filepath.Base(path)), 0o755)
+		return writeFile(path, shebang+"\n"+in.soleHookLine(filepath.Base(path)), hookMode(path))
 	}
-	return writeFile(path, shebang+"\n"+in.hookLine()+rest, 0o755)
+	return writeFile(path, shebang+"\n"+in.hookLine()+rest, hookMode(path))
+}
+
+func hookMode(path string) fs.FileMode {
+	info, err := os.Stat(path)
+	if err != nil {
+		return 0o755
+	}
+	return info.Mode().Perm()
+}
+
+func asidePath(hook string) string {
+	return filepath.Join(filepath.Dir(hook)+".own", filepath.Base(hook))
+}
+
+func callAside(hook string) string {
+	return fmt.Sprintf(`exec "$(dirname "$0")/../hooks.own/%s" "$@"`+"\n", filepath.Base(hook))
 }
 
 // moveHookAside moves a hook, if there is one, to hooks.own. It keeps its name
@@ -113,7 +146,7 @@ func moveHookAside(path string) error {
 	if !exists(path) {
 		return nil
 	}
-	aside := filepath.Join(filepath.Dir(path)+".own", filepath.Base(path))
+	aside := asidePath(path)
 	// A link can be moved whatever it leads to, since that is not touched.
 	for _, file := range []string{path, aside} {
 		if err := checkRegular(file); err != nil && !isSymlink(file) {
@@ -128,7 +161,7 @@ func moveHookAside(path string) error {
 	}
 	// A relative link must still start from the directory that it came from.
 	if target, err := os.Readlink(aside); err == nil && !filepath.IsAbs(target) {
-		return relink(filepath.Join("..", "hooks", target), aside)
+		return relink(fromAside+target, aside)
 	}
 	return nil
 }
@@ -151,7 +184,7 @@ func relink(target, path string) error {
 	return os.Symlink(target, path)
 }
 
-// writeRelay writes the relay's hooks, and the config that selects them.
+// writeRelay writes the relay's hooks.
 func (in installer) writeRelay(ctx context.Context) error {
 	names := slices.Concat(clientHooks, messageHooks)
 	own := in.ownHooksPath(ctx)
@@ -161,7 +194,7 @@ func (in installer) writeRelay(ctx context.Context) error {
 		}
 	}
 	for _, name := range names {
-		script := "#!/bin/sh\n"
+		script := emptyScript
 		if slices.Contains(messageHooks, name) {
 			script += in.hookLine()
 		}
@@ -177,7 +210,7 @@ hook=${own:-$(git rev-parse --git-common-dir)/hooks}/%s
 			return err
 		}
 	}
-	return writeConfig(filepath.Join(in.home, "hooks.config"), []entry{{"core", "", "hooksPath", in.relayDir()}})
+	return nil
 }
 
 // ownHooksPath returns the core.hooksPath that would hold without the relay.
@@ -192,9 +225,9 @@ func (in installer) ownHooksPath(ctx context.Context, scope ...string) (own stri
 }
 
 // install gives a git directory the hooks. A core.hooksPath usually names tracked
-// files, which must not be edited, so an included config overrides it with the
+// files, which must not be edited, so hooksConfig is included to override it with the
 // relay. Otherwise core.hooksPath stays unset, which pre-commit and git-lfs need.
-func (in installer) install(ctx context.Context, gitDir string, hasHooksPath bool) error {
+func (in installer) install(gitDir, hooksConfig string, hasHooksPath bool) error {
 	if isSymlink(filepath.Join(gitDir, "hooks")) {
 		hasHooksPath = true // a link also leads to tracked files
 	} else {
@@ -204,27 +237,26 @@ func (in installer) install(ctx context.Context, gitDir string, hasHooksPath boo
 			}
 		}
 	}
-	if err := relink(filepath.Join(in.home, "hooks.config"), filepath.Join(gitDir, "gitdoor.config")); err != nil {
+	if err := writeHooksInclude(gitDir, hooksConfig); err != nil {
 		return err
 	}
-	// husky sets core.hooksPath at a later `npm install`. git skips an include that
-	// it cannot find, and this path leads somewhere only once husky's directory exists.
-	include := "../.husky/_/../../.git/gitdoor.config"
+	include := huskyInclude
 	if hasHooksPath {
-		include = "gitdoor.config"
+		include = hooksIncludeFile
 	}
-	config := filepath.Join(gitDir, "config")
 	// The repository has the run's settings too, for a harness that turns the global config off.
-	err := editConfig(ctx, config, "--fixed-value", "--replace-all", "include.path", in.runConfig(), in.runConfig())
-	if err != nil {
-		return err
-	}
-	return editConfig(ctx, config, "--replace-all", "include.path", include, `gitdoor\.config$`)
+	return setIncludes(filepath.Join(gitDir, "config"), in.isCheckoutInclude, in.runConfig(), include)
+}
+
+// writeHooksInclude writes a file and no link, on which a harness that mounts .git file by file would fail.
+func writeHooksInclude(gitDir, hooksConfig string) error {
+	return writeConfig(filepath.Join(gitDir, hooksIncludeFile), []entry{{"include", "", "path", hooksConfig}})
 }
 
 // writeTemplate makes the template of later clones: the user's own, with the hooks.
-func (in installer) writeTemplate(ctx context.Context) (string, error) {
-	dir := filepath.Join(in.home, "template")
+// git copies it before it knows a clone's remote, so all of it is idle until a remote matches.
+func (in installer) writeTemplate(ctx context.Context, version gitVersion) (string, error) {
+	dir := filepath.Join(in.home, templateDirName)
 	if !exists(dir) {
 		if _, err := runGit(ctx, "init", "-q", "--bare", dir); err != nil {
 			return "", err
@@ -235,11 +267,19 @@ func (in installer) writeTemplate(ctx context.Context) (string, error) {
 			}
 		}
 	}
+	if version.before(gitWithIncludeByRemote) {
+		// This git would make a clone's first commit without the run's names, so the clone is completed sooner.
+		once := fmt.Sprintf(`[ -z "$(git remote)" ] || { rm -f "$0"; [ ! -x %[1]s ] || %[1]s join -- %[2]s "${0%%/*}"; }`,
+			shell.Quote(in.program), shell.Quote(in.home))
+		if err := writeFile(filepath.Join(dir, "hooks", joinHook), emptyScript+once+" "+hookMark+"\n", 0o755); err != nil {
+			return "", err
+		}
+	}
 	// git adds a later core.hooksPath to this section, which is above the include, so the include still wins.
 	if err := writeFile(filepath.Join(dir, "config"), "[core]\n", 0o644); err != nil {
 		return "", err
 	}
-	return dir, in.install(ctx, dir, in.ownHooksPath(ctx, "--global") != "")
+	return dir, in.install(dir, filepath.Join(in.home, hooksConfigFile), in.ownHooksPath(ctx, "--global") != "")
 }
 
 // hookIsActive reports whether a commit here would run gitdoor-sandbox. It fails outside a repository.

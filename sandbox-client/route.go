@@ -1,68 +1,33 @@
 package sandboxclient
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/shell"
+	"github.com/gitdoor/gitdoor/policy"
 )
-
-// urlSetting is a setting of git's that holds or rewrites a URL, such as url.BASE.insteadOf.
-type urlSetting struct {
-	section, subsection, name, value string
-	file                             string // "" for the env
-}
-
-// urlSettings are in the order in which git reads them.
-type urlSettings []urlSetting
-
-func readURLSettings(ctx context.Context) urlSettings {
-	listed := setting(ctx, "-z", "--show-origin", "--get-regexp",
-		`^(url\..+\.(push)?insteadof|remote\..+\.(push)?url)$`)
-	// git names a repository's own files from the top of its work tree.
-	top, _ := runGit(ctx, "rev-parse", "--show-toplevel")
-	var settings urlSettings
-	for pair := range slices.Chunk(strings.Split(listed, "\x00"), 2) {
-		if len(pair) < 2 {
-			break
-		}
-		key, value, _ := strings.Cut(pair[1], "\n")
-		section, rest, _ := strings.Cut(key, ".")
-		dot := strings.LastIndexByte(rest, '.')
-		s := urlSetting{section: section, subsection: rest[:dot], name: rest[dot+1:], value: value}
-		if file, inFile := strings.CutPrefix(pair[0], "file:"); inFile {
-			s.file = file
-			if !filepath.IsAbs(file) {
-				s.file = filepath.Join(top, file)
-			}
-		}
-		settings = append(settings, s)
-	}
-	return settings
-}
 
 // route is where git takes a URL, and the setting that decides it, if any.
 type route struct {
 	url   string
-	cause urlSetting
+	cause gitSetting
 }
 
 // rewrite applies "insteadof" or "pushinsteadof" as git does: the longest
 // prefix wins, and among equals the base that git met first.
-func (settings urlSettings) rewrite(url, name string) (route, bool) {
-	rank := func(s urlSetting) int {
-		return slices.IndexFunc(settings, func(other urlSetting) bool {
-			return other.name == name && other.subsection == s.subsection
-		})
+func (settings gitSettings) rewrite(url, name string) (route, bool) {
+	rules := settings.named("url", name)
+	rank := func(s gitSetting) int {
+		return slices.IndexFunc(rules, func(other gitSetting) bool { return other.subsection == s.subsection })
 	}
-	var best urlSetting
-	for _, s := range settings {
-		if s.name != name || !strings.HasPrefix(url, s.value) {
+	var best gitSetting
+	for _, s := range rules {
+		if !strings.HasPrefix(url, s.value) {
 			continue
 		}
 		winsTie := len(s.value) == len(best.value) && rank(s) < rank(best)
@@ -73,22 +38,38 @@ func (settings urlSettings) rewrite(url, name string) (route, bool) {
 	return route{best.subsection + url[len(best.value):], best}, best.name != ""
 }
 
-func (settings urlSettings) fetchRoute(url string) route {
+func (settings gitSettings) fetchRoute(url string) route {
 	r, _ := settings.rewrite(url, "insteadof")
 	return r
 }
 
-// pushRoute takes the remote's name, or "" for a bare URL.
-func (settings urlSettings) pushRoute(url, remote string) route {
-	for _, s := range settings {
-		if s.name == "pushurl" && s.subsection == remote {
-			return route{settings.fetchRoute(s.value).url, s}
-		}
+// pushRoutes takes the remote's name, or "" for a bare URL. git pushes to each pushurl.
+func (settings gitSettings) pushRoutes(url, remote string) []route {
+	var routes []route
+	for _, s := range settings.all("remote." + remote + ".pushurl") {
+		routes = append(routes, route{settings.fetchRoute(s.value).url, s})
+	}
+	if len(routes) > 0 {
+		return routes
 	}
 	if r, found := settings.rewrite(url, "pushinsteadof"); found {
-		return r
+		return []route{r}
 	}
-	return settings.fetchRoute(url)
+	return []route{settings.fetchRoute(url)}
+}
+
+// usualRemotes returns the remotes that `git fetch` and `git push` take here when they are given none.
+func (settings gitSettings) usualRemotes(ctx context.Context) (fetch, push string) {
+	fetch = "origin"
+	if remotes := settings.named("remote", "url"); len(remotes) > 0 && settings.last("remote.origin.url").name == "" {
+		fetch = remotes[0].subsection
+	}
+	branch, _ := runGit(ctx, "branch", "--show-current")
+	if tracked := settings.last("branch." + branch + ".remote").value; tracked != "" && tracked != "." {
+		fetch = tracked
+	}
+	return fetch, cmp.Or(
+		settings.last("branch."+branch+".pushremote").value, settings.last("remote.pushdefault").value, fetch)
 }
 
 var urlCredential = regexp.MustCompile(`(https?://)[^/]+@`)
@@ -96,50 +77,133 @@ var urlCredential = regexp.MustCompile(`(https?://)[^/]+@`)
 // withoutCredential hides a URL's user and password, in which an image may keep a token.
 func withoutCredential(url string) string { return urlCredential.ReplaceAllString(url, "$1***@") }
 
-// wayOut says how to take the setting away.
-func (s urlSetting) wayOut() string {
-	key := s.section + "." + s.subsection + "." + s.name
-	switch {
-	case s.name == "":
-		return "run `gitdoor-sandbox setup`"
-	case s.file == "":
-		return "take " + withoutCredential(key) + " out of the env's GIT_CONFIG_* variables"
-	case urlCredential.MatchString(s.subsection):
-		return "take " + withoutCredential(key) + " out of " + s.file
-	case s.name == "pushurl":
-		return fmt.Sprintf("run `git config --file %s --unset-all %s`", shell.Quote(s.file), shell.Quote(key))
+// urlEndings are what may follow a repository's name in its URL.
+var urlEndings = []string{"", ".git", "/", ".git/"}
+
+// endsInRepo reports whether a URL, on any host, ends in the repository's name, and returns what comes before.
+func endsInRepo(url string, repo policy.RepoName) (prefix string, found bool) {
+	for _, ending := range urlEndings {
+		at := len(url) - len(repo) - len(ending)
+		startsAName := at > 0 && (url[at-1] == '/' || url[at-1] == ':')
+		if startsAName && strings.EqualFold(url[at:], string(repo)+ending) {
+			return url[:at], true
+		}
 	}
-	return fmt.Sprintf("run `git config --file %s --fixed-value --unset-all %s %s`",
-		shell.Quote(s.file), shell.Quote(key), shell.Quote(s.value))
+	return "", false
+}
+
+func isNamedBy(url string) func(api.OwnRun) bool {
+	return func(run api.OwnRun) bool {
+		_, found := endsInRepo(url, run.Repo)
+		return found
+	}
+}
+
+// doorPrefixes returns how the URLs start that are the door's, or that git sends there.
+func (s *Sandbox) doorPrefixes(own api.OwnRun) []string {
+	return slices.Compact(slices.Concat(own.UpstreamPrefixes, []string{doorPrefix(own.Run), s.prefix()}))
+}
+
+// remotesFor returns the names of the checkout's remotes that stand for the run's repository.
+func (s *Sandbox) remotesFor(settings gitSettings, own api.OwnRun, repo policy.RepoName) []string {
+	isRepo := func(url string) bool {
+		prefix, found := endsInRepo(urlCredential.ReplaceAllString(url, "$1"), repo)
+		return found && slices.Contains(s.doorPrefixes(own), prefix)
+	}
+	var names []string
+	for _, remote := range slices.Concat(settings.named("remote", "url"), settings.named("remote", "pushurl")) {
+		leadsThere := isRepo(remote.value) || isRepo(settings.fetchRoute(remote.value).url)
+		if leadsThere && !slices.Contains(names, remote.subsection) {
+			names = append(names, remote.subsection)
+		}
+	}
+	return names
+}
+
+// writeRunsHere returns the token's write runs on the repositories that this checkout has a remote for.
+// Where there is none, setup and the hook leave the checkout alone.
+func (s *Sandbox) writeRunsHere(settings gitSettings, own api.OwnRun) []api.OwnRun {
+	return slices.DeleteFunc(writeRuns(own), func(run api.OwnRun) bool {
+		return len(s.remotesFor(settings, own, run.Repo)) == 0
+	})
+}
+
+func (s *Sandbox) isAtDoor(own api.OwnRun, url string) bool {
+	url = urlCredential.ReplaceAllString(url, "$1")
+	return strings.HasPrefix(url, s.prefix()) || strings.HasPrefix(url, doorPrefix(own.Run))
 }
 
 // detours returns a sentence for each cause that takes one of GitHub's URLs, or
 // of the door's, anywhere but the door. It makes no network call.
-func (s *Sandbox) detours(ctx context.Context, run api.OwnRun) []string {
-	settings := readURLSettings(ctx)
+func (s *Sandbox) detours(settings gitSettings, own api.OwnRun, setUp string) []string {
 	var sentences []string
-	seen := map[urlSetting]bool{}
+	seen := map[gitSetting]bool{}
 	check := func(action, url string, r route) {
-		if strings.HasPrefix(r.url, s.prefix()) || strings.HasPrefix(r.url, run.RemoteURL) || seen[r.cause] {
+		if s.isAtDoor(own, r.url) || seen[r.cause] {
 			return
 		}
 		seen[r.cause] = true
+		cure := setUp
+		if r.cause.name != "" {
+			cure = r.cause.unsetValue()
+		}
 		sentences = append(sentences, fmt.Sprintf("a %s %s goes to %s, not to the door; %s",
-			action, withoutCredential(url), withoutCredential(r.url), r.cause.wayOut()))
+			action, withoutCredential(url), withoutCredential(r.url), cure))
 	}
 	checkBoth := func(url, remote string) {
 		check("fetch from", url, settings.fetchRoute(url))
-		check("push to", url, settings.pushRoute(url, remote))
+		for _, r := range settings.pushRoutes(url, remote) {
+			check("push to", url, r)
+		}
 	}
-	prefixes := append(slices.Clone(run.UpstreamPrefixes), s.prefix())
-	for _, remote := range settings {
-		isBehindDoor := func(prefix string) bool { return strings.HasPrefix(remote.value, prefix) }
-		if remote.name == "url" && slices.ContainsFunc(prefixes, isBehindDoor) {
+	for _, remote := range settings.named("remote", "url") {
+		if s.isBehindDoor(settings, own, remote.value) {
 			checkBoth(remote.value, remote.subsection)
 		}
 	}
-	for _, prefix := range prefixes {
-		checkBoth(prefix+string(run.Repo)+".git", "")
+	for _, prefix := range s.doorPrefixes(own) {
+		checkBoth(prefix+string(own.Repo)+".git", "")
+	}
+	return sentences
+}
+
+// isBehindDoor reports whether a URL reaches the door, or would but for a detour.
+func (s *Sandbox) isBehindDoor(settings gitSettings, own api.OwnRun, url string) bool {
+	starts := func(prefix string) bool { return strings.HasPrefix(url, prefix) }
+	return slices.ContainsFunc(s.doorPrefixes(own), starts) || s.isAtDoor(own, settings.fetchRoute(url).url)
+}
+
+// strayRemotes returns a sentence for each remote that git would use, and whose URL no setting
+// sends to the door: one with a password, with an alias from an ssh config, or of a local copy.
+func (s *Sandbox) strayRemotes(ctx context.Context, settings gitSettings, own api.OwnRun) []string {
+	remotes := settings.named("remote", "url")
+	if len(remotes) == 0 {
+		return []string{fmt.Sprintf("this repository has no remote; if it is a checkout of %s, "+
+			"run `git remote add origin %s`", own.Repo, quote(own.RemoteURL))}
+	}
+	fetch, push := settings.usualRemotes(ctx)
+	runs := append([]api.OwnRun{own}, own.Group...)
+	var sentences []string
+	for _, remote := range remotes {
+		if s.isBehindDoor(settings, own, remote.value) {
+			continue
+		}
+		named := slices.IndexFunc(runs, isNamedBy(remote.value))
+		isUsual := remote.subsection == fetch || remote.subsection == push
+		isRunsOnAHost := named >= 0 && strings.Contains(remote.value, ":")
+		if !isUsual && !isRunsOnAHost {
+			continue
+		}
+		run := runs[max(named, 0)]
+		cure := fmt.Sprintf("run `git remote set-url %s %s`", quote(remote.subsection), quote(run.RemoteURL))
+		if len(settings.all(remote.key())) > 1 {
+			cure = remote.unsetValue()
+		}
+		if named < 0 {
+			cure = fmt.Sprintf("if this is a checkout of %s, %s", run.Repo, cure)
+		}
+		sentences = append(sentences, fmt.Sprintf("the remote %s goes to %s, not to the door; %s",
+			remote.subsection, withoutCredential(settings.fetchRoute(remote.value).url), cure))
 	}
 	return sentences
 }

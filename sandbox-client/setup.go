@@ -5,31 +5,34 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
+	"os"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// fallbackEmail can belong to no one. GitHub would link an invented address on
-// its noreply domain to whoever holds that login.
-const fallbackEmail = "sandbox@gitdoor.invalid"
-
 // Setup stores the run's token, and gives git all that the run's env would, so that
-// losing a part of the env loses nothing. It installs the hook in the current
-// repository, if there is one, and in the user's later clones. With withoutEnv it
-// fails unless git finds those settings in every directory.
+// losing a part of the env loses nothing. The way to the door holds everywhere. The
+// names, signing and the hook act only in checkouts of a repository that the token may
+// write: the current one, if it is one, and the user's later clones. With withoutEnv
+// it fails unless git finds those settings in every directory.
 //
 // It writes nothing in a work tree, and may be run again. It never writes to what
-// is not a regular file, and says what it skipped.
+// is not a regular file, and says what it skipped. [Undo] takes it all away.
 func (s *Sandbox) Setup(ctx context.Context, withoutEnv bool) error {
 	if err := checkConfigEnv(); err != nil {
 		return err
 	}
-	run, err := s.Run(ctx)
+	version, err := readGitVersion(ctx)
+	if err != nil {
+		return err
+	}
+	if version.before(gitWithConfigEnv) {
+		return errors.New(version.shortfall(false))
+	}
+	own, err := s.Run(ctx)
 	if err != nil {
 		return err
 	}
@@ -37,20 +40,7 @@ func (s *Sandbox) Setup(ctx context.Context, withoutEnv bool) error {
 	if err != nil {
 		return err
 	}
-	if err := s.store(in.home, run); err != nil {
-		return err
-	}
-	if err := s.writeRunConfig(in, run); err != nil {
-		return err
-	}
-	if err := in.writeRelay(ctx); err != nil {
-		return err
-	}
-	userConfig, err := in.writeUserConfig(ctx)
-	if err != nil {
-		return err
-	}
-	included, err := s.includeGlobally(ctx, userConfig)
+	included, err := s.setUpHome(ctx, in, own, version)
 	if err != nil {
 		return err
 	}
@@ -61,104 +51,152 @@ func (s *Sandbox) Setup(ctx context.Context, withoutEnv bool) error {
 	if err := s.setUpGH(ctx, in); err != nil {
 		s.sayf("skipped gh: %v", err) // git works without it
 	}
-	gitDir, err := runGit(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
-	inRepository := err == nil
-	if inRepository {
-		if err := in.installAndCheck(ctx, gitDir); err != nil {
-			return err
-		}
+	here, err := s.setUpCheckout(ctx, in, own)
+	if err != nil {
+		return err
 	}
-	for _, detour := range s.detours(ctx, run) {
-		s.sayf("warning: %s", policy.Escape(detour))
+	warnings := s.detours(readGitSettings(ctx), own, setUpCure(ctx, here))
+	if shortfall := version.shortfall(signs(own)); shortfall != "" && len(writeRuns(own)) > 0 {
+		warnings = append(warnings, shortfall)
 	}
-	switch {
-	case inRepository && included:
-		s.sayf("set up for run %s; this repository and later clones have the hook", run.ID)
-	case included:
-		s.sayf("set up for run %s; later clones get the hook", run.ID)
-	case inRepository:
-		s.sayf("set up for run %s; this repository has the hook, but later clones will not: run setup in each", run.ID)
-	default:
-		s.sayf("set up for run %s, but later clones will not have the hook: run setup in each", run.ID)
+	for _, warning := range warnings {
+		s.sayf("warning: %s", policy.Escape(warning))
 	}
+	s.sayf("set up for run %s; %s", own.ID, describeReach(own, here, included))
 	return nil
+}
+
+func describeReach(own api.OwnRun, here, included bool) string {
+	runs := writeRuns(own)
+	switch {
+	case len(runs) == 0:
+		return "it only reads, so no repository gets the hook"
+	case here && included:
+		return "this repository and later clones have the hook"
+	case included:
+		return fmt.Sprintf("later clones of %s get the hook; run setup in any that you have already", runs[0].Repo)
+	case here:
+		return "this repository has the hook, but later clones will not: run setup in each"
+	}
+	return "later clones will not have the hook: run setup in each"
+}
+
+func signs(own api.OwnRun) bool {
+	runs := writeRuns(own)
+	return len(runs) > 0 && runs[0].SigningKey != ""
+}
+
+// setUpHome writes setup's own files, and reports whether it could include them in the user's git config.
+func (s *Sandbox) setUpHome(ctx context.Context, in installer, own api.OwnRun, version gitVersion) (bool, error) {
+	if err := in.note(func(*changes) {}); err != nil {
+		return false, err
+	}
+	if err := s.store(in.home, own); err != nil {
+		return false, err
+	}
+	if err := s.writeConfigs(ctx, in, own, version); err != nil {
+		return false, err
+	}
+	if err := in.writeRelay(ctx); err != nil {
+		return false, err
+	}
+	template, err := in.writeTemplate(ctx, version)
+	if err != nil {
+		return false, err
+	}
+	userConfig := filepath.Join(in.home, userConfigFile)
+	err = writeConfig(userConfig, []entry{{"init", "", "templateDir", template}, {"include", "", "path", in.runConfig()}})
+	if err != nil {
+		return false, err
+	}
+	return s.includeGlobally(ctx, in, userConfig)
 }
 
 // includeGlobally includes a file in the user's git config, and reports whether
 // it could. A harness often turns that config off by naming the null device.
-func (s *Sandbox) includeGlobally(ctx context.Context, path string) (bool, error) {
+func (s *Sandbox) includeGlobally(ctx context.Context, in installer, path string) (bool, error) {
 	global := globalConfigPath(ctx)
 	if global == "" || isSpecial(global) {
 		s.sayf("skipped git's global config: %s is not a regular file", cmp.Or(global, "an empty path"))
 		return false, nil
 	}
-	return true, editConfig(ctx, global, "--fixed-value", "--replace-all", "include.path", path, path)
+	if !filepath.IsAbs(global) {
+		dir, err := os.Getwd()
+		if err != nil {
+			return false, err
+		}
+		global = dir + "/" + global // not cleaned, since ".." must follow links as it does for git
+	}
+	err := in.note(func(c *changes) {
+		c.willCreate(global)
+		if !slices.Contains(c.GlobalConfigs, global) {
+			c.GlobalConfigs = append(c.GlobalConfigs, global)
+		}
+	})
+	if err != nil {
+		return false, err
+	}
+	return true, setIncludes(global, in.isUserConfig, path)
 }
 
-// installAndCheck gives the current repository the hook, and fails unless git would run it.
-func (in installer) installAndCheck(ctx context.Context, gitDir string) error {
-	if err := in.install(ctx, gitDir, in.ownHooksPath(ctx) != ""); err != nil {
-		return err
+// setUpCheckout sets the current repository up, and reports whether it is one that the token may write.
+func (s *Sandbox) setUpCheckout(ctx context.Context, in installer, own api.OwnRun) (bool, error) {
+	gitDir, err := commonGitDir(ctx)
+	if err != nil {
+		return false, nil //nolint:nilerr // git fails outside a repository
+	}
+	if err := checkRegular(filepath.Join(gitDir, "config")); err != nil {
+		return false, err
+	}
+	settings := readGitSettings(ctx)
+	runs := s.writeRunsHere(settings, own)
+	if len(runs) == 0 {
+		return false, s.passOver(ctx, in, gitDir, settings, own)
+	}
+	if err := in.install(gitDir, in.repoHooksConfig(runs[0].RepoID), in.ownHooksPath(ctx) != ""); err != nil {
+		return false, err
+	}
+	if err := s.join(ctx, in, gitDir, own, runs); err != nil {
+		return false, err
 	}
 	active, err := hookIsActive(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	if !active {
 		origin := setting(ctx, "--show-origin", "core.hooksPath")
-		return fmt.Errorf("the hook is overruled by this core.hooksPath: %q", origin)
+		return false, fmt.Errorf("the hook is overruled by this core.hooksPath: %q", origin)
 	}
+	return true, nil
+}
+
+// passOver leaves a checkout alone that the token may not write. One whose remote only misses
+// the door, as by an ssh alias, gets what a later clone does: all idle until the remote is mended.
+func (s *Sandbox) passOver(ctx context.Context, in installer, gitDir string, settings gitSettings, own api.OwnRun) error {
+	runs := writeRuns(own)
+	if len(runs) == 0 {
+		return nil
+	}
+	for _, remote := range settings.named("remote", "url") {
+		if slices.ContainsFunc(runs, isNamedBy(remote.value)) && !s.isBehindDoor(settings, own, remote.value) {
+			s.sayf("warning: the remote %s does not lead to the door; `gitdoor-sandbox status` says how to mend it",
+				policy.Escape(remote.subsection))
+			if err := in.noteCheckout(gitDir); err != nil {
+				return err
+			}
+			return in.install(gitDir, filepath.Join(in.home, hooksConfigFile), in.ownHooksPath(ctx) != "")
+		}
+	}
+	s.sayf("left this repository alone, since it has no remote that the token may push to")
 	return nil
 }
 
-// writeRunConfig writes the settings that stand in for the run's env. They hold no token.
-func (s *Sandbox) writeRunConfig(in installer, own api.OwnRun) error {
-	door, err := url.Parse(s.URL)
-	if err != nil {
-		return err
+// setUpCure says how to give git setup's settings in the current directory, which may be a writable checkout.
+func setUpCure(ctx context.Context, writable bool) string {
+	global := globalConfigPath(ctx)
+	globalIsOff := global == "" || isSpecial(global)
+	if globalIsOff && !writable {
+		return "run `unset GIT_CONFIG_GLOBAL && gitdoor-sandbox setup`"
 	}
-	helper := fmt.Sprintf("!%s=%s %s credential", envHome, shell.Quote(in.home), shell.Quote(in.program))
-	entries := []entry{
-		// cargo's git library looks for a helper under the host alone, whatever the port.
-		{"credential", door.Scheme + "://" + strings.TrimSuffix(door.Host, ":"+door.Port()), "helper", helper},
-		{"credential", s.prefix(), "helper", ""}, // no other helper is asked, or handed the token to keep
-		{"credential", s.prefix(), "helper", helper},
-	}
-	for _, prefix := range own.UpstreamPrefixes {
-		entries = append(entries, entry{"url", s.prefix(), "insteadOf", prefix})
-	}
-	// These beat user.name and user.email, which agents set out of habit.
-	if runs := writeRuns(own); len(runs) > 0 {
-		entries = append(entries,
-			entry{"author", "", "name", runs[0].Author.Name},
-			entry{"author", "", "email", runs[0].Author.Email},
-			entry{"committer", "", "name", runs[0].Committer.Name},
-			entry{"committer", "", "email", runs[0].Committer.Email})
-	}
-	signing, err := s.signingEntries(in, own)
-	if err != nil {
-		return err
-	}
-	return writeConfig(in.runConfig(), append(entries, signing...))
-}
-
-// writeUserConfig writes the settings that are for every repository, and returns their file.
-func (in installer) writeUserConfig(ctx context.Context) (string, error) {
-	template, err := in.writeTemplate(ctx)
-	if err != nil {
-		return "", err
-	}
-	entries := []entry{
-		{"init", "", "templateDir", template},
-		{"include", "", "path", in.runConfig()},
-	}
-	email := setting(ctx, "--global", "user.email")
-	onGitHub := strings.HasSuffix(email, "github.com") || strings.Contains(email, "@users.noreply.")
-	if email == "" || email == fallbackEmail || onGitHub {
-		entries = append(entries,
-			entry{"user", "", "name", "gitdoor sandbox"},
-			entry{"user", "", "email", fallbackEmail})
-	}
-	path := filepath.Join(in.home, "user.config")
-	return path, writeConfig(path, entries)
+	return "run `gitdoor-sandbox setup`"
 }

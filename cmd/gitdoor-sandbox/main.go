@@ -57,7 +57,8 @@ The exit status is 1 if the door would refuse the push, and 2 for any other fail
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.AddCommand(clone(), setup(), check(), fix(), syncCommand(), status(), credential(), hook(), ghRelay(), version())
+	root.AddCommand(clone(), setup(), check(), fix(), syncCommand(), status(), credential(), version())
+	root.AddCommand(hook(), join(), ghRelay()) // for what setup installs
 	return root
 }
 
@@ -112,18 +113,24 @@ func clone() *cobra.Command {
 
 func setup() *cobra.Command {
 	var url, tokenFile string
+	var undo bool
 	cmd := &cobra.Command{
 		Use:   "setup",
-		Short: "Store the run's settings for git, and install the commit hook here and in later clones",
+		Short: "Store the run's settings for git, and install the commit hook in checkouts that it may push",
 		Args:  cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&url, "url", "", "the door's `URL`, for a sandbox without the run's env")
 	cmd.Flags().StringVar(&tokenFile, "token-file", "-",
 		"with --url, the `FILE` that holds the run's token; - is standard input")
+	cmd.Flags().BoolVar(&undo, "undo", false, "take away all that setup did; this needs no door")
+	cmd.MarkFlagsMutuallyExclusive("undo", "url")
 	fromEnv := inSandbox(func(ctx context.Context, s *sandbox) error { return s.Setup(ctx, false) })
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if url == "" && cmd.Flags().Changed("token-file") {
 			return errors.New("--token-file needs --url")
+		}
+		if undo {
+			return sandboxclient.Undo(cmd.Context(), os.Stdout)
 		}
 		if url == "" {
 			return fromEnv(cmd, args)
@@ -255,12 +262,35 @@ func hook() *cobra.Command {
 				h.Source = args[2]
 			}
 			// The door judges the commit anyway, so a fault here must not stop it being made.
-			if err := h.Run(cmd.Context()); err != nil {
+			if err := runHook(cmd.Context(), h); err != nil {
 				fmt.Fprintf(os.Stderr,
 					"gitdoor-sandbox: the message is left as it is: %v; run `gitdoor-sandbox setup`\n", err)
 			}
 		},
 	}
+}
+
+func join() *cobra.Command {
+	return &cobra.Command{
+		Use:    "join HOME HOOKS",
+		Hidden: true,
+		Args:   cobra.ExactArgs(2),
+		Run: func(cmd *cobra.Command, args []string) {
+			// If the setup is gone, the clone is an ordinary one.
+			_, _ = sandboxclient.Hook{Home: args[0], File: args[1]}.Applies(cmd.Context())
+		},
+	}
+}
+
+func runHook(ctx context.Context, h sandboxclient.Hook) error {
+	applies, err := h.Applies(ctx)
+	if err != nil {
+		return err
+	}
+	if !applies {
+		return nil
+	}
+	return h.Run(ctx)
 }
 
 func version() *cobra.Command {

@@ -28,7 +28,7 @@ func runExec(getenv func(string) string) *cobra.Command {
 		Short: "Run a command under a new run, and end the run after it",
 		Long: "Create a run, run the command under its env, and end the run. " +
 			"The command gets no variable that holds an API key,\n" +
-			"a private key or a GitHub token. " +
+			"a private key or a GitHub token. Your settings for git and gh stay as they are.\n" +
 			"It can still read your files and reach the network: this is not a sandbox.",
 		Example: "  gitdoor run exec --config gitdoor.yaml --repo acme/api --branch fix-retry " +
 			"--requester slack:U123 -- ./agent.sh",
@@ -55,6 +55,15 @@ func (c *doorClient) execUnderRun(cmd *cobra.Command, request api.CreateRun, arg
 	}
 	// A creation that was given up halfway could leave a run that nobody ends.
 	ctx := context.WithoutCancel(cmd.Context())
+	home, err := newRunHome()
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err := home.remove(ctx); err != nil {
+			note(cmd, "could not undo all of the run's setup: %v", err)
+		}
+	}()
 	lease, err := c.CreateRun(ctx, request)
 	if err != nil {
 		return err
@@ -69,13 +78,13 @@ func (c *doorClient) execUnderRun(cmd *cobra.Command, request api.CreateRun, arg
 	alive, stopRenewing := context.WithCancel(ctx)
 	var renewer sync.WaitGroup
 	renewer.Go(func() { c.keepAlive(alive, cmd, lease.ID, request.TTLSeconds) })
-	err = supervise(cmd, args, c.childEnv(lease), signals)
+	err = supervise(cmd, args, append(c.childEnv(lease), home.env()...), signals)
 	stopRenewing()
 	renewer.Wait()
 
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	ending, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if endErr := c.EndRun(ctx, lease.ID); endErr != nil {
+	if endErr := c.EndRun(ending, lease.ID); endErr != nil {
 		note(cmd, "could not end run %s, which lives until it expires: %v", lease.ID, endErr)
 		return cmp.Or[error](err, exitStatus(1))
 	}

@@ -1,0 +1,245 @@
+package sandboxclient
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// diagnosis is Status at work on the git of the current directory. Each fault is a row with its cure.
+type diagnosis struct {
+	*Sandbox
+	own          api.OwnRun
+	home         string
+	settings     gitSettings
+	inRepository bool
+	here         []api.OwnRun // the write runs that this checkout has a remote for
+}
+
+func (s *Sandbox) diagnose(ctx context.Context, own api.OwnRun) error {
+	version, err := readGitVersion(ctx)
+	if err != nil {
+		return err
+	}
+	d := diagnosis{Sandbox: s, own: own, settings: readGitSettings(ctx)}
+	d.home, _ = home() // without one, no setting is setup's
+	d.here = s.writeRunsHere(d.settings, own)
+	_, err = runGit(ctx, "rev-parse", "--git-dir")
+	d.inRepository = err == nil
+	if shortfall := version.shortfall(signs(own)); shortfall != "" {
+		s.row("git", "%s", shortfall)
+	}
+	if version.before(gitWithConfigEnv) {
+		return nil
+	}
+	d.showRoute(ctx)
+	if len(writeRuns(own)) == 0 || !d.inRepository {
+		return nil
+	}
+	if len(d.here) == 0 {
+		s.row("hook", "idle here, as are the run's names and signing: no remote is one that the token may push to")
+		return nil
+	}
+	d.showIdentity(ctx)
+	d.showTracking()
+	if signs(own) && !version.before(gitWithSSHSigning) {
+		d.showSigning(ctx)
+	}
+	d.showHook(ctx)
+	return nil
+}
+
+// showRoute tries the user's own git, with no help, since that is what will push.
+func (d diagnosis) showRoute(ctx context.Context) {
+	setUp := setUpCure(ctx, len(d.here) > 0)
+	faults := d.detours(d.settings, d.own, setUp)
+	target := d.own.RemoteURL
+	url := target
+	if d.inRepository {
+		faults = append(faults, d.strayRemotes(ctx, d.settings, d.own)...)
+		remote, _ := d.settings.usualRemotes(ctx)
+		if urls := d.settings.all("remote." + remote + ".url"); len(urls) > 0 {
+			target = remote
+			url = d.settings.fetchRoute(urls[0].value).url
+		}
+	}
+	if d.isAtDoor(d.own, url) {
+		faults = append(faults, d.foreignHeaders(ctx, url)...)
+	}
+	for _, fault := range faults {
+		d.row("git", "%s", fault)
+	}
+	if len(faults) > 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	probe := []string{"ls-remote", "--heads", "--", target, "HEAD"}
+	_, err := git{env: []string{"GIT_TERMINAL_PROMPT=0"}}.run(ctx, probe...)
+	mayPush := len(d.here) > 0 || !d.inRepository
+	switch {
+	case err == nil && mayPush && len(writeRuns(d.own)) > 0:
+		d.row("git", "fetches and pushes through the door")
+		return
+	case err == nil:
+		d.row("git", "fetches through the door")
+		return
+	}
+	if _, err := d.authenticatedGit().run(ctx, probe...); err != nil {
+		d.row("git", "reaches no repository: %s", withoutCredential(err.Error()))
+		return
+	}
+	cure := d.tokenCure(setUp)
+	if urlCredential.MatchString(url) {
+		bare := urlCredential.ReplaceAllString(url, "$1")
+		cure = fmt.Sprintf("run `git remote set-url %s %s && gitdoor-sandbox setup`", quote(target), quote(bare))
+	}
+	d.row("git", "sends the door no token, or an old one; %s", cure)
+}
+
+// foreignHeaders returns a sentence for each Authorization header, not the run's, that git sends to the URL.
+func (d diagnosis) foreignHeaders(ctx context.Context, url string) []string {
+	var sentences []string
+	for _, header := range d.settings.named("http", "extraheader") {
+		name, value, _ := strings.Cut(header.value, ":")
+		isAuthorization := strings.EqualFold(name, "Authorization")
+		if header.value != "" && !isAuthorization {
+			continue
+		}
+		if !holdsFor(ctx, header, url) {
+			continue
+		}
+		isRunsEnv := header.file == "" && d.isAtDoor(d.own, header.subsection) // an old one has a cure of its own
+		switch {
+		case header.value == "": // git forgets the earlier ones
+			sentences = nil
+		case !isRunsEnv && !d.carriesToken(value):
+			sentences = append(sentences, fmt.Sprintf("%s in %s sends the door an %s header that is not the run's; %s",
+				withoutCredential(header.key()), header.place(), name, header.unset("^"+name+":")))
+		}
+	}
+	return slices.Compact(sentences)
+}
+
+// holdsFor asks git whether a setting that may be for some URLs only is for this one.
+func holdsFor(ctx context.Context, s gitSetting, url string) bool {
+	config := configText([]entry{{s.section, s.subsection, s.name, "set"}})
+	_, err := git{stdin: strings.NewReader(config)}.run(ctx,
+		"config", "--file", "-", "--get-urlmatch", s.section+"."+s.name, url)
+	return err == nil
+}
+
+func (d diagnosis) carriesToken(authorization string) bool {
+	_, credential, _ := strings.Cut(strings.TrimSpace(authorization), " ")
+	basic, _ := base64.StdEncoding.DecodeString(credential)
+	return credential == d.Token || strings.HasSuffix(string(basic), ":"+d.Token)
+}
+
+// tokenCure is for a git that has no foreign header, and still does not send the token.
+func (d diagnosis) tokenCure(setUp string) string {
+	helpers := d.settings.named("credential", "helper")
+	for _, helper := range slices.Backward(helpers) {
+		if helper.isFrom(d.home) {
+			break
+		}
+		isReset := helper.value == "" && (helper.subsection == "" || d.isAtDoor(d.own, helper.subsection+"/"))
+		followsOurs := slices.ContainsFunc(helpers, func(s gitSetting) bool { return s.isFrom(d.home) })
+		if isReset && followsOurs && helper.file != "" {
+			return fmt.Sprintf("%s in %s turns setup's helper off; %s", helper.key(), helper.file, helper.unsetValue())
+		}
+	}
+	return "use the run's latest env whole, or " + unsetting(setUp, "GIT_CONFIG_COUNT", "GIT_CONFIG_PARAMETERS")
+}
+
+// unsetting begins a cure's command by unsetting those of the variables that are set.
+func unsetting(cure string, variables ...string) string {
+	variables = slices.DeleteFunc(variables, func(name string) bool {
+		_, isSet := os.LookupEnv(name)
+		return !isSet
+	})
+	if len(variables) == 0 {
+		return cure
+	}
+	return strings.Replace(cure, "`", "`unset "+strings.Join(variables, " ")+" && ", 1)
+}
+
+// cureFor says how to make setup's values of these keys hold, in a checkout that the token may write.
+func (d diagnosis) cureFor(keys ...string) string {
+	var cures []string
+	for _, key := range keys {
+		values := d.settings.all(key)
+		ours := slices.IndexFunc(values, func(s gitSetting) bool { return s.isFrom(d.home) })
+		last := d.settings.last(key)
+		isOverruled := ours >= 0 && last.value != values[ours].value
+		// Setup puts its include last in the repository's config, which only these two come after.
+		isBeyondSetup := last.file == "" || strings.HasSuffix(last.file, "/config.worktree")
+		if isOverruled && isBeyondSetup {
+			cures = append(cures, last.unset())
+		}
+	}
+	if len(cures) == 0 {
+		return "run `gitdoor-sandbox setup`"
+	}
+	return strings.ReplaceAll(strings.Join(cures, ", and "), "`, and run `", " && ")
+}
+
+// showIdentity speaks only if a commit made now would not have the run's names.
+func (d diagnosis) showIdentity(ctx context.Context) {
+	run := d.here[0]
+	for _, role := range []struct {
+		name string
+		want policy.Pair
+	}{{"author", run.Author}, {"committer", run.Committer}} {
+		variable := "GIT_" + strings.ToUpper(role.name)
+		ident, _ := runGit(ctx, "var", variable+"_IDENT")
+		pair := ident[:strings.LastIndexByte(ident, '>')+1]
+		if pair != role.want.String() {
+			cure := unsetting(d.cureFor(role.name+".name", role.name+".email"), variable+"_NAME", variable+"_EMAIL")
+			d.row("git", "commits with the %s \"%s\"; %s", role.name, pair, cure)
+		}
+	}
+}
+
+func (d diagnosis) showTracking() {
+	if missing := d.untrackedBranches(d.settings, d.own, d.here); len(missing) > 0 {
+		d.row("git", "does not track the run's branch on %s, which gh and --force-with-lease need; "+
+			"run `gitdoor-sandbox setup && git fetch %s`", missing[0].Remote, quote(missing[0].Remote))
+	}
+}
+
+func (d diagnosis) showSigning(ctx context.Context) {
+	signsAll := setting(ctx, "--type=bool", "commit.gpgsign") == "true"
+	throughDoor := d.settings.last("gpg.format").value == "ssh" && d.settings.last("gpg.ssh.program").isFrom(d.home)
+	if signsAll && throughDoor {
+		d.row("signing", "on")
+		return
+	}
+	d.row("signing", "off, so the door will have to rewrite each commit to sign it; %s",
+		d.cureFor("commit.gpgsign", "gpg.format", "gpg.ssh.program"))
+}
+
+func (d diagnosis) showHook(ctx context.Context) {
+	active, _ := hookIsActive(ctx) // it fails only outside a repository
+	hooksPath := d.settings.last("core.hookspath")
+	stored, _ := readRun(d.home)
+	switch {
+	case active && stored.ID == d.own.ID:
+		d.row("hook", "installed")
+	case active:
+		d.row("hook", "not set up for this run; run `gitdoor-sandbox setup`")
+	case hooksPath.name != "" && hooksPath.file == "":
+		d.row("hook", "off, since the env sets core.hooksPath; `gitdoor-sandbox fix` mends what it would have")
+	case strings.HasSuffix(hooksPath.file, "/config.worktree"):
+		d.row("hook", "off, since %s sets core.hooksPath; %s",
+			hooksPath.file, strings.TrimSuffix(hooksPath.unset(), "`")+" && gitdoor-sandbox setup`")
+	default:
+		d.row("hook", "not installed; run `gitdoor-sandbox setup`")
+	}
+}

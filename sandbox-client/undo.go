@@ -1,0 +1,174 @@
+package sandboxclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// changesFile, in the home, is what Undo needs to know of the changes outside it.
+const changesFile = "changes.json"
+
+type changes struct {
+	GlobalConfigs []string  `json:"global_configs,omitempty"` // git's, which include ours
+	Created       []string  `json:"created,omitempty"`        // files and directories, each before its parent
+	GH            ghChanges `json:"gh,omitzero"`
+}
+
+func (in installer) readChanges() (changes, error) {
+	var c changes
+	err := readJSON(filepath.Join(in.home, changesFile), &c)
+	if errors.Is(err, fs.ErrNotExist) {
+		return changes{}, nil
+	}
+	return c, err
+}
+
+// note records a change, before it is made.
+func (in installer) note(edit func(*changes)) error {
+	c, err := in.readChanges()
+	if err != nil {
+		return err
+	}
+	c.willCreate(in.home)
+	edit(&c)
+	return writeJSON(filepath.Join(in.home, changesFile), c)
+}
+
+// willCreate notes the path and its parents, as far as they are missing.
+func (c *changes) willCreate(path string) {
+	for ; !exists(path) && path != filepath.Dir(path); path = filepath.Dir(path) {
+		if !slices.Contains(c.Created, path) {
+			c.Created = append(c.Created, path)
+		}
+	}
+}
+
+// Undo takes away all that [Sandbox.Setup] did: in the user's home, in gh's config, in
+// the checkouts that it or the hook changed, and in the current one. It needs no door.
+func Undo(ctx context.Context, out io.Writer) error {
+	dir, err := home()
+	if err != nil {
+		return err
+	}
+	in := installer{home: dir}
+	if gitDir, err := commonGitDir(ctx); err == nil {
+		if err := in.uninstall(ctx, changedCheckout{GitDir: gitDir}); err != nil {
+			return err
+		}
+	}
+	if err := in.excludeGlobally(globalConfigPath(ctx)); err != nil {
+		return err
+	}
+	if err := UndoHome(ctx, dir); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(out, "gitdoor: setup is undone")
+	return err
+}
+
+// UndoHome is Undo for a setup that ran with GITDOOR_HOME set to this directory. After a failure it can be run again.
+func UndoHome(ctx context.Context, dir string) error {
+	in := installer{home: dir}
+	c, err := in.readChanges()
+	if err != nil {
+		return err
+	}
+	failures := []error{in.undoGH(ctx, c.GH)}
+	for _, global := range c.GlobalConfigs {
+		failures = append(failures, in.excludeGlobally(global))
+	}
+	checkouts, _ := os.ReadDir(filepath.Join(dir, checkoutsDir)) // it is there only if a checkout was changed
+	for _, file := range checkouts {
+		var checkout changedCheckout
+		if err := readJSON(filepath.Join(dir, checkoutsDir, file.Name()), &checkout); err != nil {
+			return err
+		}
+		failures = append(failures, in.uninstall(ctx, checkout))
+	}
+	// The directory may also hold files of the user's, so it is not removed whole.
+	names := []string{
+		credentialFile, runFile, runConfigFile, userConfigFile, hooksConfigFile, signersFile, signingKeyFile,
+		"signing.config", reposDir, relayDirName, templateDirName,
+	}
+	if errors.Join(failures...) == nil {
+		names = append(names, checkoutsDir, changesFile)
+	}
+	for _, name := range names {
+		failures = append(failures, os.RemoveAll(filepath.Join(dir, name)))
+	}
+	created := append(c.Created, dir)
+	slices.SortFunc(created, func(a, b string) int { return len(b) - len(a) })
+	for _, path := range created {
+		removeIfEmpty(path)
+	}
+	return errors.Join(failures...)
+}
+
+func removeIfEmpty(path string) {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return
+	}
+	isEmptyFile := info.Mode().IsRegular() && info.Size() == 0
+	if isEmptyFile || info.IsDir() {
+		_ = os.Remove(path) // a directory that holds something stays
+	}
+}
+
+func (in installer) excludeGlobally(global string) error {
+	if isSpecial(global) { // setup skipped it
+		return nil
+	}
+	return setIncludes(global, in.isUserConfig)
+}
+
+// uninstall takes the hooks and the settings out of a git directory, which may be gone by now.
+func (in installer) uninstall(ctx context.Context, checkout changedCheckout) error {
+	config := filepath.Join(checkout.GitDir, "config")
+	failures := []error{setIncludes(config, in.isCheckoutInclude)}
+	for _, r := range checkout.Refspecs {
+		failures = append(failures, unsetConfig(ctx, config, r.key(), exactly(r.Value)))
+	}
+	failures = append(failures, os.RemoveAll(filepath.Join(checkout.GitDir, hooksIncludeFile)))
+	for _, name := range append(slices.Clone(messageHooks), joinHook) {
+		path := filepath.Join(checkout.GitDir, "hooks", name)
+		failures = append(failures, removeHook(path), removeHook(path+preCommitSuffix))
+	}
+	removeIfEmpty(filepath.Join(checkout.GitDir, "hooks.own"))
+	return errors.Join(failures...)
+}
+
+func exactly(value string) string { return "^" + regexp.QuoteMeta(value) + "$" }
+
+// removeHook is the reverse of addHook.
+func removeHook(path string) error {
+	if isSymlink(path) || !hasHookLine(path) {
+		return nil
+	}
+	script := markedLine.ReplaceAllString(readRegular(path), "")
+	if script != emptyScript && script != emptyScript+callAside(path) {
+		return writeFile(path, script, hookMode(path))
+	}
+	if err := os.Remove(path); err != nil {
+		return err
+	}
+	aside := asidePath(path)
+	if !exists(aside) {
+		return nil
+	}
+	if err := os.Rename(aside, path); err != nil {
+		return err
+	}
+	if target, err := os.Readlink(path); err == nil && !filepath.IsAbs(target) {
+		return relink(strings.TrimPrefix(target, fromAside), path)
+	}
+	return nil
+}
