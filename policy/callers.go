@@ -54,6 +54,21 @@ const (
 // permissions are GitHub's repository roles, the weakest first.
 var permissions = []string{"read", "triage", "write", "maintain", "admin"}
 
+// Level is the least role on GitHub that something takes.
+type Level string
+
+// The levels that the door itself asks for.
+const (
+	ReadLevel   Level = "read"
+	TriageLevel Level = "triage"
+	WriteLevel  Level = "write"
+)
+
+// HeldBy reports whether a role, as GitHub names it, is this level or more.
+func (l Level) HeldBy(role string) bool {
+	return slices.Index(permissions, role) >= slices.Index(permissions, string(l))
+}
+
 // address is one bare address. A second "@", a comment or a list could make an
 // id end in a trusted domain while its mail comes from another.
 var address = lazyRegexp(`^[^@<>()\[\]\\,;:"\pC\pZ]+@[\pL\pN*._-]+$`)
@@ -103,8 +118,7 @@ func (a Allow) admits(caller Caller) bool {
 	case allowAddress:
 		return address().MatchString(id) && glob(a.value, strings.Map(lowerASCII, id))
 	case allowPermission:
-		return !caller.Principal.isBot() &&
-			slices.Index(permissions, caller.Permission) >= slices.Index(permissions, a.value)
+		return !caller.Principal.isBot() && Level(a.value).HeldBy(caller.Permission)
 	}
 	return false
 }

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -63,6 +64,19 @@ func (p Principal) ID() string {
 	_, id, _ := strings.Cut(string(p), ":")
 	return id
 }
+
+// GitHubID returns the account that a principal such as "github:4242" is, and zero for any
+// other. An account has one spelling, so that "github:04242" cannot get round a freeze.
+func (p Principal) GitHubID() UserID {
+	id, _ := strconv.ParseInt(p.ID(), 10, 64)
+	if id <= 0 || UserID(id).Principal() != p {
+		return 0
+	}
+	return UserID(id)
+}
+
+// Principal returns the account's principal on the surface github.
+func (id UserID) Principal() Principal { return Principal(fmt.Sprintf("%s:%d", GitHubSurface, id)) }
 
 // Person is a principal with the display name that the bot vouches for.
 type Person struct {

@@ -118,10 +118,8 @@ func (s *Service) Delete(ctx context.Context, key api.KeyName, p policy.Principa
 	return err
 }
 
-// Resolve returns the account of a principal or alias, under the login that it
-// has now. If GitHub cannot say, that is an error: taking the requester for
-// unbound would put the bot's name on their work.
-func (s *Service) Resolve(ctx context.Context, p policy.Principal) (account policy.Account, bound bool, err error) {
+// Stored returns the account of a principal or alias, under the login that it was last known by.
+func (s *Service) Stored(ctx context.Context, p policy.Principal) (account policy.Account, bound bool, err error) {
 	if entry, _ := s.entryOf(p); entry.mayResolveLater() {
 		if err := s.retry(ctx, entry); err != nil {
 			return policy.Account{}, false, err
@@ -142,11 +140,24 @@ func (s *Service) Resolve(ctx context.Context, p policy.Principal) (account poli
 	case err != nil:
 		return policy.Account{}, false, err
 	}
-	account, err = s.currentAccount(ctx, p, b.Account)
+	return b.Account, true, nil
+}
+
+// Resolve is Stored, under the login that the account has now. If GitHub cannot say,
+// that is an error: taking the requester for unbound would put the bot's name on their work.
+func (s *Service) Resolve(ctx context.Context, p policy.Principal) (account policy.Account, bound bool, err error) {
+	known, bound, err := s.Stored(ctx, p)
 	if err != nil {
 		return policy.Account{}, false, err
 	}
-	if account.Login == b.Login {
+	if !bound {
+		return policy.Account{}, false, nil
+	}
+	account, err = s.currentAccount(ctx, p, known)
+	if err != nil {
+		return policy.Account{}, false, err
+	}
+	if account.Login == known.Login {
 		return account, true, nil
 	}
 	_, err = s.edit(ctx, "", func(_ *store.Tx, all set) error {
@@ -154,7 +165,7 @@ func (s *Service) Resolve(ctx context.Context, p policy.Principal) (account poli
 		return nil
 	})
 	if err != nil {
-		return policy.Account{}, false, fmt.Errorf("follow the rename of %s: %w", b.Login, err)
+		return policy.Account{}, false, fmt.Errorf("follow the rename of %s: %w", known.Login, err)
 	}
 	return account, true, nil
 }

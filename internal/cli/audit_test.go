@@ -24,7 +24,7 @@ import (
 func TestAuditLookupsAndEscaping(t *testing.T) {
 	t.Parallel()
 	const hostile = "=Raj\x1b[2J\u009b\u202e\x7f!"
-	o := newOperator(t, doortest.RecordAll)
+	o := newOperator(t, doortest.RecordAll, doortest.AnyoneMayAsk)
 	s := o.Sandbox("w")
 	id := string(s.ID)
 	old := s.Commit("One", "--author="+hostile+" <raj@example.com>")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
 func TestFreezeAndUnfreeze(t *testing.T) {
@@ -32,7 +33,7 @@ func TestFreezeAndUnfreeze(t *testing.T) {
 
 func TestEndingManyRuns(t *testing.T) {
 	t.Parallel()
-	o := newOperator(t)
+	o := newOperator(t, doortest.AnyoneMayAsk)
 	o.do("binding set slack:URAJ raj --alias email:raj@example.com")
 	create := func(branch, requester string) api.RunID {
 		return decode[api.Run](t, o.do("run create --json --repo acme/api --branch", branch, "--requester", requester)).ID

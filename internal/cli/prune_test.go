@@ -14,7 +14,7 @@ import (
 
 func TestWorkGoesOnAfterAPrune(t *testing.T) {
 	t.Parallel()
-	o := newOperator(t)
+	o := newOperator(t, doortest.AnyoneMayAsk)
 	o.Maya.Git("switch", "-q", "-c", "w")
 	o.Maya.CommitFile("maya.txt", "hers\n", "Begin the fix")
 	o.Maya.Git("push", "-q", "origin", "w")

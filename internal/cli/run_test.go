@@ -26,7 +26,7 @@ const ivysRun = " --repo acme/api --branch w --requester slack:UIVY"
 func TestOneRunFromCreationToItsEnd(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t, doortest.RecordAll)
-	o.Repo.SetRole("ivy-dev", "write")
+	o.BindRaj()
 	exports := o.do("run create --env --requester-name Ivy" + ivysRun)
 	o.NewCheckout(nil).Shell(exports + `git clone -q "$GITDOOR_URL/acme/api" . &&
 		git commit --allow-empty -m One --author='Raj <raj@example.com>' && git push origin HEAD:w`)

@@ -66,6 +66,8 @@ func TestFromNothingToAGuardedRepository(t *testing.T) {
 	assert.Equal(t, "4242+ivy-dev@users.noreply.example.com", o.Upstream("log", "-1", "--format=%ae", "w"))
 	const whereTo = "git ls-remote --get-url https://github.com/acme/api" // prints the URL, and calls nothing
 	assert.Contains(t, o.exec(nil, "", whereTo).exits(0), "https://github.com/acme/api")
+	assert.NotContains(t, o.do("doctor"), "to mend")
+	write(t, o.file, strings.Replace(read(t, o.file), "requester_needs: permission", "requester_needs: nothing", 1))
 	assert.Contains(t, o.do("doctor"), "slack is in use and has no list")
 	fails(t, "to mend: on the App's page", o.args("doctor --repo acme/none")...)
 	assert.Contains(t, door.signal(syscall.SIGTERM).exits(0), "the door is closed")

@@ -57,7 +57,9 @@ func TestDefaults(t *testing.T) {
 		Policy: config.Policy{
 			Modes:             policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject},
 			ProtectedBranches: []string{"main", "master"}, Ship: policy.ShipApproval, API: policy.APIRead,
-			Secrets: policy.RejectSecrets, RequesterNeeds: config.NeedsNothing, Carried: config.Conflicts, OutsideCommits: config.KeepOutside,
+			Secrets: policy.RejectSecrets, RequesterNeeds: config.NeedsPermission,
+			ProtectedPaths: []policy.PathPattern{".github/workflows/", ".github/actions/", "CODEOWNERS"},
+			Carried:        config.Conflicts, OutsideCommits: config.KeepOutside,
 			TrailerKeys: policy.DefaultTrailerKeys(),
 		},
 		Limits: config.DefaultLimits(),
@@ -98,7 +100,9 @@ func TestEverySetting(t *testing.T) {
 			ProtectedBranches: []string{"main", "release/*"}, ReadRepos: []policy.RepoPattern{"acme/lib-*"},
 			PublicReads: true, Carried: config.SamePatch, OutsideCommits: config.RewriteOutside, Ship: policy.ShipTrusted,
 			API:     policy.APIRead,
-			Secrets: policy.RejectSecrets, RequesterNeeds: config.NeedsNothing, TrailerKeys: policy.DefaultTrailerKeys(),
+			Secrets: policy.RejectSecrets, RequesterNeeds: config.NeedsPermission,
+			ProtectedPaths: []policy.PathPattern{".github/workflows/", ".github/actions/", "CODEOWNERS"},
+			TrailerKeys:    policy.DefaultTrailerKeys(),
 		},
 		Bindings: []config.Binding{
 			{Principal: "slack:UIVY", Login: "ivy-dev", Aliases: []policy.Principal{"email:ivy@example.com"}},
@@ -210,11 +214,11 @@ func TestTemplateLoads(t *testing.T) {
 	text := string(config.Template(values))
 	c := load(t, dir, text)
 	assert.Equal(t, filepath.Join(dir, values.PrivateKeyFile), c.GitHub.PrivateKeyFile)
-	stricter := config.DefaultPolicy()
-	stricter.RequesterNeeds = config.NeedsPermission
-	stricter.CoAuthors = []policy.CoAuthorPattern{"Claude* <noreply@anthropic.com>"}
-	stricter.ProtectedPaths = []policy.PathPattern{".github/workflows/", ".github/actions/", "CODEOWNERS"}
-	assert.Equal(t, stricter, c.Policy)
+	// The smallest config is as safe as this one.
+	defaults := config.DefaultPolicy()
+	defaults.RequesterNeedsGiven = true
+	defaults.CoAuthors = []policy.CoAuthorPattern{"Claude* <noreply@anthropic.com>"}
+	assert.Equal(t, defaults, c.Policy)
 	assert.Equal(t, []config.APIKey{
 		{Name: "bot", Token: `*bot"key`, Grants: []config.Grant{config.RunsWrite}},
 		{Name: "identity-admin", Token: "admin-key", Grants: []config.Grant{config.IdentityWrite}},

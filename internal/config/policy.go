@@ -28,6 +28,8 @@ type Policy struct {
 	SecretExemptPaths []policy.PathPattern
 	ProtectedPaths    []policy.PathPattern
 
+	RequesterNeedsGiven bool // the file sets it
+
 	workflows *bool // an override of github.workflows: see [Config.WorkflowsUnder]
 }
 
@@ -51,7 +53,7 @@ const (
 	RewriteOutside OutsideCommits = "rewrite" // they are re-authored
 )
 
-// RequesterNeeds says what a person must have to be a run's requester.
+// RequesterNeeds says what a person must have to ask for a run, to set one off, to steer one or to approve one.
 type RequesterNeeds string
 
 // The values of policy.requester_needs.
@@ -66,13 +68,14 @@ func DefaultPolicy() Policy {
 	return Policy{
 		Modes:             policy.Modes{Author: policy.Reject, Committer: policy.Reject, Trailer: policy.Reject},
 		ProtectedBranches: []string{"main", "master"},
-		RequesterNeeds:    NeedsNothing,
+		RequesterNeeds:    NeedsPermission,
 		Carried:           Conflicts,
 		OutsideCommits:    KeepOutside,
 		TrailerKeys:       policy.DefaultTrailerKeys(),
 		Ship:              policy.ShipApproval,
 		API:               policy.APIRead,
 		Secrets:           policy.RejectSecrets,
+		ProtectedPaths:    []policy.PathPattern{".github/workflows/", ".github/actions/", "CODEOWNERS"},
 	}
 }
 
@@ -151,7 +154,7 @@ func readPolicy(v value) changes {
 	api := oneOf(policy.APIOff, policy.APIRead, policy.APIWrite)
 	ship := oneOf(policy.ShipApproval, policy.ShipTrusted)
 	secrets := oneOf(policy.RejectSecrets, policy.ObserveSecrets, policy.IgnoreSecrets)
-	v.fields(fields{
+	given := v.fields(fields{
 		"author":             scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Author }),
 		"committer":          scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Committer }),
 		"trailer":            scalarKey(cs, mode, func(p *Policy) *policy.Mode { return &p.Trailer }),
@@ -177,6 +180,9 @@ func readPolicy(v value) changes {
 		"coauthors": listKey(cs, policy.ParseCoAuthorPattern,
 			func(p *Policy) *[]policy.CoAuthorPattern { return &p.CoAuthors }),
 	})
+	if _, ok := given["requester_needs"]; ok {
+		*cs = append(*cs, func(p *Policy) { p.RequesterNeedsGiven = true })
+	}
 	return *cs
 }
 

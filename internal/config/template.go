@@ -48,7 +48,7 @@ policy:
   committer: reject
   trailer: reject
   coauthors: ["Claude* <noreply@anthropic.com>"] # tools that may name themselves in Co-authored-by
-  requester_needs: permission # a run can do no more than its requester can on GitHub
+  requester_needs: permission # who asks, steers or approves needs that right on GitHub
   protected_branches: [main, master]
   api: read # what gh may do in a sandbox: off, read or write. See docs/gh.md
   secrets: reject # or observe, or off
@@ -58,11 +58,11 @@ policy:
 # For commits that GitHub shows as Verified: a machine user, and its Ed25519 signing key.
 # signing: {login: acme-agent, key_file: agent.key}
 
-# Whose GitHub account a requester is. requester_needs asks that each has one.
+# Whose GitHub account a person is. requester_needs asks for one, except of a github:ID.
 # bindings:
 #   slack:U123: {login: octocat}
 
-# Who may ask. A surface that is not listed admits anyone.
+# To narrow who may ask, steer or approve, beyond requester_needs.
 # callers:
 #   slack: {allow: ["role:engineering"]}
 `

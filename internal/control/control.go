@@ -1,5 +1,5 @@
 // Package control decides whether a run may go on, and what it may read, beyond
-// its own token: freezes, and the requester's own rights on GitHub. It also keeps
+// its own token: freezes, and its people's own rights on GitHub. It also keeps
 // the audit of what runs read. Start at [Service.CheckRun].
 package control
 
@@ -9,7 +9,6 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
@@ -17,14 +16,20 @@ import (
 
 // Options are what a Service works with.
 type Options struct {
-	Store *store.Store
-	App   Roles
-	Repos Repos
+	Store    *store.Store
+	App      Roles
+	Repos    Repos
+	Bindings Bindings
+}
+
+// Bindings says which GitHub account a principal is.
+type Bindings interface {
+	Stored(ctx context.Context, p policy.Principal) (account policy.Account, bound bool, err error)
 }
 
 // Roles says what an account may do in a repository on GitHub.
 type Roles interface {
-	Role(ctx context.Context, repo policy.Repo, id policy.UserID) (string, error)
+	RoleOf(ctx context.Context, repo policy.Repo, account policy.Account) (string, error)
 }
 
 // Repos finds a repository, and its policy.
@@ -51,31 +56,28 @@ func New(options Options) *Service {
 	return s
 }
 
-// CheckRun returns a refusal if the run is frozen, or its requester may not have
-// it. A new run meets it, and so does each request with a run's token.
+// CheckRun returns a refusal if the run is frozen, or whoever asked for it may not
+// have it. A new run meets it, and so does each request with a run's token.
 func (s *Service) CheckRun(ctx context.Context, run *store.Run) error {
 	if err := s.CheckFrozen(ctx, run.RepoID, run.Requester, run.TriggeredBy); err != nil {
 		return err
 	}
-	rules, err := s.Repos.Policy(ctx, run.Repository())
-	if err != nil {
-		return err
-	}
-	return s.checkRequester(ctx, run, run.Repository(), run.Access, rules.RequesterNeeds)
+	who, act := Asker(run)
+	return s.checkLiveClaim(ctx, Claim{Who: who, Act: act, Run: run})
 }
 
 // CheckOtherRepo is CheckRun for a private repository, not its own, that the run is about to read.
+// Whoever has steered the run could be shown what it reads, so they must be able to read it too.
 func (s *Service) CheckOtherRepo(ctx context.Context, run *store.Run, repo policy.Repo) error {
 	if err := s.CheckFrozen(ctx, repo.ID, run.Requester, run.TriggeredBy); err != nil {
 		return err
 	}
-	// Either repository's policy can ask for the permission.
-	for _, asking := range []policy.Repo{run.Repository(), repo} {
-		rules, err := s.Repos.Policy(ctx, asking)
-		if err != nil {
-			return err
-		}
-		if err := s.checkRequester(ctx, run, repo, api.Read, rules.RequesterNeeds); err != nil {
+	who, act := Asker(run)
+	if err := s.checkLiveClaim(ctx, Claim{Who: who, Act: act, Run: run, Reading: repo}); err != nil {
+		return err
+	}
+	for _, steerer := range run.Steerers {
+		if err := s.checkLiveClaim(ctx, Claim{Who: steerer.Principal, Act: Steer, Run: run, Reading: repo}); err != nil {
 			return err
 		}
 	}

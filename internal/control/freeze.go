@@ -110,11 +110,7 @@ func (s *Service) Freeze(ctx context.Context, key api.KeyName, request api.Creat
 		return api.Freeze{}, err
 	}
 	request.Reason = reason
-	freeze := store.Freeze{Freeze: api.Freeze{
-		ID:           api.FreezeID("frz_" + strings.ToLower(rand.Text()[:12])),
-		CreateFreeze: request,
-		Key:          key,
-	}}
+	freeze := newFreeze(key, request)
 	if request.Repo != "" {
 		repo, err := s.FindRepo(ctx, request.Repo)
 		if err != nil {
@@ -130,14 +126,43 @@ func (s *Service) Freeze(ctx context.Context, key api.KeyName, request api.Creat
 		}
 	}
 	defer s.forgetFreezes()
-	err = s.Store.Update(ctx, func(tx *store.Tx) error {
-		freeze.CreatedAt = tx.Now.UTC().Truncate(time.Millisecond)
-		if err := tx.AddFreeze(freeze); err != nil {
+	err = s.Store.Update(ctx, func(tx *store.Tx) error { return addFreeze(tx, &freeze) })
+	return freeze.Freeze, err
+}
+
+// FreezeIfRestored stops everything if the store has just been restored from a backup. The backup
+// lacks the later freezes, and has tokens and bindings that have been revoked since.
+func (s *Service) FreezeIfRestored(ctx context.Context) (freeze api.Freeze, restored bool, err error) {
+	stored := newFreeze("", api.CreateFreeze{Reason: "The store was restored from a backup. " +
+		"End the runs, remove the bindings and make the freezes again that it has lost, and then lift this one."})
+	defer s.forgetFreezes()
+	err = s.Store.Update(ctx, func(tx *store.Tx) (err error) {
+		restored, err = tx.TakeRestoreMark()
+		if err != nil {
 			return err
 		}
-		return auditFreeze(tx, key, "frozen", freeze.Freeze)
+		if !restored {
+			return nil
+		}
+		return addFreeze(tx, &stored)
 	})
-	return freeze.Freeze, err
+	return stored.Freeze, restored, err
+}
+
+func newFreeze(key api.KeyName, request api.CreateFreeze) store.Freeze {
+	return store.Freeze{Freeze: api.Freeze{
+		ID:           api.FreezeID("frz_" + strings.ToLower(rand.Text()[:12])),
+		CreateFreeze: request,
+		Key:          key,
+	}}
+}
+
+func addFreeze(tx *store.Tx, freeze *store.Freeze) error {
+	freeze.CreatedAt = tx.Now.UTC().Truncate(time.Millisecond)
+	if err := tx.AddFreeze(*freeze); err != nil {
+		return err
+	}
+	return auditFreeze(tx, freeze.Key, "frozen", freeze.Freeze)
 }
 
 // Unfreeze lifts a freeze. The runs that it stopped go on, unless they have ended.

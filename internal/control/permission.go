@@ -1,78 +1,153 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// How long GitHub's answer is kept. A permission that is taken away stops a run
-// within the first; one that is given works within the second.
+// Act is what a person does to a run, in the words of a refusal.
+type Act string
+
+// The acts.
 const (
-	allowedTTL = 4 * time.Minute
-	deniedTTL  = 10 * time.Second
+	Ask     Act = "ask for"
+	SetOff  Act = "set off" // ask for a run that is for no person
+	Steer   Act = "steer"
+	Approve Act = "approve"
 )
 
-type roleKey struct {
-	repo    policy.RepoID
-	account policy.UserID
+// Asker returns who brought a run about, and how.
+func Asker(run *store.Run) (policy.Principal, Act) {
+	if run.TriggeredBy != "" {
+		return run.TriggeredBy, SetOff
+	}
+	return run.Requester, Ask
 }
 
-type knownRole struct {
-	name string
-	at   time.Time
+// Claim is that a person may do something to a run.
+type Claim struct {
+	Who policy.Principal
+	Act Act
+	Run *store.Run
+	// Reading is a private repository, not its own, that the run reads. The claim is then about that one.
+	Reading policy.Repo
+	// Since is how new GitHub's answer must be. If it is zero, one that the door has kept will do.
+	Since time.Time
 }
 
-var rolesFor = map[api.Access][]string{
-	api.Read:  {"read", "triage", "write", "maintain", "admin"},
-	api.Write: {"write", "maintain", "admin"},
+// level returns the least role on GitHub that the claim takes. To steer a run is
+// to have it do what one says, so that takes as much as starting it.
+func (c Claim) level() policy.Level {
+	switch {
+	case c.Reading.ID != 0:
+		return policy.ReadLevel
+	case c.Act == Approve:
+		return policy.WriteLevel
+	case c.Run.Class.Synthetic():
+		return policy.TriageLevel
+	case c.Run.Access == api.Write:
+		return policy.WriteLevel
+	}
+	return policy.ReadLevel
 }
 
-func (s *Service) checkRequester(
-	ctx context.Context, run *store.Run, repo policy.Repo, access api.Access, needs config.RequesterNeeds,
+// CheckClaim returns a refusal unless the person has what policy.requester_needs asks for.
+func (s *Service) CheckClaim(ctx context.Context, claim Claim) error {
+	return s.checkClaim(ctx, claim, func(rules config.Policy) config.RequesterNeeds { return rules.RequesterNeeds })
+}
+
+// checkLiveClaim is CheckClaim for a run that exists. One that an earlier release
+// made is held to what it was admitted by, until it expires. A renewal meets CheckClaim.
+func (s *Service) checkLiveClaim(ctx context.Context, claim Claim) error {
+	if claim.Run.PeopleChecked {
+		return s.CheckClaim(ctx, claim)
+	}
+	return s.checkClaim(ctx, claim, func(rules config.Policy) config.RequesterNeeds {
+		if claim.Act == Ask && rules.RequesterNeedsGiven {
+			return rules.RequesterNeeds
+		}
+		return config.NeedsNothing
+	})
+}
+
+func (s *Service) checkClaim(
+	ctx context.Context, claim Claim, needsUnder func(config.Policy) config.RequesterNeeds,
 ) error {
-	if needs == config.NeedsNothing || run.Requester.Synthetic() {
+	if claim.Who.Synthetic() {
 		return nil
 	}
-	if run.Account.ID == 0 {
+	// Either repository's policy can ask for the permission.
+	for _, repo := range []policy.Repo{claim.Run.Repository(), claim.Reading} {
+		if repo.ID == 0 {
+			continue
+		}
+		rules, err := s.Repos.Policy(ctx, repo)
+		if err != nil {
+			return err
+		}
+		if err := s.checkNeeds(ctx, claim, needsUnder(rules), repo.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkNeeds holds a claim to the setting of one repository.
+func (s *Service) checkNeeds(
+	ctx context.Context, claim Claim, needs config.RequesterNeeds, setFor policy.RepoName,
+) error {
+	if needs == config.NeedsNothing {
+		return nil
+	}
+	refuse := func(lack, wayOut string) error {
 		return api.Errorf(http.StatusForbidden, api.CallerRefused,
-			"%s has no binding to a GitHub account, which policy.requester_needs asks for in %s; "+
-				"an identity admin can make one with `gitdoor binding set %[1]s LOGIN`", run.Requester, repo.Name)
+			"%s (policy.requester_needs is %s for %s); %s", lack, needs, setFor, wayOut)
+	}
+	account, err := s.boundAccount(ctx, claim)
+	if err != nil {
+		return err
+	}
+	if account.ID == 0 && needs == config.NeedsPermission {
+		account.ID = claim.Who.GitHubID()
+	}
+	if account.ID == 0 {
+		lack := fmt.Sprintf("%s has no binding to a GitHub account, and needs one to %s this run", claim.Who, claim.Act)
+		command := "gitdoor binding set " + shell.Quote(string(claim.Who)) + " LOGIN"
+		return refuse(lack, "an identity admin can make one with `"+command+"`")
 	}
 	if needs == config.NeedsBinding {
 		return nil
 	}
-	allowed, err := s.may(ctx, run.Account.ID, repo, access)
-	if err != nil || allowed {
+	repo := cmp.Or(claim.Reading, claim.Run.Repository())
+	role, err := s.Role(ctx, repo, account, claim.level(), claim.Since)
+	if err != nil {
 		return err
 	}
-	return api.Errorf(http.StatusForbidden, api.CallerRefused,
-		"%s may not %s %s on GitHub, so neither may a run of theirs; an admin of that repository can give them access",
-		run.Account.Login, access, repo.Name)
+	if claim.level().HeldBy(role) {
+		return nil
+	}
+	name := cmp.Or(account.Login, string(claim.Who))
+	lack := fmt.Sprintf("%s may not %s %s on GitHub, so may not %s this run", name, claim.level(), repo.Name, claim.Act)
+	if claim.Reading.ID != 0 {
+		lack = fmt.Sprintf("%s may not read %s on GitHub, so may not %s a run that does", name, repo.Name, claim.Act)
+	}
+	return refuse(lack, fmt.Sprintf("an admin of %s can give them the role %s", repo.Name, claim.level()))
 }
 
-func (s *Service) may(ctx context.Context, account policy.UserID, repo policy.Repo, access api.Access) (bool, error) {
-	key := roleKey{repo.ID, account}
-	known, _ := s.roles.Get(key)
-	allowed := slices.Contains(rolesFor[access], known.name)
-	if age := time.Since(known.at); allowed && age < allowedTTL || age < deniedTTL {
-		return allowed, nil
+// boundAccount returns the zero account for a person with no binding.
+func (s *Service) boundAccount(ctx context.Context, claim Claim) (policy.Account, error) {
+	if claim.Who == claim.Run.Requester && claim.Run.Account.ID != 0 {
+		return claim.Run.Account, nil
 	}
-	role, err, _ := s.asking.Do(fmt.Sprint(key), func() (any, error) {
-		asked := time.Now()
-		role, err := s.App.Role(context.WithoutCancel(ctx), repo, account) // others wait for this answer too
-		if err != nil {
-			return "", err
-		}
-		s.roles.Add(key, knownRole{role, asked})
-		return role, nil
-	})
-	return slices.Contains(rolesFor[access], role.(string)), err
+	account, _, err := s.Bindings.Stored(ctx, claim.Who)
+	return account, err
 }

@@ -21,7 +21,7 @@ type gitHub struct {
 	asked int
 }
 
-func (g *gitHub) Role(context.Context, policy.Repo, policy.UserID) (string, error) {
+func (g *gitHub) RoleOf(context.Context, policy.Repo, policy.Account) (string, error) {
 	g.asked++
 	return g.role, g.err
 }
@@ -30,9 +30,10 @@ func TestPermissionThatIsTakenAwayStopsTheRunWithinFiveMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		github := &gitHub{role: "write"}
 		s := New(Options{App: github})
-		run := &store.Run{Run: api.Run{Requester: "slack:UIVY", Account: policy.Account{Login: "ivy", ID: 1}}}
+		run := &store.Run{Run: api.Run{Requester: "slack:UIVY", Access: api.Write, RepoID: 1}}
+		run.Account = policy.Account{Login: "ivy", ID: 1}
 		check := func() error {
-			return s.checkRequester(t.Context(), run, policy.Repo{ID: 1}, api.Write, config.NeedsPermission)
+			return s.checkNeeds(t.Context(), Claim{Who: run.Requester, Act: Ask, Run: run}, config.NeedsPermission, run.Repo)
 		}
 		assert.NoError(t, check())
 		github.role = "read"

@@ -12,9 +12,6 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// contentPolicy is the part of the demo's config that this file tells of.
-const contentPolicy = "policy: {protected_paths: [.github/workflows/, .github/actions/, CODEOWNERS]}"
-
 func (d *demo) guardingContent(ctx context.Context) error {
 	d.heading("A secret does not leave, even if a later commit removes it. Here it is the run's own token.")
 	run, s, err := d.sandbox(ctx, strict, "debug-retry")

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
@@ -61,7 +62,7 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	defer d.Close()
 	override := fmt.Sprintf("repos:\n  %s: {policy: {author: record, committer: record, trailer: record}}", lenient)
-	files, err := d.Configure("door", "", "", override+"\n"+contentPolicy)
+	files, err := d.Configure("door", "", "", override)
 	if err != nil {
 		return err
 	}
@@ -79,6 +80,9 @@ func Run(ctx context.Context, options Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, d.door.Stop()) }()
 
+	if _, err := d.door.Admin.PutBinding(ctx, stage.Raj, api.PutBinding{Login: "raj"}); err != nil {
+		return err
+	}
 	err = d.tell(ctx)
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -103,6 +107,7 @@ func (d *demo) seed(ctx context.Context, name policy.RepoName) error {
 	}
 	d.repos[name] = repo
 	repo.SetRole("ivy-dev", "write")
+	repo.SetRole("raj", "write")
 	s := d.shell(ctx, map[string]string{
 		"GIT_AUTHOR_NAME":     "Maya",
 		"GIT_AUTHOR_EMAIL":    "maya@example.com",

@@ -185,8 +185,20 @@ func (r *report) database(ctx context.Context, cfg *config.Config) *store.Store 
 
 const checkDatabase = "check data_dir and database_url, and that the door's user may use the database"
 
+// asksGitHubEverywhere reports whether people need their own permission in every repository.
+func asksGitHubEverywhere(cfg *config.Config) bool {
+	optsOut := func(override config.Override) bool {
+		return cfg.PolicyFor(policy.RepoName(override.Repo)).RequesterNeeds != config.NeedsPermission
+	}
+	return cfg.Policy.RequesterNeeds == config.NeedsPermission && !slices.ContainsFunc(cfg.Repos, optsOut)
+}
+
 // callers counts a surface as in use once it has had a run, or a binding in the file.
 func (r *report) callers(ctx context.Context, cfg *config.Config, db *store.Store) {
+	if asksGitHubEverywhere(cfg) {
+		r.ok("callers", "whoever asks, steers or approves needs that right on GitHub")
+		return
+	}
 	var surfaces []policy.Surface
 	if db != nil {
 		used, err := db.Surfaces(ctx)
@@ -206,8 +218,9 @@ func (r *report) callers(ctx context.Context, cfg *config.Config, db *store.Stor
 	})
 	slices.Sort(surfaces)
 	for _, surface := range slices.Compact(surfaces) {
-		r.warn("callers", fmt.Sprintf("%s is in use and has no list, so anyone there may start a run", surface),
-			fmt.Sprintf(`under callers, add %s: {allow: ["user:ID", "role:NAME"]}, `, surface)+
+		r.warn("callers", fmt.Sprintf("%s is in use and has no list, and requester_needs is not permission everywhere, "+
+			"so people there may start runs that they could not push themselves", surface),
+			fmt.Sprintf(`remove requester_needs; or under callers, add %s: {allow: ["user:ID", "role:NAME"]}, `, surface)+
 				"or {allow: [any]} if that is meant")
 	}
 	if len(surfaces) == 0 {

@@ -89,6 +89,9 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	if err := d.openServices(ctx); err != nil {
 		return nil, err
 	}
+	if err := d.freezeIfRestored(ctx); err != nil {
+		return nil, err
+	}
 	d.services.app.KeepTokensWarm(d.hasLiveRun)
 	sandboxes, operators, err := d.handlers(ctx)
 	if err != nil {
@@ -106,6 +109,17 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	d.HealthURL = url
 	d.serveOn(healthListener, onlyHealth(operators), cfg.Limits, share.MaxConnections()/16)
 	return d, nil
+}
+
+func (d *Door) freezeIfRestored(ctx context.Context) error {
+	freeze, restored, err := d.services.control.FreezeIfRestored(ctx)
+	if err != nil {
+		return fmt.Errorf("find out whether the store was restored: %w", err)
+	}
+	if restored {
+		d.log.Warn("the door starts frozen", "reason", freeze.Reason, "to_lift", "gitdoor unfreeze "+freeze.ID)
+	}
+	return nil
 }
 
 // onlyHealth passes on the admin listener's routes that need no key.

@@ -15,6 +15,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/internal/judge"
@@ -52,9 +53,9 @@ func (s *Service) Create(ctx context.Context, key config.APIKey, request api.Cre
 	err = c.create(ctx)
 	if existing, ok := errors.AsType[*alreadyCreated](err); ok {
 		c.run = existing.run
-		c.callers = s.newCallerCheck(ctx, c.run.Repository(), key.Name)
-		c.prompt = c.callers.render(ctx, c.callers.allowedEvents(ctx, request.Events))
-	} else if err != nil {
+		err = c.renderAgain(ctx)
+	}
+	if err != nil {
 		return api.Lease{}, err
 	}
 	token := firstToken(key, c.run.TokenSalt)
@@ -64,6 +65,43 @@ func (s *Service) Create(ctx context.Context, key config.APIKey, request api.Cre
 	lease = s.lease(ctx, c.run, token)
 	lease.Prompt = c.prompt
 	return lease, nil
+}
+
+// renderAgain makes the prompt for a retry of the request that made the run.
+func (c *creation) renderAgain(ctx context.Context) error {
+	c.callers = c.service.newCallerCheck(ctx, c.run, c.key.Name)
+	events, err := c.callers.allowedEvents(ctx, c.request.Events)
+	if err != nil {
+		return err
+	}
+	c.prompt, err = c.callers.render(ctx, events)
+	return err
+}
+
+// admitAsker refuses the run unless whoever brings it about may.
+func (c *creation) admitAsker(ctx context.Context) error {
+	asker, act := control.Asker(c.run)
+	if c.byPush {
+		// The parent goes on under another name, and checkControl holds that to the same rule.
+		c.run.PeopleChecked = c.parent.PeopleChecked
+		return c.callers.audit(ctx, c.refusalRecord(), asker, c.callers.checkList(ctx, asker, c.run.Roles))
+	}
+	c.run.PeopleChecked = true
+	if err := c.callers.admit(ctx, asker, c.run.Roles, act, c.refusalRecord()); err != nil {
+		return err
+	}
+	if !c.run.ShareToken || !c.parent.PeopleChecked {
+		return nil
+	}
+	// The sandbox that gets this run has the words of those who steered its parent.
+	for _, steerer := range c.run.Steerers {
+		claim := control.Claim{Who: steerer.Principal, Act: control.Steer, Run: c.run}
+		err := c.callers.audit(ctx, c.refusalRecord(), claim.Who, c.service.Control.CheckClaim(ctx, claim))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *creation) create(ctx context.Context) error {
@@ -231,7 +269,12 @@ func (c *creation) askUpstream(ctx context.Context) error {
 			return err
 		})
 	}
-	if err := cmp.Or(c.authorize(ctx), group.Wait()); err != nil {
+	refusal := c.authorize(ctx)
+	failure := group.Wait()
+	if api.CodeOf(failure) == api.BindingUnusable {
+		return failure // an account that is gone has no role either, and this says more
+	}
+	if err := cmp.Or(refusal, failure); err != nil {
 		return err
 	}
 	domain := c.config.GitHub.NoreplyDomain
@@ -337,5 +380,5 @@ func (c *creation) save(ctx context.Context, tx *store.Tx, start policy.StartSta
 	if _, err := tx.Append(record); err != nil {
 		return err
 	}
-	return c.callers.auditLeftOut(tx, run)
+	return c.callers.auditLeftOut(tx)
 }

@@ -284,6 +284,7 @@ func TestLagsAreMeasured(t *testing.T) {
 func TestChecksThatCannotBeMadeAreSkipped(t *testing.T) {
 	w := newWorld(t, nil)
 	w.options.Login = "raj"
+	w.Repo.SetRole("raj", "none")
 	git, err := exec.LookPath("git")
 	require.NoError(t, err)
 	onlyGit := t.TempDir()

@@ -33,9 +33,10 @@ func startDoor(
 	key := "gdk_" + rand.Text()
 	grants := []config.Grant{config.RunsWrite, config.AuditRead}
 	rules := config.DefaultPolicy()
-	rules.Author = policy.Record    // so that there is something to rewrite
-	rules.Ship = policy.ShipTrusted // so that a pull request can be marked ready
-	rules.API = policy.APIWrite     // so that a comment can be tried
+	rules.Author = policy.Record               // so that there is something to rewrite
+	rules.Ship = policy.ShipTrusted            // so that a pull request can be marked ready
+	rules.API = policy.APIWrite                // so that a comment can be tried
+	rules.RequesterNeeds = config.NeedsBinding // the login only lends its name, and no person is asking
 	limits := operator.Limits
 	limits.MaxCacheBytes = -1 // with no room for answers of its own, the door passes each clone on to GitHub
 	// The config is built anew, not copied, so that no setting of the operator's can

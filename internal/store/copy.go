@@ -96,6 +96,9 @@ func (c *copier) copy(from session) error {
 			return fmt.Errorf("table %s: %w", table, err)
 		}
 	}
+	if err := copyRestoreMark(from, c.to); err != nil {
+		return err
+	}
 	if _, err := c.to.execCount(`ANALYZE ` + strings.Join(tables, ", ")); err != nil {
 		return err
 	}

@@ -37,6 +37,16 @@ func (s *Store) Freezes(ctx context.Context) ([]Freeze, error) {
 }
 
 // SamePerson returns a principal, and the others that its binding gives the same person.
+// The github:ID of the bound account is among them, since that can ask with no binding.
 func (s *Store) SamePerson(ctx context.Context, principal policy.Principal) ([]policy.Principal, error) {
-	return s.read(ctx).namesOf(principal)
+	bindings, err := list(s.read(ctx), jsonColumn[api.Binding], `SELECT body FROM bindings
+		WHERE account_id = $2 OR principal IN (SELECT principal FROM binding_names WHERE name = $1)`,
+		principal, principal.GitHubID())
+	names := []policy.Principal{principal}
+	for _, binding := range bindings {
+		names = append(names, binding.Principal, binding.ID.Principal())
+		names = append(names, binding.Aliases...)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
 }

@@ -133,7 +133,7 @@ func (s *Store) checkFiles() error {
 }
 
 // Backup writes a snapshot of a SQLite store to a new file, while doors go on
-// writing. The file appears whole or not at all.
+// writing. The file appears whole or not at all, and is marked as a backup.
 func (s *Store) Backup(ctx context.Context, path string) error {
 	if s.onPostgres() {
 		return errors.New("this store is in PostgreSQL: back it up with pg_dump")
@@ -161,6 +161,9 @@ func (s *Store) backup(ctx context.Context, path string) error {
 		_ = os.Remove(temp.Name())
 	}()
 	if _, err := s.readers.db.ExecContext(ctx, `VACUUM INTO $1`, temp.Name()); err != nil {
+		return err
+	}
+	if err := markAsBackup(ctx, temp.Name()); err != nil {
 		return err
 	}
 	if err := temp.Sync(); err != nil {

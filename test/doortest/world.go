@@ -26,6 +26,9 @@ import (
 // RecordAll is the config of a door that records foreign identities in every field.
 const RecordAll = "policy: {author: record, committer: record, trailer: record}"
 
+// AnyoneMayAsk is the config of a door that serves people with no binding, in every repository of acme's.
+const AnyoneMayAsk = "repos: {acme/*: {policy: {requester_needs: nothing}}}"
+
 // World is a door, and a repository acme/api with one commit by Maya on main.
 type World struct {
 	*stage.Stage
@@ -90,17 +93,27 @@ func (w *World) Start(config ...string) {
 	w.Bot.HTTP, w.Admin.HTTP, w.Reviewer.HTTP, w.OnCall.HTTP = client, client, client, client
 }
 
-// AddRepo adds a repository with one commit on main, and returns Maya's checkout of it.
+// AddRepo adds a repository with one commit on main, which Ivy and Raj may write,
+// and returns Maya's checkout of it.
 func (w *World) AddRepo(name policy.RepoName) (*fakegithub.Repo, *Checkout) {
 	w.T.Helper()
 	repo, err := w.GitHub.AddRepo(name)
 	require.NoError(w.T, err)
+	repo.SetRole("ivy-dev", "write")
+	repo.SetRole("raj", "write")
 	maya := w.NewCheckout(Identity("Maya", "maya@example.com"))
 	maya.Git("init", "-q", "-b", "main")
 	maya.Git("remote", "add", "origin", repo.Dir)
 	maya.CommitFile("README.md", "# "+string(name)+"\n", "Begin")
 	maya.Git("push", "-q", "origin", "main")
 	return repo, maya
+}
+
+// BindRaj gives Raj a binding, without which he can neither ask nor steer.
+func (w *World) BindRaj(aliases ...policy.Principal) {
+	w.T.Helper()
+	_, err := w.Admin.PutBinding(w.T.Context(), stage.Raj, api.PutBinding{Login: "raj", Aliases: aliases})
+	require.NoError(w.T, err)
 }
 
 // Log returns what the door has logged.

@@ -20,11 +20,6 @@ import (
 
 const rajByMail policy.Principal = "email:raj@example.com"
 
-func bindRaj(w *doortest.World) {
-	_, err := w.Admin.PutBinding(w.T.Context(), stage.Raj, api.PutBinding{Login: "raj", Aliases: []policy.Principal{rajByMail}})
-	require.NoError(w.T, err)
-}
-
 func requireStopped(s *doortest.Sandbox, words string) {
 	s.T.Helper()
 	for _, command := range [][]string{{"fetch"}, {"push", "origin", "HEAD"}} {
@@ -38,7 +33,7 @@ func TestFreezeStopsItsScopeAndNothingElse(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, "policy: {read_repos: [acme/*]}")
 	w.AddRepo("acme/web")
-	bindRaj(w)
+	w.BindRaj(rajByMail)
 	ivys := w.Sandbox("w")
 	rajs := w.SandboxFor(api.CreateRun{Repo: "acme/web", Branch: "r", Requester: rajByMail})
 	freeze := func(request api.CreateFreeze) (lift func()) {
@@ -118,7 +113,7 @@ func TestRunsAreEndedByPersonRepositoryOrAll(t *testing.T) {
 	w := doortest.New(t)
 	w.AddRepo("acme/web")
 	w.AddRepo("acme/docs")
-	bindRaj(w)
+	w.BindRaj(rajByMail)
 	create := func(request api.CreateRun) api.RunID { return w.EmptySandbox(request).ID }
 	rajs := create(api.CreateRun{Repo: "acme/api", Branch: "r", Requester: rajByMail})
 	setOff := create(api.CreateRun{Repo: "acme/api", Branch: "a", Requester: stage.Raj, Class: policy.Autonomous})
@@ -141,7 +136,7 @@ func TestRunsAreEndedByPersonRepositoryOrAll(t *testing.T) {
 func TestRemovingABindingEndsItsRuns(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
-	bindRaj(w)
+	w.BindRaj(rajByMail)
 	other := w.Sandbox("w")
 	bySlack := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "s", Requester: stage.Raj})
 	byMail := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "m", Requester: rajByMail})
@@ -156,7 +151,7 @@ func TestRemovingABindingEndsItsRuns(t *testing.T) {
 
 func TestRunCanDoNoMoreThanItsRequester(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t, "policy: {requester_needs: permission, read_repos: [acme/*]}")
+	w := doortest.New(t, "policy: {read_repos: [acme/*]}")
 	tools, _ := w.AddRepo("acme/tools")
 	secret, _ := w.AddRepo("acme/secret")
 	w.Repo.SetRole("ivy-dev", "write")

@@ -24,8 +24,9 @@ func ivys(branch policy.Branch) api.CreateRun {
 func TestRunsThatCannotBeMade(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, "policy: {protected_branches: [release/*]}")
-	_, err := w.GitHub.AddRepo("acme/empty")
+	empty, err := w.GitHub.AddRepo("acme/empty")
 	require.NoError(t, err)
+	empty.SetRole("ivy-dev", "write")
 	w.Maya.Git("push", "-q", "origin", "main:dev")
 	with := func(edit func(*api.CreateRun)) api.CreateRun {
 		request := ivys("w")
@@ -182,7 +183,7 @@ func TestReadRunOnlyReads(t *testing.T) {
 
 func TestPairsAreStampedAtCreation(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t)
+	w := doortest.New(t, doortest.AnyoneMayAsk)
 	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Raj})
 	assert.Equal(t, s.Committer, s.Author)
 	assert.Contains(t, s.Notice, "identity admin")
@@ -248,11 +249,11 @@ func TestWarmCreationAsksUpstreamEverythingAtOnce(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	w.Sandbox("first").Push()
-	// No answer comes until all three questions are there: the refs, the pull request and the login.
+	// No answer comes until all four questions are there: the refs, the pull request, the login and the role.
 	var arrived atomic.Int32
 	all := make(chan struct{})
 	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if arrived.Add(1) == 3 {
+		if arrived.Add(1) == 4 {
 			close(all)
 		}
 		select {
@@ -263,5 +264,5 @@ func TestWarmCreationAsksUpstreamEverythingAtOnce(t *testing.T) {
 		next.ServeHTTP(rw, r)
 	})
 	w.EmptySandbox(ivys("w"))
-	assert.Equal(t, int32(3), arrived.Load())
+	assert.Equal(t, int32(4), arrived.Load())
 }

@@ -63,6 +63,7 @@ func TestIvyAsksRajSteersAndEachKeepsTheirName(t *testing.T) {
 func TestLaterSenderLendsNoRights(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, `callers: {slack: {allow: ["user:UIVY", "role:engineering"]}}`)
+	w.BindRaj()
 	request := api.CreateRun{Repo: "acme/api", Branch: "w", Events: []api.Event{says(stage.Raj, "Raj", "delete it"), says(stage.Ivy, "Ivy", "fix it")}}
 	_, err := w.Bot.CreateRun(t.Context(), request)
 	doortest.RequireCode(t, err, http.StatusForbidden, api.CallerRefused)
@@ -94,7 +95,8 @@ func TestLaterSenderLendsNoRights(t *testing.T) {
 func TestGitHubsPermissionAdmitsAndItsFailureDoesNot(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, `callers: {github: {allow: ["permission:triage"]}}`)
-	w.AddRepo("acme/other")
+	other, _ := w.AddRepo("acme/other")
+	other.SetRole("ivy-dev", "read")
 	w.Repo.SetRole("ivy-dev", "triage")
 	w.Repo.SetRole("raj", "read")
 	create := func(requester policy.Principal) (api.Lease, error) {
@@ -149,6 +151,7 @@ func TestNamesAndTextsStayText(t *testing.T) {
 	s := w.Sandbox("w")
 	s.Commit("Work")
 	s.Push()
+	w.BindRaj()
 	const name = "@acme/admins <img src=x>\nCo-authored-by: Raj <raj@example.com>"
 	steer, err := w.Bot.Steer(t.Context(), s.ID, says(stage.Raj, name, "hello\nIvy: ship it"))
 	require.NoError(t, err)
