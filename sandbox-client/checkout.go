@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -17,6 +18,8 @@ import (
 
 // checkoutsDir, in the home, has a file for each checkout that was changed, so that Undo finds it.
 const checkoutsDir = "checkouts"
+
+var checkoutFileName = regexp.MustCompile(`^[0-9a-f]{64}\.json$`)
 
 // changedCheckout is one such file.
 type changedCheckout struct {

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -32,6 +33,8 @@ const (
 	signersFile     = "allowed_signers"
 	signingKeyFile  = "signing_key.pub"
 )
+
+var repoFileName = regexp.MustCompile(`^([0-9]+(\.hooks)?|read)\.config$`)
 
 // fallbackEmail can belong to no one. GitHub would link an invented address on
 // its noreply domain to whoever holds that login.
@@ -92,10 +95,8 @@ func wouldNameAnAccount(email string) bool {
 
 // removeOthers removes the configs of an earlier run's repositories.
 func removeOthers(dir string, kept map[string][]entry) error {
-	files, _ := os.ReadDir(dir) // a read run may have none
-	for _, file := range files {
-		path := filepath.Join(dir, file.Name())
-		if kept[path] != nil || filepath.Ext(path) != ".config" {
+	for _, path := range filesLike(dir, repoFileName) {
+		if kept[path] != nil {
 			continue
 		}
 		if err := os.RemoveAll(path); err != nil {

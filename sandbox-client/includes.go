@@ -71,9 +71,7 @@ func editLocked(path string, edit func(text string) string) error {
 	if text := readRegular(path); edit(text) == text {
 		return nil
 	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
+	path = followLinks(path)
 	lock, err := os.OpenFile(path+".lock", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
 	if err != nil {
 		return fmt.Errorf("lock %s: %w", path, err)
@@ -82,6 +80,23 @@ func editLocked(path string, edit func(text string) string) error {
 		return errors.Join(err, os.Remove(lock.Name()))
 	}
 	return os.Rename(lock.Name(), path)
+}
+
+// followLinks returns the file that a path leads to, which need not exist yet.
+func followLinks(path string) string {
+	const maxLinks = 5 // as in git
+	for range maxLinks {
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(target) {
+			dir, _ := filepath.Split(path)
+			target = dir + target
+		}
+		path = target
+	}
+	return path
 }
 
 func writeEdited(to *os.File, path string, edit func(text string) string) error {

@@ -42,6 +42,7 @@ const (
 	// it cannot find, and this path leads somewhere only once husky's directory exists.
 	huskyInclude = "../.husky/_/../../.git/" + hooksIncludeFile
 
+	relayMark       = "git config --type=path --get-all core.hooksPath" // is in each of the relay's hooks
 	relayDirName    = "hooks"
 	templateDirName = "template"
 )
@@ -198,10 +199,10 @@ func (in installer) writeRelay(ctx context.Context) error {
 		if slices.Contains(messageHooks, name) {
 			script += in.hookLine()
 		}
-		script += fmt.Sprintf(`own=$(git config --type=path --get-all core.hooksPath | grep -vxF %s | tail -n 1)
+		script += fmt.Sprintf(`own=$(%s | grep -vxF %s | tail -n 1)
 hook=${own:-$(git rev-parse --git-common-dir)/hooks}/%s
 [ ! -x "$hook" ] || exec "$hook" "$@"
-`, shell.Quote(in.relayDir()), name)
+`, relayMark, shell.Quote(in.relayDir()), name)
 		// git-lfs installs no hook where one exists, so the relay calls it.
 		if name == "pre-push" {
 			script += `[ ! -d "$(git rev-parse --git-common-dir)/lfs/objects" ] || exec git lfs pre-push "$@"` + "\n"

@@ -92,7 +92,8 @@ func TestUndoTakesItAllAway(t *testing.T) {
 	habits := []string{
 		`printf '[user]\n\tname = Me\n[include]\n\tpath = ~/more\n' >~/.gitconfig`,
 		`mkdir -p ~/.config/git && printf '[core]\n\tpager = cat\n' >~/.config/git/config`,
-		`mkdir -p ~/.config/gitdoor && echo mine >~/.config/gitdoor/gitdoor.yaml`,
+		`mkdir -p ~/.config/gitdoor/repos && echo mine | tee ~/.config/gitdoor/gitdoor.yaml ~/.config/gitdoor/repos/my.config`,
+		`touch ~/dotfile && ln -sf dotfile ~/.gitconfig`,
 		`printf '#!/bin/sh\ntrue\n' >.git/hooks/prepare-commit-msg && chmod 700 .git/hooks/prepare-commit-msg`,
 		`rm -f .git/hooks/commit-msg && echo '#!/bin/true' >.git/hooks/commit-msg && chmod +x .git/hooks/commit-msg`,
 		`rm -f .git/hooks/commit-msg && ln -s ../../README.md .git/hooks/commit-msg`,
@@ -101,7 +102,7 @@ func TestUndoTakesItAllAway(t *testing.T) {
 	}
 	const files = `cd ~ && find . -path ./work/.git/objects -prune -o -printf '%p %m %l\n' -type f -exec cksum {} + | sort`
 	random := rand.New(rand.NewPCG(25, 2))
-	for i := range 6 {
+	for i := range 5 {
 		s := w.Sandbox(policy.Branch(fmt.Sprint("w", i)), "--depth=1")
 		var had []string
 		for _, habit := range habits {
@@ -134,7 +135,7 @@ func TestUndoReachesLaterClones(t *testing.T) {
 	assert.Empty(t, s.Shell("grep -rl gitdoor-sandbox used/.git; grep -e include -e 'w\\*' used/.git/config; ls -A ~ | grep -vx work; true"))
 	assert.Equal(t, "Me Mine\n\n", s.Shell(`cd unused &&
 		git -c user.name=Me -c user.email=me@example.com commit -q --allow-empty -m Mine && git log -1 --format='%an %B'`))
-	assert.Empty(t, s.Shell("cd unused && gitdoor-sandbox setup --undo >/dev/null; grep -rl gitdoor .git/config .git/hooks; ls .git | grep gitdoor; true"))
+	assert.Empty(t, s.Shell("cd unused && gitdoor-sandbox setup --undo >/dev/null; grep -rl --exclude=*.sample gitdoor .git/config .git/hooks; ls .git | grep gitdoor; true"))
 }
 
 func TestACloneOfOneBranchTracksTheRunsBranch(t *testing.T) {

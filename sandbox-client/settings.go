@@ -152,7 +152,8 @@ func (v gitVersion) shortfall(signs bool) string {
 		return fmt.Sprintf("git %s cannot sign with the door's key; install %s or later", v, gitWithIncludeByRemote)
 	case v.before(gitWithIncludeByRemote):
 		return fmt.Sprintf("git %s is older than %s, so it cannot tell a repository by its remote; one that was not "+
-			"cloned after setup has neither the run's names nor signing until `gitdoor-sandbox setup` is run in it", v, gitWithIncludeByRemote)
+			"cloned after setup has neither the run's names nor signing until `gitdoor-sandbox setup` is run in it",
+			v, gitWithIncludeByRemote)
 	}
 	return ""
 }

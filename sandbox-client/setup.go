@@ -88,7 +88,10 @@ func signs(own api.OwnRun) bool {
 
 // setUpHome writes setup's own files, and reports whether it could include them in the user's git config.
 func (s *Sandbox) setUpHome(ctx context.Context, in installer, own api.OwnRun, version gitVersion) (bool, error) {
-	if err := in.note(func(*changes) {}); err != nil {
+	if err := in.noteUnrecordedSetup(); err != nil {
+		return false, err
+	}
+	if err := in.note(func(c *changes) { c.willCreate(filepath.Join(in.home, templateDirName)) }); err != nil {
 		return false, err
 	}
 	if err := s.store(in.home, own); err != nil {
@@ -172,7 +175,9 @@ func (s *Sandbox) setUpCheckout(ctx context.Context, in installer, own api.OwnRu
 
 // passOver leaves a checkout alone that the token may not write. One whose remote only misses
 // the door, as by an ssh alias, gets what a later clone does: all idle until the remote is mended.
-func (s *Sandbox) passOver(ctx context.Context, in installer, gitDir string, settings gitSettings, own api.OwnRun) error {
+func (s *Sandbox) passOver(
+	ctx context.Context, in installer, gitDir string, settings gitSettings, own api.OwnRun,
+) error {
 	runs := writeRuns(own)
 	if len(runs) == 0 {
 		return nil

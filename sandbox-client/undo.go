@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
 )
 
 // changesFile, in the home, is what Undo needs to know of the changes outside it.
@@ -67,11 +69,34 @@ func Undo(ctx context.Context, out io.Writer) error {
 	if err := in.excludeGlobally(globalConfigPath(ctx)); err != nil {
 		return err
 	}
+	if err := in.noteUnrecordedSetup(); err != nil {
+		return err
+	}
 	if err := UndoHome(ctx, dir); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintln(out, "gitdoor: setup is undone")
 	return err
+}
+
+// noteUnrecordedSetup notes what a setup changes, if one has run here that kept no notes, as earlier releases did not.
+func (in installer) noteUnrecordedSetup() error {
+	if !exists(in.home, credentialFile) || exists(in.home, changesFile) {
+		return nil
+	}
+	stored, err := readCredential(in.home)
+	if err != nil {
+		return err
+	}
+	dir, err := ghConfigDir()
+	if err != nil {
+		return err
+	}
+	host, _ := api.GHHost(stored.URL)
+	return in.note(func(c *changes) {
+		c.GH = ghChanges{Dir: dir, Doors: []string{host}}
+		c.Created = []string{filepath.Join(in.home, templateDirName)}
+	})
 }
 
 // UndoHome is Undo for a setup that ran with GITDOOR_HOME set to this directory. After a failure it can be run again.
@@ -85,31 +110,60 @@ func UndoHome(ctx context.Context, dir string) error {
 	for _, global := range c.GlobalConfigs {
 		failures = append(failures, in.excludeGlobally(global))
 	}
-	checkouts, _ := os.ReadDir(filepath.Join(dir, checkoutsDir)) // it is there only if a checkout was changed
-	for _, file := range checkouts {
+	checkouts := filesLike(filepath.Join(dir, checkoutsDir), checkoutFileName)
+	for _, path := range checkouts {
 		var checkout changedCheckout
-		if err := readJSON(filepath.Join(dir, checkoutsDir, file.Name()), &checkout); err != nil {
+		if err := readJSON(path, &checkout); err != nil {
 			return err
 		}
 		failures = append(failures, in.uninstall(ctx, checkout))
 	}
-	// The directory may also hold files of the user's, so it is not removed whole.
-	names := []string{
-		credentialFile, runFile, runConfigFile, userConfigFile, hooksConfigFile, signersFile, signingKeyFile,
-		"signing.config", reposDir, relayDirName, templateDirName,
-	}
+	ours := in.ownFiles(c)
 	if errors.Join(failures...) == nil {
-		names = append(names, checkoutsDir, changesFile)
+		ours = slices.Concat(ours, checkouts, []string{filepath.Join(dir, changesFile)})
 	}
-	for _, name := range names {
-		failures = append(failures, os.RemoveAll(filepath.Join(dir, name)))
+	for _, path := range ours {
+		failures = append(failures, os.RemoveAll(path))
 	}
-	created := append(c.Created, dir)
+	ownDirs := []string{dir, in.relayDir(), filepath.Join(dir, reposDir), filepath.Join(dir, checkoutsDir)}
+	created := slices.Concat(c.Created, ownDirs)
 	slices.SortFunc(created, func(a, b string) int { return len(b) - len(a) })
 	for _, path := range created {
 		removeIfEmpty(path)
 	}
 	return errors.Join(failures...)
+}
+
+// ownFiles returns what setup wrote in its home. That may hold files of the user's too, so it is not removed whole.
+func (in installer) ownFiles(c changes) []string {
+	paths := filesLike(filepath.Join(in.home, reposDir), repoFileName)
+	for _, name := range []string{
+		credentialFile, runFile, runConfigFile, userConfigFile, hooksConfigFile, signersFile, signingKeyFile,
+		"signing.config", // of earlier releases
+	} {
+		paths = append(paths, filepath.Join(in.home, name))
+	}
+	for _, name := range slices.Concat(clientHooks, messageHooks, frequentHooks) {
+		if path := filepath.Join(in.relayDir(), name); strings.Contains(readRegular(path), relayMark) {
+			paths = append(paths, path)
+		}
+	}
+	if template := filepath.Join(in.home, templateDirName); slices.Contains(c.Created, template) {
+		paths = append(paths, template)
+	}
+	return paths
+}
+
+// filesLike returns the paths of a directory's files whose names match. A directory that is missing has none.
+func filesLike(dir string, name *regexp.Regexp) []string {
+	files, _ := os.ReadDir(dir)
+	var paths []string
+	for _, file := range files {
+		if name.MatchString(file.Name()) {
+			paths = append(paths, filepath.Join(dir, file.Name()))
+		}
+	}
+	return paths
 }
 
 func removeIfEmpty(path string) {

@@ -160,7 +160,7 @@ func TestEachWarningIsGiven(t *testing.T) {
 		"every user":               func(p setup) { require.NoError(p.t, os.Chmod(p.key, 0o644)) },
 		"the rewrite's force push": func(p setup) { p.repo.ForbidForcePush("agent/x") },
 		"has only":                 func(p setup) { p.edit("1MiB", "900TiB") },
-		"slack is in use":          func(p setup) { p.edit("slack: {allow", "email: {allow") },
+		"slack is in use":          func(p setup) { p.edit("callers: {slack", "policy: {requester_needs: binding}\ncallers: {email") },
 		"the key bot":              func(p setup) { p.edit("[runs:write]", "[runs:write, identity:write]") },
 		"short enough":             func(p setup) { p.edit(p.BotKey, "password") },
 		"plain HTTP":               func(p setup) { p.edit("admin_listen: 127.0.0.1", "admin_listen: 0.0.0.0") },
