@@ -9,8 +9,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -102,34 +100,6 @@ func SSHKeygen(ctx context.Context, args []string) error {
 		return err
 	}
 	return os.WriteFile(file+".sig", []byte(armored), 0o600)
-}
-
-// signingEntries writes the settings that make git sign through the door, and returns
-// the entries that include them. They hold only in clones of GitHub's repositories: the
-// door would refuse to sign what a project's own tests commit in their scratch directories.
-func (s *Sandbox) signingEntries(in installer, own api.OwnRun) ([]entry, error) {
-	runs := writeRuns(own)
-	if len(runs) == 0 || runs[0].SigningKey == "" {
-		return nil, nil
-	}
-	run := runs[0]
-	signers := filepath.Join(in.home, "allowed_signers")
-	if err := writeFile(signers, run.Committer.Email+" "+run.SigningKey+"\n", 0o600); err != nil {
-		return nil, err
-	}
-	config := filepath.Join(in.home, "signing.config")
-	err := writeConfig(config, []entry{
-		{"commit", "", "gpgSign", "true"},
-		{"user", "", "signingKey", "key::" + run.SigningKey},
-		{"gpg", "", "format", "ssh"},
-		{"gpg", "ssh", "program", in.program},
-		{"gpg", "ssh", "allowedSignersFile", signers},
-	})
-	var entries []entry
-	for _, prefix := range append(slices.Clip(own.UpstreamPrefixes), s.prefix()) {
-		entries = append(entries, entry{"includeIf", "hasconfig:remote.*.url:" + prefix + "*/**", "path", config})
-	}
-	return entries, err
 }
 
 // signRebuilt signs the commits that HEAD reaches and none of the earlier tips does, and

@@ -181,7 +181,7 @@ func TestSchemasHaveExactlyTheFieldsOfTheirTypes(t *testing.T) {
 
 func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 	t.Parallel()
-	c := newContract(t, doortest.RecordAll, `callers: {email: {allow: ["*@example.com"]}}`)
+	c := newContract(t, doortest.RecordAll, `callers: {email: {allow: ["*@example.com"]}}`, doortest.AnyoneMayAsk)
 	bot := c.BotKey
 	c.call(200, c.AdminKey, "PUT /v1/bindings/slack:URAJ", `{"login": "raj", "aliases": ["email:raj@example.com"]}`)
 	c.fails(409, api.BindingConflict, c.AdminKey, "PUT /v1/bindings/slack:UMAL", `{"login": "raj"}`)

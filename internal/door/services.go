@@ -143,7 +143,7 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 // wireServices gives each service what it uses.
 func (d *Door) wireServices(ctx context.Context) {
 	s := &d.services
-	s.control = control.New(control.Options{Store: s.store, App: s.app, Repos: s.repos})
+	s.control = control.New(control.Options{Store: s.store, App: s.app, Repos: s.repos, Bindings: s.bindings})
 	s.metrics.CountFreezes(s.control.CountFreezes)
 	s.judge = &judge.Judge{
 		Config:   s.config,

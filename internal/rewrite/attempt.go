@@ -40,6 +40,9 @@ type attempt struct {
 
 func (a *attempt) rewrite(ctx context.Context) error {
 	s := a.service
+	if err := a.checkFrozen(ctx); err != nil {
+		return err
+	}
 	if err := a.checkLatestRun(ctx); err != nil {
 		return err
 	}
@@ -52,6 +55,10 @@ func (a *attempt) rewrite(ctx context.Context) error {
 	// With starts again on a new mirror if this one turns out to be damaged.
 	err := s.Mirrors.With(ctx, a.run.Repository(), func(*mirror.Mirror) error { return a.planAndPush(ctx) })
 	return explain.AsRefusal(err)
+}
+
+func (a *attempt) checkFrozen(ctx context.Context) error {
+	return a.service.Runs.Control.CheckFrozen(ctx, a.run.RepoID, a.run.Requester, a.run.TriggeredBy)
 }
 
 func (a *attempt) checkLatestRun(ctx context.Context) error {
@@ -138,6 +145,9 @@ func (a *attempt) planAndPush(ctx context.Context) error {
 // push sends the rebuilt commits through the pipeline, and verifies that the branch shows them.
 func (a *attempt) push(ctx context.Context, plan push.Plan) error {
 	s := a.service
+	if err := a.checkFrozen(ctx); err != nil { // the judging may have taken long
+		return err
+	}
 	update := policy.Update{Ref: a.run.Branch.Ref(), Old: plan.OldTip, New: plan.Tip}
 	record := a.record(policy.Accepted)
 	record.Rewritten = plan.Moves()

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -58,7 +59,7 @@ func (c *creation) readRequest(ctx context.Context) error {
 	}
 	c.run.Repo = repo.Name
 	c.run.RepoID = repo.ID
-	c.callers = c.service.newCallerCheck(ctx, repo, c.key.Name)
+	c.callers = c.service.newCallerCheck(ctx, c.run, c.key.Name)
 	return nil
 }
 
@@ -217,21 +218,20 @@ func (c *creation) inheritGrants() {
 // authorize refuses the run unless its first sender may ask. Later senders lend
 // no rights, and those who are refused are left out.
 func (c *creation) authorize(ctx context.Context) error {
-	asker := c.firstEvent().Sender
-	if c.parent != nil {
-		asker = cmp.Or(c.parent.TriggeredBy, c.parent.Requester)
+	if err := c.admitAsker(ctx); err != nil {
+		return err
 	}
-	if !c.callers.allows(ctx, asker, c.run.Roles) {
-		return c.callers.refuse(ctx, c.refusalRecord(), asker)
+	events, err := c.callers.allowedEvents(ctx, c.request.Events)
+	if err != nil {
+		return err
 	}
-	events := c.callers.allowedEvents(ctx, c.request.Events)
 	for _, event := range events {
 		if err := addSteerer(c.run, event); err != nil {
 			return err
 		}
 	}
-	c.prompt = c.callers.render(ctx, events)
-	return nil
+	c.prompt, err = c.callers.render(ctx, events)
+	return err
 }
 
 // refusalRecord starts the record of a run that never comes to exist.
@@ -243,16 +243,6 @@ func (c *creation) refusalRecord() api.Record {
 
 // checkControl refuses a run that is frozen, or that its requester may not have, and audits that.
 func (c *creation) checkControl(ctx context.Context) error {
-	refusal := c.service.Control.CheckRun(ctx, c.run)
-	if refusal == nil || api.CodeOf(refusal) == policy.Unavailable {
-		return refusal
-	}
-	record := c.refusalRecord()
-	record.Key = c.key.Name
-	record.Action = "refused"
-	record.Verdict = policy.Refused
-	record.Code = api.CodeOf(refusal)
-	record.Reason = refusal.Error()
-	_, err := c.service.Store.Append(ctx, record)
-	return cmp.Or(err, refusal)
+	asker, _ := control.Asker(c.run)
+	return c.callers.audit(ctx, c.refusalRecord(), asker, c.service.Control.CheckRun(ctx, c.run))
 }

@@ -4,7 +4,6 @@
 package runs
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -243,17 +242,16 @@ func (s *Service) checkRenewal(ctx context.Context, key api.KeyName, id api.RunI
 	if renew.RequesterRoles != nil {
 		roles = renew.RequesterRoles
 	}
-	asker := cmp.Or(run.TriggeredBy, run.Requester)
-	callers := s.newCallerCheck(ctx, run.Repository(), key)
-	// Nobody knows by which role a run of format 1 was allowed.
-	if roles != nil && !callers.allows(ctx, asker, roles) {
-		return callers.refuse(ctx, run.Record(api.KindRun), asker)
+	callers := s.newCallerCheck(ctx, run, key)
+	if roles == nil {
+		callers.callers = nil // nobody knows by which role a run of format 1 was allowed
 	}
-	err = s.Control.CheckRun(ctx, run)
-	if api.CodeOf(err) == policy.Frozen {
-		return nil // the run stays frozen; it must not expire meanwhile, and its token may need replacing
+	asker, act := control.Asker(run)
+	err = callers.may(ctx, asker, roles, act)
+	if isUndecided(err) || api.CodeOf(err) == policy.Frozen {
+		return nil // its requests are refused meanwhile, but it must not expire, and its token may need replacing
 	}
-	return err
+	return callers.audit(ctx, run.Record(api.KindRun), asker, err)
 }
 
 // lifetime checks a request's ttl_seconds. Zero asks for the default.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -54,12 +55,13 @@ func (s *Service) Steer(ctx context.Context, key api.KeyName, id api.RunID, even
 	if err := checkEvent(event); err != nil {
 		return api.Steer{}, err
 	}
-	if err := s.Control.CheckFrozen(ctx, run.RepoID, event.Sender); err != nil {
+	callers := s.newCallerCheck(ctx, run, key)
+	if err := callers.admit(ctx, event.Sender, event.Roles, control.Steer, run.Record(api.KindEvent)); err != nil {
 		return api.Steer{}, err
 	}
-	callers := s.newCallerCheck(ctx, run.Repository(), key)
-	if !callers.allows(ctx, event.Sender, event.Roles) {
-		return api.Steer{}, callers.refuse(ctx, run.Record(api.KindEvent), event.Sender)
+	prompt, err := callers.render(ctx, []api.Event{event})
+	if err != nil {
+		return api.Steer{}, err
 	}
 	_, err = s.change(ctx, id, key, func(tx *store.Tx, run *store.Run, record *api.Record) error {
 		if err := run.CheckLive(tx.Now); err != nil {
@@ -77,7 +79,7 @@ func (s *Service) Steer(ctx context.Context, key api.KeyName, id api.RunID, even
 	if err != nil {
 		return api.Steer{}, err
 	}
-	return api.Steer{Prompt: callers.render(ctx, []api.Event{event})}, nil
+	return api.Steer{Prompt: prompt}, nil
 }
 
 // Approve records that a person lets one tip of the run's branch ship, or one parked write pass.
@@ -98,12 +100,10 @@ func (s *Service) Approve(
 	if err := policy.CheckApprover(approval.Approver, approval.Class); err != nil {
 		return approval, api.Invalidf("%v", err)
 	}
-	if err := s.Control.CheckFrozen(ctx, run.RepoID, approval.Approver); err != nil {
+	callers := s.newCallerCheck(ctx, run, key)
+	err = callers.admit(ctx, approval.Approver, approval.Roles, control.Approve, run.Record(api.KindApproval))
+	if err != nil {
 		return approval, err
-	}
-	callers := s.newCallerCheck(ctx, run.Repository(), key)
-	if !callers.allows(ctx, approval.Approver, approval.Roles) {
-		return approval, callers.refuse(ctx, run.Record(api.KindApproval), approval.Approver)
 	}
 	_, err = s.change(ctx, id, key, func(tx *store.Tx, _ *store.Run, record *api.Record) error {
 		record.Kind = api.KindApproval

@@ -72,6 +72,9 @@ func (s *Service) lease(ctx context.Context, run *store.Run, token Token) api.Le
 		"GIT_TERMINAL_PROMPT": "0",
 		// cargo's own git library does not read GIT_CONFIG_*.
 		"CARGO_NET_GIT_FETCH_WITH_CLI": "true",
+		// Nor does Poetry's, and uv would first ask GitHub's API.
+		"POETRY_SYSTEM_GIT_CLIENT": "true",
+		"UV_NO_GITHUB_FAST_PATH":   "1",
 	}
 	maps.Copy(lease.Env, ghEnv(cfg.PublicURL, token))
 	for _, variable := range gitcmd.ConfigEnv(settings) {

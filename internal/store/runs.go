@@ -28,6 +28,8 @@ type Run struct {
 	TokenRun    api.RunID `json:"token_run,omitempty"`    // the run whose token reaches it, if that is another
 	SharesToken bool      `json:"shares_token,omitempty"` // its token reaches other runs
 	MadeByPush  bool      `json:"made_by_push,omitempty"` // beneath its parent's branch prefix
+	// PeopleChecked is false in a run from before requester_needs bound everyone by default.
+	PeopleChecked bool `json:"people_checked,omitempty"`
 
 	TokenHash      Hash   `json:"-"`
 	IdempotencyKey string `json:"-"` // already scoped by API key; unique if not empty

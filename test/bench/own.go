@@ -66,7 +66,7 @@ func apiCalls(o options) {
 	report("Get a run", o.rounds, nothing, func() { must(r.Bot.Run(ctx, id)) })
 	report("List 50 runs", o.rounds, nothing, func() { must(r.Bot.Runs(ctx, api.RunFilter{Limit: 50})) })
 	report("Renew", o.rounds, nothing, func() { must(r.Bot.RenewRun(ctx, id, api.Renew{})) })
-	report("Steer", o.rounds, nothing, func() { must(r.Bot.Steer(ctx, id, api.Event{Sender: stage.Raj, Name: "Raj", Text: "more"})) })
+	report("Steer", o.rounds, nothing, func() { must(r.Bot.Steer(ctx, id, api.Event{Sender: "github:5150", Name: "Raj", Text: "more"})) })
 	report("Approve", o.rounds, nothing, func() {
 		must(r.Bot.Approve(ctx, id, api.Approval{Approver: stage.Ivy, Class: policy.Trusted, Tip: oid.ID{1}}))
 	})

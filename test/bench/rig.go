@@ -88,6 +88,8 @@ func (r *rig) ownTime(work func()) time.Duration {
 // host copies a repository upstream, packed as a host would keep it.
 func (r *rig) host(name policy.RepoName, source string) *fakegithub.Repo {
 	repo := must(r.GitHub.AddRepo(name))
+	repo.SetRole("ivy-dev", "write")
+	repo.SetRole("raj", "write")
 	git(repo.Dir, nil, "fetch", "-q", must(filepath.Abs(source)), "+HEAD:refs/heads/main", "+refs/heads/*:refs/heads/copied/*", "+refs/tags/*:refs/tags/*")
 	git(repo.Dir, nil, "gc", "-q")
 	return repo

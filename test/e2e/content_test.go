@@ -338,7 +338,7 @@ func TestWorkflowsCanBeAllowedInOneRepository(t *testing.T) {
 		repo, _ := w.AddRepo(name)
 		repo.CheckWorkflows()
 	}
-	w.Start("repos: {acme/ci: {github: {workflows: true}}}")
+	w.Start("repos: {acme/ci: {github: {workflows: true}}}", "policy: {protected_paths: []}")
 	t.Cleanup(func() { assert.NoError(t, w.Stop()) })
 	for repo, passes := range map[policy.RepoName]bool{"acme/ci": true, "acme/api": false} {
 		s := w.SandboxFor(api.CreateRun{Repo: repo, Branch: "work", Requester: stage.Ivy})

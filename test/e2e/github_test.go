@@ -173,6 +173,7 @@ func TestSHA256RepositoryIsNamedAsSuch(t *testing.T) {
 	repo, err := w.GitHub.AddRepo("acme/modern")
 	require.NoError(t, err)
 	repo.UseSHA256()
+	repo.SetRole("ivy-dev", "write")
 	maya := w.NewCheckout(doortest.Identity("Maya", "maya@example.com"))
 	maya.Git("init", "-q", "-b", "main", "--object-format=sha256")
 	maya.Commit("Begin")

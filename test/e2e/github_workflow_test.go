@@ -15,7 +15,7 @@ const workflowFile = ".github/workflows/ci.yml"
 // newWorkflowWorld has a workflow file on main, and GitHub's check of such files.
 func newWorkflowWorld(t *testing.T) *doortest.World {
 	t.Parallel()
-	w := doortest.New(t)
+	w := doortest.New(t, "policy: {protected_paths: []}")
 	w.Repo.CheckWorkflows()
 	changeWorkflow(w, "on: push\n")
 	return w

@@ -57,6 +57,7 @@ func TestEachNewBranchBeneathThePrefixIsAChildRun(t *testing.T) {
 		s.Git("push", "-q")
 		assert.EqualValues(t, branch[1], children(w, s.ID)[policy.Branch("agent/ivy/"+branch[0])].Base)
 	}
+	w.BindRaj()
 	_, err := w.Bot.Steer(t.Context(), s.ID, api.Event{Sender: stage.Raj, Name: "Raj"})
 	require.NoError(t, err)
 	two := children(w, s.ID)["agent/ivy/two"]

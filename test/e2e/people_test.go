@@ -255,7 +255,7 @@ func TestEscapedCommitShowsUntilAcknowledged(t *testing.T) {
 
 func TestFirstLineAddsUpOverTheRuns(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t)
+	w := doortest.New(t, doortest.AnyoneMayAsk)
 	startBranch(w, "Hers")
 	first := w.Sandbox("w")
 	_, err := w.Bot.Steer(t.Context(), first.ID, api.Event{Sender: "slack:U777", Name: "Sam", Text: "Go on"})

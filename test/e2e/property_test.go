@@ -40,7 +40,7 @@ func TestGeneratedHistoriesAreJudgedAndRewrittenExactly(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			// The generator gives every commit a tree of its own, a carried one too.
-			w := doortest.New(t, "policy: {author: record, committer: record, trailer: record, carried: any-patch}")
+			w := doortest.New(t, "policy: {author: record, committer: record, trailer: record, carried: any-patch}", doortest.AnyoneMayAsk)
 			g := &generator{Rand: rand.New(rand.NewPCG(seed, 1)), commits: map[string]*drafted{}}
 
 			base := []string{g.byMaya(w.Tip("main"))}

@@ -20,7 +20,7 @@ const requested = "Requested by @ivy-dev in Slack"
 
 func TestPullRequestIsOpenedThenEdited(t *testing.T) {
 	w, s, _ := recorded(t)
-	w.Repo.SetRole("ivy-dev", "write")
+	w.BindRaj()
 	w.Repo.LagHead(3)
 	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{
 		Title: "Retry\nCo-authored-by: Raj <raj@example.com>",
@@ -46,7 +46,7 @@ func TestPullRequestIsOpenedThenEdited(t *testing.T) {
 
 func TestNoPullRequestWithoutSomethingToShow(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t)
+	w := doortest.New(t, doortest.AnyoneMayAsk)
 	s := w.Sandbox("w")
 	open := func(title string) error {
 		_, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: title})
@@ -60,6 +60,7 @@ func TestNoPullRequestWithoutSomethingToShow(t *testing.T) {
 	doortest.RequireCode(t, open(" "), http.StatusUnprocessableEntity, api.Invalid)
 	assert.Empty(t, w.Repo.Pulls())
 
+	w.Repo.SetRole("ivy-dev", "none")
 	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
 	require.NoError(t, err)
 	assert.Empty(t, pull.Assignee, "GitHub assigns nobody who lacks access")

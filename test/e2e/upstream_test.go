@@ -69,7 +69,7 @@ func TestUpstreamsRefusalIsShownInItsOwnWords(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			w := doortest.New(t)
+			w := doortest.New(t, "policy: {protected_paths: []}")
 			s := w.Sandbox("w")
 			s.Commit("Work")
 			s.Push()

@@ -204,6 +204,7 @@ func (r *noisyRun) comeAndGo() {
 func (c *cluster) addTwin(name policy.RepoName, commit string, tags int) {
 	repo, err := c.GitHub.AddRepo(name)
 	require.NoError(c.T, err)
+	repo.SetRole("ivy-dev", "write")
 	refs := fmt.Appendf(nil, "%s refs/heads/main\n", commit)
 	for i := range tags {
 		refs = fmt.Appendf(refs, "%s refs/tags/v%06d\n", commit, i)

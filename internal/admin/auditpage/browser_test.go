@@ -125,7 +125,7 @@ const leastContrast = `(() => {
 func TestInChromium(t *testing.T) {
 	t.Parallel()
 	b := newBrowser(t)
-	w := doortest.New(t, doortest.RecordAll)
+	w := doortest.New(t, doortest.RecordAll, doortest.AnyoneMayAsk)
 	const (
 		markup = `"'><img/src=x/onerror=alert(1)><script>alert(2)</script>`
 		name   = markup + "\u202e\x1b[2J\\"

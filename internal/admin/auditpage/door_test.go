@@ -23,7 +23,7 @@ import (
 
 func TestReviewerFollowsARunFromPushToPullRequest(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t, "policy: {author: record, committer: record, trailer: record, carried: any-patch}")
+	w := doortest.New(t, "policy: {author: record, committer: record, trailer: record, carried: any-patch}", doortest.AnyoneMayAsk)
 	get := reader(w)
 	w.Maya.Git("checkout", "-q", "-b", "w")
 	original := w.Maya.Commit("Draft")
@@ -90,7 +90,7 @@ func reader(w *doortest.World) func(address string) page {
 
 func TestReviewerGetsWholeAnswers(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t, doortest.RecordAll)
+	w := doortest.New(t, doortest.RecordAll, doortest.AnyoneMayAsk)
 	ctx := t.Context()
 	get := reader(w)
 	search := func(text string) page { return get("/audit/search?q=" + url.QueryEscape(text)) }
