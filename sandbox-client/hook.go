@@ -24,8 +24,8 @@ type Hook struct {
 }
 
 // Run gives the message the bot's co-author line and no foreign trailer, and says which it
-// removes. It leaves alone a commit that the run did not make, and any in a repository with no
-// remote that leads to the door. It makes no network call.
+// removes. It leaves alone a commit that the run did not make. It is for a repository where the
+// hook [Hook.Applies], and makes no network call.
 func (h Hook) Run(ctx context.Context) error {
 	own, err := readRun(h.Home)
 	if err != nil {
@@ -33,7 +33,7 @@ func (h Hook) Run(ctx context.Context) error {
 	}
 	// git keeps the message in the work tree's own git directory.
 	gitDir := filepath.Dir(h.File)
-	run, found := hookRun(ctx, own, gitDir)
+	run, found := hookRun(ctx, own)
 	if !found {
 		return nil
 	}
@@ -107,7 +107,8 @@ func dropForeign(ctx context.Context, run api.Run, body string) string {
 	return rule.DropTrailersBut(body, keep)
 }
 
-// authorsOnBranch returns the addresses of the authors and co-authors of what the branch has had, and its base has not.
+// authorsOnBranch returns the addresses of the authors and co-authors whose commits
+// the new one could replace: the branch has had them, and they are not beneath HEAD.
 func authorsOnBranch(ctx context.Context, run api.Run) map[string]bool {
 	tracking, _ := runGit(ctx, "for-each-ref", "--format=%(refname)", "refs/remotes/*/"+string(run.Branch))
 	tips := strings.Fields(tracking)
@@ -116,7 +117,7 @@ func authorsOnBranch(ctx context.Context, run api.Run) map[string]bool {
 	}
 	log, _ := runGit(ctx, slices.Concat(
 		[]string{"rev-list", "--ignore-missing", "--max-count=10000", "--no-commit-header", "--format=%x00%ae%n%B"},
-		tips, []string{"--not", "--remotes=*/" + string(run.Base), "--"})...)
+		tips, []string{"--not", "--remotes=*/" + string(run.Base), "HEAD^@", "--"})...)
 	addresses := map[string]bool{}
 	for entry := range strings.SplitSeq(log, "\x00") {
 		author, message, _ := strings.Cut(entry, "\n")

@@ -86,7 +86,10 @@ func TestHookLeavesAColleaguesCommitsAsTheyAre(t *testing.T) {
 	}
 	s.Push("--force-with-lease")
 	s.Git("commit", "--amend", "--no-edit", "--reset-author")
-	assert.Equal(t, "Start\n\n"+botLine(s), message(s))
+	assert.Equal(t, theirs+"\n"+botLine(s), message(s), "Raj's work is in the commit")
+	s.Git("commit", "--allow-empty", "-m", "Next")
+	s.Git("commit", "--allow-empty", "-m", "Other", "-m", "Co-authored-by: Lee <lee@example.com>")
+	assert.Equal(t, "Other\n\n"+botLine(s), message(s))
 
 	for _, line := range []string{
 		"git cherry-pick " + start,

@@ -3,7 +3,6 @@ package sandboxclient
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -92,23 +91,18 @@ func trackedBy(ctx context.Context, local policy.Branch) policy.Branch {
 	return tracked
 }
 
-// hookRun returns the run whose rule the hook applies here, if a remote leads to the door.
-// Where none fits, any will do: the branch may get its name later, or its run may
-// be newer than what setup stored, and the runs of one token have the same people.
-func hookRun(ctx context.Context, own api.OwnRun, gitDir string) (api.Run, bool) {
+// hookRun returns the run whose rule the hook applies here. Where none fits, any will do: the
+// branch may get its name later, or its run may be newer than what setup stored, and the runs
+// of one token have the same people.
+func hookRun(ctx context.Context, own api.OwnRun) (api.Run, bool) {
 	all := writeRuns(own)
 	if len(all) == 0 {
 		return api.Run{}, false
 	}
-	// Asking git would add a third to the hook's time, so the usual clone is told by its config file.
-	if len(all) == 1 && configHasURL(gitDir, append(own.UpstreamPrefixes, doorPrefix(own.Run))) {
+	if len(all) == 1 {
 		return all[0].Run, true
 	}
-	remotes := readRemotes(ctx)
-	if !leadToDoor(remotes, own.Run) {
-		return api.Run{}, false
-	}
-	picked, err := pickByBranch(ctx, runsAt(own, remotes), currentBranch(ctx))
+	picked, err := pickByBranch(ctx, runsAt(own, readRemotes(ctx)), currentBranch(ctx))
 	if err != nil {
 		return all[0].Run, true
 	}
@@ -118,18 +112,6 @@ func hookRun(ctx context.Context, own api.OwnRun, gitDir string) (api.Run, bool)
 // doorPrefix returns how the door's own URLs start.
 func doorPrefix(run api.Run) string {
 	return strings.TrimSuffix(run.RemoteURL, string(run.Repo)+".git")
-}
-
-func leadToDoor(remotes []remote, run api.Run) bool {
-	return slices.ContainsFunc(remotes, func(r remote) bool { return strings.HasPrefix(r.url, doorPrefix(run)) })
-}
-
-// configHasURL reports whether git has written a URL with one of the prefixes into the repository's config.
-func configHasURL(gitDir string, prefixes []string) bool {
-	config := readRegular(filepath.Join(gitDir, "config"))
-	return slices.ContainsFunc(prefixes, func(prefix string) bool {
-		return strings.Contains(config, "\turl = "+prefix)
-	})
 }
 
 // pickByBranch picks by a local branch's name, and then by that of the branch which it tracks.

@@ -333,6 +333,11 @@ func (c *creation) checkBranches(branch *judge.Case) error {
 		return api.Errorf(status, policy.BaseGone,
 			"the base %s is not a branch of %s", policy.Escape(string(run.Base)), run.Repo)
 	}
+	if run.HasBranch() && branch.Tip().IsZero() {
+		if _, err := policy.ParseNewBranch(string(run.Branch)); err != nil {
+			return api.Invalidf("%v", err)
+		}
+	}
 	return nil
 }
 
@@ -359,7 +364,7 @@ func (c *creation) save(ctx context.Context, tx *store.Tx, start policy.StartSta
 	record.Author = run.Author
 	record.Committer = run.Committer
 	record.Created = new(c.service.View(ctx, run))
-	record.Commits = slices.Concat(run.Carry, start.PullTips)
+	record.Commits = start.Granted()
 	record.Reason = fmt.Sprintf("%s access, class %s", run.Access, run.Class)
 	if _, err := tx.Append(record); err != nil {
 		return err

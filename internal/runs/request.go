@@ -93,7 +93,7 @@ func readAccess(request api.CreateRun, run *api.Run) (err error) {
 		if request.Branch != "" || run.Access != api.Write {
 			return errors.New("branch_prefix is for a write run, in place of branch")
 		}
-		if _, err := policy.ParseBranch(string(request.BranchPrefix) + "x"); err != nil {
+		if _, err := policy.ParseNewBranch(string(request.BranchPrefix) + "x"); err != nil {
 			return fmt.Errorf("no branch can start with this branch_prefix: %w", err)
 		}
 		run.BranchPrefix = request.BranchPrefix
