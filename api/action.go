@@ -16,6 +16,9 @@ const APIDenied policy.Code = "api-denied"
 // KindAPI is the kind of a record about a sandbox's write through GitHub's API.
 const KindAPI Kind = "api"
 
+// ReadAction is the action of a record of that kind about a search or another read that held a secret.
+const ReadAction = "read"
+
 // GHHost returns the name by which gh knows the door with this URL, and whether gh can
 // reach it directly. gh speaks only https, and matches no remote to a host with a port.
 func GHHost(doorURL string) (host string, direct bool) {

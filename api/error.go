@@ -32,6 +32,8 @@ const (
 	CallerRefused    policy.Code = "caller-refused"
 	ShipDenied       policy.Code = "ship-denied"
 	ApprovalRequired policy.Code = "approval-required"
+	// SecretFound is also the code of a pull request call whose text holds a secret.
+	SecretFound = policy.SecretFound
 )
 
 // Error is every failure of the API.

@@ -20,6 +20,12 @@ groups:
         annotations:
           summary: A secret was only observed, so GitHub may have it.
 
+      - alert: GitdoorSecretReachedGitHub
+        expr: sum by (job) (increase(gitdoor_push_protection_refusals_total[10m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: GitHub's push protection found a secret that the door had let through.
+
       - alert: GitdoorProtectedPathAttempt
         expr: sum by (job) (increase(gitdoor_pushes_total{code="protected-path"}[10m])) > 0
         labels: {severity: info}

@@ -45,6 +45,20 @@ tests:
             exp_annotations: {summary: "A secret was only observed, so GitHub may have it."}
       - {eval_time: 22m, alertname: GitdoorSecretLetThrough, exp_alerts: []}
 
+  - name: GitdoorSecretReachedGitHub fires for its own series only
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_push_protection_refusals_total{job="gitdoor", instance="a"}', values: 0x9 1x25}
+      - {series: 'gitdoor_secrets_total{job="gitdoor", instance="a", action="rejected"}', values: 0+5x35}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorSecretReachedGitHub, exp_alerts: []}
+      - eval_time: 11m
+        alertname: GitdoorSecretReachedGitHub
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: critical}
+            exp_annotations: {summary: "GitHub's push protection found a secret that the door had let through."}
+      - {eval_time: 22m, alertname: GitdoorSecretReachedGitHub, exp_alerts: []}
+
   - name: GitdoorProtectedPathAttempt fires for its own series only
     interval: 1m
     input_series:

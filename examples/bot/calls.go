@@ -40,6 +40,11 @@ func openPullRequest(ctx context.Context, door *sandboxclient.Client, id api.Run
 		draft = new(false)
 	}
 	pull, err := open(draft)
+	if hasCode(err, api.SecretFound) { // the title is what someone typed, and the work should not be lost over it
+		fmt.Println("the title holds a secret, so the pull request gets another:", err)
+		j.title = "Changes of " + string(id)
+		pull, err = open(draft)
+	}
 	if hasCode(err, api.ApprovalRequired, api.ShipDenied) {
 		fmt.Println("it stays a draft, since the run may not ship it unasked:", err)
 		pull, err = open(new(true))

@@ -224,7 +224,7 @@ paths:
     post:
       operationId: submitRun
       summary: Rewrite the branch, then open or edit its pull request
-      description: Needs `runs:write`. If the rewrite fails, nothing is opened.
+      description: Needs `runs:write`. If the rewrite fails, nothing is opened. A secret in any text of the call is 409 `secret`, and nothing is sent.
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/PullRequestRequest"}}}
       responses:
@@ -553,6 +553,7 @@ components:
         share_token: {type: boolean, description: "The parent's token reaches this run, which has none of its own."}
         metadata: {$ref: "#/components/schemas/Metadata"}
         allow_paths: {type: array, items: {type: string}, description: "Patterns of protected paths that the run may change."}
+        allow_secrets: {type: array, items: {$ref: "#/components/schemas/SecretID"}, description: "Findings whose values the run may send."}
         ttl_seconds: {type: integer, format: int64, description: "12 hours by default."}
     Sources:
       type: array
@@ -571,6 +572,7 @@ components:
       description: Each list adds to the run's.
       properties:
         allow_paths: {type: array, items: {type: string}, description: Patterns of protected paths that the run may change.}
+        allow_secrets: {type: array, items: {$ref: "#/components/schemas/SecretID"}, description: "Findings whose values the run may send."}
         sources: {$ref: "#/components/schemas/Sources"}
         carry: {$ref: "#/components/schemas/Carry"}
     Acknowledge:
@@ -638,6 +640,7 @@ components:
         read_repos: {type: array, items: {type: string}}
         issue: {type: integer}
         allow_paths: {type: array, items: {type: string}}
+        allow_secrets: {type: array, items: {$ref: "#/components/schemas/SecretID"}, description: "Findings whose values the run may send."}
         signing_key: {type: string, description: "The committer's public key, if the door signs this run's commits."}
         requester: {$ref: "#/components/schemas/Principal"}
         requester_name: {type: string}
@@ -767,7 +770,7 @@ components:
         dry_run: {type: boolean}
     PullRequestRequest:
       type: object
-      description: "On an edit, a field that is left out stays as it is."
+      description: "On an edit, a field that is left out stays as it is. So do the title and body of a pull request that a person opened."
       properties:
         title: {type: string, description: "Needed to open one."}
         body: {type: string}
@@ -784,6 +787,7 @@ components:
         created: {type: boolean, description: "False for an edit."}
         assignee: {type: string, description: "Empty if the requester is unbound or cannot be assigned."}
         rewrite: {$ref: "#/components/schemas/Rewrite"}
+        text_kept: {type: boolean, description: "A person opened it, so its title and body were left as they are."}
     PutBinding:
       type: object
       required: [login]
@@ -909,12 +913,13 @@ components:
         lfs_object: {type: string, description: "Its SHA-256."}
     Content:
       type: object
-      description: "What a push held. Paths are escaped, each list is cut at about 100, and no secret's value is here."
+      description: "What a push, or another text for GitHub, held. Paths are escaped, each list is cut at about 100, and no secret's value is here."
       properties:
         paths: {type: array, items: {type: string}, description: "Those that the run's own commits change."}
         more_paths: {type: boolean}
         protected: {type: array, items: {$ref: "#/components/schemas/ProtectedChange"}}
         secrets: {type: array, items: {$ref: "#/components/schemas/SecretFinding"}}
+        allowed_secrets: {type: array, items: {$ref: "#/components/schemas/SecretFinding"}, description: "Let through by `allow_secrets`."}
         unscanned: {type: array, items: {$ref: "#/components/schemas/Unscanned"}}
         unscanned_count: {type: integer}
     ProtectedChange:
@@ -923,13 +928,15 @@ components:
       properties:
         commit: {$ref: "#/components/schemas/ObjectID"}
         path: {type: string}
+    SecretID: {type: string, pattern: "^sec_[a-z2-7]{16}$", description: "Names a value, which cannot be guessed from it."}
     SecretFinding:
       type: object
       required: [rule, place]
       properties:
         rule: {type: string}
+        id: {$ref: "#/components/schemas/SecretID"}
         commit: {$ref: "#/components/schemas/ObjectID"}
-        place: {type: string, enum: [file, file-name, message, header, text]}
+        place: {type: string, enum: [file, file-name, message, header, text, lfs-object, request]}
         path: {type: string}
         line: {type: integer}
         observed: {type: boolean, description: "It would not refuse the push by itself."}

@@ -16,6 +16,9 @@ func ContentTexts(content api.Content) []string {
 		}
 		texts = append(texts, text)
 	}
+	for _, finding := range content.AllowedSecrets {
+		texts = append(texts, finding.String()+" (allowed)")
+	}
 	for _, change := range content.Protected {
 		texts = append(texts, fmt.Sprintf("%s changes the protected path %s", change.Commit.Short(), change.Path))
 	}

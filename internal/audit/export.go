@@ -211,6 +211,9 @@ func GrantTexts(grants *api.Grants) []string {
 	for _, pattern := range grants.AllowPaths {
 		texts = append(texts, "path "+string(pattern))
 	}
+	for _, id := range grants.AllowSecrets {
+		texts = append(texts, "secret "+string(id))
+	}
 	return texts
 }
 

@@ -57,25 +57,21 @@ type services struct {
 	pullRequests *pullrequest.Service
 }
 
-// NewApp returns the GitHub App of a config.
+// NewApp returns the GitHub App of a config, for a command that sends no run's text.
 func NewApp(cfg config.GitHub, onRateLimit func(remaining, limit int)) (*githubapp.App, error) {
-	return newApp(cfg, onRateLimit, func(context.Context, policy.Repo) (bool, error) { return cfg.Workflows, nil })
+	workflows := func(context.Context, policy.Repo) (bool, error) { return cfg.Workflows, nil }
+	return newApp(cfg, githubapp.Options{OnRateLimit: onRateLimit, Workflows: workflows})
 }
 
-func newApp(
-	cfg config.GitHub, onRateLimit func(remaining, limit int), workflows func(context.Context, policy.Repo) (bool, error),
-) (*githubapp.App, error) {
+func newApp(cfg config.GitHub, options githubapp.Options) (*githubapp.App, error) {
 	key, err := os.ReadFile(cfg.PrivateKeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("github.private_key_file: %w", err)
 	}
-	return githubapp.New(githubapp.Options{
-		AppID:       cfg.AppID,
-		PrivateKey:  key,
-		APIURL:      cfg.APIURL,
-		Workflows:   workflows,
-		OnRateLimit: onRateLimit,
-	})
+	options.AppID = cfg.AppID
+	options.PrivateKey = key
+	options.APIURL = cfg.APIURL
+	return githubapp.New(options)
 }
 
 func (s *services) mayChangeWorkflows(ctx context.Context, repo policy.Repo) (bool, error) {
@@ -87,10 +83,19 @@ func (s *services) mayChangeWorkflows(ctx context.Context, repo policy.Repo) (bo
 func (d *Door) openServices(ctx context.Context) (err error) {
 	s := &d.services
 	cfg := s.config.For(ctx)
-	s.app, err = newApp(cfg.GitHub, func(remaining, limit int) {
-		s.metrics.RateRemaining.Set(float64(remaining))
-		s.metrics.RateLimit.Set(float64(limit))
-	}, s.mayChangeWorkflows)
+	s.secrets, err = secrets.New(s.config, s.metrics.Registry, cfg.KeyFiles()...)
+	if err != nil {
+		return err
+	}
+	d.log = s.secrets.RedactLog(d.log)
+	s.app, err = newApp(cfg.GitHub, githubapp.Options{
+		OnRateLimit: func(remaining, limit int) {
+			s.metrics.RateRemaining.Set(float64(remaining))
+			s.metrics.RateLimit.Set(float64(limit))
+		},
+		Workflows: s.mayChangeWorkflows,
+		Guard:     func(next http.RoundTripper) http.RoundTripper { return s.secrets.Guard(next, guardedRuns{s}) },
+	})
 	if err != nil {
 		return err
 	}
@@ -101,6 +106,7 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 		DataDir:     cfg.DataDir,
 		DatabaseURL: cfg.DatabaseURL.Reveal(),
 		Log:         d.log,
+		Redact:      s.secrets.RedactField,
 		OnAppend:    func(err error) { s.metrics.AuditWrites.Inc(metrics.ResultOf(metrics.OK, err)) },
 	})
 	if err != nil {
@@ -130,10 +136,6 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.secrets, err = secrets.New(s.config, s.metrics.Registry, cfg.KeyFiles()...)
-	if err != nil {
-		return err
-	}
 	s.repos = repos.New(s.config, s.app)
 	s.bindings = bindings.New(s.store, s.app, d.log)
 	d.wireServices(ctx)
@@ -152,7 +154,14 @@ func (d *Door) wireServices(ctx context.Context) {
 		Upstream: s.upstream,
 		Repos:    s.repos,
 	}
-	s.lfs = lfs.New(s.config, s.store, s.upstream, s.metrics)
+	s.lfs = lfs.New(lfs.Options{
+		Config:   s.config,
+		Store:    s.store,
+		Upstream: s.upstream,
+		Repos:    s.repos,
+		Secrets:  s.secrets,
+		Metrics:  s.metrics,
+	})
 	d.closers = append(d.closers, s.lfs.Close)
 	s.reconciler = &reconcile.Reconciler{
 		Store:    s.store,
@@ -210,6 +219,8 @@ func (d *Door) wireServices(ctx context.Context) {
 		Control:  s.control,
 		Runs:     s.runs,
 		Rewrites: s.rewrites,
+		Repos:    s.repos,
+		Secrets:  s.secrets,
 		Metrics:  s.metrics,
 	}
 }

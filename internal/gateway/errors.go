@@ -61,7 +61,7 @@ func (c *call) writeError(ctx context.Context, err error) {
 		c.Log.Error("could not answer a call to GitHub's API", "method", c.r.Method, "error", err)
 	}
 	problem := explain.ToSandbox(err)
-	message := "gitdoor: " + problem.Error()
+	message := "gitdoor: " + c.Secrets.Redact(ctx, problem.Error()) // it may quote the request
 	if c.isGraphQL() && problem.Status != http.StatusUnauthorized {
 		c.writeJSON(http.StatusOK, graphql.Answer{Errors: []graphql.Error{{Type: string(problem.Code), Message: message}}})
 		return

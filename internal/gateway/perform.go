@@ -12,7 +12,6 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
-	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -55,7 +54,7 @@ func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (resu
 			last, failure = c.perform(limited, p.subject, change)
 			outcome, reason = outcomeOf(last, failure)
 		}
-		err := c.Store.Update(ctx, func(tx *store.Tx) error { return tx.SetOutcome(records[i], outcome, reason) })
+		err := c.Store.Settle(ctx, records[i], outcome, reason)
 		if err != nil {
 			// Telling the sandbox would make it repeat a write that was made.
 			c.Log.Error("could not store the outcome of a write", "seq", records[i], "outcome", outcome, "error", err)
@@ -190,7 +189,7 @@ func (c *call) submit(ctx context.Context, change api.Change) (result, error) {
 	if change.Operation == policy.OpenReady || change.Operation == policy.MarkReady {
 		request.Draft = new(false)
 	}
-	pull, err := c.PullRequests.Submit(ctx, "", c.run.ID, request)
+	pull, err := c.PullRequests.SubmitForSandbox(ctx, c.run.ID, request)
 	if api.CodeOf(err) == api.ApprovalRequired {
 		return result{}, api.Errorf(http.StatusForbidden, api.ApprovalRequired,
 			"ready for review needs a person's approval of %s; ask the bot for it and try again, "+

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -21,8 +22,8 @@ var errTooManyNames = api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitE
 	"a call takes up to %d labels or people, of up to %d bytes each; send fewer", maxNames, maxNameBytes)
 
 // checkTexts sees all the text that a sandbox writes, before any of it is stored or sent.
-// It returns the secrets that it found, also with an error.
-func (c *call) checkTexts(ctx context.Context, changes []api.Change) ([]policy.SecretFinding, error) {
+// It notes in the plan the secrets that it found, also with an error.
+func (c *call) checkTexts(ctx context.Context, p *plan, changes []api.Change) error {
 	var names, prose []string
 	for _, change := range changes {
 		names = slices.Concat(names, change.Labels, change.Users, change.Teams)
@@ -36,18 +37,20 @@ func (c *call) checkTexts(ctx context.Context, changes []api.Change) ([]policy.S
 		}
 	}
 	if len(names) > maxNames || slices.ContainsFunc(names, func(name string) bool { return len(name) > maxNameBytes }) {
-		return nil, errTooManyNames
+		return errTooManyNames
 	}
 	if slices.ContainsFunc(prose, func(text string) bool { return utf8.RuneCountInString(text) > maxTextRunes }) {
-		return nil, api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
+		return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
 			"the text is over %d characters; shorten it", maxTextRunes)
 	}
 	rules, err := c.Repos.Policy(ctx, c.run.Repository())
 	if err != nil {
-		return nil, err
+		return err
 	}
+	p.allowed = secrets.Policy{Mode: rules.Secrets, Allowed: c.run.AllowSecrets}
 	// The body comes first, so that a finding's line is the body's own.
-	return c.Secrets.CheckText(ctx, rules.Secrets, strings.Join(slices.Concat(prose, names), "\n"))
+	p.found, err = c.Secrets.CheckText(ctx, p.allowed, strings.Join(slices.Concat(prose, names), "\n"))
+	return err
 }
 
 // attributed puts the door's line of who asked above a body.

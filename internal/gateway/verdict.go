@@ -17,21 +17,21 @@ import (
 // maxParked bounds how many of a run's writes wait for an approval.
 const maxParked = 100
 
-// record starts a write's audit record. Its reason may quote the sandbox, so secrets are taken out.
-func (c *call) record(ctx context.Context, p *plan, op policy.Operation, reason string) api.Record {
+// record starts a write's audit record.
+func (c *call) record(p *plan, op policy.Operation, reason string) api.Record {
 	record := c.run.Record(api.KindAPI)
 	record.Action = string(op)
-	record.Reason = c.Secrets.Redact(ctx, reason)
-	record.Content.Secrets = p.secrets
+	record.Reason = reason
+	record.Content = p.found
 	return record
 }
 
-func (c *call) refusalRecord(ctx context.Context, p *plan, refusal *api.Error) api.Record {
+func (c *call) refusalRecord(p *plan, refusal *api.Error) api.Record {
 	reason := refusal.Message
 	if len(p.changes) > 0 {
 		reason += " (" + api.Summarize(p.changes) + ")"
 	}
-	record := c.record(ctx, p, p.operation, reason)
+	record := c.record(p, p.operation, reason)
 	record.Verdict = policy.Refused
 	record.Outcome = api.NotForwarded
 	record.Code = refusal.Code
@@ -40,12 +40,8 @@ func (c *call) refusalRecord(ctx context.Context, p *plan, refusal *api.Error) a
 
 // auditRefusal stores the refusal, or past the run's share of the log counts it, and returns it.
 func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
-	record := c.refusalRecord(ctx, p, explain.ToSandbox(asAPIError(refusal)))
-	if !c.Store.Shares().AdmitRefusal(c.owner.Payer(), &record) {
-		return refusal
-	}
-	_, err := c.Store.Append(context.WithoutCancel(ctx), record)
-	return errors.Join(refusal, err)
+	record := c.refusalRecord(p, explain.ToSandbox(asAPIError(refusal)))
+	return errors.Join(refusal, c.Store.AppendRefusal(ctx, c.owner, record))
 }
 
 // storeVerdict stores a pending record for each change, or parks the write. An approval is
@@ -61,10 +57,10 @@ func (c *call) storeVerdict(ctx context.Context, p *plan) ([]api.Seq, error) {
 			return err
 		}
 		if action.State == api.ActionParked { // a new action is recorded even past the run's share of the log
-			_, err = tx.Append(c.refusalRecord(ctx, p, approvalRequired(action)))
+			_, err = tx.Append(c.refusalRecord(p, approvalRequired(action)))
 			return err
 		}
-		records, err = c.appendPending(ctx, tx, p, action)
+		records, err = c.appendPending(tx, p, action)
 		return err
 	})
 	switch {
@@ -120,10 +116,10 @@ func approvalRequired(action api.Action) *api.Error {
 			"then send exactly the same again", action.ID, action.Run)
 }
 
-func (c *call) appendPending(ctx context.Context, tx *store.Tx, p *plan, approved api.Action) ([]api.Seq, error) {
+func (c *call) appendPending(tx *store.Tx, p *plan, approved api.Action) ([]api.Seq, error) {
 	var records []api.Seq
 	for _, change := range p.changes {
-		record := c.record(ctx, p, change.Operation, change.Summary())
+		record := c.record(p, change.Operation, change.Summary())
 		record.Verdict = policy.Accepted
 		if approved.ID != "" {
 			record.Sender = approved.Approver

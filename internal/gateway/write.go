@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -97,7 +98,7 @@ func (c *call) write(ctx context.Context, w write, name string, read func() (ask
 	if err != nil {
 		return result{}, err
 	}
-	return c.performAll(ctx, p, records)
+	return c.performAll(secrets.Checked(ctx, p.allowed), p, records)
 }
 
 // plan is a write that has been parsed and decided.
@@ -105,7 +106,8 @@ type plan struct {
 	operation policy.Operation // the one that a refusal is about
 	subject   subject
 	changes   []api.Change
-	secrets   []policy.SecretFinding
+	allowed   secrets.Policy
+	found     api.Content
 	parks     bool
 }
 
@@ -133,8 +135,7 @@ func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read 
 	if err != nil {
 		return err
 	}
-	p.secrets, err = c.checkTexts(ctx, changes)
-	if err != nil {
+	if err := c.checkTexts(ctx, p, changes); err != nil {
 		return err
 	}
 	p.subject = in.subject

@@ -33,6 +33,8 @@ type Options struct {
 	OnRateLimit func(remaining, limit int) // called after each response with the installation's REST budget
 	// Workflows says whether Write tokens for a repository may change .github/workflows, where that is granted. Nil is no.
 	Workflows func(context.Context, policy.Repo) (bool, error)
+	// Guard wraps the transport of every request to GitHub. Only a command that sends no run's text leaves it nil.
+	Guard func(http.RoundTripper) http.RoundTripper
 }
 
 // App is a GitHub App. It is safe for concurrent use.
@@ -40,6 +42,7 @@ type App struct {
 	options   Options
 	apiURL    *url.URL
 	transport *http.Transport
+	guarded   http.RoundTripper // over transport
 	signed    http.RoundTripper // adds the App's JWT
 	stop      context.CancelFunc
 	limits    limits
@@ -72,8 +75,12 @@ func New(options Options) (*App, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the GitHub App's key: could not parse private key: %w", err)
 	}
+	if options.Guard == nil {
+		options.Guard = func(next http.RoundTripper) http.RoundTripper { return next }
+	}
+	guarded := options.Guard(transport)
 	withSigner := ghinstallation.WithSigner(signer{appID: options.AppID, key: key})
-	signed, err := ghinstallation.NewAppsTransportWithOptions(transport, options.AppID, withSigner)
+	signed, err := ghinstallation.NewAppsTransportWithOptions(guarded, options.AppID, withSigner)
 	if err != nil {
 		return nil, err
 	}
@@ -86,6 +93,7 @@ func New(options Options) (*App, error) {
 		options:       options,
 		apiURL:        apiURL,
 		transport:     transport,
+		guarded:       guarded,
 		signed:        signed,
 		stop:          stop,
 		names:         names,
@@ -97,6 +105,9 @@ func New(options Options) (*App, error) {
 		bot:           newCache[struct{}, policy.Account](ctx, 0),
 	}, nil
 }
+
+// Guard wraps another transport to GitHub as the App's own is wrapped.
+func (a *App) Guard(next http.RoundTripper) http.RoundTripper { return a.options.Guard(next) }
 
 // KeepTokensWarm has a repository's tokens renewed, though nobody uses them, while inUse
 // says so: a run may work for hours before it pushes. Call it before any other method.

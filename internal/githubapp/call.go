@@ -73,7 +73,7 @@ func (a *App) asApp() caller { return caller{transport: a.signed, follow: true} 
 // such as head=OWNER:BRANCH has to change with the name.
 func (a *App) asToken(g *grant) caller {
 	return caller{
-		transport: bearer{a.transport, g.token},
+		transport: bearer{a.guarded, g.token},
 		budget:    budget{installation: g.installation},
 		follow:    g.scope.repo == 0,
 	}

@@ -19,6 +19,7 @@ type Pull struct {
 	Number    int
 	NodeID    string
 	URL       string
+	Author    string // a login
 	Title     string
 	Body      string
 	Draft     bool
@@ -43,6 +44,7 @@ func pullOf(p *github.PullRequest) (Pull, error) {
 		Number:    p.GetNumber(),
 		NodeID:    p.GetNodeID(),
 		URL:       p.GetHTMLURL(),
+		Author:    p.GetUser().GetLogin(),
 		Title:     p.GetTitle(),
 		Body:      p.GetBody(),
 		Draft:     p.GetDraft(),

@@ -27,7 +27,7 @@ func TestPullFromOpeningToReady(t *testing.T) {
 	pull := w.openDraft()
 	assert.Equal(t, w.git("rev-parse", "fix/a&b"), pull.Head.String())
 	assert.Equal(t, Pull{Number: 1, NodeID: pull.NodeID, URL: w.github.GitURL + "/acme/api/pull/1",
-		Title: "Retry", Body: "Why.", Draft: true, Base: "main", Head: pull.Head}, pull)
+		Author: "gitdoor-demo[bot]", Title: "Retry", Body: "Why.", Draft: true, Base: "main", Head: pull.Head}, pull)
 
 	_, err := w.app.EditPull(t.Context(), w.repo, 1, "Retry twice", "")
 	require.NoError(t, err)

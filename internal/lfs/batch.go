@@ -81,6 +81,10 @@ func (s *Service) batch(w http.ResponseWriter, r *http.Request, scope repos.Scop
 		if err := o.validate(); err != nil {
 			return err
 		}
+		if refusal := s.takeRefusal(scope, request.Operation, o.pointer); refusal != nil {
+			response.Objects = append(response.Objects, refusedObject(o.pointer, refusal))
+			continue
+		}
 		tooLarge := s.checkSize(ctx, o.pointer)
 		if request.Operation == download || tooLarge == nil {
 			allowed = append(allowed, o.pointer)
@@ -89,8 +93,7 @@ func (s *Service) batch(w http.ResponseWriter, r *http.Request, scope repos.Scop
 		if len(response.Objects) == 0 { // a batch gets one audit record, however many objects are too large
 			_ = s.refuseUpload(ctx, scope, o.pointer, tooLarge)
 		}
-		refusal := &objectError{Code: tooLarge.Status, Message: "gitdoor: " + tooLarge.Error()}
-		response.Objects = append(response.Objects, object{pointer: o.pointer, Error: refusal})
+		response.Objects = append(response.Objects, refusedObject(o.pointer, tooLarge))
 	}
 
 	granted, err := s.batchUpstream(ctx, scope.Target, request.Operation, allowed)
@@ -102,6 +105,10 @@ func (s *Service) batch(w http.ResponseWriter, r *http.Request, scope repos.Scop
 	}
 	writeJSON(w, http.StatusOK, response)
 	return nil
+}
+
+func refusedObject(p pointer, refusal *api.Error) object {
+	return object{pointer: p, Error: &objectError{Code: refusal.Status, Message: "gitdoor: " + refusal.Error()}}
 }
 
 // withDoorAddresses returns upstream's answer for an object as a sandbox may see it.

@@ -30,13 +30,10 @@ type checkedContent struct {
 	sum       hash.Hash
 
 	mismatch atomic.Bool // the content is not the object's
-	complete atomic.Bool // the last byte has been handed over
 }
 
 func newCheckedContent(body io.Reader, p pointer) *checkedContent {
-	content := &checkedContent{oid: p.OID, body: body, remaining: p.Size, sum: sha256.New()}
-	content.complete.Store(p.Size == 0)
-	return content
+	return &checkedContent{oid: p.OID, body: body, remaining: p.Size, sum: sha256.New()}
 }
 
 func (c *checkedContent) Read(p []byte) (int, error) {
@@ -54,7 +51,6 @@ func (c *checkedContent) Read(p []byte) (int, error) {
 		c.mismatch.Store(true)
 		return 0, errWrongContent
 	}
-	c.complete.Store(c.remaining == 0)
 	return n, err
 }
 

@@ -30,6 +30,6 @@ func (s *Service) download(w http.ResponseWriter, r *http.Request, scope repos.S
 		// The status has been sent, so only a cut connection can tell the client.
 		panic(http.ErrAbortHandler)
 	}
-	s.metrics.LFSTransfers.Inc(api.Read)
+	s.Metrics.LFSTransfers.Inc(api.Read)
 	return nil
 }

@@ -25,6 +25,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/httpx"
 	"github.com/gitdoor/gitdoor/internal/metrics"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -36,25 +37,35 @@ const (
 	userAgent = "git-lfs/3.6.0 (gitdoor)"
 )
 
+// Options are what the service uses. The config has PublicURL filled in.
+type Options struct {
+	Config   *config.Source
+	Store    *store.Store
+	Upstream *upstream.Client
+	Repos    *repos.Directory
+	Secrets  *secrets.Scanner
+	Metrics  *metrics.Metrics
+}
+
 // Service serves LFS for every repository.
 type Service struct {
-	config   *config.Source
-	store    *store.Store
-	upstream *upstream.Client
-	metrics  *metrics.Metrics
+	Options
 
 	// grants holds upstream's answer for each object, from a batch until the transfer.
 	grants *lru.Cache[transferKey, grant]
 	// redirects holds where storage sent an upload, until the sandbox sends it again.
 	redirects *lru.Cache[transferKey, redirect]
+	// refused holds why an upload was refused for a secret, until git-lfs asks to try again.
+	refused *lru.Cache[refusedKey, *api.Error]
 	// outcomes are being stored for uploads that have been answered.
 	outcomes sync.WaitGroup
 }
 
-// New returns the service. The config has PublicURL filled in.
-func New(cfg *config.Source, store *store.Store, upstream *upstream.Client, metrics *metrics.Metrics) *Service {
+// New returns the service.
+func New(options Options) *Service {
 	const cacheSize = 8192 // lru.New fails only for a size of 0
-	s := &Service{config: cfg, store: store, upstream: upstream, metrics: metrics}
+	s := &Service{Options: options}
+	s.refused, _ = lru.New[refusedKey, *api.Error](cacheSize)
 	s.grants, _ = lru.New[transferKey, grant](cacheSize)
 	s.redirects, _ = lru.New[transferKey, redirect](cacheSize)
 	return s
@@ -78,7 +89,7 @@ func (s *Service) Routes() map[string]Route {
 
 // objectURL returns the door's address of an object, in the repository that a request is for.
 func (s *Service) objectURL(r *http.Request, p pointer) string {
-	door := s.config.For(r.Context()).PublicURL
+	door := s.Config.For(r.Context()).PublicURL
 	return fmt.Sprintf("%s/%s/%s/info/lfs/objects/%s/%d", door, r.PathValue("owner"), r.PathValue("repo"), p.OID, p.Size)
 }
 
@@ -149,7 +160,7 @@ func (s *Service) callAPI(
 	if err != nil {
 		return err
 	}
-	httpResponse, err := s.upstream.Do(ctx, target, upstream.Call{
+	httpResponse, err := s.Upstream.Do(ctx, target, upstream.Call{
 		Access: access,
 		Path:   "/info/lfs/" + path,
 		Header: Header(),

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 )
 
@@ -70,18 +70,20 @@ func (r redirect) follow(location string) (redirect, error) {
 type storageRequest struct {
 	method      string
 	contentType string
-	body        io.Reader
-	length      int64
+	body        []byte
+	upload      *secrets.Upload // in place of body
+	length      int64           // of upload
 }
 
 // sendOnce makes one request to storage, and returns a 2xx response. If storage redirects, the error is the redirect.
 func (s *Service) sendOnce(ctx context.Context, address redirect, r storageRequest) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, r.method, address.to.Href, nil)
+	request, err := http.NewRequestWithContext(secrets.ToStorage(ctx), r.method, address.to.Href, bytes.NewReader(r.body))
 	if err != nil {
 		return nil, errBadAddress
 	}
 	if r.length > 0 {
-		request.Body = io.NopCloser(r.body)
+		request.Body = r.upload
+		request.GetBody = nil
 		request.ContentLength = r.length
 	}
 	if r.contentType != "" {
@@ -95,7 +97,7 @@ func (s *Service) sendOnce(ctx context.Context, address redirect, r storageReque
 	}
 
 	// The errors of an http.Client would quote the address, or a Location.
-	response, err := s.upstream.HTTP().Transport.RoundTrip(request)
+	response, err := s.Upstream.HTTP().Transport.RoundTrip(request)
 	if err != nil {
 		return nil, &url.Error{Op: r.method, URL: "LFS storage", Err: err}
 	}
@@ -117,7 +119,7 @@ func (s *Service) sendOnce(ctx context.Context, address redirect, r storageReque
 func (s *Service) sendAndFollow(ctx context.Context, method string, first action, body []byte) (*http.Response, error) {
 	address := redirect{to: first}
 	for {
-		request := storageRequest{method: method, body: bytes.NewReader(body), length: int64(len(body))}
+		request := storageRequest{method: method, body: body}
 		if body != nil {
 			request.contentType = mediaType
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
@@ -42,19 +43,39 @@ func (s *Service) forward(w http.ResponseWriter, r *http.Request, scope repos.Sc
 		_, _ = io.CopyN(io.Discard, r.Body, p.Size)
 		return err
 	}
-	seq, err := s.storeVerdict(ctx, scope.Run, p)
+	content := newCheckedContent(r.Body, p)
+	scanned, err := s.startScan(ctx, scope, content, p)
+	if err != nil {
+		return err
+	}
+	if scanned.Refusal() != nil {
+		content.discard()
+		return s.refuseSecret(ctx, scope, p, scanned)
+	}
+	seq, err := s.storeVerdict(ctx, scope.Run, p, scanned.Found())
 	if err != nil {
 		return err
 	}
 
 	key := transferKey{scope.Target.Repo, upload, p}
-	content := newCheckedContent(r.Body, p)
-	err = s.put(ctx, s.uploadAddress(key, o), content, p.Size)
+	err = s.put(ctx, s.uploadAddress(key, o), scanned, p.Size)
+	if content.mismatch.Load() {
+		err = errWrongContent
+	}
+	if refusal := scanned.Refusal(); refusal != nil {
+		s.storeOutcome(ctx, seq, api.NotForwarded, refusal)
+		content.discard()
+		return s.refuseSecret(ctx, scope, p, scanned)
+	}
+	auditErr := s.auditLateFindings(ctx, scope.Run, p, scanned.Found())
 	if err == nil {
 		// git-lfs sends its next object meanwhile, and the two records share one write to disk.
 		s.outcomes.Go(func() { s.storeOutcome(ctx, seq, api.Applied, nil) })
 	} else {
-		s.storeOutcome(ctx, seq, failedOutcome(content, err), err)
+		s.storeOutcome(ctx, seq, failedOutcome(scanned, err), err)
+	}
+	if auditErr != nil {
+		return auditErr
 	}
 
 	if next, redirected := errors.AsType[redirect](err); redirected {
@@ -69,7 +90,7 @@ func (s *Service) forward(w http.ResponseWriter, r *http.Request, scope repos.Sc
 	if err != nil {
 		return err
 	}
-	s.metrics.LFSTransfers.Inc(api.Write)
+	s.Metrics.LFSTransfers.Inc(api.Write)
 	return s.verify(ctx, o)
 }
 
@@ -90,7 +111,7 @@ func (s *Service) checkUpload(r *http.Request, scope repos.Scope, p pointer) err
 }
 
 func (s *Service) checkSize(ctx context.Context, p pointer) *api.Error {
-	limit := s.config.For(ctx).Limits.MaxLFSObjectBytes
+	limit := s.Config.For(ctx).Limits.MaxLFSObjectBytes
 	if p.Size > limit {
 		return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
 			"the object has %d bytes, past the door's limits.max_lfs_object_bytes of %d", p.Size, limit)
@@ -110,15 +131,14 @@ func (s *Service) uploadAddress(key transferKey, granted object) redirect {
 var errTooLargeForUpstream = api.Errorf(http.StatusRequestEntityTooLarge, api.UpstreamRefusal,
 	"the object is too large for upstream's LFS storage; split it, or leave it out of the push")
 
-func (s *Service) put(ctx context.Context, address redirect, content *checkedContent, size int64) error {
-	request := storageRequest{method: http.MethodPut, contentType: "application/octet-stream", body: content, length: size}
+func (s *Service) put(ctx context.Context, address redirect, content *secrets.Upload, size int64) error {
+	const contentType = "application/octet-stream"
+	request := storageRequest{method: http.MethodPut, contentType: contentType, upload: content, length: size}
 	response, err := s.sendOnce(ctx, address, request)
 	switch {
 	case err == nil:
 		response.Body.Close()
 		return nil
-	case content.mismatch.Load():
-		return errWrongContent
 	case statusOf(err) == http.StatusRequestEntityTooLarge:
 		return errTooLargeForUpstream
 	}
@@ -126,13 +146,13 @@ func (s *Service) put(ctx context.Context, address redirect, content *checkedCon
 }
 
 // failedOutcome says what became of an upload that put ended with this error.
-func failedOutcome(content *checkedContent, err error) api.Outcome {
+func failedOutcome(content *secrets.Upload, err error) api.Outcome {
 	_, redirected := errors.AsType[redirect](err)
 	status := statusOf(err)
 	switch {
 	case redirected, api.CodeOf(err) == api.UpstreamRefusal, status != 0 && status < http.StatusInternalServerError:
 		return api.UpstreamRefused
-	case !content.complete.Load():
+	case !content.Complete():
 		return api.NotForwarded
 	}
 	return api.Unknown
@@ -149,24 +169,24 @@ func uploadRecord(run *store.Run, p pointer, verdict policy.Verdict) api.Record 
 
 // refuseUpload audits a refused upload, and returns the refusal.
 func (s *Service) refuseUpload(ctx context.Context, scope repos.Scope, p pointer, refusal error) error {
-	record := uploadRecord(scope.Run, p, policy.Refused)
+	return errors.Join(refusal, s.Store.AppendRefusal(ctx, scope.Run, refusalRecord(scope.Run, p, refusal)))
+}
+
+func refusalRecord(run *store.Run, p pointer, refusal error) api.Record {
+	record := uploadRecord(run, p, policy.Refused)
 	record.Outcome = api.NotForwarded
 	record.Code = api.CodeOf(refusal)
 	record.Reason = refusal.Error()
-	if !s.store.Shares().AdmitRefusal(scope.Run.Payer(), &record) {
-		return refusal
-	}
-	_, err := s.store.Append(ctx, record)
-	return errors.Join(refusal, err)
+	return record
 }
 
 // storeVerdict stores the record that must be durable before any byte goes upstream.
-func (s *Service) storeVerdict(ctx context.Context, run *store.Run, p pointer) (seq api.Seq, err error) {
-	record := uploadRecord(run, p, policy.Accepted)
-	if err := s.store.Shares().SpendOnWrite(run.Payer(), record); err != nil {
-		return 0, err
-	}
-	err = s.store.Update(ctx, func(tx *store.Tx) (err error) {
+func (s *Service) storeVerdict(
+	ctx context.Context, run *store.Run, p pointer, found api.Content,
+) (seq api.Seq, err error) {
+	record := uploadRecord(run, p, found.Verdict())
+	record.Content = found
+	err = s.Store.Update(ctx, func(tx *store.Tx) (err error) {
 		seq, err = tx.AppendPending(run, record)
 		return err
 	})
@@ -182,9 +202,7 @@ func (s *Service) storeOutcome(ctx context.Context, seq api.Seq, outcome api.Out
 	if failure != nil {
 		reason = policy.Escape(failure.Error())
 	}
-	_ = s.store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-		return tx.SetOutcome(seq, outcome, reason)
-	})
+	_ = s.Store.Settle(ctx, seq, outcome, reason)
 }
 
 // verify confirms an upload, if upstream asks for that. The door does it in git-lfs's place, which saves a request.
@@ -218,7 +236,7 @@ func (s *Service) Settle(ctx context.Context, record api.Record) (api.Outcome, e
 		return api.Unknown, err
 	case len(objects) == 1 && objects[0].Error == nil:
 		return api.Applied, nil
-	case time.Since(record.Time) > s.config.For(ctx).Limits.RequestTimeout:
+	case time.Since(record.Time) > s.Config.For(ctx).Limits.RequestTimeout:
 		return api.NotForwarded, nil
 	}
 	return api.Unknown, nil

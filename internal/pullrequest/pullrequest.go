@@ -17,8 +17,10 @@ import (
 	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/githubapp"
 	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/repos"
 	"github.com/gitdoor/gitdoor/internal/rewrite"
 	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
@@ -33,6 +35,8 @@ type Service struct {
 	Control  *control.Service
 	Runs     *runs.Service
 	Rewrites *rewrite.Service
+	Repos    *repos.Directory
+	Secrets  *secrets.Scanner
 	Metrics  *metrics.Metrics
 }
 
@@ -44,11 +48,16 @@ type submission struct {
 	run     *store.Run
 	login   func() string // the requester's now; empty if they are unbound or GitHub cannot say
 
+	forSandbox bool // the call is gh's, and the gateway has recorded what its text holds
+	allowed    secrets.Policy
+	found      api.Content
+
 	// What the pull request is to be, as prepare works it out.
-	title string
-	body  string
-	draft bool
-	ship  policy.ShipPolicy
+	title    string
+	body     string
+	draft    bool
+	ship     policy.ShipPolicy
+	textKept bool // a person opened it
 
 	rewrite api.Rewrite
 	pull    githubapp.Pull // zero until one is open
@@ -60,14 +69,31 @@ type submission struct {
 func (s *Service) Submit(
 	ctx context.Context, key api.KeyName, id api.RunID, request api.PullRequestRequest,
 ) (api.PullRequest, error) {
+	return s.serve(ctx, id, &submission{service: s, key: key, request: request})
+}
+
+// SubmitForSandbox is Submit for gh. A sandbox asks for a text only if it wants that changed,
+// so one for a person's pull request is refused, where the bot's is passed over.
+func (s *Service) SubmitForSandbox(
+	ctx context.Context, id api.RunID, request api.PullRequestRequest,
+) (api.PullRequest, error) {
+	return s.serve(ctx, id, &submission{service: s, request: request, forSandbox: true})
+}
+
+func (s *Service) serve(ctx context.Context, id api.RunID, sub *submission) (api.PullRequest, error) {
 	run, err := s.Runs.FindWriter(ctx, id)
 	if err != nil {
 		return api.PullRequest{}, err
 	}
-	if err := checkLabelsAndReviewers(request); err != nil {
+	sub.run = run
+	if err := sub.checkSecrets(ctx); err != nil {
+		s.Metrics.PullRequests.Inc(metrics.ResultOf(metrics.Edited, err))
+		return api.PullRequest{}, sub.audit(ctx, err)
+	}
+	if err := checkLabelsAndReviewers(sub.request); err != nil {
 		return api.PullRequest{}, err
 	}
-	sub := &submission{service: s, key: key, request: request, run: run}
+	ctx = secrets.Checked(ctx, sub.allowed)
 	var assignee string
 	err = s.Rewrites.WithBranchLock(ctx, run, func(ctx context.Context) error {
 		sub.login = sync.OnceValue(func() string { return s.currentLogin(ctx, run.Account) })
@@ -94,6 +120,7 @@ func (s *Service) Submit(
 		Created:  sub.created,
 		Assignee: assignee,
 		Rewrite:  sub.rewrite,
+		TextKept: sub.textKept,
 	}, err
 }
 
@@ -211,7 +238,7 @@ func (s *submission) edit(ctx context.Context) error {
 	app := s.service.App
 	repo := s.run.Repository()
 	if s.title != s.pull.Title || s.body != s.pull.Body {
-		if _, err := app.EditPull(ctx, repo, s.pull.Number, s.title, s.body); err != nil {
+		if err := s.editText(ctx); err != nil {
 			return err
 		}
 	}
@@ -294,7 +321,10 @@ func (s *submission) record(action string) api.Record {
 
 // storeIntent comes before any write to GitHub, so that none is ever unaccounted for.
 func (s *submission) storeIntent(ctx context.Context) error {
-	_, err := s.service.Store.Append(ctx, s.record("submitting"))
+	record := s.record("submitting")
+	record.Verdict = s.found.Verdict()
+	record.Content = s.found
+	_, err := s.service.Store.Append(ctx, record)
 	return err
 }
 
@@ -310,6 +340,9 @@ func (s *submission) audit(ctx context.Context, failure error) error {
 		record.Verdict = policy.Refused
 		record.Code = api.CodeOf(failure)
 		record.Reason = failure.Error()
+	}
+	if record.Code == api.SecretFound {
+		record.Content = s.found
 	}
 	if s.created {
 		record.Action = "opened"

@@ -6,16 +6,16 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 )
 
-// job is what one attempt settles: all of a branch's pushes, or one LFS upload.
+// job is what one attempt settles: all of a branch's pushes, or one other write.
 type job struct {
 	branchKey
-	upload api.Seq // 0 for pushes
+	write api.Seq // 0 for pushes
 }
 
 func jobOf(record api.Record) job {
 	j := job{branchKey: branchKey{record.RepoID, record.Branch}}
-	if record.Kind == api.KindLFS {
-		j.upload = record.Seq
+	if len(record.Refs) == 0 {
+		j.write = record.Seq
 	}
 	return j
 }

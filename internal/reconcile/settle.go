@@ -188,9 +188,7 @@ func (r *Reconciler) giveUpOn(ctx context.Context, record api.Record) error {
 	if time.Since(record.Time) < 10*time.Minute {
 		return nil
 	}
-	return r.Store.Update(ctx, func(tx *store.Tx) error {
-		return tx.SetOutcome(record.Seq, api.Unknown, "cannot be settled: the door stopped before GitHub answered")
-	})
+	return r.Store.Settle(ctx, record.Seq, api.Unknown, "cannot be settled: the door stopped before GitHub answered")
 }
 
 func (r *Reconciler) settleUpload(ctx context.Context, record api.Record) error {
@@ -201,9 +199,7 @@ func (r *Reconciler) settleUpload(ctx context.Context, record api.Record) error 
 	if err != nil || outcome == api.Unknown {
 		return err
 	}
-	return r.Store.Update(ctx, func(tx *store.Tx) error {
-		return storeSettlements(tx, []settlement{{record: record, outcome: outcome}})
-	})
+	return r.Store.Settle(ctx, record.Seq, outcome, settledBecause[outcome])
 }
 
 // AwaitRecorded returns once no push with a foreign identity can still land on

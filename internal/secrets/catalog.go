@@ -13,11 +13,11 @@ import (
 	"github.com/betterleaks/betterleaks/logging"
 )
 
-// addedRules are forms that betterleaks misses, in its own format.
+// addedRules are forms that betterleaks misses, in its own format. Those with no filter have a judge in kinds.go.
 const addedRules = `
 [[rules]]
 id = "github-installation-token"
-regex = '''\b(ghs_[0-9A-Za-z]{1,20}[_.][0-9A-Za-z_.-]{60,1000})'''
+regex = '''\b(ghs_[0-9A-Za-z]{1,20}[_.][0-9A-Za-z_.-]{59,1000}[0-9A-Za-z_-])'''
 confidence = "high"
 keywords = ["ghs_"]
 filter = '''entropy(finding["secret"]) <= 4.5'''
@@ -28,33 +28,68 @@ regex = '''\b(sk-ant-o[ar]t[0-9]{2}-[0-9A-Za-z_-]{60,200})'''
 confidence = "high"
 keywords = ["sk-ant-oat", "sk-ant-ort"]
 filter = '''entropy(finding["secret"]) <= 4.5'''
+
+[[rules]]
+id = "aws-bedrock-short-lived-key"
+regex = '''(bedrock-api-key-[0-9A-Za-z+/]{100,}={0,2})'''
+confidence = "high"
+keywords = ["bedrock-api-key-"]
+filter = '''entropy(finding["secret"]) <= 4.5'''
+
+[[rules]]
+id = "aws-secret-key"
+regex = '''(?i:secret_?access_?key)["']?[ \t]*[:= ][ \t]*["']?([0-9A-Za-z+/]{40})(?:[^0-9A-Za-z+/]|$)'''
+confidence = "high"
+keywords = ["secret_access_key", "secretaccesskey", "secret_accesskey", "secretaccess_key"]
+filter = '''entropy(finding["secret"]) <= 4.0'''
+
+[[rules]]
+id = "url-password"
+regex = '''://[^\s/?#@:"'<>\\]{0,200}:([^\s/"<>\\]{6,200})@([\w.-]{1,250}|\[[0-9A-Fa-f:]+\])'''
+confidence = "high"
+keywords = ["://"]
+
+[[rules]]
+id = "registry-password"
+regex = '''(?:"auth"[ \t]*:|_auth[ \t]*=)[ \t]*"?([0-9A-Za-z+/]{12,}={0,2})'''
+confidence = "high"
+keywords = ['"auth"', "_auth"]
+
+[[rules]]
+id = "kubeconfig-credential"
+regex = '''\b(?:token|password|client-secret)"?:[ \t]*["']?([^\s"',]{8,})'''
+confidence = "high"
+keywords = ["current-context", "kind: config\n", "kind: config\r", '"kind": "config"']
 `
 
-// imprecise are rules that betterleaks rates high, and that the door leaves out.
-// They know a secret by its place alone, so they refuse a README's placeholders.
-var imprecise = []string{"curl-auth-header", "curl-auth-user"}
+// leftOut are rules that betterleaks rates high, and that the door does not use.
+// Neither does it use those whose name ends in -id: they find the public half of a pair.
+var leftOut = []string{
+	// These know a secret by its place alone, so they refuse a README's placeholders.
+	"curl-auth-header", "curl-auth-user",
+	// These keys are public by design: a service asks for them to be put in a web page or an app.
+	"devcycle-client-sdk-key", "devcycle-mobile-sdk-key", "flutterwave-public-key", "mailgun-pub-key",
+	"mapbox-api-token", "new-relic-browser-api-token", "posthog-project-api-key",
+	// Another rule finds the secret in these, and tells it from a placeholder.
+	"aws-amazon-bedrock-api-key-short-lived", "gcp-service-account", "jwt-base64", "mongodb-connection-string",
+}
 
 // keywordNearby are the rules whose keyword is not part of what they match, but a word
 // such as the service's name. They are tried on all the surroundings of that word.
 var keywordNearby = []string{
 	"airtable-personnal-access-token", "alibaba-secret-key", "alibaba-sts-access-key-secret", "facebook-access-token",
-	"ibm-cloud-user-api-key", "ionic-personal-access-token", "miro-access-token", "ovh-application-secret",
-	"resend-api-key.1", "salesforce-access-token.1", "square-access-token", "twilio-api-key", "vault-service-token",
+	"ibm-cloud-user-api-key", "ionic-personal-access-token", "kubeconfig-credential", "miro-access-token",
+	"ovh-application-secret", "resend-api-key.1", "salesforce-access-token.1", "square-access-token",
+	"tableau-personal-access-token.1", "twilio-api-key", "vault-service-token",
 }
 
-// adjust changes a rule of betterleaks where the door needs it to differ.
-func adjust(given config.Rule) config.Rule {
-	given.ValidateExpr = "" // so that no secret can be sent to its service, to see if it works
-	switch given.RuleID {
-	case "private-key": // Code that reads PEM files has the first and the last line, and no key between them.
-		given.Filter = `!matchesAny(finding["secret"], ["[0-9A-Za-z+/]{40}"])`
-	case "square-access-token": // Its other keyword, EAAA, is common in any base64.
-		given.Keywords = []string{"sq0atp-", "square"}
-	}
-	return given
+// rarerKeywords stand in for those that are too common to search around.
+var rarerKeywords = map[string][]string{
+	"square-access-token":    {"sq0atp-", "square"},
+	"kubernetes-secret-yaml": {"kind: secret", `kind: "secret`, "kind: 'secret", "kind:secret"},
 }
 
-// catalog is betterleaks' precise rules.
+// catalog is betterleaks' precise rules, and then the added ones.
 type catalog struct {
 	detector *detect.Detector
 	rules    []*rule
@@ -67,30 +102,35 @@ var loadCatalog = sync.OnceValues(func() (*catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	// As given, this filter drops any secret that has "false" in it, such as a key with that in a comment.
-	cfg.Filter = strings.Replace(cfg.Filter, "^true|false|null$", "^(?:true|false|null)$", 1)
-	cfg.Path = "built/in" // betterleaks skips a file at its config's path, and is given no name with a slash
-	c := &catalog{}
+	// betterleaks' own test for placeholders drops any key that has "false" in it. words.go has the door's.
+	cfg.Filter = ""
 	cfg.Keywords = map[string]struct{}{}
 	cfg.KeywordToRules = map[string][]string{}
 	cfg.NoKeywordRules = nil
-	for _, id := range slices.Sorted(maps.Keys(cfg.Rules)) {
-		given := adjust(cfg.Rules[id])
+	for _, id := range slices.Collect(maps.Keys(cfg.Rules)) {
+		given := cfg.Rules[id]
+		given.ValidateExpr = "" // so that no secret can be sent to its service, to see if it works
+		given.Path = nil        // a secret is one under any name, and in a comment or in LFS it has none
 		cfg.Rules[id] = given
-		// A rule with SkipReport is part of another, such as a key's id. It runs when that one matches.
-		if given.Confidence != "high" || given.SkipReport || given.Regex == nil || slices.Contains(imprecise, id) {
+	}
+	c := &catalog{}
+	for _, id := range cfg.OrderedRules {
+		given := cfg.Rules[id]
+		if !isUsed(given) {
 			continue
 		}
-		r, err := newRule(id, given.Regex, given.Keywords)
+		r, err := newRule(given)
 		if err != nil {
 			return nil, err
 		}
-		if slices.Contains(keywordNearby, id) {
-			r.reach = surroundings
+		for _, component := range given.Components {
+			part, err := newRule(cfg.Rules[component.RuleID])
+			if err != nil {
+				return nil, err
+			}
+			r.parts = append(r.parts, part)
 		}
-		if given.Path != nil {
-			r.appliesTo = given.Path.MatchString
-		}
+		r.rank = len(c.rules) + 1
 		c.rules = append(c.rules, r)
 		for _, keyword := range given.Keywords {
 			cfg.Keywords[keyword] = struct{}{}
@@ -101,3 +141,11 @@ var loadCatalog = sync.OnceValues(func() (*catalog, error) {
 	c.detector.IgnoreGitleaksAllow = true // or a comment in the push could exempt its line
 	return c, nil
 })
+
+func isUsed(given config.Rule) bool {
+	// A rule with SkipReport is part of another, such as a key's id. It runs when that one matches.
+	if given.Confidence != "high" || given.SkipReport || given.Regex == nil {
+		return false
+	}
+	return !slices.Contains(leftOut, given.RuleID) && !strings.HasSuffix(given.RuleID, "-id")
+}

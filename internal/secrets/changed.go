@@ -19,12 +19,12 @@ type scannedFile struct {
 	content []byte
 }
 
-// replace remembers a file, and returns the parts of it to look for keywords in.
+// replace remembers a file, and returns the parts of it to scan.
 func (s *scannedFiles) replace(path string, oldBlob oid.ID, file scannedFile) []span {
 	earlier, known := s.byPath[path]
 	delete(s.byPath, path)
 	s.bytes -= len(earlier.content)
-	if len(file.content) >= minDiffBytes && s.bytes+len(file.content) <= MaxFileBytes {
+	if len(file.content) >= minDiffBytes && s.bytes+len(file.content) <= maxHeldBytes {
 		s.byPath[path] = file
 		s.bytes += len(file.content)
 	}
@@ -34,12 +34,16 @@ func (s *scannedFiles) replace(path string, oldBlob oid.ID, file scannedFile) []
 	}
 	changed := appendChanged(nil, earlier.content, file.content, 0, maxDiffDepth)
 	for i := range changed {
-		changed[i] = changed[i].widen(file.content, surroundings)
+		changed[i] = wholeLines(file.content, changed[i].widen(file.content, surroundings))
 	}
 	return mergeNear(changed, 0)
 }
 
-func whole(text []byte) []span { return []span{{0, len(text)}} }
+// wholeLines keeps a span from ending in the middle of a secret.
+func wholeLines(text []byte, s span) span {
+	rest, _, _ := bytes.Cut(text[max(s.end-1, 0):], []byte("\n"))
+	return span{bytes.LastIndexByte(text[:min(s.start+1, len(text))], '\n') + 1, max(s.end, s.end-1+len(rest))}
+}
 
 const (
 	minDiffBytes = 2 << 10 // below this, the surroundings of an edit are all of the text

@@ -44,7 +44,7 @@ func sample(random *rand.Rand, re *syntax.Regexp) string {
 	case syntax.OpLiteral:
 		return string(re.Rune)
 	case syntax.OpAnyChar, syntax.OpAnyCharNotNL:
-		return string(".abcdefghi"[random.IntN(10)])
+		return string(".ghijklmno"[random.IntN(10)])
 	case syntax.OpCharClass:
 		var ascii []rune
 		for bounds := range slices.Chunk(re.Rune, 2) {
@@ -78,36 +78,35 @@ func sampleOf(t testing.TB, random *rand.Rand, expression string) string {
 // Trying a rule only near its keywords must lose nothing, wherever in a file the secret is.
 func TestFindsWhatBetterleaksAloneFinds(t *testing.T) {
 	t.Parallel()
-	finders, err := newScanner(t, config.Config{}).findersFor(t.Context())
-	require.NoError(t, err)
+	s := newScanner(t, config.Config{})
 	c, err := loadCatalog()
 	require.NoError(t, err)
 	random := rand.New(rand.NewPCG(17, 1))
 	filler := strings.Repeat("1 + 1\n", stepBytes/5)
 	exercised := map[string]bool{}
 	for _, r := range c.rules {
-		name := map[string]string{"kubernetes-secret-yaml": "a.yaml", "nuget-config-password": "nuget.config"}[r.id]
+		if kinds[r.id] != nil { // the door judges these itself, and TestNoKeyIsMissed has them
+			continue
+		}
+		given := c.detector.Config.Rules[r.id]
 		for range 4 {
 			// Where a rule is looser than its keyword, the sample follows the keyword.
-			strict := strings.NewReplacer("(ey[", "(eyJ[", ".slack.", `\.slack\.`, "xoxe.", `xoxe\.`, ".contribsys.", `\.contribsys\.`)
-			secret := sampleOf(t, random, strict.Replace(r.pattern.String()))
+			strict := strings.NewReplacer("(ey[", "(eyJ[", `\/\\+-]`, `\/+-]`, "fal.ai", `fal\.ai`, ".slack.", `\.slack\.`, "xoxe.", `xoxe\.`, ".contribsys.", `\.contribsys\.`)
+			secret := sampleOf(t, random, strict.Replace(given.Regex.String()))
 			planted := "\n" + r.keywords[0] + strings.Repeat("\n", 12) + secret + "\n"
-			for _, part := range c.detector.Config.Rules[r.id].Components {
+			for _, part := range given.Components {
 				planted += sampleOf(t, random, c.detector.Config.Rules[part.RuleID].Regex.String()) + "\n"
 			}
 			fragment := sources.Fragment{Raw: planted}
-			fragment.SetAttr(sources.AttrPath, name)
-			var found []string
 			text := filler[:stepBytes-random.IntN(len(planted))] + planted + filler[:100]
-			err := finders.all.find(t.Context(), name, readingOf([]byte(text)), func(m match) (bool, error) {
-				found = append(found, m.values[0])
-				return true, nil
-			})
-			require.NoError(t, err)
+			clean := s.Redact(t.Context(), text)
 			//nolint:staticcheck // See confirm.
 			for _, want := range c.detector.DetectContext(t.Context(), fragment) {
+				if kinds[want.RuleID] != nil {
+					continue
+				}
 				exercised[want.RuleID] = true
-				assert.Contains(t, found, want.Secret, want.RuleID)
+				assert.False(t, strings.Contains(clean, want.Secret), "%s: %q", want.RuleID, planted)
 			}
 		}
 	}
@@ -167,7 +166,7 @@ func TestCheckText(t *testing.T) {
 		{"a renewed token's header", encode("gitdoor:" + made(`gdr_[a-z2-7]{52}`)), runTokenRule, 1},
 		{"API key", "KEY=" + apiKey, apiKeyRule, 1},
 		{"API key in base64", encode("x" + apiKey + "\n"), apiKeyRule, 1},
-		{"App key in base64", encode(pem), privateKeyRule, 1},
+		{"App key in base64", encode(pem[len(pem)/2:]), privateKeyRule, 1},
 		{"database", database, databaseRule, 1},
 		{"a key that says false", made(`-----BEGIN PRIVATE KEY-----\nComment: false\n(?:[A-Za-z0-9+/]{64}\n){3}-----END PRIVATE KEY-----`), "private-key", 1},
 		{"code that reads keys", "-----BEGIN PRIVATE KEY-----" + strings.Repeat(" and so on", 10) + "-----END PRIVATE KEY-----", "", 0},
@@ -175,7 +174,8 @@ func TestCheckText(t *testing.T) {
 		{"placeholders", `curl -H "Authorization: Bearer YOUR_ACCESS_TOKEN" short gdr_... ghp_` + strings.Repeat("x", 36), "", 0},
 	} {
 		for _, mode := range []policy.SecretMode{policy.RejectSecrets, policy.ObserveSecrets, policy.IgnoreSecrets} {
-			findings, err := s.CheckText(t.Context(), mode, c.text)
+			found, err := s.CheckText(t.Context(), Policy{Mode: mode}, c.text)
+			findings := found.Secrets
 			isOwn := strings.HasPrefix(c.rule, "gitdoor-")
 			if c.rule == "" || mode == policy.IgnoreSecrets && !isOwn {
 				assert.Empty(t, findings, c.name)
@@ -183,7 +183,10 @@ func TestCheckText(t *testing.T) {
 				continue
 			}
 			observed := mode == policy.ObserveSecrets && !isOwn
-			assert.Equal(t, []policy.SecretFinding{{Rule: c.rule, Place: policy.InText, Line: c.line, Observed: observed}}, findings, c.name)
+			require.Len(t, findings, 1, c.name)
+			assert.Equal(t, isOwn, findings[0].ID == "", c.name)
+			findings[0].ID = ""
+			assert.Equal(t, policy.SecretFinding{Rule: c.rule, Place: policy.InText, Line: c.line, Observed: observed}, findings[0], c.name)
 			assert.Equal(t, observed, err == nil, c.name)
 		}
 	}
@@ -193,18 +196,21 @@ func TestCheckText(t *testing.T) {
 	for range 150 {
 		flood = made(`ghp_[0-9a-zA-Z]{36}\n`) + flood
 	}
-	_, err := s.CheckText(t.Context(), policy.ObserveSecrets, flood)
+	_, err := s.CheckText(t.Context(), Policy{Mode: policy.ObserveSecrets}, flood)
 	assert.ErrorContains(t, err, runTokenRule, "observed findings must not crowd out the door's own")
 }
+
+// longText is past the length up to which a text is scanned with no deadline.
+var longText = strings.Repeat("nothing here\n", 1000)
 
 func TestScanThatRunsOutOfTimeRefuses(t *testing.T) {
 	t.Parallel()
 	s := newScanner(t, config.Config{Limits: config.Limits{ScanTimeout: time.Nanosecond}})
-	_, err := s.CheckText(t.Context(), policy.RejectSecrets, "nothing here")
+	_, err := s.CheckText(t.Context(), Policy{}, longText)
 	assert.ErrorContains(t, err, "limit-exceeded: looking through this for secrets took longer")
 
 	gone, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err = s.CheckText(gone, policy.RejectSecrets, "nothing here")
+	_, err = s.CheckText(gone, Policy{}, longText)
 	assert.ErrorIs(t, err, context.Canceled)
 }

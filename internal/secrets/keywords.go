@@ -65,11 +65,23 @@ func (index *keywordIndex) visit(text []byte, within span, found func(*rule, spa
 		}
 		for _, k := range index.buckets[index.bucketOf[hashPrefix(text[at:])]] {
 			end := at + len(k.text)
-			if end <= len(text) && bytes.EqualFold(text[at:end], k.text) {
+			if end <= len(text) && equalFold(text[at:end], k.text) {
 				found(k.rule, span{at, end})
 			}
 		}
 	}
+}
+
+const caseBit = 0x20
+
+// equalFold is quicker than bytes.EqualFold. What else it takes for equal, no pattern matches.
+func equalFold(a, b []byte) bool {
+	for i := len(a) - 1; i >= 0; i-- { // most start alike
+		if a[i]|caseBit != b[i]|caseBit {
+			return false
+		}
+	}
+	return true
 }
 
 // next returns the first offset from start to end at which a keyword may begin, or -1.

@@ -8,10 +8,12 @@ import (
 	"github.com/gitdoor/gitdoor/internal/share"
 )
 
-// A file is scanned in memory, so those above largeFileBytes share a budget.
+// A file of up to maxHeldBytes is held in memory, so that its next version can be compared
+// with it. A larger one streams. Those above largeFileBytes share a budget.
 const (
+	maxHeldBytes     = 16 << 20
 	largeFileBytes   = 1 << 20
-	largeFilesBudget = 8 * MaxFileBytes
+	largeFilesBudget = 8 * maxHeldBytes
 )
 
 // largeFiles is that budget. One file can take all the time that a scan has,

@@ -8,22 +8,28 @@ import (
 )
 
 type metrics struct {
-	rejected, observed, unscanned, timeouts prometheus.Counter
-	seconds                                 prometheus.Observer
+	rejected, observed, allowed, reached prometheus.Counter
+	unscanned, timeouts                  prometheus.Counter
+	seconds                              prometheus.Observer
 }
 
 func newMetrics(registry prometheus.Registerer) metrics {
 	factory := promauto.With(registry)
 	found := factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "gitdoor_secrets_total",
-		Help: "Secrets found in pushes and in text for GitHub's API, by what the door did.",
+		Help: "Secrets found in what runs would send to GitHub, by what the door did.",
 	}, []string{"action"})
 	return metrics{
 		rejected: found.WithLabelValues("rejected"),
 		observed: found.WithLabelValues("observed"),
+		allowed:  found.WithLabelValues("allowed"),
+		reached: factory.NewCounter(prometheus.CounterOpts{
+			Name: "gitdoor_push_protection_refusals_total",
+			Help: "Pushes that the door forwarded, and in which GitHub's push protection found a secret.",
+		}),
 		unscanned: factory.NewCounter(prometheus.CounterOpts{
 			Name: "gitdoor_unscanned_files_total",
-			Help: "Pushed files that the secret scan could not see into: too large, binary, or in LFS.",
+			Help: "Pushed binary files, of which only the plain text was scanned for secrets.",
 		}),
 		timeouts: factory.NewCounter(prometheus.CounterOpts{
 			Name: "gitdoor_scan_timeouts_total",
@@ -46,5 +52,9 @@ func (s *Scanner) Count(content api.Content) {
 			s.metrics.rejected.Inc()
 		}
 	}
+	s.metrics.allowed.Add(float64(len(content.AllowedSecrets)))
 	s.metrics.unscanned.Add(float64(content.UnscannedCount))
 }
+
+// CountReachedGitHub counts a push in which GitHub found a secret that the door had let through.
+func (s *Scanner) CountReachedGitHub() { s.metrics.reached.Inc() }

@@ -1,11 +1,8 @@
 package secrets
 
 import (
-	"encoding/base64"
-	"fmt"
-	"os"
 	"regexp"
-	"strings"
+	"unicode/utf8"
 
 	"github.com/gitdoor/gitdoor/internal/config"
 )
@@ -18,42 +15,35 @@ const (
 	databaseRule   = "gitdoor-database-url"
 )
 
-// runTokenRules find any run's token, as GITDOOR_TOKEN holds it and as git's
-// Authorization header does. The store has only hashes, so they go by its form.
-func runTokenRules() []*rule {
-	basic := base64.StdEncoding.EncodeToString([]byte("gitdoor:gdr_"))
-	return []*rule{
-		ownRule(runTokenRule, "gdr_", `gdr_(?:[0-9a-f]{64}|[a-z2-7]{52})`),
-		ownRule(runTokenRule, basic, basic+`[0-9A-Za-z+/]{69,86}`),
-	}
+// runToken finds any run's token, or what a message that cut it short has left of one.
+// The store has only hashes, so it goes by the form.
+func runToken() *rule {
+	const maxBytes = 68
+	return ownRule(runTokenRule, "gdr_", `gdr_(?:[0-9a-f]{24,64}|[a-z2-7]{24,52})`, maxBytes)
 }
 
-func ownRule(id, keyword, expression string) *rule {
-	const maxForm = 128 // no match is longer than its keyword by more
+func ownRule(id, keyword, expression string, maxBytes int) *rule {
+	pattern := regexp.MustCompile("^" + expression)
 	return &rule{
 		id:       id,
-		pattern:  regexp.MustCompile(expression),
 		keywords: []string{keyword},
-		reach:    extent{bytes: maxForm},
+		pattern:  func() *regexp.Regexp { return pattern },
+		reach:    extent{maxBytes, maxBytes},
+		anchored: true,
 		isOwn:    true,
 	}
 }
 
-// valueRules find one known value, as it is and anywhere within base64.
+// valueRules find one known value. If it holds what looks like an escape, they also find it with that undone.
 func valueRules(id, value string) []*rule {
 	// A shorter value may well be a word, and a refusal would then tell the sandbox the key.
 	const minBytes = 16
 	if len(value) < minBytes {
 		return nil
 	}
-	forms := []string{value}
-	for skip := range 3 {
-		rest := value[skip:]
-		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(rest[:len(rest)/3*3])))
-	}
-	var rules []*rule
-	for _, form := range forms {
-		rules = append(rules, ownRule(id, form, regexp.QuoteMeta(form)))
+	rules := []*rule{ownRule(id, value, regexp.QuoteMeta(value), len(value))}
+	if decoded, _ := unescape(&view{text: []byte(value)}); decoded != nil && utf8.Valid(decoded.text) {
+		rules = append(rules, valueRules(id, string(decoded.text))...)
 	}
 	return rules
 }
@@ -72,18 +62,15 @@ func configRules(cfg *config.Config) []*rule {
 
 var urlWithPassword = regexp.MustCompile(`://[^/@]*:[^/@]+@|[?&]password=`)
 
-// keyFileRules find a PEM file by one line of its private part, which stays whole
-// however an env writes the line breaks.
-func keyFileRules(path string) ([]*rule, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("read a key, to keep it out of pushes: %w", err)
+// keyFileRules find a PEM file by each line of the second half of it, which is private in any
+// form of key. A line stays whole however an env writes the line breaks.
+func keyFileRules(pem []byte) []*rule {
+	var rules []*rule
+	lines := pemLine.FindAllString(string(pem), -1)
+	for _, line := range lines[len(lines)/2:] {
+		rules = append(rules, valueRules(privateKeyRule, line)...)
 	}
-	lines := pemLine.FindAllString(string(text), -1)
-	if len(lines) == 0 {
-		return nil, nil
-	}
-	return valueRules(privateKeyRule, strings.Clone(lines[len(lines)*2/3])), nil
+	return rules
 }
 
 var pemLine = regexp.MustCompile(`[0-9A-Za-z+/]{64,76}`)

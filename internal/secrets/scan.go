@@ -3,58 +3,50 @@ package secrets
 import (
 	"bytes"
 	"context"
-	"fmt"
-	"path"
 	"slices"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/history"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// MaxFileBytes is the size of the largest file that is scanned.
-const MaxFileBytes = 16 << 20
-
 // Scan is one look through a push's commits. It is for one goroutine.
 type Scan struct {
-	Findings       []policy.SecretFinding
-	Unscanned      []policy.Unscanned
-	UnscannedCount int
-
-	scanner *Scanner
+	*findings
 	finders *finders
 	graph   *history.Graph
-	mode    policy.SecretMode
 	exempt  policy.PathSet
 	scanned scannedFiles
-	// reported are the values of Findings, so that a secret is named once for each place.
-	reported map[placedValue]bool
-	refusing int // how many of Findings
-}
-
-type placedValue struct {
-	policy.SecretFinding // with no line
-	value                string
+	// held has the secrets in each earlier file or commit that has been read to explain a match.
+	held map[oid.ID]map[policy.SecretID]bool
 }
 
 // Begin starts a scan of commits in the graph. Call [Scan.Add] within [Scanner.Limit].
-func (s *Scanner) Begin(ctx context.Context, graph *history.Graph, rules config.Policy) (*Scan, error) {
+func (s *Scanner) Begin(
+	ctx context.Context, graph *history.Graph, p Policy, exempt []policy.PathPattern,
+) (*Scan, error) {
 	finders, err := s.findersFor(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return &Scan{
-		scanner:  s,
+		findings: s.newFindings(p),
 		finders:  finders,
 		graph:    graph,
-		mode:     rules.Secrets,
-		exempt:   policy.NewPathSet(rules.SecretExemptPaths),
+		exempt:   policy.NewPathSet(exempt),
 		scanned:  scannedFiles{byPath: map[string]scannedFile{}},
-		reported: map[placedValue]bool{},
+		held:     map[oid.ID]map[policy.SecretID]bool{},
 	}, nil
+}
+
+// Describe puts what has been found in a record's content.
+func (s *Scan) Describe(content *api.Content) {
+	content.Secrets = s.content.Secrets
+	content.AllowedSecrets = s.content.AllowedSecrets
+	content.Unscanned = s.content.Unscanned
+	content.UnscannedCount = s.content.UnscannedCount
 }
 
 // Commit is a commit to be scanned.
@@ -70,33 +62,33 @@ type Commit struct {
 
 // Add scans a commit's headers and message, and the names and content of the files that it changes.
 func (s *Scan) Add(ctx context.Context, commit Commit) error {
+	if s.refusing == api.MaxListed {
+		return nil
+	}
+	return unlessEnough(s.scanCommit(ctx, commit))
+}
+
+func (s *Scan) scanCommit(ctx context.Context, commit Commit) error {
 	if err := s.scanMessage(ctx, commit); err != nil {
 		return err
 	}
 	if err := s.scanNames(ctx, commit); err != nil {
 		return err
 	}
-	moved := map[oid.ID]bool{} // content that the commit takes from one path to another
+	// Content that the commit takes from one path to another is not new.
+	// A file that it adds in many directories is scanned in the first.
+	known := map[oid.ID]bool{}
 	for _, change := range commit.Changes {
 		if !s.exempt.Has(change.Path) {
-			moved[change.OldBlob] = true
+			known[change.OldBlob] = true
 		}
 	}
-	type namedBlob struct {
-		blob oid.ID
-		name string
-	}
-	added := map[namedBlob]bool{} // a file that is added in many directories is scanned in the first
 	for _, change := range commit.Changes {
-		if change.Blob.IsZero() || moved[change.Blob] {
+		if change.Blob.IsZero() || known[change.Blob] {
 			continue
 		}
 		if change.OldBlob.IsZero() && !s.exempt.Has(change.Path) {
-			file := namedBlob{change.Blob, path.Base(change.Path)}
-			if added[file] {
-				continue
-			}
-			added[file] = true
+			known[change.Blob] = true
 		}
 		if err := s.scanFile(ctx, commit, change); err != nil {
 			return err
@@ -105,52 +97,8 @@ func (s *Scan) Add(ctx context.Context, commit Commit) error {
 	return nil
 }
 
-// locate says where a match is, and whether it is new there.
-type locate func(match) (finding policy.SecretFinding, isNew bool, err error)
-
-// find adds the new secrets in the readings of one text to the findings.
-func (s *Scan) find(ctx context.Context, filePath string, texts []reading, locate locate) error {
-	f := s.finders.forMode(s.mode)
-	if filePath != "" && s.exempt.Has(filePath) {
-		f = s.finders.own
-	}
-	for _, text := range texts {
-		if s.refusing == api.MaxListed {
-			return nil
-		}
-		err := f.find(ctx, path.Base(filePath), text, func(m match) (more bool, err error) {
-			err = s.report(m, locate)
-			return s.refusing < api.MaxListed, err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-func (s *Scan) report(m match, locate locate) error {
-	observed := s.mode == policy.ObserveSecrets && !m.isOwn
-	if observed && len(s.Findings) >= api.MaxListed {
-		return nil // the scan goes on, for the door's own
-	}
-	finding, isNew, err := locate(m)
-	if err != nil || !isNew {
-		return err
-	}
-	key := placedValue{finding, m.values[0]}
-	key.Line = 0
-	if s.reported[key] {
-		return nil
-	}
-	s.reported[key] = true
-	finding.Rule = m.rule
-	finding.Observed = observed
-	s.Findings = append(s.Findings, finding)
-	if !observed {
-		s.refusing++
-	}
-	return nil
+func (s *Scan) newStream(ctx context.Context, found func(match) error) *stream {
+	return &stream{ctx: ctx, finder: s.finders.forMode(s.policy.Mode), found: found}
 }
 
 func (s *Scan) scanMessage(ctx context.Context, commit Commit) error {
@@ -160,25 +108,19 @@ func (s *Scan) scanMessage(ctx context.Context, commit Commit) error {
 	}
 	headers, _, _ := bytes.Cut(raw, []byte("\n\n"))
 	linesAbove := bytes.Count(headers, []byte("\n")) + 2
-	var original *earlierText
-	return s.find(ctx, "", []reading{readingOf(raw)}, func(m match) (policy.SecretFinding, bool, error) {
-		finding := policy.SecretFinding{Commit: commit.ID, Place: policy.InMessage, Line: m.line - linesAbove}
-		if m.start < len(headers) {
-			finding.Place = policy.InHeader
-			finding.Line = m.line
+	return s.newStream(ctx, func(m match) error {
+		isOld, err := s.holds(ctx, commit.Original, m, s.writeCommit)
+		if err != nil {
+			return err
 		}
-		if commit.Original.IsZero() {
-			return finding, true, nil
+		if isOld {
+			return nil
 		}
-		if original == nil {
-			text, err := s.graph.Raw(commit.Original)
-			if err != nil {
-				return finding, false, err
-			}
-			original = newEarlierText(text)
+		if m.at < len(headers) {
+			return s.add(m, policy.SecretFinding{Commit: commit.ID, Place: policy.InHeader, Line: m.line})
 		}
-		return finding, !original.holdsAll(m.values), nil
-	})
+		return s.add(m, policy.SecretFinding{Commit: commit.ID, Place: policy.InMessage, Line: m.line - linesAbove})
+	}).scanAll(raw)
 }
 
 // scanNames scans the paths that the commit adds, as one text with a line for each.
@@ -188,67 +130,117 @@ func (s *Scan) scanNames(ctx context.Context, commit Commit) error {
 	for _, change := range commit.Changes {
 		if change.OldBlob.IsZero() && (!change.Blob.IsZero() || change.IsLink) {
 			paths = append(paths, change.Path)
-			text = append(text, separateNames(strings.ReplaceAll(change.Path, "\n", " "))+"\n"...)
+			text = append(text, " "+strings.ReplaceAll(change.Path, "\n", " ")+" \n"...)
 		}
 	}
-	return s.find(ctx, "", []reading{readingOf(text)}, func(m match) (policy.SecretFinding, bool, error) {
+	return s.newStream(ctx, func(m match) error {
 		name := paths[m.line-1]
-		finding := policy.SecretFinding{Commit: commit.ID, Place: policy.InFileName, Path: s.scanner.ShowPath(ctx, name)}
-		return finding, m.isOwn || !s.exempt.Has(name), nil
-	})
+		if !m.rule.isOwn && s.exempt.Has(name) {
+			return nil
+		}
+		shown := s.scanner.ShowPath(ctx, name)
+		return s.add(m, policy.SecretFinding{Commit: commit.ID, Place: policy.InFileName, Path: shown})
+	}).scanAll(text)
 }
 
 func (s *Scan) scanFile(ctx context.Context, commit Commit, change history.FileChange) error {
+	earlier := &earlierVersions{scan: s, commit: commit, path: change.Path}
+	report := func(m match) error {
+		isOld, err := earlier.hold(ctx, m)
+		if err != nil {
+			return err
+		}
+		if isOld {
+			return nil
+		}
+		shown := s.scanner.ShowPath(ctx, change.Path)
+		return s.add(m, policy.SecretFinding{Commit: commit.ID, Place: policy.InFile, Path: shown, Line: m.line})
+	}
+	file := s.newStream(ctx, report)
+	if s.exempt.Has(change.Path) {
+		file.finder = s.finders.own
+	}
 	size, err := s.graph.Size(change.Blob)
 	if err != nil {
 		return err
 	}
-	if size > MaxFileBytes {
-		s.skip(ctx, commit.ID, change.Path, policy.TooLarge)
-		return nil
-	}
 	if size > largeFileBytes {
-		release, err := s.scanner.largeFiles.hold(ctx, size)
+		release, err := s.scanner.largeFiles.hold(ctx, min(size, maxHeldBytes))
 		if err != nil {
 			return err
 		}
 		defer release()
 	}
+	if size > maxHeldBytes {
+		err = s.writeBlob(file, change.Blob)
+	} else {
+		err = s.scanEdits(file, change)
+	}
+	if file.isBinary {
+		s.noteBinary(ctx, commit.ID, change.Path)
+	}
+	return err
+}
+
+// scanEdits scans a file in memory, or only its edits if the scan has seen the version before.
+func (s *Scan) scanEdits(file *stream, change history.FileChange) error {
 	content, err := s.graph.Blob(change.Blob)
 	if err != nil {
 		return err
 	}
-	texts, isBinary := readings(content)
-	if isBinary {
-		s.skip(ctx, commit.ID, change.Path, policy.Binary)
-	} else if isLFSPointer(content) {
-		s.skip(ctx, commit.ID, change.Path, policy.InLFS)
+	if isBinary(content) {
+		return file.scanAll(content)
 	}
-	if len(texts) == 1 {
-		texts[0].parts = s.scanned.replace(change.Path, change.OldBlob, scannedFile{change.Blob, content})
-	}
-	versions := &earlierVersions{scan: s, commit: commit, path: change.Path}
-	return s.find(ctx, change.Path, texts, func(m match) (policy.SecretFinding, bool, error) {
-		isOld, err := versions.hold(ctx, m.values)
-		if err != nil || isOld {
-			return policy.SecretFinding{}, false, err
+	for _, part := range s.scanned.replace(change.Path, change.OldBlob, scannedFile{change.Blob, content}) {
+		edit := *file
+		edit.lines = bytes.Count(content[:part.start], []byte("\n"))
+		if err := edit.scanAll(part.of(content)); err != nil {
+			return err
 		}
-		shown := s.scanner.ShowPath(ctx, change.Path)
-		return policy.SecretFinding{Commit: commit.ID, Place: policy.InFile, Path: shown, Line: m.line}, true, nil
-	})
+	}
+	return nil
 }
 
-func (s *Scan) skip(ctx context.Context, commit oid.ID, path string, reason policy.SkipReason) {
-	s.UnscannedCount++
-	if len(s.Unscanned) < api.MaxListed {
-		s.Unscanned = append(s.Unscanned,
-			policy.Unscanned{Commit: commit, Path: s.scanner.ShowPath(ctx, path), Reason: reason})
+func (s *Scan) writeBlob(to *stream, id oid.ID) error {
+	if err := s.graph.CopyBlob(to.ctx, to, id); err != nil {
+		return err
+	}
+	return to.Close()
+}
+
+func (s *Scan) writeCommit(to *stream, id oid.ID) error {
+	raw, err := s.graph.Raw(id)
+	if err != nil {
+		return err
+	}
+	return to.scanAll(raw)
+}
+
+func (s *Scan) noteBinary(ctx context.Context, commit oid.ID, path string) {
+	s.content.UnscannedCount++
+	if len(s.content.Unscanned) < api.MaxListed {
+		s.content.Unscanned = append(s.content.Unscanned,
+			policy.Unscanned{Commit: commit, Path: s.scanner.ShowPath(ctx, path), Reason: policy.Binary})
 	}
 }
 
-// ShowPath returns a path as a record or a refusal may have it: with no secret, cut short, and escaped.
-func (s *Scanner) ShowPath(ctx context.Context, path string) string {
-	return policy.Escape(fmt.Sprintf("%.300s", s.Redact(ctx, path)))
+// holds reports whether an earlier object has the same secret. It scans each object once.
+func (s *Scan) holds(ctx context.Context, id oid.ID, m match, write func(*stream, oid.ID) error) (bool, error) {
+	if id.IsZero() {
+		return false, nil
+	}
+	if s.held[id] == nil {
+		ids := map[policy.SecretID]bool{}
+		note := func(old match) error {
+			ids[s.scanner.idOf(old)] = true
+			return nil
+		}
+		if err := write(s.newStream(ctx, note), id); err != nil {
+			return false, err
+		}
+		s.held[id] = ids
+	}
+	return s.held[id][s.scanner.idOf(m)], nil
 }
 
 // earlierVersions are what a file may have been before: the same path in an earlier
@@ -258,39 +250,22 @@ type earlierVersions struct {
 	scan   *Scan
 	commit Commit
 	path   string
-
-	blobs  []oid.ID     // nil until the first match
-	latest *earlierText // the one that held the latest value
+	blobs  []oid.ID // nil until the first match
 }
 
-func (v *earlierVersions) hold(ctx context.Context, values []string) (bool, error) {
-	if v.latest != nil && v.latest.holdsAll(values) {
-		return true, nil
-	}
+func (v *earlierVersions) hold(ctx context.Context, m match) (bool, error) {
 	if v.blobs == nil {
 		if err := v.list(ctx); err != nil {
 			return false, err
 		}
 	}
-	graph := v.scan.graph
 	for _, blob := range v.blobs {
-		size, err := graph.Size(blob)
+		held, err := v.scan.holds(ctx, blob, m, v.scan.writeBlob)
 		if err != nil {
 			return false, err
 		}
-		if size == 0 || size > MaxFileBytes {
-			continue
-		}
-		content, err := graph.Blob(blob)
-		if err != nil {
-			return false, err
-		}
-		if text := newEarlierText(content); text.holdsAll(values) {
-			v.latest = text
+		if held {
 			return true, nil
-		}
-		if err := ctx.Err(); err != nil {
-			return false, err
 		}
 	}
 	return false, nil

@@ -1,22 +1,29 @@
-// Package secrets finds tokens and keys in what a sandbox would send to GitHub.
-// Start at [Scanner.Begin] for commits, and at [Scanner.CheckText] for anything else.
+// Package secrets finds tokens and keys in what the door would send to GitHub for a run.
 //
-// The rules are betterleaks' precise ones (catalog.go), and the door's own tokens
-// and keys (own.go). Nothing is ever sent to a service to see if it works, and no
-// value leaves this package: callers get a rule's name and a place.
+// Start at [Scanner.Guard], through which every request to GitHub goes. A route that can say more about
+// a finding scans first: [Scanner.Begin] for commits, [Scanner.NewUpload] for LFS, and [Scanner.CheckText].
+// [Scanner.Redact] keeps secrets out of the audit log and the door's log.
+//
+// The rules are betterleaks' precise ones (catalog.go), and the door's own tokens and keys (own.go).
+// find.go has the steps of a search. Nothing is ever sent to a service to see if it works, and no
+// value leaves this package: callers get a rule's name, an id and a place.
 package secrets
 
 import (
 	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base32"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/share"
 	"github.com/gitdoor/gitdoor/policy"
@@ -25,6 +32,7 @@ import (
 // Scanner is a door's secret scanner. It is safe for concurrent use.
 type Scanner struct {
 	config     *config.Source
+	idKey      []byte
 	fixedRules []*rule // the door's own that no reload changes
 	finders    atomic.Pointer[finders]
 	largeFiles *largeFiles
@@ -37,20 +45,26 @@ type finders struct {
 	own, all *finder
 }
 
-// New returns a scanner that also knows the keys in these PEM files.
+var keySettings = []string{"github.private_key_file", "signing.key_file"}
+
+// New returns a scanner that also knows the keys in these PEM files, in the order of keySettings.
+// The ids of findings are made with the App's, and are thus the same on all doors and after a restart.
 func New(cfg *config.Source, registry prometheus.Registerer, keyFiles ...string) (*Scanner, error) {
 	s := &Scanner{
 		config:     cfg,
-		fixedRules: runTokenRules(),
+		fixedRules: []*rule{runToken()},
 		largeFiles: newLargeFiles(),
 		metrics:    newMetrics(registry),
 	}
-	for _, path := range keyFiles {
-		rules, err := keyFileRules(path)
+	for i, path := range keyFiles {
+		pem, err := os.ReadFile(path)
 		if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%s: %w", keySettings[i], err)
 		}
-		s.fixedRules = append(s.fixedRules, rules...)
+		if i == 0 {
+			s.idKey = []byte("gitdoor secret ids " + withoutBlanks(string(pem)))
+		}
+		s.fixedRules = append(s.fixedRules, keyFileRules(pem)...)
 	}
 	return s, nil
 }
@@ -81,6 +95,16 @@ func (f *finders) forMode(mode policy.SecretMode) *finder {
 	return f.all
 }
 
+// idOf gives a key the same id however it is encoded, wrapped or indented.
+func (s *Scanner) idOf(m match) policy.SecretID {
+	const idBytes = 10
+	mac := hmac.New(sha256.New, s.idKey)
+	mac.Write([]byte(withoutBlanks(m.value)))
+	return policy.SecretID("sec_" + strings.ToLower(base32.StdEncoding.EncodeToString(mac.Sum(nil)[:idBytes])))
+}
+
+func withoutBlanks(text string) string { return strings.Join(strings.Fields(text), "") }
+
 var errTimeout = errors.New("the scan timed out")
 
 // Limit calls scan with the time that a scan may take, and charges that to the run whose request
@@ -109,53 +133,6 @@ func (s *Scanner) Limit(ctx context.Context, scan func(context.Context) error) e
 		Code:   policy.LimitExceeded,
 		Reason: fmt.Sprintf("looking through this for secrets took longer than limits.scan_timeout (%s)", timeout),
 		Hints: []string{"push fewer commits at once, or keep generated files out of git; " +
-			"only the door's operator can raise the limit, or add to policy.secret_exempt_paths"},
+			"only the door's operator can raise the limit"},
 	}
-}
-
-// CheckText scans one text that a run would send to GitHub, such as a comment. The
-// findings are for the audit record. If they forbid sending it, or the scan ran out
-// of time, the error is a *policy.Refusal.
-func (s *Scanner) CheckText(ctx context.Context, mode policy.SecretMode, text string) ([]policy.SecretFinding, error) {
-	scan, err := s.Begin(ctx, nil, config.Policy{Secrets: mode})
-	if err != nil {
-		return nil, err
-	}
-	err = s.Limit(ctx, func(ctx context.Context) error {
-		texts, _ := readings([]byte(text))
-		return scan.find(ctx, "", texts, func(m match) (policy.SecretFinding, bool, error) {
-			return policy.SecretFinding{Place: policy.InText, Line: m.line}, true, nil
-		})
-	})
-	if err != nil || len(scan.Findings) == 0 {
-		return nil, err
-	}
-	s.Count(api.Content{Secrets: scan.Findings})
-	why, refuses := policy.ExplainSecrets(scan.Findings)
-	if !refuses {
-		return scan.Findings, nil
-	}
-	why.Hints = []string{"send the text again without it"}
-	return scan.Findings, why
-}
-
-// Redact returns a short text, such as a path or a name, with any secret in it replaced.
-// It takes no notice of ctx's end, since a scan that timed out is audited too.
-func (s *Scanner) Redact(ctx context.Context, text string) string {
-	const maxBytes = 4 << 10
-	text = text[:min(len(text), maxBytes)]
-	finders, err := s.findersFor(ctx)
-	if err != nil {
-		return redacted
-	}
-	var values []string
-	names := readingOf([]byte(separateNames(text)))
-	err = finders.all.find(context.WithoutCancel(ctx), "", names, func(m match) (bool, error) {
-		values = append(values, m.values...)
-		return true, nil
-	})
-	if err != nil {
-		return redacted
-	}
-	return redact(text, values)
 }

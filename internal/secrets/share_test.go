@@ -51,10 +51,10 @@ func TestSlowScansUseUpOnlyTheirOwnRunsShare(t *testing.T) {
 		assert.Equal(t, "this run has had its share of the door's processor time", past.Reason)
 		assert.Equal(t, affordable, scans)
 
-		_, err := s.CheckText(other, policy.ObserveSecrets, "Some text")
+		_, err := s.CheckText(other, Policy{}, longText)
 		assert.NoError(t, err)
 		time.Sleep(past.RetryAfter)
-		_, err = s.CheckText(slow, policy.ObserveSecrets, "Some text")
+		_, err = s.CheckText(slow, Policy{}, longText)
 		assert.NoError(t, err)
 	})
 }
@@ -65,13 +65,13 @@ func TestARunScansOneLargeFileAtATime(t *testing.T) {
 		door := newShares()
 		slow, other := requestOf(t, door, "slow"), requestOf(t, door, "other")
 		scanLargeFile := func(ctx context.Context) error {
-			release, err := s.largeFiles.hold(ctx, MaxFileBytes)
+			release, err := s.largeFiles.hold(ctx, maxHeldBytes)
 			if err == nil {
 				release()
 			}
 			return err
 		}
-		release, err := s.largeFiles.hold(slow, MaxFileBytes)
+		release, err := s.largeFiles.hold(slow, maxHeldBytes)
 		require.NoError(t, err)
 
 		var refusal *policy.Refusal

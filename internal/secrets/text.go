@@ -1,86 +1,167 @@
 package secrets
 
 import (
-	"bytes"
-	"slices"
+	"context"
+	"fmt"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
-var nul = []byte{0}
-
-// readings returns the texts that a file can be read as, and whether it is binary.
-// A binary file is read twice. Without its NUL bytes it shows UTF-16 that has no
-// byte order mark; with blanks for them it shows strings, as in /proc/self/environ.
-func readings(content []byte) (texts []reading, isBinary bool) {
-	if !bytes.Contains(content, nul) {
-		return []reading{readingOf(content)}, false
+// CheckText scans one text that a run would send to GitHub, such as a comment. What it
+// found is for the audit record. If that forbids sending the text, or the scan ran out
+// of time, the error is a *policy.Refusal.
+func (s *Scanner) CheckText(ctx context.Context, p Policy, text string) (api.Content, error) {
+	found := s.newFindings(p)
+	if err := found.scanText(ctx, []byte(text), policy.InText); err != nil {
+		return api.Content{}, err
 	}
-	withBlanks := bytes.Clone(content)
-	without := make([]byte, 0, len(content))
-	for i, b := range content {
-		if b == 0 {
-			withBlanks[i] = ' '
-		} else {
-			without = append(without, b)
-		}
+	s.Count(found.content)
+	if refusal := found.refusal("send the text again without it"); refusal != nil {
+		return found.content, refusal
 	}
-	if !bytes.HasPrefix(content, []byte("\xff\xfe")) && !bytes.HasPrefix(content, []byte("\xfe\xff")) {
-		return []reading{readingOf(withBlanks), readingOf(without)}, true
+	return found.content, nil
+}
+
+// CheckRefNames refuses the name of a ref that holds a secret. It does so in every mode and
+// under any grant, since runs and records are stored and found by the name of their branch.
+func (s *Scanner) CheckRefNames(ctx context.Context, names ...string) error {
+	found := s.newFindings(Policy{})
+	// The blank lines keep a word in one name from being taken for the label of the next.
+	if err := found.scanText(ctx, []byte(strings.Join(names, "\n\n\n\n")), policy.InRefName); err != nil {
+		return err
 	}
-	// The decoder replaces what it cannot read, and does not fail. What a shell has appended may not be UTF-16.
-	decoded, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Bytes(content)
-	return []reading{readingOf(decoded), readingOf(withBlanks), readingOf(without)}, false
-}
-
-func isLFSPointer(content []byte) bool {
-	return bytes.HasPrefix(content, []byte("version https://git-lfs.github.com/spec/v1"))
-}
-
-// earlierText is an earlier version of a text, in which values are looked up.
-// Blanks do not count, so that a key stays known when its indentation or line ends change.
-type earlierText struct {
-	text []byte
-	last int // where the latest value was; the next is usually just after it
-}
-
-func newEarlierText(content []byte) *earlierText {
-	return &earlierText{text: withoutBlanks(content)}
-}
-
-func (e *earlierText) holdsAll(values []string) bool {
-	return !slices.ContainsFunc(values, func(value string) bool { return !e.holds(value) })
-}
-
-func (e *earlierText) holds(value string) bool {
-	wanted := withoutBlanks([]byte(value))
-	if offset := bytes.Index(e.text[e.last:], wanted); offset >= 0 {
-		e.last += offset
-		return true
+	if found.refusing == 0 {
+		return nil
 	}
-	return bytes.Contains(e.text, wanted)
+	for i := range found.content.Secrets {
+		found.content.Secrets[i].ID = ""
+	}
+	s.Count(found.content)
+	return found.refusal("use a name without it")
 }
 
-// withoutBlanks drops NUL bytes too, which makes the ASCII in UTF-16 plain.
-func withoutBlanks(text []byte) []byte {
-	kept := make([]byte, 0, len(text))
-	for _, b := range text {
-		if b > ' ' {
-			kept = append(kept, b)
-		}
+// scanText charges the run, and gives it a deadline, unless the text is so short that it takes no time.
+func (f *findings) scanText(ctx context.Context, text []byte, place policy.Place) error {
+	const shortBytes = 4 << 10
+	finders, err := f.scanner.findersFor(ctx)
+	if err != nil {
+		return err
 	}
-	return kept
+	scan := func(ctx context.Context) error {
+		s := &stream{ctx: ctx, finder: finders.forMode(f.policy.Mode), found: func(m match) error {
+			return f.add(m, policy.SecretFinding{Place: place, Line: m.line})
+		}}
+		return unlessEnough(s.scanAll(text))
+	}
+	if len(text) <= shortBytes {
+		return scan(ctx)
+	}
+	return f.scanner.Limit(ctx, scan)
+}
+
+// IDsIn returns the ids of the secrets in a text that GitHub has already, so that it can be sent back.
+func (s *Scanner) IDsIn(ctx context.Context, text string) ([]policy.SecretID, error) {
+	var ids []policy.SecretID
+	err := s.eachSecret(ctx, text, func(m match) { ids = append(ids, s.idOf(m)) })
+	return ids, err
+}
+
+func (s *Scanner) eachSecret(ctx context.Context, text string, visit func(match)) error {
+	finders, err := s.findersFor(ctx)
+	if err != nil {
+		return err
+	}
+	scan := &stream{ctx: ctx, finder: finders.all, found: func(m match) error {
+		visit(m)
+		return nil
+	}}
+	return scan.scanAll([]byte(text))
 }
 
 const redacted = "[redacted]"
 
-func redact(text string, values []string) string {
-	for _, value := range values {
-		text = strings.ReplaceAll(text, value, redacted)
+// Redact returns a text with each secret that a scan would find in it replaced. Of a secret in
+// base64, the whole run goes. It takes no notice of ctx's end, since a scan that timed out is audited too.
+func (s *Scanner) Redact(ctx context.Context, text string) string {
+	clean, err := s.RedactOnly(context.WithoutCancel(ctx), text, func(policy.SecretID) bool { return true })
+	if err != nil {
+		return redacted
 	}
-	return text
+	return clean
 }
 
-// separateNames puts blanks between a path's names, since many rules want one after a secret.
-func separateNames(path string) string { return strings.ReplaceAll(path, "/", " ") }
+// RedactOnly replaces the door's own tokens and keys, and the secrets whose id is chosen.
+func (s *Scanner) RedactOnly(ctx context.Context, text string, chosen func(policy.SecretID) bool) (string, error) {
+	var cuts []span
+	err := s.eachSecret(ctx, text, func(m match) {
+		if m.rule.isOwn || chosen(s.idOf(m)) {
+			cuts = append(cuts, m.cuts...)
+		}
+	})
+	if err != nil {
+		return "", err
+	}
+	if len(cuts) == 0 {
+		return text, nil
+	}
+	var clean strings.Builder
+	copied := 0
+	for _, cut := range mergeNear(cuts, 0) {
+		clean.WriteString(text[copied:cut.start])
+		clean.WriteString(markFor(text[cut.start:cut.end]))
+		copied = cut.end
+	}
+	clean.WriteString(text[copied:])
+	return clean.String(), nil
+}
+
+// markFor keeps a text in UTF-16 readable.
+func markFor(cut string) string {
+	if len(cut) < 2 || cut[1] != 0 {
+		return redacted
+	}
+	wide := strings.Join(strings.Split(redacted, ""), "\x00")
+	if len(cut)%2 == 0 {
+		wide += "\x00"
+	}
+	return wide
+}
+
+// RedactField is Redact for a field of a record, which it cuts to 4 KiB. A sandbox can make a name of a
+// megabyte, or one that is slow to scan, and the audit log is locked while its record is written.
+func (s *Scanner) RedactField(text string) string {
+	const (
+		maxBytes    = 4 << 10
+		maxKeywords = 64
+	)
+	if len(text) < minSecretBytes {
+		return text
+	}
+	finders, err := s.findersFor(context.Background())
+	if err != nil {
+		return redacted
+	}
+	// More is scanned than is kept, so that the cut leaves no half of a secret.
+	scanned := text[:min(len(text), 2*maxBytes)]
+	keywords := 0
+	finders.all.index.visit([]byte(scanned), span{0, len(scanned)}, func(*rule, span) { keywords++ })
+	if keywords > maxKeywords {
+		return redacted
+	}
+	clean := s.Redact(context.Background(), scanned)
+	if len(text) <= maxBytes {
+		return clean
+	}
+	keep := min(len(clean), maxBytes)
+	if len(scanned) < len(text) {
+		keep = max(0, min(keep, len(clean)-maxBytes))
+	}
+	return strings.ToValidUTF8(clean[:keep], "") + "..."
+}
+
+// ShowPath returns a path as a record or a refusal may have it: with no secret, cut short, and escaped.
+func (s *Scanner) ShowPath(_ context.Context, path string) string {
+	return policy.Escape(fmt.Sprintf("%.300s", s.RedactField(path)))
+}

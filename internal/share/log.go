@@ -18,6 +18,7 @@ import (
 // so past its share it is only counted. It is safe for concurrent use.
 type Log struct {
 	writes, fixes, refusals *Rate
+	redact                  func(string) string
 	store                   func(api.Record) error
 
 	mu      sync.Mutex
@@ -39,25 +40,24 @@ const (
 )
 
 // NewLog returns the shares of a log to which store appends.
-func NewLog(store func(api.Record) error) *Log {
+func NewLog(redact func(string) string, store func(api.Record) error) *Log {
 	return &Log{
 		writes:   newLogBytes("pushes and uploads", writeBytes),
 		fixes:    newLogBytes("fixes", fixBytes),
 		refusals: newLogBytes("refusals", refusalBytes),
+		redact:   redact,
 		store:    store,
 		tallies:  map[api.RunID]*tally{},
 	}
 }
 
-// SpendOnWrite pays for the record of something that is about to go upstream.
-func (l *Log) SpendOnWrite(payer Payer, record api.Record) error {
+// Spend pays for the record of something that is about to go upstream, or to be given to a sandbox.
+func (l *Log) Spend(payer Payer, record api.Record) error {
+	if record.Kind == api.KindFix {
+		const bytesPerCommit = 512
+		return l.fixes.Spend(payer, float64(rowBytes+len(record.Commits)*bytesPerCommit))
+	}
 	return l.writes.Spend(payer, sizeOf(record))
-}
-
-// SpendOnFix pays for the record of a fix of so many commits.
-func (l *Log) SpendOnFix(payer Payer, commits int) error {
-	const bytesPerCommit = 512
-	return l.fixes.Spend(payer, float64(rowBytes+commits*bytesPerCommit))
 }
 
 // rowBytes is about what a record takes in the database beside its own text.
@@ -72,7 +72,7 @@ func sizeOf(record api.Record) float64 {
 // AdmitRefusal cuts the record of a refusal down to size, and reports whether it is to
 // be stored. If not, it has been counted, and the count will be stored.
 func (l *Log) AdmitRefusal(payer Payer, record *api.Record) bool {
-	shorten(record)
+	l.shorten(record)
 	size := sizeOf(*record)
 	if record.Code == policy.RunEnded { // the token is known for ever, and its tries tell nothing new
 		size = max(size, refusalBytes/4)
@@ -94,8 +94,8 @@ const (
 )
 
 // shorten changes none of the slices that the record came with.
-func shorten(record *api.Record) {
-	record.Reason = cut(record.Reason, maxTextBytes)
+func (l *Log) shorten(record *api.Record) {
+	record.Reason = l.cut(record.Reason, maxTextBytes)
 	if more := len(record.Refs) - maxRefs; more > 0 {
 		record.Reason += fmt.Sprintf(" (%d more refs are not listed)", more)
 	}
@@ -105,30 +105,32 @@ func shorten(record *api.Record) {
 	}
 	record.Refs = first(record.Refs, maxRefs)
 	for i, update := range record.Refs {
-		record.Refs[i].Ref = cut(update.Ref, maxNameBytes)
+		record.Refs[i].Ref = policy.Ref(l.cut(string(update.Ref), maxNameBytes))
 	}
 	record.Carried = first(record.Carried, maxCommits)
 	record.Findings = first(record.Findings, maxCommits)
 	for i, finding := range record.Findings {
-		record.Findings[i].Pair = cutPair(finding.Pair)
+		record.Findings[i].Pair = l.cutPair(finding.Pair)
 	}
 	record.OtherAuthors = first(record.OtherAuthors, maxCommits)
 	for i, authored := range record.OtherAuthors {
-		record.OtherAuthors[i].Pair = cutPair(authored.Pair)
+		record.OtherAuthors[i].Pair = l.cutPair(authored.Pair)
 	}
 }
 
-func cutPair(p policy.Pair) policy.Pair {
-	return policy.Pair{Name: cut(p.Name, maxNameBytes), Email: cut(p.Email, maxNameBytes)}
+func (l *Log) cutPair(p policy.Pair) policy.Pair {
+	return policy.Pair{Name: l.cut(p.Name, maxNameBytes), Email: l.cut(p.Email, maxNameBytes)}
 }
 
 func first[T any](items []T, n int) []T { return slices.Clone(items[:min(len(items), n)]) }
 
-func cut[T ~string](text T, maxBytes int) T {
+// cut redacts first, since half of a secret would no longer be found.
+func (l *Log) cut(text string, maxBytes int) string {
 	if len(text) <= maxBytes {
 		return text
 	}
-	return T(strings.ToValidUTF8(string(text[:maxBytes]), "") + "...")
+	text = l.redact(text)
+	return strings.ToValidUTF8(text[:min(len(text), maxBytes)], "") + "..."
 }
 
 func (l *Log) count(refusal *api.Record) {

@@ -125,7 +125,7 @@ func TestRequestsAreCutWithinASecondAndAnIdleDoorAsksNothing(t *testing.T) {
 func TestADayOfRefusalsIsCountedInLittleRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var counted, bytes atomic.Int64
-		log := NewLog(func(summary api.Record) error {
+		log := NewLog(func(text string) string { return text }, func(summary api.Record) error {
 			var count int64
 			_, err := fmt.Sscanf(summary.Reason, "refused past the run's share of the log: %d run-ended", &count)
 			counted.Add(count)

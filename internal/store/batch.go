@@ -35,7 +35,7 @@ func (s *Store) transact(ctx context.Context, fn func(*Tx) error) ([]appendedEnt
 	if err != nil {
 		return nil, err
 	}
-	tx := &Tx{Now: time.Now(), session: b.session, head: b.head}
+	tx := &Tx{Now: time.Now(), session: b.session, store: s, head: b.head}
 	err = s.takeTurn(b, tx, fn)
 	// An Update that failed waits too. Its error may be based on an earlier change
 	// in the batch, and is true only if that change is committed.

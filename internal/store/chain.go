@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -150,9 +149,9 @@ func (tx *Tx) appendEntries(entries ...*audit.Entry) error {
 	for _, entry := range entries {
 		entry.Seq = head.Seq + 1
 		entry.Time = time.UnixMicro(max(tx.Now.UnixMicro(), head.at.UnixMicro())).UTC()
-		body, err := json.Marshal(entry)
+		body, err := tx.store.encode(entry)
 		if err != nil {
-			return fmt.Errorf("encode audit record: %w", err)
+			return err
 		}
 		head = datedHead{Head{entry.Seq, audit.Link(head.Hash, body)}, entry.Time}
 		appended = append(appended, appendedEntry{head, body})

@@ -58,21 +58,5 @@ func (r *Run) CheckToken(hash Hash, now time.Time) error {
 	return nil
 }
 
-// AppendPending stores the verdict on a sandbox's write upstream, whose outcome
-// is then Unknown until SetOutcome. It refuses if the run was ended, or its token
-// replaced, since the caller read it: no verdict is stored after either.
-func (tx *Tx) AppendPending(run *Run, record api.Record) (api.Seq, error) {
-	current, err := tx.Run(run.ID)
-	if err != nil {
-		return 0, err
-	}
-	if err := current.CheckToken(run.TokenHash, tx.Now); err != nil {
-		return 0, err
-	}
-	record.Steerers = current.Steerers
-	record.Outcome = api.Unknown
-	return tx.Append(record)
-}
-
 // IsFailure reports whether err comes from the database itself.
 func IsFailure(err error) bool { return errors.Is(err, errDatabase) }

@@ -37,6 +37,8 @@ type Options struct {
 	Log         *slog.Logger    // gets each audit record once it is durable
 	OnAppend    func(err error) // is told of each audit write, and of each Update that the database failed
 	Timeout     time.Duration   // how long to wait for a database that does not answer; 5 s if zero
+	// Redact takes the secrets out of one text of a record. Only a command that records no run's text leaves it nil.
+	Redact func(string) string
 }
 
 // Store is an open database. It is safe for concurrent use.
@@ -73,9 +75,12 @@ func open(ctx context.Context, opts Options, prepare func(*Store, context.Contex
 	if opts.OnAppend == nil {
 		opts.OnAppend = func(error) {}
 	}
+	if opts.Redact == nil {
+		opts.Redact = func(text string) string { return text }
+	}
 	s := &Store{opts: opts, batchOpen: make(chan struct{}, 1), handOver: make(chan *batch)}
 	s.branchQueues.byBranch = map[branchKey]*branchQueue{}
-	s.shares = share.NewLog(func(summary api.Record) error {
+	s.shares = share.NewLog(opts.Redact, func(summary api.Record) error {
 		_, err := s.Append(context.WithoutCancel(ctx), summary)
 		return err
 	})
@@ -120,9 +125,6 @@ func (s *Store) Close() error {
 	}
 	return err
 }
-
-// Shares returns the runs' shares of the log, which every record that a sandbox causes must be paid from.
-func (s *Store) Shares() *share.Log { return s.shares }
 
 // HasLiveRun reports whether any run on the repository is live.
 func (s *Store) HasLiveRun(ctx context.Context, repo policy.RepoID) (bool, error) {

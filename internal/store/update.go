@@ -14,6 +14,7 @@ type Tx struct {
 	Now time.Time // when the function was called, which is the time that its records get
 
 	session
+	store     *Store
 	head      datedHead
 	appended  []appendedEntry
 	clockStep string // set if the clock was found to have gone back

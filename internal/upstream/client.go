@@ -57,7 +57,7 @@ func New(app *githubapp.App, gitURL string, stallLimit time.Duration) *Client {
 		transport:   transport,
 		pausedUntil: pausedUntil,
 		http: &http.Client{
-			Transport:     httpx.StallTransport{Base: transport, Limit: stallLimit},
+			Transport:     app.Guard(httpx.StallTransport{Base: transport, Limit: stallLimit}),
 			CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 		},
 	}

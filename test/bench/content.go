@@ -1,20 +1,15 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/signing"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 // goTool runs the go command under the user's own env, which names their module proxy.
@@ -127,39 +122,4 @@ func signingCost(o options) {
 	e.git("verify-commit", e.git("log", "-1", "--format=%H", "--skip", fmt.Sprint(o.rounds%2)))
 	heading("In the sandbox", "Unsigned", "Signing adds", "In CPU time, with the door's")
 	row("`git commit`", ms(wall[0]), ms(wall[1]-wall[0]), ms(median(cpu[1])-median(cpu[0])))
-}
-
-// replayedModules are fetched from the module proxy. The second keeps keys among its test data.
-var replayedModules = []string{"github.com/spf13/cobra", "github.com/go-git/go-git/v5"}
-
-// replay pushes each release of some real modules, and lists what the scanner finds.
-func replay(o options) {
-	r := newRig(o, false, "policy: {secrets: observe}")
-	defer r.close()
-	r.add(repoName, generate(o.dir, shape{files: 1, commits: 1}))
-	heading("Module", "Releases", "Findings", "Where")
-	for _, module := range replayedModules {
-		e := r.door(repoName).checkOut()
-		versions := strings.Fields(string(goTool(o.dir, "list", "-m", "-versions", module)))[1:]
-		for n, version := range versions {
-			var release struct{ Dir string }
-			check(json.Unmarshal(goTool(o.dir, "mod", "download", "-json", module+"@"+version), &release))
-			var stream importer
-			stream.commit(e.branch.Ref(), e.lease.Author, e.lease.Committer, n)
-			fmt.Fprintf(&stream, "from %s^0\ndeleteall\n", e.branch.Ref())
-			stream.addFiles(release.Dir, "", 1<<30, func(string) bool { return true }, "")
-			stream.run(e.dir)
-			e.push()
-		}
-		var findings []policy.SecretFinding
-		for record, err := range r.Reviewer.AllAudit(ctx, api.AuditFilter{Run: e.lease.ID}) {
-			check(err)
-			findings = append(findings, record.Content.Secrets...)
-		}
-		places := map[string]bool{}
-		for _, finding := range findings {
-			places[fmt.Sprintf("%s in %s:%d", finding.Rule, finding.Path, finding.Line)] = true
-		}
-		row(module, fmt.Sprint(len(versions)), fmt.Sprint(len(findings)), strings.Join(slices.Sorted(maps.Keys(places)), ", "))
-	}
 }

@@ -21,12 +21,14 @@ type options struct {
 	dir    string        // scratch
 	repo   string        // to copy; empty for a generated one
 	large  func() string // the same, or a generated one with a long history
+	corpus string        // real text, for replay
 	rounds int
 }
 
 func main() {
 	var o options
 	flag.StringVar(&o.repo, "repo", "", "a local repository to use in place of the generated one")
+	flag.StringVar(&o.corpus, "corpus", "", "a `directory` of real text, in which replay lists what is found")
 	flag.IntVar(&o.rounds, "rounds", 41, "rounds of each quick comparison; slow ones take a fifth as many")
 	only := flag.String("only", "", "run only the parts whose name matches: "+
 		"push, far, clone, prepared, refs, cold, lfs, api, sandbox, scale, copies, scan, sign, replay")
@@ -72,7 +74,7 @@ func run(o options, only, profile string) (err error) {
 		{"sandbox", sandboxTool}, {"scale", scale}, {"copies", copies}, {"scan", scanning}, {"sign", signingCost},
 		{"replay", replay},
 	} {
-		// replay downloads modules, so it runs only when it is named.
+		// replay is slow, so it runs only when it is named.
 		if wanted.MatchString(part.name) && (part.name != "replay" || only != "") {
 			part.run(o)
 		}

@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-	"unicode/utf16"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,9 +17,9 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
-	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
+	"github.com/gitdoor/gitdoor/test/secrettest"
 )
 
 // madeUp is a secret that a test has put together, so that no file of this repository holds one.
@@ -61,14 +60,6 @@ func makeUpToken(seed uint64) madeUp {
 			return secret
 		}
 	}
-}
-
-func inUTF16(text string) string {
-	var out []byte
-	for _, unit := range utf16.Encode([]rune("\ufeff" + text)) {
-		out = append(out, byte(unit), byte(unit>>8))
-	}
-	return string(out)
 }
 
 func numberedLines(from, to int) string {
@@ -129,7 +120,7 @@ func TestPlantedSecretsAreRefused(t *testing.T) {
 			return inLongFile("long.txt", secret)
 		},
 		func(secret string) policy.SecretFinding {
-			s.Write("settings.ini", inUTF16("[名前]\r\n"+strings.ReplaceAll(secret, "\n", "\r\n")+"\r\n"))
+			s.Write("settings.ini", secrettest.InUTF16("[名前]\r\n"+strings.ReplaceAll(secret, "\n", "\r\n")+"\r\n"))
 			s.Git("add", "-A")
 			return policy.SecretFinding{Place: policy.InFile, Path: "settings.ini", Line: 2}
 		},
@@ -160,6 +151,8 @@ func TestPlantedSecretsAreRefused(t *testing.T) {
 		got := record.Content.Secrets[0]
 		want.Rule = secret.rule
 		want.Commit = got.Commit
+		want.ID = got.ID
+		assert.Contains(t, out, string(got.ID))
 		assert.Equal(t, planted, got.Commit.String())
 		assert.Equal(t, want, got, "round %d", round)
 		assert.Contains(t, record.Reason, "rotate it")
@@ -220,16 +213,16 @@ func TestSecretsAndTheWaysOut(t *testing.T) {
 	s.Push()
 
 	s.Write("image.png", "\x89PNG\x00\x01")
-	s.Write("large.txt", strings.Repeat("\n", secrets.MaxFileBytes+1))
+	s.Write("large.txt", strings.Repeat("\n", 17<<20))
 	s.Write("model.bin", "version https://git-lfs.github.com/spec/v1\noid sha256:"+strings.Repeat("0", 64)+"\nsize 1\n")
 	s.Git("add", "image.png", "large.txt", "model.bin")
-	s.Git("commit", "-q", "-m", "Add what cannot be scanned")
+	s.Git("commit", "-q", "-m", "Add what is no plain text")
 	s.Push()
 	var reasons []policy.SkipReason
 	for _, file := range w.Last(api.KindPush).Content.Unscanned {
 		reasons = append(reasons, file.Reason)
 	}
-	assert.Equal(t, []policy.SkipReason{policy.Binary, policy.TooLarge, policy.InLFS}, reasons)
+	assert.Equal(t, []policy.SkipReason{policy.Binary}, reasons)
 }
 
 func TestSecretModes(t *testing.T) {

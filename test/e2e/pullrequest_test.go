@@ -103,7 +103,7 @@ func TestAdoptedPullRequestIsJudgedAgainstItsOwnBase(t *testing.T) {
 	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{})
 	require.NoError(t, err)
 	assert.False(t, pull.Draft, "an edit that leaves draft out needs no approval")
-	assert.Equal(t, requested, strings.TrimSpace(w.Repo.Pulls()[0].Body))
+	assert.Equal(t, "Co-authored-by: Maya <maya@example.com>", w.Repo.Pulls()[0].Body)
 }
 
 func TestPullRequestMustShowTheVerifiedTip(t *testing.T) {

@@ -29,6 +29,7 @@ type entry struct {
 	Changed    excerpt[policy.Carried] // those whose patch differs
 	Moves      excerpt[api.Move]
 	Secrets    excerpt[policy.SecretFinding]
+	Allowed    excerpt[policy.SecretFinding]
 	Protected  excerpt[policy.ProtectedChange]
 	Unscanned  excerpt[policy.Unscanned]
 	Paths      excerpt[string]
@@ -110,6 +111,7 @@ func newEntry(r api.Record, filter api.AuditFilter, maxItems int) entry {
 		Changed:    firstN(maxItems, changed),
 		Moves:      firstN(maxItems, moves),
 		Secrets:    firstN(maxItems, secrets),
+		Allowed:    firstN(maxItems, r.Content.AllowedSecrets),
 		Protected:  firstN(maxItems, protected),
 		Unscanned:  firstN(maxItems, r.Content.Unscanned),
 		Paths:      firstN(maxItems, r.Content.Paths),
@@ -172,6 +174,6 @@ func groupByIdentity(r api.Record, findings []policy.Finding, maxItems int) []id
 // IsCut reports whether a timeline leaves any of the record out.
 func (e entry) IsCut() bool {
 	return e.Updates.More+e.Judged.More+e.Identities.More+e.Changed.More+e.Moves.More > 0 ||
-		e.Secrets.More+e.Protected.More+e.Unscanned.More+e.Paths.More > 0 ||
+		e.Secrets.More+e.Allowed.More+e.Protected.More+e.Unscanned.More+e.Paths.More > 0 ||
 		slices.ContainsFunc(e.Identities.Shown, func(i identity) bool { return i.Commits.More > 0 })
 }

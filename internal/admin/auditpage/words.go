@@ -65,6 +65,7 @@ var actionLabels = map[string]string{
 	"run refusals-counted":    "More refusals, counted and not listed",
 	"sign ":                   "Commit signed by the door",
 	"clock stepped-back":      "The clock went back",
+	"lfs scanned":             "A secret was let through in an LFS upload",
 	"lfs upload":              "LFS upload",
 }
 
@@ -75,8 +76,14 @@ func (e entry) Label() string {
 		return e.rewriteLabel()
 	case e.isParked():
 		return "GitHub API write parked, to wait for an approval"
+	case e.isRead() && e.Verdict == policy.Refused:
+		return "Read refused: the request held a secret"
+	case e.isRead():
+		return "Read let through with a secret in the request"
 	case e.Verdict == policy.Refused:
 		return e.kindLabel() + " refused"
+	case strings.HasSuffix(e.OutcomeReason, api.SecretReachedGitHub):
+		return "A secret reached GitHub, which refused the push"
 	case e.Outcome == api.UpstreamRefused:
 		return e.kindLabel() + " refused by GitHub"
 	case e.Outcome == api.NotForwarded:
@@ -95,6 +102,8 @@ func (e entry) Label() string {
 }
 
 func (e entry) isParked() bool { return e.Kind == api.KindAPI && e.Code == api.ApprovalRequired }
+
+func (e entry) isRead() bool { return e.Kind == api.KindAPI && e.Action == api.ReadAction }
 
 func (e entry) kindLabel() string { return cmp.Or(kindLabels[e.Kind], string(e.Kind)) }
 

@@ -1,0 +1,97 @@
+package secrets
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Policy says what becomes of the secrets that one run would send. Its zero value refuses all.
+type Policy struct {
+	Mode    policy.SecretMode
+	Allowed []policy.SecretID // the run's allow_secrets
+}
+
+// findings collects what one scan finds, and is the one place that applies a [Policy].
+type findings struct {
+	scanner *Scanner
+	policy  Policy
+
+	content  api.Content
+	reported map[placedValue]bool // so that a secret is named once for each place
+	refusing int                  // how many of content.Secrets
+}
+
+type placedValue struct {
+	place policy.SecretFinding // with no line
+	id    policy.SecretID
+}
+
+func (s *Scanner) newFindings(p Policy) *findings {
+	return &findings{scanner: s, policy: p, reported: map[placedValue]bool{}}
+}
+
+// errEnough ends a scan that has found all that a refusal can list.
+var errEnough = errors.New("the scan has found enough")
+
+func unlessEnough(err error) error {
+	if errors.Is(err, errEnough) {
+		return nil
+	}
+	return err
+}
+
+// add notes a match at a place.
+func (f *findings) add(m match, finding policy.SecretFinding) error {
+	key := placedValue{finding, f.scanner.idOf(m)}
+	key.place.Line = 0
+	if m.rule.id == privateKeyRule { // each line of it is a match
+		key.id = ""
+	}
+	if f.reported[key] {
+		return nil
+	}
+	finding.Rule = m.rule.id
+	if !m.rule.isOwn { // with no id, no grant can name it
+		finding.ID = key.id
+		finding.Observed = f.policy.Mode == policy.ObserveSecrets
+	}
+	list := &f.content.Secrets
+	switch {
+	case !m.rule.isOwn && slices.Contains(f.policy.Allowed, finding.ID):
+		finding.Observed = false
+		list = &f.content.AllowedSecrets
+	case !finding.Observed:
+		return f.addRefusing(key, finding)
+	}
+	if len(*list) < api.MaxListed { // past that the scan goes on, for what would refuse
+		f.reported[key] = true
+		*list = append(*list, finding)
+	}
+	return nil
+}
+
+func (f *findings) addRefusing(key placedValue, finding policy.SecretFinding) error {
+	if f.refusing == api.MaxListed {
+		return errEnough
+	}
+	f.reported[key] = true
+	f.content.Secrets = append(f.content.Secrets, finding)
+	f.refusing++
+	return nil
+}
+
+// refusal returns why the findings forbid sending, or nil. wayOut says how to do without the secret.
+func (f *findings) refusal(wayOut string) *policy.Refusal {
+	if f.refusing == 0 {
+		return nil
+	}
+	why, _ := policy.ExplainSecrets(f.content.Secrets)
+	why.Hints = []string{wayOut}
+	if len(policy.GrantableSecrets(f.content.Secrets)) > 0 {
+		why.Hints = append(why.Hints, "if it is no real secret, ask the bot to grant allow_secrets for its id")
+	}
+	return why
+}

@@ -1,0 +1,103 @@
+package secrets
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+func isLower(b byte) bool { return 'a' <= b && b <= 'z' }
+func isUpper(b byte) bool { return 'A' <= b && b <= 'Z' }
+func isDigit(b byte) bool { return '0' <= b && b <= '9' }
+
+// followers has, for each letter from a to z, the letters that often follow it in English and in code.
+var followers = strings.Fields(`bcdgiklmnprstuvy aeilouy acehiklortu adeiosu acdeflmnprstvwxy aefiloru aehinru
+	aeiot abcdefglmnoprstv eos aeis adeilostuy abeimopu acdefgiostuv bcdfklmnoprstuvw aeiloprtu u acdeimnorstuvy
+	acehiopstu aehiorstuy abcdeilmnprst aei aehio apt eops e`)
+
+// isWordPair reports whether two letters or digits could be neighbours in a word.
+func isWordPair(a, b byte) bool {
+	inOneWord := isLower(a) && isLower(b)
+	startsWord := isUpper(a) && !isDigit(b)
+	if !inOneWord && !startsWord {
+		return false
+	}
+	return strings.IndexByte(followers[a|caseBit-'a'], b|caseBit) >= 0
+}
+
+// isTypedPair is also true of what a person types to fill a length, such as xxxx or 1234.
+func isTypedPair(a, b byte) bool { return isWordPair(a, b) || b == a || b == a+1 }
+
+// hasRandomPart reports whether the text has a stretch in which few neighbours are such a pair.
+// Of random characters about a fifth are, and of words more than four fifths.
+func hasRandomPart(text []byte, isPair func(a, b byte) bool) bool {
+	const window = 20
+	var pairs []bool // for each two letters or digits side by side
+	for i := 1; i < len(text); i++ {
+		if alphanumeric[text[i-1]] && alphanumeric[text[i]] {
+			pairs = append(pairs, isPair(text[i-1], text[i]))
+		}
+	}
+	length := min(window, len(pairs))
+	expected := 0
+	for i, isExpected := range pairs {
+		if isExpected {
+			expected++
+		}
+		if i >= length && pairs[i-length] {
+			expected--
+		}
+		if i+1 >= length && expected*3 < length*2 {
+			return true
+		}
+	}
+	return false
+}
+
+func isWords(text []byte) bool { return !hasRandomPart(text, isWordPair) }
+
+// isCamelCase reports whether the text is a name in code, which can be as long as a key.
+func isCamelCase(text []byte) bool {
+	const maxDigits = 1 // as in Db2 or Sha1; a key has one for each six characters
+	isNamePair := func(a, b byte) bool {
+		isHump := isLower(a) && isUpper(b)
+		return isHump || isWordPair(a, b)
+	}
+	withoutDigits := slices.DeleteFunc(slices.Clone(text), isDigit)
+	return len(text)-len(withoutDigits) <= maxDigits && !hasRandomPart(withoutDigits, isNamePair)
+}
+
+// exampleMark is long enough not to turn up in a key by chance.
+var exampleMark = regexp.MustCompile(`(?i)example|placeholder|changeme|redacted|your.?(?:api|key|token|secret)|` +
+	`x{8}|12345678|abcdefgh`)
+
+// isPlaceholder reports whether a person typed what a key would have at random.
+func isPlaceholder(value []byte) bool {
+	// A longer value is a whole document or token, in which a word says little.
+	const maxMarked = 128
+	if len(value) <= maxMarked && exampleMark.Match(value) {
+		return true
+	}
+	return !hasRandomPart(value, isTypedPair)
+}
+
+var (
+	// notLiteral is a variable, a format or a gap to fill in, or else more than one word.
+	notLiteral = regexp.MustCompile(`^\$[A-Za-z_]\w*$|[$#%][{(]|\{\{|^\{.*\}$|^\[.*\]$|^<.*>$|^%\w+%$|^%[+#]?[a-z]|` +
+		`\*\*\*|\.\.\.|\s`)
+	passwordMark = regexp.MustCompile(`(?i)p[a4@][s5$]{2}|s[e3]cr[e3]t|t[o0]ken|test|dummy|fake|hunter2|1234|foo.?bar`)
+)
+
+// isRealPassword is more wary than isPlaceholder, since a person may well choose words and a number.
+func isRealPassword(value []byte) bool {
+	const shortest = 8
+	if len(value) < shortest || !printable.holdsAll(value) || notLiteral.Match(value) || exampleMark.Match(value) {
+		return false
+	}
+	unmarked := passwordMark.ReplaceAll(value, nil)
+	if len(unmarked) < len(value) {
+		return len(unmarked) >= shortest+2 && hasRandomPart(unmarked, isTypedPair)
+	}
+	isMixed := hasBothCases(value) && slices.ContainsFunc(value, isDigit)
+	return isMixed || hasRandomPart(value, isTypedPair)
+}
