@@ -17,6 +17,8 @@ type Grants struct {
 	Drop []oid.ID `json:"drop,omitempty"`
 	// AllowPaths are protected paths that the run may change.
 	AllowPaths []policy.PathPattern `json:"allow_paths,omitempty"`
+	// AllowSecrets are the ids of findings whose values the run may send.
+	AllowSecrets []policy.SecretID `json:"allow_secrets,omitempty"`
 }
 
 // EscapedCommit is a recorded commit that a person has merged to another branch,
@@ -34,4 +36,6 @@ type Acknowledge struct {
 }
 
 // Empty reports whether nothing is granted.
-func (g Grants) Empty() bool { return len(g.Sources)+len(g.Carry)+len(g.Drop)+len(g.AllowPaths) == 0 }
+func (g Grants) Empty() bool {
+	return len(g.Sources)+len(g.Carry)+len(g.Drop)+len(g.AllowPaths)+len(g.AllowSecrets) == 0
+}

@@ -47,4 +47,6 @@ type PullRequest struct {
 	Created  bool    `json:"created"`
 	Assignee string  `json:"assignee"` // empty if the requester is unbound or cannot be assigned
 	Rewrite  Rewrite `json:"rewrite"`
+	// TextKept is set if a person opened it, so that its title and body were left as they are.
+	TextKept bool `json:"text_kept,omitempty"`
 }

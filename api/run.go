@@ -49,6 +49,7 @@ type CreateRun struct {
 	Carry          []oid.ID             `json:"carry,omitempty"`
 	Drop           []oid.ID             `json:"drop,omitempty"`
 	AllowPaths     []policy.PathPattern `json:"allow_paths,omitempty"`
+	AllowSecrets   []policy.SecretID    `json:"allow_secrets,omitempty"`
 	Issue          int                  `json:"issue,omitempty"`
 	TTLSeconds     int64                `json:"ttl_seconds,omitempty"`
 
@@ -71,6 +72,7 @@ type Run struct {
 	Carry         []oid.ID                 `json:"carry,omitempty"`
 	Drop          []oid.ID                 `json:"drop,omitempty"`
 	AllowPaths    []policy.PathPattern     `json:"allow_paths,omitempty"`
+	AllowSecrets  []policy.SecretID        `json:"allow_secrets,omitempty"`
 	Issue         int                      `json:"issue,omitempty"` // an autonomous run may comment on it
 	Requester     policy.Principal         `json:"requester"`
 	RequesterName string                   `json:"requester_name,omitempty"`

@@ -26,11 +26,12 @@ const (
 
 // SecretFinding says where a secret is. It never holds the value.
 type SecretFinding struct {
-	Rule   string `json:"rule"`
-	Commit oid.ID `json:"commit,omitzero"` // zero in a text that was sent through the API
-	Place  Place  `json:"place"`
-	Path   string `json:"path,omitempty"` // escaped
-	Line   int    `json:"line,omitempty"` // from 1
+	Rule   string   `json:"rule"`
+	ID     SecretID `json:"id,omitempty"`    // empty if no grant lets it through
+	Commit oid.ID   `json:"commit,omitzero"` // zero in a text that was sent through the API
+	Place  Place    `json:"place"`
+	Path   string   `json:"path,omitempty"` // escaped
+	Line   int      `json:"line,omitempty"` // from 1
 	// Observed is set if this finding alone would not refuse the push.
 	Observed bool `json:"observed,omitempty"`
 }
@@ -40,24 +41,33 @@ type Place string
 
 // The places.
 const (
-	InFile     Place = "file"
-	InFileName Place = "file-name"
-	InMessage  Place = "message"
-	InHeader   Place = "header" // of a commit, such as its author
-	InText     Place = "text"   // sent through the API
+	InFile      Place = "file"
+	InFileName  Place = "file-name"
+	InMessage   Place = "message"
+	InHeader    Place = "header" // of a commit, such as its author
+	InText      Place = "text"   // sent through the API
+	InRefName   Place = "ref-name"
+	InLFSObject Place = "lfs-object"
+	InRequest   Place = "request" // such as a search
 )
 
 func (f SecretFinding) String() string {
 	commit := f.Commit.Short()
 	switch f.Place {
 	case InFile:
-		return fmt.Sprintf("%s has a secret (%s) at %s:%d", commit, f.Rule, f.Path, f.Line)
+		return fmt.Sprintf("%s has a secret (%s) at %s:%d", commit, f.label(), f.Path, f.Line)
 	case InFileName:
-		return fmt.Sprintf("%s has a secret (%s) in the name of %s", commit, f.Rule, f.Path)
+		return fmt.Sprintf("%s has a secret (%s) in the name of %s", commit, f.label(), f.Path)
 	case InText:
-		return fmt.Sprintf("the text has a secret (%s) on line %d", f.Rule, f.Line)
+		return fmt.Sprintf("the text has a secret (%s) on line %d", f.label(), f.Line)
+	case InLFSObject:
+		return fmt.Sprintf("the LFS file has a secret (%s) on line %d", f.label(), f.Line)
+	case InRefName:
+		return fmt.Sprintf("the name of a branch or tag has a secret (%s)", f.label())
+	case InRequest:
+		return fmt.Sprintf("the request has a secret (%s)", f.label())
 	}
-	return fmt.Sprintf("%s has a secret (%s) on line %d of its %s", commit, f.Rule, f.Line, f.Place)
+	return fmt.Sprintf("%s has a secret (%s) on line %d of its %s", commit, f.label(), f.Line, f.Place)
 }
 
 // ExplainSecrets describes findings, of which there is at least one, or only those
@@ -89,8 +99,15 @@ func (j *Judgement) SecretHints(findings []SecretFinding) []string {
 }
 
 // SecretHintsWithoutFix are the other ways out.
-func (j *Judgement) SecretHintsWithoutFix([]SecretFinding) []string {
-	return []string{"edit each commit that has it; a commit on top is not enough, since GitHub would get the earlier one too"}
+func (j *Judgement) SecretHintsWithoutFix(findings []SecretFinding) []string {
+	hints := []string{"edit each commit that has it; a commit on top is not enough, since GitHub would get both"}
+	grant := struct {
+		AllowSecrets []SecretID `json:"allow_secrets"`
+	}{GrantableSecrets(findings)}
+	if grant.AllowSecrets == nil {
+		return hints
+	}
+	return append(hints, "or, if it is no secret, "+GrantCall(j.rule.Run, grant))
 }
 
 // ProtectedChange is a commit's change to a protected path.
@@ -145,7 +162,7 @@ type SkipReason string
 
 // The reasons.
 const (
-	TooLarge SkipReason = "size"   // it was not read
+	TooLarge SkipReason = "size"   // in records of earlier versions: it was not read
 	Binary   SkipReason = "binary" // only the plain text in it was scanned
-	InLFS    SkipReason = "lfs"    // only its pointer was scanned
+	InLFS    SkipReason = "lfs"    // in records of earlier versions: only its pointer was scanned
 )

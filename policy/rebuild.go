@@ -12,8 +12,11 @@ type Rebuild struct {
 	// Text is the commit whose author and message it gets, and Replaces the one whose commit date it gets.
 	Text, Replaces []byte
 	// EditMessage may be nil.
-	EditMessage func(string) string
+	EditMessage Edit
 }
+
+// Edit changes a text.
+type Edit func(string) (string, error)
 
 // Rebuild returns the commit's bytes, with the bot as its committer and no signature.
 // Like [Judgement.Mend], it depends on no clock, so two branches of a stack get the same commit.
@@ -34,7 +37,10 @@ func (r *Rule) Rebuild(rebuild Rebuild) ([]byte, error) {
 	text.Links = rebuild.Links
 	text.committer = ident{r.Bot, replaced.committer.date}
 	if rebuild.EditMessage != nil {
-		text.message = rebuild.EditMessage(text.message)
+		text.message, err = rebuild.EditMessage(text.message)
+		if err != nil {
+			return nil, err
+		}
 	}
 	return text.bytes(), nil
 }

@@ -42,6 +42,9 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 	if denied != nil {
 		err = denied
 	}
+	if err == nil {
+		err = p.Pushes.CheckRefNames(ctx, commands.Updates)
+	}
 	if err == nil && !scope.Own {
 		err = policy.RefRule{}.Check(commands.Updates[0])
 	}

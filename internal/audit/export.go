@@ -143,6 +143,7 @@ func cells(r api.Record) []cell {
 		{"other_authors", formatList(r.OtherAuthors, AuthoredText)},
 		{"sender_name", r.SenderName},
 		{"edits", formatList(r.Edits, func(e api.Edit) string { return string(e) })},
+		{"dropped", formatList(r.Dropped, AuthoredText)},
 	}
 }
 
@@ -208,8 +209,14 @@ func GrantTexts(grants *api.Grants) []string {
 	for _, commit := range grants.Carry {
 		texts = append(texts, "carry "+commit.String())
 	}
+	for _, commit := range grants.Drop {
+		texts = append(texts, "drop "+commit.String())
+	}
 	for _, pattern := range grants.AllowPaths {
 		texts = append(texts, "path "+string(pattern))
+	}
+	for _, id := range grants.AllowSecrets {
+		texts = append(texts, "secret "+string(id))
 	}
 	return texts
 }

@@ -173,6 +173,7 @@ func recordTable(r api.Record) (t table) {
 	t.field("carried", formatEach(r.Carried, func(c policy.Carried) string {
 		return fmt.Sprintf("%s from %s, same patch: %t", c.Commit.Short(), c.Original.Short(), !c.PatchDiffers)
 	})...)
+	t.field("dropped", formatEach(r.Dropped, audit.AuthoredText)...)
 	t.field("rewritten", formatEach(r.Rewritten, func(m api.Move) string {
 		return fmt.Sprintf("%s -> %s", m.Old, m.New)
 	})...)

@@ -11,24 +11,36 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-func grantFlags(cmd *cobra.Command, sources *[]policy.Source, carry *[]oid.ID, paths *[]policy.PathPattern) {
-	listFlag(cmd, paths, "allow-path", "a `pattern` of protected paths that the run may change", policy.ParsePathPattern)
-	listFlag(cmd, sources, "source",
-		"a branch `pattern`, or refs/pull/N/head, whose commits the run may merge or cherry-pick", policy.ParseSource)
-	listFlag(cmd, carry, "carry", "the full `id` of a commit that the run may copy even through a conflict", parseID)
+// grantFields are where a request keeps its grants.
+type grantFields struct {
+	sources     *[]policy.Source
+	carry, drop *[]oid.ID
+	paths       *[]policy.PathPattern
+	secrets     *[]policy.SecretID
+}
+
+func grantFlags(cmd *cobra.Command, to grantFields) {
+	listFlag(cmd, to.sources, "source",
+		"a branch `pattern`, refs/pull/N/head, refs/tags/NAME or OWNER/NAME:BRANCH, whose commits the run may bring",
+		policy.ParseSource)
+	listFlag(cmd, to.carry, "carry", "the full `id` of a commit that the run may copy even through a conflict", parseID)
+	listFlag(cmd, to.drop, "drop", "the full `id` of someone's commit that the run may take off its branch", parseID)
+	listFlag(cmd, to.paths, "allow-path", "a `pattern` of protected paths that the run may change",
+		policy.ParsePathPattern)
+	listFlag(cmd, to.secrets, "allow-secret", "the `id` of a finding whose value the run may send", policy.ParseSecretID)
 }
 
 func runGrant(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "grant RUN",
-		Short: "Let a live run bring other people's commits, or change protected paths; its token stays",
+		Short: "Let a live run bring or drop other people's commits, or send more; its token stays",
 		Args:  arguments("RUN"),
 		Example: "  gitdoor run grant $RUN --source 'release/*' --source refs/pull/77/head\n" +
 			"  gitdoor run grant $RUN --carry \"$(git rev-parse 3f2a91c)\"",
 	}
 	client := connectFlags(cmd, getenv, config.RunsWrite)
 	var grants api.Grants
-	grantFlags(cmd, &grants.Sources, &grants.Carry, &grants.AllowPaths)
+	grantFlags(cmd, grantFields{&grants.Sources, &grants.Carry, &grants.Drop, &grants.AllowPaths, &grants.AllowSecrets})
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		run, err := client.Grant(cmd.Context(), api.RunID(args[0]), grants)

@@ -44,7 +44,9 @@ func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
 		return addMetadata(request, text)
 	})
 	listFlag(cmd, &request.ReadRepos, "read-repo", "a `pattern` of more repositories to read", policy.ParseRepoPattern)
-	grantFlags(cmd, &request.Sources, &request.Carry, &request.AllowPaths)
+	grantFlags(cmd, grantFields{
+		&request.Sources, &request.Carry, &request.Drop, &request.AllowPaths, &request.AllowSecrets,
+	})
 	flags.IntVar(&request.Issue, "issue", 0, "the `number` of the issue that the run is about")
 	choices(cmd, "class", policy.Untrusted, policy.Trusted, policy.Autonomous, policy.Schedule)
 	choices(cmd, "access", api.Write, api.Read)
@@ -180,7 +182,9 @@ func runTable(run api.Run) (t table) {
 	t.field("also reads", texts(run.ReadRepos)...)
 	t.field("sources", texts(run.Sources)...)
 	t.field("carry", formatEach(run.Carry, oid.ID.String)...)
+	t.field("may drop", formatEach(run.Drop, oid.ID.String)...)
 	t.field("may change", texts(run.AllowPaths)...)
+	t.field("may send", texts(run.AllowSecrets)...)
 	t.field("requester", personText(policy.Person{Principal: run.Requester, Name: run.RequesterName}))
 	t.field("class", string(run.Class))
 	if run.Issue != 0 {

@@ -119,11 +119,15 @@ func apply(lines []string, start, end int, hunks []hunk) []string {
 }
 
 // ReplaceAdded returns after, with each run of lines that before lacks passed through replace.
-func ReplaceAdded(before, after string, replace func(string) string) string {
+func ReplaceAdded(before, after string, replace func(string) (string, error)) (string, error) {
 	hunks := diffLines(before, after)
 	for i, h := range hunks {
-		hunks[i].lines = []string{replace(strings.Join(h.lines, ""))}
+		replaced, err := replace(strings.Join(h.lines, ""))
+		if err != nil {
+			return "", err
+		}
+		hunks[i].lines = []string{replaced}
 	}
 	lines := splitLines(before)
-	return strings.Join(apply(lines, 0, len(lines), hunks), "")
+	return strings.Join(apply(lines, 0, len(lines), hunks), ""), nil
 }

@@ -161,6 +161,8 @@ func TestHunksTurnOneTextIntoTheOther(t *testing.T) {
 	}
 	for range 3000 {
 		before, after := text(), text()
-		require.Equal(t, after, ReplaceAdded(before, after, func(added string) string { return added }), "from %q", before)
+		same, err := ReplaceAdded(before, after, func(added string) (string, error) { return added, nil })
+		require.NoError(t, err)
+		require.Equal(t, after, same, "from %q", before)
 	}
 }

@@ -33,7 +33,7 @@ func checkContent(ctx context.Context, p *Push) error {
 	if err != nil {
 		return err
 	}
-	if len(c.content.Secrets) > 0 { // they are observed, and a warning may quote an identity that holds one
+	if p.result.Content.HasSecrets() { // they are let through, and a warning may quote an identity that holds one
 		p.pipeline.redactFindings(p.Judgement.Findings)
 		p.pipeline.redactFindings(p.Judgement.Observed)
 	}
@@ -43,7 +43,8 @@ func checkContent(ctx context.Context, p *Push) error {
 // lookAtContent returns what it has found even with an error, unless it could not begin.
 func (p *Push) lookAtContent(ctx context.Context, judgement *policy.Judgement) (*contentCheck, error) {
 	scanner := p.pipeline.Secrets
-	scan, err := scanner.Begin(ctx, p.Case.Graph, p.Case.Policy)
+	allowed := secrets.Policy{Mode: p.Case.Policy.Secrets, Allowed: p.Run.AllowSecrets}
+	scan, err := scanner.Begin(ctx, p.Case.Graph, allowed, p.Case.Policy.SecretExemptPaths)
 	if err != nil {
 		return nil, err
 	}
@@ -191,18 +192,7 @@ func (c *contentCheck) describe(ctx context.Context) {
 	for _, path := range slices.Sorted(maps.Keys(c.paths)) {
 		content.Paths = append(content.Paths, c.pipeline.Secrets.ShowPath(ctx, path))
 	}
-	content.Secrets = c.scan.Findings
-	content.Unscanned = c.scan.Unscanned
-	content.UnscannedCount = c.scan.UnscannedCount
-}
-
-// redactNames keeps a secret in a foreign name or address out of a record. Not every
-// commit that a record names has been scanned: a push may be refused for its refs.
-func (pipeline *Pipeline) redactNames(record *api.Record) {
-	pipeline.redactFindings(record.Findings)
-	for i := range record.OtherAuthors {
-		pipeline.redactPair(&record.OtherAuthors[i].Pair)
-	}
+	c.scan.Describe(content)
 }
 
 func (pipeline *Pipeline) redactFindings(findings []policy.Finding) {
@@ -212,14 +202,8 @@ func (pipeline *Pipeline) redactFindings(findings []policy.Finding) {
 }
 
 func (pipeline *Pipeline) redactPair(pair *policy.Pair) {
-	pair.Name = pipeline.Secrets.Redact(context.Background(), pair.Name)
-	pair.Email = pipeline.Secrets.Redact(context.Background(), pair.Email)
-}
-
-// describeContent completes the record of a push, once it has its identities.
-func (p *Push) describeContent(record *api.Record) {
-	record.Content = p.result.Content
-	p.pipeline.redactNames(record)
+	pair.Name = pipeline.Secrets.RedactField(pair.Name)
+	pair.Email = pipeline.Secrets.RedactField(pair.Email)
 }
 
 // refusal returns why the content refuses the push, or nil.

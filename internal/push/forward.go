@@ -16,7 +16,8 @@ import (
 // forward sends the updates, encoded anew, and the same pack upstream.
 func (b *batch) forward(ctx context.Context) {
 	defer b.time(metrics.Forward)()
-	push := upstream.Push{Quiet: b.request.Quiet, Text: b.request.Messages}
+	var protection pushProtection
+	push := upstream.Push{Quiet: b.request.Quiet, Text: io.MultiWriter(&protection, b.request.Messages)}
 	if b.quarantine != nil {
 		push.Pack = b.quarantine.Pack
 	}
@@ -30,7 +31,10 @@ func (b *batch) forward(ctx context.Context) {
 		}
 	}
 	// The outcomes are stored as soon as upstream reports them, while its hooks may still be talking.
-	b.pipeline.Upstream.Push(ctx, b.repo(), push, func(answers []upstream.Result) { b.storeOutcomes(ctx, answers) })
+	b.pipeline.Upstream.Push(ctx, b.repo(), push, func(answers []upstream.Result) {
+		b.pipeline.notePushProtection(answers, &protection)
+		b.storeOutcomes(ctx, answers)
+	})
 	for _, p := range b.pushes {
 		p.reportFailure(ctx)
 	}

@@ -202,8 +202,7 @@ func (pipeline *Pipeline) RecordFix(ctx context.Context, result Result) error {
 		record.Action = "claimed"
 		record.Reason += fmt.Sprintf("; the sandbox claims %s as the run's", claimed)
 	}
-	pipeline.redactNames(&record)
-	if _, err := pipeline.Store.Append(ctx, record); err != nil {
+	if err := pipeline.Store.AppendGiven(ctx, run, record); err != nil {
 		return err
 	}
 	pipeline.Signer.Signed.Add(float64(result.Plan.Signed))

@@ -68,15 +68,19 @@ func (d repairDoor) Content(ctx context.Context, judgement *policy.Judgement) (r
 		return content, nil
 	}
 	content.ByHand = judgement.SecretHintsWithoutFix(check.content.Secrets)
+	refusing := map[policy.SecretID]bool{}
 	for _, finding := range check.content.Secrets {
-		if finding.Place == policy.InMessage && !finding.Observed {
+		if finding.Observed {
+			continue
+		}
+		refusing[finding.ID] = true
+		if finding.Place == policy.InMessage {
 			content.SecretMessages[finding.Commit] = true
 		}
 	}
+	content.Redact = func(text string) (string, error) {
+		return d.pipeline.Secrets.RedactOnly(ctx, text, func(id policy.SecretID) bool { return refusing[id] })
+	}
 	content.SecretFiles, err = check.filesWithSecrets(ctx)
 	return content, err
-}
-
-func (d repairDoor) Redact(ctx context.Context, text string) string {
-	return d.pipeline.Secrets.Redact(ctx, text)
 }

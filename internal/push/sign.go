@@ -74,10 +74,7 @@ func (s *signRequest) answer(ctx context.Context, judgePayload func() error) (ap
 	signed := oid.Sum(plumbing.CommitObject, policy.AttachSignature(s.payload, armored))
 	record := s.record(verdict)
 	record.Commits = []oid.ID{signed}
-	if err := s.pipeline.Store.Shares().SpendOnWrite(s.run.Payer(), record); err != nil {
-		return api.Signature{}, err
-	}
-	if _, err := s.pipeline.Store.Append(ctx, record); err != nil {
+	if err := s.pipeline.Store.AppendGiven(ctx, s.run, record); err != nil {
 		return api.Signature{}, err
 	}
 	s.pipeline.Signer.Signed.Inc()
@@ -154,7 +151,6 @@ func (s *signRequest) record(verdict policy.Verdict) api.Record {
 	if s.judgement != nil {
 		Describe(&record, s.run, s.judgement)
 		record.Findings = slices.Concat(s.judgement.Findings, s.judgement.Observed)
-		s.pipeline.redactNames(&record)
 	}
 	return record
 }
@@ -170,9 +166,5 @@ func (s *signRequest) refuse(ctx context.Context, cause error) error {
 	record.Code = refusal.Code
 	record.Reason = refusal.Reason
 	s.pipeline.Signer.Refused.Inc()
-	if !s.pipeline.Store.Shares().AdmitRefusal(s.run.Payer(), &record) {
-		return refusal
-	}
-	_, err := s.pipeline.Store.Append(ctx, record)
-	return errors.Join(refusal, err)
+	return errors.Join(refusal, s.pipeline.Store.AppendRefusal(ctx, s.run, record))
 }

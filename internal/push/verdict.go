@@ -38,12 +38,6 @@ func (b *batch) storeVerdicts(ctx context.Context) error {
 	defer b.time(metrics.Store)()
 	for _, p := range b.pushes {
 		p.result.Record = p.record(p.result.Verdict, p.result.Refusal)
-		if !b.fromSandbox() {
-			continue
-		}
-		if err := b.pipeline.Store.Shares().SpendOnWrite(p.Run.Payer(), p.result.Record); err != nil {
-			return err
-		}
 	}
 	judged := map[*Push]store.Run{}
 	err := b.pipeline.Store.Update(ctx, func(tx *store.Tx) error {
@@ -123,7 +117,7 @@ func (p *Push) record(verdict policy.Verdict, why *policy.Refusal) api.Record {
 	}
 	if judgement := cmp.Or(p.Judgement, p.refusedPack); judgement != nil {
 		Describe(&record, p.Run, judgement)
-		p.describeContent(&record)
+		record.Content = p.result.Content
 	}
 	return record
 }
@@ -187,23 +181,10 @@ func (p *Push) storeRefusal(ctx context.Context, cause error) {
 	} else {
 		p.pipeline.Metrics.Push(record)
 	}
-	admitted := p.pipeline.Store.Shares().AdmitRefusal(p.Run.Payer(), &record)
-	hasLearnt := p.Judgement != nil && !p.tentative
-	if !admitted && !hasLearnt {
-		return
+	err := p.pipeline.Store.AppendRefusal(ctx, p.Run, record)
+	if p.Judgement != nil && !p.tentative {
+		err = errors.Join(err, p.pipeline.Store.Update(context.WithoutCancel(ctx), p.Case.Save))
 	}
-	err := p.pipeline.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error {
-		if hasLearnt {
-			if err := p.Case.Save(tx); err != nil {
-				return err
-			}
-		}
-		if !admitted {
-			return nil
-		}
-		_, err := tx.Append(record)
-		return err
-	})
 	if err != nil {
 		log.Error("could not audit a refused push", "code", record.Code, "reason", record.Reason, "error", err)
 	}

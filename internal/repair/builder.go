@@ -41,13 +41,15 @@ func (b *builder) parentsNow(commit *policy.Commit) []oid.ID {
 func withoutZero(ids ...oid.ID) []oid.ID { return slices.DeleteFunc(slices.Clone(ids), oid.ID.IsZero) }
 
 // write makes a commit in place of another, with the author and the message of text.
-func (b *builder) write(text, replaced oid.ID, links policy.Links, editMessage func(string) string) (oid.ID, error) {
+func (b *builder) write(text, replaced oid.ID, links policy.Links, editMessage policy.Edit) (oid.ID, error) {
 	textRaw, textErr := b.graph.Raw(text)
 	replacedRaw, replacedErr := b.graph.Raw(replaced)
 	if err := errors.Join(textErr, replacedErr); err != nil {
 		return oid.ID{}, err
 	}
-	raw, err := b.rule.Rebuild(policy.Rebuild{Links: links, Text: textRaw, Replaces: replacedRaw, EditMessage: editMessage})
+	raw, err := b.rule.Rebuild(policy.Rebuild{
+		Links: links, Text: textRaw, Replaces: replacedRaw, EditMessage: editMessage,
+	})
 	if err != nil {
 		return oid.ID{}, err
 	}
@@ -137,7 +139,7 @@ func (b *builder) treeAsMerged(ctx context.Context, commit *policy.Commit, n int
 }
 
 // place makes a commit again with a tree, on its parents as they are now.
-func (b *builder) place(ctx context.Context, commit *policy.Commit, tree oid.ID, editMessage func(string) string) error {
+func (b *builder) place(ctx context.Context, commit *policy.Commit, tree oid.ID, editMessage policy.Edit) error {
 	parents, err := b.stillNeeded(ctx, b.parentsNow(commit))
 	if err != nil {
 		return err

@@ -18,6 +18,7 @@ type Content struct {
 
 	SecretFiles    []string
 	SecretMessages policy.Set
+	Redact         policy.Edit           // cuts out the secrets that refuse
 	Protected      map[string]policy.Set // for each path, the commits that may not change it
 }
 
@@ -71,9 +72,9 @@ func (c *cleaner) cleanCommit(ctx context.Context, commit *policy.Commit, upstre
 			return err
 		}
 	}
-	var editMessage func(string) string
+	var editMessage policy.Edit
 	if c.content.SecretMessages[commit.ID] {
-		editMessage = func(message string) string { return c.door.Redact(ctx, message) }
+		editMessage = c.content.Redact
 	}
 	if tree == commit.Tree && editMessage == nil && slices.Equal(c.parentsNow(commit), commit.Parents) {
 		return nil
@@ -96,8 +97,11 @@ func (c *cleaner) withoutSecret(ctx context.Context, tree, commit, upstream oid.
 		return tree, nil
 	}
 	if c.redacted[blobs] == nil {
-		redact := func(text string) string { return c.door.Redact(ctx, text) }
-		c.redacted[blobs] = []byte(history.ReplaceAdded(string(texts[0]), string(texts[1]), redact))
+		clean, err := history.ReplaceAdded(string(texts[0]), string(texts[1]), c.content.Redact)
+		if err != nil {
+			return tree, err
+		}
+		c.redacted[blobs] = []byte(clean)
 	}
 	return c.graph.WithContent(ctx, tree, path, c.redacted[blobs])
 }

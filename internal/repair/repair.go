@@ -21,7 +21,6 @@ import (
 type Door interface {
 	Judge(ctx context.Context, tip oid.ID) (*policy.Judgement, error)
 	Content(ctx context.Context, judgement *policy.Judgement) (Content, error)
-	Redact(ctx context.Context, text string) string
 }
 
 // Request is a history to repair.

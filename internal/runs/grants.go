@@ -62,7 +62,7 @@ func addGrants(run *api.Run, grants api.Grants) error {
 				"a run can have %d allow_paths at most; name their directory", maxAllowPaths)
 		}
 	}
-	return nil
+	return addAllowedSecrets(run, grants.AllowSecrets)
 }
 
 func appendNew[T comparable](list []T, item T) []T {

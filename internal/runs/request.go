@@ -35,10 +35,19 @@ func (c *creation) readRequest(ctx context.Context) error {
 	if err != nil {
 		return api.Invalidf("%v", err)
 	}
+	if err := c.checkBranchNames(ctx); err != nil {
+		return err
+	}
 	if err := readAccess(request, &c.run.Run); err != nil {
 		return api.Invalidf("%v", err)
 	}
-	grants := api.Grants{Sources: request.Sources, Carry: request.Carry, Drop: request.Drop, AllowPaths: request.AllowPaths}
+	grants := api.Grants{
+		Sources:      request.Sources,
+		Carry:        request.Carry,
+		Drop:         request.Drop,
+		AllowPaths:   request.AllowPaths,
+		AllowSecrets: request.AllowSecrets,
+	}
 	if err := addGrants(&c.run.Run, grants); err != nil {
 		return err
 	}
@@ -212,6 +221,7 @@ func (c *creation) inheritGrants() {
 	c.run.Carry = c.parent.Carry
 	c.run.Drop = c.parent.Drop
 	c.run.AllowPaths = c.parent.AllowPaths
+	c.run.AllowSecrets = c.parent.AllowSecrets
 	c.run.Metadata = c.parent.Metadata
 }
 

@@ -124,6 +124,7 @@ func (tx *Tx) SaveRun(run *Run) error {
 	stored.Carry = run.Carry
 	stored.Drop = run.Drop
 	stored.AllowPaths = run.AllowPaths
+	stored.AllowSecrets = run.AllowSecrets
 	stored.Steerers = run.Steerers
 	stored.Strict = run.Strict
 	stored.Roles = run.Roles

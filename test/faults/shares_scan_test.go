@@ -14,13 +14,12 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
-	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// slowToScan returns a text with no secret, and so many keywords that rules are tried on all of it.
+// slowToScan returns a text with no secret, and so many starts of a JWT that it would take hours to scan.
 func slowToScan(size int) []byte {
-	const keywords = "airtable alibaba facebook ibm ionic miro ovh resend salesforce square twilio vault\n"
+	const keywords = "eyJ"
 	return []byte(strings.Repeat(keywords, size/len(keywords)+1)[:size])
 }
 
@@ -33,10 +32,9 @@ func TestSlowFilesHoldUpNoOtherRunsScan(t *testing.T) {
 	slow := c.EmptySandbox(api.CreateRun{Repo: "acme/api", BranchPrefix: "slow/", Requester: stage.Ivy})
 	n.awaitIdle()
 
-	// The file is scanned once for each of its names, which would take hours.
 	var p packBuilder
-	file := p.add(plumbing.BlobObject, slowToScan(secrets.MaxFileBytes))
-	tip := p.commit(slow, p.tree(1000, fileMode, file), "", 0)
+	file := p.add(plumbing.BlobObject, slowToScan(16<<20))
+	tip := p.commit(slow, p.tree(1, fileMode, file), "", 0)
 	pack := p.Bytes()
 	var pushes []*upload
 	for i := range slowPushes {
