@@ -40,6 +40,7 @@ func fullRecord() api.Record {
 		Freeze:  &api.Freeze{ID: "freeze-1"}, Created: &api.Run{ID: "run-1", Requester: "slack:UIVY"},
 		ExpiresAt:    time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC),
 		OtherAuthors: []api.Authored{{Commit: two, Pair: raj}}, SenderName: "Raj", Edits: []api.Edit{api.MarkedReady},
+		Dropped: []api.Authored{{Commit: two, Pair: raj}},
 		Binding: &api.Binding{Principal: "slack:UIVY", Account: policy.Account{Login: "ivy", ID: 4242},
 			Aliases: []policy.Principal{"github:4242"}},
 	}
