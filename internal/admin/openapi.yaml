@@ -451,7 +451,7 @@ components:
       description: "`not-found` for a run or a binding; `repo-not-found`."
       content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
     Conflict:
-      description: "The state of the run, the branch, a binding or GitHub is in the way. The code says which."
+      description: "The state of the run, the branch, a binding or GitHub is in the way, or a text holds a `secret`. The code says which."
       content: {application/json: {schema: {$ref: "#/components/schemas/Failure"}}}
     TooLarge:
       description: "`limit-exceeded`: the body is over 1 MiB."

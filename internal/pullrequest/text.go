@@ -1,8 +1,8 @@
 package pullrequest
 
 import (
-	"regexp"
 	"context"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
