@@ -3,6 +3,7 @@ package sandboxclient_test
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -21,8 +22,9 @@ const noting = "#!/bin/sh\nbasename \"$0\" >>\"$HOME/ran\"\n[ ! -f \"$1\" ] || p
 func commitRuns(s *doortest.Sandbox, dir string, hooks ...string) {
 	s.T.Helper()
 	out := s.Shell(`: >~/ran && cd ` + dir + ` && git commit -q --allow-empty -m Work -m '` + vendorLine + `' && git log -1 --format=%B && cat ~/ran && git status --porcelain`)
-	said, out, _ := strings.Cut(out, "\n")
-	assert.Contains(s.T, said, "gitdoor: removed the line")
+	said := regexp.MustCompile("(?m)^gitdoor: removed the line .*\n")
+	assert.Regexp(s.T, said, out)
+	out = said.ReplaceAllString(out, "")
 	assert.Equal(s.T, strings.Join(append([]string{"Work\n\n" + botLine(s) + "\n"}, hooks...), "\n")+"\n", out)
 }
 

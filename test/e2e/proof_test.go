@@ -102,7 +102,7 @@ func TestFreshCommitOfAnyRefIsNotTheRuns(t *testing.T) {
 
 func TestCommitUnderAnAliasIsTheRequesters(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t)
+	w := doortest.New(t, doortest.AnyoneMayAsk)
 	const kim = policy.Principal("slack:UKIM")
 	w.GitHub.Account("kim")
 	_, err := w.Admin.PutBinding(t.Context(), kim, api.PutBinding{Login: "kim", Aliases: []policy.Principal{"email:kim@acme.example"}})

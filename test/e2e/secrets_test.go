@@ -143,7 +143,7 @@ func TestPushProtectionIsRecorded(t *testing.T) {
 // The bot's own fields are scanned by no route, so this rests on the writer and the guard alone.
 func TestNoFieldOfARecordOrRequestKeepsASecret(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t)
+	w := doortest.New(t, doortest.AnyoneMayAsk)
 	key := makeUpToken(9)
 	s := w.SandboxFor(api.CreateRun{
 		Repo: "acme/api", Branch: "w", Requester: "slack:U404", RequesterName: "Ann " + key.text,

@@ -131,6 +131,7 @@ func TestInChromium(t *testing.T) {
 		name   = markup + "\u202e\x1b[2J\\"
 		shown  = markup + `\u202e\x1b[2J\\`
 	)
+	w.Maya.Git("push", "-q", "origin", "main:refs/heads/w"+markup) // no run may make a branch of this name
 	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w" + markup, Requester: stage.Ivy,
 		RequesterName: "Ivy" + name})
 	_, err := w.Bot.Steer(t.Context(), s.ID, api.Event{Sender: "slack:" + markup, Name: "Raj" + name, Text: name})
