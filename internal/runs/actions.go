@@ -29,7 +29,7 @@ func (s *Service) approveAction(ctx context.Context, tx *store.Tx, approval api.
 	if err != nil {
 		return err
 	}
-	record.Reason = string(action.ID) + ": " + api.Summarize(action.Changes)
+	record.Reason = string(action.ID) + ": " + s.Secrets.Redact(ctx, api.Summarize(action.Changes))
 	if action.State != api.ActionParked {
 		return nil
 	}
