@@ -130,7 +130,8 @@ func (r *Rule) Clean(c *Commit) bool {
 
 // HasOwnNames reports whether the commit's author and trailers pass with no help from the start state.
 func (r *Rule) HasOwnNames(c *Commit) bool {
-	return r.Allows(c.Author) && !slices.ContainsFunc(c.Trailers, func(line TrailerLine) bool { return !r.allowsTrailer(line) })
+	isForeign := func(line TrailerLine) bool { return !r.allowsTrailer(line) }
+	return r.Allows(c.Author) && !slices.ContainsFunc(c.Trailers, isForeign)
 }
 
 // MayCarry reports whether the commit looks like a copy of one in the start state.

@@ -98,7 +98,8 @@ func (s *Sandbox) Fix(ctx context.Context, options FixOptions) error {
 }
 
 func (s *Sandbox) showDeclined(v verdict, current head) {
-	needsCheckout := slices.ContainsFunc(v.Refusal.Hints, func(hint string) bool { return strings.Contains(hint, "`git ") })
+	namesGit := func(hint string) bool { return strings.Contains(hint, "`git ") }
+	needsCheckout := slices.ContainsFunc(v.Refusal.Hints, namesGit)
 	if branch, isBranch := policy.Ref(v.ref).Branch(); isBranch && needsCheckout && v.ref != current.ref {
 		command := policy.Command("git switch "+branch.Quoted(), "git switch")
 		v.Refusal.Hints = []string{"check out the branch that was refused, and try again there: " + command}

@@ -54,7 +54,8 @@ func findLocal(ctx context.Context, current head, revision string, pushedTo poli
 	if err != nil {
 		return head{}, err
 	}
-	if i := slices.IndexFunc(branches, func(h head) bool { return h.ref == string(policy.Branch(revision).Ref()) }); i >= 0 {
+	isNamed := func(h head) bool { return h.ref == string(policy.Branch(revision).Ref()) }
+	if i := slices.IndexFunc(branches, isNamed); i >= 0 {
 		return branches[i], nil
 	}
 	named := slices.DeleteFunc(slices.Clone(branches), func(h head) bool { return h.ref != string(pushedTo.Ref()) })

@@ -29,7 +29,8 @@ The old tip stays under refs/gitdoor/. Where a repair would lose a change, fix d
 	flags.BoolVar(&options.All, "all", false, "repair the commits already pushed too")
 	flags.BoolVar(&options.TakeOut, "take-out", false,
 		"take out others' commits even if no branch has them, and keep your own lines where they conflict")
-	flags.StringArrayVar(&options.Mine, "mine", nil, "claim a `COMMIT` that the run made, though it looks older; this is audited")
+	flags.StringArrayVar(&options.Mine, "mine", nil,
+		"claim a `COMMIT` that the run made, though it looks older; this is audited")
 	flags.StringVar(&options.After, "after", "", "keep only the commits after `COMMIT`, and move them onto the base")
 	flags.StringVar(&options.Onto, "onto", "", "move the commits that the base lacks onto `COMMIT`")
 	return cmd

@@ -51,3 +51,20 @@ func TestAcknowledgeNeedsTheIncidentKey(t *testing.T) {
 	assert.Equal(t, "Reverted", o.Last(api.KindRun).Reason)
 	assert.Equal(t, api.KeyName("on-call"), o.Last(api.KindRun).Key)
 }
+
+func TestDropIsGrantedAndShown(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	o.Maya.Git("checkout", "-q", "-b", "v")
+	hers := o.Maya.Commit("Hers")
+	o.Maya.Git("push", "-q", "origin", "v")
+	s := o.Sandbox("v")
+	assert.Regexp(t, `may drop +`+hers, o.do("run grant --drop", hers, string(s.ID)))
+	s.Git("reset", "-q", "--hard", "HEAD~")
+	s.Commit("Mine")
+	s.Push("--force")
+	assert.Regexp(t, `dropped +`+hers+" Maya", o.do("audit show", fmt.Sprint(o.Last(api.KindPush).Seq)))
+	exported := o.do("audit export --format csv")
+	assert.Contains(t, exported, "drop "+hers)
+	assert.Contains(t, exported, hers+" Maya <maya@example.com>")
+}

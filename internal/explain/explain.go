@@ -59,8 +59,10 @@ func missingObject(id oid.ID) *policy.Refusal {
 	return &policy.Refusal{
 		Code:   policy.MissingObject,
 		Reason: fmt.Sprintf("the push needs %s, which is neither in its pack nor upstream", id),
-		Hints: []string{"send a whole pack: `git fetch --prune origin && git push --no-thin`; " +
-			"in a shallow clone, `git fetch --unshallow` first"},
+		Hints: []string{
+			"send a whole pack: `git fetch --prune origin && git push --no-thin`",
+			"in a shallow clone, first run `git fetch --unshallow`",
+		},
 	}
 }
 

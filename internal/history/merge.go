@@ -46,7 +46,9 @@ func (g *Graph) Merge(ctx context.Context, merge Merge) (Merged, error) {
 	if err != nil {
 		return Merged{}, err
 	}
-	m := &merger{Merge: merge, graph: g, theirChanges: theirChanges, edits: fileEdits{}, trees: map[oid.ID]map[string]entry{}}
+	m := &merger{
+		Merge: merge, graph: g, theirChanges: theirChanges, edits: fileEdits{}, trees: map[oid.ID]map[string]entry{},
+	}
 	for _, c := range theirChanges {
 		if err := errors.Join(m.mergePath(ctx, c), ctx.Err()); err != nil {
 			return Merged{}, err
@@ -98,7 +100,7 @@ func (m *merger) mergePath(ctx context.Context, c change) error {
 	case ours == c.to:
 		m.result.Absorbed = append(m.result.Absorbed, c.path)
 		return nil
-	case ours == c.from && ours == entry{}:
+	case c.from == entry{} && ours == entry{}:
 		return m.add(ctx, c)
 	case ours == c.from:
 		m.edits[c.path] = c.to

@@ -215,7 +215,8 @@ func (c *Case) Claim(id oid.ID) error {
 	return nil
 }
 
-// Require makes the branch's and the base's tips readable, and fails unless these are commits of the pack or of upstream.
+// Require makes the branch's and the base's tips readable. It fails unless the ids
+// are commits of the pack or of upstream.
 func (c *Case) Require(ctx context.Context, ids ...oid.ID) error {
 	if err := c.ensure(ctx, c.Tip(), c.BaseTip()); err != nil {
 		return err

@@ -81,7 +81,8 @@ func (c *Case) trustedTips(ctx context.Context, l *local) ([]oid.ID, error) {
 	return append(trusted, c.startTips(c.rule)...), nil
 }
 
-// startTips returns the start commits and their boundary. One that neither the mirror nor the pack holds is in no history.
+// startTips returns the start commits and their boundary. One that neither the
+// mirror nor the pack holds is in no history.
 func (c *Case) startTips(rule *policy.Rule) []oid.ID {
 	return c.readable(slices.Concat(idsOf(rule.Start.Commits), rule.Start.Boundary))
 }

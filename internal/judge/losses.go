@@ -98,7 +98,9 @@ func (m *matcher) survivor(
 	return nil, addsNothing, err
 }
 
-func (m *matcher) withPatchOf(ctx context.Context, dropped *policy.Commit, commits []policy.Facts) (*policy.Commit, error) {
+func (m *matcher) withPatchOf(
+	ctx context.Context, dropped *policy.Commit, commits []policy.Facts,
+) (*policy.Commit, error) {
 	want, err := m.patchID(ctx, dropped)
 	if err != nil {
 		return nil, err

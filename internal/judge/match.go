@@ -351,7 +351,8 @@ func (m *matcher) compare(ctx context.Context, commit, candidate *policy.Commit)
 	return match, err
 }
 
-// matchUnreadable finds an original of which only the start state is left: the mirror was lost, and upstream has dropped it.
+// matchUnreadable finds an original of which only the start state is left:
+// the mirror was lost, and upstream has dropped it.
 func (m *matcher) matchUnreadable(ctx context.Context, commit *policy.Commit) (*policy.Match, error) {
 	var best *policy.Match
 	for _, original := range m.rule.OriginalsOf(commit) {

@@ -151,7 +151,8 @@ func (c *Case) addTaintedOnSibling(
 	return nil
 }
 
-// leansOn reports whether the push brings a commit that is not plainly the run's, and that a sibling has or may have the original of.
+// leansOn reports whether the push brings a commit that is not plainly the run's,
+// and that a sibling has or may have the original of.
 func (c *Case) leansOn(ctx context.Context, q question, tip oid.ID) (bool, error) {
 	outer, err := c.outerBases(ctx)
 	if err != nil || tip.IsZero() {

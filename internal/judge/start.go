@@ -125,7 +125,9 @@ func holdsColleaguesChange(last *policy.Rule, commit *policy.Commit, origin poli
 		return false
 	}
 	if commit.Committer == last.Bot {
-		return slices.ContainsFunc(last.OriginalsOf(commit), func(o *policy.Original) bool { return isKeptAsPushed(last, o.ID) })
+		return slices.ContainsFunc(last.OriginalsOf(commit), func(original *policy.Original) bool {
+			return isKeptAsPushed(last, original.ID)
+		})
 	}
 	isColleagues := !last.IsRequesters(commit.Committer) && commit.Committer != policy.GitHubCommitter
 	return isColleagues && (origin.PastTheDoor || isKeptAsPushed(last, commit.ID))

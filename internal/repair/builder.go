@@ -122,7 +122,8 @@ func (b *builder) move(ctx context.Context, commit *policy.Commit) error {
 	return b.place(ctx, commit, tree, nil)
 }
 
-// treeAsMerged returns the tree of a commit's nth parent. One that goes with all its history may have come as a subtree.
+// treeAsMerged returns the tree of a commit's nth parent.
+// One that goes with all its history may have come as a subtree.
 func (b *builder) treeAsMerged(ctx context.Context, commit *policy.Commit, n int) (oid.ID, error) {
 	tree, err := b.graph.TreeOf(commit.Parents[n])
 	if err != nil {

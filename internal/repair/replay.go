@@ -135,7 +135,9 @@ func (r *repair) pick(ctx context.Context, b *builder, f policy.Facts, onto, lik
 }
 
 // changeOf returns the tree against which a commit holds the run's change, and whether that change is all of it.
-func (r *repair) changeOf(ctx context.Context, f policy.Facts, isOnBranch bool) (before oid.ID, isWhole bool, err error) {
+func (r *repair) changeOf(
+	ctx context.Context, f policy.Facts, isOnBranch bool,
+) (before oid.ID, isWhole bool, err error) {
 	if len(f.Parents) > 1 {
 		plain, err := r.Graph.MergeCommits(ctx, f.Parents, f.Tree)
 		return plain.Tree, false, err

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -336,4 +337,22 @@ func TestWorkflowsCanBeAllowedInOneRepository(t *testing.T) {
 		out, err := s.Try("push", "origin", "work")
 		assert.Equal(t, passes, err == nil, out)
 	}
+}
+
+func TestFixSparesTheValuesThatAreAllowed(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	fixture, leaked := makeUpToken(1), makeUpToken(2)
+	s.CommitFile("keys.txt", fixture.text+"\n", "Add a fixture")
+	id := regexp.MustCompile(`"allow_secrets": ?\["(sec_\w+)"\]`).FindStringSubmatch(s.Refused(policy.SecretFound))
+	require.NotNil(t, id, "the hint names the grant")
+	_, err := w.Bot.Grant(t.Context(), s.ID, api.Grants{AllowSecrets: []policy.SecretID{policy.SecretID(id[1])}})
+	require.NoError(t, err)
+	s.CommitFile("keys.txt", fixture.text+"\n"+leaked.text+"\n", "Add another")
+	s.Fix(s.Refused(policy.SecretFound))
+	s.Push()
+	pushed := w.Upstream("log", "-p", "main..w")
+	assert.Contains(t, pushed, fixture.value)
+	assert.NotContains(t, pushed, leaked.value)
 }

@@ -55,7 +55,7 @@ func TestPersonsAmendmentOfARecordedCommitSurvivesTheRewrite(t *testing.T) {
 	mayaAmends(w)
 	refusedPush(s, policy.OthersCommit, "--force", "origin", "origin/main:w")
 	submit(w, s)
-	assert.Equal(t, "ivy-dev: Amended.txt Forged.txt", authorsOfFiles(w, "main..w"))
+	assert.Equal(t, "ivy-dev: Amended.txt Forged.txt", authorsOfFiles(w))
 	refusedPush(s, policy.OthersCommit, "--force", "origin", "origin/main:w")
 }
 
@@ -120,7 +120,7 @@ func TestCommitAtAConflictIsGivenBack(t *testing.T) {
 		tree := s.Git("rev-parse", "HEAD^{tree}")
 		s.Fix(s.Refused(policy.OthersCommit, "--force"))
 		s.Push("--force")
-		assert.Equal(t, "Maya: README.md Maya: Second.txt", authorsOfFiles(w, "main..w"))
+		assert.Equal(t, "Maya: README.md Maya: Second.txt", authorsOfFiles(w))
 		assert.Equal(t, tree, w.Upstream("rev-parse", "w^{tree}"))
 	})
 }
@@ -128,7 +128,9 @@ func TestCommitAtAConflictIsGivenBack(t *testing.T) {
 func TestCopyDiffersOnlyInsideAConflictingHunk(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
-	edit := func(c *doortest.Checkout, script string) { c.Shell("sed -i.bak '" + script + "' big.txt && rm big.txt.bak") }
+	edit := func(c *doortest.Checkout, script string) {
+		c.Shell("sed -i.bak '" + script + "' big.txt && rm big.txt.bak")
+	}
 	w.Maya.CommitFile("big.txt", numberedLines(1, 3000), "Big")
 	w.Maya.Shell("git push -q origin main && git checkout -q -b w")
 	edit(w.Maya, "100s/$/ hers/; 200s/$/ hers/")

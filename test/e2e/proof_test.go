@@ -20,9 +20,9 @@ import (
 
 const lastWeek = "--date=1.week.ago"
 
-// authorsOfFiles returns, for each commit of a branch, its author and the files that it changes.
-func authorsOfFiles(w *doortest.World, commits string) string {
-	return strings.Join(strings.Fields(w.Upstream("log", "--reverse", "--no-merges", "--format=%an:", "--name-only", commits)), " ")
+// authorsOfFiles returns, for each commit of the branch w, its author and the files that it changes.
+func authorsOfFiles(w *doortest.World) string {
+	return strings.Join(strings.Fields(w.Upstream("log", "--reverse", "--no-merges", "--format=%an:", "--name-only", "main..w")), " ")
 }
 
 // plainFix runs fix with no argument, and returns what it printed and whether it succeeded.
@@ -53,7 +53,7 @@ func TestOldPatchIsNotTheRuns(t *testing.T) {
 		assert.Contains(t, requireFixDeclines(s), "--mine")
 		s.Fix(out)
 		s.Push()
-		assert.Equal(t, "ivy-dev: Work.txt ivy-dev: Later.txt", authorsOfFiles(w, "main..w"))
+		assert.Equal(t, "ivy-dev: Work.txt ivy-dev: Later.txt", authorsOfFiles(w))
 
 		wrongClock := s.Commit("Mine", lastWeek, doortest.AsRaj)
 		s.Refused(policy.OthersCommit)
@@ -95,7 +95,7 @@ func TestFreshCommitOfAnyRefIsNotTheRuns(t *testing.T) {
 			assert.False(t, ok, said)
 			followGrant(w, s, out)
 			assert.NotContains(t, s.Push(), "warning")
-			assert.Equal(t, "ivy-dev: Work.txt Maya: Hers.txt", authorsOfFiles(w, "main..w"))
+			assert.Equal(t, "ivy-dev: Work.txt Maya: Hers.txt", authorsOfFiles(w))
 		})
 	}
 }
@@ -116,7 +116,7 @@ func TestCommitUnderAnAliasIsTheRequesters(t *testing.T) {
 	s.Commit("Old", asKim, lastWeek)
 	s.Fix(s.Refused(policy.ForeignAuthor, "--force"))
 	s.Push("--force")
-	assert.Equal(t, "kim: Old.txt", authorsOfFiles(w, "main..w"))
+	assert.Equal(t, "kim: Old.txt", authorsOfFiles(w))
 }
 
 // withLibrary returns a run that may read acme/lib, and a checkout of that.
@@ -185,7 +185,7 @@ func TestCopyFromAnotherRepositoryNeedsASourceOrCarry(t *testing.T) {
 	followGrant(w, s, s.Refused(policy.ProtectedPath))
 	s.Push()
 	requireNothingToRewrite(w, s)
-	assert.Equal(t, "ivy-dev: Work.txt Kim: New.txt ivy-dev: Mine.txt Kim: Old.txt Kim: Owners.txt", authorsOfFiles(w, "main..w"))
+	assert.Equal(t, "ivy-dev: Work.txt Kim: New.txt ivy-dev: Mine.txt Kim: Old.txt Kim: Owners.txt", authorsOfFiles(w))
 
 	w.AddRepo("acme/private")
 	_, err = w.Bot.Grant(t.Context(), s.ID, api.Grants{Sources: []policy.Source{"acme/private:main"}})

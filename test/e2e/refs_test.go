@@ -249,3 +249,18 @@ func TestHintForARefusedRefMovesOnlyTheRefusedWork(t *testing.T) {
 		assert.NotContains(t, out, "`", refspecs)
 	}
 }
+
+func TestOnlyAnExistingBranchMayHoldAShellMetacharacter(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	for _, request := range []api.CreateRun{{Branch: "fix;id"}, {Branch: "a$(id)"}, {BranchPrefix: "a`id`/"}} {
+		request.Repo = "acme/api"
+		request.Requester = stage.Ivy
+		_, err := w.Bot.CreateRun(t.Context(), request)
+		assert.ErrorContains(t, err, "not a safe name for a new branch")
+	}
+	w.Maya.Git("push", "-q", "origin", "main:refs/heads/fix-#12")
+	s := w.Sandbox("fix-#12")
+	s.Commit("Work")
+	s.Push()
+}
