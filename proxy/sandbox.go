@@ -91,13 +91,15 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 func readRepair(query url.Values) (*push.Repair, error) {
 	asked := &push.Repair{}
 	asked.TakeOut = query.Get("take_out") == "true"
-	for _, name := range []string{"mine", "after", "onto"} {
+	for _, name := range []string{"mine", "after", "had", "onto"} {
 		for _, text := range query[name] {
 			id, err := oid.Parse(text)
 			if err != nil {
 				return nil, api.BadRequestf("%s: %v", name, err)
 			}
 			switch name {
+			case "had":
+				asked.Had = id
 			case "mine":
 				asked.Mine = append(asked.Mine, id)
 			case "after":

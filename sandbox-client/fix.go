@@ -73,6 +73,9 @@ func (s *Sandbox) Fix(ctx context.Context, options FixOptions) error {
 	if err != nil {
 		return err
 	}
+	if had := target.lastShared(ctx, run.Branch); had != "" {
+		query.Set("had", had)
+	}
 	v, err := s.judge(ctx, target, run, query)
 	if err != nil {
 		return err
@@ -95,6 +98,18 @@ func (s *Sandbox) Fix(ctx context.Context, options FixOptions) error {
 	s.sayf("moved from %s to %s; %s", target.id.Short(), v.id.Short(), v.nextStep(ctx, current))
 	s.sayf("the old tip stays as %s", keptRef(target.id))
 	return nil
+}
+
+// lastShared returns the newest commit of upstream's branch that the local one has ever had, or "".
+// It tells the door what the sandbox has taken off the branch from what it never saw.
+func (h head) lastShared(ctx context.Context, branch policy.Branch) string {
+	tracking, _ := runGit(ctx, "for-each-ref", "--count=1", "--format=%(objectname)", "refs/remotes/*/"+string(branch))
+	earlier, _ := runGit(ctx, "rev-list", "--walk-reflogs", "--max-count=200", h.ref, "--")
+	if tracking == "" || earlier == "" {
+		return ""
+	}
+	shared, _ := runGit(ctx, append([]string{"merge-base", tracking}, strings.Fields(earlier)...)...)
+	return shared
 }
 
 func (s *Sandbox) showDeclined(v verdict, current head) {
@@ -155,6 +170,9 @@ func (s *Sandbox) takeRepair(ctx context.Context, v *verdict) error {
 	}
 	for _, step := range v.Repair.Steps {
 		s.sayf("%s", step)
+	}
+	if changed, _ := runGit(ctx, "diff-tree", "-r", "--shortstat", old.String(), v.id.String()); changed != "" {
+		s.sayf("%s; see `git diff %s %s`", strings.TrimSpace(changed), old.Short(), v.id.Short())
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package history
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +10,8 @@ import (
 
 	"github.com/rogpeppe/go-internal/diff"
 	"github.com/sergi/go-diff/diffmatchpatch"
+
+	"github.com/gitdoor/gitdoor/oid"
 )
 
 // hunk replaces the lines from start up to end of a text.
@@ -130,4 +134,51 @@ func ReplaceAdded(before, after string, replace func(string) (string, error)) (s
 	}
 	lines := splitLines(before)
 	return strings.Join(apply(lines, 0, len(lines), hunks), ""), nil
+}
+
+// LineChange is the lines that a change takes out of files and puts into them, each
+// with one file's path. A file that is no text counts as one line.
+type LineChange struct{ Removed, Added map[string]string }
+
+// ChangedLines compares two trees, with no regard to the order or the number of equal lines.
+func (g *Graph) ChangedLines(ctx context.Context, from, to oid.ID) (LineChange, error) {
+	result := LineChange{Removed: map[string]string{}, Added: map[string]string{}}
+	changes, err := g.changes(ctx, from, to)
+	if err != nil {
+		return result, err
+	}
+	for _, c := range changes {
+		before, beforeErr := g.lineSet(c.from)
+		after, afterErr := g.lineSet(c.to)
+		if err := errors.Join(beforeErr, afterErr, ctx.Err()); err != nil {
+			return result, err
+		}
+		for line := range before {
+			if !after[line] {
+				result.Removed[line] = c.path
+			}
+		}
+		for line := range after {
+			if !before[line] {
+				result.Added[line] = c.path
+			}
+		}
+	}
+	return result, nil
+}
+
+func (g *Graph) lineSet(file entry) (map[string]bool, error) {
+	if file == (entry{}) {
+		return nil, nil
+	}
+	text, isText, err := g.text(file)
+	if !isText {
+		return map[string]bool{file.id.String(): true}, err
+	}
+	lines := map[string]bool{}
+	for line := range strings.Lines(string(text)) {
+		lines[strings.TrimSpace(line)] = true
+	}
+	delete(lines, "")
+	return lines, nil
 }

@@ -98,8 +98,7 @@ func (m *merger) mergePath(ctx context.Context, c change) error {
 	case err != nil:
 		return err
 	case ours == c.to:
-		m.result.Absorbed = append(m.result.Absorbed, c.path)
-		return nil
+		return m.absorb(ctx, c)
 	case c.from == entry{} && ours == entry{}:
 		return m.add(ctx, c)
 	case ours == c.from:
@@ -111,6 +110,27 @@ func (m *merger) mergePath(ctx context.Context, c change) error {
 		return m.followTheirRename(ctx, c, ours)
 	}
 	return m.mergeFile(ctx, c, ours, c.path)
+}
+
+// absorb takes a change that ours has already. But a file that we have removed, and they have renamed, conflicts.
+func (m *merger) absorb(ctx context.Context, c change) error {
+	if c.to == (entry{}) {
+		renamed, found, err := m.graph.findRename(c, m.theirChanges)
+		if err != nil {
+			return err
+		}
+		if found {
+			ours, err := m.fileAt(ctx, m.Ours, renamed.path)
+			if err != nil {
+				return err
+			}
+			if ours == (entry{}) {
+				return m.takeWhole(ctx, change{c.path, c.from, renamed.to}, ours, renamed.path)
+			}
+		}
+	}
+	m.result.Absorbed = append(m.result.Absorbed, c.path)
+	return nil
 }
 
 // add puts in a new file of theirs, unless one of ours is in its way.
@@ -235,6 +255,9 @@ func (m *merger) addedLines(c change) (entry, error) {
 	texts, areText, err := m.texts(c.from, c.to)
 	if err != nil {
 		return entry{}, err
+	}
+	if c.to.id == c.from.id {
+		return entry{}, nil
 	}
 	if !areText {
 		return c.to, nil

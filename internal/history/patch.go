@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"hash"
 	"maps"
+	"math"
+	"path"
 	"slices"
 	"strings"
 
@@ -37,14 +39,28 @@ func (p Patch) ID() policy.Digest {
 	return sum.digest()
 }
 
-// Overlaps reports whether two patches change a path in common.
+// Overlaps reports whether two patches have a file in common, which may have moved: by its name or by its change.
 func (p Patch) Overlaps(other Patch) bool {
-	for path := range p {
-		if other[path] != "" {
+	names := map[string]bool{}
+	changes := map[policy.Digest]bool{}
+	for name, change := range other {
+		names[path.Base(name)] = true
+		changes[change] = true
+	}
+	for name, change := range p {
+		if names[path.Base(name)] || changes[change] {
 			return true
 		}
 	}
 	return false
+}
+
+// Size counts the paths that a patch changes.
+func (p Patch) Size() int {
+	if p[wholeTree] != "" {
+		return math.MaxInt
+	}
+	return len(p)
 }
 
 // Distance counts the paths that two patches do not change alike.

@@ -86,10 +86,10 @@ func (c *Case) outerTips(ctx context.Context, sources []namedTip) ([]oid.ID, err
 }
 
 // taintedInSources returns the commits that a source has, and does not vouch for: those that await
-// another run's rewrite there, and those of a sibling that the sibling's own run could not ship.
+// a rewrite, there or on the run's branch, and those of a sibling that its own run could not ship.
 func (c *Case) taintedInSources(ctx context.Context, q question, sources []namedTip) (map[oid.ID]policy.Origin, error) {
 	others := slices.DeleteFunc(slices.Clone(sources), func(s namedTip) bool {
-		return s.branch == "" || s.branch == c.Branches.Default
+		return s.branch == c.Branches.Default
 	})
 	if len(others) == 0 || q.update.New.IsZero() {
 		return nil, nil
@@ -104,6 +104,11 @@ func (c *Case) taintedInSources(ctx context.Context, q question, sources []named
 	}
 	tainted := map[oid.ID]policy.Origin{}
 	for _, source := range others {
+		if recording[c.Run.Branch] {
+			if err := c.addRecordedHere(ctx, tainted, source.id); err != nil {
+				return nil, err
+			}
+		}
 		if sibling := latestOn(group, source.branch); sibling != nil {
 			if err := c.addTaintedOnSibling(ctx, q, tainted, sibling, c.upstreamTip(source)); err != nil {
 				return nil, err
@@ -121,6 +126,19 @@ func (c *Case) taintedInSources(ctx context.Context, q question, sources []named
 		}
 	}
 	return tainted, nil
+}
+
+// addRecordedHere keeps the branch's recorded commits the run's to mend, though a person has branched off them.
+func (c *Case) addRecordedHere(ctx context.Context, tainted map[oid.ID]policy.Origin, tip oid.ID) error {
+	recorded, err := c.judge.Store.RecordedOn(ctx, c.Run.RepoID, c.Run.Branch)
+	if err != nil {
+		return err
+	}
+	held, err := HeldRecorded(ctx, c.Graph, recorded, tip, c.BaseTip(), c.defaultTip())
+	for _, found := range held {
+		tainted[found.Commit] = policy.Origin{Proven: true, RecordedBy: string(found.Run)}
+	}
+	return err
 }
 
 func (c *Case) addTaintedOnSibling(

@@ -100,3 +100,13 @@ func (c *Case) isSource(branch policy.Branch) bool {
 		slices.ContainsFunc(c.Policy.Sources, matches) ||
 		slices.ContainsFunc(c.Run.Sources, matches)
 }
+
+// TipWith returns the first tip that reaches a commit, of those that the case has seen, or zero.
+func (c *Case) TipWith(ctx context.Context, id oid.ID) (oid.ID, error) {
+	tips := c.readable(slices.Concat([]oid.ID{c.defaultTip(), c.BaseTip()}, placeIDs(c.refs), c.rule.Start.PullTips))
+	first, err := c.Graph.FirstToReach(ctx, tips, []oid.ID{id})
+	if i, found := first[id]; found {
+		return tips[i], nil
+	}
+	return oid.ID{}, err
+}

@@ -84,3 +84,7 @@ func (d repairDoor) Content(ctx context.Context, judgement *policy.Judgement) (r
 	content.SecretFiles, err = check.filesWithSecrets(ctx)
 	return content, err
 }
+
+func (d repairDoor) TipWith(ctx context.Context, id oid.ID) (oid.ID, error) {
+	return d.Case.TipWith(ctx, id)
+}

@@ -58,6 +58,12 @@ func (r *repair) atConflict(conflict *conflictError) *policy.Refusal {
 	return r.decline(why, append([]string{takeOut}, policy.Or(r.judgement.GrantHints())...))
 }
 
+func (r *repair) atSquash() *policy.Refusal {
+	return r.decline(errSquashed.Error()+", and the others would lose their authors", []string{
+		"make that commit again by hand: cherry-pick each of theirs by itself, and commit your own change separately",
+	})
+}
+
 // stuck is for a fault that no step mends.
 func (r *repair) stuck() *policy.Refusal {
 	if r.content.Refusal != nil {

@@ -21,6 +21,8 @@ import (
 type Door interface {
 	Judge(ctx context.Context, tip oid.ID) (*policy.Judgement, error)
 	Content(ctx context.Context, judgement *policy.Judgement) (Content, error)
+	// TipWith returns a tip of upstream, other than the branch's, that reaches a commit, or zero.
+	TipWith(ctx context.Context, id oid.ID) (oid.ID, error)
 }
 
 // Request is a history to repair.
@@ -36,6 +38,8 @@ type Options struct {
 	TakeOut bool
 	// After leaves out a commit and all beneath it. Onto is where the others then go, in place of the base's tip.
 	After, Onto oid.ID
+	// Had is the newest commit of the branch upstream that the local branch has ever had.
+	Had oid.ID
 }
 
 // Result is a history that has no fault left but foreign names.
@@ -102,9 +106,15 @@ type step func(ctx context.Context, b *builder) (tip oid.ID, did string, err err
 func (r *repair) nextStep(ctx context.Context, isFirst bool) (step, error) {
 	j := r.judgement
 	needsConsent := slices.IndexFunc(j.Others, policy.Other.NeedsConsent)
+	uprooted, err := r.findUprooted(ctx)
+	if err != nil {
+		return nil, err
+	}
 	switch {
 	case isFirst && (!r.After.IsZero() || !r.Onto.IsZero()):
 		return r.moveOnto, nil
+	case len(uprooted) > 0:
+		return r.replant(uprooted), nil
 	case needsConsent >= 0 && !r.TakeOut:
 		return nil, r.withoutConsent(j.Others[needsConsent])
 	case slices.ContainsFunc(j.History.Commits, r.canSplit):
@@ -116,7 +126,6 @@ func (r *repair) nextStep(ctx context.Context, isFirst bool) (step, error) {
 	case !j.Mendable():
 		return nil, r.stuck()
 	}
-	var err error
 	r.content, err = r.door.Content(ctx, j)
 	if err != nil || r.content.Refusal == nil {
 		return nil, err
@@ -129,6 +138,9 @@ func (r *repair) take(ctx context.Context, step step) error {
 	tip, did, err := step(ctx, b)
 	if conflict, ok := errors.AsType[*conflictError](err); ok {
 		return r.atConflict(conflict)
+	}
+	if errors.Is(err, errSquashed) {
+		return r.atSquash()
 	}
 	if errors.Is(err, history.ErrTooLarge) {
 		return r.stuck()
@@ -177,9 +189,9 @@ func (r *repair) readBranch(ctx context.Context) (map[policy.Work]bool, error) {
 }
 
 // log reads the newest commits that the tip reaches and exclude does not, parents first.
-func (r *repair) log(ctx context.Context, tip, exclude oid.ID) ([]*policy.Commit, error) {
+func (r *repair) log(ctx context.Context, tip oid.ID, exclude ...oid.ID) ([]*policy.Commit, error) {
 	const maxCommits = 20_000
-	ids, err := r.Graph.Difference(ctx, []oid.ID{tip}, exclude)
+	ids, err := r.Graph.Difference(ctx, []oid.ID{tip}, exclude...)
 	if err != nil {
 		return nil, err
 	}

@@ -60,10 +60,70 @@ func (r *repair) replayCommits(ctx context.Context, b *builder) (oid.ID, error) 
 		}
 		b.moved[f.ID] = onto
 	}
-	if !hasMerged {
-		return onto, nil
+	if hasMerged {
+		return b.followUp(onto, like, r.BranchTip, tip)
 	}
-	return b.followUp(onto, like, r.BranchTip, tip)
+	tree, err := r.withRemovals(ctx, onto)
+	if err != nil {
+		return tip, err
+	}
+	if err := r.checkKeepsNewLines(ctx, own, tree); err != nil {
+		return tip, err
+	}
+	return b.followUp(onto, tree, r.BranchTip, tip)
+}
+
+// withRemovals returns a commit's tree, less what the sandbox has undone of its own pushed commits.
+// After a squash or an amend, no commit of the sandbox's shows that as a change.
+func (r *repair) withRemovals(ctx context.Context, commit oid.ID) (oid.ID, error) {
+	tree, treeErr := r.Graph.TreeOf(commit)
+	tipTree, tipErr := r.Graph.TreeOf(r.result.Tip)
+	if err := errors.Join(treeErr, tipErr); err != nil {
+		return tree, err
+	}
+	if !r.Graph.Has(r.Had) {
+		return tree, nil
+	}
+	left, err := r.log(ctx, r.Had, r.result.Tip, r.BaseTip)
+	if err != nil {
+		return tree, err
+	}
+	isLost := policy.Set{}
+	for _, lost := range r.judgement.History.Lost {
+		isLost[lost.ID] = true
+	}
+	notUndone := tipTree
+	for _, pushed := range left {
+		if len(pushed.Parents) != 1 || isLost[pushed.ID] || !r.isRuns(pushed) {
+			continue
+		}
+		before, err := r.Graph.TreeOf(pushed.Parents[0])
+		if err != nil {
+			return tree, err
+		}
+		merged, err := r.Graph.Merge(ctx, history.Merge{Base: before, Ours: notUndone, Theirs: pushed.Tree, Like: tipTree})
+		if err != nil {
+			return tree, err
+		}
+		notUndone = merged.Tree
+	}
+	merged, err := r.Graph.Merge(ctx, history.Merge{Base: notUndone, Ours: tree, Theirs: tipTree})
+	if len(merged.Conflicts) > 0 {
+		return tree, &conflictError{paths: merged.Conflicts}
+	}
+	return merged.Tree, err
+}
+
+// isRuns reports whether a commit of the branch upstream holds no work but the requester's.
+func (r *repair) isRuns(commit *policy.Commit) bool {
+	rule := r.judgement.Rule()
+	if kept := rule.Kept(commit.ID); kept != nil {
+		return kept.Droppable
+	}
+	if rule.IsRequesters(commit.Author) {
+		return true
+	}
+	return commit.Committer == rule.Bot && rule.IsFromRun(commit) && !rule.MayCarry(commit) && !rule.InStartState(commit.ID)
 }
 
 // readLacking returns what the tip has and the branch upstream lacks, parents first: the

@@ -46,6 +46,13 @@ func (r *repair) split(ctx context.Context, b *builder) (oid.ID, string, error) 
 		if err != nil {
 			return oid.ID{}, "", err
 		}
+		plain, err := r.Graph.TreeOf(copied)
+		if err != nil {
+			return oid.ID{}, "", err
+		}
+		if err := r.checkRestIsOwn(ctx, f, plain); err != nil {
+			return oid.ID{}, "", err
+		}
 		b.moved[f.ID], err = b.followUp(copied, f.Tree, original.ID, f.ID)
 		if err != nil {
 			return oid.ID{}, "", err

@@ -15,7 +15,8 @@ import (
 func (r *repair) mustGo(other policy.Other) bool {
 	switch other.Whose {
 	case policy.SecondCopy:
-		return other.Match.Beneath || !r.isOnBranch(other.Facts)
+		isUpstreamToo := other.WasOnBranch && r.replayed // a person has merged the two copies there
+		return other.Match.Beneath || !r.isOnBranch(other.Facts) || isUpstreamToo
 	case policy.ChangedCopy, policy.NotKept:
 		return !r.isOnBranch(other.Facts)
 	}
@@ -77,9 +78,16 @@ func (r *repair) without(ctx context.Context, b *builder, f policy.Facts) (benea
 		}
 	}
 	match := f.Match
-	switch {
-	case match == nil:
+	if match == nil {
 		return beneath, nil
+	}
+	if match.Second && !match.Beneath {
+		beneath, err = r.withOriginal(ctx, b, f, beneath)
+		if err != nil {
+			return beneath, err
+		}
+	}
+	switch {
 	case f.Standing == policy.Forged && match.Standing == policy.InStart && !match.Second:
 		original, err := r.commit(match.Original.ID) // the bot has replaced somebody's commit
 		if err != nil {
@@ -93,6 +101,9 @@ func (r *repair) without(ctx context.Context, b *builder, f policy.Facts) (benea
 	if err != nil {
 		return beneath, err
 	}
+	if err := r.checkRestIsOwn(ctx, f, plain); err != nil {
+		return beneath, err
+	}
 	beneathTree, err := r.Graph.TreeOf(beneath)
 	if err != nil {
 		return beneath, err
@@ -102,6 +113,23 @@ func (r *repair) without(ctx context.Context, b *builder, f policy.Facts) (benea
 		return beneath, err
 	}
 	return b.followUp(beneath, tree, match.Original.ID, f.ID)
+}
+
+// withOriginal merges a second copy's original in its place, if the history has that.
+// Otherwise the merge that joins the two sides would undo their change.
+func (r *repair) withOriginal(ctx context.Context, b *builder, f policy.Facts, beneath oid.ID) (oid.ID, error) {
+	original := f.Match.Original.ID
+	if !r.Graph.Has(original) {
+		return beneath, nil
+	}
+	isPresent, err := r.Graph.Reaches(ctx, r.result.Tip, original)
+	if err != nil {
+		return beneath, err
+	}
+	if !isPresent {
+		return beneath, nil
+	}
+	return b.join(ctx, beneath, b.now(original), f.Tree, f.ID)
 }
 
 // plainCopy returns the tree that a copy would have with nothing of the run's in it, but conflicts resolved as in like.

@@ -1,0 +1,156 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
+	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/doortest"
+)
+
+// These tests are about fix, which may neither undo the run's work nor rename anybody's.
+
+// mayaAdds has her push a commit onto w.
+func mayaAdds(w *doortest.World, message string) {
+	w.Maya.Shell("git fetch -q && git checkout -q -B w origin/w")
+	w.Maya.Commit(message)
+	w.Maya.Git("push", "-q", "origin", "w")
+}
+
+func TestFixKeepsWhatTheRunHasTakenOut(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Write("debug.log", "junk\n")
+	s.Shell("echo DEBUG >> README.md && git add .")
+	s.Commit("Work")
+	s.Push()
+	mayaAdds(w, "Hers")
+	s.Shell("git pull -q origin w && git rm -q debug.log && git checkout -q origin/main README.md && git commit -qm Tidy")
+	s.Commit("More")
+	squashed := s.Shell("git reset -q --soft origin/main && git commit -qm All && git rev-parse HEAD^{tree}")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
+	s.Push()
+	assert.Equal(t, squashed, w.Upstream("rev-parse", "w^{tree}")+"\n")
+	assert.Contains(t, authorsOfFiles(w), "Maya: Hers.txt")
+}
+
+func TestFixKeepsTheRunsCommitsThatThisCheckoutNeverHad(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	s.Git("switch", "-q", "-c", "side")
+	s.Commit("Side")
+	s.Push("origin", "side:w")
+	mayaAdds(w, "Hers")
+	s.Git("switch", "-q", "w")
+	s.Commit("More")
+	s.Git("fetch", "-q")
+	assert.Contains(t, s.Fix(s.Refused(policy.OthersCommit, "--force")), "2 files changed")
+	s.Push()
+	assert.Equal(t, "ivy-dev: Work.txt ivy-dev: Side.txt Maya: Hers.txt ivy-dev: More.txt", authorsOfFiles(w))
+}
+
+func TestFixMendsAnAmendInAShallowClone(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.Maya.Git("checkout", "-q", "-b", "w")
+	w.Maya.CommitFile("hers.txt", "one\n", "One")
+	w.Maya.CommitFile("hers.txt", "one\ntwo\n", "Two")
+	w.Maya.Git("push", "-q", "origin", "w")
+	s := w.Sandbox("w", "--depth=1", "--branch=w")
+	s.Shell("echo mine >> hers.txt && git commit -qa --amend --no-edit")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
+	s.Push()
+	assert.Equal(t, "Maya: hers.txt Maya: hers.txt ivy-dev: hers.txt", authorsOfFiles(w))
+	assert.Equal(t, "one\ntwo\nmine", w.Upstream("show", "w:hers.txt"))
+}
+
+func TestTakingOutACommitTakesOutItsRenamedFile(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.Maya.Git("checkout", "-q", "-b", "hers")
+	w.Maya.CommitFile("hers.txt", numberedLines(1, 20), "Hers")
+	w.Maya.Git("push", "-q", "origin", "hers")
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Shell("git merge -q --no-edit origin/hers && git mv hers.txt moved.txt && echo mine >> moved.txt && git commit -qam Move")
+	s.Fix(s.FixDeclines(s.Refused(policy.OthersCommit)))
+	s.Push()
+	assert.Equal(t, "mine", w.Upstream("show", "w:moved.txt"))
+}
+
+func TestFixGivesNobodysSquashedCommitToTheRequester(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	w.Maya.Commit("One")
+	w.Maya.Commit("Two")
+	for _, branch := range []string{"hers", "main"} {
+		w.Maya.Git("push", "-q", "origin", "HEAD:refs/heads/"+branch)
+		s.Shell("git fetch -q && git cherry-pick origin/hers~ && git cherry-pick -n origin/hers && git commit -q --amend --no-edit")
+		assert.Contains(t, s.FixDeclines(s.Refused(policy.OthersCommit)), "would lose their authors")
+		s.Git("reset", "-q", "--hard", "HEAD~")
+	}
+}
+
+func TestCommitThatIsMovedAndRewordedIsStillHers(t *testing.T) {
+	inBothModes(t, func(t *testing.T, w *doortest.World) {
+		s := w.Sandbox("w")
+		w.Maya.Git("checkout", "-q", "-b", "hers")
+		w.Maya.Commit("Hers")
+		w.Maya.Git("push", "-q", "origin", "hers")
+		for _, move := range []string{"git mv Hers.txt Other.txt", "mkdir v && git mv Hers.txt v && echo mine >> v/Hers.txt"} {
+			s.Shell("git fetch -q && git cherry-pick origin/hers && " + move + " && git commit -qa --amend -m Vendor")
+			s.Refused(policy.OthersCommit)
+			s.Git("reset", "-q", "--hard", "HEAD~")
+		}
+	})
+}
+
+func TestSourceThatBranchesOffARecordedCommitDoesNotVouchForIt(t *testing.T) {
+	t.Parallel()
+	w, s, _, _ := forgedRun(t)
+	w.Maya.Shell("git fetch -q && git checkout -q -b hers origin/w")
+	w.Maya.Commit("Hers")
+	w.Maya.Git("push", "-q", "origin", "hers")
+	_, err := w.Bot.Grant(t.Context(), s.ID, api.Grants{Sources: []policy.Source{"hers"}})
+	require.NoError(t, err)
+	s.Git("pull", "-q", "origin", "hers")
+	s.Push()
+	submit(w, s)
+	assert.Equal(t, "ivy-dev: Forged.txt Maya: Hers.txt", authorsOfFiles(w))
+}
+
+func TestSuggestionStaysInTheNextRun(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	submit(w, s)
+	_, err := w.Repo.CommitSuggestion(1, "ivy-dev", fakegithub.Suggestion{Reviewer: "maya", Path: "Work.txt", Content: "hers\n"})
+	require.NoError(t, err)
+	s.End()
+	w.Sandbox("w").Refused(policy.OthersCommit, "--force", "origin", "HEAD~:w")
+}
+
+func TestFixKeepsOneOfTwoCopiesThatAPersonHasMerged(t *testing.T) {
+	t.Parallel()
+	w, s, _, _ := forgedRun(t)
+	mayaAdds(w, "Hers")
+	submit(w, s)
+	w.Maya.Commit("Later")
+	w.Maya.Shell("git pull -q --no-rebase --no-edit origin w && git push -q origin w")
+	s.Shell("git fetch -q && git reset -q --hard origin/w && gitdoor-sandbox fix --all")
+	s.Push("--force-with-lease")
+	submit(w, s)
+	assert.Equal(t, w.Maya.Git("rev-parse", "HEAD^{tree}"), w.Upstream("rev-parse", "w^{tree}"))
+	assert.Equal(t, "Maya", w.Upstream("log", "--full-history", "--no-merges", "--format=%an", "w", "--", "Hers.txt"))
+}
