@@ -114,7 +114,7 @@ func (r *repair) withRemovals(ctx context.Context, commit oid.ID) (oid.ID, error
 	return merged.Tree, err
 }
 
-// isRuns reports whether a commit of the branch upstream holds no work but the requester's.
+// isRuns reports whether a commit that the branch has had holds no work but the requester's.
 func (r *repair) isRuns(commit *policy.Commit) bool {
 	rule := r.judgement.Rule()
 	if kept := rule.Kept(commit.ID); kept != nil {
@@ -123,7 +123,8 @@ func (r *repair) isRuns(commit *policy.Commit) bool {
 	if rule.IsRequesters(commit.Author) {
 		return true
 	}
-	return commit.Committer == rule.Bot && rule.IsFromRun(commit) && !rule.MayCarry(commit) && !rule.InStartState(commit.ID)
+	isPinned := rule.MayCarry(commit) || rule.InStartState(commit.ID)
+	return commit.Committer == rule.Bot && rule.IsFromRun(commit) && !isPinned
 }
 
 // readLacking returns what the tip has and the branch upstream lacks, parents first: the
@@ -170,6 +171,10 @@ func (r *repair) pick(ctx context.Context, b *builder, f policy.Facts, onto, lik
 	isUnchanged := f.WasOnBranch || f.Match != nil && f.Match.Likeness <= policy.InConflict
 	if f.Standing == policy.Unvouched || isOnBranch && isUnchanged {
 		return onto, nil
+	}
+	isKept := f.Standing == policy.InStart || f.Match != nil && f.Match.Standing == policy.InStart
+	if len(f.Parents) > 1 && isKept && isUnchanged && !r.isRuns(f.Commit) {
+		return onto, nil // a person has taken their merge off the branch, and what it held is not the run's
 	}
 	before, isWhole, err := r.changeOf(ctx, f, isOnBranch)
 	if err != nil {

@@ -69,7 +69,8 @@ func (s *story) requireGoodForm(hints []hint) {
 func waysOut(hints []hint) []hint {
 	return slices.DeleteFunc(slices.Clone(hints), func(h hint) bool {
 		isOnlyWords := h.command() == "" && !h.isForBot()
-		return isOnlyWords || h.claimsCommit()
+		allowsSecret := strings.Contains(string(h), "allow_secrets") // these secrets are real ones
+		return isOnlyWords || h.claimsCommit() || allowsSecret
 	})
 }
 
