@@ -90,6 +90,7 @@ func (p *Proxy) advertiseFetchV2(w http.ResponseWriter, r *http.Request, scope r
 			return p.Repos.ExplainRead(r.Context(), scope, err)
 		}
 	}
+	p.Fetches.BeginCommand(scope)
 	_, _ = w.Write(gitwire.FetchCapabilities())
 	return nil
 }

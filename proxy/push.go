@@ -86,8 +86,14 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 		refuse(reply, r, commands, explain.Push(explain.Interrupted(ctx, err)), result.RefRefusals)
 		return
 	}
+	if commands.HasOptions {
+		_, _ = io.WriteString(reply, optionsDropped)
+	}
 	reportOutcomes(reply, commands.Updates, result.Outcomes)
 }
+
+// optionsDropped is shown for `git push -o`. An option could have upstream do what the door has not judged.
+const optionsDropped = "gitdoor: the door does not send push options to GitHub, so this push's had no effect\n"
 
 // readCommands returns the commands, or with an error those read so far, and the rest of the request.
 func readCommands(r *http.Request, maxCommands int) (commands gitwire.Push, pack io.Reader, err error) {

@@ -1,8 +1,9 @@
 // Package fetch answers clones and fetches from the door's mirror and its cache
 // of answers. Start at [Service.Open].
 //
-// Refs always come from upstream itself, so no fetch is stale. The mirror gives
-// out only what those refs name, so it serves nothing that upstream would not.
+// Refs always come from upstream itself, so no fetch is stale. The mirror holds less
+// than upstream (no pull requests) and more (what upstream has purged). So it answers
+// only a request that stays within what those refs reach, where the two must agree.
 package fetch
 
 import (
@@ -103,13 +104,17 @@ func (s *Service) Open(ctx context.Context, scope repos.Scope, request *gitwire.
 	if !request.Plain || scope.Target.Public {
 		return nil
 	}
-	listed, err := s.listingFor(ctx, scope)
-	if err != nil || !listed.covers(request.Wants) {
+	listed, err := s.listingFor(ctx, scope, request)
+	if err != nil {
+		return nil
+	}
+	if !listed.covers(request.Wants) {
 		return nil
 	}
 	answer, err := s.openAnswer(ctx, scope.Target.Repo, request, listed)
 	if err != nil {
-		expected := errors.Is(err, errMirrorBehind) || errors.Is(err, fetchcache.ErrFull) || ctx.Err() != nil
+		isUpstreams := errors.Is(err, errMirrorBehind) || errors.Is(err, errUnproven)
+		expected := isUpstreams || errors.Is(err, fetchcache.ErrFull) || ctx.Err() != nil
 		if !expected {
 			s.Log.Warn("passing a fetch through", "repo", scope.Target.Name, "error", err)
 		}
@@ -208,6 +213,9 @@ func (s *Service) compute(
 	if request.HasHaves || !request.V2 {
 		return errMirrorBehind
 	}
+	if len(request.Unshallows()) > 0 {
+		return errUnproven // upstream's answer may change, so it must not be cached
+	}
 	download := s.downloads.For(share.OwnerOf(ctx))
 	if download.Add(1) != nil {
 		return errMirrorBehind
@@ -250,6 +258,9 @@ func (s *Service) uploadPack(
 		return errMirrorBehind
 	}
 	defer done()
+	if err := proveUnshallows(waiting, m, request); err != nil {
+		return err
+	}
 	s.Metrics.Fetches.Inc(metrics.Computed)
 	err = m.UploadPack(ctx, bytes.NewReader(request.Encode()), request.V2, out)
 	if err != nil && ctx.Err() == nil {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/gitdoor/gitdoor/internal/gitwire"
@@ -22,6 +23,10 @@ type listing struct {
 	tips    []oid.ID // of branches and tags, which are what a mirror holds
 	tags    mirror.TagSet
 	hasTags bool // every tag was asked for
+
+	// A run's commands cannot be told apart, so these say when a listing may be another command's.
+	superseded atomic.Bool // a command has begun since
+	hidesTags  bool        // it has no tags, and took the place of a listing that had
 
 	memory   *share.Hold // pays for tips
 	tooLarge bool        // the run's share had no room for them, so upstream must answer
@@ -76,6 +81,20 @@ func (l *listing) covers(wants map[oid.ID]bool) bool {
 		}
 	}
 	return len(found) == len(wants)
+}
+
+// speaksFor reports whether the listing is as good as the one that the request's own command got.
+func (l *listing) speaksFor(request *gitwire.Fetch) bool {
+	lacksTags := l.hidesTags && request.IncludeTag
+	return !l.superseded.Load() && !lacksTags
+}
+
+// BeginCommand notes that one of a run's git commands has begun. It may ask for a commit by its
+// id, with no listing, and then an earlier command's listing does not show that upstream still has it.
+func (s *Service) BeginCommand(scope repos.Scope) {
+	if l, ok := s.listings.get(listingKey{scope.Run.ID, scope.Target.ID}); ok {
+		l.superseded.Store(true)
+	}
 }
 
 // Packets calls visit with each packet of upstream's list of refs.
@@ -134,12 +153,15 @@ func (s *Service) storeTip(ctx context.Context, run *store.Run, kind store.TipKi
 	return s.Store.Update(ctx, func(tx *store.Tx) error { return tx.AddTip(run.ID, kind, tip) })
 }
 
-// listingFor returns this clone's or fetch's listing. If another door made it,
-// or the client asked for none, it makes one.
-func (s *Service) listingFor(ctx context.Context, scope repos.Scope) (*listing, error) {
+// listingFor returns the listing by which to decide who answers a request. If another
+// door made the command's own, or the client asked for none, it makes one.
+func (s *Service) listingFor(ctx context.Context, scope repos.Scope, request *gitwire.Fetch) (*listing, error) {
 	l, ok := s.listings.get(listingKey{scope.Run.ID, scope.Target.ID})
-	if ok {
+	if ok && l.speaksFor(request) {
 		return l, nil
+	}
+	if ok && !l.covers(request.Wants) {
+		return l, nil // any listing will do to pass a request through, as each one for a partial clone's files is
 	}
 	l = s.listings.begin(ctx, true)
 	add := func(listed gitwire.Listed) { l.add(scope.Writers, listed) }

@@ -52,6 +52,8 @@ func (ls *listings) keep(key listingKey, l *listing) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if old := ls.byKey[key]; old != nil {
+		hadTags := old.hasTags || old.hidesTags
+		l.hidesTags = hadTags && !l.hasTags
 		old.expiry.Stop()
 		old.memory.Release()
 	}

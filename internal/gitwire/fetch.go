@@ -16,7 +16,8 @@ import (
 // can both do. It leaves out whatever would send a client to another host.
 func FetchCapabilities() []byte {
 	advertisement := appendLines(nil,
-		"version 2", "agent=gitdoor", "ls-refs=unborn", "fetch=shallow wait-for-done filter", "object-format=sha1")
+		"version 2", "agent=gitdoor", "ls-refs=unborn", "fetch=shallow wait-for-done filter",
+		"server-option", "object-format=sha1")
 	return append(advertisement, Flush...)
 }
 
@@ -32,24 +33,30 @@ type Fetch struct {
 	IncludeTag bool
 	HasHaves   bool // the client has some of the history, as it does not in a clone
 	Filtered   bool // it is a partial clone's
-	// Plain is set if the answer depends on objects alone, and on no ref but the
-	// tags, so that any copy of the repository can give it.
+	// Plain is set if the answer depends on objects alone, and on no ref but the tags.
+	// Any copy of the repository can give it, if it agrees on the wants and on [Fetch.Unshallows].
 	Plain bool
 
+	shallows  []oid.ID // where the client's history is cut off
+	unshallow bool     // it asks for all of the history
 	narrowed  bool     // it has haves, a depth or a filter
 	options   []string // sorted
 	arguments []byte   // encoded, in order
 }
+
+// unshallowLine is how git asks for all of the history. A larger depth may overflow to this one, so it is not plain.
+const unshallowLine = "deepen 2147483647"
 
 var (
 	// plainOption matches the options that change the answer, and that a mirror can honour.
 	plainOption = anyOf("thin-pack", "ofs-delta", "side-band", "side-band-64k", "multi_ack", "multi_ack_detailed",
 		"no-done", "shallow", "filter", "deepen-since", "deepen-not", "wait-for-done")
 	// ignoredOption matches the options that do not change which objects are sent.
-	ignoredOption = anyOf("command=fetch", "agent=.*", "session-id=.*", "server-option=.*", "object-format=sha1",
-		"no-progress", "allow-(tip|reachable)-sha1-in-want")
+	ignoredOption = anyOf("command=fetch", "agent=.*", "session-id=.*", "object-format=sha1", "no-progress",
+		"allow-(tip|reachable)-sha1-in-want")
 	// plainArgument matches the arguments that name no ref.
-	plainArgument = anyOf("(have|shallow) [0-9a-f]{40}", "done", "deepen(-since)? [1-9][0-9]{0,11}",
+	plainArgument = anyOf("(have|shallow) [0-9a-f]{40}", "done",
+		"deepen [1-9][0-9]{0,8}", unshallowLine, "deepen-since [1-9][0-9]{0,11}",
 		"filter blob:none", "filter blob:limit=[0-9]{1,12}[kmg]?", "filter tree:[0-9]{1,4}")
 )
 
@@ -90,9 +97,7 @@ func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 			hasPrefixes = true
 			f.ListsTags = f.ListsTags || strings.HasPrefix(everyTag, value)
 		case plainArgument.MatchString(line):
-			f.HasHaves = f.HasHaves || key == "have"
-			f.narrowed = f.narrowed || key != "done"
-			f.arguments = appendLines(f.arguments, line)
+			f.addArgument(line)
 		default:
 			f.addOption(line)
 		}
@@ -106,6 +111,28 @@ func ParseFetch(body []byte, v2 bool) (*Fetch, error) {
 
 // IsFullClone reports whether a Plain request is for all that its wants reach.
 func (f *Fetch) IsFullClone() bool { return !f.narrowed }
+
+// Unshallows returns the commits whose history the request asks for beside that of its wants. A depth
+// counts from the wants alone. With no depth, a server completes each shallow commit that it happens to hold.
+func (f *Fetch) Unshallows() []oid.ID {
+	if !f.unshallow {
+		return nil
+	}
+	return f.shallows
+}
+
+// addArgument takes a line that matches plainArgument.
+func (f *Fetch) addArgument(line string) {
+	key, value, _ := strings.Cut(line, " ")
+	if key == "shallow" {
+		id, _ := oid.Parse(value) // the pattern has checked it
+		f.shallows = append(f.shallows, id)
+	}
+	f.unshallow = f.unshallow || line == unshallowLine
+	f.HasHaves = f.HasHaves || key == "have"
+	f.narrowed = f.narrowed || key != "done"
+	f.arguments = appendLines(f.arguments, line)
+}
 
 // addWant reads an object id, which in protocol v0 may be followed by options.
 func (f *Fetch) addWant(value string) error {

@@ -98,7 +98,8 @@ func TestEqualFetchesEncodeAlike(t *testing.T) {
 
 	// These lean on refs or on other objects, so only upstream may answer.
 	for _, line := range []string{"deepen-not main", "deepen-relative", "want-ref refs/heads/main",
-		"filter sparse:oid=main:x", "packfile-uris https", "command=object-info"} {
+		"filter sparse:oid=main:x", "packfile-uris https", "command=object-info",
+		"server-option=x", "deepen 6442450943"} {
 		f, err := ParseFetch(cloneBy("git", "want "+one, line), true)
 		require.NoError(t, err)
 		assert.False(t, f.Plain, line)

@@ -24,6 +24,8 @@ type Push struct {
 	Report   bool
 	SideBand bool
 	Quiet    bool
+	// HasOptions is set if the client sent push options.
+	HasOptions bool
 }
 
 // ReadPush reads the commands, and leaves r at the pack. Shallow lines and push
@@ -32,7 +34,7 @@ type Push struct {
 func ReadPush(r *Reader, maxCommands int) (Push, error) {
 	const droppedPerCommand = 100
 	var push Push
-	hasOptions := false
+	optionsFollow := false
 	dropped := 0
 	drop := func(Packet) error {
 		dropped++
@@ -57,7 +59,7 @@ func ReadPush(r *Reader, maxCommands int) (Push, error) {
 			push.Report = slices.Contains(chosen, "report-status") || slices.Contains(chosen, "report-status-v2")
 			push.SideBand = slices.Contains(chosen, "side-band-64k")
 			push.Quiet = slices.Contains(chosen, "quiet")
-			hasOptions = slices.Contains(chosen, "push-options")
+			optionsFollow = slices.Contains(chosen, "push-options")
 		}
 		update, err := parseCommand(line)
 		if err != nil {
@@ -69,10 +71,16 @@ func ReadPush(r *Reader, maxCommands int) (Push, error) {
 		push.Updates = append(push.Updates, update)
 		return nil
 	})
-	if err != nil || !hasOptions {
+	if err != nil {
 		return push, err
 	}
-	return push, r.Section(drop)
+	if optionsFollow {
+		err = r.Section(func(p Packet) error {
+			push.HasOptions = true
+			return drop(p)
+		})
+	}
+	return push, err
 }
 
 // parseCommand reads "OLD NEW REF".

@@ -6,10 +6,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -146,14 +150,66 @@ func TestMirrorServesOnlyWhatUpstreamLists(t *testing.T) {
 	assert.Equal(t, w.Maya.Head(), other.Git("rev-parse", "FETCH_HEAD"))
 }
 
+func TestServerOptionsReachUpstream(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := reader(w)
+	var withOption atomic.Int32
+	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if bytes.Contains(peekBody(r), []byte("server-option=x")) {
+			withOption.Add(1)
+		}
+		next.ServeHTTP(rw, r)
+	})
+	s.Git("clone", "-q", "--server-option=x", s.RemoteURL, ".")
+	assert.Equal(t, w.Tip("main"), s.Head())
+	assert.EqualValues(t, 2, withOption.Load(), "the requests for refs and for objects")
+}
+
+func TestCloneKeepsItsTagsBesideAnotherCommand(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.Maya.Shell("git tag -a -m First v1 && git push -q origin v1")
+	s := reader(w)
+	door, err := url.Parse(w.URL)
+	require.NoError(t, err)
+	relay := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
+		r.SetURL(door)
+		r.Out.Header.Set("Authorization", "Bearer "+s.Token)
+		if r.Out.Body != nil && bytes.Contains(peekBody(r.Out), []byte("command=fetch")) {
+			out, err := s.Try("ls-remote", "--heads", s.RemoteURL)
+			assert.NoError(t, err, out)
+		}
+	}})
+	defer relay.Close()
+	s.Git("clone", "-q", "--depth", "1", relay.URL+"/acme/api.git", "c")
+	assert.Equal(t, "v1", s.Git("-C", "c", "tag"))
+}
+
+func TestFilesOfAPartialCloneCostNoListing(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := reader(w)
+	s.Git("clone", "-q", "--filter=blob:none", "--no-checkout", s.RemoteURL, ".")
+	w.GitHub.ResetRequests()
+	assert.Equal(t, "# acme/api", s.Git("show", "HEAD:README.md"))
+	assert.Zero(t, w.Count(fakegithub.LsRefs))
+}
+
+// peekBody returns a request's body, and leaves it to be read again.
+func peekBody(r *http.Request) []byte {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	return body
+}
+
 // holdMirrorFetches keeps upstream from answering the mirror's own fetches, until release is called.
 func holdMirrorFetches(w *doortest.World) (release func()) {
 	released := make(chan struct{})
 	release = sync.OnceFunc(func() { close(released) })
 	w.T.Cleanup(release)
 	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		request, _ := io.ReadAll(r.Body)
-		r.Body = io.NopCloser(bytes.NewReader(request))
+		request := peekBody(r)
 		// Only the mirror asks for no tags.
 		if fakegithub.KindOf(r) == fakegithub.Fetch && !bytes.Contains(request, []byte("include-tag")) {
 			<-released
