@@ -12,13 +12,22 @@ import (
 	"github.com/gitdoor/gitdoor/internal/store"
 )
 
+// storeOptions says where the store is that a config file names.
+func storeOptions(configFile string) (store.Options, error) {
+	where, err := config.LoadStorage(configFile)
+	if err != nil {
+		return store.Options{}, err
+	}
+	return store.Options{DataDir: where.DataDir, DatabaseURL: where.DatabaseURL.Reveal()}, nil
+}
+
 // withStore opens the store that a config file names, as it is.
 func withStore(ctx context.Context, configFile string, use func(*store.Store) error) error {
-	where, err := config.LoadStorage(configFile)
+	options, err := storeOptions(configFile)
 	if err != nil {
 		return err
 	}
-	s, err := store.OpenExisting(ctx, store.Options{DataDir: where.DataDir, DatabaseURL: where.DatabaseURL.Reveal()})
+	s, err := store.OpenExisting(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -93,9 +102,11 @@ func storeBackup() *cobra.Command {
 		Args:    arguments("FILE"),
 		Example: "  gitdoor store backup --config gitdoor.yaml /backups/gitdoor-monday.db",
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return withStore(cmd.Context(), path, func(s *store.Store) error {
-				return s.Backup(cmd.Context(), args[0])
-			})
+			options, err := storeOptions(path)
+			if err != nil {
+				return err
+			}
+			return store.Backup(cmd.Context(), options, args[0])
 		},
 	}
 	configFlag(cmd, &path)

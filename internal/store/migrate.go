@@ -72,6 +72,17 @@ func (s *Store) migrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	isOlder := version > 0 && version < FormatVersion
+	if isOlder && !s.onPostgres() {
+		// A door of the earlier release would write on, past the copy and in the wrong format.
+		if err := s.lockDataDir(); err != nil {
+			return err
+		}
+		defer func() { _ = s.dataDirLock.Unlock() }()
+		if err := s.keepCopy(ctx, version); err != nil {
+			return err
+		}
+	}
 	for ; version < FormatVersion; version++ {
 		if err := s.migrateTo(ctx, version+1, migrations[version]...); err != nil {
 			return err
@@ -111,16 +122,21 @@ func (s *Store) migrateTo(ctx context.Context, version int, steps ...migrationSt
 
 // requireCurrentFormat fails unless the store exists and needs no migration.
 func (s *Store) requireCurrentFormat(ctx context.Context) error {
-	if !s.onPostgres() {
-		if _, err := os.Stat(s.path()); errors.Is(err, os.ErrNotExist) {
-			return ErrNoStore
-		}
-	}
-	version, err := s.read(ctx).formatVersion()
+	version, err := s.existingFormat(ctx)
 	if err != nil {
 		return err
 	}
 	return checkFormat(version)
+}
+
+// existingFormat is formatVersion for a store whose file may not exist.
+func (s *Store) existingFormat(ctx context.Context) (int, error) {
+	if !s.onPostgres() {
+		if _, err := os.Stat(s.path()); errors.Is(err, os.ErrNotExist) {
+			return 0, ErrNoStore
+		}
+	}
+	return s.read(ctx).formatVersion()
 }
 
 // formatVersion returns the stored format, or ErrNoStore.

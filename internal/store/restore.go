@@ -2,17 +2,15 @@ package store
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"net/url"
 )
 
 // A store knows that it was restored by a mark: a row of gitdoor_format with a
 // negative version, which every release passes over.
 //
-// On SQLite, Backup puts the mark into each backup. PostgreSQL's dumps are not ours to
-// mark, so there every store has one, which holds the id of the transaction that wrote
-// it. pg_restore writes the row again, in a transaction with another id.
+// On SQLite, every release keeps its store in WAL mode, and no release's backup is in that
+// mode. So Open marks a store that is not. On PostgreSQL every store has a mark, which holds the id
+// of the transaction that wrote it. pg_restore writes the row again, in a transaction with another id.
 const (
 	insertMark = `INSERT INTO gitdoor_format (version_id, is_applied) VALUES (-1, false)`
 	deleteMark = `DELETE FROM gitdoor_format WHERE version_id < 0`
@@ -38,26 +36,43 @@ func (tx *Tx) TakeRestoreMark() (bool, error) {
 	return restored, nil
 }
 
-// markAsBackup marks a SQLite file that nothing else has open.
-func markAsBackup(ctx context.Context, path string) error {
-	source := url.URL{Scheme: "file", Path: path, RawQuery: "mode=rw"}
-	db, err := sql.Open("sqlite", source.String())
+// isUnusedBackup reports whether a SQLite file holds a store on which no door has started.
+func (s session) isUnusedBackup() (bool, error) {
+	_, err := s.formatVersion()
+	if errors.Is(err, ErrNoStore) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	mode, err := one(s, plainColumn[string], `PRAGMA journal_mode`)
+	return mode != "wal", err
+}
+
+// markIfBackup must run before a SQLite file is given its write-ahead log.
+func (s *Store) markIfBackup(ctx context.Context) error {
+	isBackup, err := s.read(ctx).isUnusedBackup()
 	if err != nil {
 		return err
 	}
-	_, err = db.ExecContext(ctx, insertMark)
-	return errors.Join(err, db.Close())
+	if isBackup {
+		_, err = s.writers.db.ExecContext(ctx, insertMark)
+	}
+	return err
 }
 
 // copyRestoreMark keeps a backup one when it is copied to PostgreSQL before any door has started on it.
 func copyRestoreMark(from, to session) error {
+	isBackup, err := from.isUnusedBackup()
+	if err != nil {
+		return err
+	}
 	marks, err := from.count(`gitdoor_format WHERE version_id < 0`)
 	if err != nil {
 		return err
 	}
-	if marks == 0 {
-		return nil
+	if isBackup || marks > 0 {
+		_, err = to.execCount(insertMark)
 	}
-	_, err = to.execCount(insertMark)
 	return err
 }

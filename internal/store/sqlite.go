@@ -67,6 +67,9 @@ func (s *Store) createAndLockFile(ctx context.Context) (unlock func(), err error
 	if err := createIfMissing(s.path()); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
+	if err := s.markIfBackup(ctx); err != nil {
+		return nil, errors.Join(err, lock.Close())
+	}
 	if _, err := s.writers.db.ExecContext(ctx, `PRAGMA journal_mode = WAL`); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
@@ -130,51 +133,4 @@ func (s *Store) checkFiles() error {
 		}
 	}
 	return nil
-}
-
-// Backup writes a snapshot of a SQLite store to a new file, while doors go on
-// writing. The file appears whole or not at all, and is marked as a backup.
-func (s *Store) Backup(ctx context.Context, path string) error {
-	if s.onPostgres() {
-		return errors.New("this store is in PostgreSQL: back it up with pg_dump")
-	}
-	if err := s.backup(ctx, path); err != nil {
-		return fmt.Errorf("back up to %s: %w", path, err)
-	}
-	return nil
-}
-
-func (s *Store) backup(ctx context.Context, path string) error {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return err
-	}
-	if _, err := os.Lstat(path); err == nil {
-		return fs.ErrExist
-	}
-	temp, err := os.CreateTemp(filepath.Dir(path), ".gitdoor-backup-*")
-	if err != nil {
-		return err
-	}
-	defer func() {
-		_ = temp.Close()
-		_ = os.Remove(temp.Name())
-	}()
-	if _, err := s.readers.db.ExecContext(ctx, `VACUUM INTO $1`, temp.Name()); err != nil {
-		return err
-	}
-	if err := markAsBackup(ctx, temp.Name()); err != nil {
-		return err
-	}
-	if err := temp.Sync(); err != nil {
-		return err
-	}
-	if err := os.Rename(temp.Name(), path); err != nil {
-		return err
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
