@@ -195,27 +195,6 @@ func auditFreeze(tx *store.Tx, key api.KeyName, action string, freeze api.Freeze
 	return err
 }
 
-// FindRepo finds the repository that someone wants to stop. That must work while
-// GitHub is down, or the App is suspended, so it then goes by the name that runs have used.
-func (s *Service) FindRepo(ctx context.Context, text policy.RepoName) (policy.Repo, error) {
-	name, err := policy.ParseRepoName(string(text))
-	if err != nil {
-		return policy.Repo{}, api.Invalidf("%v", err)
-	}
-	const timeout = 2 * time.Second
-	asking, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	repo, findErr := s.Repos.Find(asking, name)
-	if findErr == nil {
-		return repo, nil
-	}
-	runs, _, err := s.Store.Runs(ctx, api.RunFilter{Repo: name, Limit: 1})
-	if err != nil || len(runs) == 0 {
-		return policy.Repo{}, errors.Join(findErr, err)
-	}
-	return runs[0].Repository(), nil
-}
-
 // ParseReason checks the words that an incident's record will keep.
 func ParseReason(text string) (string, error) {
 	const maxBytes = 2000

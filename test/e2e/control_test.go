@@ -79,6 +79,38 @@ func TestFreezeStopsItsScopeAndNothingElse(t *testing.T) {
 	assert.Len(t, w.Records(api.AuditFilter{Kind: api.KindFreeze}), 6)
 }
 
+func TestRepositoryThatRunsOnlyReadIsFrozenWhileGitHubIsDown(t *testing.T) {
+	t.Parallel()
+	const config = "policy: {read_repos: [acme/*]}"
+	w := doortest.New(t, config)
+	former, _ := w.AddRepo("acme/lib")
+	w.EmptySandbox(api.CreateRun{Repo: "acme/lib", Access: api.Read, Requester: stage.Ivy}).End()
+	former.Rename("acme/former")
+	lib, _ := w.AddRepo("acme/lib")
+	w.Start(config)
+	s := w.Sandbox("w")
+	libURL := w.URL + "/acme/lib.git"
+	s.Git("ls-remote", libURL)
+
+	mend := w.GitHub.Intercept(func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) { rw.WriteHeader(http.StatusBadGateway) })
+	w.Start(config)
+	freeze, err := w.OnCall.Freeze(t.Context(), api.CreateFreeze{Repo: "acme/LIB", Reason: "Leak"})
+	require.NoError(t, err)
+	assert.Equal(t, lib.ID, freeze.RepoID, "the repository that has the name now")
+	ended, err := w.OnCall.EndRuns(t.Context(), api.EndRuns{Repo: "acme/lib"})
+	require.NoError(t, err)
+	assert.Empty(t, ended.Runs)
+	// It may be the new name of a repository in use, which a freeze of the name alone would not stop.
+	_, err = w.OnCall.Freeze(t.Context(), api.CreateFreeze{Repo: "acme/unheard-of", Reason: "Leak"})
+	assert.Contains(t, doortest.RequireCode(t, err, http.StatusServiceUnavailable, policy.Unavailable).Message, "no run has used")
+	mend()
+
+	out, err := s.Try("ls-remote", libURL)
+	require.Error(t, err)
+	assert.Contains(t, out, "gitdoor: frozen: ")
+	s.Git("fetch")
+}
+
 func TestFreezeCutsATransferUnderWay(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
