@@ -52,7 +52,7 @@ func upgradedWorld(t *testing.T) *doortest.World {
 	require.NoError(t, os.MkdirAll(files.DataDir, 0o700))
 	db, err := sql.Open("sqlite", filepath.Join(files.DataDir, store.FileName))
 	require.NoError(t, err)
-	_, err = db.ExecContext(t.Context(), string(readFormat1(t, "store.sql")))
+	_, err = db.ExecContext(t.Context(), "PRAGMA journal_mode = WAL;"+string(readFormat1(t, "store.sql")))
 	require.NoError(t, err)
 	require.NoError(t, db.Close())
 	w.Start(doortest.RecordAll)

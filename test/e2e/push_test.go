@@ -179,10 +179,12 @@ func TestPushOptionsAreDropped(t *testing.T) {
 	w := doortest.New(t)
 	s := w.Sandbox("w")
 	id := s.Commit("Work")
-	s.Push("-o", "ci.skip")
+	assert.Contains(t, s.Push("-o", "ci.skip"), "remote: gitdoor: the door does not send push options to GitHub")
 	assert.Equal(t, id, w.Tip("w"))
 	assert.Empty(t, w.GitHub.LastPush().Options)
 	assert.NotContains(t, string(w.GitHub.LastPush().Raw), "push-options")
+	s.Commit("More")
+	assert.NotContains(t, s.Push(), "push options")
 }
 
 func TestRefusalLeavesNothingThatChangesTheNextVerdict(t *testing.T) {
