@@ -212,6 +212,9 @@ func (c *contentCheck) refusal() *policy.Refusal {
 		why, refuses := policy.ExplainSecrets(c.content.Secrets)
 		if refuses {
 			why.Hints = c.judgement.SecretHints(c.content.Secrets)
+			if slices.ContainsFunc(c.content.Secrets, c.isBeyondFix) {
+				why.Hints = c.judgement.SecretHintsWithoutFix(c.content.Secrets)
+			}
 			return why
 		}
 	}
@@ -221,32 +224,13 @@ func (c *contentCheck) refusal() *policy.Refusal {
 	return nil
 }
 
-// filesWithSecrets returns the true paths of the findings that refuse, which hold them only as they are shown.
-func (c *contentCheck) filesWithSecrets(ctx context.Context) ([]string, error) {
-	shown := map[oid.ID][]string{}
-	for _, finding := range c.content.Secrets {
-		if finding.Place == policy.InFile && !finding.Observed {
-			shown[finding.Commit] = append(shown[finding.Commit], finding.Path)
-		}
+// isBeyondFix reports whether a finding refuses, and is where fix cuts nothing: in a name, a header or a binary file.
+func (c *contentCheck) isBeyondFix(finding policy.SecretFinding) bool {
+	if finding.Observed || finding.Place == policy.InMessage {
+		return false
 	}
-	paths := map[string]bool{}
-	for _, commit := range c.judgement.New() {
-		if shown[commit.ID] == nil {
-			continue
-		}
-		err := c.Case.Graph.FileChanges(ctx, commit.Links, func(changes []history.FileChange) error {
-			for _, change := range changes {
-				if slices.Contains(shown[commit.ID], policy.Escape(change.Path)) {
-					paths[change.Path] = true
-				}
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return slices.Sorted(maps.Keys(paths)), nil
+	isItsFile := func(file policy.Unscanned) bool { return file.Commit == finding.Commit && file.Path == finding.Path }
+	return finding.Place != policy.InFile || slices.ContainsFunc(c.content.Unscanned, isItsFile)
 }
 
 // observeSecrets amends the verdict on a push that goes through with secrets in it.

@@ -2,8 +2,13 @@ package push
 
 import (
 	"context"
+	"errors"
+	"maps"
+	"slices"
 
+	"github.com/gitdoor/gitdoor/internal/history"
 	"github.com/gitdoor/gitdoor/internal/repair"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -68,19 +73,55 @@ func (d repairDoor) Content(ctx context.Context, judgement *policy.Judgement) (r
 		return content, nil
 	}
 	content.ByHand = judgement.SecretHintsWithoutFix(check.content.Secrets)
-	refusing := map[policy.SecretID]bool{}
-	for _, finding := range check.content.Secrets {
-		if finding.Observed {
-			continue
-		}
-		refusing[finding.ID] = true
-		if finding.Place == policy.InMessage {
-			content.SecretMessages[finding.Commit] = true
-		}
-	}
+	cutter := check.scan.Cutter()
 	content.Redact = func(text string) (string, error) {
-		return d.pipeline.Secrets.RedactOnly(ctx, text, func(id policy.SecretID) bool { return refusing[id] })
+		clean, err := cutter.Cut(ctx, text)
+		if errors.Is(err, secrets.ErrCannotCut) {
+			return "", repair.ErrCannotClean
+		}
+		return clean, err
 	}
-	content.SecretFiles, err = check.filesWithSecrets(ctx)
+	err = d.pipeline.Secrets.Limit(ctx, func(ctx context.Context) error { return check.locate(ctx, cutter, &content) })
 	return content, err
+}
+
+// locate lists the messages and files that have a finding, or the value of one.
+func (c *contentCheck) locate(ctx context.Context, cutter *secrets.Cutter, content *repair.Content) error {
+	shown := map[oid.ID][]string{} // a finding has its path only as it is shown
+	for _, finding := range c.content.Secrets {
+		switch {
+		case finding.Observed:
+		case finding.Place == policy.InMessage:
+			content.SecretMessages[finding.Commit] = true
+		case finding.Place == policy.InFile:
+			shown[finding.Commit] = append(shown[finding.Commit], finding.Path)
+		}
+	}
+	paths := map[string]bool{}
+	for _, commit := range c.judgement.New() {
+		isInCommit, err := cutter.IsInCommit(ctx, commit.ID)
+		if err != nil {
+			return err
+		}
+		if isInCommit {
+			content.SecretMessages[commit.ID] = true
+		}
+		err = c.Case.Graph.FileChanges(ctx, commit.Links, func(changes []history.FileChange) error {
+			for _, change := range changes {
+				isInFile, err := cutter.IsInFile(ctx, change.Path, change.Blob)
+				if err != nil {
+					return err
+				}
+				if isInFile || slices.Contains(shown[commit.ID], policy.Escape(change.Path)) {
+					paths[change.Path] = true
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	content.SecretFiles = slices.Sorted(maps.Keys(paths))
+	return nil
 }

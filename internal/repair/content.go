@@ -3,6 +3,7 @@ package repair
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/internal/history"
@@ -21,6 +22,9 @@ type Content struct {
 	Redact         policy.Edit           // cuts out the secrets that refuse
 	Protected      map[string]policy.Set // for each path, the commits that may not change it
 }
+
+// ErrCannotClean is for [Content.Redact] to return if it would lose more than a secret. The repair then declines.
+var ErrCannotClean = errors.New("the secret cannot be cut out alone")
 
 // maxRedactedBytes bounds a file from which a secret is cut.
 const maxRedactedBytes = 32 << 20
@@ -47,7 +51,11 @@ func (r *repair) clean(ctx context.Context, b *builder) (oid.ID, string, error) 
 			}
 			upstream[f.ID] = beneath
 		}
-		if err := c.cleanCommit(ctx, f.Commit, upstream[f.ID]); err != nil {
+		err := c.cleanCommit(ctx, f.Commit, upstream[f.ID])
+		if errors.Is(err, ErrCannotClean) {
+			return oid.ID{}, "", r.stuck()
+		}
+		if err != nil {
 			return oid.ID{}, "", err
 		}
 	}

@@ -54,7 +54,7 @@ func (c *creation) readRequest(ctx context.Context) error {
 	if err := checkMetadata(request.Metadata); err != nil {
 		return err
 	}
-	c.run.Metadata = request.Metadata
+	c.run.Metadata = c.service.Secrets.RedactMap(ctx, request.Metadata)
 	c.ttl, err = lifetime(request.TTLSeconds, c.config.Limits.MaxRunTTL)
 	if err != nil {
 		return err

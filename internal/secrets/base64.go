@@ -46,10 +46,16 @@ func decodeBase64(v *view) *view {
 
 // unwrap returns a run with the lines in which it goes on and with its padding, and its characters without those.
 func unwrap(text []byte, line span) (run span, chars []byte) {
+	if hasDiffMark(text, line) {
+		line.start++
+	}
 	run = line
 	chars = slices.Clip(line.of(text))
 	for line.end-line.start >= minWrapped {
-		next, goesOn := nextWrappedLine(text, line.end)
+		next, goesOn := nextFramedLine(text, line)
+		if !goesOn {
+			next, goesOn = nextWrappedLine(text, line.end)
+		}
 		if !goesOn {
 			break
 		}
@@ -62,8 +68,59 @@ func unwrap(text []byte, line span) (run span, chars []byte) {
 
 var (
 	indentation = charsetOf(" \t")
+	decimal     = charsetOf(digits)
+	diffMarks   = charsetOf("+-")
+	endsPiece   = charsetOf("\r\"' +\\")
 	endsBase64  = charsetOf("\r\n\"'`<")
 )
+
+// hasDiffMark reports whether a line of base64 starts with a patch's + or -, which are in its alphabets too.
+func hasDiffMark(text []byte, line span) bool {
+	startsLine := line.start == 0 || text[line.start-1] == '\n'
+	return startsLine && diffMarks[text[line.start]] && (line.end-line.start)%4 == 1
+}
+
+// nextFramedLine returns the base64 on the next line, if the same stands before it as on this one, but for
+// digits. That is how a comment, a patch, a log with times, and a string in several pieces have it.
+func nextFramedLine(text []byte, line span) (next span, found bool) {
+	const narrowest, maxFrame = 60, 128
+	if width := line.end - line.start; width < narrowest || width%4 != 0 {
+		return span{}, false
+	}
+	at := line.end
+	for endsPiece.at(text, at) {
+		at++
+	}
+	if !bytes.HasPrefix(text[at:], []byte("\n")) {
+		return span{}, false
+	}
+	at++
+	prefix := text[max(0, line.start-maxFrame):line.start]
+	prefix = prefix[bytes.LastIndexByte(prefix, '\n')+1:]
+	if indentation.holdsAll(prefix) {
+		return span{}, false
+	}
+	for i, char := range prefix {
+		switch {
+		case isDigit(char) && i > 0 && isDigit(prefix[i-1]):
+		case isDigit(char):
+			for decimal.at(text, at) {
+				at++
+			}
+		case at < len(text) && text[at] == char:
+			at++
+		default:
+			return span{}, false
+		}
+	}
+	next = span{at, at}
+	for base64Any.at(text, next.end) {
+		next.end++
+	}
+	end := afterPadding(text, next.end)
+	endsLine := end == len(text) || endsBase64[text[end]] || next.end-at == line.end-line.start
+	return next, next.end > at && text[at] != '-' && endsLine
+}
 
 // nextWrappedLine returns the line after a line break at an offset, if it holds nothing but base64.
 func nextWrappedLine(text []byte, at int) (line span, found bool) {
@@ -109,8 +166,7 @@ func holdsText(chars []byte) bool {
 	for from := 0; from+least <= len(chars); {
 		start := from + least
 		for ; start > from; start -= 4 {
-			decoded := decodeQuad(chars[start-4 : start])
-			if !printable[decoded[0]] || !printable[decoded[1]] || !printable[decoded[2]] {
+			if !isText(decodeQuad(chars[start-4 : start])) {
 				break
 			}
 		}
@@ -122,7 +178,16 @@ func holdsText(chars []byte) bool {
 	return false
 }
 
+// isText is also true of UTF-16, in which every other byte is NUL.
+func isText(three [3]byte) bool {
+	if printable[three[1]] {
+		return printableOrNUL[three[0]] && printableOrNUL[three[2]]
+	}
+	return three[1] == 0 && printable[three[0]] && printable[three[2]]
+}
+
 // decodeLoosely takes either alphabet and any length, and gives a line break for what is not text.
+// It drops the NULs of UTF-16.
 func decodeLoosely(chars []byte) []byte {
 	decoded := make([]byte, 0, len(chars)*3/4+3)
 	for group := range slices.Chunk(chars, 4) {
@@ -131,10 +196,18 @@ func decodeLoosely(chars []byte) []byte {
 		three := decodeQuad(quad[:])
 		decoded = append(decoded, three[:len(group)*3/4]...)
 	}
+	text := make([]byte, 0, len(decoded)+1)
+	isNUL := func(i int) bool { return i >= 0 && i < len(decoded) && decoded[i] == 0 }
 	for i, b := range decoded {
-		if !printable[b] {
-			decoded[i] = '\n'
+		if printable[b] {
+			text = append(text, b)
+			continue
+		}
+		alternates := isNUL(i-2) || isNUL(i+2)
+		isWide := b == 0 && alternates && !isNUL(i-1)
+		if !isWide {
+			text = append(text, '\n')
 		}
 	}
-	return decoded
+	return text
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/betterleaks/betterleaks/logging"
 )
 
-// addedRules are forms that betterleaks misses, in its own format. Those with no filter have a judge in kinds.go.
+// addedRules are forms that betterleaks misses, in its own format. Those with no filter are in kinds.
 const addedRules = `
 [[rules]]
 id = "github-installation-token"
@@ -38,22 +38,34 @@ filter = '''entropy(finding["secret"]) <= 4.5'''
 
 [[rules]]
 id = "aws-secret-key"
-regex = '''(?i:secret_?access_?key)["']?[ \t]*[:= ][ \t]*["']?([0-9A-Za-z+/]{40})(?:[^0-9A-Za-z+/]|$)'''
+regex = '''(?i)secret_?access_?key|secret-access-key|secret access key|aws_secret_key'''
 confidence = "high"
-keywords = ["secret_access_key", "secretaccesskey", "secret_accesskey", "secretaccess_key"]
-filter = '''entropy(finding["secret"]) <= 4.0'''
+keywords = ["secret_access_key", "secretaccesskey", "secret_accesskey", "secretaccess_key", "secret-access-key",
+  "secret access key", "aws_secret_key"]
 
 [[rules]]
 id = "url-password"
-regex = '''://[^\s/?#@:"'<>\\]{0,200}:([^\s/"<>\\]{6,200})@([\w.-]{1,250}|\[[0-9A-Fa-f:]+\])'''
+regex = '''://[^\s/?#:"'<>\\,;|]{0,200}:([^\s"<>\\]{6,200})@'''
 confidence = "high"
 keywords = ["://"]
 
 [[rules]]
-id = "registry-password"
-regex = '''(?:"auth"[ \t]*:|_auth[ \t]*=)[ \t]*"?([0-9A-Za-z+/]{12,}={0,2})'''
+id = "url-query-password"
+regex = '''[?&;](?i:password)=([^\s&;,)"'<>\\\x60]{8,200})'''
 confidence = "high"
-keywords = ['"auth"', "_auth"]
+keywords = ["?password=", "&password=", ";password="]
+
+[[rules]]
+id = "dsn-password"
+regex = ''':([^\s:"'<>\\]{6,200})@tcp\('''
+confidence = "high"
+keywords = ["@tcp("]
+
+[[rules]]
+id = "registry-password"
+regex = '''(?:(?:"auth"|'auth')"{0,3}[ \t]*:|_auth[ \t]*=)[ \t]*["']{0,4}([0-9A-Za-z+/]{12,}={0,2})'''
+confidence = "high"
+keywords = ['"auth"', "'auth'", "_auth"]
 
 [[rules]]
 id = "kubeconfig-credential"
@@ -78,7 +90,7 @@ var leftOut = []string{
 // such as the service's name. They are tried on all the surroundings of that word.
 var keywordNearby = []string{
 	"airtable-personnal-access-token", "alibaba-secret-key", "alibaba-sts-access-key-secret", "facebook-access-token",
-	"ibm-cloud-user-api-key", "ionic-personal-access-token", "kubeconfig-credential", "miro-access-token",
+	"ibm-cloud-user-api-key", "ionic-personal-access-token", "miro-access-token",
 	"ovh-application-secret", "resend-api-key.1", "salesforce-access-token.1", "square-access-token",
 	"tableau-personal-access-token.1", "twilio-api-key", "vault-service-token",
 }

@@ -28,8 +28,7 @@ func (s *scannedFiles) replace(path string, oldBlob oid.ID, file scannedFile) []
 		s.byPath[path] = file
 		s.bytes += len(file.content)
 	}
-	// An armored key is the one secret whose keyword can be far above an edit to it.
-	if !known || earlier.blob != oldBlob || bytes.Contains(file.content, []byte("PRIVATE KEY")) {
+	if !known || earlier.blob != oldBlob || hasFarKeyword(file.content) {
 		return whole(file.content)
 	}
 	changed := appendChanged(nil, earlier.content, file.content, 0, maxDiffDepth)
@@ -37,6 +36,11 @@ func (s *scannedFiles) replace(path string, oldBlob oid.ID, file scannedFile) []
 		changed[i] = wholeLines(file.content, changed[i].widen(file.content, surroundings))
 	}
 	return mergeNear(changed, 0)
+}
+
+// hasFarKeyword is true of an armored key and of a kubeconfig, whose keyword can be far above an edit.
+func hasFarKeyword(text []byte) bool {
+	return bytes.Contains(text, []byte("PRIVATE KEY")) || bytes.Contains(text, []byte("current-context"))
 }
 
 // wholeLines keeps a span from ending in the middle of a secret.

@@ -2,18 +2,20 @@ package secrets
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/hex"
+	"html"
 	"slices"
 )
 
-// unescape undoes one level of backslash escapes and percent codes. It returns nil if the text has none.
+// unescape undoes one level of backslash escapes, percent codes and XML's entities. It returns nil if the text has none.
 //
 // What looks like an escape may be none, as in C:\npm_… or in a URL's password.
 // So it also returns the spans in which keywords must be looked for in the text as it is.
 func unescape(v *view) (decoded *view, doubtful []span) {
 	text := v.text
 	copied := 0
-	marks := newMarks(text, `\%`)
+	marks := newMarks(text, `\%&`)
 	for at := marks.next(0); at >= 0; {
 		char, length := escapeAt(text[at:])
 		if length == 0 {
@@ -48,18 +50,18 @@ func addDoubtful(spans []span, text []byte, escape span) []span {
 	return append(spans, escape)
 }
 
-// marks finds the two bytes with which a code can start, by one quick search for each.
+// marks finds the few bytes with which a code can start, by one quick search for each.
 type marks struct {
 	text    []byte
 	chars   string
-	offsets [2]int // of the next of each; len(text) if there is none
+	offsets [3]int // of the next of each; len(text) if there is none
 }
 
-func newMarks(text []byte, chars string) *marks { return &marks{text, chars, [2]int{-1, -1}} }
+func newMarks(text []byte, chars string) *marks { return &marks{text, chars, [3]int{-1, -1, -1}} }
 
 func (m *marks) next(from int) int {
 	first := len(m.text)
-	for i := range m.offsets {
+	for i := range len(m.chars) {
 		if m.offsets[i] < from {
 			m.offsets[i] = len(m.text)
 			if found := bytes.IndexByte(m.text[from:], m.chars[i]); found >= 0 {
@@ -76,6 +78,7 @@ func (m *marks) next(from int) int {
 
 var shortEscapes = [256]byte{
 	'n': '\n', 'r': '\r', 't': '\t', 'b': ' ', 'f': ' ', '"': '"', '\'': '\'', '/': '/', '\\': '\\',
+	':': ':', '=': '=', // as in Java's properties
 }
 
 // escapeAt returns what the escape at the start of a text stands for, and its length or 0.
@@ -86,6 +89,8 @@ func escapeAt(text []byte) (char byte, length int) {
 	switch {
 	case text[0] == '%':
 		return hexEscape(text, 1, 2)
+	case text[0] == '&':
+		return entityAt(text)
 	case text[1] == 'x':
 		return hexEscape(text, 2, 2)
 	case text[1] == 'u':
@@ -110,6 +115,43 @@ func hexEscape(text []byte, prefix, digits int) (char byte, length int) {
 		return ' ', length
 	}
 	return code[1], length
+}
+
+var entityStart = charsetOf("#aglq")
+
+func entityAt(text []byte) (char byte, length int) {
+	const longest = len("&#x0022;")
+	if !entityStart[text[1]] {
+		return 0, 0
+	}
+	length = bytes.IndexByte(text[:min(len(text), longest)], ';') + 1
+	decoded := html.UnescapeString(string(text[:length]))
+	if len(decoded) != 1 || !printable[decoded[0]] {
+		return 0, 0
+	}
+	return decoded[0], length
+}
+
+var formChars = charsetOf(letters + digits + "%+._~*-")
+
+// formFields returns the values that may be form-encoded, with a blank for each plus, or nil if there are none.
+// A plus can also be itself, so these are searched besides the text.
+func formFields(v *view) *view {
+	var fields *view
+	marks := newMarks(v.text, "%")
+	for at := marks.next(0); at >= 0; {
+		field := span{at, at + 1}
+		if _, length := escapeAt(v.text[at:]); length > 0 {
+			field = formChars.grow(v.text, field, len(v.text))
+		}
+		if bytes.IndexByte(field.of(v.text), '+') >= 0 {
+			fields = cmp.Or(fields, &view{parent: v})
+			fields.add(bytes.ReplaceAll(field.of(v.text), []byte("+"), []byte(" ")), field, 1)
+			fields.add([]byte("\n"), span{field.end - 1, field.end}, 0)
+		}
+		at = marks.next(field.end)
+	}
+	return fields
 }
 
 // uncolour returns the view without a terminal's control sequences, such as ESC[1;31m.

@@ -16,6 +16,15 @@ type match struct {
 	// cuts are what must go to take it out of the text. The first holds the value.
 	cuts []span
 	line int
+	// pieces are the texts that give the secret away, wherever else they stand.
+	pieces []string
+	// isInBase64 is set if its cuts are whole runs of base64, which may hold more than the secret.
+	isInBase64 bool
+}
+
+func (m match) with(piece string) match {
+	m.pieces = append(m.pieces, piece)
+	return m
 }
 
 // finder finds secrets in steps, each on far less text than the one before: it decodes the
@@ -23,6 +32,7 @@ type match struct {
 type finder struct {
 	index    *keywordIndex
 	detector *detect.Detector // nil if it has only the door's own rules
+	rawKeys  [][]byte         // the private bytes of the door's keys, as DER has them
 }
 
 // stepBytes is how much text is searched between two looks at the deadline.
@@ -48,10 +58,14 @@ func (f *finder) find(ctx context.Context, text []byte) ([]match, error) {
 	if isBinary(text) {
 		narrow, wide := stringsIn(views[0])
 		views = []*view{narrow, wide}
+		s.matches = f.findRawKeys(text)
 	}
 	var plain []*view
 	for _, v := range views {
 		plain = append(plain, s.searchUnescaped(v))
+		if fields := formFields(v); fields != nil {
+			s.searchUnescaped(fields)
+		}
 	}
 	matches := withoutRepeats(s.matches)
 	s.matches = nil
@@ -60,7 +74,10 @@ func (f *finder) find(ctx context.Context, text []byte) ([]match, error) {
 			s.searchUnescaped(decoded)
 		}
 	}
-	matches = append(matches, s.matches...)
+	for _, m := range s.matches {
+		m.isInBase64 = true
+		matches = append(matches, m)
+	}
 	slices.SortStableFunc(matches, func(a, b match) int { return cmp.Compare(a.at, b.at) })
 	return matches, ctx.Err()
 }
@@ -86,6 +103,10 @@ func (s *search) searchParts(v *view, parts []span) {
 	windows := map[*rule][]span{}
 	matchedTo := map[*rule]int{}
 	visit := func(r *rule, keyword span) {
+		if r.id == kubeconfigRule {
+			windows[r] = whole(v.text)
+			return
+		}
 		if !r.anchored {
 			windows[r] = addWindow(windows[r], keyword.widen(v.text, r.reach))
 			return

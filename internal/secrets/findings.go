@@ -22,6 +22,7 @@ type findings struct {
 	content  api.Content
 	reported map[placedValue]bool // so that a secret is named once for each place
 	refusing int                  // how many of content.Secrets
+	pieces   []string             // of the secrets that refuse, for a [Cutter]
 }
 
 type placedValue struct {
@@ -64,6 +65,9 @@ func (f *findings) add(m match, finding policy.SecretFinding) error {
 		finding.Observed = false
 		list = &f.content.AllowedSecrets
 	case !finding.Observed:
+		if m.rule.id != privateKeyRule {
+			f.pieces = append(f.pieces, m.pieces...)
+		}
 		return f.addRefusing(key, finding)
 	}
 	if len(*list) < api.MaxListed { // past that the scan goes on, for what would refuse

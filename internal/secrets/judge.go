@@ -42,11 +42,15 @@ func (r *rule) candidates(text []byte, window span) []candidate {
 
 // secret returns the match for a value that the candidate has led to.
 func (c candidate) secret(value span) match {
-	return match{rule: c.rule, value: string(value.of(c.text)), at: c.value.start, cuts: []span{value}}
+	text := string(value.of(c.text))
+	return match{rule: c.rule, value: text, at: c.value.start, cuts: []span{value}, pieces: []string{text}}
 }
 
 // judge returns the secrets that a candidate amounts to, which are most often none or one.
 func (f *finder) judge(ctx context.Context, c candidate) []match {
+	if c.rule.id == privateKeyRule { // it knows only a few characters of the line
+		c.value = base64Any.grow(c.text, c.value, maxReach)
+	}
 	if c.rule.isOwn {
 		return c.secretIf(true)
 	}
@@ -66,6 +70,7 @@ func (f *finder) judge(ctx context.Context, c candidate) []match {
 	around := c.value.widen(c.text, surroundings)
 	for _, part := range secretPartsOf(finding) {
 		if at := bytes.Index(around.of(c.text), []byte(part)); at >= 0 {
+			m = m.with(part)
 			m.value += part
 			m.cuts = append(m.cuts, span{at, at + len(part)}.plus(around.start))
 		}
@@ -88,6 +93,9 @@ func (c candidate) mayBeKey() bool {
 		return false
 	}
 	if mark.end == 0 {
+		if c.isChecksum() {
+			return false
+		}
 		// Nothing in such a value says that it is a key, so it must be of just the rule's length.
 		return !base64Any.at(c.text, c.groups[0].end) && !c.continuesWord() && !isCamelCase(value)
 	}
@@ -167,6 +175,29 @@ func (c candidate) isInDigest() bool {
 		}
 	}
 	return false
+}
+
+var (
+	hexDigest = regexp.MustCompile(`^(?:[0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64})$`)
+	// digestName ends the name of a checksum: it says so, or it is a file's.
+	digestName = regexp.MustCompile(`(?i)(?:commit|sha\d*|md5|hash|sum|digest|rev|revision|ref|version|etag|` +
+		`\.(?:[cm]?js|[jt]sx?|json|map|css|html|svg|png|py|rb|go|php|jar|zip|gz|tgz|ya?ml|md|txt))\W*$`)
+	credentialName = regexp.MustCompile(`(?i)key|token|secret|pass|auth|cred`)
+	// checksumAbove is the heading or an earlier row of a table such as Podfile.lock's.
+	checksumAbove = regexp.MustCompile(`(?:(?i:checksums):|: "?[0-9a-f]{32,64}"?,?)\r?\n[ \t]+"?[\w./+-]+"?: "?$`)
+)
+
+// isChecksum reports whether a value that only a service's name makes a key is the digest of something of that name.
+func (c candidate) isChecksum() bool {
+	if !hexDigest.Match(c.value.of(c.text)) {
+		return false
+	}
+	before := c.before(c.value.start)
+	if digestName.Match(before) {
+		return true
+	}
+	line := before[bytes.LastIndexByte(before, '\n')+1:]
+	return !credentialName.Match(line) && checksumAbove.Match(before)
 }
 
 // confirm asks betterleaks, which has each rule's filter, and knows which rules need other parts nearby.

@@ -3,26 +3,31 @@ package secrets
 import (
 	"bytes"
 	"encoding/base64"
-	"net/netip"
-	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 )
 
 // kinds judge the candidates of the rules for which a key's form does not say enough.
 var kinds = map[string]func(candidate) []match{
 	"aws-access-token":                    awsSecretBesideID,
+	"aws-secret-key":                      awsSecretByName,
+	"dsn-password":                        dsnPassword,
 	"gcp-application-default-credentials": refreshToken,
 	"jwt":                                 signedJWT,
-	"kubeconfig-credential":               password,
+	kubeconfigRule:                        kubeconfigCredential,
 	"kubernetes-secret-yaml":              kubernetesSecretData,
 	"microsoft-teams-webhook":             webhookURL,
 	"nuget-config-password":               password,
-	"private-key":                         privateKey,
+	pemRule:                               privateKey,
 	"registry-password":                   registryPassword,
 	"url-password":                        urlPassword,
+	"url-query-password":                  queryPassword,
 }
+
+const (
+	kubeconfigRule = "kubeconfig-credential"
+	pemRule        = "private-key"
+)
 
 func (c candidate) secretIf(isSecret bool) []match {
 	if !isSecret {
@@ -31,35 +36,43 @@ func (c candidate) secretIf(isSecret bool) []match {
 	return []match{c.secret(c.value)}
 }
 
-// mayMatchAt saves trying a pattern on each URL of a log. It is given the text after the rule's keyword.
-func (r *rule) mayMatchAt(rest []byte) bool {
-	if r.id != "url-password" {
-		return true
-	}
-	end := bytes.IndexAny(rest[:min(len(rest), r.reach.bytes)], "@/ \n\"")
-	return end >= 0 && rest[end] == '@'
-}
-
 // awsSecretBesideID finds the secret of a key by its id. It has no mark of its own, and in accessKeys.csv no label.
 func awsSecretBesideID(c candidate) []match {
-	const secretLength = 40
 	if bytes.HasSuffix(c.value.of(c.text), []byte("EXAMPLE")) || c.isInBlob() {
 		return nil
 	}
-	around := c.value.widen(c.text, extent{bytes: 1 << 10, newlines: 5})
 	var found []match
-	for from := around.start; ; {
-		run, ok := base64Std.nextRun(c.text[:around.end], from, secretLength)
+	for _, secret := range awsSecretsIn(c.text, c.value.widen(c.text, extent{bytes: 1 << 10, newlines: 5})) {
+		m := c.secret(secret)
+		m.cuts = append(m.cuts, c.value)
+		found = append(found, m)
+	}
+	return found
+}
+
+// awsSecretByName takes the first secret soon after the name, so that it need not know a language's syntax.
+func awsSecretByName(c candidate) []match {
+	after := span{c.value.end, c.value.widen(c.text, extent{bytes: 160, newlines: 3}).end}
+	for _, c.value = range awsSecretsIn(c.text, after) {
+		if !isCamelCase(c.value.of(c.text)) && !c.isInDigest() {
+			return c.secretIf(true)
+		}
+	}
+	return nil
+}
+
+func awsSecretsIn(text []byte, within span) (found []span) {
+	const secretLength = 40
+	for from := within.start; ; {
+		run, ok := base64Std.nextRun(text[:within.end], from, secretLength)
 		if !ok {
 			return found
 		}
 		from = run.end
-		value := run.of(c.text)
-		isAlone := len(value) == secretLength && base64Std.grow(c.text, run, 1) == run
+		value := run.of(text)
+		isAlone := len(value) == secretLength && base64Std.grow(text, run, 1) == run
 		if isAlone && hasBothCases(value) && !isPlaceholder(value) {
-			m := c.secret(run)
-			m.cuts = append(m.cuts, c.value)
-			found = append(found, m)
+			found = append(found, run)
 		}
 	}
 }
@@ -94,6 +107,22 @@ func signedJWT(c candidate) []match {
 func password(c candidate) []match { return c.secretIf(isRealPassword(c.value.of(c.text))) }
 
 var (
+	kubeconfigMark = regexp.MustCompile(`(?i)current-context|kind"?: "?config["\r\n]`)
+	kubeconfigUser = regexp.MustCompile(`\buser:\r?\n|"user": ?\{`)
+)
+
+// kubeconfigCredential judges a token or password in a text that holds a kubeconfig, which can list any number of users.
+func kubeconfigCredential(c candidate) []match {
+	found := password(c)
+	if found == nil {
+		return nil
+	}
+	above := c.value.widen(c.text, extent{bytes: 16 << 10, newlines: 12}).start
+	isOfUser := kubeconfigUser.Match(c.text[above:c.value.start])
+	return c.secretIf(isOfUser || kubeconfigMark.Match(c.value.widen(c.text, surroundings).of(c.text)))
+}
+
+var (
 	yamlData  = regexp.MustCompile(`(?m)\bdata:[ \t\r]*\n((?:(?:[ \t].*)?\n)*(?:[ \t].*)?)`)
 	yamlEntry = regexp.MustCompile(`(?m)^\s+([\w.-]+):(?:[ \t]*[|>][-+]?\s+)?[ \t]*["']?([0-9A-Za-z+/]{10,}={0,2})`)
 	// publicEntry is the name of what a Secret holds beside its secret.
@@ -121,7 +150,9 @@ func kubernetesSecretData(c candidate) []match {
 			continue
 		}
 		isRawKey := len(decoded) >= minSecretBytes && !printable.holdsAll(decoded) && !isPlaceholder(c.value.of(c.text))
-		found = append(found, c.secretIf(isRawKey || isRealPassword(bytes.TrimSpace(decoded)))...)
+		if isRawKey || isRealPassword(bytes.TrimSpace(decoded)) {
+			found = append(found, c.secret(c.value).with(string(bytes.TrimSpace(decoded))))
+		}
 	}
 	return found
 }
@@ -141,6 +172,7 @@ func privateKey(c candidate) []match {
 	block, _, _ := bytes.Cut(c.value.of(c.text)[1:], []byte("-----END"))
 	block, _, _ = bytes.Cut(block, []byte("-----BEGIN")) // a later one has a match of its own
 	var key []byte
+	var lines []span
 	for from := 0; ; {
 		line, ok := base64Std.nextRun(block, from, shortestLine)
 		if !ok {
@@ -148,36 +180,19 @@ func privateKey(c candidate) []match {
 		}
 		if hasBothCases(line.of(block)) && !isPlaceholder(line.of(block)) {
 			key = append(key, line.of(block)...)
+			lines = append(lines, line.plus(c.value.start+1))
 		}
 		from = line.end
 	}
 	isOnlyStart := len(key) < publicChars && bytes.Contains(key[:min(len(key), 4)], []byte("MII"))
-	return c.secretIf(len(key) > 0 && !isOnlyStart)
-}
-
-// registryPassword judges USER:PASSWORD in base64, as docker's config.json and .npmrc have it.
-func registryPassword(c candidate) []match {
-	decoded := decodeLoosely(bytes.TrimRight(c.value.of(c.text), "="))
-	_, given, _ := bytes.Cut(bytes.TrimSpace(decoded), []byte(":"))
-	return c.secretIf(isRealPassword(given))
-}
-
-func urlPassword(c candidate) []match {
-	host := strings.ToLower(strings.Trim(string(c.groups[2].of(c.text)), "[]."))
-	m := c.secret(c.value)
-	if decoded, err := url.PathUnescape(m.value); err == nil {
-		m.value = decoded
-	}
-	if isLocalHost(host) || !isRealPassword([]byte(m.value)) {
+	if len(key) == 0 || isOnlyStart {
 		return nil
 	}
-	return []match{m}
-}
-
-// isLocalHost is true of this machine, and of a name with no domain, such as a service of Docker Compose.
-func isLocalHost(host string) bool {
-	if address, err := netip.ParseAddr(host); err == nil {
-		return address.IsLoopback() || address.IsUnspecified()
+	const maxFrame = 512 // of headers, quotes and what a log puts before each line
+	hasOwnEnd := !bytes.Contains(c.value.of(c.text)[1:], []byte("-----BEGIN"))
+	if hasOwnEnd && len(block) <= 2*len(key)+maxFrame {
+		return c.secretIf(true)
 	}
-	return !strings.Contains(host, ".") || strings.HasSuffix(host, ".localhost") || host == "host.docker.internal"
+	// The match runs on through other text, as it does from a key that was cut short to the next one.
+	return []match{{rule: c.rule, value: string(key), at: c.value.start, cuts: lines}}
 }

@@ -1,8 +1,15 @@
 package secrets
 
 import (
+	"bytes"
+	"crypto/ecdsa"
+	"crypto/ed25519"
+	"crypto/rsa"
+	"encoding/base64"
 	"regexp"
 	"unicode/utf8"
+
+	"golang.org/x/crypto/ssh"
 
 	"github.com/gitdoor/gitdoor/internal/config"
 )
@@ -41,6 +48,10 @@ func valueRules(id, value string) []*rule {
 	if len(value) < minBytes {
 		return nil
 	}
+	return literalRules(id, value)
+}
+
+func literalRules(id, value string) []*rule {
 	rules := []*rule{ownRule(id, value, regexp.QuoteMeta(value), len(value))}
 	if decoded, _ := unescape(&view{text: []byte(value)}); decoded != nil && utf8.Valid(decoded.text) {
 		rules = append(rules, valueRules(id, string(decoded.text))...)
@@ -71,6 +82,50 @@ func keyFileRules(pem []byte) []*rule {
 		rules = append(rules, valueRules(privateKeyRule, line)...)
 	}
 	return rules
+}
+
+// privateBytes returns some of what is secret in a key, which PKCS#1, PKCS#8, OpenSSH's form and a JWK all hold.
+// It returns nil for a file that is no key, which the door refuses when it loads that.
+func privateBytes(pem []byte) []byte {
+	const size = ed25519.SeedSize
+	key, err := ssh.ParseRawPrivateKey(pem)
+	if err != nil {
+		return nil
+	}
+	switch key := key.(type) {
+	case *rsa.PrivateKey:
+		return key.Primes[0].Bytes()[:size]
+	case *ecdsa.PrivateKey:
+		private, _ := key.Bytes()
+		return private
+	case *ed25519.PrivateKey:
+		return key.Seed()
+	case ed25519.PrivateKey:
+		return key.Seed()
+	}
+	return nil
+}
+
+// keyBytesRules find those bytes in base64, at each of the three alignments.
+// A line's end can fall in one piece, and so there are two in a row.
+func keyBytesRules(private []byte) []*rule {
+	const pieceBytes = 12
+	var rules []*rule
+	for _, start := range []int{0, 1, 2, pieceBytes, pieceBytes + 1, pieceBytes + 2} {
+		for _, alphabet := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
+			rules = append(rules, valueRules(privateKeyRule, alphabet.EncodeToString(private[start:start+pieceBytes]))...)
+		}
+	}
+	return rules
+}
+
+func (f *finder) findRawKeys(text []byte) (found []match) {
+	for _, key := range f.rawKeys {
+		if at := bytes.Index(text, key); at >= 0 {
+			found = append(found, match{rule: &rule{id: privateKeyRule, isOwn: true}, at: at, cuts: []span{{at, at + len(key)}}})
+		}
+	}
+	return found
 }
 
 var pemLine = regexp.MustCompile(`[0-9A-Za-z+/]{64,76}`)

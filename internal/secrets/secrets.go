@@ -34,6 +34,7 @@ type Scanner struct {
 	config     *config.Source
 	idKey      []byte
 	fixedRules []*rule // the door's own that no reload changes
+	rawKeys    [][]byte
 	finders    atomic.Pointer[finders]
 	largeFiles *largeFiles
 	metrics    metrics
@@ -65,6 +66,10 @@ func New(cfg *config.Source, registry prometheus.Registerer, keyFiles ...string)
 			s.idKey = []byte("gitdoor secret ids " + withoutBlanks(string(pem)))
 		}
 		s.fixedRules = append(s.fixedRules, keyFileRules(pem)...)
+		if private := privateBytes(pem); private != nil {
+			s.rawKeys = append(s.rawKeys, private)
+			s.fixedRules = append(s.fixedRules, keyBytesRules(private)...)
+		}
 	}
 	return s, nil
 }
@@ -81,8 +86,12 @@ func (s *Scanner) findersFor(ctx context.Context) (*finders, error) {
 	own := slices.Concat(s.fixedRules, configRules(cfg))
 	made := &finders{
 		config: cfg,
-		own:    &finder{index: newKeywordIndex(own)},
-		all:    &finder{index: newKeywordIndex(slices.Concat(own, catalog.rules)), detector: catalog.detector},
+		own:    &finder{index: newKeywordIndex(own), rawKeys: s.rawKeys},
+		all: &finder{
+			index:    newKeywordIndex(slices.Concat(own, catalog.rules)),
+			detector: catalog.detector,
+			rawKeys:  s.rawKeys,
+		},
 	}
 	s.finders.Store(made)
 	return made, nil

@@ -85,36 +85,44 @@ const redacted = "[redacted]"
 // Redact returns a text with each secret that a scan would find in it replaced. Of a secret in
 // base64, the whole run goes. It takes no notice of ctx's end, since a scan that timed out is audited too.
 func (s *Scanner) Redact(ctx context.Context, text string) string {
-	clean, err := s.RedactOnly(context.WithoutCancel(ctx), text, func(policy.SecretID) bool { return true })
+	var cuts []span
+	err := s.eachSecret(context.WithoutCancel(ctx), text, func(m match) { cuts = append(cuts, m.cuts...) })
 	if err != nil {
 		return redacted
 	}
-	return clean
+	return replaceSpans(text, cuts, func(cut span) string { return markFor(text[cut.start:cut.end]) })
 }
 
-// RedactOnly replaces the door's own tokens and keys, and the secrets whose id is chosen.
-func (s *Scanner) RedactOnly(ctx context.Context, text string, chosen func(policy.SecretID) bool) (string, error) {
-	var cuts []span
-	err := s.eachSecret(ctx, text, func(m match) {
-		if m.rule.isOwn || chosen(s.idOf(m)) {
-			cuts = append(cuts, m.cuts...)
-		}
-	})
-	if err != nil {
-		return "", err
-	}
+func replaceSpans(text string, cuts []span, replacement func(span) string) string {
 	if len(cuts) == 0 {
-		return text, nil
+		return text
 	}
 	var clean strings.Builder
 	copied := 0
 	for _, cut := range mergeNear(cuts, 0) {
 		clean.WriteString(text[copied:cut.start])
-		clean.WriteString(markFor(text[cut.start:cut.end]))
+		clean.WriteString(replacement(cut))
 		copied = cut.end
 	}
 	clean.WriteString(text[copied:])
-	return clean.String(), nil
+	return clean.String()
+}
+
+// RedactMap returns a map with no secret in its names or values. A name is its value's label.
+func (s *Scanner) RedactMap(ctx context.Context, fields map[string]string) map[string]string {
+	if fields == nil {
+		return nil
+	}
+	clean := map[string]string{}
+	for name, value := range fields {
+		name = s.Redact(ctx, name)
+		value, isLabelWhole := strings.CutPrefix(s.Redact(ctx, name+": "+s.Redact(ctx, value)), name+": ")
+		if !isLabelWhole {
+			value = redacted
+		}
+		clean[name] = value
+	}
+	return clean
 }
 
 // markFor keeps a text in UTF-16 readable.

@@ -86,7 +86,8 @@ func (u *Upload) scan(piece []byte, isLast bool) error {
 	if err == nil && isLast {
 		err = u.stream.Close()
 	}
-	refusal := u.found.refusal("take it out of the file, in each commit that has that version of it")
+	refusal := u.found.refusal("take it out of the file by hand, in each commit that has that version of it; " +
+		"gitdoor-sandbox check and fix do not see into LFS files")
 	if refusal != nil {
 		return refusal
 	}

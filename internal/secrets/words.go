@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -78,25 +79,42 @@ func isPlaceholder(value []byte) bool {
 	if len(value) <= maxMarked && exampleMark.Match(value) {
 		return true
 	}
-	return !hasRandomPart(value, isTypedPair)
+	return !hasRandomPart(value, isTypedPair) || isPhrase(value)
+}
+
+var capitalisedWords = regexp.MustCompile(`^[_-]?[a-z]*(?:[A-Z][a-z]+){3,}\d*$`)
+
+// isPhrase reports whether the value is words in camel case, with digits to fill the length.
+func isPhrase(value []byte) bool {
+	const leastPerWord = 4
+	if !capitalisedWords.Match(value) {
+		return false
+	}
+	words := bytes.TrimRight(value, digits)
+	small := slices.DeleteFunc(slices.Clone(words), isUpper)
+	return len(words) >= leastPerWord*(len(words)-len(small)) && isCamelCase(words)
 }
 
 var (
 	// notLiteral is a variable, a format or a gap to fill in, or else more than one word.
 	notLiteral = regexp.MustCompile(`^\$[A-Za-z_]\w*$|[$#%][{(]|\{\{|^\{.*\}$|^\[.*\]$|^<.*>$|^%\w+%$|^%[+#]?[a-z]|` +
-		`\*\*\*|\.\.\.|\s`)
+		`^__\w+__$|^@\w+@$|^[A-Z]+(?:_[A-Z]+)+$|\*\*\*|\.\.\.|\s`)
 	passwordMark = regexp.MustCompile(`(?i)p[a4@][s5$]{2}|s[e3]cr[e3]t|t[o0]ken|test|dummy|fake|hunter2|1234|foo.?bar`)
 )
 
+const shortestPassword = 8
+
 // isRealPassword is more wary than isPlaceholder, since a person may well choose words and a number.
 func isRealPassword(value []byte) bool {
-	const shortest = 8
-	if len(value) < shortest || !printable.holdsAll(value) || notLiteral.Match(value) || exampleMark.Match(value) {
+	if len(value) < shortestPassword || !printable.holdsAll(value) {
+		return false
+	}
+	if notLiteral.Match(value) || exampleMark.Match(value) {
 		return false
 	}
 	unmarked := passwordMark.ReplaceAll(value, nil)
 	if len(unmarked) < len(value) {
-		return len(unmarked) >= shortest+2 && hasRandomPart(unmarked, isTypedPair)
+		return len(unmarked) >= shortestPassword+2 && hasRandomPart(unmarked, isTypedPair)
 	}
 	isMixed := hasBothCases(value) && slices.ContainsFunc(value, isDigit)
 	return isMixed || hasRandomPart(value, isTypedPair)

@@ -199,6 +199,7 @@ func TestSecretsAndTheWaysOut(t *testing.T) {
 	s.CommitFile(".env", other.text, "Configure")
 	s.Commit("More")
 	out = s.Refused(policy.SecretFound)
+	hintToFix := out
 	s.Fix(out)
 	s.Push()
 	assert.Equal(t, "More", w.Upstream("show", "hers:More.txt"))
@@ -208,7 +209,8 @@ func TestSecretsAndTheWaysOut(t *testing.T) {
 	out = s.Refused(policy.SecretFound)
 	assert.Contains(t, out, "in the name of keys/[redacted].txt")
 	requireShownNowhere(w, other.value, out)
-	assert.Contains(t, s.FixDeclines(out), "edit each commit that has it")
+	assert.NotContains(t, out, "gitdoor-sandbox fix")
+	assert.Contains(t, s.FixDeclines(hintToFix), "edit each commit that has it")
 	s.Git("reset", "-q", "--hard", "HEAD~")
 
 	s.Write("image.png", "\x89PNG\x00\x01")

@@ -164,6 +164,48 @@ func TestNoFieldOfARecordOrRequestKeepsASecret(t *testing.T) {
 	assert.NotContains(t, err.Error(), key.value)
 }
 
+func TestFixCutsAValueFromAllThatTheRunAdds(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	password := makeUpToken(10).value[:20]
+	s.CommitFile("settings.py", "PW = '"+password+"'\n", "Use "+password)
+	s.CommitFile(".env", "DB_PASSWORD="+password+"\nURL=postgres://app:"+password+"@db.acme.io/x\n", "Connect")
+	s.Fix(s.Refused(policy.SecretFound))
+	s.Push()
+	assert.NotContains(t, w.Upstream("log", "-p", "w"), password)
+	assert.Equal(t, "PW = '[redacted]'", w.Upstream("show", "w~:settings.py"))
+
+	// Nothing can be cut from a binary file, so the value would stay.
+	other := makeUpToken(11).value[:20]
+	s.CommitFile("cache.bin", "\x00\x01the password is "+other, "Cache")
+	s.CommitFile("url", "postgres://app:"+other+"@db.acme.io/x\n", "Connect again")
+	s.FixDeclines(s.Refused(policy.SecretFound))
+}
+
+func TestNoSecretIsKeptBesideTheLogOrEchoed(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	key := makeUpToken(12)
+	aws := makeUpToken(13).value[:20] + makeUpToken(14).value[:20]
+	s := w.SandboxFor(api.CreateRun{
+		Repo: "acme/api", Branch: "w", Requester: stage.Ivy,
+		Metadata: map[string]string{"aws_secret_access_key": aws, "ask": key.text},
+	})
+	s.Commit("Work")
+	s.Push()
+	_, refusal := w.HTTP(http.MethodGet, w.URL+"/acme/ghp_"+key.value+"/info/refs?service=git-upload-pack", s.Token, nil)
+	assert.Contains(t, refusal, "[redacted]")
+	_, err := w.OnCall.Freeze(t.Context(), api.CreateFreeze{Repo: "acme/api", Reason: "leaked " + key.text})
+	require.NoError(t, err)
+	_, runs := w.HTTP(http.MethodGet, w.AdminURL+"/v1/runs", w.AuditKey, nil)
+	require.Contains(t, runs, "aws_secret_access_key")
+	_, page := w.HTTP(http.MethodGet, w.AdminURL+"/audit", w.AuditKey, nil)
+	require.Contains(t, page, "leaked")
+	requireShownNowhere(w, key.value, refusal, runs, page)
+	requireShownNowhere(w, aws, runs, page)
+}
+
 // The guard scans what goes through two clients, and trusts that a pack comes from the pipeline.
 // A route that makes a client or a push of its own would go round it.
 func TestThereIsNoOtherWayToGitHub(t *testing.T) {

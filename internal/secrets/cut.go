@@ -1,0 +1,145 @@
+package secrets
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// Cutter takes the secrets that have refused a scan out of a run's work. It knows their
+// values, so it also finds one where nothing says that it is a secret. Unlike
+// [Scanner.Redact] it loses nothing else: what it cannot cut cleanly it leaves, to be refused again.
+type Cutter struct {
+	scan     *Scan
+	refusing map[policy.SecretID]bool
+	byValue  *finder
+}
+
+// Cutter returns one for what has been found so far.
+func (s *Scan) Cutter() *Cutter {
+	c := &Cutter{scan: s, refusing: map[policy.SecretID]bool{}}
+	for _, finding := range s.content.Secrets {
+		c.refusing[finding.ID] = !finding.Observed
+	}
+	var rules []*rule
+	for _, piece := range slices.Compact(slices.Sorted(slices.Values(s.pieces))) {
+		if len(piece) >= shortestPassword && utf8.ValidString(piece) {
+			rules = append(rules, literalRules("", piece)...)
+		}
+	}
+	c.byValue = &finder{index: newKeywordIndex(rules)}
+	return c
+}
+
+// IsInFile reports whether a file has one of the values, at a path that is not exempt.
+func (c *Cutter) IsInFile(ctx context.Context, path string, blob oid.ID) (bool, error) {
+	if blob.IsZero() || c.scan.exempt.Has(path) {
+		return false, nil
+	}
+	return c.isIn(ctx, blob, c.scan.writeBlob)
+}
+
+// IsInCommit reports whether a commit's own text has one of the values.
+func (c *Cutter) IsInCommit(ctx context.Context, commit oid.ID) (bool, error) {
+	return c.isIn(ctx, commit, c.scan.writeCommit)
+}
+
+func (c *Cutter) isIn(ctx context.Context, id oid.ID, write func(*stream, oid.ID) error) (bool, error) {
+	found := false
+	err := write(&stream{ctx: ctx, finder: c.byValue, found: func(match) error {
+		found = true
+		return nil
+	}}, id)
+	return found, err
+}
+
+// Cut returns the text with a mark in place of each secret. Base64 that holds one is encoded again.
+// It returns [ErrCannotCut] if that base64 is not whole.
+func (c *Cutter) Cut(ctx context.Context, text string) (string, error) {
+	matches, err := c.find(ctx, text)
+	if err != nil {
+		return "", err
+	}
+	var cuts, plain []span
+	for _, m := range matches {
+		cuts = append(cuts, m.cuts...)
+		if !m.isInBase64 {
+			plain = append(plain, m.cuts...)
+		}
+	}
+	isPlain := map[span]bool{}
+	for _, cut := range mergeNear(plain, 0) {
+		isPlain[cut] = true
+	}
+	clean := replaceSpans(text, cuts, func(cut span) string {
+		part := text[cut.start:cut.end]
+		if isPlain[cut] || err != nil {
+			return markFor(part)
+		}
+		part, err = c.cutInBase64(ctx, part)
+		return part
+	})
+	return clean, err
+}
+
+func (c *Cutter) find(ctx context.Context, text string) ([]match, error) {
+	var all []match
+	for _, f := range []*finder{c.scan.finders.all, c.byValue} {
+		s := &stream{ctx: ctx, finder: f, found: func(m match) error {
+			all = append(all, m)
+			return nil
+		}}
+		if err := s.scanAll([]byte(text)); err != nil {
+			return nil, err
+		}
+	}
+	// The door knows its own key by a few parts, so it cuts that only as a whole PEM block.
+	ownKeys := slices.DeleteFunc(slices.Clone(all), func(m match) bool { return m.rule.id != privateKeyRule })
+	return slices.DeleteFunc(all, func(m match) bool {
+		if m.rule.isOwn {
+			return m.rule.id == privateKeyRule
+		}
+		isOwnKey := slices.ContainsFunc(ownKeys, func(key match) bool { return m.cuts[0].contains(key.cuts[0]) })
+		return !isOwnKey && !c.refusing[c.scan.scanner.idOf(m)]
+	}), nil
+}
+
+// ErrCannotCut says that a secret cannot be taken out of a text without more of the text.
+var ErrCannotCut = errors.New("the secret cannot be cut out alone")
+
+var base64Forms = []*base64.Encoding{
+	base64.StdEncoding, base64.URLEncoding, base64.RawStdEncoding, base64.RawURLEncoding,
+}
+
+// cutInBase64 keeps the alphabet, and the width and indentation of the lines.
+func (c *Cutter) cutInBase64(ctx context.Context, run string) (string, error) {
+	lines := strings.Fields(run)
+	for _, form := range base64Forms {
+		decoded, err := form.DecodeString(strings.Join(lines, ""))
+		if err != nil || !utf8.Valid(decoded) || isBinary(decoded) {
+			continue
+		}
+		clean, err := c.Cut(ctx, string(decoded))
+		if err != nil {
+			return "", err
+		}
+		if clean == string(decoded) {
+			break
+		}
+		encoded := form.AppendEncode(nil, []byte(clean))
+		if len(lines) == 1 {
+			return string(encoded), nil
+		}
+		rest := run[len(lines[0]):]
+		lineBreak := rest[:strings.Index(rest, lines[1])]
+		return string(bytes.Join(slices.Collect(slices.Chunk(encoded, len(lines[0]))), []byte(lineBreak))), nil
+	}
+	return "", ErrCannotCut
+}

@@ -1,0 +1,162 @@
+package secrets
+
+import (
+	"crypto/rand"
+	"crypto/rsa"
+	"crypto/x509"
+	"encoding/base64"
+	"encoding/pem"
+	"html"
+	mathrand "math/rand/v2"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+func inBase64(text string) string { return base64.StdEncoding.EncodeToString([]byte(text)) }
+
+// framed wraps a text's base64, with something before and after each line.
+func framed(before, text, after string) string {
+	return regexp.MustCompile(`.{1,76}`).ReplaceAllString(inBase64(text), before+"${0}"+after+"\n")
+}
+
+func TestASecretIsFoundInEachSyntax(t *testing.T) {
+	t.Parallel()
+	s := newScanner(t, config.Config{})
+	random := mathrand.New(mathrand.NewPCG(25, 1))
+	made := func(expression string) string { return sampleOf(t, random, expression) }
+	for range 10 {
+		value := made(`[A-Za-z0-9]{40}`)
+		split := "config for the prod env, with a token=ghp_" + value[:36] + "\nport=1\n"
+		docker := `{"auths":{"localhost:5000":{},"r.acme.io":{"auth":"` + inBase64("ci:"+value) + `"}}}`
+		key := made(`-----BEGIN PRIVATE KEY-----\n(?:[A-Za-z0-9+/]{64}\n){3}-----END PRIVATE KEY-----\n`)
+		for _, text := range []string{
+			"- name: AWS_SECRET_ACCESS_KEY\n  value: \"VALUE\"",
+			`os.environ["AWS_SECRET_ACCESS_KEY"] = "VALUE"`,
+			`getenv("AWS_SECRET_ACCESS_KEY", "VALUE")`,
+			"${AWS_SECRET_ACCESS_KEY:-VALUE}",
+			"const secretAccessKey: string =\n  'VALUE'",
+			"variable \"aws_secret_key\" {\n  type = string\n  default = \"VALUE\"\n}",
+			"<SecretAccessKey>VALUE</SecretAccessKey>",
+			"smtp://bob@acme.io:VALUE@smtp.acme.io:587",
+			"mysql://app:VALUE@tcp(db.acme.io:3306)/db",
+			`"app:VALUE@tcp(db.acme.io)/db"`,
+			"postgres://app:x/VALUE=@db.acme.io/db",
+			"postgres://app:a@VALUE@db.acme.io/db",
+			`url=postgres\://app\:VALUE@db.acme.io/db`,
+			"jdbc:postgresql://db.acme.io/db?user=app&amp;password=VALUE",
+			"jdbc:sqlserver://db.acme.io;user=app;Password=VALUE;",
+			"postgres://app:VALUE@${DB_HOST}/db",
+			"kind: Config\nusers:\n" + strings.Repeat("- name: a\n  user:\n    exec: {}\n", 2000) + "- user:\n    token: VALUE",
+			"key=" + url.QueryEscape(key),
+			framed("+", split, ""), framed("-", split, ""), framed("# ", split, ""), framed(`  "`, split, `" +`),
+			strings.Replace(framed("10:11:12Z ", split, ""), "12Z", "9Z", 1),
+			"powershell -enc " + inBase64(wide(split)),
+			strings.ReplaceAll(docker, `"`, `""`), html.EscapeString(docker), strings.ReplaceAll(docker, ":", `\:`),
+			"//localhost:4873/:_auth=e30=\n_auth=" + inBase64("ci:"+value),
+			made(`keys:\n  other: [0-9a-f]{32}\n  datadog_api_key: `) + "f3a90c7e1b58d246" + "6d0e8b2f4c19a735",
+		} {
+			text = strings.ReplaceAll(text, "VALUE", value)
+			_, err := s.CheckText(t.Context(), Policy{}, text)
+			assert.Error(t, err, "%.300q", text)
+			assert.NotContains(t, s.Redact(t.Context(), text), value)
+		}
+	}
+}
+
+func TestWhatOnlyLooksLikeASecretPasses(t *testing.T) {
+	t.Parallel()
+	s := newScanner(t, config.Config{})
+	random := mathrand.New(mathrand.NewPCG(25, 2))
+	made := func(expression string) string { return sampleOf(t, random, expression) }
+	auth := inBase64("ci:" + made(`[A-Za-z0-9]{20}`))
+	for _, text := range []string{
+		made(`SPEC CHECKSUMS:\n  DatadogCore: [0-9a-f]{40}\n  ZendeskSDK: [0-9a-f]{40}\n`),
+		made(`\{"datadog-api\.js": "[0-9a-f]{32}"\}`),
+		made(`datadog_commit = "[0-9a-f]{40}"`),
+		made(`AWS_SECRET_ACCESS_KEY=\nCOMMIT=[0-9a-f]{40}`),
+		made(`jdbc:postgresql://localhost/db\?password=[A-Za-z0-9]{20} app:[A-Za-z0-9]{20}@tcp\(127\.0\.0\.1:3306\)/db`),
+		"https://acme.io,2024-01-02T10:11:12Z,bob@acme.io",
+		"https://acme.io:8443?email=jd4821@acme.io https://acme.io:8443/Ab3/x@acme.io",
+		"git+ssh://git@github.com:acme/OAuth2Client@v1.2.3",
+		"postgres://app:__DB_PW__@db.acme.io/x",
+		"ghp_" + "YourPersonalAccessTokenGoesHere12345",
+		"//localhost:4873/:_auth=" + auth,
+		`{"auths":{"localhost:5000":{"auth":"` + auth + `"}}}`,
+	} {
+		_, err := s.CheckText(t.Context(), Policy{}, text)
+		assert.NoError(t, err, text)
+	}
+}
+
+func TestTheDoorKnowsItsKeyInAnyForm(t *testing.T) {
+	t.Parallel()
+	key, err := rsa.GenerateKey(rand.Reader, 1024)
+	require.NoError(t, err)
+	pkcs1 := x509.MarshalPKCS1PrivateKey(key)
+	pkcs8, err := x509.MarshalPKCS8PrivateKey(key)
+	require.NoError(t, err)
+	openSSH, err := ssh.MarshalPrivateKey(key, "")
+	require.NoError(t, err)
+	file := filepath.Join(t.TempDir(), "app.pem")
+	require.NoError(t, os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: pkcs1}), 0o600))
+	s := newScanner(t, config.Config{}, file)
+	converted := string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: pkcs8}))
+	for i, text := range []string{
+		converted, inBase64(converted), string(pem.EncodeToMemory(openSSH)), string(pkcs1), string(pkcs8),
+		inBase64(string(pkcs8)), `{"p":"` + base64.RawURLEncoding.EncodeToString(key.Primes[0].Bytes()) + `"}`,
+	} {
+		_, err := s.CheckText(t.Context(), Policy{Mode: policy.IgnoreSecrets}, text)
+		assert.ErrorContains(t, err, privateKeyRule, i)
+	}
+	assert.Equal(t, "[redacted]\n", mustCut(t, s, converted))
+	assert.Equal(t, inBase64(string(pkcs8)), mustCut(t, s, inBase64(string(pkcs8))), "no part of it is let through")
+}
+
+func cut(t *testing.T, s *Scanner, text string) (string, error) {
+	scan, err := s.Begin(t.Context(), nil, Policy{}, nil)
+	require.NoError(t, err)
+	require.NoError(t, scan.scanText(t.Context(), []byte(text), policy.InText))
+	return scan.Cutter().Cut(t.Context(), text)
+}
+
+func mustCut(t *testing.T, s *Scanner, text string) string {
+	clean, err := cut(t, s, text)
+	require.NoError(t, err)
+	return clean
+}
+
+func TestCutTakesEachCopyAndNothingElse(t *testing.T) {
+	t.Parallel()
+	s := newScanner(t, config.Config{})
+	random := mathrand.New(mathrand.NewPCG(25, 3))
+	made := func(expression string) string { return sampleOf(t, random, expression) }
+	password, token := made(`[A-Za-z0-9]{12}`), made(`ghp_[A-Za-z0-9]{36}`)
+	const begin = "-----BEGIN PRIVATE KEY-----\n"
+	line := made(`[A-Za-z0-9]{64}`)
+	key := begin + made(`[A-Za-z0-9]{64}\n-----END PRIVATE KEY-----`)
+	for _, put := range []func(password, token, line, key string) string{
+		func(p, _, _, _ string) string { return "PW=" + p + "\npostgres://app:" + p + "@db.acme.io,bob@corp.io,3" },
+		func(_, k, _, _ string) string { return "a: " + inBase64("host=prod\ntoken="+k+"\nretries=7\n") + "\n" },
+		func(_, k, _, _ string) string { return framed("  ", strings.Repeat("a=1\n", 30)+k+"\nb=2\n", "") },
+		func(_, _, l, k string) string { return begin + l + "\n\nCall Raj first.\n\n" + k + "\nend" },
+	} {
+		assert.Equal(t, put(redacted, redacted, redacted, redacted), mustCut(t, s, put(password, token, line, key)))
+	}
+	_, err := cut(t, s, framed("# ", strings.Repeat("a=1\n", 30)+token, ""))
+	assert.ErrorIs(t, err, ErrCannotCut)
+
+	fields := map[string]string{"aws_secret_access_key": line[:40], "ask": "use " + token, "n": "1"}
+	want := map[string]string{"aws_secret_access_key": redacted, "ask": "use " + redacted, "n": "1"}
+	assert.Equal(t, want, s.RedactMap(t.Context(), fields))
+}
