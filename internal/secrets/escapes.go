@@ -8,7 +8,8 @@ import (
 	"slices"
 )
 
-// unescape undoes one level of backslash escapes, percent codes and XML's entities. It returns nil if the text has none.
+// unescape undoes one level of backslash escapes, percent codes and XML's entities.
+// It returns nil if the text has none.
 //
 // What looks like an escape may be none, as in C:\npm_… or in a URL's password.
 // So it also returns the spans in which keywords must be looked for in the text as it is.

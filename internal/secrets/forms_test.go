@@ -57,7 +57,8 @@ func TestASecretIsFoundInEachSyntax(t *testing.T) {
 			"jdbc:postgresql://db.acme.io/db?user=app&amp;password=VALUE",
 			"jdbc:sqlserver://db.acme.io;user=app;Password=VALUE;",
 			"postgres://app:VALUE@${DB_HOST}/db",
-			"kind: Config\nusers:\n" + strings.Repeat("- name: a\n  user:\n    exec: {}\n", 2000) + "- user:\n    token: VALUE",
+			"kind: Config\nusers:\n" + strings.Repeat("- name: a\n  user:\n    exec: {}\n", 2000) +
+				"- user:\n    token: VALUE",
 			"key=" + url.QueryEscape(key),
 			framed("+", split, ""), framed("-", split, ""), framed("# ", split, ""), framed(`  "`, split, `" +`),
 			strings.Replace(framed("10:11:12Z ", split, ""), "12Z", "9Z", 1),

@@ -111,7 +111,7 @@ var (
 	kubeconfigUser = regexp.MustCompile(`\buser:\r?\n|"user": ?\{`)
 )
 
-// kubeconfigCredential judges a token or password in a text that holds a kubeconfig, which can list any number of users.
+// kubeconfigCredential judges a token or password in a text with a kubeconfig, which can list any number of users.
 func kubeconfigCredential(c candidate) []match {
 	found := password(c)
 	if found == nil {

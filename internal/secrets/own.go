@@ -113,7 +113,8 @@ func keyBytesRules(private []byte) []*rule {
 	var rules []*rule
 	for _, start := range []int{0, 1, 2, pieceBytes, pieceBytes + 1, pieceBytes + 2} {
 		for _, alphabet := range []*base64.Encoding{base64.StdEncoding, base64.URLEncoding} {
-			rules = append(rules, valueRules(privateKeyRule, alphabet.EncodeToString(private[start:start+pieceBytes]))...)
+			piece := alphabet.EncodeToString(private[start : start+pieceBytes])
+			rules = append(rules, valueRules(privateKeyRule, piece)...)
 		}
 	}
 	return rules
@@ -122,7 +123,8 @@ func keyBytesRules(private []byte) []*rule {
 func (f *finder) findRawKeys(text []byte) (found []match) {
 	for _, key := range f.rawKeys {
 		if at := bytes.Index(text, key); at >= 0 {
-			found = append(found, match{rule: &rule{id: privateKeyRule, isOwn: true}, at: at, cuts: []span{{at, at + len(key)}}})
+			own := &rule{id: privateKeyRule, isOwn: true}
+			found = append(found, match{rule: own, at: at, cuts: []span{{at, at + len(key)}}})
 		}
 	}
 	return found
