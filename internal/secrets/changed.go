@@ -35,7 +35,7 @@ func (s *scannedFiles) replace(path string, oldBlob oid.ID, file scannedFile) []
 	for i := range changed {
 		changed[i] = wholeLines(file.content, changed[i].widen(file.content, surroundings))
 	}
-	return mergeNear(changed, 0)
+	return merge(changed)
 }
 
 // hasFarKeyword is true of an armored key and of a kubeconfig, whose keyword can be far above an edit.

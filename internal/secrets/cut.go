@@ -75,7 +75,7 @@ func (c *Cutter) Cut(ctx context.Context, text string) (string, error) {
 		}
 	}
 	isPlain := map[span]bool{}
-	for _, cut := range mergeNear(plain, 0) {
+	for _, cut := range merge(plain) {
 		isPlain[cut] = true
 	}
 	clean := replaceSpans(text, cuts, func(cut span) string {
@@ -138,7 +138,7 @@ func (c *Cutter) cutInBase64(ctx context.Context, run string) (string, error) {
 			return string(encoded), nil
 		}
 		rest := run[len(lines[0]):]
-		lineBreak := rest[:strings.Index(rest, lines[1])]
+		lineBreak, _, _ := strings.Cut(rest, lines[1])
 		return string(bytes.Join(slices.Collect(slices.Chunk(encoded, len(lines[0]))), []byte(lineBreak))), nil
 	}
 	return "", ErrCannotCut

@@ -147,7 +147,9 @@ func TestCutTakesEachCopyAndNothingElse(t *testing.T) {
 	line := made(`[A-Za-z0-9]{64}`)
 	key := begin + made(`[A-Za-z0-9]{64}\n-----END PRIVATE KEY-----`)
 	for _, put := range []func(password, token, line, key string) string{
-		func(p, _, _, _ string) string { return "PW=" + p + "\npostgres://app:" + p + "@db.acme.io,bob@corp.io,3" },
+		func(p, _, _, _ string) string {
+			return "PW=" + p + "\npostgres://app:" + p + "@db.acme.io,bob@corp.io,3"
+		},
 		func(_, k, _, _ string) string { return "a: " + inBase64("host=prod\ntoken="+k+"\nretries=7\n") + "\n" },
 		func(_, k, _, _ string) string { return framed("  ", strings.Repeat("a=1\n", 30)+k+"\nb=2\n", "") },
 		func(_, _, l, k string) string { return begin + l + "\n\nCall Raj first.\n\n" + k + "\nend" },

@@ -218,7 +218,7 @@ func (f *finder) confirm(ctx context.Context, c candidate) (report.Finding, bool
 	var text strings.Builder
 	text.WriteString(f.detector.Config.Rules[c.rule.id].Keywords[0] + "\n\n")
 	copied := around.start
-	for _, s := range mergeNear(apart, 0) {
+	for _, s := range merge(apart) {
 		found, endsInDash := strings.CutSuffix(string(s.of(c.text)), "-")
 		if endsInDash { // as one key in 64 does, and a rule wants the end of a word there
 			found += "_"

@@ -31,13 +31,13 @@ func (s span) contains(other span) bool { return s.start <= other.start && other
 
 func whole(text []byte) []span { return []span{{0, len(text)}} }
 
-// mergeNear sorts the spans, and joins those that are at most gap bytes apart.
-func mergeNear(spans []span, gap int) []span {
+// merge sorts the spans, and joins those that touch or overlap.
+func merge(spans []span) []span {
 	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
 	var merged []span
 	for _, s := range spans {
 		last := len(merged) - 1
-		if last >= 0 && s.start <= merged[last].end+gap {
+		if last >= 0 && s.start <= merged[last].end {
 			merged[last].end = max(merged[last].end, s.end)
 		} else {
 			merged = append(merged, s)

@@ -99,7 +99,7 @@ func replaceSpans(text string, cuts []span, replacement func(span) string) strin
 	}
 	var clean strings.Builder
 	copied := 0
-	for _, cut := range mergeNear(cuts, 0) {
+	for _, cut := range merge(cuts) {
 		clean.WriteString(text[copied:cut.start])
 		clean.WriteString(replacement(cut))
 		copied = cut.end
