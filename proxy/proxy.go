@@ -141,7 +141,8 @@ func (p *Proxy) problem(w http.ResponseWriter, r *http.Request, err error) *api.
 	if explain.IsFailure(err) && r.Context().Err() == nil {
 		p.Log.Error("could not decide", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
-	problem := explain.ToSandbox(err)
+	problem := new(*explain.ToSandbox(err))
+	problem.Message = p.Pushes.Secrets.Redact(r.Context(), problem.Message) // it may quote the request
 	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil && !share.IsPast(err) {
 		p.Metrics.Unavailable.Inc(metrics.FetchOperation)
 	}

@@ -136,6 +136,7 @@ func (s *Sandbox) Check(ctx context.Context, all bool) error {
 		s.show(v.Refusal, "warning: "+string(v.Refusal.Code))
 	}
 	s.sayf("%s: %s judged; %s", v.Verdict, commits(v.Commits), nextStep(ctx, v.run, v.id, v.upstream))
+	s.noteLFS(ctx)
 	return nil
 }
 

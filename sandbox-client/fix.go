@@ -90,6 +90,7 @@ func (s *Sandbox) Fix(ctx context.Context, options FixOptions) error {
 		return ErrRefused
 	default:
 		s.sayf("nothing to fix in %s", commits(v.Commits))
+		s.noteLFS(ctx)
 		return nil
 	}
 	if err != nil {

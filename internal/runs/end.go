@@ -70,7 +70,7 @@ func (s *Service) EndMany(ctx context.Context, key api.KeyName, request api.EndR
 	}
 	ended := api.EndedRuns{Runs: []api.RunID{}}
 	err = s.Store.Update(ctx, func(tx *store.Tx) (err error) {
-		ids, err := tx.EndRunsWhere(matches, key, reason)
+		ids, err := tx.EndRunsWhere(matches, key, s.Secrets.RedactField(reason))
 		ended.Runs = append(ended.Runs[:0], ids...)
 		return err
 	})

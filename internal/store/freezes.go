@@ -17,6 +17,7 @@ type Freeze struct {
 
 // AddFreeze puts a freeze in force.
 func (tx *Tx) AddFreeze(freeze Freeze) error {
+	freeze.Reason = tx.store.opts.Redact(freeze.Reason)
 	return tx.exec(`INSERT INTO freezes VALUES ($1, $2)`, freeze.ID, jsonOf(freeze))
 }
 
