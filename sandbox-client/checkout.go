@@ -3,29 +3,14 @@ package sandboxclient
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/policy"
 )
-
-// checkoutsDir, in the home, has a file for each checkout that was changed, so that Undo finds it.
-const checkoutsDir = "checkouts"
-
-var checkoutFileName = regexp.MustCompile(`^[0-9a-f]{64}\.json$`)
-
-// changedCheckout is one such file.
-type changedCheckout struct {
-	GitDir   string    `json:"git_dir"`
-	Refspecs []refspec `json:"refspecs,omitempty"` // that were added
-}
 
 type refspec struct {
 	Remote string `json:"remote"`
@@ -36,16 +21,6 @@ func (r refspec) key() string { return "remote." + r.Remote + ".fetch" }
 
 func commonGitDir(ctx context.Context) (string, error) {
 	return runGit(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
-}
-
-func (in installer) noteCheckout(gitDir string, added ...refspec) error {
-	path := filepath.Join(in.home, checkoutsDir, fmt.Sprintf("%x.json", sha256.Sum256([]byte(gitDir))))
-	changed := changedCheckout{GitDir: gitDir}
-	if err := readJSON(path, &changed); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	changed.Refspecs = append(changed.Refspecs, added...)
-	return writeJSON(path, changed)
 }
 
 // join completes a checkout that has the hook: it notes it for Undo, makes it track the
@@ -72,8 +47,14 @@ func (s *Sandbox) join(ctx context.Context, in installer, gitDir string, own api
 	return writeHooksInclude(gitDir, in.repoHooksConfig(runs[0].RepoID))
 }
 
-// hasJoined reports whether join has completed the git directory, for one of the token's repositories.
+// hasJoined reports whether join has completed the git directory, for one of the token's repositories,
+// and where it is now: Undo would not find one that was moved or copied since.
 func (in installer) hasJoined(gitDir string, own api.OwnRun) bool {
+	gitDir, _ = filepath.Abs(gitDir) // a path that cannot be resolved has no note
+	gitDir, _ = filepath.EvalSymlinks(gitDir)
+	if !exists(in.notePath(gitDir)) {
+		return false
+	}
 	include := readRegular(filepath.Join(gitDir, hooksIncludeFile))
 	return slices.ContainsFunc(writeRuns(own), func(run api.OwnRun) bool {
 		return include == configText([]entry{{"include", "", "path", in.repoHooksConfig(run.RepoID)}})

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -51,7 +52,9 @@ func (in installer) repoHooksConfig(id policy.RepoID) string {
 }
 
 // writeConfigs writes the settings that stand in for the run's env.
-func (s *Sandbox) writeConfigs(ctx context.Context, in installer, own api.OwnRun, version gitVersion) error {
+func (s *Sandbox) writeConfigs(
+	ctx context.Context, in installer, own api.OwnRun, version gitVersion, byRemote bool,
+) error {
 	everywhere, err := s.doorEntries(in, own)
 	if err != nil {
 		return err
@@ -78,6 +81,10 @@ func (s *Sandbox) writeConfigs(ctx context.Context, in installer, own api.OwnRun
 		path := filepath.Join(in.home, reposDir, "read.config")
 		files[path] = []entry{{"user", "", "name", "gitdoor sandbox"}, {"user", "", "email", fallbackEmail}}
 		everywhere = append(everywhere, s.includeFor(own, own.Repo, path)...)
+	}
+	if !byRemote {
+		everywhere = slices.DeleteFunc(everywhere, func(e entry) bool { return e.section == "includeIf" })
+		hooks = nil
 	}
 	files[in.runConfig()] = everywhere
 	files[filepath.Join(in.home, hooksConfigFile)] = hooks

@@ -1,6 +1,7 @@
 package sandboxclient
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -28,7 +29,16 @@ func (s *Sandbox) diagnose(ctx context.Context, own api.OwnRun) error {
 	if err != nil {
 		return err
 	}
-	d := diagnosis{Sandbox: s, own: own, settings: readGitSettings(ctx)}
+	settings, err := git{}.readSettings(ctx)
+	if err != nil {
+		cure := "mend the file that it names"
+		if strings.Contains(err.Error(), "hasconfig:remote") {
+			cure = "run `gitdoor-sandbox setup`"
+		}
+		s.row("git", "cannot read its config: %v; %s", err, cure)
+		return nil
+	}
+	d := diagnosis{Sandbox: s, own: own, settings: settings}
 	d.home, _ = home() // without one, no setting is setup's
 	d.here = s.writeRunsHere(d.settings, own)
 	_, err = runGit(ctx, "rev-parse", "--git-dir")
@@ -64,7 +74,11 @@ func (d diagnosis) showRoute(ctx context.Context) {
 	url := target
 	if d.inRepository {
 		faults = append(faults, d.strayRemotes(ctx, d.settings, d.own)...)
-		remote, _ := d.settings.usualRemotes(ctx)
+		fetch, push := d.settings.usualRemotes(ctx)
+		remote := cmp.Or(remoteForToken(ctx, d.own), fetch)
+		if len(d.here) > 0 && !slices.Contains(d.remotesFor(d.settings, d.own, d.here[0].Repo), push) && remote != push {
+			d.row("push to", "the remote %s, by name: a plain git push goes to %s", remote, push)
+		}
 		if urls := d.settings.all("remote." + remote + ".url"); len(urls) > 0 {
 			target = remote
 			url = d.settings.fetchRoute(urls[0].value).url
@@ -99,7 +113,7 @@ func (d diagnosis) showRoute(ctx context.Context) {
 	cure := d.tokenCure(setUp)
 	if urlCredential.MatchString(url) {
 		bare := urlCredential.ReplaceAllString(url, "$1")
-		cure = fmt.Sprintf("run `git remote set-url %s %s && gitdoor-sandbox setup`", quote(target), quote(bare))
+		cure = d.settings.change("git remote set-url %s %s && gitdoor-sandbox setup", quote(target), quote(bare))
 	}
 	d.row("git", "sends the door no token, or an old one; %s", cure)
 }
@@ -226,19 +240,19 @@ func (d diagnosis) showSigning(ctx context.Context) {
 }
 
 func (d diagnosis) showHook(ctx context.Context) {
-	active, _ := hookIsActive(ctx) // it fails only outside a repository
+	hookHome, _ := activeHookHome(ctx) // it fails only outside a repository
 	hooksPath := d.settings.last("core.hookspath")
-	stored, _ := readRun(d.home)
 	switch {
-	case active && stored.ID == d.own.ID:
+	case hookHome != "" && holdsRun(hookHome, d.own.ID):
 		d.row("hook", "installed")
-	case active:
+	case hookHome != "":
 		d.row("hook", "not set up for this run; run `gitdoor-sandbox setup`")
 	case hooksPath.name != "" && hooksPath.file == "":
 		d.row("hook", "off, since the env sets core.hooksPath; `gitdoor-sandbox fix` mends what it would have")
 	case strings.HasSuffix(hooksPath.file, "/config.worktree"):
+		const cure = "git config --file %s --unset-all core.hookspath && gitdoor-sandbox setup"
 		d.row("hook", "off, since %s sets core.hooksPath; %s",
-			hooksPath.file, strings.TrimSuffix(hooksPath.unset(), "`")+" && gitdoor-sandbox setup`")
+			hooksPath.file, d.settings.change(cure, quote(hooksPath.file)))
 	default:
 		d.row("hook", "not installed; run `gitdoor-sandbox setup`")
 	}

@@ -23,8 +23,8 @@ type Hook struct {
 	Source string // of the message, as git tells prepare-commit-msg
 }
 
-// Run gives the message the bot's co-author line and no foreign trailer, and says which it
-// removes. It leaves alone a commit that the run did not make. It is for a repository where the
+// Run gives the message the bot's co-author line and no foreign trailer, and says what it
+// changes. It leaves alone a commit that the run did not make. It is for a repository where the
 // hook [Hook.Applies], and makes no network call.
 func (h Hook) Run(ctx context.Context) error {
 	own, err := readRun(h.Home)
@@ -61,7 +61,10 @@ func (h Hook) Run(ctx context.Context) error {
 	case edited && isTemplate(ctx, body, comment):
 		// git aborts the commit only if the template stays as it is.
 	case !isEmpty(body, comment):
-		body = dropForeign(ctx, run, body)
+		body = dropForeign(ctx, run, keepTestNotes(rule, body))
+		if !slices.Contains(policy.CoAuthors(body), run.Committer) {
+			fmt.Fprintf(os.Stderr, "gitdoor: added %s as a co-author\n", run.Committer.Name)
+		}
 		// Any line of the bot's is dropped too, so that the message ends with exactly one.
 		body = policy.DropCoAuthors(body, func(p policy.Pair) bool { return p != run.Committer })
 		body = addTrailer(body, "Co-Authored-By: "+run.Committer.String())
@@ -86,6 +89,37 @@ func ruleOf(run api.Run) *policy.Rule {
 	}
 }
 
+var testedBy = regexp.MustCompile(`(?mi)^Tested-by:([^<@\n]*)$`)
+
+// keepTestNotes saves the text of a Tested-by line without an address, which mostly says how
+// and not who. The door cannot tell it from a name, so it gets a key that vouches for nobody.
+func keepTestNotes(rule *policy.Rule, body string) string {
+	foreign := rule.ForeignTrailers(body)
+	return testedBy.ReplaceAllStringFunc(body, func(text string) string {
+		_, value, _ := strings.Cut(text, ":")
+		isNote := func(line policy.TrailerLine) bool {
+			hasAddress := strings.ContainsAny(line.Pair.Name, "<@") || line.Pair.Email != ""
+			hasKey := strings.EqualFold(string(line.Key), "Tested-by")
+			return hasKey && !hasAddress && strings.HasPrefix(line.Pair.Name, strings.TrimSpace(value))
+		}
+		if !slices.ContainsFunc(foreign, isNote) {
+			return text
+		}
+		fmt.Fprintf(os.Stderr, "gitdoor: changed \"%s\" to \"Tested:\", since that key is for a person\n",
+			policy.Escape(text))
+		return "Tested:" + value
+	})
+}
+
+// trailerValue returns what follows a line's key. The name holds all of a value that is not "Name <address>".
+func trailerValue(line policy.TrailerLine) string {
+	pair := line.Pair.Escaped()
+	if pair.Email == "" || strings.Contains(pair.Name, "<") {
+		return pair.Name
+	}
+	return pair.String()
+}
+
 // dropForeign removes the trailers that the door would refuse, and says so. It keeps the co-authors whose
 // work is on the branch: the commit may be a squash of theirs, which the grant drop can allow later.
 func dropForeign(ctx context.Context, run api.Run, body string) string {
@@ -101,7 +135,7 @@ func dropForeign(ctx context.Context, run api.Run, body string) string {
 	for _, line := range foreign {
 		if !keep(line) {
 			fmt.Fprintf(os.Stderr, "gitdoor: removed the line \"%s: %s\"; only \"%s\" or \"%s\" passes there\n",
-				line.Key, line.Pair.Escaped(), run.Author, run.Committer)
+				line.Key, trailerValue(line), run.Author, run.Committer)
 		}
 	}
 	return rule.DropTrailersBut(body, keep)

@@ -29,6 +29,16 @@ func setIncludes(config string, isOurs func(path string) bool, paths ...string) 
 	})
 }
 
+// includesOf returns the paths that a git config includes in the form that setIncludes writes, in order.
+func includesOf(config string) []string {
+	var paths []string
+	withoutIncludes(readRegular(config), func(path string) bool {
+		paths = append(paths, path)
+		return false
+	})
+	return paths
+}
+
 func withoutIncludes(text string, isOurs func(path string) bool) string {
 	const header = "[include]\n"
 	unescape := strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\n`, "\n")

@@ -42,6 +42,17 @@ func remoteName(ctx context.Context, run api.Run) string {
 	return ""
 }
 
+// remoteForToken returns the name of the remote that check would push to, or else of one for any of the token's runs.
+func remoteForToken(ctx context.Context, own api.OwnRun) string {
+	picked, _ := pickRun(ctx, own) // without one, no remote leads to it
+	for _, run := range slices.Concat([]api.OwnRun{picked, own}, own.Group) {
+		if name := remoteName(ctx, run.Run); name != "" {
+			return name
+		}
+	}
+	return ""
+}
+
 // writeRuns returns the runs that the token may push for, its own first.
 func writeRuns(own api.OwnRun) []api.OwnRun {
 	return slices.DeleteFunc(append([]api.OwnRun{own}, own.Group...), func(run api.OwnRun) bool {

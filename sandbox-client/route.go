@@ -178,11 +178,12 @@ func (s *Sandbox) isBehindDoor(settings gitSettings, own api.OwnRun, url string)
 func (s *Sandbox) strayRemotes(ctx context.Context, settings gitSettings, own api.OwnRun) []string {
 	remotes := settings.named("remote", "url")
 	if len(remotes) == 0 {
-		return []string{fmt.Sprintf("this repository has no remote; if it is a checkout of %s, "+
-			"run `git remote add origin %s`", own.Repo, quote(own.RemoteURL))}
+		return []string{fmt.Sprintf("this repository has no remote; if it is a checkout of %s, %s",
+			own.Repo, settings.change("git remote add origin %s", quote(own.RemoteURL)))}
 	}
 	fetch, push := settings.usualRemotes(ctx)
 	runs := append([]api.OwnRun{own}, own.Group...)
+	hasRemoteForRun := remoteForToken(ctx, own) != "" // the others may then be forks
 	var sentences []string
 	for _, remote := range remotes {
 		if s.isBehindDoor(settings, own, remote.value) {
@@ -191,11 +192,12 @@ func (s *Sandbox) strayRemotes(ctx context.Context, settings gitSettings, own ap
 		named := slices.IndexFunc(runs, isNamedBy(remote.value))
 		isUsual := remote.subsection == fetch || remote.subsection == push
 		isRunsOnAHost := named >= 0 && strings.Contains(remote.value, ":")
-		if !isUsual && !isRunsOnAHost {
+		mayBeMeant := isUsual && !hasRemoteForRun
+		if !mayBeMeant && !isRunsOnAHost {
 			continue
 		}
 		run := runs[max(named, 0)]
-		cure := fmt.Sprintf("run `git remote set-url %s %s`", quote(remote.subsection), quote(run.RemoteURL))
+		cure := settings.change("git remote set-url %s %s", quote(remote.subsection), quote(run.RemoteURL))
 		if len(settings.all(remote.key())) > 1 {
 			cure = remote.unsetValue()
 		}

@@ -180,6 +180,9 @@ func TestEveryCureThatStatusNamesWorks(t *testing.T) {
 		{"git config extensions.worktreeConfig true && git config --worktree committer.name Agent", "commits with the committer"},
 		{"git config commit.gpgsign false", "signing    off"},
 		{"printf '[core]\\n\\thooksPath = /none\\n' >>.git/config", "hook       not installed"},
+		{"chmod -x .git/hooks/*commit-msg", "hook       not installed"},
+		{"rm .git/hooks/commit-msg", "hook       not installed"},
+		{`sed -i 's,/gitdoor-sandbox,/moved,g' .git/hooks/*commit-msg`, "hook       not installed"},
 		{"git config remote.origin.fetch +refs/heads/main:refs/remotes/origin/main", "does not track"},
 	} {
 		t.Run(c.words, func(t *testing.T) {

@@ -15,22 +15,43 @@ type gitSetting struct {
 	section, subsection, name string // the first and the last in lower case
 	value                     string
 	file                      string // "" for the env
+	isBare                    bool   // it has no "=", and so is true
+	isUsers                   bool   // the run only borrows the machine, and a change to this would outlast it
 }
 
 // gitSettings are in the order in which git reads them.
 type gitSettings []gitSetting
 
 func readGitSettings(ctx context.Context) gitSettings {
-	listed := setting(ctx, "-z", "--show-origin", "--list")
+	settings, _ := git{}.readSettings(ctx) // status reports a git that fails
+	return settings
+}
+
+func (g git) readSettings(ctx context.Context) (gitSettings, error) {
+	listed, err := g.run(ctx, "config", "--includes", "-z", "--show-origin", "--list")
+	if err != nil {
+		return nil, err
+	}
 	// git names a repository's own files from the top of its work tree.
-	top, _ := runGit(ctx, "rev-parse", "--show-toplevel")
+	top, _ := g.run(ctx, "rev-parse", "--show-toplevel")
+	settings := parseSettings(listed, top)
+	if dir := settings.last(borrowedKey).value; dir != "" {
+		for i, s := range settings {
+			settings[i].isUsers = s.file != "" && !s.isFrom(dir)
+		}
+	}
+	return settings, nil
+}
+
+// parseSettings reads the output of `git config -z --show-origin --list`.
+func parseSettings(listed, top string) gitSettings {
 	var settings gitSettings
 	for pair := range slices.Chunk(strings.Split(listed, "\x00"), 2) {
 		if len(pair) < 2 {
 			break
 		}
-		key, value, _ := strings.Cut(pair[1], "\n")
-		s := gitSetting{value: value}
+		key, value, hasValue := strings.Cut(pair[1], "\n")
+		s := gitSetting{value: value, isBare: !hasValue}
 		s.section, s.name, _ = strings.Cut(key, ".")
 		if dot := strings.LastIndexByte(s.name, '.'); dot >= 0 {
 			s.subsection = s.name[:dot]
@@ -86,9 +107,22 @@ func (s gitSetting) place() string {
 	return s.file
 }
 
+// cloneAnew is the cure for a fault in a checkout that the run only borrows.
+const cloneAnew = "a change to this checkout's config would outlast the run, so work in a new clone"
+
+// change returns the cure that is a command which changes the checkout's config.
+func (settings gitSettings) change(format string, args ...any) string {
+	if settings.last(borrowedKey).value != "" {
+		return cloneAnew
+	}
+	return "run `" + fmt.Sprintf(format, args...) + "`"
+}
+
 // unset says how to take the setting away. The arguments pick among its key's values, as git config's do.
 func (s gitSetting) unset(pick ...string) string {
 	switch {
+	case s.isUsers:
+		return cloneAnew
 	case s.file == "":
 		return "take " + withoutCredential(s.key()) + " out of the env's GIT_CONFIG_* variables"
 	case urlCredential.MatchString(s.subsection):

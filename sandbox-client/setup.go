@@ -97,13 +97,14 @@ func (s *Sandbox) setUpHome(ctx context.Context, in installer, own api.OwnRun, v
 	if err := s.store(in.home, own); err != nil {
 		return false, err
 	}
-	if err := s.writeConfigs(ctx, in, own, version); err != nil {
+	byRemote := canMatchByRemote(ctx, version)
+	if err := s.writeConfigs(ctx, in, own, version, byRemote); err != nil {
 		return false, err
 	}
 	if err := in.writeRelay(ctx); err != nil {
 		return false, err
 	}
-	template, err := in.writeTemplate(ctx, version)
+	template, err := in.writeTemplate(ctx, byRemote)
 	if err != nil {
 		return false, err
 	}
@@ -156,17 +157,20 @@ func (s *Sandbox) setUpCheckout(ctx context.Context, in installer, own api.OwnRu
 	if len(runs) == 0 {
 		return false, s.passOver(ctx, in, gitDir, settings, own)
 	}
+	if err := in.noteCheckout(gitDir); err != nil {
+		return false, err
+	}
 	if err := in.install(gitDir, in.repoHooksConfig(runs[0].RepoID), in.ownHooksPath(ctx) != ""); err != nil {
 		return false, err
 	}
 	if err := s.join(ctx, in, gitDir, own, runs); err != nil {
 		return false, err
 	}
-	active, err := hookIsActive(ctx)
+	hookHome, err := activeHookHome(ctx)
 	if err != nil {
 		return false, err
 	}
-	if !active {
+	if hookHome == "" {
 		origin := setting(ctx, "--show-origin", "core.hooksPath")
 		return false, fmt.Errorf("the hook is overruled by this core.hooksPath: %q", origin)
 	}

@@ -25,6 +25,7 @@ func commitRuns(s *doortest.Sandbox, dir string, hooks ...string) {
 	said := regexp.MustCompile("(?m)^gitdoor: removed the line .*\n")
 	assert.Regexp(s.T, said, out)
 	out = said.ReplaceAllString(out, "")
+	out = strings.Replace(out, "gitdoor: added "+s.Committer.Name+" as a co-author\n", "", 1)
 	assert.Equal(s.T, strings.Join(append([]string{"Work\n\n" + botLine(s) + "\n"}, hooks...), "\n")+"\n", out)
 }
 

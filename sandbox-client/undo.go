@@ -62,7 +62,7 @@ func Undo(ctx context.Context, out io.Writer) error {
 	}
 	in := installer{home: dir}
 	if gitDir, err := commonGitDir(ctx); err == nil {
-		if err := in.uninstall(ctx, changedCheckout{GitDir: gitDir}); err != nil {
+		if err := in.uninstall(ctx, gitDir); err != nil {
 			return err
 		}
 	}
@@ -72,10 +72,18 @@ func Undo(ctx context.Context, out io.Writer) error {
 	if err := in.noteUnrecordedSetup(); err != nil {
 		return err
 	}
+	said := "gitdoor: setup is undone\n"
+	for _, path := range filesLike(filepath.Join(dir, checkoutsDir), checkoutFileName) {
+		var note checkoutNote
+		if readJSON(path, &note) == nil && !exists(note.GitDir) {
+			said += fmt.Sprintf("gitdoor: %q is gone; if it was moved, run `gitdoor-sandbox setup --undo` there\n",
+				note.GitDir)
+		}
+	}
 	if err := UndoHome(ctx, dir); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(out, "gitdoor: setup is undone")
+	_, err = io.WriteString(out, said)
 	return err
 }
 
@@ -112,11 +120,11 @@ func UndoHome(ctx context.Context, dir string) error {
 	}
 	checkouts := filesLike(filepath.Join(dir, checkoutsDir), checkoutFileName)
 	for _, path := range checkouts {
-		var checkout changedCheckout
+		var checkout checkoutNote
 		if err := readJSON(path, &checkout); err != nil {
 			return err
 		}
-		failures = append(failures, in.uninstall(ctx, checkout))
+		failures = append(failures, in.uninstall(ctx, checkout.GitDir))
 	}
 	ours := in.ownFiles(c)
 	if errors.Join(failures...) == nil {
@@ -184,19 +192,51 @@ func (in installer) excludeGlobally(global string) error {
 	return setIncludes(global, in.isUserConfig)
 }
 
-// uninstall takes the hooks and the settings out of a git directory, which may be gone by now.
-func (in installer) uninstall(ctx context.Context, checkout changedCheckout) error {
-	config := filepath.Join(checkout.GitDir, "config")
-	failures := []error{setIncludes(config, in.isCheckoutInclude)}
-	for _, r := range checkout.Refspecs {
-		failures = append(failures, unsetConfig(ctx, config, r.key(), exactly(r.Value)))
+// uninstall takes this setup out of a git directory, which may be gone by now. Any other that stands keeps it.
+func (in installer) uninstall(ctx context.Context, gitDir string) error {
+	l, err := readLedger(gitDir)
+	if err != nil {
+		return err
 	}
-	failures = append(failures, os.RemoveAll(filepath.Join(checkout.GitDir, hooksIncludeFile)))
+	for home, added := range l.Refspecs {
+		if home != in.home && exists(home, runFile) {
+			continue
+		}
+		for _, r := range added {
+			if err := unsetConfig(ctx, filepath.Join(gitDir, "config"), r.key(), exactly(r.Value)); err != nil {
+				return err
+			}
+		}
+		delete(l.Refspecs, home)
+	}
+	l.Displaced = l.without(in.home)
+	if in.otherHolder(gitDir) == "" {
+		last := len(l.Displaced) - 1
+		if last < 0 {
+			return in.removeSetup(gitDir)
+		}
+		if err := in.restore(gitDir, l.Displaced[last]); err != nil {
+			return err
+		}
+		l.Displaced = l.Displaced[:last]
+	}
+	if !exists(gitDir, ledgerFile) {
+		return nil
+	}
+	return writeJSON(filepath.Join(gitDir, ledgerFile), l)
+}
+
+// removeSetup takes the hooks and the settings out of a git directory.
+func (in installer) removeSetup(gitDir string) error {
+	failures := []error{setIncludes(filepath.Join(gitDir, "config"), in.isCheckoutInclude)}
+	for _, name := range []string{hooksIncludeFile, ledgerFile} {
+		failures = append(failures, os.RemoveAll(filepath.Join(gitDir, name)))
+	}
 	for _, name := range append(slices.Clone(messageHooks), joinHook) {
-		path := filepath.Join(checkout.GitDir, "hooks", name)
+		path := filepath.Join(gitDir, "hooks", name)
 		failures = append(failures, removeHook(path), removeHook(path+preCommitSuffix))
 	}
-	removeIfEmpty(filepath.Join(checkout.GitDir, "hooks.own"))
+	removeIfEmpty(filepath.Join(gitDir, "hooks.own"))
 	return errors.Join(failures...)
 }
 

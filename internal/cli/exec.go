@@ -78,7 +78,10 @@ func (c *doorClient) execUnderRun(cmd *cobra.Command, request api.CreateRun, arg
 	alive, stopRenewing := context.WithCancel(ctx)
 	var renewer sync.WaitGroup
 	renewer.Go(func() { c.keepAlive(alive, cmd, lease.ID, request.TTLSeconds) })
-	err = supervise(cmd, args, append(c.childEnv(lease), home.env()...), signals)
+	homeEnv, err := home.env(ctx, lease)
+	if err == nil {
+		err = supervise(cmd, args, append(c.childEnv(lease), homeEnv...), signals)
+	}
 	stopRenewing()
 	renewer.Wait()
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
+	"github.com/gitdoor/gitdoor/api"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 )
 
@@ -27,47 +27,18 @@ func newRunHome() (runHome, error) {
 	if err != nil {
 		return "", fmt.Errorf("make a home for the run: %w", err)
 	}
-	home := runHome(dir)
-	if err := os.WriteFile(home.gitConfig(), []byte(includeUsersGitConfig()), 0o600); err != nil {
-		return "", errors.Join(err, os.RemoveAll(dir))
-	}
-	return home, nil
+	return runHome(dir), nil
 }
 
-func (h runHome) gitConfig() string { return filepath.Join(string(h), "gitconfig") }
-func (h runHome) setupDir() string  { return filepath.Join(string(h), "gitdoor") }
+func (h runHome) setupDir() string { return filepath.Join(string(h), "gitdoor") }
 
-// includeUsersGitConfig returns a config that includes the files which git would have read.
-func includeUsersGitConfig() string {
-	var paths []string
-	if dir := os.Getenv("XDG_CONFIG_HOME"); dir != "" {
-		paths = append(paths, filepath.Join(dir, "git", "config"))
-	} else if os.Getenv("HOME") != "" {
-		paths = append(paths, "~/.config/git/config")
+// env fills the directory for the run, and returns the variables that lead there.
+func (h runHome) env(ctx context.Context, lease api.Lease) ([]string, error) {
+	env, err := sandboxclient.BorrowGitConfig(ctx, string(h), lease)
+	if err != nil {
+		return nil, err
 	}
-	if os.Getenv("HOME") != "" {
-		paths = append(paths, "~/.gitconfig") // git expands it, so this follows a test that sets its own HOME
-	}
-	if path, isSet := os.LookupEnv("GIT_CONFIG_GLOBAL"); isSet {
-		paths = nil
-		if absolute, err := filepath.Abs(path); err == nil && path != "" {
-			paths = []string{absolute}
-		}
-	}
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-	var text strings.Builder
-	for _, path := range paths {
-		fmt.Fprintf(&text, "[include]\n\tpath = \"%s\"\n", escape.Replace(path))
-	}
-	return text.String()
-}
-
-func (h runHome) env() []string {
-	return []string{
-		"GIT_CONFIG_GLOBAL=" + h.gitConfig(),
-		"GH_CONFIG_DIR=" + filepath.Join(string(h), "gh"),
-		sandboxclient.EnvHome + "=" + h.setupDir(),
-	}
+	return append(env, "GH_CONFIG_DIR="+filepath.Join(string(h), "gh"), sandboxclient.EnvHome+"="+h.setupDir()), nil
 }
 
 // remove first undoes any setup, which stops gh's relay and takes the hook out of the user's checkouts.

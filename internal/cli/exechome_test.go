@@ -23,14 +23,66 @@ func TestExecLeavesTheHomeAsItFoundIt(t *testing.T) {
 	const files = `cd ~ && find . -path ./work/.git/objects -prune -o -print -type f -exec cksum {} + | sort`
 	before := user.Shell(files)
 
-	path := "PATH=" + filepath.Dir(doortest.BuildSandboxTool(t)) + string(filepath.ListSeparator) + os.Getenv("PATH")
 	script := []string{
 		"cd ~/work", "git mine", "gitdoor-sandbox setup", "git config --global user.name Agent", "unset GIT_CONFIG_COUNT",
 		`cd "$TMPDIR"`, "git clone -q https://github.com/acme/api", "cd api", "git commit -q --allow-empty -m One",
 		"git push -q origin HEAD:w", "cd ..", "rm -rf api", "exit 3",
 	}
-	o.exec(append(user.Env, path, "TMPDIR="+temp), "", strings.Join(script, " && ")).exits(3)
+	o.exec(append(user.Env, withSandboxTool(t), "TMPDIR="+temp), "", strings.Join(script, " && ")).exits(3)
 	assert.Contains(t, o.Upstream("log", "-1", "--format=%an %B", "w"), "ivy-dev One\n\nCo-Authored-By:")
 	assert.Equal(t, before, user.Shell(files))
 	assert.Empty(t, user.Shell("ls -A "+temp), "gh's relay removes its socket as it ends")
+}
+
+func withSandboxTool(t *testing.T) string {
+	return "PATH=" + filepath.Dir(doortest.BuildSandboxTool(t)) + string(filepath.ListSeparator) + os.Getenv("PATH")
+}
+
+func TestExecSendsGitToTheDoorWhateverTheUsersRules(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	path := withSandboxTool(t)
+	const ssh = "url.git@github.com:"
+	for _, habit := range []string{
+		"git config --global " + ssh + ".insteadOf https://github.com/",
+		"git config --global url.git@work:acme/.pushInsteadOf https://github.com/acme/",
+		"git config --global url.ssh://git@.pushInsteadOf http",
+		"git config --file ~/system url.git@work:acme/.insteadOf https://github.com/acme/",
+		"git config --global 'includeIf.gitdir:./work/.path' more && " +
+			"git config --file ~/more url.git@work:acme/.insteadOf https://github.com/acme/",
+		"git config --global " + ssh + ".insteadOf gh: && git remote set-url origin gh:acme/api",
+		"git config " + ssh + ".pushInsteadOf https://github.com/",
+		"git config url.git@work:acme/.insteadOf https://github.com/acme/",
+		"git remote set-url origin git@work:acme/api.git",
+		"git remote set-url --push origin git@work:acme/api.git",
+	} {
+		user := o.NewCheckout(nil).With("GIT_SSH_COMMAND=false", "GIT_CONFIG_NOSYSTEM=0")
+		user.Env = append(user.Env, "GIT_CONFIG_SYSTEM="+filepath.Join(user.Dir, "..", "system"), path)
+		user.Shell("git clone -q " + o.Repo.Dir + " . && git remote set-url origin https://github.com/acme/api && " + habit)
+		const files = "cat ~/.gitconfig ~/system ~/more .git/config 2>/dev/null; true"
+		before := user.Shell(files)
+		script := `cd ~/work && git ls-remote origin && git ls-remote https://github.com/acme/api &&
+			git remote get-url --push origin | grep -F "$GITDOOR_URL/acme/api" &&
+			gitdoor-sandbox status | grep 'fetches and pushes through the door' || { echo "$HABIT" >&2; exit 1; }`
+		if strings.HasPrefix(habit, "git remote") {
+			user = user.With("GIT_DIR=" + filepath.Join(user.Dir, ".git")) // as when it starts in the checkout
+		}
+		o.exec(append(user.Env, "HABIT="+habit), "", script).exits(0)
+		assert.Equal(t, before, user.Shell(files), habit)
+	}
+}
+
+func TestExecKeepsTheUsersSettingsAndNamesNoCureThatLasts(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	user := o.NewCheckout(nil).With(withSandboxTool(t))
+	user.Shell(`git clone -q ` + o.Repo.Dir + ` . && git config http.extraHeader 'Authorization: basic x' &&
+		git config --global user.email dev@example.com && git config --global 'includeIf.gitdir:./work/.path' more &&
+		printf '[my "a.\\"b"]\n\tflag\n\ttext = " x\\t\\"#\\n"\n' >~/more &&
+		git remote add other https://github.com/acme/api && git config --get-regexp '^my\.' >~/want`)
+	o.exec(user.Env, "", `test "$(git config --global user.email)" = dev@example.com && cd && ! git config --get-regexp '^my\.' &&
+		cd work && git config --get-regexp '^my\.' | cmp - ~/want && gitdoor-sandbox status >~/said`).exits(0)
+	said := user.Shell("grep '^git ' ~/said")
+	assert.Contains(t, said, "work in a new clone")
+	assert.NotContains(t, said, "`")
 }

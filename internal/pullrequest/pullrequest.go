@@ -127,6 +127,12 @@ func (s *Service) serve(ctx context.Context, id api.RunID, sub *submission) (api
 var errOpenedMeanwhile = errors.New("someone else opened a pull request for the branch meanwhile")
 
 func (s *submission) submit(ctx context.Context) error {
+	began := time.Now()
+	if !s.forSandbox {
+		if err := s.service.Control.CheckAskerAnew(ctx, s.run); err != nil {
+			return err
+		}
+	}
 	if err := s.service.Control.CheckRun(ctx, s.run); err != nil {
 		return err
 	}
@@ -136,7 +142,7 @@ func (s *submission) submit(ctx context.Context) error {
 	}
 	s.rewrite = result
 	if s.becomesReady() {
-		if err := s.passShipGate(ctx); err != nil {
+		if err := s.passShipGate(ctx, began); err != nil {
 			return err
 		}
 	}
@@ -189,13 +195,17 @@ func checkHasNewWork(ctx context.Context, branch rewrite.Branch) error {
 	return merged
 }
 
-func (s *submission) passShipGate(ctx context.Context) error {
+// passShipGate takes only what GitHub has said of the approver since the call began.
+func (s *submission) passShipGate(ctx context.Context, began time.Time) error {
+	if policy.Ship(s.run.Class, s.ship, oid.ID{}, s.rewrite.Tip) == policy.ShipAllowed {
+		return nil
+	}
 	approval, err := s.service.Store.Approval(ctx, s.run.ID)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return err
 	}
 	if policy.Ship(s.run.Class, s.ship, approval.Tip, s.rewrite.Tip) == policy.ShipAllowed {
-		return nil
+		return s.service.Control.CheckApprover(ctx, s.run, approval.Approver, began)
 	}
 	return api.Errorf(http.StatusConflict, api.ApprovalRequired,
 		"ready for review needs a person's approval of %s: POST /v1/runs/%s/approvals, or keep it a draft",

@@ -135,14 +135,17 @@ func (c *callerCheck) checkReach(ctx context.Context, who policy.Principal) erro
 			return cmp.Or(checks.Wait(), err)
 		}
 		for _, name := range names {
-			checks.Go(func() error { return s.checkMayRead(ctx, who, run, name) })
+			checks.Go(func() error { return c.checkMayRead(ctx, who, run, name) })
 		}
 	}
 	return checks.Wait()
 }
 
 // checkMayRead refuses a steerer who may not read a repository that the run has read with the App's token.
-func (s *Service) checkMayRead(ctx context.Context, who policy.Principal, run *store.Run, name policy.RepoName) error {
+func (c *callerCheck) checkMayRead(
+	ctx context.Context, who policy.Principal, run *store.Run, name policy.RepoName,
+) error {
+	s := c.service
 	scope, err := s.Repos.Scope(ctx, run, name)
 	if code := api.CodeOf(err); code == api.Forbidden || code == api.RepoNotFound {
 		return nil // it is gone, or the run may read it no more
@@ -153,7 +156,8 @@ func (s *Service) checkMayRead(ctx context.Context, who policy.Principal, run *s
 	if scope.Own || scope.Target.Public {
 		return nil
 	}
-	return s.Control.CheckClaim(ctx, control.Claim{Who: who, Act: control.Steer, Run: run, Reading: scope.Target.Repo})
+	claim := control.Claim{Who: who, Act: control.Steer, Run: run, Reading: scope.Target.Repo, Since: c.since}
+	return s.Control.CheckClaim(ctx, claim)
 }
 
 // isUndecided tells a failure to find out from a refusal.
@@ -166,6 +170,12 @@ func (c *callerCheck) admit(
 	ctx context.Context, who policy.Principal, roles []string, act control.Act, about api.Record,
 ) error {
 	return c.audit(ctx, about, who, c.may(ctx, who, roles, act))
+}
+
+// AdmitAskerAnew refuses the bot's call for a run whose asker has lost their role, and audits that.
+func (s *Service) AdmitAskerAnew(ctx context.Context, key api.KeyName, run *store.Run, kind api.Kind) error {
+	asker, _ := control.Asker(run)
+	return s.newCallerCheck(ctx, run, key).audit(ctx, run.Record(kind), asker, s.Control.CheckAskerAnew(ctx, run))
 }
 
 // audit stores what may returned, if that is a refusal, and returns it.

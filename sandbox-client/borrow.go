@@ -1,0 +1,195 @@
+package sandboxclient
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// borrowedKey, in git's config, names the directory of [BorrowGitConfig]. All settings outside it are the user's own.
+const borrowedKey = "gitdoor.borrowed"
+
+// BorrowGitConfig copies the user's global and system git configs into a directory, for a command that works
+// under the run on the user's own machine. It returns the variables that make git use the copies.
+// There, GitHub's URLs lead to the door whatever the user's rules say, and so do the current checkout's remotes
+// for the run's repository.
+func BorrowGitConfig(ctx context.Context, dir string, lease api.Lease) ([]string, error) {
+	b := &borrower{dir: dir, run: lease.Run, door: doorPrefix(lease.Run)}
+	for name, key := range lease.Env {
+		index, isKey := strings.CutPrefix(name, "GIT_CONFIG_KEY_")
+		if isKey && strings.EqualFold(key, "url."+b.door+".insteadOf") {
+			b.prefixes = append(b.prefixes, lease.Env["GIT_CONFIG_VALUE_"+index])
+		}
+	}
+	b.prefixes = append(b.prefixes, b.door)
+	slices.Sort(b.prefixes)
+	system, err := b.writeCopy(ctx, "", 0, systemConfigPath(ctx))
+	if err != nil {
+		return nil, err
+	}
+	// git takes the rule with the longest prefix, and among equals the first, so these beat a checkout's own.
+	first := configText([]entry{{"gitdoor", "", "borrowed", dir}})
+	for _, prefix := range b.prefixes {
+		for _, path := range []string{"", string(b.run.Repo), string(b.run.Repo) + ".git"} {
+			first += b.sendToDoor(prefix+path, path)
+		}
+	}
+	global, err := b.writeCopy(ctx, first, 0, globalConfigPaths(ctx)...)
+	if err != nil {
+		return nil, err
+	}
+	env := []string{"GIT_CONFIG_SYSTEM=" + system, "GIT_CONFIG_GLOBAL=" + global}
+	here, _ := git{env: append(env, "GIT_CONFIG_COUNT=0")}.readSettings(ctx) // a git that fails here pushes nothing
+	rules, err := b.overrule(here)
+	if err != nil {
+		return nil, err
+	}
+	return env, writeFile(global, rules+readRegular(global), 0o600)
+}
+
+type borrower struct {
+	dir      string
+	run      api.Run
+	door     string   // how the door's URLs start
+	prefixes []string // that, and how GitHub's do
+	copies   int
+}
+
+// behindDoor returns what follows the host in a URL of GitHub's or of the door's.
+func (b *borrower) behindDoor(url string) (path string, found bool) {
+	url = urlCredential.ReplaceAllString(url, "$1")
+	for _, prefix := range b.prefixes {
+		if path, found := strings.CutPrefix(url, prefix); found {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+func (b *borrower) isAtDoor(url string) bool {
+	return strings.HasPrefix(urlCredential.ReplaceAllString(url, "$1"), b.door)
+}
+
+// sendToDoor returns the rules that take the URLs which start so to this path at the door.
+func (b *borrower) sendToDoor(start, path string) string {
+	base := b.door + path
+	return configText([]entry{{"url", base, "insteadOf", start}, {"url", base, "pushInsteadOf", start}})
+}
+
+// writeCopy writes the text and the files' settings to a new file, and returns its path.
+func (b *borrower) writeCopy(ctx context.Context, text string, depth int, paths ...string) (string, error) {
+	for _, path := range paths {
+		copied, err := b.copyFile(ctx, path, depth)
+		if err != nil {
+			return "", err
+		}
+		text += copied
+	}
+	b.copies++
+	path := filepath.Join(b.dir, fmt.Sprintf("gitconfig-%d", b.copies))
+	return path, writeFile(path, text, 0o600)
+}
+
+// copyFile returns a file's text with its includes filled in, since `git config --global` follows none.
+func (b *borrower) copyFile(ctx context.Context, path string, depth int) (string, error) {
+	if isSetupsFile(path) { // it is another run's
+		return "", nil
+	}
+	if depth > maxIncludeDepth {
+		return "", fmt.Errorf("git's config includes %s more than %d files deep", path, maxIncludeDepth)
+	}
+	settings, err := readConfigFile(ctx, path)
+	if err != nil {
+		return "", fmt.Errorf("read %s: %w", path, err)
+	}
+	var text strings.Builder
+	for _, s := range settings {
+		copied, err := b.copySetting(ctx, s, depth)
+		if err != nil {
+			return "", err
+		}
+		text.WriteString(copied)
+	}
+	return text.String(), nil
+}
+
+var relativeCondition = regexp.MustCompile(`^(gitdir(?:/i)?:)\./(.*)$`)
+
+func (b *borrower) copySetting(ctx context.Context, s gitSetting, depth int) (string, error) {
+	_, valueIsGitHubs := b.behindDoor(s.value)
+	path, isForGitHub := b.behindDoor(s.subsection)
+	if !isForGitHub {
+		_, isForGitHub = b.behindDoor(s.subsection + "/")
+	}
+	switch {
+	case s.isConditionalInclude():
+		if match := relativeCondition.FindStringSubmatch(s.subsection); match != nil {
+			s.subsection = match[1] + filepath.Dir(followLinks(s.file)) + "/" + match[2]
+		}
+		var err error
+		s.value, err = b.writeCopy(ctx, "", depth+1, s.included())
+		return s.text(), err
+	case s.included() != "":
+		return b.copyFile(ctx, s.included(), depth+1)
+	case s.key() == borrowedKey, s.isURLRule() && valueIsGitHubs:
+		return "", nil
+	case s.isURLRule() && isForGitHub: // a shorthand such as "gh:", whose result git does not rewrite again
+		s.subsection = b.door + path
+	case s.name == "extraheader" && isForGitHub: // the user's own token
+		return "", nil
+	}
+	return s.text(), nil
+}
+
+// loginAlone matches a URL whose user is a GitHub login. A token is longer.
+var loginAlone = regexp.MustCompile(`^https?://[A-Za-z0-9-]{1,39}@[^@]*$`)
+
+// overrule returns rules against those of a checkout's own settings that would still lead around the door.
+func (b *borrower) overrule(settings gitSettings) (string, error) {
+	var rules string
+	for _, s := range settings {
+		path, isGitHubs := b.behindDoor(s.value)
+		if s.isURLRule() && isGitHubs && path != "" && !urlCredential.MatchString(s.value) {
+			rules += b.sendToDoor(s.value, path)
+		}
+	}
+	for _, remote := range slices.Concat(settings.named("remote", "url"), settings.named("remote", "pushurl")) {
+		url := remote.value
+		target := settings.fetchRoute(url).url
+		if b.isAtDoor(target) && b.isAtDoor(settings.pushRoutes(url, "")[0].url) {
+			continue
+		}
+		host, isRuns := endsInRepo(url, b.run.Repo)
+		path, isGitHubs := b.behindDoor(target)
+		if isRuns && strings.Contains(host, ":") {
+			path = url[len(host):]
+		} else if !isGitHubs {
+			continue
+		}
+		if urlCredential.MatchString(url) && !loginAlone.MatchString(url) { // a rule would repeat it in a file
+			return "", fmt.Errorf("the remote %s has a password in its URL, so its pushes would miss the door; "+
+				"take that out, or start in another directory", policy.Escape(remote.subsection))
+		}
+		rules += b.sendToDoor(url, path)
+	}
+	return rules, nil
+}
+
+func (s gitSetting) isURLRule() bool {
+	return s.section == "url" && (s.name == "insteadof" || s.name == "pushinsteadof")
+}
+
+// text returns the setting as a config file has it.
+func (s gitSetting) text() string {
+	text := configText([]entry{{s.section, s.subsection, s.name, s.value}})
+	if s.isBare {
+		return strings.TrimSuffix(text, ` = ""`+"\n") + "\n"
+	}
+	return text
+}
