@@ -91,6 +91,7 @@ func TestSetupGetsAlongWithARemoteInAConditionalInclude(t *testing.T) {
 	inUnrelated := s.With()
 	inUnrelated.Dir += "/unrelated"
 	runAsTold(inUnrelated, exits(0, inUnrelated, "status"), "cannot read its config", "git status")
+	assert.Contains(t, exits(0, inUnrelated, "status"), "git remote add origin")
 	s.Shell("gitdoor-sandbox setup && git -C unrelated status && git clone -q https://github.com/acme/api && cd api && " +
 		"git commit -q --allow-empty -m Work && git push -q origin HEAD:w")
 	assert.Equal(t, ivy+"\n", s.Shell("git -C api log -1 --format='%an <%ae>'"))

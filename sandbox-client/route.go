@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -176,7 +177,10 @@ func (s *Sandbox) isBehindDoor(settings gitSettings, own api.OwnRun, url string)
 // strayRemotes returns a sentence for each remote that git would use, and whose URL no setting
 // sends to the door: one with a password, with an alias from an ssh config, or of a local copy.
 func (s *Sandbox) strayRemotes(ctx context.Context, settings gitSettings, own api.OwnRun) []string {
-	remotes := settings.named("remote", "url")
+	remotes := slices.DeleteFunc(settings.named("remote", "url"), func(remote gitSetting) bool {
+		isCheckouts := exists(filepath.Dir(remote.file), "HEAD") // `git remote` can change no other
+		return !isCheckouts && !s.isBehindDoor(settings, own, remote.value)
+	})
 	if len(remotes) == 0 {
 		return []string{fmt.Sprintf("this repository has no remote; if it is a checkout of %s, %s",
 			own.Repo, settings.change("git remote add origin %s", quote(own.RemoteURL)))}

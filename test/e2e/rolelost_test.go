@@ -8,6 +8,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
@@ -20,9 +21,11 @@ func TestEachCallThatWritesGoesByTheRolesOfTheMoment(t *testing.T) {
 	s.Commit("Work")
 	s.Push()
 	ctx := t.Context()
+	tip, err := oid.Parse(s.Head())
+	require.NoError(t, err)
 	errorOf := func(_ any, err error) error { return err }
 	approve := func() error {
-		return errorOf(w.Bot.Approve(ctx, s.ID, api.Approval{Approver: stage.Raj, Class: policy.Trusted, Tip: s.Head()}))
+		return errorOf(w.Bot.Approve(ctx, s.ID, api.Approval{Approver: stage.Raj, Class: policy.Trusted, Tip: tip}))
 	}
 	open := func(draft bool) error {
 		return errorOf(w.Bot.PullRequest(ctx, s.ID, api.PullRequestRequest{Title: "Work", Draft: &draft}))
@@ -31,7 +34,7 @@ func TestEachCallThatWritesGoesByTheRolesOfTheMoment(t *testing.T) {
 		"approval":     approve,
 		"pull request": func() error { return open(true) },
 		"rewrite":      func() error { return errorOf(w.Bot.Rewrite(ctx, s.ID, api.RewriteRequest{})) },
-		"grant":        func() error { return errorOf(w.Bot.Grant(ctx, s.ID, api.Grants{Sources: []policy.Branch{"main"}})) },
+		"grant":        func() error { return errorOf(w.Bot.Grant(ctx, s.ID, api.Grants{Sources: []policy.Source{"main"}})) },
 		"child": func() error {
 			return errorOf(w.Bot.CreateRun(ctx, api.CreateRun{Repo: "acme/api", Branch: "child", Parent: s.ID}))
 		},
