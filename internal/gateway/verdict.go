@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/explain"
@@ -47,6 +48,9 @@ func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
 // storeVerdict stores a pending record for each change, or parks the write. An approval is
 // used up in the same transaction, so that two requests cannot both pass on it.
 func (c *call) storeVerdict(ctx context.Context, p *plan) ([]api.Seq, error) {
+	if err := c.checkApprover(ctx, p); err != nil {
+		return nil, c.auditRefusal(ctx, p, err)
+	}
 	var records []api.Seq
 	var action api.Action
 	err := c.Store.Update(ctx, func(tx *store.Tx) (err error) {
@@ -73,6 +77,25 @@ func (c *call) storeVerdict(ctx context.Context, p *plan) ([]api.Seq, error) {
 	default:
 		return nil, err
 	}
+}
+
+// checkApprover refuses a write whose approver may approve no more. Someone else can then approve it.
+func (c *call) checkApprover(ctx context.Context, p *plan) error {
+	if !p.parks {
+		return nil
+	}
+	var action api.Action
+	err := c.Store.Update(ctx, func(tx *store.Tx) (err error) {
+		action, err = tx.UnusedAction(c.run.ID, p.changes)
+		return err
+	})
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	if action.State != api.ActionApproved {
+		return nil
+	}
+	return c.Runs.Control.CheckApprover(ctx, c.run, action.Approver, time.Now())
 }
 
 // useApproval returns the action with these changes, which it has just used up or just parked.

@@ -57,6 +57,9 @@ func (s *Service) Rewrite(
 		return api.Rewrite{}, err
 	}
 	if !request.DryRun {
+		if err := s.Runs.AdmitAskerAnew(ctx, key, run, api.KindRewrite); err != nil {
+			return api.Rewrite{}, err
+		}
 		// No late push may undo what the rewrite achieves.
 		if err := s.Runs.ForceRejectMode(ctx, key, id); err != nil {
 			return api.Rewrite{}, err

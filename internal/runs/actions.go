@@ -18,7 +18,7 @@ func (s *Service) Actions(ctx context.Context, id api.RunID) (api.ActionList, er
 	return api.ActionList{Actions: actions}, err
 }
 
-// approveAction lets a parked write pass once. Approving it again changes nothing,
+// approveAction lets a parked write pass once. Approving it again changes only the approver,
 // so that a retried call cannot let it pass twice.
 func (s *Service) approveAction(ctx context.Context, tx *store.Tx, approval api.Approval, record *api.Record) error {
 	action, err := tx.Action(record.Run, approval.Action)
@@ -30,7 +30,7 @@ func (s *Service) approveAction(ctx context.Context, tx *store.Tx, approval api.
 		return err
 	}
 	record.Reason = string(action.ID) + ": " + s.Secrets.Redact(ctx, api.Summarize(action.Changes))
-	if action.State != api.ActionParked {
+	if action.State == api.ActionUsed {
 		return nil
 	}
 	action.State = api.ActionApproved

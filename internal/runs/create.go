@@ -93,7 +93,7 @@ func (c *creation) admitAsker(ctx context.Context) error {
 	}
 	// The sandbox that gets this run has the words of those who steered its parent.
 	for _, steerer := range c.run.Steerers {
-		claim := control.Claim{Who: steerer.Principal, Act: control.Steer, Run: c.run}
+		claim := control.Claim{Who: steerer.Principal, Act: control.Steer, Run: c.run, Since: c.callers.since}
 		err := c.callers.audit(ctx, c.refusalRecord(), claim.Who, c.service.Control.CheckClaim(ctx, claim))
 		if err != nil {
 			return err

@@ -88,6 +88,9 @@ func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, gran
 	if err := addGrants(&run.Run, grants); err != nil {
 		return api.Run{}, err
 	}
+	if err := s.AdmitAskerAnew(ctx, key, run, api.KindRun); err != nil {
+		return api.Run{}, err
+	}
 	pinned, err := s.pinGrants(ctx, run, grants)
 	if err != nil {
 		return api.Run{}, err

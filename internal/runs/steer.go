@@ -105,6 +105,11 @@ func (s *Service) Approve(
 	if err != nil {
 		return approval, err
 	}
+	if asker, _ := control.Asker(run); asker != approval.Approver {
+		if err := s.AdmitAskerAnew(ctx, key, run, api.KindApproval); err != nil {
+			return approval, err
+		}
+	}
 	_, err = s.change(ctx, id, key, func(tx *store.Tx, _ *store.Run, record *api.Record) error {
 		record.Kind = api.KindApproval
 		record.Action = "approved"
