@@ -34,7 +34,6 @@ func (r *Reconciler) recheckUnrewritten(ctx context.Context, sweep bool) error {
 		}
 		return err
 	}
-	const maxAtOnce = 4
 	var group errgroup.Group
 	group.SetLimit(maxAtOnce)
 	for _, run := range runs {
@@ -47,7 +46,7 @@ func (r *Reconciler) recheckUnrewritten(ctx context.Context, sweep bool) error {
 
 func (r *Reconciler) recheck(ctx context.Context, run store.Unrewritten) error {
 	key := branchKey{run.Repo.ID, run.Branch}
-	r.LookForEscapes(run.Repo)
+	r.LookForEscapes(run.Repo.ID)
 	err := r.ifIdle(ctx, key, func(ctx context.Context) error { return r.recount(ctx, run) })
 	if err != nil {
 		r.RecheckLater(key.repo, key.branch)
@@ -80,7 +79,7 @@ func (r *Reconciler) recount(ctx context.Context, listed store.Unrewritten) erro
 		return err
 	}
 	if !containsAll(held, awaiting) {
-		if err := r.findEscapesOf(ctx, run); err != nil {
+		if err := r.checkRepo(ctx, run.Repository()); err != nil {
 			return err
 		}
 	} else if len(held) == len(awaiting) {
@@ -135,7 +134,7 @@ func (r *Reconciler) Clear(ctx context.Context, run *store.Run) error {
 	if err != nil || len(awaiting) == 0 {
 		return err
 	}
-	if err := r.findEscapesOf(ctx, run); err != nil {
+	if err := r.checkRepo(ctx, run.Repository()); err != nil {
 		return err
 	}
 	if err := r.Store.Update(ctx, func(tx *store.Tx) error { return tx.ClearRecorded(run.ID) }); err != nil {

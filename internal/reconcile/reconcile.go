@@ -1,7 +1,7 @@
 // Package reconcile keeps the audit log true to upstream, in the background.
 // Start at [Reconciler.Watch]. It settles the outcome of each write whose answer
-// was lost to a cut connection or a killed door, and notices when a branch no
-// longer holds the foreign identities that the door recorded.
+// was lost to a cut connection or a killed door, and finds out which branches
+// hold the foreign identities that the door has let through.
 package reconcile
 
 import (
@@ -9,6 +9,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -25,14 +26,15 @@ type Reconciler struct {
 	Store    *store.Store
 	Upstream *upstream.Client
 	Mirrors  *mirror.Set
-	App      PullLister
+	App      MergeLister
 	LFS      UploadSettler
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
 
-	needsRecheck sync.Map        // of branchKey
-	needsSearch  sync.Map        // of policy.Repo, by id
-	searched     sync.Map        // of time.Time, by policy.RepoID
+	needsRecheck sync.Map // of branchKey
+	needsCheck   sync.Map // of policy.RepoID
+	allNeedCheck atomic.Bool
+	foreign      foreignLog
 	backoffs     map[job]backoff // of the jobs whose last attempt failed; only Watch uses it
 }
 
@@ -50,6 +52,7 @@ type branchKey struct {
 const (
 	settleEvery = 2 * time.Second
 	sweepEvery  = 5 * time.Minute
+	maxAtOnce   = 4 // branches or repositories about which upstream is asked
 )
 
 // Watch works until ctx ends. It settles unknown outcomes whichever door left them.
@@ -60,13 +63,15 @@ func (r *Reconciler) Watch(ctx context.Context) {
 	loops.Go(func() {
 		r.repeat(ctx, func() error { return errors.Join(r.settlePending(ctx), r.SetGauges(ctx)) })
 	})
+	r.CheckSoon()
+	loops.Go(func() { r.repeat(ctx, func() error { return r.checkAsked(ctx) }) })
 	var lastSweep time.Time
 	r.repeat(ctx, func() error {
 		sweep := time.Since(lastSweep) > sweepEvery
 		if sweep {
 			lastSweep = time.Now()
 		}
-		return errors.Join(r.recheckUnrewritten(ctx, sweep), r.searchForEscapes(ctx))
+		return r.recheckUnrewritten(ctx, sweep)
 	})
 }
 

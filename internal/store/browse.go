@@ -14,6 +14,7 @@ import (
 // Listing is a page of records, and its place among all that match.
 type Listing struct {
 	api.AuditPage
+	Through        api.Seq // the last entry that was searched
 	Total          int
 	Skipped        int    // the matches on earlier pages
 	PreviousCursor string // empty if the page before is the first, or if there is none
@@ -32,7 +33,7 @@ func (s *Store) Browse(ctx context.Context, filter api.AuditFilter) (Listing, er
 		return Listing{}, err
 	}
 	skipped := all.within(q.skipped)
-	listing := Listing{Total: all.count(), Skipped: skipped.count()}
+	listing := Listing{Through: max(q.window.last, 0), Total: all.count(), Skipped: skipped.count()}
 	if earlier := skipped.take(q.size+1, !q.oldestFirst); len(earlier) > q.size {
 		listing.PreviousCursor = cursorAt(earlier[q.size])
 	}

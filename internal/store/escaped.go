@@ -15,6 +15,13 @@ func (tx *Tx) AddEscaped(run api.RunID, commit oid.ID, branch policy.Branch) (ad
 		run, commit[:], branch, tx.Now.UnixMicro())
 }
 
+// MoveEscaped is AddEscaped that also lists a commit anew if it had escaped to another branch.
+func (tx *Tx) MoveEscaped(run api.RunID, commit oid.ID, branch policy.Branch) (added bool, err error) {
+	return tx.write(`INSERT INTO escaped VALUES ($1, $2, $3, $4, 0) ON CONFLICT (run, commit_id) DO UPDATE
+		SET branch = excluded.branch, since = excluded.since, acknowledged = 0 WHERE escaped.branch <> excluded.branch`,
+		run, commit[:], branch, tx.Now.UnixMicro())
+}
+
 // AcknowledgeEscaped takes a run's commits off the Escaped list, and returns them.
 func (tx *Tx) AcknowledgeEscaped(run api.RunID) ([]oid.ID, error) {
 	commits, err := list(tx.session, idColumn,
@@ -50,4 +57,34 @@ func (s *Store) Escaped(ctx context.Context) ([]Escaped, error) {
 // EscapedFrom returns all of a run's escaped commits, oldest first.
 func (s *Store) EscapedFrom(ctx context.Context, run api.RunID) ([]Escaped, error) {
 	return list(s.read(ctx), escapedColumns, selectEscaped+`run = $1 ORDER BY since, commit_id`, run)
+}
+
+// EverEscaped is Escaped with the acknowledged commits, which come first.
+func (s *Store) EverEscaped(ctx context.Context) ([]Escaped, error) {
+	return list(s.read(ctx), escapedColumns, selectEscaped+`true ORDER BY acknowledged DESC, since, run, commit_id`)
+}
+
+// CountAcknowledged returns how many escaped commits have been acknowledged.
+func (s *Store) CountAcknowledged(ctx context.Context) (int, error) {
+	return one(s.read(ctx), plainColumn[int], `SELECT COUNT(*) FROM escaped WHERE acknowledged = 1`)
+}
+
+// RecordingRepos returns the repositories in which a commit was ever recorded, under their latest names.
+func (s *Store) RecordingRepos(ctx context.Context) ([]policy.Repo, error) {
+	return list(s.read(ctx), func(r *policy.Repo) []any { return []any{&r.ID, &r.Name} },
+		`SELECT repo_id, repo FROM runs WHERE serial IN
+		(SELECT MAX(serial) FROM recorded JOIN runs ON runs.id = run GROUP BY recorded.repo_id)`)
+}
+
+// CopyKeysIn returns the keys of the repository's recorded commits, each with the latest run that pushed one.
+func (s *Store) CopyKeysIn(ctx context.Context, repo policy.RepoID) (map[policy.Digest]api.RunID, error) {
+	keys := map[policy.Digest]api.RunID{}
+	var key policy.Digest
+	var run api.RunID
+	err := s.read(ctx).each(`SELECT copy_key, run FROM recorded_copies JOIN runs ON runs.id = run
+		WHERE repo_id = $1 ORDER BY serial`, []any{repo}, []any{&key, &run}, func() error {
+		keys[key] = run
+		return nil
+	})
+	return keys, err
 }

@@ -16,6 +16,9 @@ const (
 	MaxLimit     = 1000
 )
 
+// recordsPerRead is how many records EachRecord holds in memory.
+const recordsPerRead = 250
+
 // paging reads a cursor and a limit. The page holds up to size items whose numbers are below before.
 func paging(cursor string, limit int) (before int64, size int, err error) {
 	if limit < 0 {
@@ -112,6 +115,36 @@ func (s *Store) Audit(ctx context.Context, filter api.AuditFilter) (api.AuditPag
 		seqs = append(seqs, found.take(q.size+1-len(seqs), q.oldestFirst)...)
 	}
 	return db.page(q, seqs)
+}
+
+// EachRecord visits the records that match a filter, in its order, and leaves out any after through.
+// So it ends, and visits the same ones, however the log grows.
+func (s *Store) EachRecord(
+	ctx context.Context, filter api.AuditFilter, through api.Seq, visit func(api.Record) error,
+) error {
+	filter.Limit = recordsPerRead
+	filter.Cursor = ""
+	if filter.After == nil {
+		filter.Cursor = cursorAt(through + 1)
+	}
+	for {
+		page, err := s.Audit(ctx, filter)
+		if err != nil {
+			return err
+		}
+		for _, record := range page.Records {
+			if record.Seq > through {
+				return nil
+			}
+			if err := visit(record); err != nil {
+				return err
+			}
+		}
+		if page.NextCursor == "" {
+			return nil
+		}
+		filter.Cursor = page.NextCursor
+	}
 }
 
 // page reads the records of a page. Any more numbers than fit mean that there is a next one.

@@ -32,6 +32,7 @@ func TestNobodysWorkIsLostOrRenamed(t *testing.T) {
 				s.takeStep()
 			}
 			s.pushAndShip()
+			s.spreadFalseNames()
 		})
 	}
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// This file has the two lists of foreign identities that are upstream now:
+// This file has the two lists of foreign identities that need a person:
 // escaped commits, and branches that await a rewrite.
 
 const (
@@ -116,7 +116,7 @@ func newestFirst[T any](r *http.Request, all []T) (excerpt[T], pager, error) {
 }
 
 func (s *site) escaped(r *http.Request) (view, error) {
-	all, err := s.store.Escaped(r.Context())
+	all, err := s.store.EverEscaped(r.Context())
 	if err != nil {
 		return nil, err
 	}

@@ -53,7 +53,7 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"size":         func(n int64) string { return humanize.IBytes(uint64(n)) },
 }).ParseFS(files, "templates/*.html"))
 
-var irregularPlurals = map[string]string{"branch": "branches", "alias": "aliases"}
+var irregularPlurals = map[string]string{"branch": "branches", "alias": "aliases", "repository": "repositories"}
 
 // count returns a text such as "1,200 commits".
 func count(n int, noun string) string {
@@ -93,17 +93,20 @@ func (f *frame) showRequestError(err error) bool {
 }
 
 type site struct {
-	store *store.Store
-	log   *slog.Logger
+	store   *store.Store
+	checker Checker
+	log     *slog.Logger
 }
 
 // New returns the handler of /audit and all below it. The caller has checked the grant.
-func New(s *store.Store, log *slog.Logger) http.Handler {
-	site := &site{store: s, log: log}
+func New(s *store.Store, checker Checker, log *slog.Logger) http.Handler {
+	site := &site{store: s, checker: checker, log: log}
 	mux := http.NewServeMux()
 	mux.Handle("GET "+root, site.page(site.home))
 	mux.Handle("GET "+root+"/{$}", site.page(site.home))
 	mux.Handle("GET "+root+"/unrewritten", site.page(site.unrewritten))
+	mux.Handle("GET "+root+"/upstream", site.page(site.upstream))
+	mux.Handle("GET "+root+"/upstream/check", site.page(site.checkNow))
 	mux.Handle("GET "+root+"/escaped", site.page(site.escaped))
 	mux.Handle("GET "+root+"/records/{seq}", site.page(site.record))
 	mux.HandleFunc("GET "+root+"/records/{seq}/export.jsonl", site.exportRecord)

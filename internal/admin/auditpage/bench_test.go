@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/reconcile"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/storetest"
@@ -40,12 +42,16 @@ func BenchmarkPage(b *testing.B) {
 }
 
 func benchmarkViews(b *testing.B, s site) {
+	s = siteOver(b, s.Store, checksOf(b, s.Store)...)
 	const long, wide = "/audit/runs/run-1000000", "/audit/runs/run-1000001"
 	day := func(ago int) string { return time.Now().AddDate(0, 0, -ago).Format(time.DateOnly) }
 	views := map[string]string{
 		"overview-24h":           "/audit",
 		"overview-30d":           "/audit?span=30d",
 		"unrewritten":            "/audit/unrewritten",
+		"upstream":               "/audit/upstream",
+		"list-misspelt":          "/audit?repo=acme/repo-o&branch=wrok-49999&requester=slack:u0",
+		"search-freeze":          "/audit/search?q=frz_none",
 		"list-all":               "/audit?cursor=500000",
 		"list-refused":           "/audit?verdict=refused&kind=push",
 		"list-dense-pair":        "/audit?verdict=accepted&kind=push",
@@ -77,6 +83,24 @@ func benchmarkViews(b *testing.B, s site) {
 			b.ReportMetric((cpuTime(b)-before).Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})
 	}
+}
+
+// checksOf has every recorded push of the store on two branches, as if none had been rewritten.
+func checksOf(b *testing.B, s *store.Store) []reconcile.Check {
+	head, err := s.Head(b.Context())
+	require.NoError(b, err)
+	checks := map[policy.RepoID]reconcile.Check{}
+	recorded := api.AuditFilter{Verdict: policy.Recorded}
+	require.NoError(b, s.EachRecord(b.Context(), recorded, head.Seq, func(r api.Record) error {
+		foreign := reconcile.Foreign{Commit: r.Commits[0], Run: r.Run, Record: r.Seq}
+		sighting := reconcile.Sighting{Foreign: foreign, Branches: []policy.Branch{"main", r.Branch}}
+		checks[r.RepoID] = reconcile.Check{
+			Repo: policy.Repo{ID: r.RepoID, Name: r.Repo}, Time: time.Now(),
+			Sightings: append(checks[r.RepoID].Sightings, sighting),
+		}
+		return nil
+	}))
+	return slices.Collect(maps.Values(checks))
 }
 
 func cpuTime(b *testing.B) time.Duration {

@@ -12,29 +12,52 @@ import (
 type pullRequest struct {
 	URL string
 	Run api.RunID
+	// Earlier is set if the door last wrote to it before the record in question.
+	Earlier bool
 }
 
-// pullRequestOf returns the run's pull request, or else the one that another run on its
-// branch has. A branch's name can be used again, so that is the nearest in time: the first
-// since the run began, or else the last before.
-func (s *site) pullRequestOf(ctx context.Context, run *store.Run) (pullRequest, error) {
+// pullRequestOf returns the first pull request that the branch had after a record of the run, or
+// else the run's own from before. A branch's name can be used again, so an earlier run's does not
+// count, and neither does one from after the branch was made anew.
+func (s *site) pullRequestOf(ctx context.Context, run *store.Run, after api.Seq) (pullRequest, error) {
 	if run.Branch == "" {
 		return pullRequest{}, nil
 	}
-	page, err := s.store.Audit(ctx, api.AuditFilter{Repo: run.Repo, Branch: run.Branch, Kind: api.KindPullRequest})
-	var nearest pullRequest
+	remade, err := s.whenRemade(ctx, run)
+	if err != nil {
+		return pullRequest{}, err
+	}
+	filter := api.AuditFilter{
+		Repo: run.Repo, Branch: run.Branch, Kind: api.KindPullRequest, Since: run.CreatedAt, After: new(api.Seq(0)),
+	}
+	page, err := s.store.Audit(ctx, filter)
+	var found pullRequest
 	for _, record := range page.Records {
 		if record.PullRequest == "" || record.RepoID != run.RepoID {
 			continue
 		}
-		if record.Run == run.ID {
-			return pullRequest{record.PullRequest, record.Run}, nil
+		isEarlier := record.Seq < after
+		continuesRun := !isEarlier && (remade.IsZero() || record.Time.Before(remade))
+		if record.Run != run.ID && !continuesRun {
+			continue
 		}
-		if nearest.URL == "" || !record.Time.Before(run.CreatedAt) {
-			nearest = pullRequest{record.PullRequest, record.Run}
+		found = pullRequest{record.PullRequest, record.Run, isEarlier}
+		if !isEarlier {
+			break
 		}
 	}
-	return nearest, err
+	return found, err
+}
+
+// whenRemade returns when a later run first found no branch of this name, or zero.
+func (s *site) whenRemade(ctx context.Context, run *store.Run) (remade time.Time, err error) {
+	others, err := s.otherRunsOf(ctx, run)
+	for _, other := range others {
+		if other.CreatedAt.After(run.CreatedAt) && other.StartTip.IsZero() {
+			remade = other.CreatedAt
+		}
+	}
+	return remade, err
 }
 
 // otherRunsOf returns the other write runs on the run's branch, newest first.

@@ -154,6 +154,7 @@ func TestInChromium(t *testing.T) {
 		"/audit?commit=" + s.Head():       {author, "Ivy" + shown, "Raj" + shown},
 		record:                            {author, "Raj" + shown},
 		byAddress:                         {"Pushes that used this address"},
+		"/audit/upstream/check":           {author, "w" + markup},
 		"/audit/unrewritten":              {"w" + markup},
 		"/audit?email=" + markup:          {"Records that show " + markup},
 		"/audit/search?q=" + markup + "x": {"The log has nothing for " + markup + "x"},
@@ -224,14 +225,8 @@ func TestWhatHappensOnGitHubShowsInChromium(t *testing.T) {
 	b.signIn(w)
 	const green = `[...document.querySelectorAll('.accepted')]
 		.filter(e => /rewrit/.test(e.closest('tr, li, section').innerText)).length`
-	forge := func(branch policy.Branch) (*doortest.Sandbox, string) {
-		s := w.Sandbox(branch)
-		forged := s.Commit("Work on "+string(branch), doortest.AsRaj)
-		s.Push()
-		return s, forged
-	}
 
-	ruled, _ := forge("ruled")
+	ruled, _ := forge(w, "ruled")
 	w.Repo.ForbidForcePush("ruled")
 	_, err := w.Bot.PullRequest(t.Context(), ruled.ID, api.PullRequestRequest{Title: "Work"})
 	doortest.RequireCode(t, err, http.StatusConflict, api.UpstreamRefusal)
@@ -246,7 +241,7 @@ func TestWhatHappensOnGitHubShowsInChromium(t *testing.T) {
 
 	forged := map[api.RunID]string{}
 	for _, method := range []fakegithub.Method{fakegithub.Merge, fakegithub.Squash, fakegithub.Rebase} {
-		s, commit := forge(policy.Branch(method))
+		s, commit := forge(w, policy.Branch(method))
 		forged[s.ID] = commit
 		pull, err := w.Repo.OpenPull(s.Branch, "main", "Work", "")
 		require.NoError(t, err)
@@ -271,5 +266,6 @@ func TestWhatHappensOnGitHubShowsInChromium(t *testing.T) {
 			[]byte(`{"reason": "Reverted"}`), "Content-Type", "application/json")
 		require.Equal(t, http.StatusOK, status)
 	}
-	assert.Regexp(t, "^Overview No branch awaits a rewrite.*Escaped commits acknowledged", b.read(w.AdminURL+"/audit"))
+	assert.Regexp(t, "^Overview 3 commits with a foreign identity were on GitHub.*No branch awaits a rewrite.*"+
+		"3 escaped commits have been acknowledged.*Escaped commits acknowledged", b.read(w.AdminURL+"/audit"))
 }

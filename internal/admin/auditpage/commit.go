@@ -29,6 +29,8 @@ type commitStory struct {
 	PullRequest pullRequest
 	Fate        step
 	Steps       []step
+	MoreSteps   bool      // lie between the first and the last
+	OnGitHub    *onGitHub // nil unless the door looks for this commit
 }
 
 // step is what one record says of a commit.
@@ -61,15 +63,16 @@ func (s step) Tone() string {
 }
 
 // commitStories tells the story of each commit whose id starts with the prefix.
-func (s *site) commitStories(ctx context.Context, prefix string) ([]commitStory, error) {
+func (s *site) commitStories(ctx context.Context, prefix string) (excerpt[commitStory], error) {
+	var stories excerpt[commitStory]
 	filter := api.AuditFilter{Commit: prefix, Limit: recordsAtEachEnd}
 	records, err := s.firstAndLast(ctx, filter)
 	if err != nil {
-		return nil, err
+		return stories, err
 	}
 	entries, err := s.newEntries(ctx, records, filter, maxItemsInList)
 	if err != nil {
-		return nil, err
+		return stories, err
 	}
 	var ids []oid.ID
 	entriesOf := map[oid.ID][]entry{}
@@ -80,13 +83,16 @@ func (s *site) commitStories(ctx context.Context, prefix string) ([]commitStory,
 			entriesOf[id] = append(entriesOf[id], e)
 		}
 	}
-	var stories []commitStory
-	for _, id := range firstN(maxStories, distinct(ids)).Shown {
+	told := firstN(maxStories, distinct(ids))
+	stories.More = told.More
+	stories.Total = told.Total
+	for _, id := range told.Shown {
 		story := newCommitStory(id, entriesOf[id])
+		story.MoreSteps = len(records) == 2*recordsAtEachEnd
 		if err := s.addRunToStory(ctx, &story); err != nil {
-			return nil, err
+			return stories, err
 		}
-		stories = append(stories, story)
+		stories.Shown = append(stories.Shown, story)
 	}
 	return stories, nil
 }
@@ -134,13 +140,21 @@ func (s *site) addRunToStory(ctx context.Context, story *commitStory) error {
 	if err != nil {
 		return err
 	}
-	story.PullRequest, err = s.pullRequestOf(ctx, run)
+	story.PullRequest, err = s.pullRequestOf(ctx, run, story.Origin.Seq)
 	if err != nil {
 		return err
 	}
+	found, err := s.onGitHub(ctx, run.RepoID, isSightingOf(story.ID))
+	if err != nil {
+		return err
+	}
+	wasLetThrough := story.Identities.Total > 0 && story.Fate.stage >= inDoubt
+	if wasLetThrough || found.Rows.Total > 0 {
+		story.OnGitHub = &found
+	}
 	awaiting, err := s.store.AwaitingRewrite(ctx, run.ID)
 	if story.Fate.stage == upstream && slices.Contains(awaiting, story.ID) {
-		story.Fate = step{Entry: story.Origin, Words: "Upstream with a foreign identity, and not rewritten yet"}
+		story.Fate = step{Entry: story.Origin, Words: "Pushed with a foreign identity, and not rewritten yet"}
 	}
 	return err
 }
@@ -174,7 +188,7 @@ func stepOf(e entry, id oid.ID) step {
 	case e.Kind == api.KindPush && e.Outcome == api.Unknown:
 		s.stage = inDoubt
 	case e.Kind == api.KindPush && e.Verdict == policy.Refused:
-		s.Words = "Refused: this push never left the door"
+		s.Words = "Refused: the door did not forward this push"
 		s.stage = stopped
 	case e.Kind == api.KindPush:
 		s.stage = stopped

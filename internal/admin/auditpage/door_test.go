@@ -108,7 +108,7 @@ func TestReviewerGetsWholeAnswers(t *testing.T) {
 		s.Commit(fmt.Sprint("More ", n), "--author=Raj <Raj@Example.com>")
 	}
 	s.Push()
-	assert.Contains(t, search(first).text(), "Upstream with a foreign identity, and not rewritten yet")
+	assert.Contains(t, search(first).text(), "Pushed with a foreign identity, and not rewritten yet")
 	tried := []string{s.Commit("Try", "--author=Eve <eve@example.com>"), s.Commit("Again", doortest.AsRaj)}
 	s.Refused(policy.DefaultBranch, "origin", "HEAD:main")
 	pull, err := w.Bot.PullRequest(ctx, s.ID, api.PullRequestRequest{Title: "Retry"})
@@ -123,7 +123,7 @@ func TestReviewerGetsWholeAnswers(t *testing.T) {
 	t.Run("an attempt on main", func(t *testing.T) {
 		assert.Regexp(t, "1 refused stopped at the door 0 recorded.*Push refused.*for refs/heads/main",
 			search("Eve <EVE@example.com>").text())
-		assert.Regexp(t, "Refused: this push never left the door.*Author Eve <eve@example.com>",
+		assert.Regexp(t, "Refused: the door did not forward this push.*Author Eve <eve@example.com>",
 			search(tried[0]).text())
 	})
 	t.Run("an address", func(t *testing.T) {

@@ -1,17 +1,14 @@
 package auditpage
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
 )
-
-// recordsPerRead is how many records a download holds in memory.
-const recordsPerRead = 250
 
 // format is a kind of download.
 type format struct {
@@ -33,48 +30,36 @@ func (f format) start(w http.ResponseWriter, name string) audit.Writer {
 // export returns a handler that streams every record that matches the query's filters.
 func (s *site) export(f format) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		filter, page, err := s.firstPageOfExport(r)
+		filter, through, err := s.readExport(r)
 		if err != nil {
 			s.renderError(w, r, err)
 			return
 		}
-		s.abortOnError(r, s.writePages(r.Context(), f.start(w, "gitdoor-audit"), filter, page))
+		out := f.start(w, "gitdoor-audit")
+		s.abortOnError(r, s.store.EachRecord(r.Context(), filter, through, out.Write))
+		s.abortOnError(r, out.Flush())
 	}
 }
 
-func (s *site) firstPageOfExport(r *http.Request) (filter api.AuditFilter, page api.AuditPage, err error) {
+// readExport returns a download's filter, and its last entry: the one that its view saw, or else the newest.
+func (s *site) readExport(r *http.Request) (filter api.AuditFilter, through api.Seq, err error) {
 	query, err := readQuery(r)
 	if err != nil {
-		return filter, page, err
+		return filter, 0, err
 	}
 	filter, err = parseFilter(query)
 	if err != nil {
-		return filter, page, err
+		return filter, 0, err
 	}
-	filter.Cursor = ""
-	filter.Limit = recordsPerRead
-	page, err = s.store.Audit(r.Context(), filter)
-	return filter, page, err
-}
-
-// writePages writes this page and all that follow it.
-func (s *site) writePages(ctx context.Context, out audit.Writer, filter api.AuditFilter, page api.AuditPage) error {
-	for {
-		for _, record := range page.Records {
-			if err := out.Write(record); err != nil {
-				return err
-			}
-		}
-		if page.NextCursor == "" {
-			return out.Flush()
-		}
-		filter.Cursor = page.NextCursor
-		var err error
-		page, err = s.store.Audit(ctx, filter)
-		if err != nil {
-			return err
-		}
+	head, err := s.store.Head(r.Context())
+	if err != nil || !query.Has("through") {
+		return filter, head.Seq, err
 	}
+	seq, err := strconv.ParseUint(query.Get("through"), 10, 63)
+	if err != nil {
+		return filter, 0, api.BadRequestf("through: %.40q is not a record's number", query.Get("through"))
+	}
+	return filter, min(api.Seq(seq), head.Seq), nil
 }
 
 // abortOnError cuts the connection, so that a browser does not keep part of a download as if it were whole.

@@ -1,6 +1,7 @@
 package auditpage_test
 
 import (
+	"context"
 	"fmt"
 	"html"
 	"log/slog"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
+	"github.com/gitdoor/gitdoor/internal/reconcile"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -55,9 +57,18 @@ type site struct {
 
 func newSite(t testing.TB) site { return siteOver(t, storetest.Open(t, store.Options{})) }
 
-func siteOver(t testing.TB, s *store.Store) site {
-	return site{s, t, auditpage.New(s, slog.New(slog.DiscardHandler))}
+func siteOver(t testing.TB, s *store.Store, checks ...reconcile.Check) site {
+	return site{s, t, auditpage.New(s, checked(checks), slog.New(slog.DiscardHandler))}
 }
+
+// checked stands in for GitHub, which a store that the test fills does not have.
+type checked []reconcile.Check
+
+func (c checked) Report(context.Context) (reconcile.Report, error) {
+	return reconcile.Report{Checks: c}, nil
+}
+func (checked) CheckSoon()                     {}
+func (checked) CheckNow(context.Context) error { return nil }
 
 func (s site) request(address string) *httptest.ResponseRecorder {
 	address, _, _ = strings.Cut(address, "#")

@@ -3,6 +3,7 @@ package auditpage
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/url"
@@ -21,8 +22,8 @@ const recordsPerPage = 30
 type home struct {
 	frame
 	Overview *overview
-	Commits  []commitStory // the answer to a search for a commit
-	Address  *store.Tally  // the answer to a search for an address
+	Commits  excerpt[commitStory] // the answer to a search for a commit
+	Address  *store.Tally         // the answer to a search for an address
 
 	Query    url.Values // as it was typed, so that a bad filter can be corrected
 	Filter   api.AuditFilter
@@ -32,6 +33,12 @@ type home struct {
 	Entries               []entry
 	From, To, Total       int    // of the matches; the overview does not count
 	First, Previous, Next string // the addresses of those pages, if they exist
+
+	Counted  string // see countedRefusals
+	Searched []term // if nothing matches
+	Nearest  *choice
+
+	through api.Seq // the last entry that was searched
 }
 
 // readQuery does not use r.URL.Query, which would drop a broken filter and so match more than was asked.
@@ -48,6 +55,7 @@ func parseFilter(query url.Values) (api.AuditFilter, error) {
 	filters := maps.Clone(query)
 	filters.Del("q")
 	filters.Del("span")
+	filters.Del("through")
 	return api.ParseAuditFilter(filters)
 }
 
@@ -85,6 +93,15 @@ func (s *site) fillHome(ctx context.Context, h *home, span span) (err error) {
 	}
 	if err := s.addMatches(ctx, h); err != nil {
 		return err
+	}
+	h.Counted, err = s.countedRefusals(ctx, h.Filter)
+	if err != nil {
+		return err
+	}
+	if h.Total == 0 {
+		if err := s.explainEmpty(ctx, h); err != nil {
+			return err
+		}
 	}
 	if h.Filter.Commit != "" {
 		h.Commits, err = s.commitStories(ctx, h.Filter.Commit)
@@ -130,6 +147,7 @@ func (s *site) addMatches(ctx context.Context, h *home) error {
 	if err != nil {
 		return err
 	}
+	h.through = listing.Through
 	h.Total = listing.Total
 	h.From = listing.Skipped + 1
 	h.To = listing.Skipped + len(listing.Records)
@@ -166,9 +184,10 @@ func (h *home) With(keysAndValues ...string) string {
 	return address.String()
 }
 
-// Download returns the address of all the list's records in a format.
+// Download returns the address of all the list's records in a format, without any that come later.
 func (h *home) Download(extension string) string {
-	address := url.URL{Path: root + "/export." + extension, RawQuery: h.queryWith("q", "", "limit", "")}
+	query := h.queryWith("q", "", "limit", "", "through", fmt.Sprint(h.through))
+	address := url.URL{Path: root + "/export." + extension, RawQuery: query}
 	return address.String()
 }
 

@@ -19,12 +19,27 @@ const (
 )
 
 type overview struct {
-	Escaped     excerpt[escapedCommit]
-	Unrewritten excerpt[unrewrittenBranch]
-	Freezes     []store.Freeze
-	Unknown     excerpt[entry]
-	Chart       chart
-	Identities  []store.ForeignIdentity
+	Escaped      excerpt[escapedCommit]
+	Unrewritten  excerpt[unrewrittenBranch]
+	Acknowledged int // escaped commits
+	OnGitHub     onGitHub
+	Counted      string // see countedRefusals
+	MoreUnknown  bool   // than Unknown counts
+	Freezes      []store.Freeze
+	Unknown      excerpt[entry]
+	Chart        chart
+	Identities   []store.ForeignIdentity
+}
+
+// Tone is green only if nothing is left to do, and a whole check has found nothing.
+func (o *overview) Tone() string {
+	switch {
+	case o.OnGitHub.Rows.Total > 0:
+		return "recorded"
+	case !o.OnGitHub.Whole() || o.Escaped.Total+o.Unrewritten.Total > 0:
+		return "doubt"
+	}
+	return "accepted"
 }
 
 func (s *site) addOverview(ctx context.Context, h *home, span span, now time.Time) error {
@@ -34,6 +49,9 @@ func (s *site) addOverview(ctx context.Context, h *home, span span, now time.Tim
 	}
 	if err := s.addPage(ctx, h, page); err != nil {
 		return err
+	}
+	if len(page.Records) > 0 {
+		h.through = page.Records[0].Seq
 	}
 	h.Title = "Overview"
 	h.Overview, err = s.overview(ctx, span, now)
@@ -58,11 +76,23 @@ func (s *site) overview(ctx context.Context, span span, now time.Time) (*overvie
 	if err != nil {
 		return nil, err
 	}
+	o.Acknowledged, err = s.store.CountAcknowledged(ctx)
+	if err != nil {
+		return nil, err
+	}
+	o.OnGitHub, err = s.onGitHub(ctx, 0, everySighting)
+	if err != nil {
+		return nil, err
+	}
+	o.Counted, err = s.countedRefusals(ctx, api.AuditFilter{Since: span.start(now)})
+	if err != nil {
+		return nil, err
+	}
 	o.Freezes, err = s.store.Freezes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	o.Unknown, err = s.unknownOutcomes(ctx, now)
+	o.Unknown, o.MoreUnknown, err = s.unknownOutcomes(ctx, now)
 	if err != nil {
 		return nil, err
 	}
@@ -76,14 +106,14 @@ func (s *site) overview(ctx context.Context, span span, now time.Time) (*overvie
 }
 
 // unknownOutcomes returns the writes that are not settled yet, and the recent ones that never can be.
-func (s *site) unknownOutcomes(ctx context.Context, now time.Time) (excerpt[entry], error) {
+func (s *site) unknownOutcomes(ctx context.Context, now time.Time) (_ excerpt[entry], more bool, _ error) {
 	pending, err := s.store.Pending(ctx)
 	if err != nil {
-		return excerpt[entry]{}, err
+		return excerpt[entry]{}, false, err
 	}
 	unsettleable, err := s.store.Unsettleable(ctx, maxUnsettleable)
 	if err != nil {
-		return excerpt[entry]{}, err
+		return excerpt[entry]{}, false, err
 	}
 	var entries []entry
 	for _, record := range pending {
@@ -91,10 +121,9 @@ func (s *site) unknownOutcomes(ctx context.Context, now time.Time) (excerpt[entr
 			entries = append(entries, entry{Record: record})
 		}
 	}
-	for _, record := range unsettleable {
-		if now.Sub(record.Time) <= unsettleableShownFor {
-			entries = append(entries, entry{Record: record})
-		}
+	recent := keep(unsettleable, func(r api.Record) bool { return now.Sub(r.Time) <= unsettleableShownFor })
+	for _, record := range recent {
+		entries = append(entries, entry{Record: record})
 	}
-	return firstN(recordsPerPage, entries), nil
+	return firstN(recordsPerPage, entries), len(recent) == maxUnsettleable, nil
 }

@@ -4,9 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
-	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -17,18 +18,20 @@ import (
 // searchPage is shown for a text that means nothing in the log, or more than one thing.
 type searchPage struct {
 	frame
-	Choices []choice
-	Hints   []string
+	Choices  []choice
+	Hints    []string
+	Searched []reading
+	Nearest  []string // spellings that the log has
 }
 
 // choice is one thing that a typed text names.
 type choice struct{ Words, Address string }
 
-// searcher tries each reading of a text, and keeps those that have records.
+// searcher looks up each reading of a text, and keeps those that have records.
 type searcher struct {
-	ctx   context.Context
-	store *store.Store
-	page  *searchPage
+	ctx context.Context
+	*site
+	page *searchPage
 }
 
 // search sends what was typed in the search box to the view that answers it.
@@ -39,48 +42,97 @@ func (s *site) search(r *http.Request) (view, error) {
 		page.redirect = root
 		return page, nil
 	}
-	if err := (searcher{r.Context(), s.store, page}).find(text); err != nil {
-		return nil, err
+	found := searcher{r.Context(), s, page}
+	page.Searched = parseSearch(text)
+	for _, reading := range page.Searched {
+		if err := found.find(reading); err != nil {
+			return nil, err
+		}
 	}
-	if len(page.Choices) == 1 {
+	page.Choices = distinct(page.Choices)
+	switch len(page.Choices) {
+	case 0:
+		return page, found.addNearest()
+	case 1:
 		page.redirect = page.Choices[0].Address
 	}
 	return page, nil
 }
 
-var (
-	commitURL      = regexp.MustCompile(`(?i)^\S+/commits?/([0-9a-f]{7,40})(?:[/?#.]\S*)?$`)
-	pullRequestURL = regexp.MustCompile(`(?i)^(?:\S*/)?([\w.-]+/[\w.-]+)(?:/pull/|#)(\d+)(?:[/?#.]\S*)?$`)
-	repositoryURL  = regexp.MustCompile(`(?i)^https?://[^/]+/([\w.-]+/[\w.-]+)(?:/tree/([^?#]+))?(?:[/?#]\S*)?$`)
-	accountURL     = regexp.MustCompile(`(?i)^https?://[^/]+/([\w-]+)/?$`)
-	nameAndAddress = regexp.MustCompile(`<([^<>]+)>$`) // as git log shows a person
-	noreplyAddress = regexp.MustCompile(`(?i)^(?:\d+\+)?([\w-]+)@users\.noreply\.`)
-)
+func (s searcher) find(r reading) error {
+	switch r.Subject {
+	case aView:
+		s.page.Choices = append(s.page.Choices, choice{"This view", root + r.Value[len(root):]})
+		return nil
+	case aRun:
+		return s.findRun(r.Value)
+	case aRecord:
+		return s.findRecord(r.Value)
+	case aFreeze:
+		return s.findFreeze(api.FreezeID(strings.ToLower(r.Value)))
+	case anAction:
+		return s.findAction(api.ActionID(strings.ToLower(r.Value)))
+	case aCommit:
+		return s.findCommit(r.Value)
+	case aPullRequest:
+		return s.findPullRequest(strings.Replace(r.Value, "#", "/pull/", 1))
+	case aPerson:
+		return s.findPerson(r.Value)
+	case aLogin:
+		return s.findLogin(r.Value)
+	case anAddress:
+		return s.findAddress(r.Value)
+	case aRepository:
+		return s.tryFilter("this repository", oneFilter("repo", r.Value))
+	case aBranch:
+		return s.tryFilter("branches of this name", url.Values{"repo": {r.repo}, "branch": {r.Value}})
+	default:
+		return s.tryFilter("this code", oneFilter("code", r.Value))
+	}
+}
 
-func (s searcher) find(text string) error {
-	if match := commitURL.FindStringSubmatch(text); match != nil {
-		return s.findCommit(match[1])
-	}
-	if match := pullRequestURL.FindStringSubmatch(text); match != nil {
-		return s.findPullRequest(match[1] + "/pull/" + match[2])
-	}
-	if match := repositoryURL.FindStringSubmatch(text); match != nil {
-		branch, _ := url.PathUnescape(match[2]) // If that fails, the whole repository is searched.
-		return s.tryFilter("this repository", url.Values{"repo": {match[1]}, "branch": {branch}})
-	}
-	if match := accountURL.FindStringSubmatch(text); match != nil {
-		return s.findLogin(match[1])
-	}
-	if match := nameAndAddress.FindStringSubmatch(text); match != nil {
-		return s.findAddress(match[1])
-	}
-	for _, find := range []func(string) error{
-		s.findRun, s.findRecord, s.findCommit, s.findPerson, s.findLogin, s.findAddress, s.findPlace, s.findCode,
-	} {
-		if err := find(text); err != nil {
-			return err
+// spellingKeys says which of the known spellings each subject has.
+var spellingKeys = map[subject]string{
+	aRun: "run", aPerson: "person", aLogin: "login", anAddress: "email", aRepository: "repo", aBranch: "branch",
+	aCode: "code",
+}
+
+func (s searcher) addNearest() error {
+	known, err := s.spellings(s.ctx)
+	found := map[string]bool{}
+	for _, r := range s.page.Searched {
+		if spelling := nearest(r.Value, known[spellingKeys[r.Subject]]); spelling != "" {
+			found[spelling] = true
 		}
 	}
+	s.page.Nearest = slices.Sorted(maps.Keys(found))
+	return err
+}
+
+func (s searcher) findFreeze(id api.FreezeID) error {
+	head, err := s.store.Head(s.ctx)
+	if err != nil {
+		return err
+	}
+	var made api.Seq
+	err = s.store.EachRecord(s.ctx, api.AuditFilter{Kind: api.KindFreeze}, head.Seq, func(record api.Record) error {
+		if record.Freeze != nil && record.Freeze.ID == id {
+			made = record.Seq // The oldest comes last.
+		}
+		return nil
+	})
+	if made != 0 {
+		s.offer("The freeze "+string(id), recordURL(made), nil)
+	}
+	return err
+}
+
+func (s searcher) findAction(id api.ActionID) error {
+	run, err := s.store.RunOfAction(s.ctx, id)
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	s.offer("The run that asked for "+string(id), runURL(run), nil)
 	return nil
 }
 
@@ -95,19 +147,8 @@ func (s searcher) offer(words, path string, query url.Values) {
 	s.page.Choices = append(s.page.Choices, choice{words, path + "?" + kept.Encode()})
 }
 
-// hasRecords reports whether the query is a valid filter that some record matches.
-func (s searcher) hasRecords(query url.Values) (bool, error) {
-	filter, invalid := api.ParseAuditFilter(query)
-	if invalid != nil || filter == (api.AuditFilter{}) {
-		return false, nil
-	}
-	filter.Limit = 1
-	page, err := s.store.Audit(s.ctx, filter)
-	return len(page.Records) > 0, err
-}
-
 func (s searcher) tryFilter(what string, query url.Values) error {
-	found, err := s.hasRecords(query)
+	found, err := s.hasRecords(s.ctx, query)
 	if found {
 		s.offer("The records of "+what, root, query)
 	}
@@ -124,9 +165,8 @@ func (s searcher) findRun(text string) error {
 	return nil
 }
 
-func (s searcher) findRecord(text string) error {
-	number := strings.TrimSpace(strings.TrimPrefix(strings.TrimPrefix(strings.ToLower(text), "record"), "#"))
-	seq, _ := strconv.ParseInt(strings.TrimPrefix(number, "#"), 10, 64)
+func (s searcher) findRecord(number string) error {
+	seq, _ := strconv.ParseInt(number, 10, 64)
 	if seq < 1 {
 		return nil
 	}
@@ -146,13 +186,9 @@ func (s searcher) hint(format string, args ...any) {
 	s.page.Hints = append(s.page.Hints, fmt.Sprintf(format, args...))
 }
 
-var hexDigits = regexp.MustCompile(`^[0-9a-fA-F]{4,}$`)
-
 func (s searcher) findCommit(text string) error {
-	if hexDigits.MatchString(text) {
-		s.hint("A commit is found by 7 to 40 digits of its id. It has no record if it was pushed past the door, " +
-			"or if GitHub made it in a merge or a squash: then try its pull request's URL.")
-	}
+	s.hint("A commit is found by 7 to 40 digits of its id. It has no record if it was pushed past the door, " +
+		"or if GitHub made it in a merge or a squash: then try its pull request's URL.")
 	return s.tryFilter("this commit", url.Values{"commit": {text}})
 }
 
@@ -185,7 +221,7 @@ func (s searcher) findPerson(text string) error {
 }
 
 func (s searcher) findLogin(text string) error {
-	binding, err := s.store.BindingOfLogin(s.ctx, strings.TrimPrefix(text, "@"))
+	binding, err := s.store.BindingOfLogin(s.ctx, text)
 	if err != nil {
 		return ignoreNotFound(err)
 	}
@@ -201,7 +237,7 @@ func (s searcher) findAddress(text string) error {
 	}
 	for _, kind := range []api.Kind{api.KindPush, ""} {
 		query := url.Values{"email": {text}, "kind": {string(kind)}}
-		found, err := s.hasRecords(query)
+		found, err := s.hasRecords(s.ctx, query)
 		if err != nil {
 			return err
 		}
@@ -210,22 +246,7 @@ func (s searcher) findAddress(text string) error {
 			break
 		}
 	}
-	if match := noreplyAddress.FindStringSubmatch(text); match != nil {
-		return s.findLogin(match[1])
-	}
 	return nil
-}
-
-// findPlace takes a repository or a branch. A name with one slash can be either.
-func (s searcher) findPlace(text string) error {
-	if err := s.tryFilter("this repository", url.Values{"repo": {text}}); err != nil {
-		return err
-	}
-	return s.tryFilter("branches of this name", url.Values{"branch": {strings.TrimPrefix(text, "refs/heads/")}})
-}
-
-func (s searcher) findCode(text string) error {
-	return s.tryFilter("this code", url.Values{"code": {text}})
 }
 
 func ignoreNotFound(err error) error {

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/reconcile"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
 
@@ -20,7 +21,10 @@ type timeline struct {
 	Pushes         store.Timeline
 	Escaped        excerpt[escapedCommit]
 	Unacknowledged bool
-	Unrewritten    int // commits
+	OnGitHub       onGitHub
+	Freezes        []store.Freeze // that stop it
+	Counted        string         // see countedRefusals
+	Unrewritten    int            // commits
 	PullRequest    pullRequest
 	OtherRuns      excerpt[api.Run]
 	Children       []api.Run
@@ -103,7 +107,7 @@ func (s *site) addParked(ctx context.Context, t *timeline) error {
 	return err
 }
 
-// addAlarms adds the run's foreign identities that are upstream.
+// addAlarms adds the run's foreign identities that are upstream, its freezes, and its refusals with no record.
 func (s *site) addAlarms(ctx context.Context, t *timeline) error {
 	escaped, err := s.store.EscapedFrom(ctx, t.Run.ID)
 	if err != nil {
@@ -111,6 +115,21 @@ func (s *site) addAlarms(ctx context.Context, t *timeline) error {
 	}
 	t.Unacknowledged = slices.ContainsFunc(escaped, func(e store.Escaped) bool { return !e.Acknowledged })
 	t.Escaped, err = s.describeEscaped(ctx, lastN(rowsPerPage, escaped))
+	if err != nil {
+		return err
+	}
+	t.OnGitHub, err = s.onGitHub(ctx, t.Run.RepoID, func(found reconcile.Sighting) bool { return found.Run == t.Run.ID })
+	if err != nil {
+		return err
+	}
+	freezes, err := s.store.Freezes(ctx)
+	if err != nil {
+		return err
+	}
+	t.Freezes = keep(freezes, func(f store.Freeze) bool {
+		return f.Covers(t.Run.RepoID, t.Run.Requester, t.Run.TriggeredBy)
+	})
+	t.Counted, err = s.countedRefusals(ctx, api.AuditFilter{Run: t.Run.ID})
 	if err != nil {
 		return err
 	}
@@ -133,7 +152,7 @@ func (s *site) addRelatives(ctx context.Context, t *timeline, run *store.Run) er
 		t.Children = append(t.Children, publicRun(child))
 	}
 	t.MoreChildren = next != ""
-	t.PullRequest, err = s.pullRequestOf(ctx, run)
+	t.PullRequest, err = s.pullRequestOf(ctx, run, 0)
 	return err
 }
 
