@@ -202,8 +202,8 @@ func (r *Reconciler) look(ctx context.Context, w *watchedRepo, check *Check) err
 	foreign := r.foreign.foreignIn(w, recorded)
 	t := &w.tracker
 	same := now.equal(t.branches) && len(foreign) == t.foreign
-	needsSearch := len(foreign) > 0 && (!same || !t.settled)
-	if needsSearch {
+	mayHaveChanged := !same || !t.settled
+	if mayHaveChanged && len(foreign) > 0 {
 		sightings, err := r.search(ctx, check.Repo, &search{tracker: t, now: now, all: foreign})
 		if err != nil {
 			return err

@@ -107,8 +107,11 @@ func (s *search) foreignIn(id oid.ID) []oid.ID {
 // findCopies reads the commits that are new since the last check, for rebases and cherry-picks.
 func (s *search) findCopies(ctx context.Context, tips []oid.ID) error {
 	originals, err := s.originalsByKey()
-	if err != nil || len(originals) == 0 {
+	if err != nil {
 		return err
+	}
+	if len(originals) == 0 {
+		return nil
 	}
 	read := slices.Collect(maps.Values(s.branches.tips))
 	if s.all[0].Record != 0 {

@@ -258,7 +258,7 @@ func TestWhatHappensOnGitHubShowsInChromium(t *testing.T) {
 		row := commit[:12] + " acme/api main author Raj <raj@example.com>"
 		assert.Regexp(t, `^Overview \d commits? escaped.*`+row, b.read(w.AdminURL+"/audit"))
 		assert.Zero(t, eval[int](b, green))
-		assert.Regexp(t, "1 commit escaped.*"+row+".*Timeline.*merged before its rewrite",
+		assert.Regexp(t, "1 commit escaped.*"+row+".*Timeline.*merged past any rewrite",
 			b.read(w.AdminURL+"/audit/runs/"+string(run)))
 		assert.Contains(t, b.read(w.AdminURL+"/audit?commit="+commit),
 			commit+" Escaped: merged with a foreign identity")

@@ -13,8 +13,11 @@ import (
 // countedRefusals returns the address of the summaries of refusals that might have matched a filter, or "".
 func (s *site) countedRefusals(ctx context.Context, filter api.AuditFilter) (string, error) {
 	summaries, found, err := s.store.CountedRefusals(ctx, filter)
-	if err != nil || !found {
+	if err != nil {
 		return "", err
+	}
+	if !found {
+		return "", nil
 	}
 	return root + "?" + summaries.Query().Encode(), nil
 }

@@ -52,8 +52,11 @@ func (s *site) readExport(r *http.Request) (filter api.AuditFilter, through api.
 		return filter, 0, err
 	}
 	head, err := s.store.Head(r.Context())
-	if err != nil || !query.Has("through") {
-		return filter, head.Seq, err
+	if err != nil {
+		return filter, 0, err
+	}
+	if !query.Has("through") {
+		return filter, head.Seq, nil
 	}
 	seq, err := strconv.ParseUint(query.Get("through"), 10, 63)
 	if err != nil {

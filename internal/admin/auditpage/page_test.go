@@ -184,7 +184,7 @@ func TestEscapedCommitStandsFirstUntilAcknowledged(t *testing.T) {
 	const timeline = "/audit/runs/run-000001"
 	assert.Regexp(t, "Overview 1 commit escaped.*"+commit.Short()+" acme/repo-1 main", s.get("/audit").text())
 	assert.NotContains(t, s.get("/audit"), "alarm accepted")
-	assert.Regexp(t, "1 commit escaped.*/acknowledge.*Timeline.*merged before its rewrite", s.get(timeline).text())
+	assert.Regexp(t, "1 commit escaped.*/acknowledge.*Timeline.*merged past any rewrite", s.get(timeline).text())
 
 	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
 		_, err := tx.AcknowledgeEscaped(run.ID)

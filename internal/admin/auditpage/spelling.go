@@ -86,14 +86,20 @@ func (s *site) explainEmpty(ctx context.Context, h *home) error {
 // respell returns a spelling that has records, for a value that has none.
 func (s *site) respell(ctx context.Context, key, value string, names []string) (string, error) {
 	found, err := s.hasRecords(ctx, oneFilter(key, value))
-	if err != nil || found {
+	if err != nil {
 		return "", err
+	}
+	if found {
+		return "", nil
 	}
 	// A run's id, which the door makes in lower case, need not be among the newest.
 	for _, spelling := range []string{strings.ToLower(value), nearest(value, names)} {
 		found, err := s.hasRecords(ctx, oneFilter(key, spelling))
-		if err != nil || found {
-			return spelling, err
+		if err != nil {
+			return "", err
+		}
+		if found {
+			return spelling, nil
 		}
 	}
 	return "", nil

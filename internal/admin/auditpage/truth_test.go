@@ -293,10 +293,21 @@ func TestOnlyWorkMakesTheDoorLookForEscapes(t *testing.T) {
 	get("/audit/upstream/check")
 	assert.Zero(t, w.Count(fakegithub.REST), "while no branch moves, a check costs no REST call")
 
-	w.Maya.Shell("git merge -q --no-ff --no-edit " + forged + " && git push -q origin main")
+	w.Maya.Shell("git merge -q --no-ff --no-edit " + forged + " && git push -q origin main:develop")
 	w.Start(doortest.RecordAll)
-	require.Eventually(t, func() bool { return w.Metric("gitdoor_escaped_commits") == 1 }, time.Minute, 20*time.Millisecond)
+	awaitEscapeTo := func(branch policy.Branch) {
+		require.Eventually(t, func() bool {
+			run, err := w.Bot.Run(t.Context(), s.ID)
+			return err == nil && len(run.Escaped) == 1 && run.Escaped[0].Branch == branch
+		}, 2*time.Minute, 250*time.Millisecond)
+	}
+	awaitEscapeTo("develop")
 	w.GitHub.ResetRequests()
 	get("/audit")
 	assert.Never(t, func() bool { return len(w.GitHub.Requests()) > 0 }, 3*time.Second, 100*time.Millisecond)
+
+	w.Maya.Commit("More")
+	w.Maya.Git("push", "-q", "origin", "main")
+	s.Git("fetch", "-q") // The mirror is behind, so it is refreshed.
+	awaitEscapeTo("main")
 }

@@ -1,6 +1,7 @@
 package auditpage
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -39,7 +40,13 @@ type onGitHub struct {
 	Outdated                       bool
 	Unchecked, Failed, MergesShort excerpt[policy.RepoName]
 
-	all []sighting // oldest first
+	all []located // oldest first
+}
+
+// located points into a report, which can have a great many rows.
+type located struct {
+	*reconcile.Sighting
+	Repo policy.RepoName
 }
 
 // Whole reports whether the checks have looked for everything, everywhere.
@@ -49,8 +56,7 @@ func (o onGitHub) Whole() bool {
 
 // sighting is a foreign commit on GitHub's branches.
 type sighting struct {
-	reconcile.Sighting
-	Repo       policy.RepoName
+	located
 	State      string
 	Person     policy.Person
 	Identities excerpt[identity]
@@ -80,19 +86,25 @@ func (s *site) readChecks(
 		case check.MergesShort:
 			mergesShort = append(mergesShort, check.Repo.Name)
 		}
-		if !check.Time.IsZero() && (o.Time.IsZero() || check.Time.Before(o.Time)) {
+		isOldest := o.Time.IsZero() || check.Time.Before(o.Time)
+		if isOldest && !check.Time.IsZero() {
 			o.Time = check.Time
 		}
-		for _, found := range check.Sightings {
+		for i, found := range check.Sightings {
 			if wanted(found) {
-				o.all = append(o.all, sighting{Sighting: found, Repo: check.Repo.Name})
+				o.all = append(o.all, located{&check.Sightings[i], check.Repo.Name})
 			}
 		}
 	}
 	o.Unchecked = firstN(maxInPanel, unchecked)
 	o.Failed = firstN(maxInPanel, failed)
 	o.MergesShort = firstN(maxInPanel, mergesShort)
-	slices.SortStableFunc(o.all, func(a, b sighting) int { return int(a.Record - b.Record) })
+	slices.SortFunc(o.all, func(a, b located) int {
+		if a.Record != b.Record {
+			return cmp.Compare(a.Record, b.Record)
+		}
+		return oid.Compare(a.Commit, b.Commit)
+	})
 	if o.Outdated || len(unchecked) > 0 || time.Since(o.Time) > checkFreshFor {
 		s.checker.CheckSoon()
 	}
@@ -109,33 +121,34 @@ func (s *site) onGitHub(
 	if err != nil {
 		return o, err
 	}
-	o.Rows = lastN(maxInPanel, o.all)
-	return o, s.describeSightings(ctx, o.Rows.Shown)
+	o.Rows, err = s.describeSightings(ctx, lastN(maxInPanel, o.all))
+	return o, err
 }
 
-func (s *site) describeSightings(ctx context.Context, rows []sighting) error {
+func (s *site) describeSightings(ctx context.Context, found excerpt[located]) (excerpt[sighting], error) {
+	rows := excerpt[sighting]{More: found.More, Total: found.Total}
 	pushes := map[api.Seq]api.Record{} // A push of many commits is large, and has many rows.
-	for i := range rows {
-		row := &rows[i]
-		run, err := s.store.Run(ctx, row.Run)
+	for _, commit := range found.Shown {
+		run, err := s.store.Run(ctx, commit.Run)
 		if err != nil {
-			return err
+			return rows, err
 		}
-		row.Person = policy.Person{Principal: run.Requester, Name: run.RequesterName}
-		row.State, err = s.stateOf(ctx, row.Foreign)
+		state, err := s.stateOf(ctx, commit.Foreign)
 		if err != nil {
-			return err
+			return rows, err
 		}
-		if _, known := pushes[row.Record]; !known {
-			entry, err := s.store.Entry(ctx, row.Record)
+		if _, known := pushes[commit.Record]; !known {
+			entry, err := s.store.Entry(ctx, commit.Record)
 			if ignoreNotFound(err) != nil {
-				return err
+				return rows, err
 			}
-			pushes[row.Record] = entry.Record
+			pushes[commit.Record] = entry.Record
 		}
-		row.Identities = recordedRun{findings: pushes[row.Record].Findings}.identitiesIn(row.Commit)
+		person := policy.Person{Principal: run.Requester, Name: run.RequesterName}
+		identities := recordedRun{findings: pushes[commit.Record].Findings}.identitiesIn(commit.Commit)
+		rows.Shown = append(rows.Shown, sighting{commit, state, person, identities})
 	}
-	return nil
+	return rows, nil
 }
 
 // stateOf says what is being done about a commit.
@@ -177,11 +190,13 @@ func (s *site) upstream(r *http.Request) (view, error) {
 		return nil, err
 	}
 	page := &upstreamPage{frame: newFrame(r, "Foreign identities on GitHub", "upstream.html"), OnGitHub: o}
-	page.OnGitHub.Rows, page.Pager, err = newestFirst(r, o.all)
+	shown, pager, err := newestFirst(r, o.all)
 	if err != nil {
 		return nil, err
 	}
-	return page, s.describeSightings(r.Context(), page.OnGitHub.Rows.Shown)
+	page.Pager = pager
+	page.OnGitHub.Rows, err = s.describeSightings(r.Context(), shown)
+	return page, err
 }
 
 // checkNow leads to the list, which names each repository that could not be checked.

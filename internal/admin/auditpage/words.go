@@ -52,7 +52,7 @@ var kindLabels = map[api.Kind]string{
 var actionLabels = map[string]string{
 	"run kept":                "Commits pushed past the door were kept",
 	"run granted":             "Run granted more",
-	"run escaped":             "Foreign identity merged before its rewrite",
+	"run escaped":             "Foreign identity merged past any rewrite",
 	"run acknowledged":        "Escaped commits acknowledged",
 	"run retargeted":          "Base branch changed",
 	"run turned-to-reject":    "Run set to reject all foreign identities",
