@@ -50,7 +50,7 @@ func benchmarkViews(b *testing.B, s site) {
 		"overview-30d":           "/audit?span=30d",
 		"unrewritten":            "/audit/unrewritten",
 		"upstream":               "/audit/upstream",
-		"list-misspelt":          "/audit?repo=acme/repo-o&branch=wrok-49999&requester=slack:u0",
+		"list-misspelt":          "/audit?repo=acme/repo-o&branch=wxrk-49999&requester=slack:u0",
 		"search-freeze":          "/audit/search?q=frz_none",
 		"list-all":               "/audit?cursor=500000",
 		"list-refused":           "/audit?verdict=refused&kind=push",
