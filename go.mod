@@ -3,6 +3,7 @@ module github.com/gitdoor/gitdoor
 go 1.26.0
 
 require (
+	github.com/agnivade/levenshtein v1.2.2
 	github.com/betterleaks/betterleaks v1.10.1
 	github.com/bradleyfalzon/ghinstallation/v2 v2.12.0
 	github.com/chromedp/cdproto v0.162.7
@@ -31,8 +32,6 @@ require (
 	golang.org/x/text v0.45.0
 	modernc.org/sqlite v1.64.0
 )
-
-require github.com/agnivade/levenshtein v1.2.2 // indirect
 
 require (
 	dario.cat/mergo v1.0.2 // indirect

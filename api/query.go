@@ -111,6 +111,8 @@ func parsePeriod(value string, now time.Time) (start time.Time, length time.Dura
 	}
 	text := strings.TrimSuffix(strings.ToLower(value), " utc")
 	switch text {
+	case "now":
+		return now, 0, nil
 	case "today":
 		return now.Truncate(day), day, nil
 	case "yesterday":

@@ -84,6 +84,7 @@ func (p *Proxy) Handler() http.Handler {
 	githubAPI := p.Gateway.Handler(p.authenticate)
 	return p.Config.Handler(p.admit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		limits := p.Config.For(r.Context()).Limits
+		p.auditFrozen(r)
 		var handler http.Handler = mux
 		if gateway.Serves(r) {
 			handler = githubAPI

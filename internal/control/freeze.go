@@ -78,10 +78,7 @@ func (s *Service) CheckFrozen(ctx context.Context, repo policy.RepoID, people ..
 		return err
 	}
 	for _, freeze := range freezes {
-		isFrozen := func(person policy.Principal) bool { return slices.Contains(freeze.Aliases, person) }
-		coversRepo := freeze.RepoID == 0 || freeze.RepoID == repo
-		coversPeople := freeze.Principal == "" || slices.ContainsFunc(people, isFrozen)
-		if coversRepo && coversPeople {
+		if freeze.Covers(repo, people...) {
 			// The reason is left out: a sandbox reads this, and may be what the freeze is about.
 			return &policy.Refusal{
 				Code:   policy.Frozen,

@@ -126,6 +126,8 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 		Upstream: s.upstream,
 		Metrics:  s.metrics,
 		Log:      d.log,
+
+		OnRefresh: func(repo policy.RepoID) { s.reconciler.LookForEscapes(repo) },
 	})
 	if err != nil {
 		return fmt.Errorf("cache_dir: %w", err)
@@ -274,7 +276,7 @@ func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler,
 		PullRequests: s.pullRequests,
 		Bindings:     s.bindings,
 		Metrics:      s.metrics,
-		Page:         auditpage.New(s.store, d.log),
+		Page:         auditpage.New(s.store, s.reconciler, d.log),
 		Ready:        d.ready,
 		Log:          d.log,
 	}

@@ -65,6 +65,9 @@ func (m *Mirror) runRefreshes(ctx context.Context) error {
 		m.tags = nil
 		m.mu.Unlock()
 		close(current.done)
+		if current.err == nil && m.set.onRefresh != nil {
+			m.set.onRefresh(m.id)
+		}
 		m.packRefs(ctx)
 	}
 }

@@ -34,6 +34,8 @@ type Options struct {
 	Upstream Upstream
 	Metrics  *metrics.Metrics
 	Log      *slog.Logger
+	// OnRefresh, if set, is called after each refresh. It must not block.
+	OnRefresh func(policy.RepoID)
 }
 
 // Set is all of a door's mirrors.
@@ -43,6 +45,8 @@ type Set struct {
 	upstream Upstream
 	metrics  *metrics.Metrics
 	log      *slog.Logger
+
+	onRefresh func(policy.RepoID)
 
 	// All mirrors share these, so that memory does not grow with the number of pushes at once.
 	packBudget *packfile.Budget
@@ -71,6 +75,7 @@ func Open(options Options) (*Set, error) {
 		upstream:      options.Upstream,
 		metrics:       options.Metrics,
 		log:           options.Log,
+		onRefresh:     options.OnRefresh,
 		packBudget:    packfile.NewBudget(),
 		treeBudget:    history.NewTreeBudget(),
 		mirrors:       map[policy.RepoID]*Mirror{},

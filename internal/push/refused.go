@@ -23,6 +23,9 @@ func (p *Push) readRefusedPack(ctx context.Context) {
 		return
 	}
 	p.refusedPack = judgement
+	if err := p.scanRefusedPack(ctx, judgement.Judged); err != nil {
+		p.pipeline.Log.Info("could not scan all of a refused push", "run", p.Run.ID, "error", err)
+	}
 }
 
 // judgeRefusedPack looks at each new commit alone, since the pack need not connect to anything.

@@ -149,7 +149,7 @@ func (c *creation) createWriter(ctx context.Context, m *mirror.Mirror) error {
 		return err
 	}
 	m.Warm(branch.BaseTip())
-	c.service.Reconciler.LookForEscapes(c.run.Repository())
+	c.service.Reconciler.LookForEscapes(c.run.RepoID)
 	if c.byPush {
 		return nil // it is stored with its push's verdict
 	}

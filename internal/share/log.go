@@ -142,6 +142,7 @@ func (l *Log) count(refusal *api.Record) {
 		t.summary = api.Record{
 			Kind:      api.KindRun,
 			Action:    "refusals-counted",
+			Code:      CountedCode,
 			Run:       refusal.Run,
 			Requester: refusal.Requester,
 			Repo:      refusal.Repo,
