@@ -106,10 +106,20 @@ func (s *story) squash() {
 	s.try(s.write(s.agent, w) + " && " + onto + " && git -c commit.gpgsign=false commit -qm " + w.mark + credit)
 }
 
-func (s *story) dropLast() { s.try("git cat-file -e HEAD~2 && git reset -q --hard HEAD^") }
+// giveUp runs a command by which the agent means to be rid of some lines.
+func (s *story) giveUp(command string) {
+	before := s.readSandbox().tip(s.current.local)
+	s.try(command)
+	after := s.readSandbox().tip(s.current.local)
+	for _, w := range s.works {
+		w.givenUp = w.givenUp || before.has(w) && !after.has(w)
+	}
+}
+
+func (s *story) dropLast() { s.giveUp("git cat-file -e HEAD~2 && git reset -q --hard HEAD^") }
 
 func (s *story) startOver() {
-	s.must(s.agent, "git reset -q --hard origin/"+s.base)
+	s.giveUp("git reset -q --hard origin/" + s.base)
 	s.commit()
 }
 

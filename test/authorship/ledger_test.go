@@ -57,6 +57,7 @@ type work struct {
 
 	mayBring bool // a source has it, or the bot has granted it
 	taken    bool // the agent put it in a commit of its own, or a grant dropped it
+	givenUp  bool // the agent has reset its branch past it
 	deleted  bool // somebody took it out of the files, by a commit in their own name
 }
 

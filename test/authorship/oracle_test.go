@@ -98,7 +98,8 @@ func (s *story) requireNothingUndone(b *branch) {
 	tip := s.upstream.tip(b.name)
 	for _, w := range undone(s.upstream, tip) {
 		isUnwanted := w.origin == fromForgery || w.isInProtectedPath()
-		if !w.deleted && !isUnwanted {
+		mayStayOut := w.givenUp && !b.protected[w]
+		if !w.deleted && !isUnwanted && !mayStayOut {
 			s.broke(hintsLoseNothing, "%s is in the history of %s, but not in its files", w, b.name)
 		}
 	}
