@@ -24,6 +24,15 @@ const (
 	KindFreeze      Kind = "freeze"
 	KindLFS         Kind = "lfs"
 	KindClock       Kind = "clock"
+	KindConfig      Kind = "config"
+	KindExport      Kind = "export"
+	KindRestore     Kind = "restore"
+)
+
+// The actions of KindRestore.
+const (
+	RestoredAction = "restored" // a door has started on a backup
+	ResumedAction  = "resumed"  // a key has read across that with After
 )
 
 // Outcome is what became of a write upstream.
@@ -88,6 +97,9 @@ type Record struct {
 	Binding     *Binding `json:"binding,omitempty"`
 	PullRequest string   `json:"pull_request,omitempty"` // its URL
 	LFSObject   string   `json:"lfs_object,omitempty"`   // its SHA-256
+
+	Config ConfigChange `json:"config,omitzero"`
+	Origin
 }
 
 // Authored is a commit and its author, escaped.
@@ -117,13 +129,16 @@ type AuditFilter struct {
 	Code      policy.Code
 	Verdict   policy.Verdict
 	Kind      Kind
-	Commit    string // an id, old or rewritten, or its first 7 or more digits
-	Email     string // a foreign address, in any case
+	Commit    string  // an id, old or rewritten, or its first 7 or more digits
+	Email     string  // a foreign address, in any case
+	Key       KeyName // in any case
+	Request   RequestID
 	Since     time.Time
 	Until     time.Time // only records from before this
 	After     *Seq      // only records after this one, and the oldest first
 	Cursor    string
 	Limit     int
+	Export    bool // the first page is recorded as the start of an export
 }
 
 // AuditPage is the answer of GET /v1/audit, newest first unless the filter has After.

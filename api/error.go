@@ -32,6 +32,7 @@ const (
 	CallerRefused    policy.Code = "caller-refused"
 	ShipDenied       policy.Code = "ship-denied"
 	ApprovalRequired policy.Code = "approval-required"
+	CursorLost       policy.Code = "cursor-lost"
 	// SecretFound is also the code of a pull request call whose text holds a secret.
 	SecretFound = policy.SecretFound
 )

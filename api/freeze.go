@@ -31,15 +31,18 @@ type FreezeList struct {
 	Freezes []Freeze `json:"freezes"`
 }
 
-// EndRuns is the body of POST /v1/runs/end. It takes All, or else Requester, Repo or both.
+// EndRuns is the body of POST /v1/runs/end. It takes one of All, Token and Key, or else Requester, Repo or both.
 type EndRuns struct {
 	Requester policy.Principal `json:"requester,omitempty"` // stands for its aliases too
 	Repo      policy.RepoName  `json:"repo,omitempty"`
 	All       bool             `json:"all,omitempty"`
+	Token     string           `json:"token,omitempty"` // a run's
+	Key       KeyName          `json:"key,omitempty"`   // the runs that a call with this API key created or changed
 	Reason    string           `json:"reason,omitempty"`
 }
 
 // EndedRuns is the answer of POST /v1/runs/end.
 type EndedRuns struct {
-	Runs []RunID `json:"runs"` // those that were live
+	Runs     []RunID `json:"runs"`                // those that were live
+	TokenRun RunID   `json:"token_run,omitempty"` // the run whose Token was given, live or not
 }

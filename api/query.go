@@ -55,6 +55,18 @@ func limitParameter(field *int) parameter {
 	return p
 }
 
+func boolParameter(field *bool) parameter {
+	p := parameter{set: func(value string) error {
+		text, err := oneOf("true", "false")(value)
+		*field = text == "true"
+		return err
+	}}
+	if *field {
+		p.text = "true"
+	}
+	return p
+}
+
 func seqParameter(field **Seq) parameter {
 	p := parameter{set: func(value string) error {
 		seq, err := strconv.ParseUint(value, 10, 63)
@@ -205,7 +217,7 @@ func ParseRunFilter(query url.Values) (f RunFilter, err error) {
 func Kinds() []Kind {
 	return []Kind{
 		KindPush, KindRewrite, KindFix, KindPullRequest, KindRun, KindEvent, KindApproval, KindBinding, KindLFS,
-		KindRead, KindFreeze, KindAPI, KindPrune, KindSign, KindClock,
+		KindRead, KindFreeze, KindAPI, KindPrune, KindSign, KindClock, KindConfig, KindExport, KindRestore,
 	}
 }
 
@@ -219,6 +231,9 @@ func (f *AuditFilter) parameters() parameters {
 		"kind":      stringParameter(&f.Kind, oneOf(Kinds()...)),
 		"commit":    stringParameter(&f.Commit, parseCommit),
 		"email":     stringParameter(&f.Email, asIs),
+		"key":       stringParameter(&f.Key, asIs),
+		"request":   stringParameter(&f.Request, asIs),
+		"export":    boolParameter(&f.Export),
 		"since":     timeParameter(&f.Since, ParseSince),
 		"until":     timeParameter(&f.Until, ParseUntil),
 		"after":     seqParameter(&f.After),

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/authlog"
 	"github.com/gitdoor/gitdoor/internal/explain"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/share"
@@ -29,9 +31,11 @@ func (p *Proxy) admit(next http.Handler) http.Handler {
 		}
 		run, err := p.Runs.Authenticate(r.Context(), tokenOf(r))
 		if err != nil {
+			p.noteRefusedToken(r, err)
 			serve(r.Context(), caller{err: err})
 			return
 		}
+		p.noteDeadRun(r.Context(), run)
 		ctx, done, err := p.shares.Admit(r.Context(), share.Owner{Run: run.ID, Repo: run.RepoID})
 		if err != nil {
 			w.Header().Set("Connection", "close") // or else the answer would wait for the rest of the request
@@ -41,6 +45,29 @@ func (p *Proxy) admit(next http.Handler) http.Handler {
 		defer done()
 		serve(ctx, caller{run: run, err: p.checkRun(ctx, run)})
 	})
+}
+
+// noteRefusedToken counts and logs a token that no run has now.
+func (p *Proxy) noteRefusedToken(r *http.Request, refusal error) {
+	if api.CodeOf(refusal) != api.Unauthenticated || tokenOf(r) == "" {
+		return
+	}
+	holder, err := p.Runs.Holder(r.Context(), tokenOf(r))
+	if err != nil {
+		p.AuthLog.Failed(r.Context(), authlog.UnknownToken, "")
+		return
+	}
+	p.AuthLog.Failed(r.Context(), authlog.RevokedToken, holder)
+}
+
+// noteDeadRun counts and logs the token of a run that is not live.
+func (p *Proxy) noteDeadRun(ctx context.Context, run *store.Run) {
+	switch run.StateAt(time.Now()) {
+	case api.Ended:
+		p.AuthLog.Failed(ctx, authlog.RevokedToken, run.ID)
+	case api.Expired:
+		p.AuthLog.Failed(ctx, authlog.ExpiredToken, run.ID)
+	}
 }
 
 // tokenOf returns the password of Basic, or the token of Bearer or of gh's "token".

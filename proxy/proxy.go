@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/authlog"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/control"
 	"github.com/gitdoor/gitdoor/internal/explain"
@@ -45,6 +46,7 @@ type Proxy struct {
 	Gateway  *gateway.Gateway
 	Upstream *upstream.Client
 	Metrics  *metrics.Metrics
+	AuthLog  *authlog.Log
 	Log      *slog.Logger
 
 	shares *share.Door
@@ -54,6 +56,7 @@ type Proxy struct {
 // can create only the child for a new branch beneath a run's prefix.
 type Runs interface {
 	Authenticate(ctx context.Context, token runs.Token) (*store.Run, error)
+	Holder(ctx context.Context, token runs.Token) (api.RunID, error)
 	Find(ctx context.Context, id api.RunID) (*store.Run, error)
 	OwnView(ctx context.Context, run *store.Run) (api.OwnRun, error)
 	Scope(ctx context.Context, owner *store.Run, name policy.RepoName) (repos.Scope, error)
@@ -139,9 +142,9 @@ func (p *Proxy) inScope(serve route, writeError func(http.ResponseWriter, *api.E
 func (p *Proxy) problem(w http.ResponseWriter, r *http.Request, err error) *api.Error {
 	err = explain.Interrupted(r.Context(), err)
 	if explain.IsFailure(err) && r.Context().Err() == nil {
-		p.Log.Error("could not decide", "method", r.Method, "path", r.URL.Path, "error", err)
+		p.Log.ErrorContext(r.Context(), "could not decide", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
-	problem := explain.ToSandbox(err)
+	problem := httpx.NameRequest(w, *explain.ToSandbox(err))
 	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil && !share.IsPast(err) {
 		p.Metrics.Unavailable.Inc(metrics.FetchOperation)
 	}

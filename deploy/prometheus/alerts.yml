@@ -8,6 +8,18 @@ groups:
         annotations:
           summary: A sandbox tried to push to a default or protected branch, and was refused.
 
+      - alert: GitdoorAuthenticationFailing
+        expr: sum by (job, listener) (increase(gitdoor_auth_failures_total[10m])) > 20
+        labels: {severity: warning}
+        annotations:
+          summary: Keys or tokens were turned away more than 20 times in 10 minutes.
+
+      - alert: GitdoorRevokedTokenUsed
+        expr: sum by (job) (increase(gitdoor_auth_failures_total{reason="revoked"}[10m])) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A token was tried after its run had ended, or after it was replaced.
+
       - alert: GitdoorSecretRefused
         expr: sum by (job) (increase(gitdoor_secrets_total{action="rejected"}[10m])) > 0
         labels: {severity: warning}

@@ -17,6 +17,35 @@ tests:
       - {eval_time: 22m, alertname: GitdoorDefaultBranchAttempt, exp_alerts: []}
       - {eval_time: 30m, alertname: GitdoorDefaultBranchAttempt, exp_alerts: []}
 
+  - name: GitdoorAuthenticationFailing adds up doors and reasons, and lets a few typos pass
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_auth_failures_total{job="gitdoor", instance="a", listener="admin_listen", reason="unknown"}', values: 0x9 15x25}
+      - {series: 'gitdoor_auth_failures_total{job="gitdoor", instance="b", listener="admin_listen", reason="forbidden"}', values: 0x9 15x25}
+      - {series: 'gitdoor_auth_failures_total{job="gitdoor", instance="a", listener="listen", reason="unknown"}', values: 0+1x35}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorAuthenticationFailing, exp_alerts: []}
+      - eval_time: 11m
+        alertname: GitdoorAuthenticationFailing
+        exp_alerts:
+          - exp_labels: {job: gitdoor, listener: admin_listen, severity: warning}
+            exp_annotations: {summary: "Keys or tokens were turned away more than 20 times in 10 minutes."}
+      - {eval_time: 22m, alertname: GitdoorAuthenticationFailing, exp_alerts: []}
+
+  - name: GitdoorRevokedTokenUsed fires for its own series only
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_auth_failures_total{job="gitdoor", instance="a", listener="listen", reason="revoked"}', values: 0x9 1x25}
+      - {series: 'gitdoor_auth_failures_total{job="gitdoor", instance="a", listener="listen", reason="expired"}', values: 0+1x35}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorRevokedTokenUsed, exp_alerts: []}
+      - eval_time: 11m
+        alertname: GitdoorRevokedTokenUsed
+        exp_alerts:
+          - exp_labels: {job: gitdoor, severity: info}
+            exp_annotations: {summary: "A token was tried after its run had ended, or after it was replaced."}
+      - {eval_time: 22m, alertname: GitdoorRevokedTokenUsed, exp_alerts: []}
+
   - name: GitdoorSecretRefused fires for its own series only
     interval: 1m
     input_series:

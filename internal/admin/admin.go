@@ -15,6 +15,8 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
+	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/authlog"
 	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/explain"
@@ -23,6 +25,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/pullrequest"
 	"github.com/gitdoor/gitdoor/internal/rewrite"
 	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -38,6 +41,8 @@ type Server struct {
 	Metrics      *metrics.Metrics
 	Page         http.Handler                // the reviewers' page, below /audit
 	Ready        func(context.Context) error // for /readyz
+	AuthLog      *authlog.Log
+	Secrets      *secrets.Scanner
 	Log          *slog.Logger
 }
 
@@ -74,7 +79,7 @@ func (s *Server) Handler() http.Handler {
 		})
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		httpx.WriteError(w, api.Errorf(http.StatusNotFound, api.NotFound,
+		s.writeError(&call{Request: r, w: w}, api.Errorf(http.StatusNotFound, api.NotFound,
 			"there is nothing at %.100q; /v1/openapi.yaml lists the API", r.URL.Path))
 	})
 	return s.Config.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -85,7 +90,8 @@ func (s *Server) Handler() http.Handler {
 
 func (s *Server) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	key, known := findKey(s.Config.For(r.Context()).APIKeys, credential(r))
-	c := &call{Request: r, w: w, key: key}
+	c := &call{Request: r.WithContext(audit.WithKey(r.Context(), key.Name)), w: w, key: key}
+	s.noteCredential(c, route, known)
 	if isPage(r) && !c.mayUse(route) {
 		s.askForKey(c, known)
 		return
@@ -99,11 +105,25 @@ func (s *Server) serve(route Route, w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func (s *Server) noteCredential(c *call, route Route, known bool) {
+	switch {
+	case known && c.mayUse(route):
+		s.AuthLog.KeyUsed(c.Context())
+	case known:
+		s.AuthLog.Failed(c.Context(), authlog.MissingGrant, "")
+	case !c.mayUse(route) && credential(c.Request) != "":
+		s.AuthLog.Failed(c.Context(), authlog.UnknownKey, "")
+	}
+}
+
+// writeError redacts, since an error may quote a token that was given in place of an id.
 func (s *Server) writeError(c *call, err error) {
 	if explain.IsFailure(err) && c.Context().Err() == nil {
-		s.Log.Error("could not answer a request", "method", c.Method, "path", c.URL.Path, "error", err)
+		s.Log.ErrorContext(c.Context(), "could not answer a request", "method", c.Method, "path", c.URL.Path, "error", err)
 	}
-	httpx.WriteError(c.w, explain.ToAdmin(err))
+	problem := httpx.NameRequest(c.w, *explain.ToAdmin(err))
+	problem.Message = s.Secrets.Redact(c.Context(), problem.Message)
+	httpx.WriteError(c.w, problem)
 }
 
 // findKey compares hashes, so that a guess takes the same time to miss however near it is.

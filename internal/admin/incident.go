@@ -16,7 +16,14 @@ func (s *Server) endRuns(c *call) error {
 	if err != nil {
 		return err
 	}
-	ended, err := s.Runs.EndMany(c.Context(), c.key.Name, request)
+	end := s.Runs.EndMany
+	switch {
+	case request.Token != "":
+		end = s.Runs.EndByToken
+	case request.Key != "":
+		end = s.Runs.EndByKey
+	}
+	ended, err := end(c.Context(), c.key.Name, request)
 	return answer(c, http.StatusOK, ended, err)
 }
 

@@ -8,6 +8,7 @@ info:
 
     A request's body is JSON of at most 1 MiB. An unknown field or filter is an error. Every failure has
     the form of `Failure`: match on its `code`. Only `unavailable` is sure to be worth a retry.
+    Every answer has an `X-Request-Id`, which its audit records and log lines have as `request_id`.
 servers:
   - url: /
 security:
@@ -242,7 +243,7 @@ paths:
   /v1/runs/end:
     post:
       operationId: endRuns
-      summary: End every live run of a person, of a repository, or of the door
+      summary: End every live run of a person, a repository, a token or an API key, or of the door
       description: Needs `incident:write`. It works while GitHub is down.
       requestBody:
         required: true
@@ -378,7 +379,10 @@ paths:
         - {name: email, in: query, description: "A foreign address, in any case.", schema: {type: string}}
         - {name: since, in: query, description: "An RFC 3339 time, a day, minute or second in UTC (`2026-01-31 09:00`, `yesterday`), or an age such as `12h` or `7d`.", schema: {type: string}}
         - {name: until, in: query, description: "As `since`. A day, minute or second is included; an RFC 3339 time or an age is not.", schema: {type: string}}
-        - {name: after, in: query, description: "Only records after this `seq`, and the oldest first. 0 is the start of the log.", schema: {type: integer, format: int64, minimum: 0}}
+        - {name: after, in: query, description: "Only records after this `seq`, and the oldest first. 0 is the start of the log. One that is past the log's end, or may be from before a restore, is `cursor-lost`.", schema: {type: integer, format: int64, minimum: 0}}
+        - {name: key, in: query, description: "The name of an API key, in any case.", schema: {type: string}}
+        - {name: request, in: query, description: "An answer's `X-Request-Id`.", schema: {type: string}}
+        - {name: export, in: query, description: "Record the first page as the start of an export.", schema: {type: boolean}}
         - {name: branch, in: query, description: "The run's branch, or one that a push named.", schema: {type: string}}
         - {name: code, in: query, schema: {type: string}}
         - {name: person, in: query, description: "A requester, steerer or sender, under any alias and in any case.", schema: {$ref: "#/components/schemas/Principal"}}
@@ -388,6 +392,7 @@ paths:
         "200":
           description: A page of records.
           content: {application/json: {schema: {$ref: "#/components/schemas/AuditPage"}}}
+        "409": {$ref: "#/components/responses/Conflict"}
         "400": {$ref: "#/components/responses/BadRequest"}
         "401": {$ref: "#/components/responses/Unauthenticated"}
         "403": {$ref: "#/components/responses/Forbidden"}
@@ -470,7 +475,7 @@ components:
     Class: {type: string, enum: [untrusted, trusted, autonomous, schedule]}
     Mode: {type: string, enum: [reject, record, observe]}
     Verdict: {type: string, enum: [accepted, recorded, observed, refused]}
-    Kind: {type: string, enum: [push, rewrite, fix, sign, pull-request, run, event, approval, binding, lfs, api, read, freeze, prune, clock]}
+    Kind: {type: string, enum: [push, rewrite, fix, sign, pull-request, run, event, approval, binding, lfs, api, read, freeze, prune, clock, config, export, restore]}
     Failure:
       type: object
       required: [error]
@@ -604,17 +609,20 @@ components:
         acknowledged: {type: boolean}
     EndRuns:
       type: object
-      description: "Give `all`, or else `requester`, `repo` or both. A principal stands for its aliases too."
+      description: "Give one of `all`, `token` and `key`, or else `requester`, `repo` or both. A principal stands for its aliases too."
       properties:
         requester: {$ref: "#/components/schemas/Principal"}
         repo: {type: string}
         all: {type: boolean}
+        token: {type: string, description: "A run's token."}
+        key: {type: string, description: "The name of an API key: the runs that a call with it created or changed."}
         reason: {type: string}
     EndedRuns:
       type: object
       required: [runs]
       properties:
         runs: {type: array, items: {type: string}}
+        token_run: {type: string, description: "The run whose `token` was given, live or not."}
     CreateFreeze:
       type: object
       description: "With neither `repo` nor `principal` it stops everything; with both, that person in that repository."
@@ -920,6 +928,24 @@ components:
         sender_name: {type: string, description: "Of an approver."}
         edits: {type: array, items: {type: string, enum: [title, body, ready, draft]}, description: "What a call changed in a pull request."}
         lfs_object: {type: string, description: "Its SHA-256."}
+        config: {$ref: "#/components/schemas/ConfigChange"}
+        request_id: {type: string, description: "The `X-Request-Id` of the request that caused it."}
+        client: {type: string, description: "The IP address that the request's connection came from."}
+        forwarded_for: {type: string, description: "The last address in its `X-Forwarded-For`, unchecked."}
+    ConfigChange:
+      type: object
+      description: "A secret, or a value from an environment variable, stands as a mark."
+      required: [settings]
+      properties:
+        changes: {type: array, items: {$ref: "#/components/schemas/SettingChange"}, description: "Left out if the log has no earlier settings."}
+        settings: {type: object, additionalProperties: {type: string}}
+    SettingChange:
+      type: object
+      required: [setting]
+      properties:
+        setting: {type: string}
+        old: {type: string}
+        new: {type: string}
     Content:
       type: object
       description: "What a push, or another text for GitHub, held. Paths are escaped, each list is cut at about 100, and no secret's value is here."

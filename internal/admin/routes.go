@@ -177,15 +177,6 @@ func (s *Server) deleteBinding(c *call) error {
 	return noContent(c, s.Bindings.Delete(c.Context(), c.key.Name, principal))
 }
 
-func (s *Server) listAudit(c *call) error {
-	filter, err := filterOf(c, api.ParseAuditFilter)
-	if err != nil {
-		return err
-	}
-	page, err := s.Store.Audit(c.Context(), filter)
-	return answer(c, http.StatusOK, page, err)
-}
-
 func (*Server) describe(c *call) error {
 	c.w.Header().Set("Content-Type", "application/yaml")
 	_, _ = c.w.Write(openAPI)
@@ -206,11 +197,6 @@ func (s *Server) ready(c *call) error {
 
 func (s *Server) metrics(c *call) error {
 	promhttp.HandlerFor(s.Metrics.Registry, promhttp.HandlerOpts{}).ServeHTTP(c.w, c.Request)
-	return nil
-}
-
-func (s *Server) page(c *call) error {
-	s.Page.ServeHTTP(c.w, c.Request)
 	return nil
 }
 

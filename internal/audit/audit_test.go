@@ -40,6 +40,8 @@ func fullRecord() api.Record {
 		Freeze:  &api.Freeze{ID: "freeze-1"}, Created: &api.Run{ID: "run-1", Requester: "slack:UIVY"},
 		ExpiresAt:    time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC),
 		OtherAuthors: []api.Authored{{Commit: two, Pair: raj}}, SenderName: "Raj", Edits: []api.Edit{api.MarkedReady},
+		Origin:  api.Origin{RequestID: "req_1", Client: "192.0.2.1", ForwardedFor: "192.0.2.2"},
+		Config:  api.ConfigChange{Settings: map[string]string{"policy.secrets": "off"}},
 		Dropped: []api.Authored{{Commit: two, Pair: raj}},
 		Binding: &api.Binding{Principal: "slack:UIVY", Account: policy.Account{Login: "ivy", ID: 4242},
 			Aliases: []policy.Principal{"github:4242"}},
@@ -84,7 +86,10 @@ func TestDecodeKeepsEveryFieldAndAnyPrincipal(t *testing.T) {
 func TestCSVHasEveryField(t *testing.T) {
 	t.Parallel()
 	row := csvRow(t, fullRecord())
-	for field := range reflect.TypeFor[api.Record]().Fields() {
+	for _, field := range reflect.VisibleFields(reflect.TypeFor[api.Record]()) {
+		if field.Anonymous {
+			continue
+		}
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		assert.NotEmpty(t, row[name], name)
 	}

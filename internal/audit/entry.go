@@ -89,7 +89,7 @@ func Log(ctx context.Context, log *slog.Logger, at time.Time, body []byte, hash 
 	line := slog.NewRecord(at, slog.LevelInfo, "audit", 0)
 	line.AddAttrs(fieldsOf(body)...)
 	line.AddAttrs(slog.String("hash", hex.EncodeToString(hash[:])))
-	_ = log.Handler().Handle(ctx, line)
+	_ = log.Handler().Handle(WithCaller(ctx, Caller{}), line) // The entry names its caller itself.
 }
 
 // fieldsOf returns the fields of a JSON object, except the time, which a log line has already.

@@ -7,7 +7,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -144,6 +146,10 @@ func cells(r api.Record) []cell {
 		{"sender_name", r.SenderName},
 		{"edits", formatList(r.Edits, func(e api.Edit) string { return string(e) })},
 		{"dropped", formatList(r.Dropped, AuthoredText)},
+		{"request_id", string(r.RequestID)},
+		{"client", r.Client},
+		{"forwarded_for", r.ForwardedFor},
+		{"config", strings.Join(ConfigTexts(r.Config), " | ")},
 	}
 }
 
@@ -217,6 +223,21 @@ func GrantTexts(grants *api.Grants) []string {
 	}
 	for _, id := range grants.AllowSecrets {
 		texts = append(texts, "secret "+string(id))
+	}
+	return texts
+}
+
+// ConfigTexts names each setting that changed, or every setting if the log has no earlier ones.
+func ConfigTexts(config api.ConfigChange) []string {
+	var texts []string
+	for _, c := range config.Changes {
+		texts = append(texts, fmt.Sprintf("%s: %s -> %s", c.Setting, cmp.Or(c.Old, "unset"), cmp.Or(c.New, "unset")))
+	}
+	if len(texts) > 0 {
+		return texts
+	}
+	for _, name := range slices.Sorted(maps.Keys(config.Settings)) {
+		texts = append(texts, name+": "+config.Settings[name])
 	}
 	return texts
 }

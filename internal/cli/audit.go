@@ -36,6 +36,8 @@ func auditFilters(cmd *cobra.Command, more ...filterFlag) url.Values {
 		filterFlag{"branch", "only records of this `branch`"},
 		filterFlag{"code", "only records with this `code`, such as foreign-author"},
 		filterFlag{"person", "only records in which this `principal` asked, steered or approved"},
+		filterFlag{"key", "only records of calls with the API key of this `name`"},
+		filterFlag{"request", "only records of the request with this `id`"},
 		filterFlag{"until", "only up to this `time`; a day is included"},
 		filterFlag{"since", "only from this `time` on: 2026-01-31, 2026-01-31T09:00:00Z, 12h or 7d"})...)
 	choices(cmd, "verdict", policy.Accepted, policy.Recorded, policy.Observed, policy.Refused)
@@ -50,6 +52,7 @@ func auditList(getenv func(string) string) *cobra.Command {
 		Args:  arguments(),
 		Example: `  gitdoor audit list --verdict refused --since 7d
   gitdoor audit list --commit 3f2a91c
+  gitdoor audit list --key bot
   gitdoor audit list --email raj@example.com --json`,
 	}
 	client := connectFlags(cmd, getenv, config.AuditRead)
@@ -106,6 +109,10 @@ func detail(r api.Record) string {
 		what = joinWords(string(r.Run), strings.Join(audit.GrantTexts(r.Grants), ", "))
 	case r.Freeze != nil:
 		what = audit.FreezeText(r.Freeze) + ": " + r.Freeze.Reason
+	case len(r.Config.Changes) > 0:
+		what = strings.Join(audit.ConfigTexts(r.Config), "; ")
+	case r.Kind == api.KindExport:
+		what = fmt.Sprintf("%s by %s", r.Reason, r.Key)
 	case r.Binding != nil:
 		what = bindingText(*r.Binding)
 	case len(r.Refs) > 0 && r.Verdict == policy.Refused:
@@ -151,6 +158,9 @@ func recordTable(r api.Record) (t table) {
 	t.field("time", timeText(r.Time))
 	t.field("kind", joinWords(string(r.Kind), r.Action))
 	t.field("key", string(r.Key))
+	t.field("request", string(r.RequestID))
+	t.field("client", r.Client)
+	t.field("forwarded for", r.ForwardedFor)
 	t.field("run", string(r.Run))
 	t.field("requester", string(r.Requester))
 	t.field("steerers", formatEach(r.Steerers, personText)...)
@@ -189,6 +199,7 @@ func recordTable(r api.Record) (t table) {
 	t.field("edits", texts(r.Edits)...)
 	t.field("LFS object", r.LFSObject)
 	t.field("freeze", audit.FreezeText(r.Freeze))
+	t.field("config", audit.ConfigTexts(r.Config)...)
 	t.field("expires", timeText(r.ExpiresAt))
 	if r.Created != nil {
 		t.row("created as", "this run:")
@@ -221,6 +232,7 @@ func auditExport(getenv func(string) string) *cobra.Command {
 			return fmt.Errorf("%.40q is not a format: write jsonl or csv", *format)
 		}
 		filter.Limit = store.MaxLimit
+		filter.Export = true
 		return export(cmd, client.AllAudit(cmd.Context(), filter), newWriter(cmd.OutOrStdout()))
 	}
 	return cmd

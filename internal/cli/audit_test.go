@@ -75,7 +75,7 @@ func TestExportGoesPastOnePage(t *testing.T) {
 	assert.Equal(t, store.MaxLimit+1, strings.Count(o.do("audit export --kind event"), "\n"))
 	rows, err := csv.NewReader(strings.NewReader(o.do("audit export --format csv"))).ReadAll()
 	require.NoError(t, err)
-	assert.Len(t, rows, 1+store.MaxLimit+2)
+	assert.Len(t, rows, 1+store.MaxLimit+4) // with the binding, the config and the first export
 }
 
 func TestTailMissesAndRepeatsNothing(t *testing.T) {
@@ -131,7 +131,7 @@ func (o operator) head() string {
 
 func (o operator) restore(backup string) {
 	o.NewCheckout([]string{"DATA=" + o.DataDir, "BACKUP=" + backup}).Shell(
-		`cd "$DATA" && mkdir replaced && mv gitdoor.db* replaced/ && install -m 600 "$BACKUP" gitdoor.db`)
+		`cd "$DATA" && mkdir -p replaced && mv gitdoor.db* replaced/ && install -m 600 "$BACKUP" gitdoor.db`)
 }
 
 func TestVerifyBackupAndRestore(t *testing.T) {
@@ -153,11 +153,11 @@ func TestVerifyBackupAndRestore(t *testing.T) {
 	_, err = db.Exec(triggers + `; UPDATE audit SET body = replace(body, 'number 1.', 'number 9.')`)
 	require.NoError(t, err)
 	require.NoError(t, db.Close())
-	fails(t, "record 3", o.args("audit verify")...)
+	fails(t, "record 4", o.args("audit verify")...)
 
 	o.restore(backup)
 	assert.Equal(t, early, o.head())
-	fails(t, "record 5 was removed", o.args("audit verify --head", late)...)
+	fails(t, "record 6 was removed", o.args("audit verify --head", late)...)
 }
 
 func TestCopyToPostgres(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"runtime/debug"
 	"syscall"
@@ -38,9 +39,12 @@ func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 		fmt.Fprintln(stderr, "gitdoor: interrupted")
 		return 130
 	}
-	fmt.Fprintln(stderr, "gitdoor:", printableLines(err.Error()))
+	fmt.Fprintln(stderr, "gitdoor:", printableLines(ownToken.ReplaceAllString(err.Error(), "[redacted]")))
 	return 1
 }
+
+// ownToken finds a run's token or an API key, which an error would quote if it was given in the wrong place.
+var ownToken = regexp.MustCompile(`(` + runTokenPrefix + `|` + keyPrefix + `)[0-9A-Za-z]{8,}`)
 
 // exitStatus ends the program with a status, and nothing more to say.
 type exitStatus int

@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -86,43 +88,78 @@ func runEnd(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "end [RUN]",
 		Short: "Revoke the token of one run, or of many; their branches can still be rewritten",
-		Long: "Revoke one run's token. In place of RUN, --requester, --repo or --all ends every live run that " +
-			"matches, and needs incident:write.",
-		Example: "  gitdoor run end $RUN\n  gitdoor run end --requester slack:U123 --reason 'Left the company'",
+		Long: "Revoke one run's token. RUN is its id, its token, or - for a token on standard input. In place of RUN, " +
+			"--requester, --repo, --key or --all ends every live run that matches. All but an id need incident:write.",
+		Example: "  gitdoor run end $RUN\n  gitdoor run end - < leaked.txt\n" +
+			"  gitdoor run end --requester slack:U123 --reason 'Left the company'",
 	}
 	client := connectFlags(cmd, getenv, config.RunsWrite, config.IncidentWrite)
 	var request api.EndRuns
+	var id api.RunID
 	parsedFlag(cmd, &request.Requester, "requester",
 		"end the runs of this `principal` and its aliases", policy.ParsePrincipal)
 	parsedFlag(cmd, &request.Repo, "repo", "end the runs in this repository, as `owner/name`", policy.ParseRepoName)
+	parsedFlag(cmd, &request.Key, "key", "end the runs that the API key of this `name` created or changed", asIs)
 	cmd.Flags().BoolVar(&request.All, "all", false, "end every live run")
-	cmd.Flags().StringVar(&request.Reason, "reason", "", "the `text` for the audit log, when ending many")
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "the `text` for the audit log, except with a run's id")
 	jsonFlag(cmd)
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if request == (api.EndRuns{}) {
-			return arguments("RUN")(cmd, args)
-		}
-		if len(args) > 0 {
-			return errors.New("give RUN alone, or else --requester, --repo or --all with no RUN")
+	cmd.Args = func(cmd *cobra.Command, args []string) (err error) {
+		switch {
+		case len(args) == 1 && (args[0] == "-" || strings.HasPrefix(args[0], runTokenPrefix)):
+			request.Token, err = tokenFrom(args[0], cmd.InOrStdin())
+		case request == (api.EndRuns{}):
+			if err := arguments("RUN")(cmd, args); err != nil {
+				return err
+			}
+			id = api.RunID(args[0])
+			return nil
+		case len(args) > 0:
+			return errors.New("give RUN alone, or else --requester, --repo, --key or --all with no RUN")
 		}
 		client.grants = []config.Grant{config.IncidentWrite}
-		return nil
+		return err
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 1 {
-			return client.EndRun(cmd.Context(), api.RunID(args[0]))
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if request == (api.EndRuns{}) {
+			return client.EndRun(cmd.Context(), id)
 		}
 		ended, err := client.EndRuns(cmd.Context(), request)
 		if err != nil {
 			return err
 		}
 		note(cmd, "runs ended: %d", len(ended.Runs))
-		return show(cmd, ended, func(ended api.EndedRuns) (t table) {
-			for _, id := range ended.Runs {
-				t.row(string(id))
-			}
-			return t
-		})
+		return show(cmd, ended, endedTable)
 	}
 	return cmd
+}
+
+// endedTable begins with the token's run, which is what its finder needs to know even if it had ended before.
+func endedTable(ended api.EndedRuns) (t table) {
+	if ended.TokenRun != "" {
+		t.row(string(ended.TokenRun))
+	}
+	for _, id := range ended.Runs {
+		if id != ended.TokenRun {
+			t.row(string(id))
+		}
+	}
+	return t
+}
+
+const runTokenPrefix = "gdr_"
+
+// tokenFrom returns the argument, or for "-" the token on standard input.
+func tokenFrom(argument string, stdin io.Reader) (string, error) {
+	if argument != "-" {
+		return argument, nil
+	}
+	text, err := io.ReadAll(io.LimitReader(stdin, 4096))
+	if err != nil {
+		return "", err
+	}
+	words := strings.Fields(string(text))
+	if len(words) != 1 {
+		return "", errors.New("standard input must hold one token, and nothing else")
+	}
+	return words[0], nil
 }

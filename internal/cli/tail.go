@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -94,11 +95,11 @@ func printRecords(cmd *cobra.Command, records []api.Record) error {
 }
 
 // follower reads what is new in the audit log. Records become visible in the order
-// of their numbers, so the newest number seen is all that it needs to miss none.
+// of their numbers, so the newest one seen is all that it needs to miss none.
 type follower struct {
 	client  *sandboxclient.Client
 	filter  api.AuditFilter
-	newest  api.Seq
+	newest  api.Record
 	pending []api.Seq // given out before their outcome was known
 }
 
@@ -121,6 +122,21 @@ func (f *follower) start(ctx context.Context, last int) ([]api.Record, error) {
 func (f *follower) next(ctx context.Context) ([]api.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Minute)
 	defer cancel()
+	wasRestored := false
+	records, err := f.read(ctx, func(_ int, record api.Record) bool {
+		if record.Seq > f.newest.Seq {
+			return true
+		}
+		wasRestored = record.Seq != f.newest.Seq || !record.Time.Equal(f.newest.Time)
+		return false
+	})
+	if err != nil {
+		return nil, err
+	}
+	if wasRestored {
+		return nil, api.Errorf(http.StatusConflict, api.CursorLost,
+			"the log no longer has record %d as it was printed, as after a restore; start again", f.newest.Seq)
+	}
 	var settled []api.Record
 	var pending []api.Seq
 	for _, seq := range f.pending {
@@ -133,10 +149,6 @@ func (f *follower) next(ctx context.Context) ([]api.Record, error) {
 		} else {
 			settled = append(settled, record)
 		}
-	}
-	records, err := f.read(ctx, func(_ int, record api.Record) bool { return record.Seq > f.newest })
-	if err != nil {
-		return nil, err
 	}
 	f.pending = pending
 	f.advance(records)
@@ -161,7 +173,7 @@ func (f *follower) read(ctx context.Context, wanted func(taken int, record api.R
 
 func (f *follower) advance(records []api.Record) {
 	for _, record := range records {
-		f.newest = record.Seq
+		f.newest = record
 		if awaitsOutcome(record) {
 			f.pending = append(f.pending, record.Seq)
 		}

@@ -37,6 +37,8 @@ type Config struct {
 
 	HealthListen  string // empty for no third listener
 	ShutdownDelay time.Duration
+
+	Settings Settings // for the audit log
 }
 
 // Storage says where the database is.

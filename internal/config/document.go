@@ -9,6 +9,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,9 +22,10 @@ import (
 // document is a parsed file and the faults found in it so far. It is read node
 // by node because yaml's own decoding quotes values, secrets too, in its errors.
 type document struct {
-	path   string // as given
-	dir    string // absolute
-	faults []error
+	path    string // as given
+	dir     string // absolute
+	faults  []error
+	secrets map[*yaml.Node]bool // the values that were read as a Secret
 }
 
 // value is a node with the keys that lead to it.
@@ -43,7 +45,7 @@ func open(path string) (value, error) {
 	if err != nil {
 		return value{}, fmt.Errorf("find the config's folder: %w", err)
 	}
-	top := value{doc: &document{path: path, dir: dir}}
+	top := value{doc: &document{path: path, dir: dir, secrets: map[*yaml.Node]bool{}}}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
 		var next yaml.Node
@@ -213,6 +215,9 @@ func (v value) text() (text string, ok bool) {
 // scalar returns the reader that parses a single value into target.
 func scalar[T any](target *T, parse func(string) (T, error)) func(value) {
 	return func(v value) {
+		if reflect.TypeFor[T]() == reflect.TypeFor[Secret]() {
+			v.doc.secrets[v.node] = true
+		}
 		text, ok := v.text()
 		if !ok {
 			return

@@ -33,6 +33,8 @@ func Load(path string) (*Config, error) {
 	if err := top.doc.err(); err != nil {
 		return nil, err
 	}
+	c.Settings = Settings{}
+	c.Settings.add(top)
 	return c, nil
 }
 

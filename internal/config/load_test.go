@@ -34,6 +34,7 @@ func load(t *testing.T, dir, text string) *config.Config {
 	t.Helper()
 	c, err := config.Load(write(t, dir, text))
 	require.NoError(t, err)
+	c.Settings = nil // they keep the file's spelling, and the tests of the audit log read them
 	return c
 }
 

@@ -30,6 +30,7 @@ func (c *Config) Reloaded(file Config) (next *Config, needRestart []string) {
 	keep(changed, "limits.stall_timeout", &limits.StallTimeout, c.Limits.StallTimeout)
 	keep(changed, "limits.max_cache_bytes", &limits.MaxCacheBytes, c.Limits.MaxCacheBytes)
 	keep(changed, "limits.max_fetch_request_bytes", &limits.MaxFetchRequestBytes, c.Limits.MaxFetchRequestBytes)
+	file.Settings = file.Settings.keeping(c.Settings, needRestart)
 	return &file, needRestart
 }
 

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/gitdoor/gitdoor/internal/audit"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/gitcmd"
 	"github.com/gitdoor/gitdoor/internal/httpx"
@@ -59,7 +60,7 @@ type listener struct {
 // Open checks what a door needs, opens its store and binds its listeners. It
 // calls GitHub only for a binding that the file names for the first time.
 func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, err error) {
-	d := &Door{log: log}
+	d := &Door{log: audit.LogCallers(log)}
 	defer func() {
 		if err != nil {
 			d.close()
@@ -89,7 +90,14 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	if err := d.openServices(ctx); err != nil {
 		return nil, err
 	}
+	// The record of a restore must be the first after the backup's.
 	if err := d.freezeIfRestored(ctx); err != nil {
+		return nil, err
+	}
+	if err := d.services.bindings.Sync(ctx, cfg.Bindings); err != nil {
+		return nil, err
+	}
+	if err := d.services.recordSettings(ctx, "loaded", cfg.Settings); err != nil {
 		return nil, err
 	}
 	d.services.app.KeepTokensWarm(d.hasLiveRun)
@@ -134,7 +142,7 @@ func onlyHealth(operators http.Handler) http.Handler {
 func (d *Door) serveOn(socket net.Listener, handler http.Handler, limits config.Limits, maxConnections int) {
 	requests, abort := share.WithAbort()
 	server := &http.Server{
-		Handler:           handler,
+		Handler:           audit.Identify(handler),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: limits.StallTimeout,
 		IdleTimeout:       2 * time.Minute,

@@ -34,9 +34,12 @@ func (d *Door) reload(ctx context.Context, path string) (needRestart []string, e
 	if err != nil {
 		return nil, err
 	}
-	// This is the last step that can fail, and it is all or nothing.
+	// This is all or nothing, and only the database can fail after it.
 	if err := s.bindings.Sync(ctx, next.Bindings); err != nil {
 		return nil, err
+	}
+	if err := s.recordSettings(ctx, "reloaded", next.Settings); err != nil {
+		return nil, fmt.Errorf("only its bindings are in force: %w", err)
 	}
 	s.config.Set(next)
 	s.pushes.SizeQueue(next.Limits)

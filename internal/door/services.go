@@ -8,6 +8,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/admin"
 	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
+	"github.com/gitdoor/gitdoor/internal/authlog"
 	"github.com/gitdoor/gitdoor/internal/bindings"
 	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/control"
@@ -37,6 +38,8 @@ type services struct {
 	// What the door stands on.
 	config   *config.Source
 	metrics  *metrics.Metrics
+	authLog  *authlog.Log
+	appKey   []byte // as it was at the start
 	app      *githubapp.App
 	upstream *upstream.Client
 	store    *store.Store
@@ -60,14 +63,22 @@ type services struct {
 // NewApp returns the GitHub App of a config, for a command that sends no run's text.
 func NewApp(cfg config.GitHub, onRateLimit func(remaining, limit int)) (*githubapp.App, error) {
 	workflows := func(context.Context, policy.Repo) (bool, error) { return cfg.Workflows, nil }
-	return newApp(cfg, githubapp.Options{OnRateLimit: onRateLimit, Workflows: workflows})
+	key, err := readAppKey(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return newApp(cfg, key, githubapp.Options{OnRateLimit: onRateLimit, Workflows: workflows})
 }
 
-func newApp(cfg config.GitHub, options githubapp.Options) (*githubapp.App, error) {
+func readAppKey(cfg config.GitHub) ([]byte, error) {
 	key, err := os.ReadFile(cfg.PrivateKeyFile)
 	if err != nil {
 		return nil, fmt.Errorf("github.private_key_file: %w", err)
 	}
+	return key, nil
+}
+
+func newApp(cfg config.GitHub, key []byte, options githubapp.Options) (*githubapp.App, error) {
 	options.AppID = cfg.AppID
 	options.PrivateKey = key
 	options.APIURL = cfg.APIURL
@@ -88,7 +99,13 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 		return err
 	}
 	d.log = s.secrets.RedactLog(d.log)
-	s.app, err = newApp(cfg.GitHub, githubapp.Options{
+	s.authLog = authlog.New(d.log, s.metrics.Registry)
+	d.closers = append(d.closers, s.authLog.Close)
+	s.appKey, err = readAppKey(cfg.GitHub)
+	if err != nil {
+		return err
+	}
+	s.app, err = newApp(cfg.GitHub, s.appKey, githubapp.Options{
 		OnRateLimit: func(remaining, limit int) {
 			s.metrics.RateRemaining.Set(float64(remaining))
 			s.metrics.RateLimit.Set(float64(limit))
@@ -139,7 +156,7 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 	s.repos = repos.New(s.config, s.app)
 	s.bindings = bindings.New(s.store, s.app, d.log)
 	d.wireServices(ctx)
-	return s.bindings.Sync(ctx, cfg.Bindings)
+	return nil
 }
 
 // wireServices gives each service what it uses.
@@ -261,6 +278,7 @@ func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler,
 		Pushes:   s.pushes,
 		Fetches:  fetches,
 		Gateway:  githubAPI,
+		AuthLog:  s.authLog,
 		LFS:      s.lfs,
 		Upstream: s.upstream,
 		Metrics:  s.metrics,
@@ -276,6 +294,8 @@ func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler,
 		Metrics:      s.metrics,
 		Page:         auditpage.New(s.store, d.log),
 		Ready:        d.ready,
+		AuthLog:      s.authLog,
+		Secrets:      s.secrets,
 		Log:          d.log,
 	}
 	return forSandboxes.Handler(), forOperators.Handler(), nil

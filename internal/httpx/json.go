@@ -58,6 +58,14 @@ func WriteJSON[T any](w http.ResponseWriter, status int, value T) {
 	_ = json.NewEncoder(w).Encode(value) // only a client that left can fail it
 }
 
+// NameRequest adds the request's id to an error whose cause is only in the door's log. Few clients show a header.
+func NameRequest(w http.ResponseWriter, problem api.Error) *api.Error {
+	if problem.Code == policy.Unavailable {
+		problem.Message += " (request " + w.Header().Get(api.RequestIDHeader) + ")"
+	}
+	return &problem
+}
+
 // WriteError sends an error.
 func WriteError(w http.ResponseWriter, problem *api.Error) {
 	WriteJSON(w, problem.Status, api.ErrorBody{Error: problem})

@@ -149,7 +149,7 @@ func (tx *Tx) appendEntries(entries ...*audit.Entry) error {
 	for _, entry := range entries {
 		entry.Seq = head.Seq + 1
 		entry.Time = time.UnixMicro(max(tx.Now.UnixMicro(), head.at.UnixMicro())).UTC()
-		body, err := tx.store.encode(entry)
+		body, err := tx.encode(entry)
 		if err != nil {
 			return err
 		}

@@ -118,6 +118,12 @@ func (tx *Tx) SaveRun(run *Run) error {
 	if err != nil {
 		return err
 	}
+	if stored.TokenHash != run.TokenHash && stored.TokenHash != (Hash{}) {
+		err := tx.exec(`INSERT INTO replaced_tokens VALUES ($1, $2) ON CONFLICT DO NOTHING`, stored.TokenHash, run.ID)
+		if err != nil {
+			return err
+		}
+	}
 	stored.Base = run.Base
 	stored.BaseIsDefault = run.BaseIsDefault
 	stored.Sources = run.Sources
@@ -177,6 +183,12 @@ func (s *Store) Run(ctx context.Context, id api.RunID) (*Run, error) { return s.
 // RunByToken returns the run whose token has this hash, live or not.
 func (s *Store) RunByToken(ctx context.Context, hash Hash) (*Run, error) {
 	return s.read(ctx).RunByToken(hash)
+}
+
+// TokenHolder returns the run that has the token with this hash, or had it until a renewal replaced it.
+func (s *Store) TokenHolder(ctx context.Context, hash Hash) (api.RunID, error) {
+	return one(s.read(ctx), plainColumn[api.RunID],
+		`SELECT id FROM runs WHERE token_hash = $1 UNION SELECT run FROM replaced_tokens WHERE token_hash = $1`, hash)
 }
 
 // RunByIdempotencyKey returns the run that was created with this key.

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,7 +11,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/audit"
 )
 
-// This file is the audit log's writer. Every entry is redacted by encode, and each record
+// This file is the audit log's writer. Every entry gets its caller and is redacted by encode, and each record
 // that a sandbox causes is paid from its run's share by one of these:
 //
 //   - AppendPending, before a write goes upstream, and then Settle;
@@ -59,14 +60,19 @@ func (s *Store) AppendRefusal(ctx context.Context, run *Run, record api.Record) 
 	return err
 }
 
-// encode returns an entry's stored bytes, with the secrets taken out of each text in it.
+// encode returns an entry's stored bytes, with its caller, and with the secrets taken out of each text in it.
 // The entry is changed to match, so that what is indexed is what is stored.
-func (s *Store) encode(entry *audit.Entry) ([]byte, error) {
+func (tx *Tx) encode(entry *audit.Entry) ([]byte, error) {
+	// Whichever request comes by may settle an outcome, or find that the clock is wrong.
+	if entry.Kind != audit.KindOutcome && entry.Kind != api.KindClock {
+		entry.Origin = tx.caller.Origin
+		entry.Key = cmp.Or(entry.Key, tx.caller.Key)
+	}
 	body, err := json.Marshal(entry)
 	if err != nil {
 		return nil, fmt.Errorf("encode audit record: %w", err)
 	}
-	clean, err := mapStrings(body, s.opts.Redact)
+	clean, err := mapStrings(body, tx.store.opts.Redact)
 	if err != nil {
 		return nil, fmt.Errorf("redact audit record: %w", err)
 	}
