@@ -91,8 +91,10 @@ func (d *drill) step(variables ...string) string {
 	require.NoError(d.T, err)
 	const define = `gitdoor() { "$PROGRAM" "$@" --config "$CONFIG"; }` + "\n"
 	shell := exec.Command("sh", "-euc", define+d.steps[0])
-	shell.Env = append(variables, asProgram+"=1", "GORACE=atexit_sleep_ms=0",
-		"PROGRAM="+self, "CONFIG="+d.file, fmt.Sprint("DOOR=", d.door.Process.Pid))
+	shell.Env = slices.Concat(variables, []string{
+		asProgram + "=1", "GORACE=atexit_sleep_ms=0",
+		"PROGRAM=" + self, "CONFIG=" + d.file, fmt.Sprint("DOOR=", d.door.Process.Pid),
+	})
 	var stderr output
 	shell.Stderr = &stderr
 	stdout, err := shell.Output()
