@@ -54,7 +54,7 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 	}
 	if err != nil {
 		if scope.Run == nil { // the database could not say whose token it is
-			p.Log.Error("could not audit a refused push", "error", err)
+			p.Log.ErrorContext(ctx, "could not audit a refused push", "error", err)
 			p.Metrics.Push(api.Record{Verdict: policy.Refused, Code: policy.Unavailable})
 		} else {
 			p.Pushes.Refuse(ctx, scope.Run, commands.Updates, err)

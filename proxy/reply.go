@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/gitwire"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -69,6 +70,9 @@ func (r *reply) Write(text []byte) (int, error) {
 
 func (r *reply) show(refusal *policy.Refusal) {
 	lines := refusal.Lines(string(refusal.Code))
+	if refusal.Code == policy.Unavailable { // The cause is in the door's log, and git shows no header.
+		lines = append(lines, "gitdoor: request "+r.w.Header().Get(api.RequestIDHeader))
+	}
 	_, _ = io.WriteString(r, strings.Join(lines, "\n")+"\n")
 }
 

@@ -141,6 +141,9 @@ func (s *Service) FreezeIfRestored(ctx context.Context) (freeze api.Freeze, rest
 		if !restored {
 			return nil
 		}
+		if _, err := tx.Append(api.Record{Kind: api.KindRestore, Action: api.RestoredAction}); err != nil {
+			return err
+		}
 		return addFreeze(tx, &stored)
 	})
 	return stored.Freeze, restored, err

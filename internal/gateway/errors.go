@@ -58,7 +58,7 @@ func (c *call) missingPermissions(ctx context.Context, repo target) string {
 func (c *call) writeError(ctx context.Context, err error) {
 	err = asAPIError(err)
 	if explain.IsFailure(err) && ctx.Err() == nil {
-		c.Log.Error("could not answer a call to GitHub's API", "method", c.r.Method, "error", err)
+		c.Log.ErrorContext(ctx, "could not answer a call to GitHub's API", "method", c.r.Method, "error", err)
 	}
 	problem := explain.ToSandbox(err)
 	message := "gitdoor: " + c.Secrets.Redact(ctx, problem.Error()) // it may quote the request

@@ -57,7 +57,8 @@ func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (resu
 		err := c.Store.Settle(ctx, records[i], outcome, reason)
 		if err != nil {
 			// Telling the sandbox would make it repeat a write that was made.
-			c.Log.Error("could not store the outcome of a write", "seq", records[i], "outcome", outcome, "error", err)
+			c.Log.ErrorContext(ctx, "could not store the outcome of a write",
+				"seq", records[i], "outcome", outcome, "error", err)
 		}
 	}
 	return last, failure

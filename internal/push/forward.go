@@ -44,7 +44,8 @@ func (b *batch) forward(ctx context.Context) {
 func (p *Push) reportFailure(ctx context.Context) {
 	answer := p.result.Upstream
 	if answer.Err != nil {
-		p.pipeline.Log.Error("could not forward a push", "run", p.Run.ID, "outcome", answer.Outcome, "error", answer.Err)
+		p.pipeline.Log.ErrorContext(ctx, "could not forward a push",
+			"run", p.Run.ID, "outcome", answer.Outcome, "error", answer.Err)
 	}
 	if !p.fromSandbox() {
 		return // the admin API counts and explains a rewrite's failure
@@ -109,14 +110,14 @@ func (p *Push) storeOutcome(ctx context.Context) {
 		return
 	}
 	if err := p.pipeline.Reconciler.StoreOutcome(ctx, p.result.Record, answer); err != nil {
-		p.pipeline.Log.Error("could not store an outcome; it will be settled later",
+		p.pipeline.Log.ErrorContext(ctx, "could not store an outcome; it will be settled later",
 			"seq", p.result.Record.Seq, "outcome", answer.Outcome, "error", err)
 	}
 	if p.target.Child == nil || answer.Outcome == api.Applied {
 		return
 	}
 	if err := p.pipeline.Store.Update(ctx, p.endChild); err != nil {
-		p.pipeline.Log.Error("could not end a run that has no branch", "run", p.Run.ID, "error", err)
+		p.pipeline.Log.ErrorContext(ctx, "could not end a run that has no branch", "run", p.Run.ID, "error", err)
 	}
 }
 

@@ -19,7 +19,7 @@ func (p *Push) readRefusedPack(ctx context.Context) {
 	}
 	judgement, err := p.judgeRefusedPack(ctx)
 	if err != nil {
-		p.pipeline.Log.Info("could not read the pack of a refused push", "run", p.Run.ID, "error", err)
+		p.pipeline.Log.InfoContext(ctx, "could not read the pack of a refused push", "run", p.Run.ID, "error", err)
 		return
 	}
 	p.refusedPack = judgement

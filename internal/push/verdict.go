@@ -172,7 +172,7 @@ func (b *batch) storeRefusals(ctx context.Context, cause error) {
 func (p *Push) storeRefusal(ctx context.Context, cause error) {
 	log := p.pipeline.Log.With("run", p.Run.ID)
 	if explain.IsFailure(cause) && !errors.Is(cause, context.Canceled) {
-		log.Error("could not decide", "error", cause)
+		log.ErrorContext(ctx, "could not decide", "error", cause)
 	}
 	record := p.record(policy.Refused, explain.Push(cause))
 	record.Outcome = api.NotForwarded
@@ -186,7 +186,7 @@ func (p *Push) storeRefusal(ctx context.Context, cause error) {
 		err = errors.Join(err, p.pipeline.Store.Update(context.WithoutCancel(ctx), p.Case.Save))
 	}
 	if err != nil {
-		log.Error("could not audit a refused push", "code", record.Code, "reason", record.Reason, "error", err)
+		log.ErrorContext(ctx, "could not audit a refused push", "code", record.Code, "reason", record.Reason, "error", err)
 	}
 }
 

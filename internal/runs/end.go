@@ -61,9 +61,14 @@ func (s *Service) EndMany(ctx context.Context, key api.KeyName, request api.EndR
 	if err != nil {
 		return api.EndedRuns{}, err
 	}
-	var reason string
-	if request.Reason != "" {
-		reason, err = control.ParseReason(request.Reason)
+	return s.endWhere(ctx, key, request.Reason, matches)
+}
+
+func (s *Service) endWhere(
+	ctx context.Context, key api.KeyName, reason string, matches func(*store.Run) bool,
+) (_ api.EndedRuns, err error) {
+	if reason != "" {
+		reason, err = control.ParseReason(reason)
 		if err != nil {
 			return api.EndedRuns{}, err
 		}
@@ -79,7 +84,7 @@ func (s *Service) EndMany(ctx context.Context, key api.KeyName, request api.EndR
 
 func (s *Service) matcher(ctx context.Context, request api.EndRuns) (matches func(*store.Run) bool, err error) {
 	if request.All == (request.Requester != "" || request.Repo != "") {
-		return nil, api.Invalidf("give a requester, a repo or both; or else all")
+		return nil, api.Invalidf("give a requester, a repo or both; or else all, a token or a key")
 	}
 	var repo policy.Repo
 	if request.Repo != "" {

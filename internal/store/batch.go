@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/gitdoor/gitdoor/internal/audit"
 )
 
 // maxBatchAge is how long a batch takes in more Updates. It limits how long the
@@ -35,7 +37,7 @@ func (s *Store) transact(ctx context.Context, fn func(*Tx) error) ([]appendedEnt
 	if err != nil {
 		return nil, err
 	}
-	tx := &Tx{Now: time.Now(), session: b.session, store: s, head: b.head}
+	tx := &Tx{Now: time.Now(), session: b.session, store: s, caller: audit.CallerOf(ctx), head: b.head}
 	err = s.takeTurn(b, tx, fn)
 	// An Update that failed waits too. Its error may be based on an earlier change
 	// in the batch, and is true only if that change is committed.

@@ -35,6 +35,9 @@ func (s session) conditions(f api.AuditFilter) ([]condition, error) {
 	if f.Run != "" {
 		all = append(all, condition{exactly(runTerm(f.Run))})
 	}
+	for _, t := range callerTerms(f.Key, f.Request) {
+		all = append(all, condition{exactly(t)})
+	}
 	if f.Branch != "" {
 		all = append(all, condition{exactly(branchTerm(f.Branch))})
 	}

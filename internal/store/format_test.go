@@ -50,6 +50,8 @@ func assertFormat1(t *testing.T, s *store.Store) {
 	assert.Equal(t, binding("slack:UIVY", "ivy-dev", 4242, "github:4242"), must(s.Binding(ctx, "github:4242"))(t))
 	assert.EqualValues(t, 77, must(s.PinnedLogin(ctx, "slack:URAJ", "raj"))(t))
 
+	assert.Len(t, allRecords(t, s, api.AuditFilter{Key: "identity-admin"}), 1)
+
 	pushes := allRecords(t, s, api.AuditFilter{Repo: "acme/api", Email: raj.Email})
 	require.Len(t, pushes, 2)
 	assert.Equal(t, []api.Outcome{api.Unknown, api.Applied}, []api.Outcome{pushes[0].Outcome, pushes[1].Outcome})
@@ -66,7 +68,10 @@ func TestFormat1Opens(t *testing.T) {
 // fillLaterTables puts a row in each table that format 1 lacks, but for those that a prune fills.
 func fillLaterTables(t *testing.T, s *store.Store) {
 	update(t, s, func(tx *store.Tx) error {
+		renewed := must(tx.Run("run-000002"))(t)
+		renewed.TokenHash = store.Hash{2}
 		return errors.Join(
+			tx.SaveRun(renewed),
 			tx.AddCopyKeys("run-000001", []policy.Digest{"ab"}),
 			tx.SaveAction(api.Action{ID: "act_1", Run: "run-000001", State: api.ActionParked}),
 			tx.AddFreeze(store.Freeze{Freeze: api.Freeze{ID: "freeze-1"}}),

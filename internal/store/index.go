@@ -65,6 +65,7 @@ func pullRequestTerm(address string) term {
 // part of the stored format: changing them takes a migration.
 func termsOf(r *api.Record) []term {
 	terms := []term{recordTerm, kindTerm(r.Kind)}
+	terms = append(terms, callerTerms(r.Key, r.RequestID)...)
 	if r.Run != "" {
 		terms = append(terms, runTerm(r.Run))
 	}

@@ -18,6 +18,7 @@ var migrations = [...][]migrationStep{
 		sqlFile("002.sql"), sqlFile("actions.sql"), sqlFile("control.sql"), fillParents, rebuildIndex,
 		sqlFile("prune.sql"), sqlFileOn(sqliteDialect, "prune.sqlite.sql"), sqlFileOn(postgresDialect, "prune.postgres.sql"),
 	},
+	{sqlFile("tokens.sql"), indexKeys},
 }
 
 // FormatVersion is the format that this release reads and writes.

@@ -15,6 +15,7 @@ type Tx struct {
 
 	session
 	store     *Store
+	caller    audit.Caller
 	head      datedHead
 	appended  []appendedEntry
 	clockStep string // set if the clock was found to have gone back

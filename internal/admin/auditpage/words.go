@@ -43,6 +43,8 @@ var kindLabels = map[api.Kind]string{
 	api.KindSign:        "Signature",
 	api.KindLFS:         "LFS",
 	api.KindClock:       "Clock",
+	api.KindConfig:      "Config",
+	api.KindExport:      "Audit log exported",
 	api.KindAPI:         "GitHub API call",
 	api.KindRead:        "Read",
 	api.KindFreeze:      "Freeze",
@@ -67,6 +69,8 @@ var actionLabels = map[string]string{
 	"clock stepped-back":      "The clock went back",
 	"lfs scanned":             "A secret was let through in an LFS upload",
 	"lfs upload":              "LFS upload",
+	"restore restored":        "The store was restored from a backup",
+	"restore resumed":         "A reader went on after the restore",
 }
 
 // Label says in a few words what happened, such as "Run created".
