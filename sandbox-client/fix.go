@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -208,9 +210,31 @@ func (h head) switchFiles(ctx context.Context, from, to oid.ID) (err error) {
 			return err
 		}
 	}
+	if err := checkNotInTheWay(ctx, workTree, from, to); err != nil {
+		return err
+	}
 	_, _ = workTree.run(ctx, "update-index", "-q", "--refresh") // it fails just for files that have changed
 	_, err = workTree.run(ctx, "read-tree", "-m", "-u", from.String(), to.String())
 	return err
+}
+
+// checkNotInTheWay fails if a file is where a commit adds one. git would overwrite one that it ignores.
+func checkNotInTheWay(ctx context.Context, workTree git, from, to oid.ID) error {
+	top, err := workTree.run(ctx, "rev-parse", "--show-toplevel")
+	if err != nil {
+		return err
+	}
+	workTree.dir = top
+	added, err := workTree.run(ctx, "diff-tree", "-r", "-z", "--name-only", "--diff-filter=A", from.String(), to.String())
+	if err != nil {
+		return err
+	}
+	for name := range strings.SplitSeq(added, "\x00") {
+		if file, err := os.Lstat(filepath.Join(top, name)); err == nil && !file.IsDir() {
+			return fmt.Errorf("%q is in the way", name)
+		}
+	}
+	return nil
 }
 
 // reportUnsigned says how many of these commits had a signature, which rebuilding them has voided.

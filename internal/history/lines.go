@@ -12,6 +12,7 @@ import (
 	"github.com/sergi/go-diff/diffmatchpatch"
 
 	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // hunk replaces the lines from start up to end of a text.
@@ -181,4 +182,32 @@ func (g *Graph) lineSet(file entry) (map[string]bool, error) {
 	}
 	delete(lines, "")
 	return lines, nil
+}
+
+// ShareLines reports whether two commits add or remove the same line, in whichever files. Where in doubt, it says yes.
+func (g *Graph) ShareLines(ctx context.Context, a, b policy.Links) (bool, error) {
+	var changes [2]LineChange
+	for i, commit := range []policy.Links{a, b} {
+		before, err := g.TreeOf(firstParent(commit))
+		if err != nil {
+			return false, err
+		}
+		changes[i], err = g.ChangedLines(ctx, before, commit.Tree)
+		if errors.Is(err, ErrTooLarge) {
+			return true, nil
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	return shareKey(changes[0].Added, changes[1].Added) || shareKey(changes[0].Removed, changes[1].Removed), nil
+}
+
+func shareKey(a, b map[string]string) bool {
+	for key := range a {
+		if _, found := b[key]; found {
+			return true
+		}
+	}
+	return false
 }

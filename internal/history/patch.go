@@ -10,7 +10,6 @@ import (
 	"hash"
 	"maps"
 	"math"
-	"path"
 	"slices"
 	"strings"
 
@@ -39,16 +38,10 @@ func (p Patch) ID() policy.Digest {
 	return sum.digest()
 }
 
-// Overlaps reports whether two patches have a file in common, which may have moved: by its name or by its change.
+// Overlaps reports whether two patches change a path in common.
 func (p Patch) Overlaps(other Patch) bool {
-	names := map[string]bool{}
-	changes := map[policy.Digest]bool{}
-	for name, change := range other {
-		names[path.Base(name)] = true
-		changes[change] = true
-	}
-	for name, change := range p {
-		if names[path.Base(name)] || changes[change] {
+	for path := range p {
+		if other[path] != "" {
 			return true
 		}
 	}

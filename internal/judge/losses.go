@@ -169,7 +169,15 @@ func (m *matcher) repeatedInHistory(ctx context.Context, missing []policy.Facts)
 			if err != nil {
 				return nil, err
 			}
-			if !isBeneath && match.Likeness < policy.InConflict && m.rule.Preserves(version, match.Original, match.Likeness) {
+			isSame := match.Likeness < policy.InConflict && m.rule.Preserves(version, match.Original, match.Likeness)
+			if isBeneath || !isSame {
+				continue
+			}
+			isReverted, err := m.isRevertedInBase(ctx, version)
+			if err != nil {
+				return nil, err
+			}
+			if !isReverted {
 				found[dropped.ID] = true
 				byWork[dropped.Work()] = slices.Delete(sameWork, i, i+1)
 				break
@@ -177,6 +185,30 @@ func (m *matcher) repeatedInHistory(ctx context.Context, missing []policy.Facts)
 		}
 	}
 	return found, nil
+}
+
+// isRevertedInBase reports whether the part of the base that the new tip has holds a commit, but no longer its change.
+func (m *matcher) isRevertedInBase(ctx context.Context, commit *policy.Commit) (bool, error) {
+	base, err := m.Graph.MergeBase(ctx, m.update.New, []oid.ID{m.BaseTip()})
+	if err != nil {
+		return false, err
+	}
+	isInBase, err := m.Graph.Reaches(ctx, base, commit.ID)
+	if err != nil {
+		return false, err
+	}
+	if !isInBase || len(commit.Parents) > 1 {
+		return false, nil
+	}
+	tree, err := m.Graph.TreeOf(base)
+	if err != nil {
+		return false, err
+	}
+	picked, err := m.Graph.Replay(ctx, commit.Links, []oid.ID{base}, oid.ID{})
+	if errors.Is(err, history.ErrTooLarge) {
+		return false, nil
+	}
+	return picked.Tree != tree && len(picked.Conflicts)+len(picked.Absorbed) == 0, err
 }
 
 // mergedIntoBase finds the commits whose change the base has got in another form, as by a squash.

@@ -336,7 +336,11 @@ func (m *matcher) distance(ctx context.Context, commit, candidate *policy.Commit
 	case isSameWork && distance == 0:
 		return distance, true, nil
 	case commit.Keys.Dated == candidate.Keys.Dated || m.rule.MayCarry(commit):
-		return distance, patch.Overlaps(other), nil
+		if patch.Overlaps(other) {
+			return distance, true, nil
+		}
+		hasMoved, err := m.Graph.ShareLines(ctx, commit.Links, candidate.Links)
+		return distance, hasMoved, err
 	}
 	return distance, len(patch) > 0 && distance == 0, nil // only the subject is the same
 }

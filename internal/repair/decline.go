@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -58,8 +59,24 @@ func (r *repair) atConflict(conflict *conflictError) *policy.Refusal {
 	return r.decline(why, append([]string{takeOut}, policy.Or(r.judgement.GrantHints())...))
 }
 
+// takenOffError says that the tip has work of the run's which was pushed, and which the branch no longer has.
+type takenOffError struct{ lastPushed oid.ID }
+
+func (e *takenOffError) Error() string {
+	return "somebody has taken some of your pushed work off the branch, perhaps on purpose"
+}
+
+func (r *repair) atTakenOff(takenOff *takenOffError) *policy.Refusal {
+	before := r.result.Before
+	return r.decline(takenOff.Error(), []string{
+		"if that was a mistake, bring it back: " + policy.PullCommand(before.Rule().Branch) + ", then push again",
+		"or leave it off, and keep only your later commits: " +
+			before.RunFix("--after", takenOff.lastPushed.Short(), "--onto", r.BranchTip.Short()),
+	})
+}
+
 func (r *repair) atSquash() *policy.Refusal {
-	return r.decline(errSquashed.Error()+", and the others would lose their authors", []string{
+	return r.decline(errSquashed.Error()+", which would lose their authors", []string{
 		"make that commit again by hand: cherry-pick each of theirs by itself, and commit your own change separately",
 	})
 }

@@ -76,7 +76,7 @@ func (r *repair) newLines(ctx context.Context, f policy.Facts) (lines map[string
 	return lines, nil
 }
 
-var errSquashed = errors.New("a copy holds more of upstream's commits than one")
+var errSquashed = errors.New("a copy also holds lines of upstream's other commits")
 
 // checkRestIsOwn fails if what a copy holds beyond its original is upstream's work too.
 // As a commit of the run's own, that would lose its author.

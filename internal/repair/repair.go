@@ -139,6 +139,9 @@ func (r *repair) take(ctx context.Context, step step) error {
 	if conflict, ok := errors.AsType[*conflictError](err); ok {
 		return r.atConflict(conflict)
 	}
+	if takenOff, ok := errors.AsType[*takenOffError](err); ok {
+		return r.atTakenOff(takenOff)
+	}
 	if errors.Is(err, errSquashed) {
 		return r.atSquash()
 	}

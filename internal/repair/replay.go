@@ -53,6 +53,12 @@ func (r *repair) replayCommits(ctx context.Context, b *builder) (oid.ID, error) 
 			return tip, err
 		}
 	}
+	if !hasMerged {
+		own, err = r.withoutPushed(ctx, b, own, onto)
+		if err != nil {
+			return tip, err
+		}
+	}
 	for _, f := range own {
 		onto, err = r.pick(ctx, b, f, onto, like)
 		if err != nil {
@@ -71,6 +77,39 @@ func (r *repair) replayCommits(ctx context.Context, b *builder) (oid.ID, error) 
 		return tip, err
 	}
 	return b.followUp(onto, tree, r.BranchTip, tip)
+}
+
+// withoutPushed leaves out the commits that the branch has had. Somebody may have taken one off on
+// purpose. Another person's then stays off, and for the run's own only the sandbox can say.
+func (r *repair) withoutPushed(
+	ctx context.Context, b *builder, commits []policy.Facts, onto oid.ID,
+) (unpushed []policy.Facts, err error) {
+	var newest oid.ID
+	with := onto
+	for _, f := range commits {
+		if !f.WasOnBranch {
+			unpushed = append(unpushed, f)
+			continue
+		}
+		b.moved[f.ID] = onto
+		newest = f.ID
+		if !f.Proven && !r.isRuns(f.Commit) {
+			continue
+		}
+		with, err = r.pick(ctx, b, f, with, oid.ID{})
+		if err != nil {
+			return nil, err
+		}
+	}
+	before, beforeErr := r.Graph.TreeOf(onto)
+	after, afterErr := r.Graph.TreeOf(with)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		return nil, err
+	}
+	if before != after {
+		return nil, &takenOffError{newest}
+	}
+	return unpushed, nil
 }
 
 // withRemovals returns a commit's tree, less what the sandbox has undone of its own pushed commits.

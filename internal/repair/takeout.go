@@ -101,7 +101,11 @@ func (r *repair) without(ctx context.Context, b *builder, f policy.Facts) (benea
 	if err != nil {
 		return beneath, err
 	}
-	if err := r.checkRestIsOwn(ctx, f, plain); err != nil {
+	resolved, err := r.plainCopy(ctx, f, f.Tree)
+	if err != nil {
+		return beneath, err
+	}
+	if err := r.checkRestIsOwn(ctx, f, resolved); err != nil {
 		return beneath, err
 	}
 	beneathTree, err := r.Graph.TreeOf(beneath)
