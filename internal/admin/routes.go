@@ -140,7 +140,7 @@ func (s *Server) listActions(c *call) error {
 }
 
 func (s *Server) endRun(c *call) error {
-	return noContent(c, s.Runs.End(c.Context(), c.key.Name, c.run()))
+	return noContent(c, s.Runs.End(c.Context(), c.key.Name, c.run(), c.URL.Query().Get("reason")))
 }
 
 func (s *Server) listBindings(c *call) error {

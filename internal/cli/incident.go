@@ -101,13 +101,13 @@ func runEnd(getenv func(string) string) *cobra.Command {
 	parsedFlag(cmd, &request.Repo, "repo", "end the runs in this repository, as `owner/name`", policy.ParseRepoName)
 	parsedFlag(cmd, &request.Key, "key", "end the runs that the API key of this `name` created or changed", asIs)
 	cmd.Flags().BoolVar(&request.All, "all", false, "end every live run")
-	cmd.Flags().StringVar(&request.Reason, "reason", "", "the `text` for the audit log, except with a run's id")
+	cmd.Flags().StringVar(&request.Reason, "reason", "", "the `text` for the audit log")
 	jsonFlag(cmd)
 	cmd.Args = func(cmd *cobra.Command, args []string) (err error) {
 		switch {
 		case len(args) == 1 && (args[0] == "-" || strings.HasPrefix(args[0], runTokenPrefix)):
 			request.Token, err = tokenFrom(args[0], cmd.InOrStdin())
-		case request == (api.EndRuns{}):
+		case request == (api.EndRuns{Reason: request.Reason}):
 			if err := arguments("RUN")(cmd, args); err != nil {
 				return err
 			}
@@ -120,8 +120,8 @@ func runEnd(getenv func(string) string) *cobra.Command {
 		return err
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if request == (api.EndRuns{}) {
-			return client.EndRun(cmd.Context(), id)
+		if request == (api.EndRuns{Reason: request.Reason}) {
+			return client.EndRunWithReason(cmd.Context(), id, request.Reason)
 		}
 		ended, err := client.EndRuns(cmd.Context(), request)
 		if err != nil {

@@ -48,7 +48,9 @@ func TestEndingManyRuns(t *testing.T) {
 	byMail := create("b", "email:raj@example.com")
 	fails(t, "RUN is missing", o.args("run end")...)
 	fails(t, "give RUN alone", o.args("run end --all", string(ivys))...)
-	fails(t, "give a requester, a repo or both", o.args("run end --reason Leak")...)
+	fails(t, "RUN is missing", o.args("run end --reason Leak")...)
+	o.do("run end --reason INC-42&more", string(create("e", "slack:UIVY")))
+	assert.Equal(t, "INC-42&more", o.Last(api.KindRun).Reason)
 	assert.Equal(t, string(byMail)+"\n", o.do("run end --requester slack:URAJ --reason Left"))
 	assert.Equal(t, "Left", o.Last(api.KindRun).Reason)
 

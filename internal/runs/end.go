@@ -13,12 +13,16 @@ import (
 // End revokes a run's token, and ends the children that share it. No verdict is
 // stored for them afterwards, and a push that already has one is waited for.
 // Ending a run again changes nothing.
-func (s *Service) End(ctx context.Context, key api.KeyName, id api.RunID) error {
+func (s *Service) End(ctx context.Context, key api.KeyName, id api.RunID, reason string) error {
+	reason, err := s.endReason(reason)
+	if err != nil {
+		return err
+	}
 	if _, err := s.Find(ctx, id); err != nil {
 		return err
 	}
 	var family []*store.Run
-	err := s.Store.Update(ctx, func(tx *store.Tx) (err error) {
+	err = s.Store.Update(ctx, func(tx *store.Tx) (err error) {
 		family, err = withChildren(tx, id)
 		if err != nil {
 			return err
@@ -27,7 +31,7 @@ func (s *Service) End(ctx context.Context, key api.KeyName, id api.RunID) error 
 			if !run.EndedAt.IsZero() {
 				continue
 			}
-			if err := tx.EndRun(run, key, ""); err != nil {
+			if err := tx.EndRun(run, key, reason); err != nil {
 				return err
 			}
 		}
@@ -40,6 +44,18 @@ func (s *Service) End(ctx context.Context, key api.KeyName, id api.RunID) error 
 		s.awaitPush(ctx, run)
 	}
 	return nil
+}
+
+// endReason returns an optional reason as the audit log keeps it.
+func (s *Service) endReason(reason string) (string, error) {
+	if reason == "" {
+		return "", nil
+	}
+	reason, err := control.ParseReason(reason)
+	if err != nil {
+		return "", err
+	}
+	return s.Secrets.RedactField(reason), nil
 }
 
 // awaitPush waits for a push that holds the run's branch. The run has ended even if the wait fails.
@@ -67,15 +83,13 @@ func (s *Service) EndMany(ctx context.Context, key api.KeyName, request api.EndR
 func (s *Service) endWhere(
 	ctx context.Context, key api.KeyName, reason string, matches func(*store.Run) bool,
 ) (_ api.EndedRuns, err error) {
-	if reason != "" {
-		reason, err = control.ParseReason(reason)
-		if err != nil {
-			return api.EndedRuns{}, err
-		}
+	reason, err = s.endReason(reason)
+	if err != nil {
+		return api.EndedRuns{}, err
 	}
 	ended := api.EndedRuns{Runs: []api.RunID{}}
 	err = s.Store.Update(ctx, func(tx *store.Tx) (err error) {
-		ids, err := tx.EndRunsWhere(matches, key, s.Secrets.RedactField(reason))
+		ids, err := tx.EndRunsWhere(matches, key, reason)
 		ended.Runs = append(ended.Runs[:0], ids...)
 		return err
 	})
