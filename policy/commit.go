@@ -57,6 +57,7 @@ type Commit struct {
 	Subject   uint64 // a sum of it
 
 	authorDate string
+	commitDate string
 	forms      []form // the whole message first
 }
 
@@ -77,6 +78,7 @@ func parseCommit(id oid.ID, raw []byte, keys keySet) (*Commit, error) {
 		Trailers:   keys.distinct(text.message, text.charset),
 		Malformed:  text.fault,
 		authorDate: strings.Clone(text.author.date),
+		commitDate: strings.Clone(text.committer.date),
 		Keys:       SearchKeysOf(raw),
 		Subject:    subjectSum([]byte(text.charset.toUTF8(text.message))),
 	}
@@ -85,6 +87,11 @@ func parseCommit(id oid.ID, raw []byte, keys keySet) (*Commit, error) {
 		c.CoAuthors = append(c.CoAuthors, line.Pair)
 	}
 	return c, nil
+}
+
+// MayBePickOf reports whether somebody who is not its author committed c, and no earlier than the other commit.
+func (c *Commit) MayBePickOf(other *Commit) bool {
+	return c.Committer != c.Author && !parseDate(c.commitDate).Before(parseDate(other.commitDate))
 }
 
 // AuthoredAt returns the author date, which is the commit's to choose. It is zero if that is malformed.

@@ -42,7 +42,10 @@ func (o FixOptions) query(ctx context.Context) (url.Values, error) {
 			if revision == "" {
 				continue
 			}
-			id, err := resolveCommit(ctx, revision)
+			id, err := oid.Parse(revision) // a full id may be of a commit that only upstream has
+			if err != nil {
+				id, err = resolveCommit(ctx, revision)
+			}
 			if err != nil {
 				return nil, fmt.Errorf("--%s: %w", name, err)
 			}
@@ -75,6 +78,10 @@ func (s *Sandbox) Fix(ctx context.Context, options FixOptions) error {
 	if err != nil {
 		return err
 	}
+	hasMoved, err := s.followLower(ctx, &target, own, run.Run)
+	if err != nil {
+		return err
+	}
 	if had := target.lastShared(ctx, run.Branch); had != "" {
 		query.Set("had", had)
 	}
@@ -89,6 +96,11 @@ func (s *Sandbox) Fix(ctx context.Context, options FixOptions) error {
 		err = s.takeMend(ctx, &v)
 	case v.Refusal != nil && v.Verdict != policy.Observed:
 		s.showDeclined(v, current)
+		if hasMoved {
+			s.sayf("fix declines, and has changed nothing else")
+		} else {
+			s.sayf("fix declines, and has changed nothing")
+		}
 		return ErrRefused
 	default:
 		s.sayf("nothing to fix in %s", commits(v.Commits))
@@ -123,7 +135,6 @@ func (s *Sandbox) showDeclined(v verdict, current head) {
 		v.Refusal.Hints = []string{"check out the branch that was refused, and try again there: " + command}
 	}
 	s.show(v.Refusal, string(v.Refusal.Code))
-	s.sayf("fix declines, and has changed nothing")
 }
 
 func keptRef(tip oid.ID) string { return "refs/gitdoor/before-fix/" + tip.Short() }

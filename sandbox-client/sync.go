@@ -30,6 +30,13 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	hasMoved, err := s.followLower(ctx, &h, own, run.Run)
+	if err != nil {
+		return err
+	}
+	if hasMoved {
+		return nil
+	}
 	if len(run.Rewrites) == 0 {
 		s.sayf("nothing to sync: the door has rewritten nothing in this run")
 		return nil
@@ -82,6 +89,48 @@ func (s *Sandbox) Sync(ctx context.Context) error {
 		s.sayf("%s", nextStep(ctx, run.Run, h.id, tip))
 	}
 	return nil
+}
+
+// followLower moves a new branch beneath a prefix onto the rewrite of the sibling that it stands on.
+// The door cannot do that: it learns of such a branch's base only from its first push.
+func (s *Sandbox) followLower(ctx context.Context, h *head, own api.OwnRun, run api.Run) (hasMoved bool, err error) {
+	group := writeRuns(own)
+	isParent := func(other api.OwnRun) bool { return other.ID == run.ID && other.BranchPrefix != "" }
+	if !slices.ContainsFunc(group, isParent) {
+		return false, nil
+	}
+	for _, lower := range group {
+		if lower.RepoID != run.RepoID || len(lower.Rewrites) == 0 {
+			continue
+		}
+		tip, err := s.fetch(ctx, lower.Run)
+		if err != nil {
+			continue // its branch may be merged and gone
+		}
+		rewritten := lower.Rewrites[len(lower.Rewrites)-1].New
+		if !reaches(ctx, tip, rewritten) {
+			continue
+		}
+		from := h.id
+		g, err := planGraft(ctx, run, from, rewritten)
+		if err != nil {
+			return hasMoved, err
+		}
+		if g.tip == from {
+			continue
+		}
+		if err := h.move(ctx, g.tip, g.pack, "sync"); err != nil {
+			return hasMoved, err
+		}
+		hasMoved = true
+		if run.SigningKey != "" {
+			if err := s.signRebuilt(ctx, h, from, rewritten); err != nil {
+				return hasMoved, err
+			}
+		}
+		s.sayf("moved from %s to %s, on the rewritten %s", from.Short(), h.id.Short(), lower.Branch.Quoted())
+	}
+	return hasMoved, nil
 }
 
 // baseOfStack returns the first branch beneath the run's that is not the token's own.

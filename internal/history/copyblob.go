@@ -9,7 +9,8 @@ import (
 
 // CopyBlob writes a file's content. On a graph from With, it never holds a large file in memory.
 func (g *Graph) CopyBlob(ctx context.Context, w io.Writer, id oid.ID) error {
-	if g.pack != nil {
+	_, isMade := g.madeObject(id)
+	if g.pack != nil && !isMade && g.lender(id) == nil {
 		return g.pack.Copy(ctx, w, id)
 	}
 	content, err := g.Blob(id)

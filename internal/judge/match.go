@@ -290,6 +290,8 @@ func (m *matcher) mayBeOriginal(commit, candidate *policy.Commit, isFree func(oi
 		return false
 	case standing == policy.Unpublished:
 		return isFree != nil && isFree(candidate.ID)
+	case m.origins[commit.ID].RecordedBy != "" && candidate.MayBePickOf(commit):
+		return false // a person's cherry-pick does not make a forged name true
 	}
 	// The run's own commit needs no original, unless the branch has had that.
 	return !m.rule.HasOwnNames(commit) || standing == policy.InStart || m.origins[candidate.ID].WasOnBranch

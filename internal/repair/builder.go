@@ -102,12 +102,16 @@ func (b *builder) meet(conflicts []string) error {
 // move puts a commit on its parents as they are now, if any has moved. A merge
 // keeps what it holds beyond them. A commit that is left with no change goes.
 func (b *builder) move(ctx context.Context, commit *policy.Commit) error {
-	parents := b.parentsNow(commit)
-	if slices.Equal(parents, commit.Parents) {
+	if slices.Equal(b.parentsNow(commit), commit.Parents) {
 		return nil
 	}
+	return b.remake(ctx, commit)
+}
+
+// remake is move, even if no parent has moved.
+func (b *builder) remake(ctx context.Context, commit *policy.Commit) error {
 	tree := commit.Tree
-	for i, parent := range parents {
+	for i, parent := range b.parentsNow(commit) {
 		before, beforeErr := b.treeAsMerged(ctx, commit, i)
 		after, afterErr := b.graph.TreeOf(parent)
 		if err := errors.Join(beforeErr, afterErr); err != nil {

@@ -71,7 +71,7 @@ func (r *repair) atTakenOff(takenOff *takenOffError) *policy.Refusal {
 	return r.decline(takenOff.Error(), []string{
 		"if that was a mistake, bring it back: " + policy.PullCommand(before.Rule().Branch) + ", then push again",
 		"or leave it off, and keep only your later commits: " +
-			before.RunFix("--after", takenOff.lastPushed.Short(), "--onto", r.BranchTip.Short()),
+			before.RunFix("--after", takenOff.lastPushed.Short(), "--onto", r.BranchTip.String()),
 	})
 }
 

@@ -53,6 +53,8 @@ func (r *repair) takeOut(ctx context.Context, b *builder) (oid.ID, string, error
 		switch {
 		case going[f.ID] && f.Standing == policy.Withdrawn, movesToBase && inBase[contentOf(f.Commit)]:
 			b.moved[f.ID], err = r.withBase(ctx, b, f.Commit, r.BaseTip)
+		case going[f.ID] && r.isRunsElsewhere(f):
+			err = b.remake(ctx, f.Commit)
 		case going[f.ID]:
 			b.moved[f.ID], err = r.without(ctx, b, f)
 		default:
@@ -67,6 +69,13 @@ func (r *repair) takeOut(ctx context.Context, b *builder) (oid.ID, string, error
 		did += ", and moved yours onto the base"
 	}
 	return b.now(r.result.Tip), did, nil
+}
+
+// isRunsElsewhere reports whether the run wrote a commit that somebody has rebased on another branch.
+func (r *repair) isRunsElsewhere(f policy.Facts) bool {
+	rule := r.judgement.Rule()
+	return f.Standing == policy.Elsewhere && f.Author == rule.Author && rule.IsFromRun(f.Commit) &&
+		!rule.NamesOthers(f.Commit)
 }
 
 // without returns what stands for a commit that is taken out.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
+	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
@@ -106,7 +107,7 @@ func TestCommitThatIsMovedAndRewordedIsStillHers(t *testing.T) {
 		w.Maya.Git("checkout", "-q", "-b", "hers")
 		w.Maya.Commit("Hers")
 		w.Maya.Git("push", "-q", "origin", "hers")
-		for _, move := range []string{"git mv Hers.txt Other.txt", "mkdir v && git mv Hers.txt v && echo mine >> v/Hers.txt"} {
+		for _, move := range []string{"git mv Hers.txt Other.txt", "git mv Hers.txt Other.txt && echo mine >> Other.txt"} {
 			s.Shell("git fetch -q && git cherry-pick origin/hers && " + move + " && git commit -qa --amend -m Vendor")
 			s.Refused(policy.OthersCommit)
 			s.Git("reset", "-q", "--hard", "HEAD~")
@@ -153,4 +154,108 @@ func TestFixKeepsOneOfTwoCopiesThatAPersonHasMerged(t *testing.T) {
 	submit(w, s)
 	assert.Equal(t, w.Maya.Git("rev-parse", "HEAD^{tree}"), w.Upstream("rev-parse", "w^{tree}"))
 	assert.Equal(t, "Maya", w.Upstream("log", "--full-history", "--no-merges", "--format=%an", "w", "--", "Hers.txt"))
+}
+
+func TestPersonsCherryPickDoesNotStopTheRewrite(t *testing.T) {
+	t.Parallel()
+	w, s, _, _ := forgedRun(t)
+	w.Maya.Shell("git fetch -q && git cherry-pick -x origin/w && git push -q origin main main:refs/heads/release")
+	s.End()
+	_, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
+	require.NoError(t, err)
+	assert.Equal(t, "ivy-dev: Forged.txt", authorsOfFiles(w))
+}
+
+func TestFixFollowsTheRewriteOfTheBranchBeneathANewOne(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, doortest.RecordAll)
+	s := w.EmptySandbox(api.CreateRun{Repo: "acme/api", BranchPrefix: "s/", Requester: stage.Ivy})
+	s.Git("clone", "-q", s.RemoteURL, ".")
+	s.Git("switch", "-q", "-c", "s/a")
+	s.Commit("Forged", "--author=Raj <raj@example.com>")
+	s.Git("push", "-q", "origin", "s/a")
+	lower := w.Last(api.KindPush).Run
+	w.Maya.Shell("git fetch -q && git checkout -q s/a")
+	w.Maya.Commit("Hers")
+	w.Maya.Git("push", "-q")
+	s.Shell("git pull -q origin s/a && git switch -q -c s/b")
+	s.Commit("Upper")
+	refusal, err := s.Try("push", "origin", "s/b")
+	require.Error(t, err)
+	_, err = w.Bot.Rewrite(t.Context(), lower, api.RewriteRequest{})
+	require.NoError(t, err)
+	s.Fix(refusal)
+	s.Git("push", "-q", "origin", "s/b")
+	assert.Equal(t, w.Tip("s/a"), w.Upstream("rev-parse", "s/b~"))
+}
+
+func TestFixLeavesOffWhatAPersonHasTakenOff(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	replaceLast := func(message string) {
+		w.Maya.Shell("git fetch -q && git checkout -q -B w origin/w~")
+		w.Maya.Commit(message)
+		w.Maya.Git("push", "-qf", "origin", "w")
+	}
+	mayaAdds(w, "Withdrawn")
+	s.Git("pull", "-q", "origin", "w")
+	replaceLast("Hers")
+	s.Commit("Bad")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
+	s.Push()
+	assert.Equal(t, "ivy-dev: Work.txt Maya: Hers.txt ivy-dev: Bad.txt", authorsOfFiles(w))
+
+	replaceLast("Better")
+	s.Commit("More")
+	declined := s.FixDeclines(s.Refused(policy.OthersCommit, "--force"))
+	assert.Contains(t, declined, "perhaps on purpose")
+	s.Fix(declined)
+	s.Push()
+	assert.Equal(t, "ivy-dev: Work.txt Maya: Hers.txt Maya: Better.txt ivy-dev: More.txt", authorsOfFiles(w))
+}
+
+func TestCommitThatTheBaseTookAndRevertedStaysOnTheBranch(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	mayaAdds(w, "Hers")
+	w.Maya.Shell("git checkout -q main && git cherry-pick w && git revert --no-edit HEAD && git push -q origin main")
+	s.Shell("git pull -q origin w && git fetch -q && git rebase -q origin/main")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
+	s.Push()
+	assert.Equal(t, "Hers", w.Upstream("show", "w:Hers.txt"))
+}
+
+func TestFixOverwritesNoIgnoredFile(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	mayaAdds(w, "Notes")
+	s.Commit("More")
+	s.Shell("echo Notes.txt >> .git/info/exclude && echo mine > Notes.txt")
+	out, isFixed := plainFix(s)
+	assert.False(t, isFixed)
+	assert.Contains(t, out, `"Notes.txt" is in the way`)
+	assert.Equal(t, "mine\n", s.Shell("cat Notes.txt"))
+}
+
+func TestFixCutsASecretOutOfAFileThatItHasMerged(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.CommitFile("a.txt", numberedLines(1, 20), "Work")
+	s.Push()
+	w.Maya.Shell("git fetch -q && git checkout -q w && sed -i 1d a.txt && git commit -qam Hers && git push -q")
+	secret := makeUpToken(1)
+	s.CommitFile("a.txt", numberedLines(1, 20)+secret.text+"\n", "More")
+	s.Shell("gitdoor-sandbox fix")
+	s.Push()
+	assert.NotContains(t, w.Upstream("log", "-p", "w"), secret.value)
 }
