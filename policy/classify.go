@@ -41,10 +41,11 @@ var refusedFor = map[Standing]Whose{
 // Classify says whose a commit is. One with somebody else's name is the run's only on proof.
 func (r *Rule) Classify(f Facts) Whose {
 	match := f.Match
+	mayBeCopy := f.Standing == Unpublished || f.Standing == Elsewhere
 	switch {
 	case f.Standing == InStart || f.Standing == InSource:
 		return Brought
-	case f.Standing == Unpublished && r.IsFaithful(f.Commit, match) && !match.Second:
+	case mayBeCopy && r.IsFaithful(f.Commit, match) && !match.Second:
 		return Copied
 	case !r.isAtFault(f.Commit):
 		return Own

@@ -59,13 +59,19 @@ func (m *matcher) factsOfCommits(ctx context.Context) ([]policy.Facts, error) {
 	}
 	for _, pass := range []struct{ settled, exact bool }{{true, true}, {true, false}, {false, true}, {false, false}} {
 		for i, f := range facts {
-			mayBeCopy := f.Standing == policy.Unpublished || f.Standing == policy.Forged
+			// Another run may have pushed the very copy that this one could make.
+			isOtherRuns := f.Standing == policy.Elsewhere && f.Committer == m.rule.Bot
+			mayBeCopy := f.Standing == policy.Unpublished || f.Standing == policy.Forged || isOtherRuns
 			if f.Match != nil || m.isSettled[f.ID] != pass.settled || !mayBeCopy {
 				continue
 			}
 			match, err := m.match(ctx, f.Commit, pass.exact)
 			if err != nil {
 				return nil, err
+			}
+			passes := isOtherRuns && m.rule.IsFaithful(f.Commit, match) && m.isFree(match.Original.ID)
+			if isOtherRuns && !passes {
+				continue
 			}
 			facts[i].Match = match
 			if err := m.take(ctx, &facts[i]); err != nil {

@@ -228,3 +228,17 @@ func TestNobodyVouchesForAPushWithNoPusher(t *testing.T) {
 	submit(w, s)
 	s.Refused(policy.OthersCommit, "--force", "origin", "HEAD^:w")
 }
+
+func TestFaithfulCopyPassesThoughAnotherRunHasPushedIt(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	first, second := w.Sandbox("first"), w.Sandbox("w")
+	w.Maya.Commit("Hers")
+	w.Maya.Git("push", "-q", "origin", "main")
+	first.Commit("Work")
+	first.Shell("git fetch -q && git cherry-pick origin/main")
+	first.Push()
+	second.Git("pull", "-q", "origin", "first")
+	second.Push()
+	assert.Equal(t, "ivy-dev: Work.txt Maya: Hers.txt", authorsOfFiles(w))
+}
