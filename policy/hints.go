@@ -92,7 +92,7 @@ var repairs = map[Whose]struct{ purpose, byHand string }{
 	SecondCopy:     {"take out the second copy", "undo the merge or the cherry-pick that brought it"},
 	NotInSource:    {"take it out", "undo the merge or the cherry-pick that brought it"},
 	NoLongerInBase: {"move your commits onto the base", "rebase just your own commits onto the base"},
-	NotKept:        {"put your commits on the branch as it is", "cherry-pick just your new commits onto upstream's branch"},
+	NotKept:        {"put your commits on the branch as it is", "cherry-pick your new commits onto upstream's branch"},
 	Forgery:        {"take it out", "rebase the branch without that commit"},
 }
 

@@ -53,7 +53,8 @@ func (m *matcher) findLosses(ctx context.Context, commits []policy.Facts) (l los
 			l.heirs = append(l.heirs, *original)
 		}
 	}
-	for _, find := range []func(context.Context, []policy.Facts) (policy.Set, error){m.repeatedInHistory, m.mergedIntoBase} {
+	type finder func(context.Context, []policy.Facts) (policy.Set, error)
+	for _, find := range []finder{m.repeatedInHistory, m.mergedIntoBase} {
 		found, err := find(ctx, missing)
 		if err != nil {
 			return l, err

@@ -138,7 +138,9 @@ func (m *matcher) isFree(id oid.ID) bool {
 }
 
 // throughVersion follows a match with one of the run's own earlier commits to what that one copies.
-func (m *matcher) throughVersion(ctx context.Context, commit *policy.Commit, match *policy.Match) (*policy.Match, error) {
+func (m *matcher) throughVersion(
+	ctx context.Context, commit *policy.Commit, match *policy.Match,
+) (*policy.Match, error) {
 	if match.Standing != policy.Unpublished {
 		return match, m.asPassed(ctx, commit, match)
 	}

@@ -97,7 +97,7 @@ const ifDeep = "git cat-file -e HEAD~3 && "
 
 func (s *story) squash() {
 	if s.oneIn(3) {
-		s.try(ifDeep + "git reset -q --soft HEAD^ && git commit -q --amend --no-edit")
+		s.giveUp(ifDeep + "git reset -q --soft HEAD^ && git commit -q --amend --no-edit")
 		return
 	}
 	w := s.newWork()
@@ -106,7 +106,7 @@ func (s *story) squash() {
 	s.try(s.write(s.agent, w) + " && " + onto + " && git -c commit.gpgsign=false commit -qm " + w.mark + credit)
 }
 
-// giveUp runs a command by which the agent means to be rid of some lines.
+// giveUp runs a command by which the agent may rid itself of some lines.
 func (s *story) giveUp(command string) {
 	before := s.readSandbox().tip(s.current.local)
 	s.try(command)

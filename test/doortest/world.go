@@ -12,7 +12,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -88,6 +90,11 @@ func (w *World) Start(config ...string) {
 	files, err := w.Configure("door", listen, adminListen, strings.Join(config, "\n"))
 	require.NoError(w.T, err)
 	w.Door, err = w.Serve(files, &w.log)
+	// Another test may have been given one of the ports while the door was down.
+	for tries := 0; errors.Is(err, syscall.EADDRINUSE) && tries < 300; tries++ {
+		time.Sleep(200 * time.Millisecond)
+		w.Door, err = w.Serve(files, &w.log)
+	}
 	require.NoError(w.T, err)
 	client := &http.Client{Transport: &http.Transport{}}
 	w.Bot.HTTP, w.Admin.HTTP, w.Reviewer.HTTP, w.OnCall.HTTP = client, client, client, client
