@@ -103,7 +103,7 @@ func (s *story) squash() {
 	w := s.newWork()
 	onto := pick(s, ifDeep+"git reset -q --soft HEAD~2", "git reset -q --soft $(git merge-base HEAD origin/"+s.base+")")
 	credit := pick(s, "", fmt.Sprintf(" -m 'Co-authored-by: %s'", hana))
-	s.try(s.write(s.agent, w) + " && " + onto + " && git -c commit.gpgsign=false commit -qm " + w.mark + credit)
+	s.giveUp(s.write(s.agent, w) + " && " + onto + " && git -c commit.gpgsign=false commit -qm " + w.mark + credit)
 }
 
 // giveUp runs a command by which the agent may rid itself of some lines.
