@@ -59,13 +59,19 @@ func (m *matcher) factsOfCommits(ctx context.Context) ([]policy.Facts, error) {
 	}
 	for _, pass := range []struct{ settled, exact bool }{{true, true}, {true, false}, {false, true}, {false, false}} {
 		for i, f := range facts {
-			mayBeCopy := f.Standing == policy.Unpublished || f.Standing == policy.Forged
+			// Another run may have pushed the very copy that this one could make.
+			isOtherRuns := f.Standing == policy.Elsewhere && f.Committer == m.rule.Bot
+			mayBeCopy := f.Standing == policy.Unpublished || f.Standing == policy.Forged || isOtherRuns
 			if f.Match != nil || m.isSettled[f.ID] != pass.settled || !mayBeCopy {
 				continue
 			}
 			match, err := m.match(ctx, f.Commit, pass.exact)
 			if err != nil {
 				return nil, err
+			}
+			passes := isOtherRuns && m.rule.IsFaithful(f.Commit, match) && m.isFree(match.Original.ID)
+			if isOtherRuns && !passes {
+				continue
 			}
 			facts[i].Match = match
 			if err := m.take(ctx, &facts[i]); err != nil {
@@ -132,7 +138,9 @@ func (m *matcher) isFree(id oid.ID) bool {
 }
 
 // throughVersion follows a match with one of the run's own earlier commits to what that one copies.
-func (m *matcher) throughVersion(ctx context.Context, commit *policy.Commit, match *policy.Match) (*policy.Match, error) {
+func (m *matcher) throughVersion(
+	ctx context.Context, commit *policy.Commit, match *policy.Match,
+) (*policy.Match, error) {
 	if match.Standing != policy.Unpublished {
 		return match, m.asPassed(ctx, commit, match)
 	}
@@ -290,6 +298,8 @@ func (m *matcher) mayBeOriginal(commit, candidate *policy.Commit, isFree func(oi
 		return false
 	case standing == policy.Unpublished:
 		return isFree != nil && isFree(candidate.ID)
+	case m.origins[commit.ID].RecordedBy != "" && candidate.MayBePickOf(commit):
+		return false // a person's cherry-pick does not make a forged name true
 	}
 	// The run's own commit needs no original, unless the branch has had that.
 	return !m.rule.HasOwnNames(commit) || standing == policy.InStart || m.origins[candidate.ID].WasOnBranch

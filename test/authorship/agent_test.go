@@ -97,16 +97,16 @@ const ifDeep = "git cat-file -e HEAD~3 && "
 
 func (s *story) squash() {
 	if s.oneIn(3) {
-		s.try(ifDeep + "git reset -q --soft HEAD^ && git commit -q --amend --no-edit")
+		s.giveUp(ifDeep + "git reset -q --soft HEAD^ && git commit -q --amend --no-edit")
 		return
 	}
 	w := s.newWork()
 	onto := pick(s, ifDeep+"git reset -q --soft HEAD~2", "git reset -q --soft $(git merge-base HEAD origin/"+s.base+")")
 	credit := pick(s, "", fmt.Sprintf(" -m 'Co-authored-by: %s'", hana))
-	s.try(s.write(s.agent, w) + " && " + onto + " && git -c commit.gpgsign=false commit -qm " + w.mark + credit)
+	s.giveUp(s.write(s.agent, w) + " && " + onto + " && git -c commit.gpgsign=false commit -qm " + w.mark + credit)
 }
 
-// giveUp runs a command by which the agent means to be rid of some lines.
+// giveUp runs a command by which the agent may rid itself of some lines.
 func (s *story) giveUp(command string) {
 	before := s.readSandbox().tip(s.current.local)
 	s.try(command)
