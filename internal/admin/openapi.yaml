@@ -77,8 +77,11 @@ paths:
       operationId: endRun
       summary: End a run
       description: Needs `runs:write` or `incident:write`. The token stops working, for the children that share it too; the branch can still be rewritten. A second call changes nothing.
+      parameters:
+        - {name: reason, in: query, schema: {type: string}, description: For the audit log.}
       responses:
         "204": {description: The run has ended.}
+        "422": {$ref: "#/components/responses/Invalid"}
         "401": {$ref: "#/components/responses/Unauthenticated"}
         "403": {$ref: "#/components/responses/Forbidden"}
         "404": {$ref: "#/components/responses/NotFound"}

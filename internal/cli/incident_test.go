@@ -49,6 +49,8 @@ func TestEndingManyRuns(t *testing.T) {
 	fails(t, "RUN is missing", o.args("run end")...)
 	fails(t, "give RUN alone", o.args("run end --all", string(ivys))...)
 	fails(t, "RUN is missing", o.args("run end --reason Leak")...)
+	fails(t, `did you mean "slack:UIVY"`, o.args("run end --requester slack:uivy")...)
+	fails(t, "give the account's number", o.args("freeze --reason Leak --principal github:ivy-dev")...)
 	o.do("run end --reason INC-42&more", string(create("e", "slack:UIVY")))
 	assert.Equal(t, "INC-42&more", o.Last(api.KindRun).Reason)
 	assert.Equal(t, string(byMail)+"\n", o.do("run end --requester slack:URAJ --reason Left"))

@@ -117,7 +117,7 @@ func (s *Service) Freeze(ctx context.Context, key api.KeyName, request api.Creat
 		freeze.RepoID = repo.ID
 	}
 	if request.Principal != "" {
-		freeze.Aliases, err = s.Store.SamePerson(ctx, request.Principal)
+		freeze.Aliases, err = s.FindPerson(ctx, request.Principal)
 		if err != nil {
 			return api.Freeze{}, err
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -26,11 +27,21 @@ type Foreign struct {
 
 	branch policy.Branch
 	time   time.Time
+	emails []string // the foreign addresses, in lower case; none if the record was pruned
 	// inCopies is set unless only the committer is foreign, whom a copy replaces.
 	inCopies bool
 	// keptByRewrite is set if an author or a trailer is only observed.
 	keptByRewrite bool
 }
+
+// isNamedIn reports whether a commit object has one of the foreign addresses.
+func (f Foreign) isNamedIn(raw []byte) bool {
+	text := strings.ToLower(string(raw))
+	return slices.ContainsFunc(f.emails, func(email string) bool { return strings.Contains(text, "<"+email+">") })
+}
+
+// livesOnIn reports whether a copy or a squash of the commit keeps its foreign identity.
+func (f Foreign) livesOnIn(raw []byte) bool { return f.inCopies || f.emails == nil || f.isNamedIn(raw) }
 
 // foreignLog follows the audit log, and so reads each record once.
 type foreignLog struct {
@@ -118,6 +129,7 @@ func (l *foreignLog) add(record api.Record) error {
 			f.branch = record.Branch
 			f.time = record.Time
 		}
+		f.emails = append(slices.Clip(f.emails), strings.ToLower(finding.Email))
 		observed := finding.Observed || record.Verdict == policy.Observed
 		f.Observed = f.Observed && observed
 		if finding.Field != policy.Committer {

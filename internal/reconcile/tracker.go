@@ -62,6 +62,10 @@ type search struct {
 	byID     map[oid.ID]Foreign
 	copyKeys map[policy.Digest]api.RunID // of the recorded commits
 	merges   []githubapp.Merge
+
+	byCopyKey map[policy.Digest]oid.ID
+	// byWork finds a copy whose message has gained a line, as from `cherry-pick -x`.
+	byWork map[policy.SearchKeys]oid.ID
 }
 
 func (s *search) run(ctx context.Context, m *mirror.Mirror) ([]Sighting, error) {
@@ -79,6 +83,9 @@ func (s *search) run(ctx context.Context, m *mirror.Mirror) ([]Sighting, error) 
 	}
 	tips := slices.Collect(maps.Values(s.now.tips))
 	if err := m.Ensure(ctx, tips...); err != nil {
+		return nil, err
+	}
+	if err := s.indexOriginals(); err != nil {
 		return nil, err
 	}
 	if err := s.findCopies(ctx, tips); err != nil {
@@ -106,11 +113,7 @@ func (s *search) foreignIn(id oid.ID) []oid.ID {
 
 // findCopies reads the commits that are new since the last check, for rebases and cherry-picks.
 func (s *search) findCopies(ctx context.Context, tips []oid.ID) error {
-	originals, err := s.originalsByKey()
-	if err != nil {
-		return err
-	}
-	if len(originals) == 0 {
+	if len(s.byCopyKey) == 0 {
 		return nil
 	}
 	read := slices.Collect(maps.Values(s.branches.tips))
@@ -122,12 +125,16 @@ func (s *search) findCopies(ctx context.Context, tips []oid.ID) error {
 	if err != nil {
 		return err
 	}
-	for _, id := range unread {
+	return s.noteCopies(ctx, unread)
+}
+
+func (s *search) noteCopies(ctx context.Context, ids []oid.ID) error {
+	for _, id := range ids {
 		raw, err := s.graph.Raw(id)
 		if err != nil {
 			return err
 		}
-		original, found := originals[policy.CopyKey(raw)]
+		original, found := s.originalOf(raw)
 		if !found {
 			continue
 		}
@@ -142,6 +149,14 @@ func (s *search) findCopies(ctx context.Context, tips []oid.ID) error {
 	return nil
 }
 
+func (s *search) originalOf(raw []byte) (original oid.ID, found bool) {
+	if original, found = s.byCopyKey[policy.CopyKey(raw)]; found {
+		return original, s.byID[original].livesOnIn(raw)
+	}
+	original, found = s.byWork[policy.SearchKeysOf(raw)]
+	return original, found && s.byID[original].isNamedIn(raw)
+}
+
 func (s *search) isBeneath(ctx context.Context, id, tip oid.ID) (bool, error) {
 	if !s.graph.Has(tip) {
 		return false, nil
@@ -149,19 +164,20 @@ func (s *search) isBeneath(ctx context.Context, id, tip oid.ID) (bool, error) {
 	return s.graph.Reaches(ctx, tip, id)
 }
 
-// originalsByKey gives each key its latest commit. The stored keys stand in for the commits
+// indexOriginals gives each key its latest commit. The stored keys stand in for the commits
 // that a new mirror lacks, but tell only the run.
-func (s *search) originalsByKey() (map[policy.Digest]oid.ID, error) {
+func (s *search) indexOriginals() error {
 	lost := map[api.RunID]oid.ID{}
 	for _, f := range s.all {
 		if !s.graph.Has(f.Commit) && !f.Observed {
 			lost[f.Run] = f.Commit
 		}
 	}
-	originals := map[policy.Digest]oid.ID{}
+	s.byCopyKey = map[policy.Digest]oid.ID{}
+	s.byWork = map[policy.SearchKeys]oid.ID{}
 	for key, run := range s.copyKeys {
 		if id, found := lost[run]; found {
-			originals[key] = id
+			s.byCopyKey[key] = id
 		}
 	}
 	for _, f := range s.all {
@@ -170,24 +186,29 @@ func (s *search) originalsByKey() (map[policy.Digest]oid.ID, error) {
 		}
 		raw, err := s.graph.Raw(f.Commit)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		key := policy.CopyKey(raw)
-		if f.inCopies || s.copyKeys[key] != "" {
-			originals[key] = f.Commit
-		}
+		s.byCopyKey[policy.CopyKey(raw)] = f.Commit
+		s.byWork[policy.SearchKeysOf(raw)] = f.Commit
 	}
-	return originals, nil
+	return nil
 }
 
 // followMerge notes what a squash or a rebase has merged. Those make new commits, which
 // keep the names, so only the pull request's head shows it.
 func (s *search) followMerge(ctx context.Context, merge githubapp.Merge) error {
-	mayHoldForeign := s.holders[merge.From] || s.graph.Has(merge.Head)
-	if !mayHoldForeign || !s.graph.Has(merge.Commit) {
+	if !s.graph.Has(merge.Commit) {
 		return nil
 	}
-	err := s.mirror.Ensure(ctx, merge.Head)
+	raw, err := s.graph.Raw(merge.Commit)
+	if err != nil {
+		return err
+	}
+	namesForeign := slices.ContainsFunc(s.all, func(f Foreign) bool { return f.isNamedIn(raw) })
+	if !namesForeign && !s.holders[merge.From] && !s.graph.Has(merge.Head) {
+		return nil
+	}
+	err = s.mirror.Ensure(ctx, merge.Head)
 	if errors.Is(err, mirror.ErrGone) {
 		return nil
 	}
@@ -198,8 +219,14 @@ func (s *search) followMerge(ctx context.Context, merge githubapp.Merge) error {
 	if err != nil {
 		return err
 	}
+	if err := s.noteCopies(ctx, replaced); err != nil { // their branch may have come and gone unseen
+		return err
+	}
 	for _, id := range replaced {
 		for _, foreign := range s.foreignIn(id) {
+			if !s.byID[foreign].livesOnIn(raw) {
+				continue
+			}
 			if s.squashes[merge.Commit] == nil {
 				s.squashes[merge.Commit] = policy.Set{}
 			}

@@ -109,7 +109,7 @@ func (s *Service) matcher(ctx context.Context, request api.EndRuns) (matches fun
 	}
 	var person []policy.Principal
 	if request.Requester != "" {
-		person, err = s.Store.SamePerson(ctx, request.Requester)
+		person, err = s.Control.FindPerson(ctx, request.Requester)
 		if err != nil {
 			return nil, err
 		}

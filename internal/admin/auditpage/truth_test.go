@@ -81,6 +81,8 @@ func TestPageClaimsOnlyWhatWasCheckedInChromium(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, func(...string) reviewer){
 		"a rewritten commit is merged":         oldCommitIsMerged,
 		"a squash goes on to main":             squashGoesOn,
+		"a backport is squashed":               backportIsSquashed,
+		"a merge replaces the committer":       committerIsReplaced,
 		"an observed author is merged":         observedIsMerged,
 		"a branch's name is used again":        nameIsUsedAgain,
 		"searches and filters":                 searchesAndFilters,
@@ -139,6 +141,29 @@ func squashGoesOn(t *testing.T, start func(...string) reviewer) {
 	mergeByButton(r.w, "develop", "main", fakegithub.Squash)
 	assert.Regexp(t, "1 commit escaped.*"+forged[:12]+" acme/api main author.*acme/api main develop w author",
 		r.checkedOverview())
+}
+
+func backportIsSquashed(t *testing.T, start func(...string) reviewer) {
+	r := start(doortest.RecordAll)
+	_, forged := forge(r.w, "w")
+	r.w.Maya.Shell("git fetch -q && git checkout -q -b p && git cherry-pick -x " + forged + " && git push -q origin p :w")
+	mergeByButton(r.w, "p", "main", fakegithub.Squash)
+	r.w.Maya.Git("push", "-q", "origin", ":p")
+	r.checkedOverview()
+	assert.False(t, r.isGreen())
+	assert.Regexp(t, forged[:7]+".* main", r.open("/audit/upstream"))
+}
+
+func committerIsReplaced(t *testing.T, start func(...string) reviewer) {
+	r := start(doortest.RecordAll)
+	s := r.w.Sandbox("w")
+	s.With("GIT_COMMITTER_NAME=Raj", "GIT_COMMITTER_EMAIL=raj@example.com").Commit("Work")
+	s.Push()
+	r.checkedOverview()
+	assert.False(t, r.isGreen())
+	mergeByButton(r.w, "w", "main", fakegithub.Squash)
+	r.w.Maya.Git("push", "-q", "origin", ":w")
+	assert.Contains(t, r.checkedOverview(), "No foreign identity")
 }
 
 func observedIsMerged(t *testing.T, start func(...string) reviewer) {
