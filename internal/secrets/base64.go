@@ -2,6 +2,7 @@ package secrets
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 )
 
@@ -55,6 +56,9 @@ func unwrap(text []byte, line span) (run span, chars []byte) {
 		next, goesOn := nextFramedLine(text, line)
 		if !goesOn {
 			next, goesOn = nextWrappedLine(text, line.end)
+		}
+		if !goesOn {
+			next, goesOn = nextQuotedLine(text, line)
 		}
 		if !goesOn {
 			break
@@ -120,6 +124,54 @@ func nextFramedLine(text []byte, line span) (next span, found bool) {
 	end := afterPadding(text, next.end)
 	endsLine := end == len(text) || endsBase64[text[end]] || next.end-at == line.end-line.start
 	return next, next.end > at && text[at] != '-' && endsLine
+}
+
+var (
+	quotes    = charsetOf(`"'`)
+	lineBreak = charsetOf("\r\n")
+	// betweenItems parts two strings of a list.
+	betweenItems = regexp.MustCompile(`^["']\s*,\s*b?["']`)
+)
+
+// nextQuotedLine returns the base64 in the next string of a list, or in the same field of the next record.
+// That is how a notebook and docker's log have each line of a program's output.
+func nextQuotedLine(text []byte, line span) (next span, found bool) {
+	const narrowest, widest, maxBetween = 60, 80, 512
+	width := line.end - line.start
+	if width < narrowest || width > widest || width%4 != 0 || !quotes.at(text, line.start-1) {
+		return span{}, false
+	}
+	at := line.end
+	for lineBreak.at(text, at) {
+		at++
+	}
+	if !quotes.at(text, at) {
+		return span{}, false
+	}
+	rest := text[at:min(len(text), at+maxBetween)]
+	if field := fieldBefore(text[:line.start]); field != nil {
+		_, value, _ := bytes.Cut(rest, field)
+		at += len(rest) - len(value)
+	} else {
+		at += len(betweenItems.Find(rest))
+	}
+	next = span{at, at}
+	for base64Any.at(text, next.end) && next.end-at < width {
+		next.end++
+	}
+	end := afterPadding(text, next.end)
+	return next, next.end > at && quotes[text[at-1]] && endsBase64.at(text, end)
+}
+
+// fieldBefore is given a text up to a string's opening quote. It returns that from the string's name on, or nil.
+func fieldBefore(text []byte) []byte {
+	const maxName = 64
+	text = text[max(0, len(text)-maxName):]
+	name, isField := bytes.CutSuffix(bytes.TrimRight(text[:len(text)-1], " "), []byte(`":`))
+	if !isField {
+		return nil
+	}
+	return text[max(0, bytes.LastIndexByte(name, '"')):]
 }
 
 // nextWrappedLine returns the line after a line break at an offset, if it holds nothing but base64.

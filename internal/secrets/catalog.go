@@ -45,19 +45,19 @@ keywords = ["secret_access_key", "secretaccesskey", "secret_accesskey", "secreta
 
 [[rules]]
 id = "url-password"
-regex = '''://[^\s/?#:"'<>\\,;|]{0,200}:([^\s"<>\\]{6,200})@'''
+regex = '''://'''
 confidence = "high"
 keywords = ["://"]
 
 [[rules]]
 id = "url-query-password"
-regex = '''[?&;](?i:password)=([^\s&;,)"'<>\\\x60]{8,200})'''
+regex = '''[?&;](?i:password)=([^\s&;,)"'<>\\\x60]{8,})'''
 confidence = "high"
 keywords = ["?password=", "&password=", ";password="]
 
 [[rules]]
 id = "dsn-password"
-regex = ''':([^\s:"'<>\\]{6,200})@tcp\('''
+regex = ''':([^\s:"']{6,})@tcp\('''
 confidence = "high"
 keywords = ["@tcp("]
 

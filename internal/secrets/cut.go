@@ -20,6 +20,7 @@ type Cutter struct {
 	scan     *Scan
 	refusing map[policy.SecretID]bool
 	byValue  *finder
+	keyParts *finder // finds a private key in a form that cannot be cut
 }
 
 // Cutter returns one for what has been found so far.
@@ -34,7 +35,17 @@ func (s *Scan) Cutter() *Cutter {
 			rules = append(rules, literalRules("", piece)...)
 		}
 	}
-	c.byValue = &finder{index: newKeywordIndex(rules)}
+	var partRules []*rule
+	var rawKeys [][]byte
+	for _, key := range s.keys {
+		rules = append(rules, key.bodyRule())
+		if private := privateBytes(key.encode()); private != nil {
+			rawKeys = append(rawKeys, private)
+			partRules = append(partRules, keyBytesRules(private)...)
+		}
+	}
+	c.keyParts = &finder{index: newKeywordIndex(partRules)}
+	c.byValue = &finder{index: newKeywordIndex(slices.Concat(rules, partRules)), rawKeys: rawKeys}
 	return c
 }
 
@@ -61,7 +72,7 @@ func (c *Cutter) isIn(ctx context.Context, id oid.ID, write func(*stream, oid.ID
 }
 
 // Cut returns the text with a mark in place of each secret. Base64 that holds one is encoded again.
-// It returns [ErrCannotCut] if that base64 is not whole.
+// It returns [ErrCannotCut] if that base64 is not whole, or if a private key would be left in another form.
 func (c *Cutter) Cut(ctx context.Context, text string) (string, error) {
 	matches, err := c.find(ctx, text)
 	if err != nil {
@@ -69,6 +80,9 @@ func (c *Cutter) Cut(ctx context.Context, text string) (string, error) {
 	}
 	var cuts, plain []span
 	for _, m := range matches {
+		if m.pem != nil && m.pem.isMixed {
+			return "", ErrCannotCut
+		}
 		cuts = append(cuts, m.cuts...)
 		if !m.isInBase64 {
 			plain = append(plain, m.cuts...)
@@ -86,7 +100,11 @@ func (c *Cutter) Cut(ctx context.Context, text string) (string, error) {
 		part, err = c.cutInBase64(ctx, part)
 		return part
 	})
-	return clean, err
+	if err != nil {
+		return "", err
+	}
+	left := &stream{ctx: ctx, finder: c.keyParts, found: func(match) error { return ErrCannotCut }}
+	return clean, left.scanAll([]byte(clean))
 }
 
 func (c *Cutter) find(ctx context.Context, text string) ([]match, error) {
@@ -100,14 +118,11 @@ func (c *Cutter) find(ctx context.Context, text string) ([]match, error) {
 			return nil, err
 		}
 	}
-	// The door knows its own key by a few parts, so it cuts that only as a whole PEM block.
-	ownKeys := slices.DeleteFunc(slices.Clone(all), func(m match) bool { return m.rule.id != privateKeyRule })
 	return slices.DeleteFunc(all, func(m match) bool {
-		if m.rule.isOwn {
-			return m.rule.id == privateKeyRule
+		if m.rule.isOwn { // a few parts are enough to know a key by, but it is cut only as a whole
+			return m.rule.id == privateKeyRule && m.pem == nil
 		}
-		isOwnKey := slices.ContainsFunc(ownKeys, func(key match) bool { return m.cuts[0].contains(key.cuts[0]) })
-		return !isOwnKey && !c.refusing[c.scan.scanner.idOf(m)]
+		return !c.refusing[c.scan.scanner.idOf(m)]
 	}), nil
 }
 
@@ -138,8 +153,8 @@ func (c *Cutter) cutInBase64(ctx context.Context, run string) (string, error) {
 			return string(encoded), nil
 		}
 		rest := run[len(lines[0]):]
-		lineBreak, _, _ := strings.Cut(rest, lines[1])
-		return string(bytes.Join(slices.Collect(slices.Chunk(encoded, len(lines[0]))), []byte(lineBreak))), nil
+		between, _, _ := strings.Cut(rest, lines[1])
+		return string(bytes.Join(slices.Collect(slices.Chunk(encoded, len(lines[0]))), []byte(between))), nil
 	}
 	return "", ErrCannotCut
 }

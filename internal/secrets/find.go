@@ -20,6 +20,7 @@ type match struct {
 	pieces []string
 	// isInBase64 is set if its cuts are whole runs of base64, which may hold more than the secret.
 	isInBase64 bool
+	pem        *pemKey // if it is a private key's block
 }
 
 func (m match) with(piece string) match {
@@ -90,7 +91,7 @@ func (s *search) searchUnescaped(v *view) *view {
 		if decoded == nil {
 			break
 		}
-		s.searchParts(v, doubtful)
+		s.searchParts(v, merge(append(doubtful, urlsBrokenByEscapes(v.text)...)))
 		v = decoded
 	}
 	s.searchParts(v, whole(v.text))
@@ -134,6 +135,7 @@ func (s *search) searchParts(v *view, parts []span) {
 			}
 		}
 	}
+	markOwnKeys(found)
 	for _, m := range withoutRepeats(found) {
 		m.at = v.position(m.at)
 		for i, cut := range m.cuts {

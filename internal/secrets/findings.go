@@ -23,6 +23,7 @@ type findings struct {
 	reported map[placedValue]bool // so that a secret is named once for each place
 	refusing int                  // how many of content.Secrets
 	pieces   []string             // of the secrets that refuse, for a [Cutter]
+	keys     []*pemKey            // likewise
 }
 
 type placedValue struct {
@@ -65,7 +66,9 @@ func (f *findings) add(m match, finding policy.SecretFinding) error {
 		finding.Observed = false
 		list = &f.content.AllowedSecrets
 	case !finding.Observed:
-		if m.rule.id != privateKeyRule {
+		if m.pem != nil {
+			f.keys = append(f.keys, m.pem)
+		} else if m.rule.id != privateKeyRule {
 			f.pieces = append(f.pieces, m.pieces...)
 		}
 		return f.addRefusing(key, finding)

@@ -57,6 +57,18 @@ func TestASecretIsFoundInEachSyntax(t *testing.T) {
 			"jdbc:postgresql://db.acme.io/db?user=app&amp;password=VALUE",
 			"jdbc:sqlserver://db.acme.io;user=app;Password=VALUE;",
 			"postgres://app:VALUE@${DB_HOST}/db",
+			"postgres://app:VALUE@db-${ENV}.acme.io/db", "postgres://app:VALUE@db{n}.acme.io/db",
+			`"postgres://app:VALUE@" + host`,
+			"postgresql://app:VALUE@/db?host=db.acme.io", "postgresql://app:VALUE@localhost/db?host=db.acme.io",
+			"mongodb://app:VALUE@localhost:27017,b.acme.io:27017/db",
+			"redis://:password@localhost,redis://:VALUE@b.acme.io",
+			"https://aws:" + made(`[\w-]{1000}`) + "VALUE@pypi.acme.io/", "app:" + made(`\w{300}`) + "VALUE@tcp(db.acme.io)/",
+			"jdbc:mysql://db.acme.io/db?password=" + made(`\w{300}`) + "VALUE",
+			`http://CORP\bob:VALUE@proxy.acme.io`, `http://CORP\ann:VALUE@proxy.acme.io`, `"http://CORP\\tom:VALUE@acme.io"`,
+			"amqp://app:a<VALUE@acme.io", "amqp://app:a>VALUE@acme.io", `amqp://app:a\nVALUE@acme.io`,
+			"postgres://app:${PW:-VALUE}@db.acme.io/db", "postgres://${USER:-app}:${PW:-VALUE}@db.acme.io/db",
+			framed(`  "`, split, `\n",`), framed(`"`, split, `",`), strings.ReplaceAll(framed(`'`, split, `', `), "\n", ""),
+			framed(`{"log":"`, split, `\n","stream":"stdout"}`),
 			"kind: Config\nusers:\n" + strings.Repeat("- name: a\n  user:\n    exec: {}\n", 2000) +
 				"- user:\n    token: VALUE",
 			"key=" + url.QueryEscape(key),
@@ -91,12 +103,30 @@ func TestWhatOnlyLooksLikeASecretPasses(t *testing.T) {
 		"https://acme.io:8443?email=jd4821@acme.io https://acme.io:8443/Ab3/x@acme.io",
 		"git+ssh://git@github.com:acme/OAuth2Client@v1.2.3",
 		"postgres://app:__DB_PW__@db.acme.io/x",
+		`https://x-access-token:[a-zA-Z0-9_]+@github.com/ https://oauth2:[0-9a-f]{40}@gitlab.com/`,
+		`s#https://[^:]+:[A-Za-z0-9_]+@github.com#https://github.com# https://ci:(?P<Pw1>\S+)@acme.io`,
+		"AWS_SECRET_ACCESS_KEY is read by\nsrc/main/java/com/acme/s3/S3ClientV2Impl.java",
+		"AWS_SECRET_ACCESS_KEY: ${{ secrets.KEY }}\nTEST: Ec2S3BackupRestoreE2EIntegrationTestCase",
+		"postgres://app:${PW:-postgres}@db.acme.io postgres://<user>:<Password1>@db.acme.io",
+		`<a href=http://acme.io:8080>Bob1984x@acme.io</a> "http://acme.io\nAuthor:Bob1984x@acme.io"`,
+		strings.ReplaceAll(`pg://a:PW@/db pg://a:PW@/db?host=/run pg://a:PW@${HOST:-localhost}:${PORT}/db `+
+			`mongodb://a:PW@one:1,two:2/db <i>pg://a:PW@localhost</i> "pg://a:PW@db\nbob@acme.io"`, "PW", made(`\w{20}`)),
 		"ghp_" + "YourPersonalAccessTokenGoesHere12345",
 		"//localhost:4873/:_auth=" + auth,
 		`{"auths":{"localhost:5000":{"auth":"` + auth + `"}}}`,
 	} {
 		_, err := s.CheckText(t.Context(), Policy{}, text)
 		assert.NoError(t, err, text)
+	}
+}
+
+func TestNoKeyIsTakenForAName(t *testing.T) {
+	t.Parallel()
+	random := mathrand.NewChaCha8([32]byte{25})
+	key := make([]byte, 30)
+	for range 20_000 {
+		_, _ = random.Read(key)
+		require.False(t, isName([]byte(inBase64(string(key)))), inBase64(string(key)))
 	}
 }
 

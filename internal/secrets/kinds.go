@@ -71,7 +71,7 @@ func awsSecretsIn(text []byte, within span) (found []span) {
 		from = run.end
 		value := run.of(text)
 		isAlone := len(value) == secretLength && base64Std.grow(text, run, 1) == run
-		if isAlone && hasBothCases(value) && !isPlaceholder(value) {
+		if isAlone && hasBothCases(value) && !isPlaceholder(value) && !isName(value) {
 			found = append(found, run)
 		}
 	}
@@ -160,39 +160,4 @@ func kubernetesSecretData(c candidate) []match {
 func webhookURL(c candidate) []match {
 	c.value = c.groups[0]
 	return c.secretIf(!isPlaceholder(c.value.of(c.text)))
-}
-
-// privateKey wants a key between the two lines that code which reads PEM files has too.
-func privateKey(c candidate) []match {
-	const (
-		shortestLine = 40
-		// An RSA key starts with MII and its public half, which is all that an example in a manual shows.
-		publicChars = 100
-	)
-	block, _, _ := bytes.Cut(c.value.of(c.text)[1:], []byte("-----END"))
-	block, _, _ = bytes.Cut(block, []byte("-----BEGIN")) // a later one has a match of its own
-	var key []byte
-	var lines []span
-	for from := 0; ; {
-		line, ok := base64Std.nextRun(block, from, shortestLine)
-		if !ok {
-			break
-		}
-		if hasBothCases(line.of(block)) && !isPlaceholder(line.of(block)) {
-			key = append(key, line.of(block)...)
-			lines = append(lines, line.plus(c.value.start+1))
-		}
-		from = line.end
-	}
-	isOnlyStart := len(key) < publicChars && bytes.Contains(key[:min(len(key), 4)], []byte("MII"))
-	if len(key) == 0 || isOnlyStart {
-		return nil
-	}
-	const maxFrame = 512 // of headers, quotes and what a log puts before each line
-	hasOwnEnd := !bytes.Contains(c.value.of(c.text)[1:], []byte("-----BEGIN"))
-	if hasOwnEnd && len(block) <= 2*len(key)+maxFrame {
-		return c.secretIf(true)
-	}
-	// The match runs on through other text, as it does from a key that was cut short to the next one.
-	return []match{{rule: c.rule, value: string(key), at: c.value.start, cuts: lines}}
 }

@@ -51,8 +51,11 @@ func valueRules(id, value string) []*rule {
 	return literalRules(id, value)
 }
 
+// maxKeyword is how much of a long value is looked for at first.
+const maxKeyword = 64
+
 func literalRules(id, value string) []*rule {
-	rules := []*rule{ownRule(id, value, regexp.QuoteMeta(value), len(value))}
+	rules := []*rule{ownRule(id, value[:min(len(value), maxKeyword)], regexp.QuoteMeta(value), len(value))}
 	if decoded, _ := unescape(&view{text: []byte(value)}); decoded != nil && utf8.Valid(decoded.text) {
 		rules = append(rules, valueRules(id, string(decoded.text))...)
 	}
@@ -94,7 +97,9 @@ func privateBytes(pem []byte) []byte {
 	}
 	switch key := key.(type) {
 	case *rsa.PrivateKey:
-		return key.Primes[0].Bytes()[:size]
+		if prime := key.Primes[0].Bytes(); len(prime) >= size {
+			return prime[:size]
+		}
 	case *ecdsa.PrivateKey:
 		private, _ := key.Bytes()
 		return private

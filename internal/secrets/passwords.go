@@ -10,38 +10,80 @@ import (
 
 // This file judges the passwords that come with a host, which are no secret if that is local.
 
-// mayMatchAt saves trying a pattern on each URL of a log. It is given the text after the rule's keyword.
-func (r *rule) mayMatchAt(rest []byte) bool {
-	if r.id != "url-password" {
-		return true
+// mayMatchAt saves judging each URL of a log. It is given the text after the rule's keyword.
+func (r *rule) mayMatchAt(rest []byte) bool { return r.id != "url-password" || userInfo(rest) != nil }
+
+var (
+	schemeEnd = []byte("://")
+	endsUser  = charsetOf(":/\" \t\r\n")
+	endsURL   = charsetOf("\" \t\r\n")
+)
+
+// userInfo is given what follows a URL's scheme. It returns that up to its last @, or nil if it has no password.
+func userInfo(rest []byte) []byte {
+	rest = rest[:min(len(rest), maxReach)]
+	at := 0
+	for at < len(rest) && !endsUser[rest[at]] {
+		at++
 	}
-	rest = rest[:min(len(rest), r.reach.bytes)]
-	colon := bytes.IndexAny(rest, ":/ \n\"")
-	if colon < 0 || rest[colon] != ':' {
-		return false
+	if at == len(rest) || rest[at] != ':' {
+		return nil
 	}
-	end := bytes.IndexAny(rest[colon:], "@ \n\"")
-	return end >= 0 && rest[colon+end] == '@'
+	var info []byte
+	for ; at < len(rest) && !endsURL[rest[at]] && !bytes.HasPrefix(rest[at:], schemeEnd); at++ {
+		if rest[at] == '@' {
+			info = rest[:at]
+		}
+	}
+	return info
+}
+
+// urlsBrokenByEscapes returns where the URLs are that unescaping would break up, as it does CORP\bob.
+func urlsBrokenByEscapes(text []byte) (found []span) {
+	for at := 0; ; {
+		next := bytes.Index(text[at:], schemeEnd)
+		if next < 0 {
+			return found
+		}
+		at += next + len(schemeEnd)
+		info := userInfo(text[at:])
+		for i := 0; i < len(info); i++ {
+			if info[i] != '\\' {
+				continue
+			}
+			if char, length := escapeAt(info[i:]); length > 0 && endsURL[char] {
+				found = append(found, span{at - len(schemeEnd), at})
+				break
+			}
+			i++
+		}
+	}
 }
 
 var (
-	// hostName is a host, also in Go's DSN and as a variable's default.
-	hostName = regexp.MustCompile(`^(?:tcp\()?(?:\$\{\w+:-)?([\w.-]{1,250}|\[[0-9A-Fa-f:]+\])`)
-	// hostVariable stands for a host that may be any.
-	hostVariable = regexp.MustCompile(`^(?:tcp\()?[$#%{<]`)
+	// userName may have a Windows domain or a variable.
+	userName = regexp.MustCompile(`^(?:[\w-]+\\+)?(?:\$\{[^{}]*\}|<[\w-]+>|[^/?#:'<>\\,;|])*:`)
 	// wholeHost is what follows an @ that is no part of a password.
-	wholeHost = regexp.MustCompile(`^(?:tcp\(|\$\{|[\w.-]{2,250}(?::\d+)?[/?,;|)'])`)
+	wholeHost = regexp.MustCompile(`^(?:tcp\(|\$\{|/\w*\?|[\w.-]{2,250}(?::\d+)?(?:[/?,;|)']|</|\\[nr]))`)
 	// portAndMore follows the colon of a URL that has no password, and an @ further on.
-	portAndMore = regexp.MustCompile(`^\d{2,5}[/?#,;|&)']`)
+	portAndMore = regexp.MustCompile(`^\d{2,5}[/?#,;|&)'<>\\]`)
 	urlHost     = regexp.MustCompile(`://(?:[^\s/@"']*@)?([^\s"']*)$`)
+	// withDefault is a variable of a shell or of Spring, and what stands in for it.
+	withDefault = regexp.MustCompile(`\$\{[\w.]+(?::?[-=]|:)([^${}?+][^{}]*)\}`)
 )
 
 func (c candidate) after(at int) []byte { return c.text[at:min(len(c.text), at+2*maxNeighbours)] }
 
 func (c candidate) before(at int) []byte { return c.text[max(0, at-4*maxNeighbours):at] }
 
-// urlPassword ends the password at the first @ that a host follows. The pattern runs on to the last.
+// urlPassword ends the password at the first @ that a host follows, or else at the last.
 func urlPassword(c candidate) []match {
+	info := userInfo(c.text[c.value.end:])
+	user := userName.Find(info)
+	if user == nil {
+		return nil
+	}
+	c.value = span{len(user), len(info)}.plus(c.value.end)
 	for at := c.value.start; at < c.value.end; at++ {
 		if c.text[at] == '@' && wholeHost.Match(c.after(at+1)) {
 			c.value.end = at
@@ -77,23 +119,46 @@ func queryPassword(c candidate) []match {
 
 // passwordFor is given a text that starts with the password's host.
 func (c candidate) passwordFor(host []byte) []match {
+	if at := withDefault.FindSubmatchIndex(c.value.of(c.text)); at != nil && at[1]-at[0] == c.value.end-c.value.start {
+		c.value = span{at[2], at[3]}.plus(c.value.start)
+	}
 	m := c.secret(c.value)
 	if decoded, err := url.PathUnescape(m.value); err == nil {
 		m.value = decoded
 		m = m.with(decoded)
 	}
-	if !isRemote(host) || !isRealPassword([]byte(m.value)) {
+	if isLocal(host) || !isRealPassword([]byte(m.value)) {
 		return nil
 	}
 	return []match{m}
 }
 
-func isRemote(host []byte) bool {
-	name := hostName.FindSubmatch(host)
-	if name == nil || string(name[1]) == "tcp" {
-		return hostVariable.Match(host)
+var (
+	// listedHost is a name or an address, the start of a variable if one follows, a port, and a comma before another.
+	listedHost = regexp.MustCompile(`^([\w.-]*[\w.]|\[[0-9A-Fa-f:]+\])(-|[$%{]|#\{|<\w+>\.)?(?::[\w${}]*)?(,[\w$%{[])?`)
+	// hostParameter overrides the host of a URL.
+	hostParameter = regexp.MustCompile(`^[^\s"']*[?&]host(?:addr)?=([^\s"'&]*)`)
+)
+
+// isLocal reports whether an address is certain to lead only to local hosts. One with a variable may lead anywhere.
+func isLocal(address []byte) bool {
+	address = withDefault.ReplaceAll(bytes.TrimPrefix(address, []byte("tcp(")), []byte("$1"))
+	if given := hostParameter.FindSubmatch(address); given != nil {
+		address = given[1]
 	}
-	return !isLocalHost(string(name[1]))
+	if bytes.HasPrefix(address, []byte("/")) { // a socket
+		return true
+	}
+	for {
+		host := listedHost.FindSubmatch(address)
+		if host == nil || host[2] != nil || !isLocalHost(string(host[1])) {
+			return false
+		}
+		if host[3] == nil {
+			return true
+		}
+		address = address[len(host[0])-1:]
+	}
 }
 
 // isLocalHost is true of this machine, and of a name with no domain, such as a service of Docker Compose.

@@ -25,6 +25,8 @@ func (s span) widen(text []byte, by extent) span {
 
 func (s span) of(text []byte) []byte { return text[s.start:s.end] }
 
+func (s span) size() int { return s.end - s.start }
+
 func (s span) plus(offset int) span { return span{s.start + offset, s.end + offset} }
 
 func (s span) contains(other span) bool { return s.start <= other.start && other.end <= s.end }

@@ -68,6 +68,22 @@ func isCamelCase(text []byte) bool {
 	return len(text)-len(withoutDigits) <= maxDigits && !hasRandomPart(withoutDigits, isNamePair)
 }
 
+// isName reports whether the text is a path or a name in code, whatever digits and initials it has.
+// Two fifths of a key are small letters, and a tenth go on a word.
+func isName(text []byte) bool {
+	small, inWords := 0, 0
+	for i, char := range text {
+		if !isLower(char) {
+			continue
+		}
+		small++
+		if i > 0 && isWordPair(text[i-1], char) {
+			inWords++
+		}
+	}
+	return small*5 >= len(text)*3 && inWords*8 >= len(text)*3 && !bytes.Contains(text, []byte("+"))
+}
+
 // exampleMark is long enough not to turn up in a key by chance.
 var exampleMark = regexp.MustCompile(`(?i)example|placeholder|changeme|redacted|your.?(?:api|key|token|secret)|` +
 	`x{8}|12345678|abcdefgh`)
@@ -98,7 +114,10 @@ func isPhrase(value []byte) bool {
 var (
 	// notLiteral is a variable, a format or a gap to fill in, or else more than one word.
 	notLiteral = regexp.MustCompile(`^\$[A-Za-z_]\w*$|[$#%][{(]|\{\{|^\{.*\}$|^\[.*\]$|^<.*>$|^%\w+%$|^%[+#]?[a-z]|` +
-		`^__\w+__$|^@\w+@$|^[A-Z]+(?:_[A-Z]+)+$|\*\*\*|\.\.\.|\s`)
+		`^__\w+__$|^@\w+@$|^[A-Z]+(?:_[A-Z]+)+$|\*\*\*|\.\.\.|\s|<[A-Za-z_-]{4,}>`)
+	// patternPart is a class or a group of a regular expression.
+	patternPart = regexp.MustCompile(`\[[^\]]*(?:a-[fz]|A-[FZ]|0-9)[^\]]*\]|\[(?:\^|\\+[wd])[^\]]{0,8}\][+*{]|` +
+		`\[:[a-z]+:\]|\\[wdS][+*{]|^\(\?.*\)$`)
 	passwordMark = regexp.MustCompile(`(?i)p[a4@][s5$]{2}|s[e3]cr[e3]t|t[o0]ken|test|dummy|fake|hunter2|1234|foo.?bar`)
 )
 
@@ -109,7 +128,7 @@ func isRealPassword(value []byte) bool {
 	if len(value) < shortestPassword || !printable.holdsAll(value) {
 		return false
 	}
-	if notLiteral.Match(value) || exampleMark.Match(value) {
+	if notLiteral.Match(value) || patternPart.Match(value) || exampleMark.Match(value) {
 		return false
 	}
 	unmarked := passwordMark.ReplaceAll(value, nil)
