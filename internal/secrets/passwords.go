@@ -39,25 +39,38 @@ func userInfo(rest []byte) []byte {
 }
 
 // urlsBrokenByEscapes returns where the URLs are that unescaping would break up, as it does CORP\bob.
+// It starts from each @, of which a log has far fewer than URLs.
 func urlsBrokenByEscapes(text []byte) (found []span) {
-	for at := 0; ; {
-		next := bytes.Index(text[at:], schemeEnd)
-		if next < 0 {
+	for from := 0; ; {
+		before, _, hasAt := bytes.Cut(text[from:], []byte("@"))
+		if !hasAt {
 			return found
 		}
-		at += next + len(schemeEnd)
-		info := userInfo(text[at:])
-		for i := 0; i < len(info); i++ {
-			if info[i] != '\\' {
-				continue
-			}
-			if char, length := escapeAt(info[i:]); length > 0 && endsURL[char] {
-				found = append(found, span{at - len(schemeEnd), at})
-				break
-			}
-			i++
+		word := len(before)
+		for word > 0 && !endsURL[before[word-1]] {
+			word--
 		}
+		if at := bytes.LastIndex(before[word:], schemeEnd); at >= 0 {
+			keyword := span{at, at + len(schemeEnd)}.plus(from + word)
+			if hasBlankEscape(userInfo(text[keyword.end:])) {
+				found = append(found, keyword)
+			}
+		}
+		from += len(before) + 1
 	}
+}
+
+func hasBlankEscape(text []byte) bool {
+	for i := 0; i < len(text); i++ {
+		if text[i] != '\\' {
+			continue
+		}
+		if char, _ := escapeAt(text[i:]); endsURL[char] {
+			return true
+		}
+		i++
+	}
+	return false
 }
 
 var (
