@@ -4,11 +4,10 @@ import (
 	"net/http"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/httpx"
 )
 
 func (s *Server) importBindings(c *call) error {
-	request, err := httpx.ReadJSON[api.ImportBindings](c.w, c.Request)
+	request, err := readBody[api.ImportBindings](s, c)
 	if err != nil {
 		return err
 	}

@@ -4,7 +4,6 @@ import (
 	"net/http"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/httpx"
 )
 
 // These routes can stop things, and start nothing.
@@ -12,7 +11,7 @@ import (
 const endRunsPath = "/v1/runs/end"
 
 func (s *Server) endRuns(c *call) error {
-	request, err := httpx.ReadJSON[api.EndRuns](c.w, c.Request)
+	request, err := readBody[api.EndRuns](s, c)
 	if err != nil {
 		return err
 	}
@@ -28,7 +27,7 @@ func (s *Server) endRuns(c *call) error {
 }
 
 func (s *Server) freeze(c *call) error {
-	request, err := httpx.ReadJSON[api.CreateFreeze](c.w, c.Request)
+	request, err := readBody[api.CreateFreeze](s, c)
 	if err != nil {
 		return err
 	}

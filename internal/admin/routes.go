@@ -80,8 +80,10 @@ func noContent(c *call, err error) error {
 }
 
 // onRun serves a call that takes a run and a body.
-func onRun[In, Out any](c *call, do func(context.Context, api.KeyName, api.RunID, In) (Out, error)) error {
-	in, err := httpx.ReadJSON[In](c.w, c.Request)
+func onRun[In, Out any](
+	s *Server, c *call, do func(context.Context, api.KeyName, api.RunID, In) (Out, error),
+) error {
+	in, err := readBody[In](s, c)
 	if err != nil {
 		return err
 	}
@@ -89,17 +91,17 @@ func onRun[In, Out any](c *call, do func(context.Context, api.KeyName, api.RunID
 	return answer(c, http.StatusOK, out, err)
 }
 
-func (s *Server) renew(c *call) error             { return onRun(c, s.Runs.Renew) }
-func (s *Server) steer(c *call) error             { return onRun(c, s.Runs.Steer) }
-func (s *Server) approve(c *call) error           { return onRun(c, s.Runs.Approve) }
-func (s *Server) grant(c *call) error             { return onRun(c, s.Runs.Grant) }
-func (s *Server) acknowledge(c *call) error       { return onRun(c, s.Runs.Acknowledge) }
-func (s *Server) rewrite(c *call) error           { return onRun(c, s.Rewrites.Rewrite) }
-func (s *Server) submitPullRequest(c *call) error { return onRun(c, s.PullRequests.Submit) }
+func (s *Server) renew(c *call) error             { return onRun(s, c, s.Runs.Renew) }
+func (s *Server) steer(c *call) error             { return onRun(s, c, s.Runs.Steer) }
+func (s *Server) approve(c *call) error           { return onRun(s, c, s.Runs.Approve) }
+func (s *Server) grant(c *call) error             { return onRun(s, c, s.Runs.Grant) }
+func (s *Server) acknowledge(c *call) error       { return onRun(s, c, s.Runs.Acknowledge) }
+func (s *Server) rewrite(c *call) error           { return onRun(s, c, s.Rewrites.Rewrite) }
+func (s *Server) submitPullRequest(c *call) error { return onRun(s, c, s.PullRequests.Submit) }
 
 func (s *Server) createRun(c *call) error {
 	const maxKeyBytes = 255
-	request, err := httpx.ReadJSON[api.CreateRun](c.w, c.Request)
+	request, err := readBody[api.CreateRun](s, c)
 	if err != nil {
 		return err
 	}
@@ -161,7 +163,7 @@ func (s *Server) putBinding(c *call) error {
 	if err != nil {
 		return err
 	}
-	put, err := httpx.ReadJSON[api.PutBinding](c.w, c.Request)
+	put, err := readBody[api.PutBinding](s, c)
 	if err != nil {
 		return err
 	}

@@ -14,20 +14,23 @@ func (s *Store) CountReads(
 ) (count int, known bool, err error) {
 	var matches int
 	err = s.read(ctx).row(`SELECT COUNT(*), COUNT(CASE WHEN repo = $3 THEN 1 END) FROM reads
-		WHERE run = $1 AND verdict = $2`, []any{run, verdict, lower(repo)}, &count, &matches)
+		WHERE run = $1 AND verdict = $2`, []any{run, verdict, s.keyOfRead(repo)}, &count, &matches)
 	return count, matches > 0, err
 }
 
 // AppendRead stores a record of kind read, unless its run has one for that repository and verdict.
 func (tx *Tx) AppendRead(record api.Record) error {
 	added, err := tx.write(`INSERT INTO reads VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
-		record.Run, record.Verdict, lower(record.Repo))
+		record.Run, record.Verdict, tx.store.keyOfRead(record.Repo))
 	if err != nil || !added {
 		return err
 	}
 	_, err = tx.Append(record)
 	return err
 }
+
+// keyOfRead redacts, since a sandbox can ask for a repository of any name.
+func (s *Store) keyOfRead(repo policy.RepoName) string { return lower(s.opts.Redact(string(repo))) }
 
 // Read is a repository that a run has read.
 type Read struct {

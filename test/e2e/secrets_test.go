@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"go/ast"
 	"go/parser"
 	"go/token"
@@ -140,7 +141,7 @@ func TestPushProtectionIsRecorded(t *testing.T) {
 	}
 }
 
-// The bot's own fields are scanned by no route, so this rests on the writer and the guard alone.
+// The bot's own fields are scanned by no route, so this rests on how the API reads a body, and on the writer.
 func TestNoFieldOfARecordOrRequestKeepsASecret(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t, doortest.AnyoneMayAsk)
@@ -152,10 +153,22 @@ func TestNoFieldOfARecordOrRequestKeepsASecret(t *testing.T) {
 	s.Commit("Work")
 	s.Push()
 	_, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
-	doortest.RequireCode(t, err, http.StatusConflict, policy.SecretFound)
-	assert.Empty(t, w.Repo.Pulls())
-	requireShownNowhere(w, key.value, err.Error())
+	require.NoError(t, err)
+	pulls := fmt.Sprintf("%+v", w.Repo.Pulls())
+	assert.Contains(t, pulls, "Ann ")
+	_, page := w.HTTP(http.MethodGet, w.AdminURL+"/audit/runs/"+string(s.ID), w.AuditKey, nil)
+	assert.Contains(t, page, "Ann [redacted]")
+	requireShownNowhere(w, key.value, pulls, page)
 	assert.Contains(t, w.Log(), "https://acme.io/?k=[redacted]")
+
+	for _, grants := range []api.Grants{
+		{Sources: []policy.Source{policy.Source("ghp_" + key.value)}},
+		{AllowPaths: []policy.PathPattern{policy.PathPattern("ghp_" + key.value)}},
+	} {
+		_, err = w.Bot.Grant(t.Context(), s.ID, grants)
+		doortest.RequireCode(t, err, http.StatusUnprocessableEntity, api.Invalid)
+		assert.ErrorContains(t, err, "holds a secret")
+	}
 
 	_, err = w.Bot.CreateRun(t.Context(), api.CreateRun{
 		Repo: "acme/api", Branch: "x", Requester: stage.Ivy, AllowSecrets: []policy.SecretID{policy.SecretID(key.text)},
@@ -196,8 +209,9 @@ func TestNoSecretIsKeptBesideTheLogOrEchoed(t *testing.T) {
 	s.Push()
 	_, refusal := w.HTTP(http.MethodGet, w.URL+"/acme/ghp_"+key.value+"/info/refs?service=git-upload-pack", s.Token, nil)
 	assert.Contains(t, refusal, "[redacted]")
-	_, err := w.OnCall.Freeze(t.Context(), api.CreateFreeze{Repo: "acme/api", Reason: "leaked " + key.text})
+	freeze, err := w.OnCall.Freeze(t.Context(), api.CreateFreeze{Repo: "acme/api", Reason: "leaked " + key.text})
 	require.NoError(t, err)
+	assert.Equal(t, "leaked [redacted]", freeze.Reason)
 	_, runs := w.HTTP(http.MethodGet, w.AdminURL+"/v1/runs", w.AuditKey, nil)
 	require.Contains(t, runs, "aws_secret_access_key")
 	_, page := w.HTTP(http.MethodGet, w.AdminURL+"/audit", w.AuditKey, nil)
