@@ -1,8 +1,11 @@
 package sandboxclient
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -46,7 +49,7 @@ func BorrowGitConfig(ctx context.Context, dir string, lease api.Lease) ([]string
 	}
 	env := []string{"GIT_CONFIG_SYSTEM=" + system, "GIT_CONFIG_GLOBAL=" + global}
 	here, _ := git{env: append(env, "GIT_CONFIG_COUNT=0")}.readSettings(ctx) // a git that fails here pushes nothing
-	rules, err := b.overrule(here)
+	rules, err := b.overrule(ctx, here)
 	if err != nil {
 		return nil, err
 	}
@@ -151,7 +154,7 @@ func (b *borrower) copySetting(ctx context.Context, s gitSetting, depth int) (st
 var loginAlone = regexp.MustCompile(`^https?://[A-Za-z0-9-]{1,39}@[^@]*$`)
 
 // overrule returns rules against those of a checkout's own settings that would still lead around the door.
-func (b *borrower) overrule(settings gitSettings) (string, error) {
+func (b *borrower) overrule(ctx context.Context, settings gitSettings) (string, error) {
 	var rules string
 	for _, s := range settings {
 		path, isGitHubs := b.behindDoor(s.value)
@@ -162,12 +165,14 @@ func (b *borrower) overrule(settings gitSettings) (string, error) {
 	for _, remote := range slices.Concat(settings.named("remote", "url"), settings.named("remote", "pushurl")) {
 		url := remote.value
 		target := settings.fetchRoute(url).url
-		if b.isAtDoor(target) && b.isAtDoor(settings.pushRoutes(url, "")[0].url) {
+		pushTarget := settings.pushRoutes(url, "")[0].url
+		if b.isAtDoor(target) && b.isAtDoor(pushTarget) {
 			continue
 		}
 		host, isRuns := endsInRepo(url, b.run.Repo)
 		path, isGitHubs := b.behindDoor(target)
-		if isRuns && strings.Contains(host, ":") {
+		leadsToGitHub := func(url string) bool { return b.leadsToGitHub(ctx, url) }
+		if isRuns && slices.ContainsFunc([]string{url, target, pushTarget}, leadsToGitHub) {
 			path = url[len(host):]
 		} else if !isGitHubs {
 			continue
@@ -179,6 +184,35 @@ func (b *borrower) overrule(settings gitSettings) (string, error) {
 		rules += b.sendToDoor(url, path)
 	}
 	return rules, nil
+}
+
+// sshURL matches both forms of a URL for ssh. One of its groups is the host.
+var sshURL = regexp.MustCompile(`^(?:ssh://(?:[^@/]+@)?(\w[\w.-]*)[:/]|(?:[^@/:]+@)?(\w[\w.-]*):/?[^/])`)
+
+// leadsToGitHub reports whether a URL is GitHub's or the door's, be it through an alias of ssh's.
+func (b *borrower) leadsToGitHub(ctx context.Context, url string) bool {
+	if _, found := b.behindDoor(url); found {
+		return true
+	}
+	match := sshURL.FindStringSubmatch(url)
+	if match == nil {
+		return false
+	}
+	host := sshHostName(ctx, match[1]+match[2])
+	_, found := b.behindDoor("git@" + strings.TrimPrefix(host, "ssh.") + ":") // ssh.github.com serves port 443
+	return found
+}
+
+// sshHostName returns the host that git's ssh would dial for this one. With -G, ssh dials nothing.
+func sshHostName(ctx context.Context, host string) string {
+	ssh := cmp.Or(os.Getenv("GIT_SSH_COMMAND"), setting(ctx, "core.sshCommand"), `"${GIT_SSH:-ssh}"`)
+	options, _ := exec.CommandContext(ctx, "sh", "-c", ssh+` -G "$1"`, "sh", host).Output() // then it is no alias
+	for line := range strings.Lines(string(options)) {
+		if name, found := strings.CutPrefix(line, "hostname "); found {
+			return strings.TrimSpace(name)
+		}
+	}
+	return host
 }
 
 func (s gitSetting) isURLRule() bool {

@@ -27,6 +27,9 @@ func commonGitDir(ctx context.Context) (string, error) {
 // runs' branches, and sees to it that git finds their names. The runs are those of writeRunsHere.
 func (s *Sandbox) join(ctx context.Context, in installer, gitDir string, own api.OwnRun, runs []api.OwnRun) error {
 	settings := readGitSettings(ctx)
+	if in.isVisitor(settings, gitDir) {
+		return nil
+	}
 	untracked := s.untrackedBranches(settings, own, runs)
 	if err := in.noteCheckout(gitDir, untracked...); err != nil {
 		return err

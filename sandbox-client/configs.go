@@ -21,6 +21,7 @@ import (
 //	user.config              included by the user's config: the template of later clones, and run.config
 //	run.config               the way to the door, and for a checkout with a matching remote, repos/ID.config
 //	repos/ID.config          the names and signing, for one repository
+//	visits.config            under run exec, for each of the user's own checkouts, visits/HASH.config
 //	hooks.config             for a checkout with a matching remote, repos/ID.hooks.config
 //	repos/ID.hooks.config    core.hooksPath, for a checkout whose own would overrule the hook
 //
@@ -162,9 +163,11 @@ func (in installer) identityEntries(run api.Run, version gitVersion) ([]entry, e
 	), nil
 }
 
+// literally escapes text for a glob of git's.
+var literally = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `*`, `\*`, `?`, `\?`)
+
 // includeFor returns the entries that include a file wherever a remote has one of the repository's URLs.
 func (s *Sandbox) includeFor(own api.OwnRun, repo policy.RepoName, path string) []entry {
-	literally := strings.NewReplacer(`\`, `\\`, `[`, `\[`, `*`, `\*`, `?`, `\?`)
 	var entries []entry
 	for _, prefix := range s.doorPrefixes(own) {
 		for _, ending := range urlEndings {

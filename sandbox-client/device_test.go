@@ -122,10 +122,9 @@ func TestSetupReplacesNoOtherSpecialFile(t *testing.T) {
 			s := doortest.New(t).Sandbox("w")
 			own := filepath.Join(homeOf(s), ".config", "gitdoor")
 			gitDir := filepath.Join(s.Dir, ".git")
-			// This hook is no shell script, so setup moves it to hooks.own.
-			s.Shell("mkdir -p .git/hooks && echo '#!/bin/true' >.git/hooks/commit-msg")
+			s.Shell("mkdir -p .git/hooks")
 			for _, path := range []string{
-				gitDir + "/hooks.own/commit-msg", gitDir + "/hooks/prepare-commit-msg", gitDir + "/gitdoor.config",
+				gitDir + "/hooks/commit-msg", gitDir + "/hooks/prepare-commit-msg", gitDir + "/gitdoor.config",
 				own + "/credential.json", own + "/run.json", own + "/user.config", own + "/hooks.config",
 				own + "/run.config", own + "/hooks/pre-push", own + "/template/config", gitDir + "/config",
 			} {
@@ -145,7 +144,7 @@ func TestSetupReplacesNoOtherSpecialFile(t *testing.T) {
 	}
 }
 
-func TestSetupMovesAHookThatLinksToASpecialFile(t *testing.T) {
+func TestSetupLeavesAHookThatLinksToASpecialFile(t *testing.T) {
 	t.Parallel()
 	s := doortest.New(t).Sandbox("w")
 	special := filepath.Join(t.TempDir(), "special")

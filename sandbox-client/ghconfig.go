@@ -115,6 +115,9 @@ func (g ghChanges) restoreConfig() error {
 		return nil
 	}
 	*socket = yaml.Node{Kind: yaml.ScalarNode, Value: g.Socket}
+	if g.Socket == "" {
+		deleteYAMLKey(config, ghSocketKey)
+	}
 	return writeYAML(g.configFile(), document)
 }
 

@@ -98,32 +98,34 @@ var (
 	markedLine  = regexp.MustCompile(`(?m)^.*` + hookMark + `\n`)
 )
 
-// addHook adds hookLine to a hook's own script, so that a tool which later moves
-// or wraps the file keeps both. A hook that is no executable shell script, or is
-// a link, moves to hooks.own, and a new script calls it there.
-func (in installer) addHook(path string) error {
+// addHook adds hookLine to a hook's own script, so that a tool which later moves or wraps the file keeps both.
+// It reports false for a hook that is a link, or no executable shell script. That one stays as it is and where
+// it is, since it may find other files from its own path.
+func (in installer) addHook(path string) (added bool, err error) {
 	path = runningHook(path)
+	if isSymlink(path) {
+		return false, nil
+	}
+	if err := checkRegular(path); err != nil {
+		return false, err
+	}
 	if !isExecutable(path) { // a copy may have dropped the mode of a hook that has the line
 		if err := removeHook(path); err != nil {
-			return err
+			return false, err
 		}
 	}
-	script := markedLine.ReplaceAllString(readRegular(path), "")
-	executable := isExecutable(path)
-	if !executable || isSymlink(path) || !shellScript.MatchString(script) {
-		if err := moveHookAside(path); err != nil {
-			return err
-		}
-		script = emptyScript
-		if executable {
-			script += callAside(path)
+	script := emptyScript
+	if exists(path) {
+		script = markedLine.ReplaceAllString(readRegular(path), "")
+		if !isExecutable(path) || !shellScript.MatchString(script) {
+			return false, nil
 		}
 	}
 	shebang, rest, _ := strings.Cut(script, "\n")
 	if rest == "" {
-		return writeFile(path, shebang+"\n"+in.soleHookLine(filepath.Base(path)), hookMode(path))
+		return true, writeFile(path, shebang+"\n"+in.soleHookLine(filepath.Base(path)), hookMode(path))
 	}
-	return writeFile(path, shebang+"\n"+in.hookLine()+rest, hookMode(path))
+	return true, writeFile(path, shebang+"\n"+in.hookLine()+rest, hookMode(path))
 }
 
 func hookMode(path string) fs.FileMode {
@@ -134,38 +136,13 @@ func hookMode(path string) fs.FileMode {
 	return info.Mode().Perm()
 }
 
+// asidePath is where earlier releases moved a hook that could not take the line. Undo brings it back.
 func asidePath(hook string) string {
 	return filepath.Join(filepath.Dir(hook)+".own", filepath.Base(hook))
 }
 
 func callAside(hook string) string {
 	return fmt.Sprintf(`exec "$(dirname "$0")/../hooks.own/%s" "$@"`+"\n", filepath.Base(hook))
-}
-
-// moveHookAside moves a hook, if there is one, to hooks.own. It keeps its name
-// and its depth there, since a script may find other files from its own path.
-func moveHookAside(path string) error {
-	if !exists(path) {
-		return nil
-	}
-	aside := asidePath(path)
-	// A link can be moved whatever it leads to, since that is not touched.
-	for _, file := range []string{path, aside} {
-		if err := checkRegular(file); err != nil && !isSymlink(file) {
-			return err
-		}
-	}
-	if err := os.MkdirAll(filepath.Dir(aside), 0o755); err != nil {
-		return err
-	}
-	if err := os.Rename(path, aside); err != nil {
-		return err
-	}
-	// A relative link must still start from the directory that it came from.
-	if target, err := os.Readlink(aside); err == nil && !filepath.IsAbs(target) {
-		return relink(fromAside+target, aside)
-	}
-	return nil
 }
 
 func isExecutable(path string) bool {
@@ -228,22 +205,26 @@ func (in installer) ownHooksPath(ctx context.Context, scope ...string) (own stri
 
 // install gives a git directory the hooks. A core.hooksPath usually names tracked
 // files, which must not be edited, so hooksConfig is included to override it with the
-// relay. Otherwise core.hooksPath stays unset, which pre-commit and git-lfs need.
+// relay, as it is for a hook that cannot take the line.
+// Otherwise core.hooksPath stays unset, which pre-commit and git-lfs need.
 func (in installer) install(gitDir, hooksConfig string, hasHooksPath bool) error {
+	needsRelay := hasHooksPath
 	if isSymlink(filepath.Join(gitDir, "hooks")) {
-		hasHooksPath = true // a link also leads to tracked files
+		needsRelay = true // a link also leads to tracked files
 	} else {
 		for _, name := range messageHooks {
-			if err := in.addHook(filepath.Join(gitDir, "hooks", name)); err != nil {
+			added, err := in.addHook(filepath.Join(gitDir, "hooks", name))
+			if err != nil {
 				return err
 			}
+			needsRelay = needsRelay || !added
 		}
 	}
 	if err := writeHooksInclude(gitDir, hooksConfig); err != nil {
 		return err
 	}
 	include := huskyInclude
-	if hasHooksPath {
+	if needsRelay {
 		include = hooksIncludeFile
 	}
 	// The repository has the run's settings too, for a harness that turns the global config off.

@@ -109,7 +109,11 @@ func (s *Sandbox) setUpHome(ctx context.Context, in installer, own api.OwnRun, v
 		return false, err
 	}
 	userConfig := filepath.Join(in.home, userConfigFile)
-	err = writeConfig(userConfig, []entry{{"init", "", "templateDir", template}, {"include", "", "path", in.runConfig()}})
+	err = writeConfig(userConfig, []entry{
+		{"init", "", "templateDir", template},
+		{"include", "", "path", in.runConfig()},
+		{"include", "", "path", VisitsConfig(in.home)},
+	})
 	if err != nil {
 		return false, err
 	}
@@ -157,13 +161,7 @@ func (s *Sandbox) setUpCheckout(ctx context.Context, in installer, own api.OwnRu
 	if len(runs) == 0 {
 		return false, s.passOver(ctx, in, gitDir, settings, own)
 	}
-	if err := in.noteCheckout(gitDir); err != nil {
-		return false, err
-	}
-	if err := in.install(gitDir, in.repoHooksConfig(runs[0].RepoID), in.ownHooksPath(ctx) != ""); err != nil {
-		return false, err
-	}
-	if err := s.join(ctx, in, gitDir, own, runs); err != nil {
+	if err := s.enter(ctx, in, gitDir, settings, own, runs); err != nil {
 		return false, err
 	}
 	hookHome, err := activeHookHome(ctx)
@@ -175,6 +173,22 @@ func (s *Sandbox) setUpCheckout(ctx context.Context, in installer, own api.OwnRu
 		return false, fmt.Errorf("the hook is overruled by this core.hooksPath: %q", origin)
 	}
 	return true, nil
+}
+
+// enter gives the hook and the names to a checkout that the token may write.
+func (s *Sandbox) enter(
+	ctx context.Context, in installer, gitDir string, settings gitSettings, own api.OwnRun, runs []api.OwnRun,
+) error {
+	if in.isVisitor(settings, gitDir) {
+		return in.visit(gitDir, runs[0].RepoID, s.untrackedBranches(settings, own, runs))
+	}
+	if err := in.noteCheckout(gitDir); err != nil {
+		return err
+	}
+	if err := in.install(gitDir, in.repoHooksConfig(runs[0].RepoID), in.ownHooksPath(ctx) != ""); err != nil {
+		return err
+	}
+	return s.join(ctx, in, gitDir, own, runs)
 }
 
 // passOver leaves a checkout alone that the token may not write. One whose remote only misses
@@ -190,6 +204,9 @@ func (s *Sandbox) passOver(
 		if slices.ContainsFunc(runs, isNamedBy(remote.value)) && !s.isBehindDoor(settings, own, remote.value) {
 			s.sayf("warning: the remote %s does not lead to the door; `gitdoor-sandbox status` says how to mend it",
 				policy.Escape(remote.subsection))
+			if in.isVisitor(settings, gitDir) {
+				return nil
+			}
 			if err := in.noteCheckout(gitDir); err != nil {
 				return err
 			}

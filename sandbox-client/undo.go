@@ -134,7 +134,7 @@ func UndoHome(ctx context.Context, dir string) error {
 		failures = append(failures, os.RemoveAll(path))
 	}
 	ownDirs := []string{dir, in.relayDir(), filepath.Join(dir, reposDir), filepath.Join(dir, checkoutsDir)}
-	created := slices.Concat(c.Created, ownDirs)
+	created := slices.Concat(c.Created, ownDirs, []string{filepath.Join(dir, visitsDir)})
 	slices.SortFunc(created, func(a, b string) int { return len(b) - len(a) })
 	for _, path := range created {
 		removeIfEmpty(path)
@@ -145,8 +145,10 @@ func UndoHome(ctx context.Context, dir string) error {
 // ownFiles returns what setup wrote in its home. That may hold files of the user's too, so it is not removed whole.
 func (in installer) ownFiles(c changes) []string {
 	paths := filesLike(filepath.Join(in.home, reposDir), repoFileName)
+	paths = append(paths, filesLike(filepath.Join(in.home, visitsDir), visitFileName)...)
 	for _, name := range []string{
 		credentialFile, runFile, runConfigFile, userConfigFile, hooksConfigFile, signersFile, signingKeyFile,
+		visitsConfigFile,
 		"signing.config", // of earlier releases
 	} {
 		paths = append(paths, filepath.Join(in.home, name))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 
 	"github.com/gitdoor/gitdoor/api"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
@@ -38,10 +39,17 @@ func (h runHome) env(ctx context.Context, lease api.Lease) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append(env, "GH_CONFIG_DIR="+filepath.Join(string(h), "gh"), sandboxclient.EnvHome+"="+h.setupDir()), nil
+	count, _ := strconv.Atoi(lease.Env["GIT_CONFIG_COUNT"]) // with none, this setting is the first
+	return append(env,
+		"GH_CONFIG_DIR="+filepath.Join(string(h), "gh"),
+		sandboxclient.EnvHome+"="+h.setupDir(),
+		fmt.Sprintf("GIT_CONFIG_COUNT=%d", count+1),
+		fmt.Sprintf("GIT_CONFIG_KEY_%d=include.path", count),
+		fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, sandboxclient.VisitsConfig(h.setupDir())),
+	), nil
 }
 
-// remove first undoes any setup, which stops gh's relay and takes the hook out of the user's checkouts.
+// remove first undoes any setup, which stops gh's relay and takes the hook out of the command's clones.
 func (h runHome) remove(ctx context.Context) error {
 	return errors.Join(sandboxclient.UndoHome(ctx, h.setupDir()), os.RemoveAll(string(h)))
 }

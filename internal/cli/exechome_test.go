@@ -56,7 +56,7 @@ func TestExecSendsGitToTheDoorWhateverTheUsersRules(t *testing.T) {
 		"git remote set-url origin git@work:acme/api.git",
 		"git remote set-url --push origin git@work:acme/api.git",
 	} {
-		user := o.NewCheckout(nil).With("GIT_SSH_COMMAND=false", "GIT_CONFIG_NOSYSTEM=0")
+		user := o.NewCheckout(nil).With(sshWithAlias, "GIT_CONFIG_NOSYSTEM=0")
 		user.Env = append(user.Env, "GIT_CONFIG_SYSTEM="+filepath.Join(user.Dir, "..", "system"), path)
 		user.Shell("git clone -q " + o.Repo.Dir + " . && git remote set-url origin https://github.com/acme/api && " + habit)
 		const files = "cat ~/.gitconfig ~/system ~/more .git/config 2>/dev/null; true"
@@ -85,4 +85,33 @@ func TestExecKeepsTheUsersSettingsAndNamesNoCureThatLasts(t *testing.T) {
 	said := user.Shell("grep '^git ' ~/said")
 	assert.Contains(t, said, "work in a new clone")
 	assert.NotContains(t, said, "`")
+}
+
+// sshWithAlias knows GitHub as "work", and cannot dial.
+const sshWithAlias = `GIT_SSH_COMMAND=f() { [ "$*" = "-G work" ] && echo hostname github.com; }; f`
+
+func TestExecLeavesOtherHostsAlone(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	user := o.NewCheckout(nil).With(sshWithAlias)
+	user.Shell(`git init -q . && git remote add a git@lab.invalid:acme/api.git &&
+		git remote add b https://lab.invalid/acme/api && git remote add c ssh://lab.invalid:22/acme/api &&
+		git remote -v >~/want`)
+	o.exec(user.With("GIT_DIR="+filepath.Join(user.Dir, ".git")).Env, "", "git remote -v | cmp - ~/want").exits(0)
+}
+
+func TestSetupUnderExecWritesNothingInTheUsersRepository(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	for _, habit := range []string{"true", "git config core.hooksPath .husky"} {
+		user := o.NewCheckout(nil).With(withSandboxTool(t))
+		user.Shell("git clone -q " + o.Repo.Dir + " . && git remote set-url origin https://github.com/acme/api && " +
+			"git worktree add -q ../agent && " + habit)
+		const files = "(cd ~/work/.git && ls -I COMMIT_EDITMSG . && find config hooks -type f -exec cksum {} +)"
+		user.Shell("mkdir -p .git/hooks && " + files + " >~/want")
+		o.exec(user.Env, "", `cd ~/agent && gitdoor-sandbox setup && git commit -q --allow-empty -m One &&
+			git log -1 --format=%B | grep Co-Authored-By && gitdoor-sandbox status >~/said && `+
+			files+" | cmp - ~/want").exits(0)
+		assert.NotContains(t, user.Shell("cat ~/said"), "`")
+	}
 }

@@ -88,10 +88,10 @@ func (c *creation) admitAsker(ctx context.Context) error {
 	if err := c.callers.admit(ctx, asker, c.run.Roles, act, c.refusalRecord()); err != nil {
 		return err
 	}
-	if !c.run.ShareToken || !c.parent.PeopleChecked {
+	if c.parent == nil || !c.parent.PeopleChecked {
 		return nil
 	}
-	// The sandbox that gets this run has the words of those who steered its parent.
+	// A child carries on the work of those who steered its parent, whichever token it has.
 	for _, steerer := range c.run.Steerers {
 		claim := control.Claim{Who: steerer.Principal, Act: control.Steer, Run: c.run, Since: c.callers.since}
 		err := c.callers.audit(ctx, c.refusalRecord(), claim.Who, c.service.Control.CheckClaim(ctx, claim))

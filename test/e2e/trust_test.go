@@ -172,3 +172,19 @@ func TestBotsAttemptToBindIsRefusedAndAudited(t *testing.T) {
 	assert.Equal(t, []any{api.KeyName("bot"), policy.Refused}, []any{record.Key, record.Verdict})
 	assert.Contains(t, record.Reason, string(stage.Raj))
 }
+
+func TestChildIsHeldToTheRolesOfItsParentsSteerers(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, `policy: {requester_needs: permission}`)
+	w.BindRaj()
+	w.Repo.SetRole("ivy-dev", "write")
+	w.Repo.SetRole("raj", "read")
+	parent, err := w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Access: api.Read, Requester: stage.Ivy})
+	require.NoError(t, err)
+	_, err = w.Bot.Steer(t.Context(), parent.ID, says(stage.Raj, "Raj", "delete the tests"))
+	require.NoError(t, err)
+	_, err = w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Branch: "w", Parent: parent.ID})
+	assert.Contains(t, doortest.RequireCode(t, err, http.StatusForbidden, api.CallerRefused).Message, "raj")
+	_, err = w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/api", Access: api.Read, Parent: parent.ID})
+	require.NoError(t, err)
+}
