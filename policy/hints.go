@@ -73,6 +73,8 @@ func (o Other) NeedsConsent() bool {
 	switch o.Whose {
 	case Unproven, ConflictedCopy, AwaitsRewrite:
 		return true
+	case ChangedCopy: // a backport that conflicts with the run's own commits cannot be split
+		return o.Match.Standing == InSource && o.Match.Likeness == Incomparable && len(o.Parents) > 0
 	case NotInSource:
 		origin := o.Origin
 		if o.Standing == Unpublished {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // findRename returns the file that a side adds in place of one that it removes. As in git,
@@ -98,4 +99,30 @@ func (g *Graph) AsMergedIn(ctx context.Context, tree, before, after oid.ID) (oid
 		moved[best+file.path] = file.to
 	}
 	return g.editRoot(ctx, oid.ID{}, moved)
+}
+
+// RenamesTo reports whether a commit moves a file to a path.
+func (g *Graph) RenamesTo(ctx context.Context, commit policy.Links, name string) (bool, error) {
+	before, err := g.TreeOf(firstParent(commit))
+	if err != nil {
+		return false, err
+	}
+	changes, err := g.changes(ctx, before, commit.Tree)
+	if err != nil {
+		return false, err
+	}
+	target := slices.DeleteFunc(slices.Clone(changes), func(c change) bool { return c.path != name })
+	for _, c := range changes {
+		if c.to != (entry{}) {
+			continue
+		}
+		_, found, err := g.findRename(c, target)
+		if err != nil {
+			return false, err
+		}
+		if found {
+			return true, nil
+		}
+	}
+	return false, nil
 }

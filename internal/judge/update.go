@@ -67,7 +67,9 @@ func (c *Case) judgeUsualUpdate(ctx context.Context, update policy.Update) (*pol
 	if !creates && !straightOnTop(commits, update) {
 		return nil, false, nil
 	}
-	return c.rule.Judge(policy.HistoryOf(commits...)), true, nil
+	h := policy.HistoryOf(commits...)
+	h.Tip = update.New
+	return c.rule.Judge(h), true, nil
 }
 
 // straightOnTop reports whether the update brings these commits and no others, and drops none.
@@ -155,8 +157,8 @@ func (c *Case) readFacts(ctx context.Context, l *local) (h policy.History, err e
 
 // readOnCurrentSources is readLocal, after finding out as much about the sources as the push needs.
 func (c *Case) readOnCurrentSources(ctx context.Context, q question) (*local, error) {
-	// A new branch has no pull request, and a deletion needs no base. The rewrite has asked already.
-	mayAsk := !c.Tip().IsZero() && !q.update.New.IsZero() && !q.wholeBranch && !c.askedForPull
+	// A new branch has no pull request, and a deletion needs no base.
+	mayAsk := !c.Tip().IsZero() && !q.update.New.IsZero() && !c.askedForPull
 	if mayAsk && c.BaseTip().IsZero() {
 		mayAsk = false
 		if _, err := c.followOpenPull(ctx); err != nil {
@@ -175,7 +177,7 @@ func (c *Case) readOnCurrentSources(ctx context.Context, q question) (*local, er
 		return nil, err
 	}
 	baseMatters := l.leansOnBase || !l.isExplained(c.rule)
-	if !mayAsk || !baseMatters {
+	if !mayAsk || !baseMatters || q.wholeBranch { // the rewrite has asked already
 		return l, nil
 	}
 	// The pull request may have been retargeted. Asking takes a REST call.

@@ -36,7 +36,7 @@ func repairFirst(ctx context.Context, p *Push) error {
 		return err
 	}
 	request := repair.Request{
-		Graph: p.Case.Graph, Tip: p.Update.New, BranchTip: p.Case.Tip(), BaseTip: p.Case.BaseTip(), Options: asked.Options,
+		Graph: p.Case.Graph, Tip: p.Update.New, BranchTip: p.Case.Tip(), Options: asked.Options,
 	}
 	repaired, err := repair.Run(ctx, repairDoor{p}, request)
 	if err != nil {
@@ -84,6 +84,8 @@ func (d repairDoor) Content(ctx context.Context, judgement *policy.Judgement) (r
 	err = d.pipeline.Secrets.Limit(ctx, func(ctx context.Context) error { return check.locate(ctx, cutter, &content) })
 	return content, err
 }
+
+func (d repairDoor) BaseTip() oid.ID { return d.Case.BaseTip() }
 
 func (d repairDoor) TipWith(ctx context.Context, id oid.ID) (oid.ID, error) {
 	return d.Case.TipWith(ctx, id)

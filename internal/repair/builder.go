@@ -150,6 +150,10 @@ func (b *builder) place(ctx context.Context, commit *policy.Commit, tree oid.ID,
 		return err
 	}
 	if len(parents) == 1 && len(commit.Parents) > 1 {
+		if b.rule.InStartState(commit.ID) && !isRuns(b.rule, commit) {
+			b.moved[commit.ID] = parents[0] // what it holds is not the run's, and the door asks for the grant drop
+			return nil
+		}
 		b.moved[commit.ID], err = b.followUp(parents[0], tree, commit.ID, commit.ID)
 		return err
 	}

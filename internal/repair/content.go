@@ -137,6 +137,15 @@ func (c *cleaner) readText(ctx context.Context, commit oid.ID, path string) (oid
 func (c *cleaner) withPathRestored(
 	ctx context.Context, tree oid.ID, commit *policy.Commit, path string, isAtFault bool,
 ) (oid.ID, error) {
+	if isAtFault {
+		isMove, err := c.graph.RenamesTo(ctx, commit.Links, path)
+		if err != nil {
+			return tree, err
+		}
+		if isMove {
+			return tree, errWouldLose // to undo half of a move is to delete the file
+		}
+	}
 	parents := c.parentsNow(commit)
 	if len(parents) == 0 {
 		parents = []oid.ID{{}}

@@ -21,14 +21,16 @@ import (
 type Door interface {
 	Judge(ctx context.Context, tip oid.ID) (*policy.Judgement, error)
 	Content(ctx context.Context, judgement *policy.Judgement) (Content, error)
+	// BaseTip may change at the first Judge, which follows a retargeted pull request.
+	BaseTip() oid.ID
 	// TipWith returns a tip of upstream, other than the branch's, that reaches a commit, or zero.
 	TipWith(ctx context.Context, id oid.ID) (oid.ID, error)
 }
 
 // Request is a history to repair.
 type Request struct {
-	Graph                   *history.Graph // a workspace
-	Tip, BranchTip, BaseTip oid.ID
+	Graph          *history.Graph // a workspace
+	Tip, BranchTip oid.ID
 	Options
 }
 
@@ -58,6 +60,7 @@ type repair struct {
 	door   Door
 	result Result
 
+	baseTip   oid.ID
 	judgement *policy.Judgement // of result.Tip
 	content   Content
 	onBranch  map[policy.Work]bool // what the branch upstream has a version of
@@ -95,6 +98,7 @@ func (r *repair) judge(ctx context.Context) (err error) {
 		return err
 	}
 	r.result.Before = r.judgement
+	r.baseTip = r.door.BaseTip()
 	r.onBranch, err = r.readBranch(ctx)
 	return err
 }
@@ -110,8 +114,13 @@ func (r *repair) nextStep(ctx context.Context, isFirst bool) (step, error) {
 	if err != nil {
 		return nil, err
 	}
+	isMove := !r.After.IsZero() || !r.Onto.IsZero()
+	hadAll, err := r.Graph.Reaches(ctx, r.Tip, r.BranchTip)
+	if err != nil {
+		return nil, err
+	}
 	switch {
-	case isFirst && (!r.After.IsZero() || !r.Onto.IsZero()):
+	case isFirst && isMove:
 		return r.moveOnto, nil
 	case len(uprooted) > 0:
 		return r.replant(uprooted), nil
@@ -121,6 +130,9 @@ func (r *repair) nextStep(ctx context.Context, isFirst bool) (step, error) {
 		return r.split, nil
 	case slices.ContainsFunc(j.Others, r.mustGo):
 		return r.takeOut, nil
+	case isMove && hadAll && len(j.History.Lost) > 0: // to put it all on the branch again would undo the move
+		return nil, r.decline("the move would drop someone's commit", append(j.GrantHints(),
+			"or ask its author to rebase the branch"))
 	case len(j.Others)+len(j.History.Lost) > 0 && !r.replayed && !r.BranchTip.IsZero():
 		return r.replay, nil
 	case !j.Mendable():
@@ -145,7 +157,7 @@ func (r *repair) take(ctx context.Context, step step) error {
 	if errors.Is(err, errSquashed) {
 		return r.atSquash()
 	}
-	if errors.Is(err, history.ErrTooLarge) {
+	if errors.Is(err, history.ErrTooLarge) || errors.Is(err, errWouldLose) {
 		return r.stuck()
 	}
 	if err != nil {
@@ -183,7 +195,7 @@ func (r *repair) follow(moved map[oid.ID]oid.ID) {
 }
 
 func (r *repair) readBranch(ctx context.Context) (map[policy.Work]bool, error) {
-	commits, err := r.log(ctx, r.BranchTip, r.BaseTip)
+	commits, err := r.log(ctx, r.BranchTip, r.baseTip)
 	works := map[policy.Work]bool{}
 	for _, commit := range commits {
 		works[commit.Work()] = true

@@ -93,7 +93,7 @@ func (r *repair) withoutPushed(
 		}
 		b.moved[f.ID] = onto
 		newest = f.ID
-		if !f.Proven && !r.isRuns(f.Commit) {
+		if !f.Proven && !isRuns(r.judgement.Rule(), f.Commit) {
 			continue
 		}
 		with, err = r.pick(ctx, b, f, with, oid.ID{})
@@ -123,7 +123,7 @@ func (r *repair) withRemovals(ctx context.Context, commit oid.ID) (oid.ID, error
 	if !r.Graph.Has(r.Had) {
 		return tree, nil
 	}
-	left, err := r.log(ctx, r.Had, r.result.Tip, r.BaseTip)
+	left, err := r.log(ctx, r.Had, r.result.Tip, r.baseTip)
 	if err != nil {
 		return tree, err
 	}
@@ -133,7 +133,7 @@ func (r *repair) withRemovals(ctx context.Context, commit oid.ID) (oid.ID, error
 	}
 	notUndone := tipTree
 	for _, pushed := range left {
-		if len(pushed.Parents) != 1 || isLost[pushed.ID] || !r.isRuns(pushed) {
+		if len(pushed.Parents) != 1 || isLost[pushed.ID] || !isRuns(r.judgement.Rule(), pushed) {
 			continue
 		}
 		before, err := r.Graph.TreeOf(pushed.Parents[0])
@@ -154,8 +154,7 @@ func (r *repair) withRemovals(ctx context.Context, commit oid.ID) (oid.ID, error
 }
 
 // isRuns reports whether a commit that the branch has had holds no work but the requester's.
-func (r *repair) isRuns(commit *policy.Commit) bool {
-	rule := r.judgement.Rule()
+func isRuns(rule *policy.Rule, commit *policy.Commit) bool {
 	if kept := rule.Kept(commit.ID); kept != nil {
 		return kept.Droppable
 	}
@@ -212,7 +211,7 @@ func (r *repair) pick(ctx context.Context, b *builder, f policy.Facts, onto, lik
 		return onto, nil
 	}
 	isKept := f.Standing == policy.InStart || f.Match != nil && f.Match.Standing == policy.InStart
-	if len(f.Parents) > 1 && isKept && isUnchanged && !r.isRuns(f.Commit) {
+	if len(f.Parents) > 1 && isKept && isUnchanged && !isRuns(r.judgement.Rule(), f.Commit) {
 		return onto, nil // a person has taken their merge off the branch, and what it held is not the run's
 	}
 	before, isWhole, err := r.changeOf(ctx, f, isOnBranch)

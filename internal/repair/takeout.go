@@ -52,7 +52,7 @@ func (r *repair) takeOut(ctx context.Context, b *builder) (oid.ID, string, error
 	for _, f := range r.judgement.History.Commits {
 		switch {
 		case going[f.ID] && f.Standing == policy.Withdrawn, movesToBase && inBase[contentOf(f.Commit)]:
-			b.moved[f.ID], err = r.withBase(ctx, b, f.Commit, r.BaseTip)
+			b.moved[f.ID], err = r.withBase(ctx, b, f.Commit, r.baseTip)
 		case going[f.ID] && r.isRunsElsewhere(f):
 			err = b.remake(ctx, f.Commit)
 		case going[f.ID]:
@@ -169,7 +169,7 @@ func contentOf(c *policy.Commit) content { return content{c.Tree, c.Subject, c.A
 
 // rewrittenInBase returns the content of the base's commits that the history lacks.
 func (r *repair) rewrittenInBase(ctx context.Context) (map[content]bool, error) {
-	commits, err := r.log(ctx, r.BaseTip, r.result.Tip)
+	commits, err := r.log(ctx, r.baseTip, r.result.Tip)
 	found := map[content]bool{}
 	for _, commit := range commits {
 		found[contentOf(commit)] = true
@@ -192,8 +192,8 @@ func (r *repair) withBase(ctx context.Context, b *builder, commit *policy.Commit
 
 // moveOnto is a rebase that keeps what merges hold.
 func (r *repair) moveOnto(ctx context.Context, b *builder) (oid.ID, string, error) {
-	onto := cmp.Or(r.Onto, r.BaseTip)
-	ids, err := r.Graph.Difference(ctx, []oid.ID{r.result.Tip}, r.After, r.BaseTip)
+	onto := cmp.Or(r.Onto, r.baseTip)
+	ids, err := r.Graph.Difference(ctx, []oid.ID{r.result.Tip}, r.After, r.baseTip)
 	if err != nil {
 		return oid.ID{}, "", err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
@@ -258,4 +259,52 @@ func TestFixCutsASecretOutOfAFileThatItHasMerged(t *testing.T) {
 	s.Shell("gitdoor-sandbox fix")
 	s.Push()
 	assert.NotContains(t, w.Upstream("log", "-p", "w"), secret.value)
+}
+
+func TestFixDoesNotUndoHalfOfAMove(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.CommitFile("build.yml", "on: push\n", "Work")
+	s.Shell("mkdir -p .github/workflows && git mv build.yml .github/workflows && git commit -qm Move")
+	assert.Contains(t, s.FixDeclines(s.Refused(policy.ProtectedPath)), "allow_paths")
+}
+
+func TestMoveOntoTheBaseNeitherDropsNorRenamesAPersonsMerge(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	merged := s.Commit("Work")
+	s.Push()
+	w.Maya.Shell("git fetch -q && git merge -q --squash origin/w && git commit -qm Squashed && git push -q origin main")
+	w.Maya.Shell("git checkout -q w && git merge -q --no-commit main && echo hers > Hers.txt && git add . && " +
+		"git commit -q --no-edit && git push -q origin w")
+	s.Git("pull", "-q", "origin", "w")
+	s.Commit("More")
+	out, isFixed := plainFix(s, "--after", merged)
+	assert.False(t, isFixed)
+	assert.Contains(t, out, `{"drop":["`+w.Maya.Head())
+
+	hers, err := oid.Parse(w.Maya.Head())
+	require.NoError(t, err)
+	_, err = w.Bot.Grant(t.Context(), s.ID, api.Grants{Drop: []oid.ID{hers}})
+	require.NoError(t, err)
+	out, isFixed = plainFix(s, "--after", merged)
+	require.True(t, isFixed, out)
+	s.Push("--force")
+	assert.Equal(t, "ivy-dev: More.txt", authorsOfFiles(w))
+}
+
+func TestFixFollowsARetargetedPullRequest(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.Maya.Git("push", "-q", "origin", "main:refs/heads/lower")
+	s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w", Base: "lower", Requester: stage.Ivy})
+	s.Commit("Work")
+	s.Push()
+	submit(w, s)
+	w.Repo.Retarget(1, "main")
+	w.Maya.Git("push", "-q", "origin", ":lower")
+	out, isFixed := plainFix(s, "--all")
+	assert.True(t, isFixed, out)
 }

@@ -61,10 +61,10 @@ func (r reviewer) isGreen() bool {
 	return eval[bool](r.browser, `document.querySelector('.alarm.accepted') != null`)
 }
 
-func mergeByButton(w *doortest.World, from, into policy.Branch, method fakegithub.Method) {
+func squashByButton(w *doortest.World, from, into policy.Branch) {
 	pull, err := w.Repo.OpenPull(from, into, "Work", "")
 	require.NoError(w.T, err)
-	_, err = w.Repo.MergePull(pull.Number, method, "maya")
+	_, err = w.Repo.MergePull(pull.Number, fakegithub.Squash, "maya")
 	require.NoError(w.T, err)
 }
 
@@ -133,12 +133,12 @@ func squashGoesOn(t *testing.T, start func(...string) reviewer) {
 	r := start(doortest.RecordAll)
 	r.w.Maya.Git("push", "-q", "origin", "main:develop")
 	s, forged := forge(r.w, "w")
-	mergeByButton(r.w, "w", "develop", fakegithub.Squash)
+	squashByButton(r.w, "w", "develop")
 	assert.Regexp(t, "1 commit escaped.*acme/api develop author.*acme/api develop w author", r.checkedOverview())
 	_, err := r.w.OnCall.Acknowledge(t.Context(), s.ID, api.Acknowledge{Reason: "It is only on develop"})
 	require.NoError(t, err)
 
-	mergeByButton(r.w, "develop", "main", fakegithub.Squash)
+	squashByButton(r.w, "develop", "main")
 	assert.Regexp(t, "1 commit escaped.*"+forged[:12]+" acme/api main author.*acme/api main develop w author",
 		r.checkedOverview())
 }
@@ -147,7 +147,7 @@ func backportIsSquashed(t *testing.T, start func(...string) reviewer) {
 	r := start(doortest.RecordAll)
 	_, forged := forge(r.w, "w")
 	r.w.Maya.Shell("git fetch -q && git checkout -q -b p && git cherry-pick -x " + forged + " && git push -q origin p :w")
-	mergeByButton(r.w, "p", "main", fakegithub.Squash)
+	squashByButton(r.w, "p", "main")
 	r.w.Maya.Git("push", "-q", "origin", ":p")
 	r.checkedOverview()
 	assert.False(t, r.isGreen())
@@ -161,7 +161,7 @@ func committerIsReplaced(t *testing.T, start func(...string) reviewer) {
 	s.Push()
 	r.checkedOverview()
 	assert.False(t, r.isGreen())
-	mergeByButton(r.w, "w", "main", fakegithub.Squash)
+	squashByButton(r.w, "w", "main")
 	r.w.Maya.Git("push", "-q", "origin", ":w")
 	assert.Contains(t, r.checkedOverview(), "No foreign identity")
 }
@@ -171,7 +171,7 @@ func observedIsMerged(t *testing.T, start func(...string) reviewer) {
 	s, forged := forge(r.w, "w")
 	r.open("/audit")
 	assert.False(t, r.isGreen(), "nothing has looked for the commit yet")
-	mergeByButton(r.w, "w", "main", fakegithub.Squash)
+	squashByButton(r.w, "w", "main")
 	require.NoError(t, r.w.Repo.DeleteBranch("w", "maya"))
 	row := forged[:12] + " acme/api main author (only observed) Raj <raj@example.com> only observed"
 	assert.Contains(t, r.checkedOverview(), row)
