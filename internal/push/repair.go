@@ -35,6 +35,11 @@ func repairFirst(ctx context.Context, p *Push) error {
 	if err := p.Case.Require(ctx, asked.After, asked.Onto); err != nil {
 		return err
 	}
+	if asked.IsMove() { // it rebuilds pushed commits too, so the rule must know which of them people pushed
+		if _, err := p.Case.JudgeBranch(ctx, p.Update.New); err != nil {
+			return err
+		}
+	}
 	request := repair.Request{
 		Graph: p.Case.Graph, Tip: p.Update.New, BranchTip: p.Case.Tip(), Options: asked.Options,
 	}

@@ -44,6 +44,9 @@ type Options struct {
 	Had oid.ID
 }
 
+// IsMove reports whether the commits are to go onto another.
+func (o Options) IsMove() bool { return !o.After.IsZero() || !o.Onto.IsZero() }
+
 // Result is a history that has no fault left but foreign names.
 type Result struct {
 	Tip oid.ID
@@ -114,13 +117,12 @@ func (r *repair) nextStep(ctx context.Context, isFirst bool) (step, error) {
 	if err != nil {
 		return nil, err
 	}
-	isMove := !r.After.IsZero() || !r.Onto.IsZero()
 	hadAll, err := r.Graph.Reaches(ctx, r.Tip, r.BranchTip)
 	if err != nil {
 		return nil, err
 	}
 	switch {
-	case isFirst && isMove:
+	case isFirst && r.IsMove():
 		return r.moveOnto, nil
 	case len(uprooted) > 0:
 		return r.replant(uprooted), nil
@@ -130,7 +132,7 @@ func (r *repair) nextStep(ctx context.Context, isFirst bool) (step, error) {
 		return r.split, nil
 	case slices.ContainsFunc(j.Others, r.mustGo):
 		return r.takeOut, nil
-	case isMove && hadAll && len(j.History.Lost) > 0: // to put it all on the branch again would undo the move
+	case r.IsMove() && hadAll && len(j.History.Lost) > 0: // a replay would undo the move
 		return nil, r.decline("the move would drop someone's commit", append(j.GrantHints(),
 			"or ask its author to rebase the branch"))
 	case len(j.Others)+len(j.History.Lost) > 0 && !r.replayed && !r.BranchTip.IsZero():
