@@ -35,7 +35,7 @@ func TestSetupKeepsTheRepositorysHooks(t *testing.T) {
 	s := w.Sandbox("w")
 	s.Write("scripts/hook", noting)
 	s.Shell("chmod +x scripts/hook && git add . && git commit -qm Hooks && cd .git/hooks && cp ../../scripts/hook pre-commit" +
-		" && cp pre-commit prepare-commit-msg && ln -s ../../scripts/hook commit-msg")
+		" && cp pre-commit prepare-commit-msg && cp pre-commit commit-msg")
 	const files = "find ~/.gitconfig ~/.config/gitdoor .git/config .git/hooks* -type f ! -name gh-relay -exec cksum {} + | sort"
 	do(s, "setup")
 	once := s.Shell(files)
@@ -48,6 +48,8 @@ func TestSetupKeepsTheRepositorysHooks(t *testing.T) {
 
 	s.Shell("git worktree add -q ../tree && cd ../tree && gitdoor-sandbox setup")
 	commitRuns(s, "../tree", "pre-commit", "prepare-commit-msg", "commit-msg")
+	s.Shell("ln -sf ../../scripts/hook .git/hooks/commit-msg && gitdoor-sandbox setup")
+	commitRuns(s, ".", "pre-commit", "prepare-commit-msg", "commit-msg")
 	s.Shell("echo 'exit 3' >>.git/hooks/prepare-commit-msg")
 	_, err = s.Try("commit", "--allow-empty", "-m", "Stopped")
 	assert.Error(t, err, "the repository's hook can still stop a commit")

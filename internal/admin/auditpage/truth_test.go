@@ -70,7 +70,8 @@ func squashByButton(w *doortest.World, from, into policy.Branch) {
 
 func forge(w *doortest.World, branch policy.Branch) (s *doortest.Sandbox, commit string) {
 	s = w.Sandbox(branch)
-	commit = s.Commit("Work on "+string(branch), doortest.AsRaj)
+	// With one author, one second and one file, a commit would pass for a copy of the one before.
+	commit = s.CommitFile(string(s.ID), string(s.ID)+"\n", "Work on "+string(branch), doortest.AsRaj)
 	s.Push()
 	return s, commit
 }
