@@ -44,7 +44,12 @@ func (c *Client) Runs(ctx context.Context, filter api.RunFilter) (api.RunPage, e
 
 // EndRun revokes a run's token. Its branch can still be rewritten.
 func (c *Client) EndRun(ctx context.Context, id api.RunID) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, runPath(id), nil, nil)
+	return c.EndRunWithReason(ctx, id, "")
+}
+
+// EndRunWithReason is EndRun with a reason for the audit log.
+func (c *Client) EndRunWithReason(ctx context.Context, id api.RunID, reason string) error {
+	_, err := call[struct{}](ctx, c, http.MethodDelete, runPath(id)+"?reason="+url.QueryEscape(reason), nil, nil)
 	return err
 }
 

@@ -23,8 +23,8 @@ type Content struct {
 	Protected      map[string]policy.Set // for each path, the commits that may not change it
 }
 
-// ErrCannotClean is for [Content.Redact] to return if it would lose more than a secret. The repair then declines.
-var ErrCannotClean = errors.New("the secret cannot be cut out alone")
+// ErrCannotClean says that taking out a secret or a protected path would lose more. The repair then declines.
+var ErrCannotClean = errors.New("that cannot be taken out alone")
 
 // maxRedactedBytes bounds a file from which a secret is cut.
 const maxRedactedBytes = 32 << 20
@@ -143,7 +143,7 @@ func (c *cleaner) withPathRestored(
 			return tree, err
 		}
 		if isMove {
-			return tree, errWouldLose // to undo half of a move is to delete the file
+			return tree, ErrCannotClean // to undo half of a move is to delete the file
 		}
 	}
 	parents := c.parentsNow(commit)

@@ -2,7 +2,6 @@ package repair
 
 import (
 	"cmp"
-	"errors"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/oid"
@@ -31,8 +30,6 @@ func (r *repair) withoutConsent(other policy.Other) *policy.Refusal {
 	}
 	return r.decline("it does not take "+other.ID.Short()+" out unless it is asked to", hints)
 }
-
-var errWouldLose = errors.New("the repair would lose a change")
 
 // conflictError says that a step cannot keep both of two changes.
 type conflictError struct {

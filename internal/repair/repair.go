@@ -117,7 +117,7 @@ func (r *repair) nextStep(ctx context.Context, isFirst bool) (step, error) {
 	if err != nil {
 		return nil, err
 	}
-	hadAll, err := r.Graph.Reaches(ctx, r.Tip, r.BranchTip)
+	replayUndoesMove, err := r.wouldReplayUndoMove(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func (r *repair) nextStep(ctx context.Context, isFirst bool) (step, error) {
 		return r.split, nil
 	case slices.ContainsFunc(j.Others, r.mustGo):
 		return r.takeOut, nil
-	case r.IsMove() && hadAll && len(j.History.Lost) > 0: // a replay would undo the move
+	case replayUndoesMove:
 		return nil, r.decline("the move would drop someone's commit", append(j.GrantHints(),
 			"or ask its author to rebase the branch"))
 	case len(j.Others)+len(j.History.Lost) > 0 && !r.replayed && !r.BranchTip.IsZero():
@@ -147,6 +147,14 @@ func (r *repair) nextStep(ctx context.Context, isFirst bool) (step, error) {
 	return r.clean, nil
 }
 
+// wouldReplayUndoMove reports whether a move has dropped someone's commit from a tip that had the whole branch.
+func (r *repair) wouldReplayUndoMove(ctx context.Context) (bool, error) {
+	if !r.IsMove() || len(r.judgement.History.Lost) == 0 {
+		return false, nil
+	}
+	return r.Graph.Reaches(ctx, r.Tip, r.BranchTip)
+}
+
 func (r *repair) take(ctx context.Context, step step) error {
 	b := &builder{graph: r.Graph, rule: r.judgement.Rule(), settles: r.TakeOut, moved: map[oid.ID]oid.ID{}}
 	tip, did, err := step(ctx, b)
@@ -159,7 +167,7 @@ func (r *repair) take(ctx context.Context, step step) error {
 	if errors.Is(err, errSquashed) {
 		return r.atSquash()
 	}
-	if errors.Is(err, history.ErrTooLarge) || errors.Is(err, errWouldLose) {
+	if errors.Is(err, history.ErrTooLarge) {
 		return r.stuck()
 	}
 	if err != nil {
