@@ -33,16 +33,16 @@ func GHHost(doorURL string) (host string, direct bool) {
 // Change is one operation in the run's repository, with all that it would send.
 // It is the same whether it was asked for over REST or GraphQL.
 type Change struct {
-	Operation     policy.Operation `json:"operation"`
-	Number        int              `json:"number,omitempty"`         // of the issue or pull request
-	ReviewComment int64            `json:"review_comment,omitempty"` // the id of the one that is replied to
-	WorkflowRun   int64            `json:"workflow_run,omitempty"`
-	Title         *string          `json:"title,omitempty"`
-	Body          *string          `json:"body,omitempty"`
-	StateReason   string           `json:"state_reason,omitempty"`
-	Labels        []string         `json:"labels,omitempty"`
-	Users         []string         `json:"users,omitempty"` // assignees or reviewers, by login
-	Teams         []string         `json:"teams,omitempty"` // reviewers, by slug
+	Operation     Operation `json:"operation"`
+	Number        int       `json:"number,omitempty"`         // of the issue or pull request
+	ReviewComment int64     `json:"review_comment,omitempty"` // the id of the one that is replied to
+	WorkflowRun   int64     `json:"workflow_run,omitempty"`
+	Title         *string   `json:"title,omitempty"`
+	Body          *string   `json:"body,omitempty"`
+	StateReason   string    `json:"state_reason,omitempty"`
+	Labels        []string  `json:"labels,omitempty"`
+	Users         []string  `json:"users,omitempty"` // assignees or reviewers, by login
+	Teams         []string  `json:"teams,omitempty"` // reviewers, by slug
 }
 
 // Summary says in one line what the change is, without its title and body.

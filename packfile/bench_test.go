@@ -19,7 +19,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/gitdoor/gitdoor/internal/gitcmd"
+	"github.com/gitdoor/gitdoor/internal/git/gitcmd"
 	"github.com/gitdoor/gitdoor/packfile"
 )
 

@@ -63,7 +63,7 @@ func buildDeltaTree(s *scanner) (*deltaTree, error) {
 	return t, nil
 }
 
-func (t *deltaTree) add(r record) error {
+func (t *deltaTree) add(r note) error {
 	row := int32(len(t.entries))
 	e := entry{offset: r.offset, size: r.size, base: noBase, kind: r.kind}
 	switch r.kind {

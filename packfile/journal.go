@@ -12,8 +12,8 @@ import (
 	"github.com/gitdoor/gitdoor/oid"
 )
 
-// record is what the scan learns of an entry.
-type record struct {
+// note is what the scan learns of an entry.
+type note struct {
 	offset     int64
 	size       int64 // of the resolved object
 	baseOffset int64 // of an OFS_DELTA
@@ -21,9 +21,9 @@ type record struct {
 	id         oid.ID // the object's, or the base's of a REF_DELTA
 }
 
-const recordLen = 3*8 + 1 + len(oid.ID{})
+const noteLen = 3*8 + 1 + len(oid.ID{})
 
-func appendRecord(b []byte, r record) []byte {
+func appendNote(b []byte, r note) []byte {
 	b = binary.LittleEndian.AppendUint64(b, uint64(r.offset))
 	b = binary.LittleEndian.AppendUint64(b, uint64(r.size))
 	b = binary.LittleEndian.AppendUint64(b, uint64(r.baseOffset))
@@ -31,8 +31,8 @@ func appendRecord(b []byte, r record) []byte {
 	return append(b, r.id[:]...)
 }
 
-func parseRecord(b []byte) record {
-	return record{
+func parseNote(b []byte) note {
+	return note{
 		offset:     int64(binary.LittleEndian.Uint64(b)),
 		size:       int64(binary.LittleEndian.Uint64(b[8:])),
 		baseOffset: int64(binary.LittleEndian.Uint64(b[16:])),
@@ -41,7 +41,7 @@ func parseRecord(b []byte) record {
 	}
 }
 
-// journal holds the records while the pack arrives. All but the latest go to a
+// journal holds the notes while the pack arrives. All but the latest go to a
 // file, so an upload in progress takes the same memory however long it is.
 type journal struct {
 	dir    string
@@ -49,13 +49,13 @@ type journal struct {
 	latest []byte
 }
 
-func (j *journal) add(r record) error {
-	if len(j.latest) == smallTable*recordLen {
+func (j *journal) add(r note) error {
+	if len(j.latest) == smallTable*noteLen {
 		if err := j.flush(); err != nil {
 			return err
 		}
 	}
-	j.latest = appendRecord(j.latest, r)
+	j.latest = appendNote(j.latest, r)
 	return nil
 }
 
@@ -72,25 +72,25 @@ func (j *journal) flush() error {
 	return err
 }
 
-// replay calls visit with every record, in order.
-func (j *journal) replay(visit func(record) error) error {
-	var records io.Reader = bytes.NewReader(j.latest)
+// replay calls visit with every note, in order.
+func (j *journal) replay(visit func(note) error) error {
+	var notes io.Reader = bytes.NewReader(j.latest)
 	if j.file != nil {
 		if _, err := j.file.Seek(0, io.SeekStart); err != nil {
 			return err
 		}
-		records = io.MultiReader(bufio.NewReaderSize(j.file, chunkLen), records)
+		notes = io.MultiReader(bufio.NewReaderSize(j.file, chunkLen), notes)
 	}
-	b := make([]byte, recordLen)
+	b := make([]byte, noteLen)
 	for {
-		_, err := io.ReadFull(records, b)
+		_, err := io.ReadFull(notes, b)
 		if isEOF(err) {
 			return nil
 		}
 		if err != nil {
 			return err
 		}
-		if err := visit(parseRecord(b)); err != nil {
+		if err := visit(parseNote(b)); err != nil {
 			return err
 		}
 	}

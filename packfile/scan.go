@@ -85,7 +85,7 @@ func (s *scanner) scanEntry(in *bufio.Reader, offset int64) error {
 	if err := s.checkLimits(); err != nil {
 		return err
 	}
-	r := record{offset: offset, size: d.objectSize, baseOffset: d.baseOffset, kind: d.kind, id: d.baseID}
+	r := note{offset: offset, size: d.objectSize, baseOffset: d.baseOffset, kind: d.kind, id: d.baseID}
 	var err error
 	if d.kind.IsDelta() {
 		err = d.inflate(io.Discard) // only inflating it shows where it ends

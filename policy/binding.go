@@ -3,16 +3,14 @@ package policy
 import (
 	"fmt"
 	"strings"
-)
 
-// loginForm is looser than GitHub's rule for new accounts, which older ones
-// break with doubled and trailing hyphens. Managed users have an underscore.
-var loginForm = lazyRegexp(`^[A-Za-z0-9][A-Za-z0-9_-]{0,38}$`)
+	"github.com/gitdoor/gitdoor/internal/github/conventions"
+)
 
 // ParseLogin checks the login of a person. What it returns is safe in a URL's
 // path, a pair and a mention.
 func ParseLogin(text string) (string, error) {
-	if !loginForm().MatchString(text) {
+	if !conventions.IsLogin(text) {
 		return "", fmt.Errorf(
 			"%.60q is not a person's GitHub login: write up to 39 letters, digits and hyphens, with no @", text)
 	}

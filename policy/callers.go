@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/gitdoor/gitdoor/internal/github/conventions"
 )
 
 // Callers says who may ask, surface by surface. A surface that is not listed
@@ -51,9 +53,6 @@ const (
 	allowPermission
 )
 
-// permissions are GitHub's repository roles, the weakest first.
-var permissions = []string{"read", "triage", "write", "maintain", "admin"}
-
 // Level is the least role on GitHub that something takes.
 type Level string
 
@@ -65,9 +64,7 @@ const (
 )
 
 // HeldBy reports whether a role, as GitHub names it, is this level or more.
-func (l Level) HeldBy(role string) bool {
-	return slices.Index(permissions, role) >= slices.Index(permissions, string(l))
-}
+func (l Level) HeldBy(role string) bool { return conventions.RoleIncludes(role, string(l)) }
 
 // address is one bare address. A second "@", a comment or a list could make an
 // id end in a trusted domain while its mail comes from another.
@@ -97,10 +94,11 @@ func ParseAllow(surface Surface, text string) (Allow, error) {
 	case kind == "permission" && surface != GitHubSurface:
 		return Allow{}, fmt.Errorf("%.80q works only on the github surface", text)
 	case kind == "permission":
-		if level := strings.ToLower(value); slices.Contains(permissions, level) {
+		roles := conventions.Roles()
+		if level := strings.ToLower(value); slices.Contains(roles, level) {
 			return Allow{allowPermission, level}, nil
 		}
-		return Allow{}, fmt.Errorf("%.80q is not a permission: write one of %s", value, strings.Join(permissions, ", "))
+		return Allow{}, fmt.Errorf("%.80q is not a permission: write one of %s", value, strings.Join(roles, ", "))
 	}
 	return Allow{}, fmt.Errorf(
 		"%.80q is not an entry: write user:ID, role:NAME, permission:LEVEL, *@example.com or any", text)
@@ -118,7 +116,7 @@ func (a Allow) admits(caller Caller) bool {
 	case allowAddress:
 		return address().MatchString(id) && glob(a.value, strings.Map(lowerASCII, id))
 	case allowPermission:
-		return !caller.Principal.isBot() && Level(a.value).HeldBy(caller.Permission)
+		return !conventions.IsBotLogin(id) && Level(a.value).HeldBy(caller.Permission)
 	}
 	return false
 }
@@ -142,6 +140,3 @@ func (c Callers) NeedsPermission(caller Caller) bool {
 	caller.Permission = "admin"
 	return c.Admits(caller)
 }
-
-// isBot reports whether the id is spelled as the login of a GitHub App.
-func (p Principal) isBot() bool { return strings.HasSuffix(strings.ToLower(p.ID()), "[bot]") }

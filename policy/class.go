@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/gitdoor/gitdoor/internal/github/conventions"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -37,8 +38,11 @@ func (c Class) Requester(sender Principal) (requester, triggeredBy Principal) {
 // class: the default, Untrusted, yields to it, and any other is an error.
 func ClassFor(requester Principal, asked Class) (Class, error) {
 	class, err := ParseClass(string(asked))
-	if err != nil || !requester.Synthetic() {
+	if err != nil {
 		return class, err
+	}
+	if !requester.Synthetic() {
+		return class, nil
 	}
 	own := Class(requester.Surface())
 	if class != Untrusted && class != own {
@@ -84,7 +88,7 @@ func Ship(class Class, p ShipPolicy, approvedTip, tip oid.ID) ShipVerdict {
 // CheckApprover returns nil if the approval is a person's, and reached the bot
 // in a way that it trusts. [Callers] must admit the approver as well.
 func CheckApprover(approver Principal, class Class) error {
-	if approver.ID() == "" || approver.Synthetic() || approver.isBot() {
+	if approver.ID() == "" || approver.Synthetic() || conventions.IsBotLogin(approver.ID()) {
 		return fmt.Errorf("the approver must be a person, and %q is none", approver)
 	}
 	if class != Trusted {

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/gitdoor/gitdoor/internal/github/conventions"
 )
 
 // Whose is a commit's one classification.
@@ -140,17 +142,10 @@ func (r *Rule) MayDrop(f Facts) bool {
 
 // IsRequesters reports whether a pair has the address of the requester, of one of their aliases, or of the bot.
 func (r *Rule) IsRequesters(p Pair) bool {
-	isAddress := func(address string) bool { return strings.EqualFold(address, p.Email) || sameAccount(address, p.Email) }
+	isAddress := func(address string) bool {
+		return strings.EqualFold(address, p.Email) || conventions.SameAccount(address, p.Email)
+	}
 	return isAddress(r.Author.Email) || isAddress(r.Bot.Email) || slices.ContainsFunc(r.Aliases, isAddress)
-}
-
-var noreplyAddress = lazyRegexp(`^([0-9]+)\+[^@]*@(users\.noreply\..+)$`)
-
-// sameAccount reports whether both are GitHub's noreply addresses for one id, whatever its login.
-func sameAccount(a, b string) bool {
-	first := noreplyAddress().FindStringSubmatch(a)
-	second := noreplyAddress().FindStringSubmatch(b)
-	return first != nil && second != nil && slices.Equal(first[1:], second[1:])
 }
 
 // isAtFault reports whether the commit, taken for the run's own, has anything that is not merely observed.
@@ -183,7 +178,7 @@ func (r *Rule) takesNameOff(c *Commit, original *Original) bool {
 }
 
 // GitHubCommitter makes the commits of GitHub's buttons and of its API.
-var GitHubCommitter = Pair{"GitHub", "noreply@github.com"}
+var GitHubCommitter = Pair{conventions.WebCommitterName, conventions.WebCommitterEmail}
 
 // BotMayPush reports whether a commit that a bot pushed past the door has only
 // that bot's identities and the run's. A workflow that the sandbox has influenced
@@ -191,8 +186,8 @@ var GitHubCommitter = Pair{"GitHub", "noreply@github.com"}
 func (r *Rule) BotMayPush(c *Commit, bot Account, noreplyDomain string, original *Original) bool {
 	// GitHub goes by the id in the address. Copilot's agent has one login there, and another as its name.
 	isBots := func(p Pair) bool {
-		name := p.Name == bot.Login || p.Name+"[bot]" == bot.Login || strings.HasSuffix(p.Name, "[bot]")
-		address := sameAccount(p.Email, bot.Pair(noreplyDomain).Email) || p.Email == bot.Login+"@"+noreplyDomain
+		name := p.Name == bot.Login || conventions.BotLogin(p.Name) == bot.Login || conventions.IsBotLogin(p.Name)
+		address := conventions.SameAccount(p.Email, bot.Pair(noreplyDomain).Email) || p.Email == bot.Login+"@"+noreplyDomain
 		return name && address
 	}
 	for _, finding := range r.findings(c, original) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -145,7 +146,7 @@ func (j *Judgement) AllowPathsHint(changes []ProtectedChange) string {
 		if err != nil || strings.Contains(change.Path, "*") { // it would allow more, or something else
 			return "ask the bot to grant allow_paths for it"
 		}
-		grant.AllowPaths = appendNew(grant.AllowPaths, pattern)
+		grant.AllowPaths = lists.AppendNew(grant.AllowPaths, pattern)
 	}
 	return GrantCall(j.rule.Run, grant)
 }

@@ -168,30 +168,3 @@ func FuzzCopy(f *testing.F) {
 		}
 	})
 }
-
-func TestLineAddsUp(t *testing.T) {
-	t.Parallel()
-	ivy := Attribution{Requester: Person{Principal: "slack:UIVY"}, Login: "ivy-dev"}
-	raj := Attribution{Requester: Person{Principal: "slack:URAJ", Name: "Raj"}}
-	steered := ivy
-	steered.Steerers = []Person{raj.Requester}
-	var many []Pair
-	for _, name := range strings.Fields("A B C D E F G H I J K") {
-		many = append(many, Pair{Name: name})
-	}
-	for want, more := range map[string]Attribution{
-		"":                                 {Later: []Attribution{ivy}},
-		"; also requested by Raj in Slack": {Later: []Attribution{raj, raj}, Steerers: []Person{raj.Requester}},
-		"; steered by Raj":                 {Later: []Attribution{steered}},
-		"; holds commits by Maya; dropped commits by Raj": {
-			Holds: []Pair{mayaPair, {"Maya", "other@example.com"}}, Dropped: []Pair{rajPair},
-		},
-		"; holds commits by A, B, C, D, E, F, G, H, I, J, and others": {Holds: many},
-	} {
-		more.Requester = ivy.Requester
-		more.Login = ivy.Login
-		assert.Equal(t, "Requested by @ivy-dev in Slack"+want, more.Line())
-	}
-	ivy.Holds = []Pair{{Name: "@team\n[x](y) <b>"}}
-	assert.NotRegexp(t, `\n|\]\(|<b>| @team`, ivy.Line())
-}

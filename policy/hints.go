@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -196,12 +197,12 @@ func (j *Judgement) GrantHints() []string {
 		switch {
 		case other.Whose != NotInSource && other.Whose != NotKept && other.Whose != ConflictedCopy:
 		case other.Standing == Elsewhere && unfit == nil:
-			in.Sources = appendNew(in.Sources, other.Place)
+			in.Sources = lists.AppendNew(in.Sources, other.Place)
 		case len(in.Carry) == maxListed:
 		case other.Standing == Unpublished:
-			in.Carry = appendNew(in.Carry, other.Match.Original.ID)
+			in.Carry = lists.AppendNew(in.Carry, other.Match.Original.ID)
 		default:
-			in.Carry = appendNew(in.Carry, other.ID)
+			in.Carry = lists.AppendNew(in.Carry, other.ID)
 		}
 	}
 	for _, lost := range j.History.Lost[:min(len(j.History.Lost), maxListed)] {

@@ -121,8 +121,11 @@ func (t *commitText) withUnusedID(used Set, sign SignFunc) (oid.ID, []byte, erro
 	for {
 		raw, err := sign.apply(t.bytes())
 		id := oid.Sum(plumbing.CommitObject, raw)
-		if err != nil || !used[id] {
+		if err != nil {
 			return id, raw, err
+		}
+		if !used[id] {
+			return id, raw, nil
 		}
 		seconds, zone, _ := strings.Cut(t.committer.date, " ")
 		n, _ := strconv.ParseInt(seconds, 10, 64) // dateForm has bounded it

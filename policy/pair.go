@@ -1,9 +1,10 @@
 package policy
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/gitdoor/gitdoor/internal/github/conventions"
 )
 
 // Pair is an exact name and address, compared as bytes. Neither counts alone:
@@ -29,7 +30,7 @@ type Account struct {
 
 // Pair returns the pair that GitHub links to the account, whatever its later name.
 func (a Account) Pair(noreplyDomain string) Pair {
-	return Pair{a.Login, fmt.Sprintf("%d+%s@%s", a.ID, a.Login, noreplyDomain)}
+	return Pair{a.Login, conventions.NoreplyAddress(int64(a.ID), a.Login, noreplyDomain)}
 }
 
 // Escape writes control characters, line separators, direction marks and bytes

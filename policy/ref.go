@@ -6,7 +6,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -28,7 +27,7 @@ func (r Ref) Branch() (Branch, bool) {
 }
 
 // Quoted returns the branch as one word of a shell command.
-func (b Branch) Quoted() string { return shell.Quote(string(b)) }
+func (b Branch) Quoted() string { return ShellQuote(string(b)) }
 
 // ParseBranch accepts a name that git and GitHub both take, and that no command
 // could read as an option, an object id or another ref.

@@ -3,7 +3,6 @@ package policy
 import (
 	"strings"
 
-	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -30,7 +29,7 @@ func withPushCommand(sentence string, updates []Update) string {
 		if update.New.IsZero() {
 			source = ""
 		}
-		command += " " + source + ":" + shell.Quote(string(update.Ref))
+		command += " " + source + ":" + ShellQuote(string(update.Ref))
 	}
 	if len(command) > maxLength || strings.Contains(command, "`") {
 		return sentence

@@ -2,8 +2,11 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 	"unicode"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // QuoteMode says what becomes of the quoted words of someone who is not admitted.
@@ -53,13 +56,13 @@ type speakers map[string]Principal
 
 // label returns the sender's name. If someone else used it first, the sender's principal follows it.
 func (s speakers) label(sender Principal, name string) string {
-	label := Person{sender, name}.displayName()
-	key := strings.ToLower(unmask(label))
+	label := Person{sender, name}.DisplayName()
+	key := strings.ToLower(Unmask(label))
 	if s[key] == "" {
 		s[key] = sender
 	}
 	if s[key] != sender {
-		return label + " (" + plainWords(string(sender)) + ")"
+		return label + " (" + PlainWords(string(sender)) + ")"
 	}
 	return label
 }
@@ -86,8 +89,9 @@ func replaceControl(r rune) rune {
 // maxNameRunes keeps a name from carrying a message of its own.
 const maxNameRunes = 64
 
-func (p Person) displayName() string {
-	return cmp.Or(plainWords(p.Name), plainWords(p.Principal.ID()), "someone")
+// DisplayName returns the plain words of their name, or else of their id.
+func (p Person) DisplayName() string {
+	return cmp.Or(PlainWords(p.Name), PlainWords(p.Principal.ID()), "someone")
 }
 
 var (
@@ -97,8 +101,8 @@ var (
 	colonLike = strings.NewReplacer("\u02d0", " ", "\u02d1", " ", "\ua4fd", " ", "\u0903", " ", "\u0a83", " ")
 )
 
-// plainWords keeps the words of a name and nothing that could give it structure.
-func plainWords(name string) string {
+// PlainWords keeps the words of a name and nothing that could give it structure.
+func PlainWords(name string) string {
 	words := nameWord().FindAllString(colonLike.Replace(strings.Map(visible, name)), maxNameRunes)
 	runes := []rune(strings.Join(words, " "))
 	return strings.TrimSpace(string(runes[:min(len(runes), maxNameRunes)]))
@@ -110,4 +114,30 @@ func visible(r rune) rune {
 		return -1
 	}
 	return r
+}
+
+// Each letter of disguises is drawn like the letter of undisguised below it.
+var (
+	disguises   = []rune("ƦᏒʀгЕеΕҽᴇԚԛզՍսυᴜЅѕꜱТΤτᴛԁᎠᴅВΒЬƄʙУуΥүγʏІіΙıոАаΑОоΟοСсРрМΜКΚνѵј")
+	undisguised = []rune("RRrrEeEeeQqqUuuuSssTTttdDdBBbbbYyYyyyIiIinAaAOoOoCcPpMMKKvvj")
+)
+
+// Unmask reduces text to the letters that a reader sees in it.
+func Unmask(text string) string {
+	return strings.Map(func(r rune) rune {
+		switch {
+		case strings.ContainsRune("\n\r\u0085\u2028\u2029|", r):
+			return '\n'
+		case unicode.IsSpace(r) || strings.ContainsRune("\u1160\u2800", r): // the last two are blank glyphs
+			return ' '
+		case unicode.In(r, unicode.M, unicode.Cc) || strings.ContainsRune("*_~`[]\\", r):
+			return -1
+		case r <= unicode.MaxASCII:
+			return r
+		}
+		if i := slices.Index(disguises, r); i >= 0 {
+			return undisguised[i]
+		}
+		return visible(r)
+	}, norm.NFKD.String(text))
 }

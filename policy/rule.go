@@ -108,7 +108,7 @@ func (r *Rule) DropTrailers(text string) string {
 // DropTrailersBut is DropTrailers, but leaves in those that keep accepts.
 func (r *Rule) DropTrailersBut(text string, keep func(TrailerLine) bool) string {
 	r.prepare()
-	if r.Modes.Trailer == Observe {
+	if r.Modes.Trailer == ObserveMode {
 		return text
 	}
 	return r.keys.drop(text, "", func(line TrailerLine) bool { return r.allowsTrailer(line) || keep(line) })
@@ -117,7 +117,7 @@ func (r *Rule) DropTrailersBut(text string, keep func(TrailerLine) bool) string 
 // ForeignTrailers returns the lines that DropTrailers would remove, each once.
 func (r *Rule) ForeignTrailers(text string) []TrailerLine {
 	r.prepare()
-	if r.Modes.Trailer == Observe {
+	if r.Modes.Trailer == ObserveMode {
 		return nil
 	}
 	return slices.DeleteFunc(r.keys.distinct(text, ""), r.allowsTrailer)
@@ -190,7 +190,7 @@ func (r *Rule) MayPass(c *Commit) bool {
 func (r *Rule) findings(c *Commit, original *Original) []Finding {
 	var found []Finding
 	add := func(field Field, key TrailerKey, pair Pair) {
-		finding := Finding{Commit: c.ID, Field: field, Pair: pair.Escaped(), Observed: r.Modes.Of(field) == Observe}
+		finding := Finding{Commit: c.ID, Field: field, Pair: pair.Escaped(), Observed: r.Modes.Of(field) == ObserveMode}
 		if key != CoAuthoredBy {
 			finding.Key = key
 		}

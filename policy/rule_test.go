@@ -98,10 +98,10 @@ func TestDecideTakesTheGravestRejectedField(t *testing.T) {
 	t.Parallel()
 	j := ruleWith(t).Judge(HistoryOf(parsed(t, rawCommit(rajPair, rajPair, credit(rajPair)))))
 	for modes, want := range map[Modes][2]string{
-		{}:                       {"refused", "foreign-author"},
-		{Record, Reject, Reject}: {"refused", "foreign-committer"},
-		{Record, Record, Reject}: {"refused", "foreign-trailer"},
-		{Record, Record, Record}: {"recorded", "foreign-author"},
+		{}:                                   {"refused", "foreign-author"},
+		{RecordMode, RejectMode, RejectMode}: {"refused", "foreign-committer"},
+		{RecordMode, RecordMode, RejectMode}: {"refused", "foreign-trailer"},
+		{RecordMode, RecordMode, RecordMode}: {"recorded", "foreign-author"},
 	} {
 		verdict, refusal := j.Decide(modes)
 		assert.Equal(t, want, [2]string{string(verdict), string(refusal.Code)})

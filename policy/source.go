@@ -3,6 +3,8 @@ package policy
 import (
 	"fmt"
 	"strings"
+
+	"github.com/gitdoor/gitdoor/internal/github/conventions"
 )
 
 // Source names history that a run may bring as it is, or copy from. It is one of:
@@ -14,8 +16,6 @@ import (
 //
 // All but the first are pinned at the tip that they have when they are granted.
 type Source string
-
-var pullHead = lazyRegexp(`^refs/pull/[1-9][0-9]{0,9}/head$`)
 
 // SourceAt returns the source that names a ref. repo is empty for the run's own repository.
 func SourceAt(repo RepoName, ref Ref) Source {
@@ -49,7 +49,7 @@ func ParseSource(text string) (Source, error) {
 }
 
 // IsPull reports whether the ref is the head of a pull request.
-func (r Ref) IsPull() bool { return pullHead().MatchString(string(r)) }
+func (r Ref) IsPull() bool { return conventions.IsPullHead(string(r)) }
 
 // Pinned returns the one ref that the source names, unless it is a pattern for the repository's own branches.
 func (s Source) Pinned() (repo RepoName, ref Ref, isPinned bool) {

@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -75,10 +76,10 @@ func (s *StartState) Add(more StartState) {
 	add(&s.Kept, more.Kept)
 	add(&s.Carry, more.Carry)
 	for _, tip := range more.PullTips {
-		s.PullTips = appendNew(s.PullTips, tip)
+		s.PullTips = lists.AppendNew(s.PullTips, tip)
 	}
 	for _, tip := range more.OuterTips {
-		s.OuterTips = appendNew(s.OuterTips, tip)
+		s.OuterTips = lists.AppendNew(s.OuterTips, tip)
 	}
 	for _, drop := range more.Drop {
 		if !slices.ContainsFunc(s.Drop, func(d Drop) bool { return d.ID == drop.ID }) {

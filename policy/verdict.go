@@ -95,11 +95,11 @@ func (f Finding) Role() string {
 // Mode says what a push does about a foreign identity.
 type Mode string
 
-// The modes. Anything but Record and Observe rejects.
+// The modes. Anything but RecordMode and ObserveMode rejects.
 const (
-	Reject  Mode = "reject"
-	Record  Mode = "record"  // forward it, and rewrite it before a pull request
-	Observe Mode = "observe" // forward it, and only audit it
+	RejectMode  Mode = "reject"
+	RecordMode  Mode = "record"  // forward it, and rewrite it before a pull request
+	ObserveMode Mode = "observe" // forward it, and only audit it
 )
 
 // Modes holds the mode of each field. The zero value rejects in all.
@@ -122,15 +122,17 @@ func (m Modes) Of(field Field) Mode {
 }
 
 // Rejects reports whether a finding in the field refuses a push.
-func (m Modes) Rejects(field Field) bool { return m.Of(field) != Record && m.Of(field) != Observe }
+func (m Modes) Rejects(field Field) bool {
+	return m.Of(field) != RecordMode && m.Of(field) != ObserveMode
+}
 
-// WithoutRecord returns the modes with Reject in place of Record.
-func (m Modes) WithoutRecord() Modes {
+// WithoutRecordMode returns the modes with RejectMode in place of RecordMode.
+func (m Modes) WithoutRecordMode() Modes {
 	strict := func(mode Mode) Mode {
-		if mode == Observe {
-			return Observe
+		if mode == ObserveMode {
+			return ObserveMode
 		}
-		return Reject
+		return RejectMode
 	}
 	return Modes{strict(m.Author), strict(m.Committer), strict(m.Trailer)}
 }

@@ -7,9 +7,9 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
-	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
+	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )

@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
-	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/repos"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/door/metrics"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
+	"github.com/gitdoor/gitdoor/internal/quota"
+	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -23,7 +23,7 @@ func (p *Proxy) serveFetch(w http.ResponseWriter, r *http.Request, scope repos.S
 	memory := p.shares.Memory(ctx)
 	defer memory.Release()
 	raw, err := readFetchRequest(r, p.Config.For(ctx).Limits.MaxFetchRequestBytes, memory)
-	if share.IsPast(err) {
+	if quota.IsExceeded(err) {
 		memory.Release()
 		drain(r)
 	}
@@ -96,7 +96,7 @@ func writeFetchError(w http.ResponseWriter, problem *api.Error) {
 }
 
 // readFetchRequest pays for each piece of the request before it reads it.
-func readFetchRequest(r *http.Request, maxBytes int64, memory *share.Hold) ([]byte, error) {
+func readFetchRequest(r *http.Request, maxBytes int64, memory *quota.Hold) ([]byte, error) {
 	const maxPiece = 256 << 10
 	body, err := requestBody(r)
 	if err != nil {

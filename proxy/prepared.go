@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/runs/repos"
 )
 
 // servePrepared sends the pack with which `gitdoor-sandbox clone` begins.

@@ -15,22 +15,22 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/authlog"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/control"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/fetch"
-	"github.com/gitdoor/gitdoor/internal/gateway"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
-	"github.com/gitdoor/gitdoor/internal/httpx"
-	"github.com/gitdoor/gitdoor/internal/lfs"
-	"github.com/gitdoor/gitdoor/internal/metrics"
+	"github.com/gitdoor/gitdoor/internal/audit/authlog"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
+	"github.com/gitdoor/gitdoor/internal/door/metrics"
+	"github.com/gitdoor/gitdoor/internal/git/fetch"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
+	"github.com/gitdoor/gitdoor/internal/git/lfs"
+	"github.com/gitdoor/gitdoor/internal/github/gateway"
+	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/internal/push"
-	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/runs"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -49,7 +49,7 @@ type Proxy struct {
 	AuthLog  *authlog.Log
 	Log      *slog.Logger
 
-	shares *share.Door
+	shares *quota.Door
 }
 
 // Runs is all that this listener can do with runs. It cannot change one, and it
@@ -67,7 +67,7 @@ type Runs interface {
 // Handler returns the listener's handler.
 func (p *Proxy) Handler() http.Handler {
 	const repo = " /{owner}/{repo}/"
-	p.shares = share.NewDoor(p.Config.For(context.Background()).Limits.MaxFetchRequestBytes, p.mayGoOn)
+	p.shares = quota.NewDoor(p.Config.For(context.Background()).Limits.MaxFetchRequestBytes, p.mayGoOn)
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+api.OwnRunPath, p.serveOwnRun)
 	mux.HandleFunc("POST "+api.CheckPath, p.serveCheck)
@@ -85,7 +85,7 @@ func (p *Proxy) Handler() http.Handler {
 			"this address serves git and LFS at /OWNER/REPO.git; the admin API has another"))
 	})
 	githubAPI := p.Gateway.Handler(p.authenticate)
-	return p.Config.Handler(p.admit(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return p.Config.Handler(p.enter(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		limits := p.Config.For(r.Context()).Limits
 		p.auditFrozen(r)
 		var handler http.Handler = mux
@@ -147,7 +147,7 @@ func (p *Proxy) problem(w http.ResponseWriter, r *http.Request, err error) *api.
 	}
 	problem := httpx.NameRequest(w, *explain.ToSandbox(err))
 	problem.Message = p.Pushes.Secrets.Redact(r.Context(), problem.Message) // it may quote the request
-	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil && !share.IsPast(err) {
+	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil && !quota.IsExceeded(err) {
 		p.Metrics.Unavailable.Inc(metrics.FetchOperation)
 	}
 	if problem.Status != http.StatusUnauthorized {

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
+	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/internal/push"
-	"github.com/gitdoor/gitdoor/internal/share"
-	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -64,7 +64,7 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 	}
 
 	for _, target := range targets {
-		share.AlsoWatch(ctx, share.Owner{Run: target.Run.ID, Repo: target.Run.RepoID})
+		quota.AlsoWatch(ctx, quota.Owner{Run: target.Run.ID, Repo: target.Run.RepoID})
 	}
 	request := push.Request{
 		Run:       scope.Run,

@@ -12,7 +12,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
 	"github.com/gitdoor/gitdoor/policy"
 )
 

@@ -6,8 +6,8 @@ import (
 	"net/url"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
 	"github.com/gitdoor/gitdoor/internal/push"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -85,7 +85,7 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 	if query.Get("fix") != "true" {
 		return check, nil
 	}
-	return check, p.Pushes.RecordFix(r.Context(), result)
+	return check, p.Pushes.AuditFix(r.Context(), result)
 }
 
 func readRepair(query url.Values) (*push.Repair, error) {

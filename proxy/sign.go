@@ -4,7 +4,7 @@ import (
 	"net/http"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
 )
 
 // serveSign signs a commit for `gitdoor-sandbox`, which git has called as its signer.

@@ -13,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -144,7 +143,7 @@ func (s *Sandbox) Check(ctx context.Context, all bool) error {
 func (v verdict) nextStep(ctx context.Context, current head) string {
 	source := "HEAD"
 	if v.ref != current.ref {
-		source = shell.Quote(v.ref)
+		source = policy.ShellQuote(v.ref)
 	}
 	return nextStepFrom(ctx, v.run, source, v.id, v.upstream)
 }

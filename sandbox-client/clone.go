@@ -135,8 +135,11 @@ func (c *cloning) cloneWithPrepared(ctx context.Context) error {
 // moveFiles moves each file beneath one directory to the same place beneath another.
 func moveFiles(from, to string) error {
 	return fs.WalkDir(os.DirFS(from), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+		if err != nil {
 			return err
+		}
+		if entry.IsDir() {
+			return nil
 		}
 		return os.Rename(filepath.Join(from, name), filepath.Join(to, name))
 	})
@@ -148,8 +151,11 @@ func (c *cloning) checkOut(ctx context.Context, dir string) error {
 	// Left to find the repository by itself, git would decline a directory that another user owns.
 	g.config = append(g.config, "--git-dir=.git", "-c", "checkout.workers=0") // a worker for each core
 	branches, err := g.run(ctx, "for-each-ref", "refs/heads/")
-	if err != nil || branches == "" { // an empty repository has nothing to check out
+	if err != nil {
 		return err
+	}
+	if branches == "" { // an empty repository has nothing to check out
+		return nil
 	}
 	_, err = g.run(ctx, "checkout", "--force", "--no-recurse-submodules", c.progressFlag())
 	return err

@@ -12,7 +12,6 @@ import (
 	"unicode"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/shell"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -121,7 +120,7 @@ func (s *Sandbox) doorEntries(in installer, own api.OwnRun) ([]entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	helper := fmt.Sprintf("!%s=%s %s credential", EnvHome, shell.Quote(in.home), shell.Quote(in.program))
+	helper := fmt.Sprintf("!%s=%s %s credential", EnvHome, policy.ShellQuote(in.home), policy.ShellQuote(in.program))
 	entries := []entry{
 		// cargo's git library looks for a helper under the host alone, whatever the port.
 		{"credential", door.Scheme + "://" + strings.TrimSuffix(door.Host, ":"+door.Port()), "helper", helper},

@@ -82,7 +82,7 @@ func (s *Sandbox) Fix(ctx context.Context, options FixOptions) error {
 	if err != nil {
 		return err
 	}
-	if had := target.lastShared(ctx, run.Branch); had != "" {
+	if had := target.lastInCommon(ctx, run.Branch); had != "" {
 		query.Set("had", had)
 	}
 	v, err := s.judge(ctx, target, run, query)
@@ -115,9 +115,9 @@ func (s *Sandbox) Fix(ctx context.Context, options FixOptions) error {
 	return nil
 }
 
-// lastShared returns the newest commit of upstream's branch that the local one has ever had, or "".
+// lastInCommon returns the newest commit of upstream's branch that the local one has ever had, or "".
 // It tells the door what the sandbox has taken off the branch from what it never saw.
-func (h head) lastShared(ctx context.Context, branch policy.Branch) string {
+func (h head) lastInCommon(ctx context.Context, branch policy.Branch) string {
 	tracking, _ := runGit(ctx, "for-each-ref", "--count=1", "--format=%(objectname)", "refs/remotes/*/"+string(branch))
 	earlier, _ := runGit(ctx, "rev-list", "--walk-reflogs", "--max-count=200", h.ref, "--")
 	if tracking == "" || earlier == "" {
@@ -217,8 +217,11 @@ func (h head) switchFiles(ctx context.Context, from, to oid.ID) (err error) {
 	var workTree git
 	if h.ref != "HEAD" {
 		workTree.dir, err = runGit(ctx, "for-each-ref", "--format=%(worktreepath)", "--count=1", h.ref)
-		if err != nil || workTree.dir == "" {
+		if err != nil {
 			return err
+		}
+		if workTree.dir == "" {
+			return nil
 		}
 	}
 	if err := checkNotInTheWay(ctx, workTree, from, to); err != nil {

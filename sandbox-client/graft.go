@@ -100,8 +100,11 @@ func replaceMoved(ids []oid.ID, moved map[oid.ID]oid.ID) []oid.ID {
 func readCommits(ctx context.Context, run api.Run, tip, other oid.ID) ([]commit, error) {
 	listed, err := runGit(ctx, "rev-list", "--topo-order", "--reverse", "--parents",
 		tip.String(), "--not", other.String(), "--remotes=*/"+string(run.Base), "--")
-	if err != nil || listed == "" {
+	if err != nil {
 		return nil, err
+	}
+	if listed == "" {
+		return nil, nil
 	}
 	// cat-file passes the parents that rev-list gave through as %(rest).
 	const format = "--batch=%(objectsize) %(objectname) %(rest)"

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitdoor/gitdoor/internal/shell"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // messageHooks are the hooks that run gitdoor-sandbox. The second sees what was
@@ -68,7 +68,7 @@ func (in installer) relayDir() string { return filepath.Join(in.home, relayDirNa
 // hookCommand runs gitdoor-sandbox, and does nothing once the program or the setup is gone.
 func (in installer) hookCommand(exec string) string {
 	return fmt.Sprintf(`[ ! -x %[1]s ] || [ ! -f %[2]s/%[3]s ] || %[4]s%[1]s hook -- %[2]s "$@"`,
-		shell.Quote(in.program), shell.Quote(in.home), runFile, exec)
+		policy.ShellQuote(in.program), policy.ShellQuote(in.home), runFile, exec)
 }
 
 // soleHookLine returns the line for a hook that has no script of the repository's.
@@ -180,7 +180,7 @@ func (in installer) writeRelay(ctx context.Context) error {
 		script += fmt.Sprintf(`own=$(%s | grep -vxF %s | tail -n 1)
 hook=${own:-$(git rev-parse --git-common-dir)/hooks}/%s
 [ ! -x "$hook" ] || exec "$hook" "$@"
-`, relayMark, shell.Quote(in.relayDir()), name)
+`, relayMark, policy.ShellQuote(in.relayDir()), name)
 		// git-lfs installs no hook where one exists, so the relay calls it.
 		if name == "pre-push" {
 			script += `[ ! -d "$(git rev-parse --git-common-dir)/lfs/objects" ] || exec git lfs pre-push "$@"` + "\n"
@@ -253,7 +253,7 @@ func (in installer) writeTemplate(ctx context.Context, byRemote bool) (string, e
 	if !byRemote {
 		// git would make a clone's first commit without the run's names, so the clone is completed sooner.
 		once := fmt.Sprintf(`[ -z "$(git remote)" ] || { rm -f "$0"; [ ! -x %[1]s ] || %[1]s join -- %[2]s "${0%%/*}"; }`,
-			shell.Quote(in.program), shell.Quote(in.home))
+			policy.ShellQuote(in.program), policy.ShellQuote(in.home))
 		if err := writeFile(filepath.Join(dir, "hooks", joinHook), emptyScript+once+" "+hookMark+"\n", 0o755); err != nil {
 			return "", err
 		}

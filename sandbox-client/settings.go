@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitdoor/gitdoor/internal/shell"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // gitSetting is one value of git's config, with where it comes from.
@@ -144,7 +144,7 @@ func (s gitSetting) unsetValue() string {
 }
 
 // quote makes one word of a cure. It writes no backslash, which would be doubled when the cure is shown.
-func quote(text string) string { return strings.ReplaceAll(shell.Quote(text), `'\''`, `'"'"'`) }
+func quote(text string) string { return strings.ReplaceAll(policy.ShellQuote(text), `'\''`, `'"'"'`) }
 
 // gitVersion is git's major and minor version.
 type gitVersion struct{ major, minor int }

@@ -110,8 +110,11 @@ func (s *Sandbox) signRebuilt(ctx context.Context, h *head, earlier ...oid.ID) e
 		revisions = append(revisions, "^"+id.String())
 	}
 	listed, err := feedGit(ctx, revisions, "rev-list", "--topo-order", "--reverse", "--stdin")
-	if err != nil || listed == "" {
+	if err != nil {
 		return err
+	}
+	if listed == "" {
+		return nil
 	}
 	moved := map[oid.ID]oid.ID{}
 	for hex := range strings.FieldsSeq(listed) {

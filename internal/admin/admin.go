@@ -14,18 +14,18 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/admin/auditpage"
 	"github.com/gitdoor/gitdoor/internal/audit"
-	"github.com/gitdoor/gitdoor/internal/authlog"
-	"github.com/gitdoor/gitdoor/internal/bindings"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/httpx"
-	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/pullrequest"
-	"github.com/gitdoor/gitdoor/internal/rewrite"
+	"github.com/gitdoor/gitdoor/internal/audit/auditpage"
+	"github.com/gitdoor/gitdoor/internal/audit/authlog"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
+	"github.com/gitdoor/gitdoor/internal/door/metrics"
 	"github.com/gitdoor/gitdoor/internal/runs"
+	"github.com/gitdoor/gitdoor/internal/runs/bindings"
 	"github.com/gitdoor/gitdoor/internal/secrets"
+	"github.com/gitdoor/gitdoor/internal/ship/pullrequest"
+	"github.com/gitdoor/gitdoor/internal/ship/rewrite"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -49,7 +49,7 @@ type Server struct {
 // Route is one operation of the listener.
 type Route struct {
 	Pattern string         // as http.ServeMux takes it
-	Grants  []config.Grant // any one will do; with none, the route is open
+	Grants  []config.Scope // any one will do; with none, the route is open
 	serve   func(*Server, *call) error
 }
 
@@ -168,7 +168,7 @@ func (s *Server) askForKey(c *call, known bool) {
 }
 
 func (c *call) mayUse(route Route) bool {
-	granted := func(grant config.Grant) bool { return slices.Contains(c.key.Grants, grant) }
+	granted := func(grant config.Scope) bool { return slices.Contains(c.key.Scopes, grant) }
 	return len(route.Grants) == 0 || auditpage.IsAsset(c.URL.Path) || slices.ContainsFunc(route.Grants, granted)
 }
 

@@ -19,7 +19,7 @@ func (s *Server) listAudit(c *call) error {
 		return err
 	}
 	if filter.Export && filter.Cursor == "" {
-		err = s.recordExport(c)
+		err = s.auditExport(c)
 	}
 	return answer(c, http.StatusOK, page, err)
 }
@@ -82,8 +82,8 @@ func (s *Server) firstUnreadRestore(ctx context.Context, key api.KeyName) (api.S
 	return first, err
 }
 
-// recordExport must succeed before the export's first byte is sent.
-func (s *Server) recordExport(c *call) error {
+// auditExport must succeed before the export's first byte is sent.
+func (s *Server) auditExport(c *call) error {
 	_, err := s.Store.Append(c.Context(), api.Record{Kind: api.KindExport, Reason: c.URL.RequestURI()})
 	return err
 }
@@ -113,7 +113,7 @@ func (w *downloadWriter) begin() {
 	if w.Header().Get("Content-Disposition") == "" {
 		return
 	}
-	if err := w.server.recordExport(w.call); err != nil {
+	if err := w.server.auditExport(w.call); err != nil {
 		w.failed = true
 		w.Header().Del("Content-Disposition")
 		w.Header().Del("Content-Type")

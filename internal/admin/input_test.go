@@ -10,13 +10,13 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/admin"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 func (c *contract) keyFor(route admin.Route) string {
-	return map[config.Grant]string{
+	return map[config.Scope]string{
 		config.RunsWrite: c.BotKey, config.IdentityWrite: c.AdminKey, config.AuditRead: c.AuditKey, config.IncidentWrite: c.IncidentKey,
 	}[route.Grants[0]]
 }

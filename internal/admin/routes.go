@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -23,10 +23,10 @@ const pagePath = "/audit"
 // Routes lists everything that the listener serves.
 func Routes() []Route {
 	var (
-		bot      = []config.Grant{config.RunsWrite}
-		identity = []config.Grant{config.IdentityWrite}
-		incident = []config.Grant{config.IncidentWrite}
-		reviewer = []config.Grant{config.AuditRead}
+		bot      = []config.Scope{config.RunsWrite}
+		identity = []config.Scope{config.IdentityWrite}
+		incident = []config.Scope{config.IncidentWrite}
+		reviewer = []config.Scope{config.AuditRead}
 	)
 	return []Route{
 		{"POST /v1/runs", bot, (*Server).createRun},

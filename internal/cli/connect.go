@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/httpx"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 )
 
@@ -34,7 +34,7 @@ type doorClient struct {
 	config *config.Config // nil without --config
 
 	getenv func(string) string
-	grants []config.Grant // the key needs one of these
+	scopes []config.Scope // the key needs one of these
 
 	// The flags.
 	configFile string
@@ -45,30 +45,30 @@ type doorClient struct {
 
 // connectFlags adds the flags that say where the door is, and returns a client that
 // is ready by the time the command runs. The command needs a key with one of the
-// grants, which are in order of preference. With no grants it needs no key.
-func connectFlags(cmd *cobra.Command, getenv func(string) string, grants ...config.Grant) *doorClient {
-	c := &doorClient{getenv: getenv, grants: grants}
+// scopes, which are in order of preference. With no scopes it needs no key.
+func connectFlags(cmd *cobra.Command, getenv func(string) string, scopes ...config.Scope) *doorClient {
+	c := &doorClient{getenv: getenv, scopes: scopes}
 	flags := cmd.Flags()
 	flags.StringVar(&c.configFile, "config", "", "find the door in its config `file`, and a key if one is needed")
 	flags.StringVar(&c.url, "admin-url", "",
 		"the admin listener's `URL` (default $"+envAdminURL+", or http://"+config.DefaultAdminListen+")")
 	flags.StringVar(&c.caFile, "ca-file", "",
 		"trust only the certificates in this PEM `file` (default $"+envCAFile+")")
-	if len(grants) > 0 {
+	if len(scopes) > 0 {
 		flags.StringVar(&c.keyFile, "key-file", "", fmt.Sprintf(
-			"read the API key, which needs %s, from this `file` (default: the key in $%s)", grants[0], envAPIKey))
+			"read the API key, which needs %s, from this `file` (default: the key in $%s)", scopes[0], envAPIKey))
 	}
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if err := cmd.ValidateRequiredFlags(); err != nil {
 			return err
 		}
-		return c.connect(c.grants)
+		return c.connect(c.scopes)
 	}
 	return c
 }
 
-func (c *doorClient) connect(grants []config.Grant) error {
+func (c *doorClient) connect(scopes []config.Scope) error {
 	if c.configFile != "" {
 		cfg, err := config.Load(c.configFile)
 		if err != nil {
@@ -84,10 +84,10 @@ func (c *doorClient) connect(grants []config.Grant) error {
 		return fmt.Errorf("the admin URL must look like http://%s", config.DefaultAdminListen)
 	}
 	c.Client = &sandboxclient.Client{URL: adminURL, HTTP: &http.Client{Transport: newTransport(tlsConfig)}}
-	if len(grants) == 0 {
+	if len(scopes) == 0 {
 		return nil
 	}
-	c.Key, err = c.key(grants)
+	c.Key, err = c.key(scopes)
 	return err
 }
 
@@ -163,7 +163,7 @@ func certifiedName(path string) (string, error) {
 	return "", fmt.Errorf("%s holds no certificate in PEM", path)
 }
 
-func (c *doorClient) key(grants []config.Grant) (string, error) {
+func (c *doorClient) key(scopes []config.Scope) (string, error) {
 	key := c.getenv(envAPIKey)
 	switch {
 	case c.keyFile != "":
@@ -173,18 +173,18 @@ func (c *doorClient) key(grants []config.Grant) (string, error) {
 		}
 		key = string(text)
 	case c.config != nil:
-		for _, grant := range grants {
+		for _, scope := range scopes {
 			for _, candidate := range c.config.APIKeys {
-				if slices.Contains(candidate.Grants, grant) {
+				if slices.Contains(candidate.Scopes, scope) {
 					return candidate.Token.Reveal(), nil
 				}
 			}
 		}
-		return "", fmt.Errorf("no key under api_keys in %s has the grant %s", c.configFile, grants[0])
+		return "", fmt.Errorf("no key under api_keys in %s has the grant %s", c.configFile, scopes[0])
 	}
 	if fields := strings.Fields(key); len(fields) == 1 {
 		return fields[0], nil
 	}
 	return "", fmt.Errorf("this needs one API key with the grant %s: set %s, or give --key-file or --config",
-		grants[0], envAPIKey)
+		scopes[0], envAPIKey)
 }

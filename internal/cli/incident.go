@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -116,7 +116,7 @@ func runEnd(getenv func(string) string) *cobra.Command {
 		case len(args) > 0:
 			return errors.New("give RUN alone, or else --requester, --repo, --key or --all with no RUN")
 		}
-		client.grants = []config.Grant{config.IncidentWrite}
+		client.scopes = []config.Scope{config.IncidentWrite}
 		return err
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -10,8 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/shell"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -145,7 +144,7 @@ func leaseFlags(cmd *cobra.Command) func(api.Lease) error {
 			if !variableName.MatchString(name) {
 				return fmt.Errorf("the door sent %.60q, which is no variable's name", name)
 			}
-			fmt.Fprintf(&script, "export %s=%s\n", name, shell.Quote(env[name]))
+			fmt.Fprintf(&script, "export %s=%s\n", name, policy.ShellQuote(env[name]))
 		}
 		_, err := fmt.Fprint(cmd.OutOrStdout(), script.String())
 		return err

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/signing"
+	"github.com/gitdoor/gitdoor/internal/push/signing"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 

@@ -12,8 +12,8 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/cli"
+	"github.com/gitdoor/gitdoor/internal/cli/selftest"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
-	"github.com/gitdoor/gitdoor/internal/selftest"
 )
 
 const selftestLine = "selftest --repo acme/api --login ivy-dev --only push"

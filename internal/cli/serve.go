@@ -12,9 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/demo"
+	"github.com/gitdoor/gitdoor/internal/cli/demo"
 	"github.com/gitdoor/gitdoor/internal/door"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 )
 
 func serveCommand() *cobra.Command {

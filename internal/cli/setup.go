@@ -11,9 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/doctor"
-	"github.com/gitdoor/gitdoor/internal/shell"
+	"github.com/gitdoor/gitdoor/internal/cli/doctor"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -71,7 +70,7 @@ Commit addresses will end in @%[3]s. Next:
   gitdoor serve --config %[2]s
 `
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), next,
-		printable(path), printable(shell.Quote(path)), printable(cfg.GitHub.NoreplyDomain))
+		printable(path), printable(policy.ShellQuote(path)), printable(cfg.GitHub.NoreplyDomain))
 	return err
 }
 

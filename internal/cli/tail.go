@@ -13,7 +13,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
-	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 )
 

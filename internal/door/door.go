@@ -18,11 +18,11 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/gitdoor/gitdoor/internal/audit"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/gitcmd"
-	"github.com/gitdoor/gitdoor/internal/httpx"
-	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
+	"github.com/gitdoor/gitdoor/internal/door/metrics"
+	"github.com/gitdoor/gitdoor/internal/git/gitcmd"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -97,7 +97,7 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	if err := d.services.bindings.Sync(ctx, cfg.Bindings); err != nil {
 		return nil, err
 	}
-	if err := d.services.recordSettings(ctx, "loaded", cfg.Settings); err != nil {
+	if err := d.services.auditSettings(ctx, "loaded", cfg.Settings); err != nil {
 		return nil, err
 	}
 	d.services.app.KeepTokensWarm(d.hasLiveRun)
@@ -105,8 +105,8 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	if err != nil {
 		return nil, err
 	}
-	d.serveOn(gitListener, sandboxes, cfg.Limits, share.MaxConnections())
-	d.serveOn(adminListener, operators, cfg.Limits, share.MaxConnections()/4)
+	d.serveOn(gitListener, sandboxes, cfg.Limits, quota.MaxConnections())
+	d.serveOn(adminListener, operators, cfg.Limits, quota.MaxConnections()/4)
 	if cfg.HealthListen == "" {
 		return d, nil
 	}
@@ -115,7 +115,7 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 		return nil, fmt.Errorf("health_listen: %w", err)
 	}
 	d.HealthURL = url
-	d.serveOn(healthListener, onlyHealth(operators), cfg.Limits, share.MaxConnections()/16)
+	d.serveOn(healthListener, onlyHealth(operators), cfg.Limits, quota.MaxConnections()/16)
 	return d, nil
 }
 
@@ -140,7 +140,7 @@ func onlyHealth(operators http.Handler) http.Handler {
 }
 
 func (d *Door) serveOn(socket net.Listener, handler http.Handler, limits config.Limits, maxConnections int) {
-	requests, abort := share.WithAbort()
+	requests, abort := quota.WithAbort()
 	server := &http.Server{
 		Handler:           audit.Identify(handler),
 		BaseContext:       func(net.Listener) context.Context { return requests },

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/git/mirror"
 	"github.com/gitdoor/gitdoor/policy"
 )
 

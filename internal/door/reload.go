@@ -5,7 +5,7 @@ import (
 	"crypto/tls"
 	"fmt"
 
-	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -38,7 +38,7 @@ func (d *Door) reload(ctx context.Context, path string) (needRestart []string, e
 	if err := s.bindings.Sync(ctx, next.Bindings); err != nil {
 		return nil, err
 	}
-	if err := s.recordSettings(ctx, "reloaded", next.Settings); err != nil {
+	if err := s.auditSettings(ctx, "reloaded", next.Settings); err != nil {
 		return nil, fmt.Errorf("only its bindings are in force: %w", err)
 	}
 	s.config.Set(next)

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gitdoor/gitdoor/internal/explain"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
 )
 
 // Serve serves until ctx ends, and then for shutdown_delay while /readyz says no. It takes

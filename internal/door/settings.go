@@ -10,12 +10,12 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 )
 
-// recordSettings appends a record if the settings differ from the last ones in the chain. It goes by
+// auditSettings appends a record if the settings differ from the last ones in the chain. It goes by
 // the chain, and not by what this door had, so that a change is found across a restart too.
-func (s *services) recordSettings(ctx context.Context, action string, settings config.Settings) error {
+func (s *services) auditSettings(ctx context.Context, action string, settings config.Settings) error {
 	last, err := s.store.Audit(ctx, api.AuditFilter{Kind: api.KindConfig, Limit: 1})
 	if err != nil {
 		return fmt.Errorf("read the last settings from the audit log: %w", err)

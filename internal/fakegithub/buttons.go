@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gitdoor/gitdoor/internal/gitcmd"
+	"github.com/gitdoor/gitdoor/internal/git/gitcmd"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )

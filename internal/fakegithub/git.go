@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 
-	"github.com/gitdoor/gitdoor/internal/gitcmd"
+	"github.com/gitdoor/gitdoor/internal/git/gitcmd"
 )
 
 const (
@@ -45,8 +45,8 @@ func (s *Server) routeGit(site *http.ServeMux) {
 	}
 }
 
-// admit checks a git or LFS request's credential. It returns a status and GitHub's words to refuse it.
-func (s *Server) admit(r *http.Request, write bool) (repo *Repo, t *token, status int, text string) {
+// authorize checks a git or LFS request's credential. It returns a status and GitHub's words to refuse it.
+func (s *Server) authorize(r *http.Request, write bool) (repo *Repo, t *token, status int, text string) {
 	defer s.locked()()
 	repo, _ = s.lookUp(r.PathValue("owner"), strings.TrimSuffix(r.PathValue("repo"), ".git"))
 	level := "read"
@@ -85,7 +85,7 @@ func (s *Server) serveGit(w http.ResponseWriter, r *http.Request, service, path 
 	if s.throttled(w, r, service) {
 		return
 	}
-	repo, t, status, text := s.admit(r, service == receivePack)
+	repo, t, status, text := s.authorize(r, service == receivePack)
 	if status != 0 {
 		w.Header().Set("WWW-Authenticate", `Basic realm="GitHub"`)
 		http.Error(w, text, status)

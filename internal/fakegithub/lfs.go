@@ -86,12 +86,12 @@ func writeLFS(w http.ResponseWriter, status int, body any) {
 	_ = json.NewEncoder(w).Encode(body)
 }
 
-// admitLFS returns the repository and the caller's token, or refuses the request and returns nil.
-func (s *Server) admitLFS(w http.ResponseWriter, r *http.Request, write bool) (*Repo, *token) {
+// authorizeLFS returns the repository and the caller's token, or refuses the request and returns nil.
+func (s *Server) authorizeLFS(w http.ResponseWriter, r *http.Request, write bool) (*Repo, *token) {
 	if refuseGitAgent(w, r) {
 		return nil, nil
 	}
-	repo, t, status, text := s.admit(r, write)
+	repo, t, status, text := s.authorize(r, write)
 	if status != 0 {
 		w.Header().Set("LFS-Authenticate", `Basic realm="GitHub"`)
 		writeLFS(w, status, lfsError{Message: text})
@@ -129,7 +129,7 @@ func (r *Repo) LockFile(path, login string) {
 // verifyLocks lists the locks, a page at a time, as the caller's own or as others'.
 func (s *Server) verifyLocks(w http.ResponseWriter, r *http.Request) {
 	const pageSize = 100
-	repo, t := s.admitLFS(w, r, true)
+	repo, t := s.authorizeLFS(w, r, true)
 	if repo == nil {
 		return
 	}
@@ -187,7 +187,7 @@ func (s *Server) batch(w http.ResponseWriter, r *http.Request) {
 		Objects   []lfsObject
 	}
 	err := json.NewDecoder(r.Body).Decode(&ask)
-	repo, _ := s.admitLFS(w, r, ask.Operation == "upload")
+	repo, _ := s.authorizeLFS(w, r, ask.Operation == "upload")
 	switch {
 	case repo == nil:
 	case !strings.HasPrefix(r.Header.Get("Accept"), lfsType):

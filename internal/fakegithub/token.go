@@ -16,14 +16,14 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Grant is what an installation token was narrowed to.
-type Grant struct {
+// TokenScope is what an installation token was narrowed to.
+type TokenScope struct {
 	Repos       []policy.RepoID // nil is all of the installation's
 	Permissions map[string]string
 }
 
 type token struct {
-	Grant
+	TokenScope
 	serial          int64
 	installation    *installation // nil for a person's
 	login           string
@@ -41,7 +41,7 @@ func (s *Server) PersonalToken(login string) string {
 		"contents": "write", "pull_requests": "write", "workflows": "write", "metadata": "read",
 	}
 	s.tokens[secret] = &token{serial: s.nextID(), login: login, expires: time.Now().AddDate(1, 0, 0),
-		Grant: Grant{Permissions: permissions}}
+		TokenScope: TokenScope{Permissions: permissions}}
 	return secret
 }
 
@@ -66,10 +66,10 @@ func (s *Server) Tokens() []string {
 	return slices.SortedFunc(maps.Keys(s.tokens), bySerial)
 }
 
-// GrantOf returns what one of Tokens may do.
-func (s *Server) GrantOf(secret string) Grant {
+// ScopeOf returns what one of Tokens may do.
+func (s *Server) ScopeOf(secret string) TokenScope {
 	defer s.locked()()
-	return s.tokens[secret].Grant
+	return s.tokens[secret].TokenScope
 }
 
 // authenticate returns the token with this secret, or the status that refuses it.
@@ -149,7 +149,7 @@ func (s *Server) mint(c *call) answer {
 		return badJSON
 	}
 	t := &token{serial: s.nextID(), installation: in, login: s.Bot.Login, minted: time.Now(),
-		expires: wholeSecondAfter(s.options.TokenTTL), Grant: Grant{Permissions: s.options.Permissions}}
+		expires: wholeSecondAfter(s.options.TokenTTL), TokenScope: TokenScope{Permissions: s.options.Permissions}}
 	for name, level := range ask.Permissions {
 		if !includes(s.options.Permissions[name], level) {
 			return failure(http.StatusUnprocessableEntity, "The permissions requested are not granted to this installation.")

@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
-	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/mirror"
-	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/door/metrics"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
+	"github.com/gitdoor/gitdoor/internal/git/mirror"
+	"github.com/gitdoor/gitdoor/internal/github/upstream"
+	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )

@@ -3,7 +3,7 @@ package push
 import (
 	"context"
 
-	"github.com/gitdoor/gitdoor/internal/explain"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -72,8 +72,11 @@ func warnIfMerged(ctx context.Context, p *Push) error {
 		return nil
 	}
 	created, err := p.pipeline.Store.Tips(ctx, p.Run.ID, store.FirstTip)
-	if err != nil || len(created) == 0 && p.Run.StartTip.IsZero() {
+	if err != nil {
 		return err
+	}
+	if len(created) == 0 && p.Run.StartTip.IsZero() {
+		return nil
 	}
 	if p.pipeline.Repos.Spend(p.Run.Payer()) != nil {
 		return nil

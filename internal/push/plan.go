@@ -11,7 +11,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/repair"
+	"github.com/gitdoor/gitdoor/internal/identity/repair"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
@@ -84,8 +84,11 @@ func (p *Push) planRewrite(ctx context.Context) error {
 	if len(plan.Repaired.Steps) > 0 {
 		entries, err = p.describeRepair(ctx, entries)
 	}
-	if err != nil || len(entries) == 0 {
+	if err != nil {
 		return err
+	}
+	if len(entries) == 0 {
+		return nil
 	}
 	var pack bytes.Buffer
 	err = packfile.Write(&pack, entries)
@@ -189,9 +192,9 @@ func foreignAuthors(findings []policy.Finding) string {
 	return strings.Join(authors, ", ")
 }
 
-// RecordFix audits that a sandbox is given the commits that a dry run has mended.
+// AuditFix audits that a sandbox is given the commits that a dry run has mended.
 // Once it pushes them, nothing else would show whose names they had.
-func (pipeline *Pipeline) RecordFix(ctx context.Context, result Result) error {
+func (pipeline *Pipeline) AuditFix(ctx context.Context, result Result) error {
 	run := result.Case.Run
 	record := run.Record(api.KindFix)
 	record.Verdict = policy.Accepted

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gitdoor/gitdoor/internal/judge"
+	"github.com/gitdoor/gitdoor/internal/identity/judge"
 	"github.com/gitdoor/gitdoor/policy"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/gitdoor/gitdoor/internal/judge"
+	"github.com/gitdoor/gitdoor/internal/identity/judge"
 	"github.com/gitdoor/gitdoor/policy"
 )
 

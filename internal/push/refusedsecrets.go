@@ -4,8 +4,8 @@ import (
 	"context"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/history"
-	"github.com/gitdoor/gitdoor/internal/judge"
+	"github.com/gitdoor/gitdoor/internal/git/history"
+	"github.com/gitdoor/gitdoor/internal/identity/judge"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/gitdoor/gitdoor/internal/history"
-	"github.com/gitdoor/gitdoor/internal/repair"
+	"github.com/gitdoor/gitdoor/internal/git/history"
+	"github.com/gitdoor/gitdoor/internal/identity/repair"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/upstream"
+	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/policy"
 )
 

@@ -10,8 +10,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/judge"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/identity/judge"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"

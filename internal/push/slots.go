@@ -6,16 +6,16 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/quota"
 )
 
 // slots bounds the pushes that are served at once, and those that wait.
 type slots struct {
 	limits   config.Limits
-	admitted *share.Pool // served or waiting
-	serving  *share.Pool
+	underWay *quota.Pool // served or waiting
+	serving  *quota.Pool
 	gauge    prometheus.Gauge
 }
 
@@ -23,21 +23,21 @@ func newSlots(limits config.Limits, gauge prometheus.Gauge) *slots {
 	total := int64(limits.MaxPushes + limits.MaxQueuedPushes)
 	return &slots{
 		limits: limits,
-		admitted: &share.Pool{
+		underWay: &quota.Pool{
 			What:    "pushes under way (limits.max_pushes_per_run, limits.max_queued_pushes)",
 			Total:   total,
 			PerRun:  int64(limits.MaxPushesPerRun),
 			PerRepo: total - int64(limits.MaxQueuedPushes/4),
 		},
-		serving: &share.Pool{Total: int64(limits.MaxPushes)},
+		serving: &quota.Pool{Total: int64(limits.MaxPushes)},
 		gauge:   gauge,
 	}
 }
 
 // take waits until the slot is the push's. No run or repository can fill the
 // queue: past its share it is refused at once.
-func (s *slots) take(ctx context.Context, owner share.Owner, slot *share.Hold) (release func(), err error) {
-	place := s.admitted.For(owner)
+func (s *slots) take(ctx context.Context, owner quota.Owner, slot *quota.Hold) (release func(), err error) {
+	place := s.underWay.For(owner)
 	if err := place.Add(1); err != nil {
 		return nil, err
 	}

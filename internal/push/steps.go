@@ -9,14 +9,14 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/judge"
-	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/mirror"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/door/metrics"
+	"github.com/gitdoor/gitdoor/internal/git/mirror"
+	"github.com/gitdoor/gitdoor/internal/github/upstream"
+	"github.com/gitdoor/gitdoor/internal/identity/judge"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -56,7 +56,7 @@ type batch struct {
 	outcomes    map[policy.Ref]upstream.Result
 
 	slots  *slots
-	slot   *share.Hold
+	slot   *quota.Hold
 	sender context.Context // of a sandbox's request
 	// ignoreHangUp keeps the push going if its sender leaves. It returns false if they have left already.
 	ignoreHangUp  func() bool
@@ -84,7 +84,7 @@ func (pipeline *Pipeline) begin(ctx context.Context, request Request) (context.C
 	}
 	b.slots = pipeline.slots.Load()
 	b.slot = b.slots.serving.For(b.owner())
-	ctx = share.WithSlot(ctx, b.slot)
+	ctx = quota.WithSlot(ctx, b.slot)
 	if !b.fromSandbox() {
 		return ctx, b
 	}
@@ -93,14 +93,14 @@ func (pipeline *Pipeline) begin(ctx context.Context, request Request) (context.C
 	detached, cancel := context.WithTimeout(detached, b.limits.RequestTimeout)
 	b.ignoreHangUp = context.AfterFunc(ctx, func() { cut(context.Cause(ctx)) })
 	b.sender = ctx
-	stopWatching := share.OnAbort(ctx, cut)
+	stopWatching := quota.OnAbort(ctx, cut)
 	b.cleanups = append(b.cleanups, cancel, stopWatching)
 	return detached, b
 }
 
 // owner is the run of the token, or else a sandbox could multiply its share by naming new branches.
-func (b *batch) owner() share.Owner {
-	return share.Owner{Run: b.request.Run.TokenOwner(), Repo: b.request.Run.RepoID}
+func (b *batch) owner() quota.Owner {
+	return quota.Owner{Run: b.request.Run.TokenOwner(), Repo: b.request.Run.RepoID}
 }
 
 func (b *batch) repo() policy.Repo { return b.request.Run.Repository() }
@@ -229,7 +229,7 @@ func (b *batch) lockBranches(ctx context.Context) (context.Context, error) {
 	for _, p := range b.pushes {
 		names = append(names, p.Run.Branch)
 	}
-	resume := share.Waiting(ctx)
+	resume := quota.Waiting(ctx)
 	locked, unlock, err := b.pipeline.Store.LockAllWithin(ctx, b.limits.QueueTimeout, b.request.Run.RepoID, names)
 	resume()
 	if err != nil {
@@ -249,7 +249,7 @@ func (b *batch) lockBranches(ctx context.Context) (context.Context, error) {
 		}
 	}
 	if slices.ContainsFunc(b.pushes, (*Push).isStale) {
-		if err := share.SpendUpstream(locked, share.StalePushCost); err != nil {
+		if err := quota.SpendUpstream(locked, quota.StalePushCost); err != nil {
 			return nil, err
 		}
 	}

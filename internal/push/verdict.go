@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/explain"
-	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/door/metrics"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -60,7 +60,7 @@ func (b *batch) storeVerdicts(ctx context.Context) error {
 			b.pipeline.Metrics.Push(p.result.Record)
 		}
 		// Give back the call that listed the refs: the branch's lock already paces forwarded pushes.
-		share.RefundUpstream(ctx, 1)
+		quota.RefundUpstream(ctx, 1)
 	}
 	return nil
 }
@@ -176,7 +176,7 @@ func (p *Push) storeRefusal(ctx context.Context, cause error) {
 	}
 	record := p.record(policy.Refused, explain.Push(cause))
 	record.Outcome = api.NotForwarded
-	if share.IsPast(cause) {
+	if quota.IsExceeded(cause) {
 		p.pipeline.Metrics.PushPastShare()
 	} else {
 		p.pipeline.Metrics.Push(record)

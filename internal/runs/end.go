@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/control"
+	"github.com/gitdoor/gitdoor/internal/runs/control"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )

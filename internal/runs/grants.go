@@ -3,12 +3,12 @@ package runs
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/control"
-	"github.com/gitdoor/gitdoor/internal/mirror"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
+	"github.com/gitdoor/gitdoor/internal/git/mirror"
+	"github.com/gitdoor/gitdoor/internal/runs/control"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -31,21 +31,21 @@ func addGrants(run *api.Run, grants api.Grants) error {
 		if err != nil {
 			return api.Invalidf("%v", err)
 		}
-		run.Sources = appendNew(run.Sources, source)
+		run.Sources = lists.AppendNew(run.Sources, source)
 		if len(run.Sources) > maxSources {
 			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
 				"a run can have %d sources at most; use a pattern", maxSources)
 		}
 	}
 	for _, id := range grants.Carry {
-		run.Carry = appendNew(run.Carry, id)
+		run.Carry = lists.AppendNew(run.Carry, id)
 		if len(run.Carry) > maxCarry {
 			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
 				"a run can carry %d listed commits at most; make their branch a source", maxCarry)
 		}
 	}
 	for _, id := range grants.Drop {
-		run.Drop = appendNew(run.Drop, id)
+		run.Drop = lists.AppendNew(run.Drop, id)
 		if len(run.Drop) > maxDrop {
 			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
 				"a run can drop %d listed commits at most; have a person reset the branch", maxDrop)
@@ -56,20 +56,13 @@ func addGrants(run *api.Run, grants api.Grants) error {
 		if err != nil {
 			return api.Invalidf("%v", err)
 		}
-		run.AllowPaths = appendNew(run.AllowPaths, pattern)
+		run.AllowPaths = lists.AppendNew(run.AllowPaths, pattern)
 		if len(run.AllowPaths) > maxAllowPaths {
 			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
 				"a run can have %d allow_paths at most; name their directory", maxAllowPaths)
 		}
 	}
 	return addAllowedSecrets(run, grants.AllowSecrets)
-}
-
-func appendNew[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
 }
 
 // Grant adds to what a live run may do. Its token stays.

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/repos"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/quota"
+	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -21,7 +21,7 @@ import (
 // Group returns the live runs that the owner's token reaches, the owner first.
 func (s *Service) Group(ctx context.Context, owner *store.Run) ([]*store.Run, error) {
 	group := []*store.Run{owner}
-	if !owner.SharesToken {
+	if !owner.ReachesChildren {
 		return group, nil
 	}
 	children, err := s.Store.SharingToken(ctx, owner.ID)
@@ -54,7 +54,7 @@ func withChildren(tx *store.Tx, id api.RunID) ([]*store.Run, error) {
 
 // changeChildren applies a change of a run to the live children that share its token.
 func changeChildren(tx *store.Tx, parent *store.Run, change func(*store.Run) error) error {
-	if !parent.SharesToken && !parent.ShareToken {
+	if !parent.ReachesChildren && !parent.ShareToken {
 		return nil
 	}
 	family, err := withChildren(tx, parent.ID)
@@ -94,7 +94,7 @@ func (s *Service) Scope(ctx context.Context, owner *store.Run, name policy.RepoN
 		scope.Run = scope.Writers[0]
 		scope.Own = true
 	}
-	share.AlsoWatch(ctx, share.Owner{Run: scope.Run.ID, Repo: scope.Target.ID})
+	quota.AlsoWatch(ctx, quota.Owner{Run: scope.Run.ID, Repo: scope.Target.ID})
 	if err := s.Control.CheckRun(ctx, scope.Run); err != nil {
 		return repos.Scope{}, err
 	}
@@ -155,7 +155,7 @@ func (c *creation) joinGroup(tx *store.Tx) error {
 	if c.request.TTLSeconds == 0 || c.run.ExpiresAt.After(parent.ExpiresAt) {
 		c.run.ExpiresAt = parent.ExpiresAt
 	}
-	owner.SharesToken = true
+	owner.ReachesChildren = true
 	return tx.SaveRun(owner)
 }
 

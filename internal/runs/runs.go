@@ -11,19 +11,19 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/bindings"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/control"
-	"github.com/gitdoor/gitdoor/internal/githubapp"
-	"github.com/gitdoor/gitdoor/internal/judge"
-	"github.com/gitdoor/gitdoor/internal/metrics"
-	"github.com/gitdoor/gitdoor/internal/mirror"
-	"github.com/gitdoor/gitdoor/internal/reconcile"
-	"github.com/gitdoor/gitdoor/internal/repos"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/metrics"
+	"github.com/gitdoor/gitdoor/internal/git/mirror"
+	"github.com/gitdoor/gitdoor/internal/github/githubapp"
+	"github.com/gitdoor/gitdoor/internal/github/upstream"
+	"github.com/gitdoor/gitdoor/internal/identity/judge"
+	"github.com/gitdoor/gitdoor/internal/push/reconcile"
+	"github.com/gitdoor/gitdoor/internal/push/signing"
+	"github.com/gitdoor/gitdoor/internal/runs/bindings"
+	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/secrets"
-	"github.com/gitdoor/gitdoor/internal/signing"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/internal/upstream"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -158,8 +158,12 @@ func (s *Service) change(ctx context.Context, id api.RunID, key api.KeyName, edi
 		}
 		record := run.Record(api.KindRun)
 		record.Key = key
-		if err := edit(tx, run, &record); err != nil || record.Action == "" {
+		err = edit(tx, run, &record)
+		if err != nil {
 			return err
+		}
+		if record.Action == "" {
+			return nil
 		}
 		record.Steerers = run.Steerers
 		if _, err := tx.Append(record); err != nil {
@@ -173,8 +177,11 @@ func (s *Service) change(ctx context.Context, id api.RunID, key api.KeyName, edi
 // ForceRejectMode makes a run reject, for good, what it would have recorded.
 func (s *Service) ForceRejectMode(ctx context.Context, key api.KeyName, id api.RunID) error {
 	run, err := s.Find(ctx, id)
-	if err != nil || run.Strict {
+	if err != nil {
 		return err
+	}
+	if run.Strict {
+		return nil
 	}
 	_, err = s.change(ctx, id, key, func(_ *store.Tx, run *store.Run, record *api.Record) error {
 		if !run.Strict {

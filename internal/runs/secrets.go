@@ -5,6 +5,7 @@ import (
 	"net/http"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -16,7 +17,7 @@ func addAllowedSecrets(run *api.Run, ids []policy.SecretID) error {
 		if err != nil {
 			return api.Invalidf("allow_secrets: %v", err)
 		}
-		run.AllowSecrets = appendNew(run.AllowSecrets, id)
+		run.AllowSecrets = lists.AppendNew(run.AllowSecrets, id)
 		if len(run.AllowSecrets) > maxAllowSecrets {
 			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
 				"a run can have %d allow_secrets at most; the door's operator can exempt a directory", maxAllowSecrets)

@@ -14,8 +14,8 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/gitcmd"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/git/gitcmd"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -66,7 +66,7 @@ func (g guard) check(r *http.Request) error {
 		return found, found.scanText(ctx, text, policy.InRequest)
 	}
 	p, isChecked := ctx.Value(policyKey{}).(Policy)
-	run := share.OwnerOf(ctx).Run
+	run := quota.OwnerOf(ctx).Run
 	// What the door reads by itself names only what GitHub or the bot has named, such as a base branch.
 	if !isChecked && run == "" && isRead(r) {
 		p.Mode = policy.IgnoreSecrets

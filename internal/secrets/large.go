@@ -5,7 +5,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/quota"
 )
 
 // A file of up to maxHeldBytes is held in memory, so that its next version can be compared
@@ -19,13 +19,13 @@ const (
 // largeFiles is that budget. One file can take all the time that a scan has,
 // so a run and its children get room for one at a time.
 type largeFiles struct {
-	turns *share.Pool
+	turns *quota.Pool
 	bytes *semaphore.Weighted
 }
 
 func newLargeFiles() *largeFiles {
 	return &largeFiles{
-		turns: share.NewLargeScans(),
+		turns: quota.NewLargeScans(),
 		bytes: semaphore.NewWeighted(largeFilesBudget),
 	}
 }
@@ -33,8 +33,8 @@ func newLargeFiles() *largeFiles {
 // hold waits until there is room for a file of the run whose request this is.
 // If ctx ends first it returns ctx.Err(), by which [Scanner.Limit] knows a timeout.
 func (l *largeFiles) hold(ctx context.Context, size int64) (release func(), err error) {
-	defer share.Waiting(ctx)()
-	turn := l.turns.For(share.OwnerOf(ctx))
+	defer quota.Waiting(ctx)()
+	turn := l.turns.For(quota.OwnerOf(ctx))
 	if turn.Wait(ctx) != nil {
 		return nil, ctx.Err()
 	}

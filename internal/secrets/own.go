@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 )
 
 // The rules for the door's own tokens and keys.

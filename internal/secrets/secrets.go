@@ -24,8 +24,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -123,7 +123,7 @@ func (s *Scanner) Limit(ctx context.Context, scan func(context.Context) error) e
 	if _, err := s.findersFor(ctx); err != nil {
 		return err
 	}
-	stopCharging, err := share.UseCPU(ctx)
+	stopCharging, err := quota.UseCPU(ctx)
 	if err != nil {
 		return err
 	}

@@ -10,21 +10,21 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/config"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // requestOf returns the context of a request of the run, which lasts as long as the test.
-func requestOf(t *testing.T, door *share.Door, run api.RunID) context.Context {
-	ctx, done, err := door.Admit(t.Context(), share.Owner{Run: run})
+func requestOf(t *testing.T, door *quota.Door, run api.RunID) context.Context {
+	ctx, done, err := door.Enter(t.Context(), quota.Owner{Run: run})
 	require.NoError(t, err)
 	t.Cleanup(done)
 	return ctx
 }
 
-func newShares() *share.Door {
-	return share.NewDoor(0, func(context.Context, share.Owner) error { return nil })
+func newShares() *quota.Door {
+	return quota.NewDoor(0, func(context.Context, quota.Owner) error { return nil })
 }
 
 func TestSlowScansUseUpOnlyTheirOwnRunsShare(t *testing.T) {
@@ -46,7 +46,7 @@ func TestSlowScansUseUpOnlyTheirOwnRunsShare(t *testing.T) {
 			require.ErrorAs(t, s.Limit(slow, untilTimeout), &refusal)
 			require.Equal(t, policy.LimitExceeded, refusal.Code)
 		}
-		var past *share.Error
+		var past *quota.Error
 		require.ErrorAs(t, s.Limit(slow, untilTimeout), &past)
 		assert.Equal(t, "this run has had its share of the door's processor time", past.Reason)
 		assert.Equal(t, affordable, scans)

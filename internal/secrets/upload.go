@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -77,7 +77,7 @@ func (u *Upload) fill() {
 
 // scan has no deadline but the request's, since the sender sets the pace. The run pays for its time.
 func (u *Upload) scan(piece []byte, isLast bool) error {
-	stopCharging, err := share.UseCPU(u.stream.ctx)
+	stopCharging, err := quota.UseCPU(u.stream.ctx)
 	if err != nil {
 		return err
 	}

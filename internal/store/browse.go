@@ -147,8 +147,11 @@ func (s *Store) ArchivedThrough(ctx context.Context) (api.Seq, error) {
 		return 0, err
 	}
 	entry, err := audit.Decode(body)
-	if err != nil || entry.Prune == nil {
+	if err != nil {
 		return 0, err
+	}
+	if entry.Prune == nil {
+		return 0, nil
 	}
 	through, err := ParseHead(entry.Prune.Through)
 	return through.Seq, err

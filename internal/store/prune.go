@@ -14,6 +14,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 )
 
 // maxKept limits the list of kept entries, which is written in one transaction while pushes wait.
@@ -118,8 +119,11 @@ func (p *pruner) finishEarlier(ctx context.Context) error {
 		p.state, err = db.readPruneState()
 		return err
 	})
-	if err != nil || p.state.start == p.state.through {
+	if err != nil {
 		return err
+	}
+	if p.state.start == p.state.through {
+		return nil
 	}
 	path, err := findArchive(p.Archives, p.state.through)
 	if errors.Is(err, ErrNotFound) {
@@ -266,8 +270,12 @@ func (p *pruner) plan(ctx context.Context, archive func(*auditRow) error) (*prun
 		if reachedNew {
 			return nil
 		}
-		if err := plan.add(row, archived); err != nil || archived {
+		err := plan.add(row, archived)
+		if err != nil {
 			return err
+		}
+		if archived {
+			return nil
 		}
 		return archive(row)
 	}
@@ -293,7 +301,7 @@ func (plan *prunePlan) readNeeded(db session) (err error) {
 	}
 	unsettled, err := list(db, plainColumn[api.Seq], `SELECT seq FROM audit_pending UNION ALL
 		SELECT settles FROM audit WHERE settles IS NOT NULL AND body LIKE '%"outcome":"unknown"%'`)
-	plan.neededRecords = setOf(unsettled)
+	plan.neededRecords = lists.Set(unsettled)
 	return err
 }
 
@@ -317,12 +325,4 @@ func (plan *prunePlan) add(row *auditRow, archived bool) error {
 			"end and rewrite those runs, or prune before %s", maxKept, entry.Time.Format(time.RFC3339))
 	}
 	return nil
-}
-
-func setOf[T comparable](items []T) map[T]bool {
-	set := make(map[T]bool, len(items))
-	for _, item := range items {
-		set[item] = true
-	}
-	return set
 }

@@ -71,8 +71,11 @@ func (s session) readPrunePosition() (prunePosition, error) {
 // readPruneState checks the two tables against the prune's record, which the caller proves with the chain.
 func (s session) readPruneState() (pruneState, error) {
 	position, err := s.readPrunePosition()
-	if err != nil || position == (prunePosition{}) {
+	if err != nil {
 		return pruneState{}, err
+	}
+	if position == (prunePosition{}) {
+		return pruneState{}, nil
 	}
 	p := pruneState{record: position.record, start: position.start}
 	var body, kept []byte

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -27,7 +28,7 @@ func (s session) unfinishedRuns() (map[api.RunID]bool, error) {
 			runs = append(runs, record.Run)
 		}
 	}
-	return setOf(runs), err
+	return lists.Set(runs), err
 }
 
 // pruneRuns removes the bulk of the runs that were over before the time. Their rows
@@ -40,8 +41,11 @@ func (p *pruner) pruneRuns(ctx context.Context) error {
 	for after := int64(0); ; {
 		runs, err := list(p.read(ctx), runColumns, selectRuns+`serial > $1
 			AND NOT EXISTS (SELECT 1 FROM pruned_runs WHERE run = runs.id) ORDER BY serial LIMIT $2`, after, runsPerStep)
-		if err != nil || len(runs) == 0 {
+		if err != nil {
 			return err
+		}
+		if len(runs) == 0 {
+			return nil
 		}
 		after = runs[len(runs)-1].Serial
 		runs = slices.DeleteFunc(runs, func(run Run) bool {
@@ -99,8 +103,11 @@ func idsOnly(originals []policy.Original) []policy.Original {
 // CheckNotPruned returns a refusal if too little is left of a run to judge its branch.
 func (s session) CheckNotPruned(run api.RunID) error {
 	pruned, err := one(s, plainColumn[bool], `SELECT EXISTS (SELECT 1 FROM pruned_runs WHERE run = $1)`, run)
-	if err != nil || !pruned {
+	if err != nil {
 		return err
+	}
+	if !pruned {
+		return nil
 	}
 	return &policy.Refusal{
 		Code:   policy.RunEnded,

@@ -22,8 +22,11 @@ func (s *Store) CountReads(
 func (tx *Tx) AppendRead(record api.Record) error {
 	added, err := tx.write(`INSERT INTO reads VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
 		record.Run, record.Verdict, tx.store.keyOfRead(record.Repo))
-	if err != nil || !added {
+	if err != nil {
 		return err
+	}
+	if !added {
+		return nil
 	}
 	_, err = tx.Append(record)
 	return err

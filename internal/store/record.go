@@ -25,7 +25,7 @@ func (r *Run) Record(kind api.Kind) api.Record {
 // the modes of its repository.
 func (r *Run) Modes(configured policy.Modes) policy.Modes {
 	if r.Strict {
-		return configured.WithoutRecord()
+		return configured.WithoutRecordMode()
 	}
 	return configured
 }

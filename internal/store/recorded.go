@@ -20,8 +20,11 @@ func (tx *Tx) AddRecorded(run *Run, commits []oid.ID) error {
 		SELECT $1, `+tx.dialect.unhexValue+`, $2, 0 FROM `+tx.dialect.jsonEach+`($3) WHERE true GROUP BY value
 		ON CONFLICT (run, commit_id) DO UPDATE SET cleared = 0 WHERE recorded.cleared = 1`,
 		run.ID, run.RepoID, jsonOf(commits))
-	if err != nil || !added {
+	if err != nil {
 		return err
+	}
+	if !added {
+		return nil
 	}
 	return tx.exec(`INSERT INTO unrewritten
 		VALUES ($1, $2, $3, $4, $5, (SELECT COUNT(*) FROM recorded WHERE run = $1 AND cleared = 0), $6)
@@ -33,8 +36,11 @@ func (tx *Tx) AddRecorded(run *Run, commits []oid.ID) error {
 // since other branches may reach them.
 func (tx *Tx) ClearRecorded(run api.RunID) error {
 	wasListed, err := tx.write(`DELETE FROM unrewritten WHERE run = $1`, run)
-	if err != nil || !wasListed {
+	if err != nil {
 		return err
+	}
+	if !wasListed {
+		return nil
 	}
 	return tx.exec(`UPDATE recorded SET cleared = 1 WHERE run = $1 AND cleared = 0`, run)
 }
@@ -115,8 +121,11 @@ func (s *Store) RecordedOn(ctx context.Context, repo policy.RepoID, branch polic
 	const onBranch = `runs.repo_id = $1 AND branch = $2 ORDER BY serial`
 	set := RecordedSet{Branch: branch, Commits: map[oid.ID]api.RunID{}, CopyKeys: map[policy.Digest]api.RunID{}}
 	commits, err := list(s.read(ctx), recordedColumns, selectRecorded+onBranch, repo, branch)
-	if err != nil || len(commits) == 0 {
+	if err != nil {
 		return set, err
+	}
+	if len(commits) == 0 {
+		return set, nil
 	}
 	for _, recorded := range commits {
 		set.Commits[recorded.Commit] = recorded.Run

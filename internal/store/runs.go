@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -24,10 +24,10 @@ type Run struct {
 	BaseIsDefault bool   `json:"base_is_default,omitempty"` // so the base follows a rename of the default branch
 	TokenSalt     string `json:"token_salt,omitempty"`      // its first token is derived from this and the API key
 	// Roles are the requester's, as the bot gave them. They are nil in a run of format 1.
-	Roles       []string  `json:"roles,omitzero"`
-	TokenRun    api.RunID `json:"token_run,omitempty"`    // the run whose token reaches it, if that is another
-	SharesToken bool      `json:"shares_token,omitempty"` // its token reaches other runs
-	MadeByPush  bool      `json:"made_by_push,omitempty"` // beneath its parent's branch prefix
+	Roles           []string  `json:"roles,omitzero"`
+	TokenRun        api.RunID `json:"token_run,omitempty"`    // the run whose token reaches it, if that is another
+	ReachesChildren bool      `json:"shares_token,omitempty"` // its token reaches other runs
+	MadeByPush      bool      `json:"made_by_push,omitempty"` // beneath its parent's branch prefix
 	// PeopleChecked is false in a run from before requester_needs bound everyone by default.
 	PeopleChecked bool `json:"people_checked,omitempty"`
 
@@ -57,7 +57,7 @@ func (r *Run) HasBranch() bool { return r.Access == api.Write && r.Branch != "" 
 func (r *Run) TokenOwner() api.RunID { return cmp.Or(r.TokenRun, r.ID) }
 
 // Payer returns whose shares the run's work is taken from.
-func (r *Run) Payer() share.Payer { return share.Payer(r.TokenOwner()) }
+func (r *Run) Payer() quota.Payer { return quota.Payer(r.TokenOwner()) }
 
 // body returns the run as JSON, without the fields that the caller derives.
 func (r *Run) body() (string, error) {
@@ -134,7 +134,7 @@ func (tx *Tx) SaveRun(run *Run) error {
 	stored.Steerers = run.Steerers
 	stored.Strict = run.Strict
 	stored.Roles = run.Roles
-	stored.SharesToken = run.SharesToken
+	stored.ReachesChildren = run.ReachesChildren
 	stored.PullRequest = run.PullRequest
 	stored.ExpiresAt = run.ExpiresAt
 	stored.EndedAt = run.EndedAt

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -55,10 +55,10 @@ func (s *Store) RunOfAction(ctx context.Context, id api.ActionID) (api.RunID, er
 // fields, and comes later than what it counts.
 func (s *Store) CountedRefusals(ctx context.Context, f api.AuditFilter) (api.AuditFilter, bool, error) {
 	summaries := api.AuditFilter{
-		Code: share.CountedCode, Run: f.Run, Repo: f.Repo, Requester: f.Requester, Since: f.Since,
+		Code: quota.CountedCode, Run: f.Run, Repo: f.Repo, Requester: f.Requester, Since: f.Since,
 	}
 	mayMatchRefusal := f.Verdict == "" || f.Verdict == policy.Refused
-	if !mayMatchRefusal || f.Code == share.CountedCode {
+	if !mayMatchRefusal || f.Code == quota.CountedCode {
 		return summaries, false, nil
 	}
 	if s.shares.IsCounting(f.Run) {

@@ -56,8 +56,11 @@ type session struct {
 
 func (s session) prepare(query string) (*sql.Stmt, error) {
 	stmt, err := s.pool.prepare(s.ctx, query)
-	if err != nil || s.tx == nil {
+	if err != nil {
 		return stmt, err
+	}
+	if s.tx == nil {
+		return stmt, nil
 	}
 	return s.tx.StmtContext(s.ctx, stmt), nil
 }

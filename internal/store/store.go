@@ -23,7 +23,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/share"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -56,7 +56,7 @@ type Store struct {
 	dataDirLock  *flock.Flock           // held from Claim to Close; nil on PostgreSQL
 	claimedFiles map[string]fs.FileInfo // the SQLite files as Claim found them, by path
 
-	shares *share.Log
+	shares *quota.Log
 }
 
 // Open opens the store, and creates it or brings its format up to date.
@@ -80,7 +80,7 @@ func open(ctx context.Context, opts Options, prepare func(*Store, context.Contex
 	}
 	s := &Store{opts: opts, batchOpen: make(chan struct{}, 1), handOver: make(chan *batch)}
 	s.branchQueues.byBranch = map[branchKey]*branchQueue{}
-	s.shares = share.NewLog(opts.Redact, func(summary api.Record) error {
+	s.shares = quota.NewLog(opts.Redact, func(summary api.Record) error {
 		_, err := s.Append(context.WithoutCancel(ctx), summary)
 		return err
 	})

@@ -22,8 +22,11 @@ const (
 func (p *pruner) sweep(ctx context.Context) error {
 	for done := api.Seq(0); done < p.state.through.Seq; {
 		rows, err := p.read(ctx).readRows(done, p.state.through.Seq)
-		if err != nil || len(rows) == 0 {
+		if err != nil {
 			return err
+		}
+		if len(rows) == 0 {
+			return nil
 		}
 		batch := newSweepBatch(p.state, rows)
 		if len(batch.seqs) > 0 || batch.start != p.state.start {

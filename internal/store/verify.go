@@ -67,8 +67,11 @@ func (s *Store) Verify(ctx context.Context, opts VerifyOptions) (Head, error) {
 			return err
 		}
 		head, err = db.verify(opts)
-		if err != nil || s.onPostgres() {
+		if err != nil {
 			return err
+		}
+		if s.onPostgres() {
+			return nil
 		}
 		return db.checkSQLiteFile()
 	})
@@ -250,8 +253,12 @@ func (v *verifier) checkEntry(seq api.Seq, settles sql.Null[api.Seq], hash, body
 			v.balance[seq%partSize] += maphash.String(v.seed, string(t))
 		}
 	}
-	if err := v.derived.add(&entry, v.pruned.start.Seq); err != nil || v.opts.visit == nil {
+	err = v.derived.add(&entry, v.pruned.start.Seq)
+	if err != nil {
 		return err
+	}
+	if v.opts.visit == nil {
+		return nil
 	}
 	return v.opts.visit(row)
 }

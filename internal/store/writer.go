@@ -53,7 +53,7 @@ func (s *Store) AppendGiven(ctx context.Context, run *Run, record api.Record) er
 
 // AppendRefusal stores a refusal even if ctx has ended. Past the run's share, it only counts it.
 func (s *Store) AppendRefusal(ctx context.Context, run *Run, record api.Record) error {
-	if !s.shares.AdmitRefusal(run.Payer(), &record) {
+	if !s.shares.ChargeRefusal(run.Payer(), &record) {
 		return nil
 	}
 	_, err := s.Append(context.WithoutCancel(ctx), record)

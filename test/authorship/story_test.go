@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
-	"github.com/gitdoor/gitdoor/internal/signing"
+	"github.com/gitdoor/gitdoor/internal/push/signing"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gitdoor/gitdoor/internal/signing"
+	"github.com/gitdoor/gitdoor/internal/push/signing"
 )
 
 // goTool runs the go command under the user's own env, which names their module proxy.
@@ -24,8 +24,11 @@ func goTool(dir string, args ...string) []byte {
 // addFiles adds the regular files under a directory that keep says to, up to so many bytes.
 func (i *importer) addFiles(root, prefix string, maxBytes int, keep func(path string) bool, suffix string) {
 	check(filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || maxBytes <= 0 || !keep(path) {
+		if err != nil {
 			return err
+		}
+		if !entry.Type().IsRegular() || maxBytes <= 0 || !keep(path) {
+			return nil
 		}
 		content := append(must(os.ReadFile(path)), suffix...)
 		maxBytes -= len(content)

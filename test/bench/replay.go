@@ -15,7 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/gitdoor/gitdoor/internal/config"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/secrettest"

@@ -21,7 +21,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
-	"github.com/gitdoor/gitdoor/internal/signing"
+	"github.com/gitdoor/gitdoor/internal/push/signing"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 	"github.com/gitdoor/gitdoor/test/storetest"

@@ -12,7 +12,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
-	"github.com/gitdoor/gitdoor/internal/githubapp"
+	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )

@@ -15,7 +15,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
@@ -144,7 +144,7 @@ func TestRepositoryIsKnownByItsID(t *testing.T) {
 	}
 	w.Start("repos: {ACME/api: {policy: {author: record}}}")
 	renamed := w.SandboxFor(api.CreateRun{Repo: "acme/core", Branch: "v", Requester: stage.Ivy})
-	assert.Equal(t, policy.Record, renamed.Policy.Author)
+	assert.Equal(t, policy.RecordMode, renamed.Policy.Author)
 	_, err := w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/core", Branch: "fix/PACK-PACK", Requester: stage.Ivy})
 	doortest.RequireCode(t, err, http.StatusConflict, api.BranchBusy)
 	assert.Equal(t, mirror, w.Mirror())

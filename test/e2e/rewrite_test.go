@@ -35,7 +35,7 @@ func TestRewriteIsOneLeasedPush(t *testing.T) {
 	assert.Equal(t, ids[2], w.Tip("w"))
 	run, err := w.Bot.Run(t.Context(), s.ID)
 	require.NoError(t, err)
-	assert.Equal(t, policy.Record, run.Policy.Author)
+	assert.Equal(t, policy.RecordMode, run.Policy.Author)
 
 	s.End() // as after a dead sandbox
 	result, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{ExpectedTip: dry.OldTip})

@@ -175,7 +175,7 @@ func TestReadRunOnlyReads(t *testing.T) {
 	s.With(doortest.Identity(s.Committer.Name, s.Committer.Email)...).Commit("Work")
 	s.Refused(policy.ReadOnly, "origin", "HEAD:refs/heads/w")
 	for _, token := range w.GitHub.Tokens() {
-		assert.NotEqual(t, "write", w.GitHub.GrantOf(token).Permissions["contents"])
+		assert.NotEqual(t, "write", w.GitHub.ScopeOf(token).Permissions["contents"])
 	}
 	_, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
 	doortest.RequireCode(t, err, http.StatusConflict, policy.ReadOnly)

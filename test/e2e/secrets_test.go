@@ -24,7 +24,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 	"github.com/gitdoor/gitdoor/test/secrettest"
@@ -225,14 +225,14 @@ func TestNoSecretIsKeptBesideTheLogOrEchoed(t *testing.T) {
 func TestThereIsNoOtherWayToGitHub(t *testing.T) {
 	t.Parallel()
 	mayUse := map[string][]string{
-		"http.Client":           {"internal/githubapp/call.go", "internal/githubapp/raw.go", "internal/upstream/client.go"},
-		"http.Transport":        {"internal/githubapp/app.go", "internal/upstream/client.go"},
-		"http.DefaultTransport": {"internal/githubapp/app.go", "internal/upstream/client.go"},
+		"http.Client":           {"internal/github/githubapp/call.go", "internal/github/githubapp/raw.go", "internal/github/upstream/client.go"},
+		"http.Transport":        {"internal/github/githubapp/app.go", "internal/github/upstream/client.go"},
+		"http.DefaultTransport": {"internal/github/githubapp/app.go", "internal/github/upstream/client.go"},
 		"http.DefaultClient":    {},
 		"http.Get":              {},
 		"http.Post":             {},
 		"upstream.Push":         {"internal/push/forward.go"},
-		"secrets.ToStorage":     {"internal/lfs/storage.go"},
+		"secrets.ToStorage":     {"internal/git/lfs/storage.go"},
 	}
 	notTheServer := regexp.MustCompile(`^internal/(?:cli|demo|doctor|selftest|fakegithub)/|_test\.go$`)
 	check := func(path string, _ fs.DirEntry, err error) error {

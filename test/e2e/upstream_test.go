@@ -143,7 +143,7 @@ func TestRewriteWaitsForARecordedPushThatMayYetLand(t *testing.T) {
 			return
 		}
 		run, err := w.Bot.Run(context.Background(), s.ID)
-		if err == nil && run.Policy.Author == policy.Reject && looks.Add(1) == 2 {
+		if err == nil && run.Policy.Author == policy.RejectMode && looks.Add(1) == 2 {
 			apply()
 		}
 	})

@@ -26,7 +26,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )

@@ -19,7 +19,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
-	"github.com/gitdoor/gitdoor/internal/gitwire"
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
@@ -207,7 +207,7 @@ func (c *cluster) shortenTokens() {
 	})
 }
 
-// Names are cached for minutes, so internal/githubapp tests those on a clock of its own.
+// Names are cached for minutes, so internal/github/githubapp tests those on a clock of its own.
 func TestAnIdleDoorCallsNothing(t *testing.T) {
 	t.Parallel()
 	const repos = 6

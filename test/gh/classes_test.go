@@ -263,7 +263,7 @@ func TestAnApprovalPassesThatSameWriteOnce(t *testing.T) {
 	require.Equal(t, "parks", c.send("GraphQL", `addComment(input: {subjectId: <102>, body: "Hello"})`, 0))
 	actions := c.actions()
 	require.Len(t, actions, 1, "both routes are one action")
-	require.Equal(t, []api.Change{{Operation: policy.Comment, Number: 102, Body: new("Hello")}}, actions[0].Changes)
+	require.Equal(t, []api.Change{{Operation: api.Comment, Number: 102, Body: new("Hello")}}, actions[0].Changes)
 	require.Contains(t, w.Last(api.KindAPI).Reason, actions[0].ID)
 
 	other := w.caller(w.request(policy.Untrusted))

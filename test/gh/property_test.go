@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vektah/gqlparser/v2/ast"
 
-	"github.com/gitdoor/gitdoor/internal/gateway"
-	"github.com/gitdoor/gitdoor/internal/gateway/graphql"
+	"github.com/gitdoor/gitdoor/internal/github/gateway"
+	"github.com/gitdoor/gitdoor/internal/github/gateway/graphql"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/githubapi"
 )

@@ -53,7 +53,7 @@ func TestWhichRepositoriesARunReads(t *testing.T) {
 		}
 	}
 	for _, token := range w.GitHub.Tokens() {
-		if grant := w.GitHub.GrantOf(token); grant.Permissions["issues"] != "" {
+		if grant := w.GitHub.ScopeOf(token); grant.Permissions["issues"] != "" {
 			assert.Len(t, grant.Repos, 1)
 			assert.NotContains(t, fmt.Sprint(grant.Permissions), "write")
 		}

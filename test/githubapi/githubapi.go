@@ -42,14 +42,14 @@ type Server struct {
 	mu     sync.Mutex
 	repos  []*Repo
 	writes []Write
-	grant  fakegithub.Grant // of the request that holds mu
+	grant  fakegithub.TokenScope // of the request that holds mu
 }
 
 // Write is a request that could change something, other than for a token.
 type Write struct {
 	Line  string // the method and the path below the API's root
 	Body  string
-	Grant fakegithub.Grant
+	Grant fakegithub.TokenScope
 }
 
 // New puts the surface in front of a stand-in.
@@ -89,13 +89,13 @@ func (s *Server) intercept(w http.ResponseWriter, r *http.Request, next http.Han
 	body, _ := io.ReadAll(r.Body)
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	path := strings.TrimPrefix(strings.TrimPrefix(r.URL.EscapedPath(), "/api/"), "v3/")
-	if !s.serve(&request{r, w, path, body}, s.github.GrantOf(token)) {
+	if !s.serve(&request{r, w, path, body}, s.github.ScopeOf(token)) {
 		next.ServeHTTP(w, r)
 	}
 }
 
 // serve returns false for what the stand-in behind it should answer.
-func (s *Server) serve(r *request, grant fakegithub.Grant) bool {
+func (s *Server) serve(r *request, grant fakegithub.TokenScope) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.grant = grant
@@ -109,7 +109,7 @@ func (s *Server) serve(r *request, grant fakegithub.Grant) bool {
 }
 
 // isGateways tells the tokens for a sandbox's calls from those for the door's own.
-func isGateways(grant fakegithub.Grant) bool {
+func isGateways(grant fakegithub.TokenScope) bool {
 	onlyReads := grant.Permissions["pull_requests"] == "read"
 	writesOneThing := grant.Permissions["contents"] == "" && len(grant.Permissions) == 2
 	return onlyReads || writesOneThing

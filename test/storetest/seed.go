@@ -135,8 +135,11 @@ func (sd *seeder) push(tx *store.Tx, r api.Record, n int) error {
 		}
 	}
 	seq, err := tx.Append(r)
-	if err != nil || r.Outcome != api.Unknown {
+	if err != nil {
 		return err
+	}
+	if r.Outcome != api.Unknown {
+		return nil
 	}
 	return tx.SetOutcome(seq, api.Applied, "")
 }

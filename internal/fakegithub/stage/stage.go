@@ -13,8 +13,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/gitdoor/gitdoor/internal/config"
 	"github.com/gitdoor/gitdoor/internal/door"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/policy"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"

@@ -1,0 +1,48 @@
+package explain
+
+import (
+	"errors"
+	"net/http"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/github/githubapp"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// ToSandbox returns any error as an HTTP answer for a sandbox. git shows the text
+// of a 403, while on a 401 it only asks for a password; so a run that has ended gets 403.
+func ToSandbox(err error) *api.Error {
+	if problem, ok := errors.AsType[*api.Error](err); ok {
+		return problem
+	}
+	refusal := Push(err)
+	status := http.StatusForbidden
+	switch refusal.Code {
+	case policy.Unavailable:
+		status = http.StatusServiceUnavailable
+	case policy.MalformedPack:
+		status = http.StatusBadRequest
+	case policy.LimitExceeded:
+		status = http.StatusRequestEntityTooLarge
+	}
+	return api.Errorf(status, refusal.Code, "%s", refusal.Sentence())
+}
+
+// ToAdmin returns any error as the admin API shows it. Whoever holds an API key
+// may see a failure's own text.
+func ToAdmin(err error) *api.Error {
+	if problem, ok := errors.AsType[*api.Error](err); ok {
+		return problem
+	}
+	if refusal := Refusal(err); refusal != nil {
+		return api.Errorf(http.StatusConflict, refusal.Code, "%s", refusal.Sentence())
+	}
+	if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
+		message := policy.Escape(refused.Message)
+		return api.Errorf(http.StatusConflict, api.UpstreamRefusal, "GitHub refused the App: %s", message)
+	}
+	if errors.Is(err, githubapp.ErrNotFound) {
+		return api.Errorf(http.StatusNotFound, api.RepoNotFound, "%s", policy.Escape(err.Error()))
+	}
+	return api.Errorf(http.StatusServiceUnavailable, policy.Unavailable, "%s; try again", policy.Escape(err.Error()))
+}

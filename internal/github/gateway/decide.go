@@ -1,0 +1,93 @@
+package gateway
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gitdoor/gitdoor/api"
+)
+
+// decide denies the whole plan if it would deny one change, and parks the whole if it would park one.
+func (c *call) decide(ctx context.Context, p *plan) error {
+	for _, change := range p.changes {
+		p.operation = change.Operation
+		switch decideOperation(c.run.Class, change.Operation) {
+		case proceed, askShipGate: // the gate is part of the door's pull request call
+		case proceedOnOwn:
+			if err := c.checkOwnThread(ctx, change.Number); err != nil {
+				return err
+			}
+		case park:
+			p.parks = true
+		default:
+			return c.deny(change.Operation, "")
+		}
+		if err := c.checkOwnPull(ctx, change); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *call) checkOwnThread(ctx context.Context, number int) error {
+	if number == c.run.Issue {
+		return nil
+	}
+	own, err := c.ownPull(ctx)
+	if err != nil {
+		return err
+	}
+	if number == own {
+		return nil
+	}
+	places := "its own pull request"
+	if c.run.Issue != 0 {
+		places += fmt.Sprintf(" and on #%d", c.run.Issue)
+	}
+	return api.Deniedf("a run of class %s comments only on %s, so not on #%d", c.run.Class, places, number)
+}
+
+// checkOwnPull makes sure that the door's pull request call will act on what the sandbox named.
+func (c *call) checkOwnPull(ctx context.Context, change api.Change) error {
+	if !isPullRequestCall(change.Operation) {
+		return nil
+	}
+	own, err := c.ownPull(ctx)
+	switch {
+	case err != nil || change.Number == own:
+		return err
+	case change.Number == 0:
+		return api.Invalidf("a pull request already exists for %s; change it with `gh pr edit %d`", c.run.Branch, own)
+	default:
+		return api.Deniedf("#%d is not the open pull request of %s, and a run changes only its own; comment on it instead",
+			change.Number, c.run.Branch)
+	}
+}
+
+func isPullRequestCall(op api.Operation) bool {
+	return op == api.OpenDraft || op == api.OpenReady || op == api.EditPullRequest || op == api.MarkReady
+}
+
+// deny returns the denial of an operation, with its way out. name is what the sandbox sent.
+func (c *call) deny(op api.Operation, name string) error {
+	switch op {
+	case api.Merge:
+		return api.Deniedf("no run may merge; a person merges on GitHub")
+	case api.JudgeReview:
+		return api.Deniedf("no run may approve a pull request or request changes; use `gh pr review --comment`")
+	case api.ChangeBase:
+		return api.Deniedf("no run may change a pull request's base; a person can do that on GitHub")
+	case api.UpdateBranch:
+		return api.Deniedf("no run may make a commit through GitHub's API; use `git pull --no-rebase origin %s`, then push",
+			c.run.Base)
+	case api.OtherOperation:
+		return api.Deniedf("the door does not serve %s; make commits and move branches with git, "+
+			"rerun with `gh run rerun --failed`, and leave the rest to a person", name)
+	case api.OpenReady, api.MarkReady:
+		return api.Deniedf("a run of class %s may have only a draft; use `gh pr create --draft`, "+
+			"and a person can mark it ready on GitHub", c.run.Class)
+	default:
+		return api.Deniedf("a run of class %s may not %s; say in a comment on its pull request what a person should do",
+			c.run.Class, op)
+	}
+}

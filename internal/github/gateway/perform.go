@@ -1,0 +1,213 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/github/githubapp"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// writeTimeout ends a write before the reconciler takes its door for dead.
+const writeTimeout = 5 * time.Minute
+
+// callsFor returns how many calls to GitHub the changes usually take.
+func callsFor(changes []api.Change) int {
+	calls := 0
+	for _, change := range changes {
+		switch {
+		case isPullRequestCall(change.Operation):
+			calls += 4
+		case change.Body != nil:
+			calls += 2 // one is for the requester's login
+		default:
+			calls++
+		}
+	}
+	return calls
+}
+
+// performAll makes the changes in order until one fails, and stores each one's outcome.
+func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (result, error) {
+	// A sandbox that hangs up must not keep the door from learning the outcome.
+	request := ctx
+	ctx = context.WithoutCancel(ctx)
+	limited, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+
+	var last result
+	var failure error
+	for i, change := range p.changes {
+		outcome := api.NotForwarded
+		reason := "an earlier change of the same call failed, or the call was cut"
+		if failure == nil && i > 0 {
+			failure = context.Cause(request) // the run has ended or is frozen, or its sandbox has left
+		}
+		if failure == nil {
+			last, failure = c.perform(limited, p.subject, change)
+			outcome, reason = outcomeOf(last, failure)
+		}
+		err := c.Store.Settle(ctx, records[i], outcome, reason)
+		if err != nil {
+			// Telling the sandbox would make it repeat a write that was made.
+			c.Log.ErrorContext(ctx, "could not store the outcome of a write",
+				"seq", records[i], "outcome", outcome, "error", err)
+		}
+	}
+	return last, failure
+}
+
+// outcomeOf gives as the reason of a success the address of what was written.
+func outcomeOf(done result, err error) (outcome api.Outcome, reason string) {
+	if err == nil {
+		return api.Applied, writtenBy(done).URL
+	}
+	problem := explain.ToSandbox(asAPIError(err))
+	_, refusedByGitHub := errors.AsType[*githubapp.CallError](err)
+	_, rateLimited := errors.AsType[*githubapp.RateLimitError](err)
+	_, lacksPermission := errors.AsType[*githubapp.PermissionError](err)
+	switch {
+	case lacksPermission:
+		return api.NotForwarded, problem.Error()
+	case refusedByGitHub || rateLimited || problem.Code == api.UpstreamRefusal:
+		return api.UpstreamRefused, problem.Error()
+	case problem.Code == policy.Unavailable || problem.Code == api.HeadMismatch || problem.Code == api.BranchMoved:
+		return api.Unknown, problem.Error() // the last two can come after the pull request was opened
+	default:
+		return api.NotForwarded, problem.Error()
+	}
+}
+
+func (c *call) perform(ctx context.Context, about subject, change api.Change) (result, error) {
+	if isPullRequestCall(change.Operation) {
+		return c.submit(ctx, change)
+	}
+	if change.Body == nil && change.Operation == api.CreateIssue {
+		change.Body = new("") // so that it gets the line of who asked
+	}
+	if change.Body != nil {
+		change.Body = new(c.attributed(ctx, *change.Body))
+	}
+	method, below, body := restCall(change)
+	text, err := json.Marshal(body)
+	if err != nil {
+		return result{}, err
+	}
+	repo := c.ownRepo()
+	request := githubapp.Call{
+		Repo: repo.Repo, Access: githubapp.WriteIssues, Method: method, Path: repo.path(below), Body: text,
+	}
+	if about.isPull() {
+		request.Access = githubapp.WritePulls
+	}
+	if change.Operation == api.RerunFailedJobs {
+		request.Access = githubapp.WriteActions
+	}
+	response, err := c.App.Send(ctx, request)
+	if err != nil {
+		return result{}, err
+	}
+	defer response.Body.Close()
+	done := result{response.StatusCode, map[string]any{}}
+	var answer any
+	// The write was made even if its answer cannot be read.
+	if c.decode(response.Body, &answer) == nil && answer != nil {
+		done.body = answer
+	}
+	return done, nil
+}
+
+// restBody holds every key that the door ever sends in a write. A nil field is left out.
+type restBody struct {
+	Title         *string  `json:"title,omitzero"`
+	Body          *string  `json:"body,omitzero"`
+	Event         string   `json:"event,omitzero"`
+	State         string   `json:"state,omitzero"`
+	StateReason   string   `json:"state_reason,omitzero"`
+	Labels        []string `json:"labels,omitzero"`
+	Assignees     []string `json:"assignees,omitzero"`
+	Reviewers     []string `json:"reviewers,omitzero"`
+	TeamReviewers []string `json:"team_reviewers,omitzero"`
+}
+
+// restCall returns the door's own call for a change, with its path below the repository.
+func restCall(c api.Change) (method, below string, body restBody) {
+	issue := fmt.Sprint("issues/", c.Number)
+	pull := fmt.Sprint("pulls/", c.Number)
+	labels := append([]string{}, c.Labels...) // an empty list is sent, and clears
+	users := append([]string{}, c.Users...)
+	switch c.Operation {
+	case api.Comment:
+		return http.MethodPost, issue + "/comments", restBody{Body: c.Body}
+	case api.CommentAsReview:
+		return http.MethodPost, pull + "/reviews", restBody{Body: c.Body, Event: "COMMENT"}
+	case api.ReplyToReview:
+		return http.MethodPost, fmt.Sprintf("%s/comments/%d/replies", pull, c.ReviewComment), restBody{Body: c.Body}
+	case api.AddLabels:
+		return http.MethodPost, issue + "/labels", restBody{Labels: labels}
+	case api.RemoveLabel:
+		return http.MethodDelete, issue + "/labels/" + url.PathEscape(c.Labels[0]), restBody{}
+	case api.SetLabels:
+		return http.MethodPatch, issue, restBody{Labels: labels}
+	case api.CloseIssue:
+		return http.MethodPatch, issue, restBody{State: "closed", StateReason: c.StateReason}
+	case api.ReopenIssue:
+		return http.MethodPatch, issue, restBody{State: "open"}
+	case api.CreateIssue:
+		return http.MethodPost, "issues", restBody{Title: c.Title, Body: c.Body, Labels: labels, Assignees: users}
+	case api.EditIssue:
+		return http.MethodPatch, issue, restBody{Title: c.Title, Body: c.Body}
+	case api.AddAssignees:
+		return http.MethodPost, issue + "/assignees", restBody{Assignees: users}
+	case api.RemoveAssignees:
+		return http.MethodDelete, issue + "/assignees", restBody{Assignees: users}
+	case api.SetAssignees:
+		return http.MethodPatch, issue, restBody{Assignees: users}
+	case api.AddReviewers:
+		return http.MethodPost, pull + "/requested_reviewers", restBody{Reviewers: users, TeamReviewers: c.Teams}
+	case api.RemoveReviewers:
+		return http.MethodDelete, pull + "/requested_reviewers", restBody{Reviewers: users, TeamReviewers: c.Teams}
+	case api.RerunFailedJobs:
+		return http.MethodPost, fmt.Sprintf("actions/runs/%d/rerun-failed-jobs", c.WorkflowRun), restBody{}
+	default:
+		panic("no call for the operation " + c.Operation) // policy denies every other
+	}
+}
+
+// submit goes through the door's own pull request call, so the rewrite, the line and the ship gate apply.
+func (c *call) submit(ctx context.Context, change api.Change) (result, error) {
+	request := api.PullRequestRequest{Body: change.Body}
+	if change.Title != nil {
+		request.Title = *change.Title
+	}
+	if change.Operation == api.OpenReady || change.Operation == api.MarkReady {
+		request.Draft = new(false)
+	}
+	pull, err := c.PullRequests.SubmitForSandbox(ctx, c.run.ID, request)
+	if api.CodeOf(err) == api.ApprovalRequired {
+		return result{}, api.Errorf(http.StatusForbidden, api.ApprovalRequired,
+			"ready for review needs a person's approval of %s; ask the bot for it and try again, "+
+				"or keep a draft, as `gh pr create --draft` opens", pull.Rewrite.Tip)
+	}
+	if err != nil {
+		return result{}, err
+	}
+
+	done := result{status: http.StatusOK}
+	if pull.Created {
+		done.status = http.StatusCreated
+	}
+	repo := c.ownRepo()
+	if c.sendAndDecode(ctx, repo.get(repo.path(fmt.Sprint("pulls/", pull.Number))), &done.body) != nil {
+		// The write was made, so the answer is a success with what is known.
+		done.body = map[string]any{"number": json.Number(fmt.Sprint(pull.Number)), "html_url": pull.URL}
+	}
+	return done, nil
+}

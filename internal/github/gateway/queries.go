@@ -1,0 +1,79 @@
+package gateway
+
+import (
+	"context"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/github/gateway/graphql"
+)
+
+func (c *call) serveGraphQL(ctx context.Context) error {
+	if c.r.Method != http.MethodPost {
+		return api.Errorf(http.StatusMethodNotAllowed, api.BadRequest, "send GraphQL with POST")
+	}
+	body, err := c.readBody()
+	if err != nil {
+		return err
+	}
+	request, err := graphql.Parse(body, c.run.Repo)
+	if err != nil {
+		return err
+	}
+	if request.Mutation != nil {
+		return c.serveMutation(ctx, request.Mutation)
+	}
+	ask := c.ask
+	if request.Query.OnlySchema {
+		ask = c.askAboutSchema
+	}
+	answer, err := ask(ctx, request.Query)
+	if err != nil {
+		return err
+	}
+	c.writeJSON(http.StatusOK, answer)
+	return nil
+}
+
+func (c *call) ask(ctx context.Context, query *graphql.Query) (graphql.Answer, error) {
+	repo, err := c.readable(ctx, query.Repo)
+	if err != nil {
+		return graphql.Answer{}, err
+	}
+	if err := c.spend(query.Points - 1); err != nil { // sending takes the last
+		return graphql.Answer{}, err
+	}
+	request := repo.query(query.Body)
+	request.Header = c.forwardedHeaders()
+	var answer graphql.Answer
+	if err := c.sendAndDecode(ctx, request, &answer); err != nil {
+		return graphql.Answer{}, err
+	}
+	query.Filter(&answer, repo.ID)
+	if i := slices.IndexFunc(answer.Errors, graphql.Error.IsForbidden); i >= 0 {
+		answer.Errors[i].Message += c.missingPermissions(ctx, repo)
+	}
+	return answer, nil
+}
+
+// schemaAnswer is what GitHub said about its schema, which is the same for every run.
+type schemaAnswer struct {
+	graphql.Answer
+	expires time.Time
+}
+
+// askAboutSchema keeps its answers, because gh asks before most commands.
+func (c *call) askAboutSchema(ctx context.Context, query *graphql.Query) (graphql.Answer, error) {
+	const maxKeptRequestBytes = 1 << 10
+	key := c.r.Header.Get("GraphQL-Features") + "\n" + string(query.Body)
+	if kept, found := c.schemaAnswers.Get(key); found && time.Now().Before(kept.expires) {
+		return kept.Answer, nil
+	}
+	answer, err := c.ask(ctx, query)
+	if err == nil && len(answer.Errors) == 0 && len(key) <= maxKeptRequestBytes {
+		c.schemaAnswers.Add(key, schemaAnswer{answer, time.Now().Add(time.Hour)})
+	}
+	return answer, err
+}

@@ -1,0 +1,167 @@
+package githubapp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/google/go-github/v66/github"
+)
+
+// ErrNotFound says that a repository, user or installation is not there, or
+// that the App cannot see it. GitHub does not tell which.
+var ErrNotFound = errors.New("not found on GitHub, or not visible to the App")
+
+// ErrBadAnswer says that a call succeeded with something other than what the API
+// answers, such as the sign-in page of a proxy on the way.
+var ErrBadAnswer = errors.New("GitHub gave an answer that the door cannot use")
+
+// RefusedError is GitHub's refusal (403 or 422) of a request that it understood.
+type RefusedError struct {
+	Status  int
+	Message string // GitHub's words, not escaped
+}
+
+func (e *RefusedError) Error() string {
+	return fmt.Sprintf("GitHub refused (%d): %.500q", e.Status, e.Message)
+}
+
+// StatusError is any other answer that is not a success.
+type StatusError struct {
+	Status  int
+	Message string // GitHub's words, or those of a proxy on the way; not escaped
+}
+
+func (e *StatusError) Error() string {
+	return fmt.Sprintf("GitHub answered %d: %.500q", e.Status, e.Message)
+}
+
+// Is makes a 404 an ErrNotFound.
+func (e *StatusError) Is(target error) bool {
+	return target == ErrNotFound && e.Status == http.StatusNotFound
+}
+
+// statusOf returns the HTTP status behind an error of call, or 0.
+func statusOf(err error) int {
+	if refused, ok := errors.AsType[*RefusedError](err); ok {
+		return refused.Status
+	}
+	if other, ok := errors.AsType[*StatusError](err); ok {
+		return other.Status
+	}
+	return 0
+}
+
+// request makes one call of the API. It may be run again.
+type request func(*github.Client) (*github.Response, error)
+
+// caller is who a request is made as.
+type caller struct {
+	transport http.RoundTripper
+	budget    budget
+	follow    bool // redirects that stay on the API's host
+}
+
+func (a *App) asApp() caller { return caller{transport: a.signed, follow: true} }
+
+// asToken returns a caller that uses the token. A repository's token follows no
+// redirect: the retry loop looks the new name up by id instead, because a query
+// such as head=OWNER:BRANCH has to change with the name.
+func (a *App) asToken(t *mintedToken) caller {
+	return caller{
+		transport: bearer{a.guarded, t.token},
+		budget:    budget{installation: t.installation},
+		follow:    t.scope.repo == 0,
+	}
+}
+
+type bearer struct {
+	next  http.RoundTripper
+	token Token
+}
+
+func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = req.Clone(req.Context())
+	req.Header.Set("Authorization", "Bearer "+*b.token.secret)
+	return b.next.RoundTrip(req)
+}
+
+// call runs a request within the caller's rate limit.
+func (a *App) call(ctx context.Context, as caller, do request) error {
+	for attempt := 1; ; attempt++ {
+		if err := a.limits.wait(ctx, as.budget); err != nil {
+			return err
+		}
+		resp, err := do(a.client(as))
+		if resp == nil {
+			return err
+		}
+		if err := clockError(resp.Response); err != nil && as.budget.installation == 0 {
+			return err
+		}
+		a.reportRateLimit(as.budget, resp.Rate)
+		limited := a.limits.observe(as.budget, resp, err)
+		switch {
+		case limited == nil:
+			return sanitize(resp, err)
+		case attempt == 3:
+			return limited
+		}
+	}
+}
+
+// reportRateLimit passes an installation's REST budget to Options.OnRateLimit.
+func (a *App) reportRateLimit(b budget, rate github.Rate) {
+	if a.options.OnRateLimit != nil && rate.Limit > 0 && b.installation != 0 && !b.graphQL && !b.search {
+		a.options.OnRateLimit(rate.Remaining, rate.Limit)
+	}
+}
+
+// client is made for each request, because a go-github client keeps a rate
+// limit of its own that knows neither 429 nor several installations.
+func (a *App) client(as caller) *github.Client {
+	client := github.NewClient(&http.Client{
+		Transport: as.transport,
+		Timeout:   a.options.Timeout,
+		// The transports sign every hop, and a 301 would turn a write into a read that "succeeds".
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if !as.follow || len(via) > 3 || next.Method != via[0].Method ||
+				next.URL.Scheme != a.apiURL.Scheme || next.URL.Host != a.apiURL.Host {
+				return http.ErrUseLastResponse
+			}
+			return nil
+		},
+	})
+	client.BaseURL = a.apiURL
+	client.UserAgent = "gitdoor"
+	return client
+}
+
+// sanitize replaces go-github's error, which holds the request and so its credential.
+func sanitize(resp *github.Response, err error) error {
+	_, notJSON := errors.AsType[*json.SyntaxError](err)
+	_, otherJSON := errors.AsType[*json.UnmarshalTypeError](err)
+	if notJSON || otherJSON {
+		return fmt.Errorf("%w: %w", ErrBadAnswer, err)
+	}
+	failure, ok := errors.AsType[*github.ErrorResponse](err)
+	if !ok {
+		return err
+	}
+	message := cmp.Or(failure.Message, http.StatusText(resp.StatusCode))
+	for _, detail := range failure.Errors {
+		message += ": " + cmp.Or(detail.Message, detail.Field+" is "+detail.Code)
+	}
+	// A proxy on the way may echo the request's headers.
+	if _, secret, _ := strings.Cut(resp.Request.Header.Get("Authorization"), " "); secret != "" {
+		message = strings.ReplaceAll(message, secret, redacted)
+	}
+	if resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusUnprocessableEntity {
+		return &RefusedError{resp.StatusCode, message}
+	}
+	return &StatusError{resp.StatusCode, message}
+}

@@ -1,0 +1,94 @@
+package judge
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/internal/git/history"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// repeatable indexes other people's commits on the branch. Under another name or
+// date, a commit can still repeat one: `git commit` does that at a conflict in a rebase.
+type repeatable struct {
+	bySubject map[uint64][]*policy.Commit
+	byPatch   map[policy.Digest][]*policy.Commit
+	isMissing bool // the history neither has nor copies one of them
+}
+
+func (m *matcher) readRepeatable(ctx context.Context) (*repeatable, error) {
+	r := &repeatable{bySubject: map[uint64][]*policy.Commit{}, byPatch: map[policy.Digest][]*policy.Commit{}}
+	for _, candidate := range m.candidates {
+		origin := m.origins[candidate.ID]
+		isSomeones := origin.Standing == policy.InStart || origin.Standing == policy.Unvouched
+		if !isSomeones || !origin.WasOnBranch || m.rule.IsRequesters(candidate.Author) || len(candidate.Parents) > 1 {
+			continue
+		}
+		patch, err := m.patchID(ctx, candidate)
+		if err != nil {
+			return nil, err
+		}
+		r.bySubject[candidate.Subject] = append(r.bySubject[candidate.Subject], candidate)
+		r.byPatch[patch] = append(r.byPatch[patch], candidate)
+		r.isMissing = r.isMissing || m.isFree(candidate.ID)
+	}
+	return r, nil
+}
+
+// matchRepeated returns someone's commit on the branch whose change a commit repeats, or nil.
+func (m *matcher) matchRepeated(ctx context.Context, commit *policy.Commit) (best *policy.Match, err error) {
+	if m.repeated == nil {
+		m.repeated, err = m.readRepeatable(ctx)
+		if err != nil {
+			return nil, err
+		}
+	}
+	// The run may well make again, as its own, a change that still stands under its author's name.
+	onlyMissing := m.rule.IsRequesters(commit.Author)
+	hasCandidates := m.repeated.isMissing || !onlyMissing && len(m.repeated.byPatch) > 0
+	if len(commit.Parents) > 1 || !hasCandidates {
+		return nil, nil
+	}
+	patch, err := m.patch(ctx, commit)
+	if err != nil {
+		return nil, err
+	}
+	candidates := slices.Concat(m.repeated.byPatch[patch.ID()], m.repeated.bySubject[commit.Subject])
+	candidates = slices.DeleteFunc(candidates, func(c *policy.Commit) bool { return onlyMissing && !m.isFree(c.ID) })
+	bestDistance := 0
+	for _, candidate := range candidates[:min(len(candidates), maxCompared)] {
+		other, err := m.patch(ctx, candidate)
+		if err != nil {
+			return nil, err
+		}
+		distance := patch.Distance(other)
+		if !patch.Overlaps(other) || best != nil && distance >= bestDistance {
+			continue
+		}
+		lacksChange, err := m.lacksChange(ctx, commit, candidate)
+		if err != nil {
+			return nil, err
+		}
+		if lacksChange { // only their subjects are the same
+			continue
+		}
+		best, err = m.compare(ctx, commit, candidate)
+		if err != nil {
+			return nil, err
+		}
+		best.Repeats = true
+		bestDistance = distance
+	}
+	return best, nil
+}
+
+// lacksChange reports whether picking the candidate onto the commit would change a file with no conflict.
+func (m *matcher) lacksChange(ctx context.Context, commit, candidate *policy.Commit) (bool, error) {
+	picked, err := m.Graph.Replay(ctx, candidate.Links, []oid.ID{commit.ID}, commit.Tree)
+	if errors.Is(err, history.ErrTooLarge) {
+		return false, nil
+	}
+	return picked.Tree != commit.Tree, err
+}

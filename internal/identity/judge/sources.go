@@ -1,0 +1,112 @@
+package judge
+
+import (
+	"context"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/internal/git/gitwire"
+	"github.com/gitdoor/gitdoor/internal/github/upstream"
+	"github.com/gitdoor/gitdoor/oid"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// namedTip is a tip, and the branch that it is the tip of, if any.
+type namedTip struct {
+	branch policy.Branch
+	id     oid.ID
+}
+
+func tipIDs(tips []namedTip) []oid.ID {
+	ids := make([]oid.ID, len(tips))
+	for i, tip := range tips {
+		ids[i] = tip.id
+	}
+	return ids
+}
+
+func unnamed(ids ...oid.ID) []namedTip {
+	tips := make([]namedTip, len(ids))
+	for i, id := range ids {
+		tips[i].id = id
+	}
+	return tips
+}
+
+// placedTip is a tip, and the ref that has it.
+type placedTip struct {
+	place policy.Source
+	id    oid.ID
+}
+
+func placeIDs(tips []placedTip) []oid.ID {
+	ids := make([]oid.ID, len(tips))
+	for i, tip := range tips {
+		ids[i] = tip.id
+	}
+	return ids
+}
+
+// listRefs lets the case see upstream's other branches, and so all of the run's sources, and then its tags.
+func (c *Case) listRefs(ctx context.Context) error {
+	tips := []placedTip{}
+	target := upstream.Target{Repo: c.Run.Repository()}
+	err := c.judge.Upstream.List(ctx, target, upstream.BranchesAndTags, func(listed gitwire.Listed) {
+		// A symbolic ref could stand for the run's own branch.
+		if listed.Ref != c.Run.Branch.Ref() && listed.Target == "" {
+			tips = append(tips, placedTip{policy.SourceAt("", listed.Ref), listed.ID})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := c.stillThere(ctx, placeIDs(tips)...); err != nil {
+		return err
+	}
+	for i, tip := range tips {
+		if _, _, isTag := tip.place.Pinned(); isTag || !c.Graph.Has(tip.id) {
+			tips[i].id = c.Graph.Peel(tip.id)
+		}
+	}
+	c.refs = slices.DeleteFunc(tips, func(tip placedTip) bool { return tip.id.IsZero() })
+	return nil
+}
+
+// readSources returns the tips whose history the run may bring as it is. Until
+// listRefs is called, those are only the ones that cost no request.
+func (c *Case) readSources(ctx context.Context) ([]namedTip, error) {
+	sources := []namedTip{{c.Run.Base, c.BaseTip()}, {c.Branches.Default, c.defaultTip()}}
+	if err := c.ensure(ctx, tipIDs(sources)...); err != nil {
+		return nil, err
+	}
+	pullTips, err := c.stillThere(ctx, c.rule.Start.PullTips...)
+	if err != nil {
+		return nil, err
+	}
+	sources = append(sources, unnamed(pullTips...)...)
+	for _, tip := range c.refs {
+		branch := policy.Branch(tip.place)
+		_, _, isTag := tip.place.Pinned()
+		if isTag || branch == c.Run.Base || branch == c.Branches.Default || !c.isSource(branch) {
+			continue
+		}
+		sources = append(sources, namedTip{branch, tip.id})
+	}
+	return sources, nil
+}
+
+func (c *Case) isSource(branch policy.Branch) bool {
+	matches := func(source policy.Source) bool { return source.Matches(branch) }
+	return policy.Guarded{Default: c.Branches.Default, Protected: c.Policy.ProtectedBranches}.Has(branch) ||
+		slices.ContainsFunc(c.Policy.Sources, matches) ||
+		slices.ContainsFunc(c.Run.Sources, matches)
+}
+
+// TipWith returns the first tip that reaches a commit, of those that the case has seen, or zero.
+func (c *Case) TipWith(ctx context.Context, id oid.ID) (oid.ID, error) {
+	tips := c.readable(slices.Concat([]oid.ID{c.defaultTip(), c.BaseTip()}, placeIDs(c.refs), c.rule.Start.PullTips))
+	first, err := c.Graph.FirstToReach(ctx, tips, []oid.ID{id})
+	if i, found := first[id]; found {
+		return tips[i], nil
+	}
+	return oid.ID{}, err
+}
