@@ -81,7 +81,7 @@ func (p *Proxy) servePush(w http.ResponseWriter, r *http.Request) {
 		request.Pack = nil
 		drain(r)
 	}
-	result, err := p.Pushes.Run(ctx, request)
+	result, err := p.Pushes.Push(ctx, request)
 	if err != nil {
 		refuse(reply, r, commands, explain.Push(explain.Interrupted(ctx, err)), result.RefRefusals)
 		return

@@ -30,8 +30,7 @@ func (p *Proxy) serveOwnRun(w http.ResponseWriter, r *http.Request) {
 	httpx.WriteJSON(w, http.StatusOK, own)
 }
 
-// serveCheck gives the verdict that a push would get, and the commits that would
-// mend it. It is a dry run of the pipeline.
+// serveCheck gives the verdict that a push would get, and the commits that would mend it.
 func (p *Proxy) serveCheck(w http.ResponseWriter, r *http.Request) {
 	check, err := p.check(r)
 	if refusal := explain.Refusal(err); refusal != nil && refusal.Code != policy.Unavailable {
@@ -50,45 +49,30 @@ func (p *Proxy) check(r *http.Request) (api.Check, error) {
 		return api.Check{}, err
 	}
 	defer drain(r)
-	request, err := p.readDryRun(r, owner)
+	draft, err := p.readDraft(r, owner)
 	if err != nil {
 		return api.Check{}, err
 	}
 	query := r.URL.Query()
-	request.WholeBranch = query.Get("all") == "true"
-	request.Sign = query.Get("fix") == "true" // a fix is audited, and a check is not
-	if request.Sign && query.Get("repair") == "true" {
-		request.Repair, err = readRepair(query)
-		if err != nil {
-			return api.Check{}, err
-		}
+	span := push.NewCommits
+	if query.Get("all") == "true" {
+		span = push.WholeBranch
 	}
-	result, err := p.Pushes.Run(r.Context(), request)
+	if query.Get("fix") != "true" {
+		return p.Pushes.Check(r.Context(), draft, span)
+	}
+	asked, err := readRepair(query)
 	if err != nil {
 		return api.Check{}, err
 	}
-	check := api.Check{
-		Verdict:  result.Verdict,
-		Refusal:  result.Refusal,
-		Commits:  len(result.Judgement.Judged),
-		Findings: result.Judgement.Findings,
-	}
-	switch {
-	case result.Plan.Repair != nil:
-		check.Repair = result.Plan.Repair
-	case result.Plan.Pack != nil:
-		check.Mend = &result.Plan.Rewrite
-	default:
-		return check, nil
-	}
-	check.Pack = result.Plan.Pack
-	if query.Get("fix") != "true" {
-		return check, nil
-	}
-	return check, p.Pushes.AuditFix(r.Context(), result)
+	return p.Pushes.Fix(r.Context(), draft, span, asked)
 }
 
+// readRepair returns nil if the sandbox asks only for true names.
 func readRepair(query url.Values) (*push.Repair, error) {
+	if query.Get("repair") != "true" {
+		return nil, nil
+	}
 	asked := &push.Repair{}
 	asked.TakeOut = query.Get("take_out") == "true"
 	for _, name := range []string{"mine", "after", "had", "onto"} {
@@ -112,30 +96,24 @@ func readRepair(query url.Values) (*push.Repair, error) {
 	return asked, nil
 }
 
-// readDryRun returns the push that a request asks about: its tip, its pack, and the run that would take it.
-func (p *Proxy) readDryRun(r *http.Request, owner *store.Run) (push.Request, error) {
+// readDraft returns the push that a request asks about: its tip, its pack, and the run that would take it.
+func (p *Proxy) readDraft(r *http.Request, owner *store.Run) (push.Draft, error) {
 	query := r.URL.Query()
-	tip, err := oid.Parse(query.Get("tip"))
-	if err != nil || tip.IsZero() {
-		return push.Request{}, api.BadRequestf("give tip, the id of the commit to judge")
+	tip, _ := oid.Parse(query.Get("tip")) // zero if it is no id
+	if tip.IsZero() {
+		return push.Draft{}, api.BadRequestf("give tip, the id of the commit to judge")
 	}
 	name, err := policy.ParseRepoName(cmp.Or(query.Get("repo"), string(owner.Repo)))
 	if err != nil {
-		return push.Request{}, api.BadRequestf("repo: %v", err)
+		return push.Draft{}, api.BadRequestf("repo: %v", err)
 	}
 	scope, err := p.Runs.Scope(r.Context(), owner, name)
 	if err != nil {
-		return push.Request{}, err
+		return push.Draft{}, err
 	}
 	if !scope.Own {
-		return push.Request{}, policy.RefRule{}.Check(policy.Update{New: tip})
+		return push.Draft{}, policy.RefRule{}.Check(policy.Update{New: tip})
 	}
 	run, _ := runs.ForBranch(scope, policy.Branch(query.Get("branch")))
-	return push.Request{
-		Run:      run,
-		Siblings: scope.Writers,
-		Updates:  []policy.Update{{Ref: run.Branch.Ref(), New: tip}},
-		Pack:     r.Body,
-		DryRun:   true,
-	}, nil
+	return push.Draft{Run: run, Siblings: scope.Writers, Tip: tip, Pack: r.Body}, nil
 }

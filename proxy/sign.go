@@ -26,9 +26,9 @@ func (p *Proxy) sign(r *http.Request) (api.Signature, error) {
 	if !r.URL.Query().Has("tip") {
 		return p.Pushes.Sign(r.Context(), run, r.Body)
 	}
-	request, err := p.readDryRun(r, run)
+	draft, err := p.readDraft(r, run)
 	if err != nil {
 		return api.Signature{}, err
 	}
-	return p.Pushes.SignTip(r.Context(), request)
+	return p.Pushes.SignTip(r.Context(), draft)
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/door/explain"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -14,15 +13,12 @@ import (
 // could not decide, which stops the push too.
 type Check func(ctx context.Context, p *Push) error
 
-// Checks returns what every push must pass, in order. A new check is one more
-// entry here. Each is called for every push, dry run and rewrite, however small.
+// Checks returns what every use of the judgement must pass, in order, however small the push.
+// A use can add checks of its own, as a push adds checkContent.
 func Checks() []Check {
 	return []Check{
 		checkDeletion,
-		repairFirst,
 		checkIdentities,
-		checkContent,
-		warnIfMerged,
 	}
 }
 
@@ -49,26 +45,16 @@ func checkDeletion(ctx context.Context, p *Push) error {
 }
 
 // checkIdentities applies the identity rule. Whether a foreign identity refuses
-// the push depends on the run's modes, so this only sets p.Judgement, for decide.
+// the push depends on the run's modes, so this only sets p.Judgement.
 func checkIdentities(ctx context.Context, p *Push) (err error) {
-	p.Judgement, err = p.judgeIdentities(ctx, p.Update)
+	p.Judgement, err = p.span(ctx, p.Case, p.Update)
 	return err
-}
-
-func (p *Push) judgeIdentities(ctx context.Context, update policy.Update) (*policy.Judgement, error) {
-	if p.request.WholeBranch {
-		return p.Case.JudgeBranch(ctx, update.New)
-	}
-	if p.request.payloadTo != nil {
-		update.Old = oid.ID{} // a rebase signs each commit before it has picked the later ones
-	}
-	return p.Case.JudgeUpdate(ctx, update)
 }
 
 // warnIfMerged speaks up when a push brings back a branch that has been deleted
 // upstream, as GitHub does after a merge. It refuses nothing.
 func warnIfMerged(ctx context.Context, p *Push) error {
-	if !p.fromSandbox() || !p.Case.Tip().IsZero() {
+	if !p.Case.Tip().IsZero() {
 		return nil
 	}
 	created, err := p.pipeline.Store.Tips(ctx, p.Run.ID, store.FirstTip)

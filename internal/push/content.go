@@ -12,28 +12,20 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// checkContent looks for secrets and protected paths in each commit that is new
-// to the repository. The door's rewrite adds no content, so it is not scanned.
-// A signature is about identities alone, and its commit is looked through when it is pushed.
+// checkContent looks for secrets and protected paths in each commit that is new to the repository.
 func checkContent(ctx context.Context, p *Push) error {
-	if p.request.Rewrite != nil || p.request.payloadTo != nil {
-		return nil
-	}
 	c, err := p.lookAtContent(ctx, p.Judgement)
 	if c == nil {
 		return err
 	}
-	p.result.Content = c.content
-	if p.fromSandbox() {
-		p.pipeline.Secrets.Count(c.content)
-	}
+	p.content = c.content
 	if refusal := c.refusal(); refusal != nil {
 		return refusal // what was found says more than that time ran out afterwards
 	}
 	if err != nil {
 		return err
 	}
-	if p.result.Content.HasSecrets() { // they are let through, and a warning may quote an identity that holds one
+	if p.content.HasSecrets() { // they are let through, and a warning may quote an identity that holds one
 		p.pipeline.redactFindings(p.Judgement.Findings)
 		p.pipeline.redactFindings(p.Judgement.Observed)
 	}
@@ -126,7 +118,8 @@ func (c *contentCheck) notePaths(changes []history.FileChange) {
 }
 
 func (c *contentCheck) isForbidden(change history.FileChange) bool {
-	isProtected := c.protected.Has(change.Path) || change.IsLink && c.protected.LeadsThrough(change.Path)
+	redirects := change.IsLink && c.protected.LeadsThrough(change.Path)
+	isProtected := c.protected.Has(change.Path) || redirects
 	return isProtected && !c.allowed.Has(change.Path)
 }
 
@@ -235,14 +228,14 @@ func (c *contentCheck) isBeyondFix(finding policy.SecretFinding) bool {
 
 // observeSecrets amends the verdict on a push that goes through with secrets in it.
 func (p *Push) observeSecrets() {
-	if len(p.result.Content.Secrets) == 0 || p.result.Verdict == policy.Refused {
+	if len(p.content.Secrets) == 0 || p.verdict == policy.Refused {
 		return
 	}
-	why, _ := policy.ExplainSecrets(p.result.Content.Secrets)
-	if p.result.Verdict != policy.Accepted {
+	why, _ := policy.ExplainSecrets(p.content.Secrets)
+	if p.verdict != policy.Accepted {
 		p.Warnings = append(p.Warnings, why)
 		return
 	}
-	p.result.Verdict = policy.Observed
-	p.result.Refusal = why
+	p.verdict = policy.Observed
+	p.why = why
 }

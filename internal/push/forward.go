@@ -3,66 +3,29 @@ package push
 import (
 	"context"
 	"io"
-	"strings"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/door/metrics"
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // forward sends the updates, encoded anew, and the same pack upstream.
-func (b *batch) forward(ctx context.Context) {
-	defer b.time(metrics.Forward)()
+func (b *batch) forward(ctx context.Context, quiet bool, messages io.Writer) {
 	var protection pushProtection
-	push := upstream.Push{Quiet: b.request.Quiet, Text: io.MultiWriter(&protection, b.request.Messages)}
+	push := upstream.Push{Quiet: quiet, Text: io.MultiWriter(&protection, messages)}
 	if b.quarantine != nil {
 		push.Pack = b.quarantine.Pack
 	}
 	for _, p := range b.pushes {
 		push.Updates = append(push.Updates, p.Update)
-		if warning := p.result.Refusal; warning != nil {
-			p.warn(warning)
-		}
-		for _, warning := range p.Warnings {
-			p.warn(warning)
-		}
 	}
 	// The outcomes are stored as soon as upstream reports them, while its hooks may still be talking.
 	b.pipeline.Upstream.Push(ctx, b.repo(), push, func(answers []upstream.Result) {
 		b.pipeline.notePushProtection(answers, &protection)
 		b.storeOutcomes(ctx, answers)
 	})
-	for _, p := range b.pushes {
-		p.reportFailure(ctx)
-	}
-}
-
-// reportFailure logs, counts and explains why upstream did not take the branch, if it did not.
-func (p *Push) reportFailure(ctx context.Context) {
-	answer := p.result.Upstream
-	if answer.Err != nil {
-		p.pipeline.Log.ErrorContext(ctx, "could not forward a push",
-			"run", p.Run.ID, "outcome", answer.Outcome, "error", answer.Err)
-	}
-	if !p.fromSandbox() {
-		return // the admin API counts and explains a rewrite's failure
-	}
-	if answer.Err != nil {
-		p.pipeline.Metrics.Unavailable.Inc(metrics.PushOperation)
-	}
-	if answer.ChangesWorkflow() {
-		for _, hint := range p.workflowHints(ctx) {
-			_, _ = io.WriteString(p.request.Messages, "gitdoor: hint: "+hint+"\n")
-		}
-	}
-}
-
-func (p *Push) warn(warning *policy.Refusal) {
-	lines := warning.Lines("warning: " + string(warning.Code))
-	_, _ = io.WriteString(p.request.Messages, strings.Join(lines, "\n")+"\n") // a failed write must not stop the push
 }
 
 // storeOutcomes stores what became of each branch, and moves the pack into the mirror if upstream took them all.
@@ -74,7 +37,6 @@ func (b *batch) storeOutcomes(ctx context.Context, answers []upstream.Result) {
 	allApplied := true
 	for i, p := range b.pushes {
 		answer := p.settle(ctx, answers[i])
-		p.result.Upstream = answer
 		b.outcomes[p.Update.Ref] = answer
 		allApplied = allApplied && answer.Outcome == api.Applied
 	}
@@ -104,14 +66,18 @@ func (p *Push) settle(ctx context.Context, answer upstream.Result) upstream.Resu
 
 // storeOutcome leaves an outcome that is still unknown to the reconciler.
 func (p *Push) storeOutcome(ctx context.Context) {
-	answer := p.result.Upstream
+	answer := p.outcomes[p.Update.Ref]
+	if answer.Err != nil {
+		p.pipeline.Log.ErrorContext(ctx, "could not forward a push",
+			"run", p.Run.ID, "outcome", answer.Outcome, "error", answer.Err)
+	}
 	p.pipeline.Metrics.Outcomes.Inc(answer.Outcome)
 	if answer.Outcome == api.Unknown {
 		return
 	}
-	if err := p.pipeline.Reconciler.StoreOutcome(ctx, p.result.Record, answer); err != nil {
+	if err := p.pipeline.Reconciler.StoreOutcome(ctx, p.record, answer); err != nil {
 		p.pipeline.Log.ErrorContext(ctx, "could not store an outcome; it will be settled later",
-			"seq", p.result.Record.Seq, "outcome", answer.Outcome, "error", err)
+			"seq", p.record.Seq, "outcome", answer.Outcome, "error", err)
 	}
 	if p.target.Child == nil || answer.Outcome == api.Applied {
 		return

@@ -15,26 +15,7 @@ var SiblingRefused = &policy.Refusal{
 }
 
 // checkRefs refuses a push of anything but the token's branches, before its pack is read.
-func (b *batch) checkRefs(ctx context.Context) (err error) {
-	switch {
-	case b.request.Rewrite != nil:
-		b.branches = b.request.Rewrite.Branches
-	case b.request.DryRun:
-		err = b.askUpstream(ctx)
-	default:
-		err = b.useAdvertisedBranches(ctx)
-	}
-	if err != nil {
-		return err
-	}
-	if b.request.DryRun {
-		only := b.pushes[0]
-		only.Update.Old = b.branches.Tips[only.Run.Branch]
-	}
-	return b.checkRefsAgainstUpstream(ctx)
-}
-
-func (b *batch) checkRefsAgainstUpstream(ctx context.Context) error {
+func (b *batch) checkRefs(ctx context.Context) error {
 	rules, err := b.pipeline.Repos.Policy(ctx, b.repo())
 	if err != nil {
 		return err
@@ -50,7 +31,7 @@ func (b *batch) checkRefsAgainstUpstream(ctx context.Context) error {
 // writable names what the token may push in the repository.
 func (b *batch) writable() []string {
 	var names []string
-	for _, run := range b.request.Siblings {
+	for _, run := range b.siblings {
 		switch {
 		case run.BranchPrefix != "":
 			names = append(names, "branches beneath "+string(run.BranchPrefix))

@@ -1,11 +1,14 @@
 package push
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/git/history"
 	"github.com/gitdoor/gitdoor/internal/identity/repair"
 	"github.com/gitdoor/gitdoor/internal/secrets"
@@ -13,44 +16,85 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// Repair asks a dry run to judge, in place of its tip, the history that `gitdoor-sandbox fix` makes of it.
+// Repair is what `gitdoor-sandbox fix` asks for beyond true names.
 type Repair struct {
 	repair.Options
 	// Mine are commits that the sandbox claims for the run, though their dates are older.
 	Mine []oid.ID
 }
 
-// repairFirst replaces the tip of a dry run that asks for it. The checks after it judge the result.
-func repairFirst(ctx context.Context, p *Push) error {
-	asked := p.request.Repair
+// repaired is what a repair did. It is empty if none was asked for.
+type repaired struct {
+	repair.Result
+	claimed []oid.ID
+}
+
+// repair replaces the update's new tip with the repaired one, which is then judged like any other.
+func (p *Push) repair(ctx context.Context, asked *Repair) (repaired, error) {
 	if asked == nil {
-		return nil
+		return repaired{}, nil
 	}
 	p.Case.Graph = p.Case.Graph.Workspace()
 	for _, id := range asked.Mine {
 		if err := p.Case.Claim(id); err != nil {
-			return err
+			return repaired{}, err
 		}
 	}
 	if err := p.Case.Require(ctx, asked.After, asked.Onto); err != nil {
-		return err
+		return repaired{}, err
 	}
 	if asked.IsMove() { // it rebuilds pushed commits too, so the rule must know which of them people pushed
 		if _, err := p.Case.JudgeBranch(ctx, p.Update.New); err != nil {
-			return err
+			return repaired{}, err
 		}
 	}
 	request := repair.Request{
 		Graph: p.Case.Graph, Tip: p.Update.New, BranchTip: p.Case.Tip(), Options: asked.Options,
 	}
-	repaired, err := repair.Run(ctx, repairDoor{p}, request)
+	result, err := repair.Run(ctx, repairDoor{p}, request)
 	if err != nil {
-		return err
+		return repaired{}, err
 	}
-	p.result.Plan.Repaired = repaired
-	p.result.Plan.Claimed = asked.Mine
-	p.Update.New = repaired.Tip
-	return nil
+	p.Update.New = result.Tip
+	return repaired{result, asked.Mine}, nil
+}
+
+// addTo puts the repair's steps and objects into the plan that mends its result.
+func (r repaired) addTo(ctx context.Context, plan *Plan, graph *history.Graph) (err error) {
+	if len(r.Steps) == 0 || plan.Tip.IsZero() {
+		return nil
+	}
+	for _, commit := range plan.objects {
+		if _, err := graph.Put(commit.Type, commit.Content); err != nil {
+			return err
+		}
+	}
+	plan.repair = &api.Repair{Tip: plan.Tip, Steps: r.Steps}
+	if len(plan.objects) > 0 {
+		plan.repair.Steps = append(plan.repair.Steps, plan.Summary)
+	}
+	plan.Summary = strings.Join(plan.repair.Steps, "; ")
+	plan.objects, plan.repair.Needs, err = graph.Made(ctx, plan.Tip)
+	return err
+}
+
+// moves returns what became of each of the sandbox's commits. Nobody has seen the ids between the repair and the plan.
+func (r repaired) moves(plan Plan) []api.Move {
+	if plan.repair == nil {
+		return plan.moves()
+	}
+	mended := map[oid.ID]oid.ID{}
+	for _, commit := range plan.Rewritten {
+		mended[commit.Old] = commit.New
+	}
+	var moves []api.Move
+	for _, commit := range r.Before.Judged {
+		between := cmp.Or(r.Moved[commit.ID], commit.ID)
+		if now := cmp.Or(mended[between], between); now != commit.ID {
+			moves = append(moves, api.Move{Old: commit.ID, New: now})
+		}
+	}
+	return moves
 }
 
 // repairDoor answers a repair's questions as the checks would.
@@ -59,7 +103,7 @@ type repairDoor struct{ *Push }
 func (d repairDoor) Judge(ctx context.Context, tip oid.ID) (*policy.Judgement, error) {
 	update := d.Update
 	update.New = tip
-	return d.judgeIdentities(ctx, update)
+	return d.span(ctx, d.Case, update)
 }
 
 func (d repairDoor) Content(ctx context.Context, judgement *policy.Judgement) (repair.Content, error) {

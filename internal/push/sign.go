@@ -44,9 +44,16 @@ func (pipeline *Pipeline) Sign(ctx context.Context, run *store.Run, body io.Read
 
 // SignTip signs the tip of a pack, if a push of it would pass. That is how a copy of
 // someone's commit is signed: only its patch and its history show that it is faithful.
-func (pipeline *Pipeline) SignTip(ctx context.Context, request Request) (api.Signature, error) {
-	s := &signRequest{pipeline: pipeline, run: request.Run}
-	return s.answer(ctx, func() error { return s.judgeInHistory(ctx, request) })
+func (pipeline *Pipeline) SignTip(ctx context.Context, draft Draft) (api.Signature, error) {
+	s := &signRequest{pipeline: pipeline, run: draft.Run}
+	return s.answer(ctx, func() error { return pipeline.withDraft(ctx, draft, commitsSoFar, s.judgeInHistory) })
+}
+
+// commitsSoFar is a span in which nothing counts as dropped: a rebase signs each commit
+// before it has picked the later ones.
+func commitsSoFar(ctx context.Context, c *judge.Case, update policy.Update) (*policy.Judgement, error) {
+	update.Old = oid.ID{}
+	return c.JudgeUpdate(ctx, update)
 }
 
 func (s *signRequest) answer(ctx context.Context, judgePayload func() error) (api.Signature, error) {
@@ -113,20 +120,22 @@ func (s *signRequest) judgeAlone(ctx context.Context, body io.Reader) (err error
 	return nil
 }
 
-func (s *signRequest) judgeInHistory(ctx context.Context, request Request) error {
-	tip := request.Updates[0].New
-	request.DryRun = true
-	request.payloadTo = &s.payload
-	result, err := s.pipeline.Run(ctx, request)
+// judgeInHistory leaves out checkContent, which the commit meets when it is pushed.
+func (s *signRequest) judgeInHistory(ctx context.Context, p *Push) (err error) {
+	if err := p.judge(ctx); err != nil {
+		return err
+	}
+	tip := p.Update.New
+	s.payload, err = p.Case.Graph.Raw(tip)
 	if err != nil {
 		return err
 	}
-	own := result.Judgement.Own()
+	own := p.Judgement.Own()
 	i := slices.IndexFunc(own, func(commit *policy.Commit) bool { return commit.ID == tip })
 	if i < 0 {
 		return notSignable("this commit is upstream already, and is not the run's to sign", unsignedHint)
 	}
-	s.judgement = result.Judgement.About(own[i])
+	s.judgement = p.Judgement.About(own[i])
 	return s.checkSignable(own[i])
 }
 

@@ -64,10 +64,27 @@ func pushOf(pushes []*Push, branch policy.Branch) *Push {
 	return nil
 }
 
+// openCaseInStack opens a case in which the branches before this one have their new tips.
+func (p *Push) openCaseInStack(ctx context.Context, before []*Push) error {
+	if err := p.openCase(ctx); err != nil {
+		return err
+	}
+	for _, earlier := range before {
+		if earlier.Update.New.IsZero() {
+			continue
+		}
+		p.tentative = true
+		if err := p.Case.After(ctx, earlier.Case, earlier.Update.New); err != nil {
+			return err
+		}
+	}
+	return p.chooseBase(ctx, before)
+}
+
 // chooseBase finds what a branch that the sandbox has named itself is stacked on. It does
 // so at the first push, and again if the branch is rebased off that before it has a pull request.
 func (p *Push) chooseBase(ctx context.Context, before []*Push) error {
-	if !p.Run.MadeByPush || p.Update.New.IsZero() || p.request.Rewrite != nil {
+	if !p.Run.MadeByPush || p.Update.New.IsZero() {
 		return nil
 	}
 	if !p.Case.Tip().IsZero() {
@@ -91,11 +108,11 @@ func (p *Push) chooseBase(ctx context.Context, before []*Push) error {
 }
 
 func (p *Push) unstack(ctx context.Context) (bool, error) {
-	i := slices.IndexFunc(p.request.Siblings, func(run *store.Run) bool { return run.ID == p.Run.Parent })
+	i := slices.IndexFunc(p.siblings, func(run *store.Run) bool { return run.ID == p.Run.Parent })
 	if i < 0 || p.Run.PullRequest != "" {
 		return false, nil
 	}
-	root := p.request.Siblings[i].Base
+	root := p.siblings[i].Base
 	if p.Run.Base == root || p.isFastForward(ctx) {
 		return false, nil
 	}
@@ -109,7 +126,7 @@ func (p *Push) possibleBases(ctx context.Context, before []*Push) ([]policy.Bran
 	if err != nil {
 		return nil, err
 	}
-	runs := slices.Concat(p.request.Siblings, children)
+	runs := slices.Concat(p.siblings, children)
 	for _, earlier := range before {
 		runs = append(runs, earlier.Run)
 	}
@@ -143,7 +160,9 @@ func (p *Push) checkNothingRecordedBeneath(ctx context.Context, before []*Push) 
 	if len(reached) == 0 && !copiesOne {
 		return nil
 	}
-	base.Run.Strict = true // on this push's copy alone
-	base.decide()
-	return base.blame(base.result.Refusal)
+	strict := *base.Run
+	strict.Strict = true
+	_, refusal := base.Judgement.Decide(strict.Modes(base.Case.Policy.Modes))
+	base.sayIfFixDeclines(refusal)
+	return base.blame(refusal)
 }

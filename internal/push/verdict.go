@@ -8,42 +8,23 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/explain"
-	"github.com/gitdoor/gitdoor/internal/door/metrics"
 	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// decide gives the verdict on a push that no check has refused outright.
-//
-// The run may be turned to reject a moment after this. That is safe: the rewrite
-// that turns it waits for the branch's lock, and so sees what this push did.
-func (p *Push) decide() {
-	modes := p.Run.Modes(p.Case.Policy.Modes)
-	p.result.Verdict, p.result.Refusal = p.Judgement.Decide(modes)
-	// After a dry run the sandbox may want to fix even what a push would let through.
-	mayFixNext := p.result.Verdict == policy.Refused || p.result.Verdict == policy.Recorded && p.request.DryRun
-	if declined := p.declineReauthoring(); declined != nil && mayFixNext && p.Judgement.Mendable() {
-		p.result.Refusal.Hints = slices.Insert(declined.Hints, 0, "fix declines: "+declined.Reason)
-	}
-	p.stopJudging()
-}
-
-// storeVerdicts stores an audit record for each branch of a push that is about to be
-// forwarded, all or none. Nothing reaches upstream without one.
-func (b *batch) storeVerdicts(ctx context.Context) error {
-	if !b.ignoreHangUp() {
-		return context.Canceled
-	}
-	defer b.time(metrics.Store)()
-	for _, p := range b.pushes {
-		p.result.Record = p.record(p.result.Verdict, p.result.Refusal)
-	}
+// storeVerdicts stores each branch's run if that is new, what its case learnt, and the record that
+// appendRecord makes, all in one transaction. Nothing reaches upstream without that.
+func (b *batch) storeVerdicts(ctx context.Context, appendRecord func(*store.Tx, *Push) (api.Record, error)) error {
 	judged := map[*Push]store.Run{}
-	err := b.pipeline.Store.Update(ctx, func(tx *store.Tx) error {
+	err := b.pipeline.Store.Update(ctx, func(tx *store.Tx) (err error) {
 		for _, p := range b.pushes {
 			judged[p] = *p.Run
-			if err := p.saveVerdict(ctx, tx); err != nil {
+			if err := p.saveCase(ctx, tx); err != nil {
+				return p.blame(err)
+			}
+			p.record, err = appendRecord(tx, p)
+			if err != nil {
 				return p.blame(err)
 			}
 		}
@@ -53,60 +34,31 @@ func (b *batch) storeVerdicts(ctx context.Context) error {
 		for p, run := range judged {
 			*p.Run = run // no child was made
 		}
-		return err
 	}
-	if b.fromSandbox() {
-		for _, p := range b.pushes {
-			b.pipeline.Metrics.Push(p.result.Record)
-		}
-		// Give back the call that listed the refs: the branch's lock already paces forwarded pushes.
-		quota.RefundUpstream(ctx, 1)
-	}
-	return nil
+	return err
 }
 
-// saveVerdict stores the branch's record and what its case learnt, and first its run if that is new.
-func (p *Push) saveVerdict(ctx context.Context, tx *store.Tx) (err error) {
-	record := &p.result.Record
+func (p *Push) saveCase(ctx context.Context, tx *store.Tx) error {
 	if p.target.Child != nil {
 		child, err := p.target.Child.Save(ctx, tx, p.Run)
 		if err != nil {
 			return err
 		}
 		*p.Run = *child // the case has the same pointer
-		record.Run = child.ID
 	}
 	if err := p.Case.Save(tx); err != nil {
 		return err
 	}
-	if err := p.Case.SaveForwarded(tx, p.Judgement); err != nil {
-		return err
-	}
-	if p.request.Rewrite != nil {
-		record.Outcome = api.Unknown
-		record.Seq, err = tx.Append(*record)
-		return err
-	}
-	record.Seq, err = tx.AppendPending(p.Run, *record)
-	return err
+	return p.Case.SaveForwarded(tx, p.Judgement)
 }
 
-// record returns the branch's audit record. why is nil if the verdict is Accepted.
-func (p *Push) record(verdict policy.Verdict, why *policy.Refusal) api.Record {
-	if p.request.Rewrite != nil {
-		record := p.request.Rewrite.Record
-		record.Refs = p.request.Updates
-		return record
-	}
+// describe returns the audit record of a sandbox's push. why is nil if the verdict is Accepted.
+func (p *Push) describe(verdict policy.Verdict, why *policy.Refusal, updates ...policy.Update) api.Record {
 	record := p.Run.Record(api.KindPush)
 	record.Verdict = verdict
 	if why != nil {
 		record.Code = why.Code
 		record.Reason = why.Reason
-	}
-	updates := []policy.Update{p.Update}
-	if p.refsRefused {
-		updates = p.request.Updates
 	}
 	for _, update := range updates {
 		update.Ref = policy.Ref(policy.Escape(string(update.Ref)))
@@ -117,7 +69,7 @@ func (p *Push) record(verdict policy.Verdict, why *policy.Refusal) api.Record {
 	}
 	if judgement := cmp.Or(p.Judgement, p.refusedPack); judgement != nil {
 		Describe(&record, p.Run, judgement)
-		record.Content = p.result.Content
+		record.Content = p.content
 	}
 	return record
 }
@@ -154,27 +106,27 @@ func Describe(record *api.Record, run *store.Run, j *policy.Judgement) {
 
 // storeRefusals audits a sandbox's push that stopped with this error, for each of its runs.
 // One that stopped at its refs has one record, since a refused ref has no run.
-func (b *batch) storeRefusals(ctx context.Context, cause error) {
-	if b.refsRefused {
-		b.pushes[0].storeRefusal(ctx, cause)
+func (s *sandboxPush) storeRefusals(ctx context.Context, cause error) {
+	if s.refsRefused {
+		s.pushes[0].storeRefusal(ctx, cause, s.request.Updates...)
 		return
 	}
-	for _, p := range b.pushes {
-		if b.refusals != nil && b.refusals[p.Update.Ref] == nil {
-			p.storeRefusal(ctx, SiblingRefused)
+	for _, p := range s.pushes {
+		if s.refusals != nil && s.refusals[p.Update.Ref] == nil {
+			p.storeRefusal(ctx, SiblingRefused, p.Update)
 		} else {
-			p.storeRefusal(ctx, cause)
+			p.storeRefusal(ctx, cause, p.Update)
 		}
 	}
 }
 
 // storeRefusal audits a refusal. If that fails, the push is refused all the same.
-func (p *Push) storeRefusal(ctx context.Context, cause error) {
+func (p *Push) storeRefusal(ctx context.Context, cause error, updates ...policy.Update) {
 	log := p.pipeline.Log.With("run", p.Run.ID)
 	if explain.IsFailure(cause) && !errors.Is(cause, context.Canceled) {
 		log.ErrorContext(ctx, "could not decide", "error", cause)
 	}
-	record := p.record(policy.Refused, explain.Push(cause))
+	record := p.describe(policy.Refused, explain.Push(cause), updates...)
 	record.Outcome = api.NotForwarded
 	if quota.IsExceeded(cause) {
 		p.pipeline.Metrics.PushPastShare()
@@ -193,7 +145,6 @@ func (p *Push) storeRefusal(ctx context.Context, cause error) {
 // Refuse audits a sandbox's push that is refused before it can be run: its
 // commands cannot be read, its run has ended, or it is for another repository.
 func (pipeline *Pipeline) Refuse(ctx context.Context, run *store.Run, updates []policy.Update, cause error) {
-	b := &batch{pipeline: pipeline, request: Request{Run: run, Updates: updates}, refsRefused: true}
-	p := &Push{Run: run, batch: b}
-	p.storeRefusal(ctx, cause)
+	p := &Push{Run: run, batch: pipeline.newBatch(ctx, run, nil)}
+	p.storeRefusal(ctx, cause, updates...)
 }

@@ -36,6 +36,16 @@ type Hold struct {
 	lent    bool          // its amount is back in the pool while the work waits
 }
 
+// Resize sets the limits of a pool that may be in use. What is held stays held.
+func (p *Pool) Resize(total, perRun, perRepo int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.Total = total
+	p.PerRun = perRun
+	p.PerRepo = perRepo
+	p.wake()
+}
+
 // For returns a hold that has nothing yet.
 func (p *Pool) For(owner Owner) *Hold { return &Hold{pool: p, owner: owner} }
 

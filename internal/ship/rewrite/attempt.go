@@ -13,7 +13,6 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/explain"
-	"github.com/gitdoor/gitdoor/internal/door/metrics"
 	"github.com/gitdoor/gitdoor/internal/git/mirror"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
@@ -103,32 +102,28 @@ func (a *attempt) askUpstream(ctx context.Context) error {
 	return nil
 }
 
+func (a *attempt) locked() push.LockedBranch {
+	return push.LockedBranch{Run: a.run, Branches: a.branches, Pull: a.pull}
+}
+
 func (a *attempt) planAndPush(ctx context.Context) error {
-	judged, err := a.service.Pushes.Run(ctx, push.Request{
-		Run:         a.run,
-		Updates:     []policy.Update{{Ref: a.run.Branch.Ref(), New: a.branches.Tips[a.run.Branch]}},
-		DryRun:      true,
-		Sign:        true,
-		WholeBranch: true,
-		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.pull},
-	})
+	judged, err := a.service.Pushes.PlanRewrite(ctx, a.locked())
 	// This follows the judging, so that it also sees a prune that ran meanwhile.
 	if err := cmp.Or(a.service.Store.CheckNotPruned(ctx, a.run.ID), err); err != nil {
 		return err
 	}
 	a.judgement = judged.Judgement
-	plan := judged.Plan
-	if plan.Declined != nil {
-		return plan.Declined
+	if judged.Declined != nil {
+		return judged.Declined
 	}
-	if err := a.precondition(ctx, Branch{Case: judged.Case, Pull: a.pull, Ahead: plan.Ahead}); err != nil {
+	if err := a.precondition(ctx, Branch{Case: judged.Case, Pull: a.pull, Ahead: judged.Ahead}); err != nil {
 		a.audited = true
 		return err
 	}
-	a.result = plan.Rewrite
+	a.result = judged.Rewrite
 	a.result.DryRun = a.request.DryRun
-	if plan.Pack != nil && !a.request.DryRun {
-		return a.push(ctx, plan)
+	if len(judged.Rewritten) > 0 && !a.request.DryRun {
+		return a.push(ctx, judged.Plan)
 	}
 	err = a.service.Store.Update(ctx, func(tx *store.Tx) error {
 		if !a.request.DryRun {
@@ -154,30 +149,14 @@ func (a *attempt) push(ctx context.Context, plan push.Plan) error {
 	if err := a.checkFrozen(ctx); err != nil { // the judging may have taken long
 		return err
 	}
-	update := policy.Update{Ref: a.run.Branch.Ref(), Old: plan.OldTip, New: plan.Tip}
-	record := a.record(policy.Accepted)
-	record.Rewritten = plan.Moves()
 	var messages bytes.Buffer
-	pushed, err := s.Pushes.Run(ctx, push.Request{
-		Run:         a.run,
-		Updates:     []policy.Update{update},
-		Pack:        bytes.NewReader(plan.Pack),
-		WholeBranch: true,
-		Rewrite:     &push.Rewrite{Branches: a.branches, Pull: a.pull, Record: record},
-		Quiet:       true,
-		Messages:    &messages,
-	})
+	answer, err := s.Pushes.PushRewrite(ctx, a.locked(), plan, a.record(policy.Accepted), &messages)
 	if err != nil {
 		return fmt.Errorf("the rebuilt commits were not pushed: %w", err)
 	}
 	a.audited = true
-	answer := pushed.Upstream
 	if answer.Err != nil {
 		return fmt.Errorf("push the rewritten branch: %w", answer.Err)
-	}
-	if answer.Outcome == api.Applied {
-		s.Metrics.Foreign(metrics.RewrittenIdentity, record.Findings)
-		s.Pushes.Signer.Signed.Add(float64(plan.Signed))
 	}
 
 	now, err := s.Upstream.Branches(ctx, a.run.Repository(), a.run.Branch)
@@ -185,9 +164,9 @@ func (a *attempt) push(ctx context.Context, plan push.Plan) error {
 		return fmt.Errorf("verify the rewritten branch: %w", err)
 	}
 	switch tip := now.Tips[a.run.Branch]; {
-	case tip == update.New:
+	case tip == plan.Tip:
 		return s.Reconciler.Clear(ctx, a.run)
-	case tip == update.Old && answer.Outcome == api.UpstreamRefused:
+	case tip == plan.OldTip && answer.Outcome == api.UpstreamRefused:
 		words := policy.Escape(strings.Join(strings.Fields(messages.String()), " "))
 		return api.Errorf(http.StatusConflict, api.UpstreamRefusal,
 			"upstream refused the rewritten branch: %s. %.2000s", answer.Reason, words)

@@ -1,15 +1,15 @@
 // Package rewrite makes the identities on a run's branch true, and signs what
 // is unsigned. Start at [Service.Rewrite]. It needs no sandbox, and no live run.
 //
-// A rewrite goes through the push pipeline twice: a dry run of the branch's tip
-// gives the rebuilt commits, and a real run judges and pushes them, leased on
-// the old tip.
+// A rewrite is judged twice: [push.Pipeline.PlanRewrite] gives the rebuilt commits,
+// and [push.Pipeline.PushRewrite] judges and pushes them, leased on the old tip.
 package rewrite
 
 import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/config"
@@ -75,10 +75,14 @@ func (s *Service) Rewrite(
 }
 
 // WithBranchLock calls do while nothing else can happen on the run's branch
-// through any door. A caller who hangs up does not stop do.
+// through any door. A caller who hangs up does not stop do, but the caller's deadline does.
 func (s *Service) WithBranchLock(ctx context.Context, run *store.Run, do func(context.Context) error) error {
 	limits := s.Config.For(ctx).Limits
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limits.RequestTimeout)
+	timeout := limits.RequestTimeout
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = min(timeout, time.Until(deadline))
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	locked, unlock, err := s.Store.LockWithin(ctx, limits.QueueTimeout, run.RepoID, run.Branch)
 	if err != nil {
