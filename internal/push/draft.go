@@ -115,7 +115,8 @@ func (p *Push) answer(plan Plan) (check api.Check, err error) {
 	return check, err
 }
 
-// auditFix audits that a sandbox is given new commits. Once it pushes them, nothing else would show whose names they had.
+// auditFix audits that a sandbox is given new commits.
+// Once it pushes them, nothing else would show whose names they had.
 func (p *Push) auditFix(ctx context.Context, plan Plan, repaired repaired) error {
 	record := p.Run.Record(api.KindFix)
 	record.Verdict = policy.Accepted

@@ -56,7 +56,9 @@ func (plan Plan) pack() ([]byte, error) {
 
 // moves returns the old and the new id of each rebuilt commit.
 func (plan Plan) moves() []api.Move {
-	return lists.Map(plan.Rewritten, func(commit api.Rewritten) api.Move { return api.Move{Old: commit.Old, New: commit.New} })
+	return lists.Map(plan.Rewritten, func(commit api.Rewritten) api.Move {
+		return api.Move{Old: commit.Old, New: commit.New}
+	})
 }
 
 // declineRewrite returns why the judged commits must not be rebuilt, or nil.

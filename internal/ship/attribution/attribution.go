@@ -165,5 +165,6 @@ func looksLikeLine(text string) bool {
 		}
 		return ""
 	})
-	return lookalike.MatchString(policy.Unmask(html.UnescapeString(rendered))) || lookalike.MatchString(policy.Unmask(text))
+	rendered = html.UnescapeString(rendered)
+	return lookalike.MatchString(policy.Unmask(rendered)) || lookalike.MatchString(policy.Unmask(text))
 }
