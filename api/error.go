@@ -29,7 +29,7 @@ const (
 	UpstreamRefusal  policy.Code = "upstream-refused"
 	BindingConflict  policy.Code = "binding-conflict"
 	BindingUnusable  policy.Code = "binding-unusable"
-	CallerRefused    policy.Code = "caller-refused"
+	CallerRefused                = policy.CallerRefused
 	ShipDenied       policy.Code = "ship-denied"
 	ApprovalRequired policy.Code = "approval-required"
 	CursorLost       policy.Code = "cursor-lost"

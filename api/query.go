@@ -43,7 +43,8 @@ func oneOf[T ~string](allowed ...T) func(string) (T, error) {
 func limitParameter(field *int) parameter {
 	p := parameter{set: func(value string) error {
 		limit, err := strconv.Atoi(value)
-		if err != nil || limit < 1 {
+		isValid := err == nil && limit > 0
+		if !isValid {
 			return fmt.Errorf("%.40q is not a number above 0", value)
 		}
 		*field = limit

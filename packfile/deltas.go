@@ -46,7 +46,10 @@ func (r *resolver) roots() []int32 {
 	var roots []int32
 	for row := range r.pack.entries {
 		e := &r.pack.entries[row]
-		if e.base == noBase && (e.descendants > 0 || r.tree.refDeltasOn(e.id) != nil) {
+		if e.base != noBase {
+			continue
+		}
+		if e.descendants > 0 || r.tree.refDeltasOn(e.id) != nil {
 			roots = append(roots, int32(row))
 		}
 	}

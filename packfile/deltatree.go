@@ -155,7 +155,8 @@ func (t *deltaTree) missingBase() (id oid.ID, missing bool) {
 	for i := range t.refDeltas {
 		delta := &t.refDeltas[i]
 		unresolved := t.entries[delta.row].kind.IsDelta()
-		if unresolved && (earliest == nil || delta.row < earliest.row) {
+		isEarlier := earliest == nil || delta.row < earliest.row
+		if unresolved && isEarlier {
 			earliest = delta
 		}
 	}

@@ -107,7 +107,8 @@ func readBaseOffset(r io.ByteReader, offset int64) (int64, error) {
 		}
 		distance = (distance+1)<<7 | int64(b&0x7f)
 		isLast := b&0x80 == 0
-		if distance > offset-packHeaderLen || isLast && distance == 0 {
+		isItself := isLast && distance == 0
+		if distance > offset-packHeaderLen || isItself {
 			return 0, formatError("a delta's base is not an earlier entry")
 		}
 		if isLast {

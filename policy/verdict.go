@@ -27,6 +27,7 @@ const (
 	BaseGone         Code = "base-gone"
 	RunEnded         Code = "run-ended"
 	Frozen           Code = "frozen"
+	CallerRefused    Code = "caller-refused"
 	Unavailable      Code = "unavailable"
 )
 
@@ -35,7 +36,7 @@ func PushCodes() []Code {
 	return []Code{
 		DefaultBranch, RefNotAllowed, ReadOnly, ForeignAuthor, ForeignCommitter, ForeignTrailer,
 		OthersCommit, MalformedCommit, MalformedPack, StrayObject, MissingObject, SiblingRefused,
-		LimitExceeded, BaseGone, RunEnded, Frozen, Unavailable, SecretFound, ProtectedPath,
+		LimitExceeded, BaseGone, RunEnded, Frozen, Unavailable, SecretFound, ProtectedPath, CallerRefused,
 	}
 }
 

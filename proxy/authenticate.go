@@ -97,7 +97,8 @@ func (p *Proxy) checkRun(ctx context.Context, run *store.Run) error {
 	return p.Control.CheckRun(ctx, run)
 }
 
-// mayGoOn cuts nothing while the database is away. No push gets a verdict then, and no new request gets in.
+// mayGoOn returns why a request under way must be cut. If the database does not answer, the request goes on:
+// without the database no push gets a verdict, and no new request gets in.
 func (p *Proxy) mayGoOn(ctx context.Context, owner quota.Owner) error {
 	err := p.checkOwner(ctx, owner)
 	if explain.IsFailure(err) {

@@ -55,8 +55,8 @@ func (r *reply) send(band sideband.Channel, data []byte) {
 func (r *reply) Write(text []byte) (int, error) {
 	plain := make([]byte, len(text))
 	for i, b := range text {
-		isControl := b == 0x7f || b < ' ' && b != '\n' && b != '\r' && b != '\t'
-		if isControl {
+		isControl := b < ' ' || b == 0x7f
+		if isControl && b != '\n' && b != '\r' && b != '\t' {
 			b = '?'
 		}
 		plain[i] = b

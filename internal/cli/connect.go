@@ -80,7 +80,7 @@ func (c *doorClient) connect(scopes []config.Scope) error {
 	if err != nil {
 		return err
 	}
-	if !httpx.IsWebURL(adminURL) {
+	if httpx.WebURL(adminURL) == nil {
 		return fmt.Errorf("the admin URL must look like http://%s", config.DefaultAdminListen)
 	}
 	c.Client = &sandboxclient.Client{URL: adminURL, HTTP: &http.Client{Transport: newTransport(tlsConfig)}}

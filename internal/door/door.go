@@ -155,7 +155,10 @@ func (d *Door) serveOn(socket net.Listener, handler http.Handler, limits config.
 // hasLiveRun errs towards yes, which costs one token.
 func (d *Door) hasLiveRun(ctx context.Context, repo policy.RepoID) bool {
 	live, err := d.services.store.HasLiveRun(ctx, repo)
-	return live || err != nil
+	if err != nil {
+		return true
+	}
+	return live
 }
 
 // claimCache keeps a second door out: each clears the quarantine as it starts.

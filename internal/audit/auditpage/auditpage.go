@@ -37,7 +37,7 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"raw":          raw,
 	"stored":       stored,
 	"spelling":     asciiSpelling,
-	"isWebURL":     httpx.IsWebURL,
+	"isWebURL":     func(text string) bool { return httpx.WebURL(text) != nil },
 	"filterURL":    filterURL,
 	"runURL":       runURL,
 	"recordURL":    recordURL,

@@ -2,7 +2,6 @@ package doctor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -32,7 +31,7 @@ var blockingRules = map[string]string{
 func (r *report) rulesets(ctx context.Context, app *githubapp.App, repo policy.Repo, branch policy.Branch) {
 	check := string(repo.Name)
 	rules, err := app.BranchRules(ctx, repo, branch)
-	if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok && refused.Status == http.StatusForbidden {
+	if refused, ok := githubapp.AsRefusal(err); ok && refused.Status == http.StatusForbidden {
 		r.warn(check, "GitHub will not list its rules, as for a private repository on the Free plan: "+err.Error(),
 			"on that plan no rule hinders a run, and only the door guards the default branch; "+
 				"on any other, check by hand that no rule covers a run's branch")

@@ -106,7 +106,9 @@ func (v value) child(node *yaml.Node, name string) value {
 
 // blank reports whether nothing is written, which means the default.
 func (v value) blank() bool {
-	return v.node.Kind == yaml.ScalarNode && (v.node.Tag == "!!null" || v.node.Value == "" && v.node.Tag == "!!str")
+	isEmptyText := v.node.Tag == "!!str" && v.node.Value == ""
+	isNothing := v.node.Tag == "!!null" || isEmptyText
+	return v.node.Kind == yaml.ScalarNode && isNothing
 }
 
 // expectKind reports whether the value is of this kind. Any other is a fault, unless the value is blank.

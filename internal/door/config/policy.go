@@ -209,7 +209,9 @@ func listKey[T any](cs *changes, parse func(string) (T, error), field func(*Poli
 // Either would protect nothing, silently.
 func branchPattern(text string) (string, error) {
 	_, err := policy.ParseBranch(strings.ReplaceAll(text, "*", "x"))
-	if err != nil || strings.HasPrefix(text, "!") || strings.HasSuffix(text, "$") || strings.ContainsAny(text, "{},|") {
+	isOtherSyntax := strings.HasPrefix(text, "!") || strings.HasSuffix(text, "$") || strings.ContainsAny(text, "{},|")
+	isValid := err == nil && !isOtherSyntax
+	if !isValid {
 		return "", expected(`a branch's short name, in which only "*" is special, as in main or release/*; ` +
 			`there is no "!", and each name is an entry of its own`)
 	}
@@ -233,7 +235,8 @@ func sourcePattern(text string) (policy.Source, error) {
 func (p Policy) AllowsBeneath(prefix api.BranchPrefix) bool {
 	canMatch := func(pattern string) bool {
 		start, _, hasStar := strings.Cut(pattern, "*")
-		return strings.HasPrefix(start, string(prefix)) || hasStar && strings.HasPrefix(string(prefix), start)
+		starCoversRest := hasStar && strings.HasPrefix(string(prefix), start)
+		return strings.HasPrefix(start, string(prefix)) || starCoversRest
 	}
 	return len(p.Branches) == 0 || slices.ContainsFunc(p.Branches, canMatch)
 }

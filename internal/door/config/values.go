@@ -3,7 +3,6 @@ package config
 import (
 	"math"
 	"net"
-	"net/url"
 	"path/filepath"
 	"regexp"
 	"strconv"
@@ -12,6 +11,8 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
+
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
 )
 
 // expected is an error that says what to write, and never repeats what was written.
@@ -59,7 +60,8 @@ var (
 
 func positive[T ~int | ~int64](text string) (T, error) {
 	n, err := strconv.ParseInt(strings.ReplaceAll(text, "_", ""), 10, 64)
-	if err != nil || T(n) <= 0 || int64(T(n)) != n {
+	isValid := err == nil && T(n) > 0 && int64(T(n)) == n
+	if !isValid {
 		return 0, expected("a whole number above 0, in digits alone")
 	}
 	return T(n), nil
@@ -72,24 +74,26 @@ func size(text string) (int64, error) {
 	text = strings.ReplaceAll(text, "_", "")
 	n, err := humanize.ParseBytes(text)
 	// Half the range leaves room to add to a limit without overflow.
-	if err != nil || !sizeForm.MatchString(text) || n == 0 || n > math.MaxInt64/2 {
+	isValid := err == nil && sizeForm.MatchString(text) && n > 0 && n <= math.MaxInt64/2
+	if !isValid {
 		return 0, expected("a size above 0, as in 1048576 or 512MiB")
 	}
 	return int64(n), nil
 }
 
 func duration(text string) (time.Duration, error) {
-	d, err := time.ParseDuration(text)
-	if err != nil || d <= 0 {
+	d, _ := time.ParseDuration(text) // 0 if it is no time
+	if d <= 0 {
 		return 0, expected("a time above 0 with its unit, as in 30s, 5m or 12h")
 	}
 	return d, nil
 }
 
 func listenAddress(text string) (string, error) {
-	host, port, err := net.SplitHostPort(text)
-	number, portErr := strconv.ParseUint(port, 10, 16)
-	if err != nil || portErr != nil || strings.ContainsAny(host, "/@ ") {
+	host, port, _ := net.SplitHostPort(text) // with an error there is no port
+	number, err := strconv.ParseUint(port, 10, 16)
+	isValid := err == nil && !strings.ContainsAny(host, "/@ ")
+	if !isValid {
 		return "", expected("host:port, as in 127.0.0.1:8417")
 	}
 	return net.JoinHostPort(host, strconv.FormatUint(number, 10)), nil
@@ -97,9 +101,8 @@ func listenAddress(text string) (string, error) {
 
 // webURL returns a URL to which a path can be added.
 func webURL(text string) (string, error) {
-	u, err := url.Parse(text)
-	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" ||
-		u.User != nil || strings.ContainsAny(text, "?# ") {
+	u := httpx.WebURL(text)
+	if u == nil || strings.ContainsAny(text, "?# ") {
 		return "", expected("an http:// or https:// URL with no user, password, query or fragment")
 	}
 	u.Host = strings.ToLower(u.Host)

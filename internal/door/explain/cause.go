@@ -42,7 +42,7 @@ func cause(err error) string {
 	if clock, ok := errors.AsType[*githubapp.ClockError](err); ok {
 		return clock.Error()
 	}
-	if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
+	if refused, ok := githubapp.AsRefusal(err); ok {
 		return "GitHub refused the App: " + policy.Escape(refused.Message)
 	}
 	if failed, ok := errors.AsType[*githubapp.StatusError](err); ok && !errors.Is(err, githubapp.ErrNotFound) {

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/git/gitwire"
@@ -99,10 +100,21 @@ func Push(err error) *policy.Refusal {
 	if refusal := Refusal(err); refusal != nil {
 		return refusal
 	}
-	if problem, ok := errors.AsType[*api.Error](err); ok {
-		return &policy.Refusal{Code: policy.RefNotAllowed, Reason: problem.Message}
+	problem, ok := errors.AsType[*api.Error](err)
+	if !ok {
+		return Failure(err)
 	}
-	return Failure(err)
+	refusal := &policy.Refusal{Code: problem.Code, Reason: problem.Message}
+	switch {
+	case problem.Code == policy.Unavailable:
+		return Unavailable(problem.Message)
+	case problem.Code == policy.CallerRefused:
+		refusal.Hints = []string{"stop, and tell whoever asked for this work; no change to the commits helps"}
+	case !slices.Contains(policy.PushCodes(), problem.Code): // the repository is not the run's, or is gone
+		refusal.Code = policy.RefNotAllowed
+		refusal.Hints = []string{"`gitdoor-sandbox status` shows what this run may push"}
+	}
+	return refusal
 }
 
 // BadRequest returns an error in reading a request as a refusal. A timeout is

@@ -37,7 +37,7 @@ func ToAdmin(err error) *api.Error {
 	if refusal := Refusal(err); refusal != nil {
 		return api.Errorf(http.StatusConflict, refusal.Code, "%s", refusal.Sentence())
 	}
-	if refused, ok := errors.AsType[*githubapp.RefusedError](err); ok {
+	if refused, ok := githubapp.AsRefusal(err); ok {
 		message := policy.Escape(refused.Message)
 		return api.Errorf(http.StatusConflict, api.UpstreamRefusal, "GitHub refused the App: %s", message)
 	}

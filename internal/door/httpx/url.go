@@ -2,8 +2,15 @@ package httpx
 
 import "net/url"
 
-// IsWebURL reports whether the text is an http or https URL with a host, and with no user or password.
-func IsWebURL(text string) bool {
+// WebURL parses an http or https URL with a host, and with no user or password. For any other text it returns nil.
+func WebURL(text string) *url.URL {
 	u, err := url.Parse(text)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil
+	if err != nil {
+		return nil
+	}
+	isWeb := u.Scheme == "http" || u.Scheme == "https"
+	if !isWeb || u.Hostname() == "" || u.User != nil {
+		return nil
+	}
+	return u
 }

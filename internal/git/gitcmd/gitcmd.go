@@ -129,7 +129,8 @@ func Version(ctx context.Context) (string, error) {
 	}
 	var major, minor int
 	version := strings.TrimPrefix(out, "git version ")
-	if _, err := fmt.Sscanf(version, "%d.%d", &major, &minor); err != nil || major < 2 || major == 2 && minor < 39 {
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // what it cannot read stays 0
+	if slices.Compare([]int{major, minor}, []int{2, 39}) < 0 {
 		return "", fmt.Errorf("git 2.39 or later must be installed, not %q", version)
 	}
 	return version, nil

@@ -74,8 +74,9 @@ func (r *Reader) Next() (Packet, error) {
 	var size [2]byte
 	_, err := hex.Decode(size[:], r.packet)
 	n := int(size[0])<<8 | int(size[1])
+	isLength := err == nil && n != 2 && n != 3 && n <= pktline.MaxPayloadSize+4
 	switch {
-	case err != nil || n == 2 || n == 3 || n > pktline.MaxPayloadSize+4:
+	case !isLength:
 		return nil, protocolError("%q is no packet length", []byte(r.packet))
 	case n < 4:
 		return r.packet, nil
@@ -89,8 +90,11 @@ func (r *Reader) Next() (Packet, error) {
 func (r *Reader) Section(visit func(Packet) error) error {
 	for {
 		packet, err := r.Next()
-		if err != nil || packet.Is(Flush) || packet.Is(Delim) {
+		if err != nil {
 			return unexpectedEOF(err)
+		}
+		if packet.Is(Flush) || packet.Is(Delim) {
+			return nil
 		}
 		if err := visit(packet); err != nil {
 			return err

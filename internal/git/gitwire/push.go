@@ -95,7 +95,7 @@ func parseCommand(line []byte) (policy.Update, error) {
 	}
 	oldID, oldErr := oid.Parse(fields[0])
 	newID, newErr := oid.Parse(fields[1])
-	if oldErr != nil || newErr != nil {
+	if errors.Join(oldErr, newErr) != nil {
 		return policy.Update{}, protocolError("%.100q is not a command with SHA-1 ids", line)
 	}
 	return policy.Update{Ref: policy.Ref(fields[2]), Old: oldID, New: newID}, nil

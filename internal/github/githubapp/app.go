@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-github/v66/github"
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -57,8 +58,8 @@ type App struct {
 
 // New checks the options. It does not call GitHub.
 func New(options Options) (*App, error) {
-	apiURL, err := url.Parse(strings.TrimSuffix(options.APIURL, "/") + "/")
-	if err != nil || apiURL.Host == "" || apiURL.User != nil || (apiURL.Scheme != "https" && apiURL.Scheme != "http") {
+	apiURL := httpx.WebURL(strings.TrimSuffix(options.APIURL, "/") + "/")
+	if apiURL == nil {
 		return nil, errors.New(
 			"GitHub's API URL must be http or https with a host and no password, such as https://api.github.com")
 	}

@@ -20,24 +20,27 @@ var ErrNotFound = errors.New("not found on GitHub, or not visible to the App")
 // answers, such as the sign-in page of a proxy on the way.
 var ErrBadAnswer = errors.New("GitHub gave an answer that the door cannot use")
 
-// RefusedError is GitHub's refusal (403 or 422) of a request that it understood.
-type RefusedError struct {
-	Status  int
-	Message string // GitHub's words, not escaped
-}
-
-func (e *RefusedError) Error() string {
-	return fmt.Sprintf("GitHub refused (%d): %.500q", e.Status, e.Message)
-}
-
-// StatusError is any other answer that is not a success.
+// StatusError is an answer of GitHub's that is not a success.
 type StatusError struct {
 	Status  int
 	Message string // GitHub's words, or those of a proxy on the way; not escaped
 }
 
 func (e *StatusError) Error() string {
+	if e.isRefusal() {
+		return fmt.Sprintf("GitHub refused (%d): %.500q", e.Status, e.Message)
+	}
 	return fmt.Sprintf("GitHub answered %d: %.500q", e.Status, e.Message)
+}
+
+func (e *StatusError) isRefusal() bool {
+	return e.Status == http.StatusForbidden || e.Status == http.StatusUnprocessableEntity
+}
+
+// AsRefusal finds in err GitHub's refusal (403 or 422) of a request that it understood.
+func AsRefusal(err error) (*StatusError, bool) {
+	answer, ok := errors.AsType[*StatusError](err)
+	return answer, ok && answer.isRefusal()
 }
 
 // Is makes a 404 an ErrNotFound.
@@ -47,11 +50,8 @@ func (e *StatusError) Is(target error) bool {
 
 // statusOf returns the HTTP status behind an error of call, or 0.
 func statusOf(err error) int {
-	if refused, ok := errors.AsType[*RefusedError](err); ok {
-		return refused.Status
-	}
-	if other, ok := errors.AsType[*StatusError](err); ok {
-		return other.Status
+	if answer, ok := errors.AsType[*StatusError](err); ok {
+		return answer.Status
 	}
 	return 0
 }
@@ -159,9 +159,6 @@ func sanitize(resp *github.Response, err error) error {
 	// A proxy on the way may echo the request's headers.
 	if _, secret, _ := strings.Cut(resp.Request.Header.Get("Authorization"), " "); secret != "" {
 		message = strings.ReplaceAll(message, secret, redacted)
-	}
-	if resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusUnprocessableEntity {
-		return &RefusedError{resp.StatusCode, message}
 	}
 	return &StatusError{resp.StatusCode, message}
 }

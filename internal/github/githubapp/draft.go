@@ -67,9 +67,9 @@ func changeDraft(
 		case "NOT_FOUND":
 			return resp, &StatusError{http.StatusNotFound, first.Message}
 		case "FORBIDDEN":
-			return resp, &RefusedError{http.StatusForbidden, first.Message}
+			return resp, &StatusError{http.StatusForbidden, first.Message}
 		default:
-			return resp, &RefusedError{http.StatusUnprocessableEntity, first.Message}
+			return resp, &StatusError{http.StatusUnprocessableEntity, first.Message}
 		}
 	}
 	if pull := result.Data[mutation].PullRequest; pull == nil || pull.IsDraft != draft {

@@ -49,8 +49,11 @@ func (e *ClockError) Error() string {
 
 // clockError returns a *ClockError if the clocks explain why a JWT got this response, or else nil.
 func clockError(resp *http.Response) error {
+	if resp.StatusCode != http.StatusUnauthorized {
+		return nil
+	}
 	date, err := http.ParseTime(resp.Header.Get("Date"))
-	if resp.StatusCode != http.StatusUnauthorized || err != nil {
+	if err != nil {
 		return nil
 	}
 	const slack = 2 * time.Second // both clocks are read in whole seconds

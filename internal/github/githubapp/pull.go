@@ -162,7 +162,7 @@ func (a *App) Pull(ctx context.Context, repo policy.Repo, number int) (Pull, err
 }
 
 // CreatePull opens a pull request as the App. A second one for the same
-// branches, or one with no commits, is a *RefusedError.
+// branches, or one with no commits, is a refusal.
 func (a *App) CreatePull(ctx context.Context, repo policy.Repo, p NewPull) (Pull, error) {
 	return a.onePull(ctx, repo, "open a pull request",
 		func(pulls *github.PullRequestsService, name policy.RepoName) (*github.PullRequest, *github.Response, error) {
@@ -179,6 +179,15 @@ func (a *App) EditPull(ctx context.Context, repo policy.Repo, number int, title,
 		})
 }
 
+// ClosePull closes a pull request without merging it.
+func (a *App) ClosePull(ctx context.Context, repo policy.Repo, number int) error {
+	_, err := a.onePull(ctx, repo, fmt.Sprint("close pull request ", number),
+		func(pulls *github.PullRequestsService, name policy.RepoName) (*github.PullRequest, *github.Response, error) {
+			return pulls.Edit(ctx, name.Owner(), name.Name(), number, &github.PullRequest{State: new("closed")})
+		})
+	return err
+}
+
 // pullCall is a request whose response is one pull request.
 type pullCall func(*github.PullRequestsService, policy.RepoName) (*github.PullRequest, *github.Response, error)
 
@@ -187,7 +196,7 @@ func (a *App) onePull(ctx context.Context, repo policy.Repo, action string, do p
 	call := func(client *github.Client, name policy.RepoName) (resp *github.Response, err error) {
 		found, resp, err = do(client.PullRequests, name)
 		if pullsAreOff(ctx, client, name, resp) {
-			return resp, &RefusedError{http.StatusUnprocessableEntity,
+			return resp, &StatusError{http.StatusUnprocessableEntity,
 				"pull requests are turned off in this repository; an admin can turn them on in its settings"}
 		}
 		// Any token reads a public repository that has taken the name.

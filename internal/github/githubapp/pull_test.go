@@ -1,7 +1,6 @@
 package githubapp
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -61,9 +60,9 @@ func TestRefusedPullCarriesGitHubsWords(t *testing.T) {
 		"title is missing_field":                          {Head: "same", Base: "main"},
 	} {
 		_, err := w.app.CreatePull(t.Context(), w.repo, ask)
-		refused, ok := errors.AsType[*RefusedError](err)
+		refused, ok := AsRefusal(err)
 		require.True(t, ok, err)
-		assert.Equal(t, &RefusedError{http.StatusUnprocessableEntity, "Validation Failed: " + want}, refused)
+		assert.Equal(t, &StatusError{http.StatusUnprocessableEntity, "Validation Failed: " + want}, refused)
 	}
 }
 
@@ -130,7 +129,7 @@ func TestGraphQLFailsInA200(t *testing.T) {
 	require.NoError(t, w.app.SetDraft(t.Context(), w.repo, pull, true))
 	assert.ErrorIs(t, w.app.SetDraft(t.Context(), w.repo, Pull{NodeID: "PR_absent"}, false), ErrNotFound)
 	w.stored.ClosePull(1)
-	assert.ErrorAs(t, w.app.SetDraft(t.Context(), w.repo, pull, false), new(*RefusedError))
+	assert.ErrorAs(t, w.app.SetDraft(t.Context(), w.repo, pull, false), new(*StatusError))
 
 	w.answer("/graphql", reply(http.StatusOK, `{"data": {"markPullRequestReadyForReview": null}}`))
 	assert.ErrorContains(t, w.app.SetDraft(t.Context(), w.repo, pull, false), "does not show the change")

@@ -55,10 +55,9 @@ func (l *limits) observe(b budget, resp *github.Response, err error) *RateLimitE
 	hasRetryAfter := parseErr == nil
 	spent := resp.Header.Get("X-Ratelimit-Remaining") == "0"
 	_, secondary := errors.AsType[*github.AbuseRateLimitError](err)
-	rejected := secondary ||
-		errors.Is(err, errGraphQLLimit) ||
-		resp.StatusCode == http.StatusTooManyRequests ||
-		resp.StatusCode == http.StatusForbidden && (spent || hasRetryAfter)
+	namesLimit := spent || hasRetryAfter
+	primary := resp.StatusCode == http.StatusForbidden && namesLimit
+	rejected := primary || secondary || errors.Is(err, errGraphQLLimit) || resp.StatusCode == http.StatusTooManyRequests
 	pause := defaultPause
 	switch {
 	case !rejected && !spent:

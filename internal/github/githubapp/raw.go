@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/google/go-github/v66/github"
 
@@ -53,15 +52,11 @@ type Response struct {
 	FromStorage bool
 }
 
-// CallError says that GitHub understood a Call, and did not do it.
-type CallError struct {
-	Status  int
-	Message string // GitHub's words, not escaped
-}
+// CallError says that GitHub understood a Call, and did not do it. Unlike the failure
+// to get a token for the call, it may be shown to whoever made the call.
+type CallError struct{ StatusError }
 
-func (e *CallError) Error() string {
-	return fmt.Sprintf("GitHub answered %d: %.500q", e.Status, e.Message)
-}
+func callError(status int, message string) error { return &CallError{StatusError{status, message}} }
 
 // Send makes a call with a token that is narrowed to its repository and its access.
 // A transfer may take any time, as long as it does not stall.
@@ -77,48 +72,29 @@ func (a *App) Send(ctx context.Context, call Call) (Response, error) {
 	var out outcome
 	getToken := func() (*mintedToken, error) { return a.tokenForCall(ctx, call.Repo, call.Access) }
 	err := a.retry(ctx, getToken, func(t *mintedToken) outcome {
-		out = a.attemptCall(ctx, t, call, do)
+		as := a.asToken(t)
+		as.budget.graphQL = call.Path == GraphQLPath
+		as.budget.search = strings.HasPrefix(call.Path, "search/")
+		out = a.attemptAndProbe(ctx, t, as, do, pathByID(call.Repo.ID))
 		return out
 	})
-	switch {
-	case err == nil:
+	if err == nil {
 		return Response{Response: last}, nil
-	case !errors.Is(err, out.err) || last == nil || last.StatusCode != out.status:
-		return Response{}, err // it is not GitHub's answer to this call
-	case call.Download && (out.status == http.StatusFound || out.status == http.StatusTemporaryRedirect):
+	}
+	answer, isAnswer := errors.AsType[*StatusError](err)
+	isToThisCall := errors.Is(err, out.err) && last != nil && last.StatusCode == out.status
+	leadsToStorage := out.status == http.StatusFound || out.status == http.StatusTemporaryRedirect
+	switch {
+	case !isAnswer || !isToThisCall:
+		return Response{}, err
+	case call.Download && leadsToStorage:
 		return a.download(ctx, last)
 	case out.status/100 == 3:
-		return Response{}, &CallError{http.StatusNotFound, "It has moved, and the door does not follow it"}
+		return Response{}, callError(http.StatusNotFound, "It has moved, and the door does not follow it")
 	case out.status/100 == 4 && out.status != http.StatusUnauthorized:
-		return Response{}, &CallError{out.status, messageOf(err)}
+		return Response{}, &CallError{*answer}
 	}
 	return Response{}, err
-}
-
-func messageOf(err error) string {
-	if refused, ok := errors.AsType[*RefusedError](err); ok {
-		return refused.Message
-	}
-	if other, ok := errors.AsType[*StatusError](err); ok {
-		return other.Message
-	}
-	return ""
-}
-
-// attemptCall is attempt, but a 403 or 404 does not cost the wait for a new token to take effect
-// if a request that any working token can make shows that it has.
-func (a *App) attemptCall(ctx context.Context, t *mintedToken, call Call, do request) outcome {
-	as := a.asToken(t)
-	as.budget.graphQL = call.Path == GraphQLPath
-	as.budget.search = strings.HasPrefix(call.Path, "search/")
-	out := a.attempt(ctx, t, as, do)
-	if !out.denied() || out.tokenWorks {
-		return out
-	}
-	if probe := a.attempt(ctx, t, a.asToken(t), get(ctx, pathByID(call.Repo.ID), &struct{}{})); probe.err != nil {
-		return out
-	}
-	return a.attempt(ctx, t, as, do)
 }
 
 func (a *App) sendOnce(ctx context.Context, client *github.Client, call Call) (*github.Response, error) {
@@ -145,7 +121,8 @@ func (a *App) sendOnce(ctx context.Context, client *github.Client, call Call) (*
 func (a *App) download(ctx context.Context, redirect *http.Response) (Response, error) {
 	checkScheme := func(req *http.Request, via []*http.Request) error {
 		req.Header.Del("Referer")
-		if len(via) > 3 || (req.URL.Scheme != "https" && req.URL.Scheme != a.apiURL.Scheme) {
+		isSafe := req.URL.Scheme == "https" || req.URL.Scheme == a.apiURL.Scheme
+		if len(via) > 3 || !isSafe {
 			return errors.New("GitHub's redirect leads to no safe address")
 		}
 		return nil
@@ -172,29 +149,16 @@ func (a *App) download(ctx context.Context, redirect *http.Response) (Response, 
 	}
 	if resp.StatusCode != http.StatusOK {
 		resp.Body.Close()
-		return Response{}, &CallError{http.StatusBadGateway, "GitHub's storage answered " + resp.Status}
+		return Response{}, callError(http.StatusBadGateway, "GitHub's storage answered "+resp.Status)
 	}
 	return Response{Response: resp, FromStorage: true}, nil
 }
 
 func (a *App) tokenForCall(ctx context.Context, repo policy.Repo, access Access) (*mintedToken, error) {
-	s := scope{repo: repo.ID, access: access}
-	return a.tokens.get(ctx, s, func(ctx context.Context) (t *mintedToken, life time.Duration, err error) {
-		// Without an id the token would be good for every repository.
-		if repo.ID <= 0 || access < ReadAPI {
-			return nil, 0, fmt.Errorf("get a token for %q: the call has no repository or no access", repo.Name)
-		}
-		err = a.inInstallation(ctx, repo, func(in Installation) error {
-			permissions, err := callPermissions(access, in)
-			if err != nil {
-				return err
-			}
-			options := &github.InstallationTokenOptions{RepositoryIDs: []int64{int64(repo.ID)}, Permissions: permissions}
-			t, life, err = a.mint(ctx, s, in.ID, options)
-			return err
-		})
-		return t, life, err
-	})
+	if access < ReadAPI {
+		return nil, fmt.Errorf("get a token for %q: a call may not have that access", repo.Name)
+	}
+	return a.tokenIn(ctx, repo, scope{repo: repo.ID, access: access}, callPermissions)
 }
 
 // PermissionError says that the installation lacks what a write needs.
@@ -202,8 +166,8 @@ type PermissionError struct{ Permission string }
 
 func (e *PermissionError) Error() string { return "the App lacks the permission " + e.Permission }
 
-func callPermissions(access Access, in Installation) (*github.InstallationPermissions, error) {
-	written, writes := writePermission[access]
+func callPermissions(s scope, in Installation) (*github.InstallationPermissions, error) {
+	written, writes := writePermission[s.access]
 	if writes && in.Permissions[written] != "write" {
 		return nil, &PermissionError{written + ":write"}
 	}

@@ -92,9 +92,9 @@ func (a *App) repositoryAt(ctx context.Context, installation int64, path string)
 
 // learn validates a repository that GitHub sent, and records its name, which will go into URLs.
 func (a *App) learn(found *github.Repository) (Repository, error) {
-	name, err := policy.ParseRepoName(found.GetFullName())
+	name, _ := policy.ParseRepoName(found.GetFullName())
 	id := policy.RepoID(found.GetID())
-	if err != nil || id <= 0 {
+	if name == "" || id <= 0 {
 		return Repository{}, fmt.Errorf("%w: it is not a repository: id %d, name %.120q",
 			ErrBadAnswer, id, found.GetFullName())
 	}

@@ -103,7 +103,8 @@ func (a *App) retry(ctx context.Context, getToken func() (*mintedToken, error), 
 		fresh := time.Since(t.minted) < freshFor && time.Since(start) < 2*freshFor
 		out := try(t)
 		unauthorized := out.status == http.StatusUnauthorized
-		tokenSuspect := unauthorized || out.denied() && !out.tokenWorks
+		neverWorked := out.denied() && !out.tokenWorks
+		tokenSuspect := unauthorized || neverWorked
 		switch {
 		case out.err == nil:
 			return nil
@@ -118,7 +119,7 @@ func (a *App) retry(ctx context.Context, getToken func() (*mintedToken, error), 
 			a.drop(t)
 			replaced = true
 			pause = firstPause
-		case unauthorized || tokenSuspect && time.Since(t.minted) >= keepDeniedFor:
+		case unauthorized, neverWorked && time.Since(t.minted) >= keepDeniedFor:
 			a.drop(t) // the next caller may fare better with a new one
 			return out.err
 		default:
@@ -157,17 +158,19 @@ func (a *App) callRepo(ctx context.Context, repo policy.Repo, access Access, do 
 func (a *App) callMetadata(ctx context.Context, installation int64, do request) error {
 	getToken := func() (*mintedToken, error) { return a.tokenForMetadata(ctx, installation) }
 	return a.retry(ctx, getToken, func(t *mintedToken) outcome {
-		as := a.asToken(t)
-		out := a.attempt(ctx, t, as, do)
-		if !errors.Is(out.err, ErrNotFound) || out.tokenWorks {
-			return out
-		}
-		// Either the name is wrong or the token is too new. A request that any working
-		// token can make tells which, so that a mistyped name fails without a wait.
-		out = a.attempt(ctx, t, as, get(ctx, "installation/repositories?per_page=1", &struct{}{}))
-		if out.err != nil {
-			return out
-		}
-		return a.attempt(ctx, t, as, do)
+		return a.attemptAndProbe(ctx, t, a.asToken(t), do, "installation/repositories?per_page=1")
 	})
+}
+
+// attemptAndProbe is attempt for a request that is often denied. A denial may mean only that the token is too new.
+// A path that any working token can read tells whether it does, so that a mistyped name fails without a wait.
+func (a *App) attemptAndProbe(ctx context.Context, t *mintedToken, as caller, do request, path string) outcome {
+	out := a.attempt(ctx, t, as, do)
+	if !out.denied() || out.tokenWorks {
+		return out
+	}
+	if probe := a.attempt(ctx, t, a.asToken(t), get(ctx, path, &struct{}{})); probe.err != nil {
+		return out
+	}
+	return a.attempt(ctx, t, as, do)
 }

@@ -3,11 +3,7 @@ package githubapp
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"net/url"
-
-	"github.com/gitdoor/gitdoor/oid"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 // SigningKeys returns the first 100 SSH keys that a user has registered for signing.
@@ -34,25 +30,4 @@ func (a *App) SigningKeys(ctx context.Context, login string) ([]string, error) {
 		keys = append(keys, item.Key)
 	}
 	return keys, nil
-}
-
-// Verification is what GitHub makes of a commit's signature.
-type Verification struct {
-	Verified bool
-	Reason   string // such as "valid", "unsigned" or "unknown_key"
-}
-
-// Verification asks GitHub whether a commit is Verified. One that it does not know is ErrNotFound.
-func (a *App) Verification(ctx context.Context, repo policy.Repo, commit oid.ID) (Verification, error) {
-	var answer struct {
-		Commit struct{ Verification Verification }
-	}
-	_, err := a.getInRepo(ctx, repo, "/commits/"+commit.String(), &answer)
-	if statusOf(err) == http.StatusUnprocessableEntity {
-		err = ErrNotFound
-	}
-	if err != nil {
-		return Verification{}, fmt.Errorf("read commit %s of %s: %w", commit, repo.Name, err)
-	}
-	return answer.Commit.Verification, nil
 }

@@ -3,7 +3,6 @@ package githubapp
 import (
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -81,17 +80,24 @@ func (a *App) tokenForRepo(ctx context.Context, repo policy.Repo, access Access)
 		}
 		s.workflows = allowed
 	}
+	return a.tokenIn(ctx, repo, s, doorPermissions)
+}
+
+// permissionsFunc returns what to ask for, given what the installation has.
+type permissionsFunc func(scope, Installation) (*github.InstallationPermissions, error)
+
+func (a *App) tokenIn(ctx context.Context, repo policy.Repo, s scope, ask permissionsFunc) (*mintedToken, error) {
 	return a.tokens.get(ctx, s, func(ctx context.Context) (t *mintedToken, life time.Duration, err error) {
 		// Without an id the token would be good for every repository.
 		if repo.ID <= 0 {
 			return nil, 0, fmt.Errorf("get a token for %q: the repository has no id", repo.Name)
 		}
 		err = a.inInstallation(ctx, repo, func(in Installation) error {
-			permissions, err := a.permissions(access, s.workflows, in)
+			asked, err := ask(s, in)
 			if err != nil {
 				return err
 			}
-			options := &github.InstallationTokenOptions{RepositoryIDs: []int64{int64(repo.ID)}, Permissions: permissions}
+			options := &github.InstallationTokenOptions{RepositoryIDs: []int64{int64(repo.ID)}, Permissions: asked}
 			t, life, err = a.mint(ctx, s, in.ID, options)
 			return err
 		})
@@ -110,26 +116,26 @@ func (a *App) tokenForMetadata(ctx context.Context, installation int64) (*minted
 	})
 }
 
-// permissions returns what to ask for. If the installation lacks a permission,
+// doorPermissions are for the door's own calls. If the installation lacks a permission,
 // the error names it. GitHub's own 422 would not, and would look the same as the
 // one for a repository outside the installation.
-func (a *App) permissions(access Access, workflows bool, in Installation) (*github.InstallationPermissions, error) {
+func doorPermissions(s scope, in Installation) (*github.InstallationPermissions, error) {
 	var missing error
 	need := func(name, level string) *string {
 		if has := in.Permissions[name]; has != level && has != "write" {
-			missing = &RefusedError{http.StatusUnprocessableEntity,
+			missing = &StatusError{http.StatusUnprocessableEntity,
 				fmt.Sprintf("installation %d of the App lacks the permission %s:%s", in.ID, name, level)}
 		}
 		return &level
 	}
 	p := &github.InstallationPermissions{Metadata: new("read"), Contents: need("contents", "read")}
-	if access == Write || access == Drafts {
+	if s.access == Write || s.access == Drafts {
 		p.Contents = need("contents", "write")
 	}
-	if access == Pulls || access == Drafts {
+	if s.access == Pulls || s.access == Drafts {
 		p.PullRequests = need("pull_requests", "write")
 	}
-	if workflows && in.Permissions["workflows"] == "write" {
+	if s.workflows && in.Permissions["workflows"] == "write" {
 		p.Workflows = new("write")
 	}
 	return p, missing
@@ -144,7 +150,7 @@ func (a *App) mint(
 		minted, resp, err = client.Apps.CreateInstallationToken(ctx, installation, options)
 		return resp, err
 	})
-	if refused, ok := errors.AsType[*RefusedError](err); ok && refused.Status == http.StatusUnprocessableEntity {
+	if refused, ok := AsRefusal(err); ok && refused.Status == http.StatusUnprocessableEntity {
 		return nil, 0, fmt.Errorf("%w: %.500q", ErrNotFound, refused.Message)
 	}
 	if err != nil {

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/google/go-github/v66/github"
-
 	"github.com/gitdoor/gitdoor/internal/github/conventions"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -120,35 +118,4 @@ func (a *App) userThrough(ctx context.Context, installation int64, path string) 
 		return User{}, fmt.Errorf("%w: it is not a user: id %d, login %.80q", ErrBadAnswer, user.ID, user.Login)
 	}
 	return user, nil
-}
-
-// Role returns the user's role in the repository: admin, maintain, write,
-// triage, read or none. A custom role counts as the permission that it is built
-// on. A bot, an organization and an account that is gone have none.
-func (a *App) Role(ctx context.Context, repo policy.Repo, id policy.UserID) (string, error) {
-	const none = "none"
-	user, err := a.UserByID(ctx, id)
-	if errors.Is(err, ErrNotFound) || (err == nil && user.Type != "User") {
-		return none, nil
-	}
-	if err != nil {
-		return "", err
-	}
-	var level github.RepositoryPermissionLevel
-	_, err = a.getInRepo(ctx, repo, "/collaborators/"+url.PathEscape(user.Login)+"/permission", &level)
-	switch {
-	case errors.Is(err, ErrNotFound):
-		return none, nil
-	case err != nil:
-		return "", fmt.Errorf("look up the role of %s in %s: %w", user.Login, repo.Name, err)
-	case level.User != nil && level.User.GetID() != int64(id):
-		return "", fmt.Errorf("look up the role of %s in %s: the login has just passed to another account",
-			user.Login, repo.Name)
-	}
-	for _, role := range []string{level.GetRoleName(), level.GetPermission()} {
-		if slices.Contains([]string{"admin", "maintain", "write", "triage", "read"}, role) {
-			return role, nil
-		}
-	}
-	return none, nil
 }

@@ -146,7 +146,7 @@ func (d *delivery) undelivered(err error) Result {
 		return failed(api.Unknown, err)
 	}
 	refused := Result{Outcome: api.UpstreamRefused, Reason: d.sendErr.Error()}
-	_, appRefused := errors.AsType[*githubapp.RefusedError](err)
+	_, appRefused := githubapp.AsRefusal(err)
 	switch {
 	case errors.Is(err, githubapp.ErrNotFound):
 		refused.Reason = "the App can no longer see the repository; " + refused.Reason

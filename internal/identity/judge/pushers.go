@@ -205,7 +205,7 @@ func (r *branchReader) askWhoPushed(ctx context.Context, tip oid.ID) error {
 		return err
 	}
 	pushes, err := r.judge.App.Activity(ctx, r.run.Repository(), r.run.Branch)
-	_, isRefused := errors.AsType[*githubapp.RefusedError](err)
+	_, isRefused := githubapp.AsRefusal(err)
 	if isRefused || errors.Is(err, githubapp.ErrNotFound) {
 		return nil // this GitHub does not say who pushed
 	}

@@ -71,7 +71,8 @@ func (s *Signer) Committer(ctx context.Context) (account policy.Account, publicK
 // FindAccount looks up the machine user.
 func FindAccount(ctx context.Context, app *githubapp.App, login string) (policy.Account, error) {
 	user, err := app.UserByLogin(ctx, login)
-	if errors.Is(err, githubapp.ErrNotFound) || err == nil && user.Type != "User" {
+	isNoPerson := err == nil && user.Type != "User"
+	if errors.Is(err, githubapp.ErrNotFound) || isNoPerson {
 		return policy.Account{}, api.Errorf(http.StatusServiceUnavailable, policy.Unavailable,
 			"signing.login: GitHub has no user %s; the door's operator must name the machine user that has the key", login)
 	}

@@ -103,7 +103,7 @@ func (d *Directory) resolveOverrides(ctx context.Context, cfg *config.Config) (n
 		}
 		group.Go(func() error {
 			found, err := d.app.Repository(ctx, name)
-			if _, refused := errors.AsType[*githubapp.RefusedError](err); refused || errors.Is(err, githubapp.ErrNotFound) {
+			if _, refused := githubapp.AsRefusal(err); refused || errors.Is(err, githubapp.ErrNotFound) {
 				return nil // its override still holds by name
 			}
 			ids[i] = found.ID

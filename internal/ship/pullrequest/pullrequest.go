@@ -181,7 +181,10 @@ func (s *submission) prepare(ctx context.Context, branch rewrite.Branch) error {
 	return s.service.Runs.ForceRejectMode(ctx, s.key, s.run.ID)
 }
 
-func (s *submission) becomesReady() bool { return !s.draft && (s.pull.Number == 0 || s.pull.Draft) }
+func (s *submission) becomesReady() bool {
+	isReady := s.pull.Number != 0 && !s.pull.Draft
+	return !s.draft && !isReady
+}
 
 func checkHasNewWork(ctx context.Context, branch rewrite.Branch) error {
 	c := branch.Case
@@ -231,7 +234,8 @@ func (s *submission) open(ctx context.Context) error {
 	if err != nil {
 		// GitHub refuses a second one, and may have made this one although its answer was lost.
 		if open, _ := app.OpenPulls(ctx, repo, s.run.Branch); len(open) > 0 {
-			s.created = s.created || open[0].Title == s.title && open[0].Body == s.body
+			isOurs := open[0].Title == s.title && open[0].Body == s.body
+			s.created = s.created || isOurs
 			return errOpenedMeanwhile
 		}
 		return err
@@ -343,7 +347,7 @@ func (s *submission) storeIntent(ctx context.Context) error {
 
 // audit records how the call ended, and returns its error.
 func (s *submission) audit(ctx context.Context, failure error) error {
-	if refused, ok := errors.AsType[*githubapp.RefusedError](failure); ok {
+	if refused, ok := githubapp.AsRefusal(failure); ok {
 		failure = api.Errorf(http.StatusConflict, api.UpstreamRefusal, "GitHub refused: %s", policy.Escape(refused.Message))
 	}
 	record := s.record("edited")
