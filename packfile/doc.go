@@ -3,7 +3,8 @@
 // Start with [Resolve]. It spools a pack into a quarantine directory, computes
 // the id of every object in it, and takes the bases of a thin pack from a
 // [Store]. The [Pack] that it returns can be read, forwarded byte for byte, and
-// installed where git finds it.
+// installed where git finds it. It does the work of git's index-pack:
+// https://github.com/git/git/blob/v2.39.5/builtin/index-pack.c
 //
 // Resolve works in three steps:
 //

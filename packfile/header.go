@@ -98,6 +98,7 @@ func readSize(r io.ByteReader, size int64, bits int) (int64, error) {
 
 // readBaseOffset reads how far before the entry at offset its base starts. The
 // distance is big-endian, and git adds 1 to the digits so far before each further byte.
+// See get_delta_base in https://github.com/git/git/blob/v2.39.5/packfile.c
 func readBaseOffset(r io.ByteReader, offset int64) (int64, error) {
 	distance := int64(-1)
 	for {

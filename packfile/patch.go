@@ -71,6 +71,7 @@ func (d *decoder) patch(w io.Writer, base *content) error {
 // readInstruction decodes an opcode, as gitformat-pack(5) describes. With its top
 // bit clear, it is the length of an insert. Otherwise it is a copy, and each of
 // its other bits says that one byte follows: four of the offset, then three of the length.
+// See https://github.com/git/git/blob/v2.39.5/patch-delta.c
 func (d *decoder) readInstruction(opcode byte) (instruction, error) {
 	if opcode == 0 {
 		return instruction{}, formatError("a delta has the reserved instruction 0")

@@ -1,8 +1,8 @@
 // Package proxy is the listener that sandboxes reach: git's smart HTTP, LFS,
 // and a run's view of itself. Start at [Proxy.Handler].
 //
-// It holds HTTP and git's wire format, and decides nothing. A push is read in
-// push.go, and then handed to the pipeline in internal/push.
+// It holds HTTP and git's wire format, and asks the services beneath it for each decision.
+// A push is read in push.go, and then handed to the pipeline in internal/push.
 package proxy
 
 import (

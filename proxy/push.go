@@ -118,6 +118,7 @@ const maxExplainedRefs = 10
 
 // refuse answers 200 with a reason for each ref. Any other status would make git
 // drop the text and print "Everything up-to-date".
+// See post_rpc in https://github.com/git/git/blob/v2.39.5/remote-curl.c
 func refuse(
 	reply *reply, r *http.Request, commands gitwire.Push, refusal *policy.Refusal, byRef map[policy.Ref]*policy.Refusal,
 ) {

@@ -78,6 +78,7 @@ func (r *reply) show(refusal *policy.Refusal) {
 
 // keepAliveAfter returns the body, and from its end on sends an empty packet at
 // each interval, so that nothing on the way takes the wait for a dead connection.
+// So does copy_to_sideband in https://github.com/git/git/blob/v2.39.5/builtin/receive-pack.c
 func (r *reply) keepAliveAfter(body io.ReadCloser, interval time.Duration) io.ReadCloser {
 	tick := func() {
 		r.mu.Lock()

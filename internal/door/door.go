@@ -1,5 +1,8 @@
 // Package door puts a whole door together from its config. Start at [Open],
-// then [Door.Serve].
+// then [Door.Serve]. It may use every package but the commands.
+//
+// Its folders are plumbing, which any package may use: config reads gitdoor.yaml, metrics
+// names what is counted, explain words an error for a user, and httpx and lists are small helpers.
 package door
 
 import (

@@ -1,6 +1,12 @@
 // Package gitwire reads and writes what git's smart HTTP protocol sends: push
 // commands, reports, ref listings and fetch requests. Whatever a sandbox sends
 // is parsed strictly and encoded anew, so upstream reads what the door read.
+//
+// git describes the protocol in three pages:
+//
+//   - https://github.com/git/git/blob/v2.39.5/Documentation/gitprotocol-http.txt
+//   - https://github.com/git/git/blob/v2.39.5/Documentation/gitprotocol-pack.txt
+//   - https://github.com/git/git/blob/v2.39.5/Documentation/gitprotocol-v2.txt
 package gitwire
 
 import (
