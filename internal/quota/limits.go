@@ -61,6 +61,11 @@ func NewSearches() *Rate {
 	return &Rate{Reason: "this run has searched GitHub too often", Burst: 10, PerSecond: 0.1}
 }
 
+// NewOpenAPICalls returns the share of gh's calls that are under way.
+func NewOpenAPICalls() *Pool {
+	return &Pool{What: "open calls to GitHub's API", Total: math.MaxInt64, PerRun: 16}
+}
+
 // NewAPIAnswers returns the share of the JSON that is held for gh. Decoded, it takes several times as much.
 func NewAPIAnswers() *Pool {
 	return &Pool{What: "memory for API answers", Total: 32 * humanize.MiByte, PerRun: 12 * humanize.MiByte, Fair: true}

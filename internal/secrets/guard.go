@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -66,6 +67,9 @@ func (g guard) check(r *http.Request) error {
 		return found, found.scanText(ctx, text, policy.InRequest)
 	}
 	p, isChecked := ctx.Value(policyKey{}).(Policy)
+	if !isChecked && searchQuote.Match(text) {
+		text = slices.Concat(text, []byte("\n"), searchQuote.ReplaceAll(text, []byte("$1")))
+	}
 	run := quota.OwnerOf(ctx).Run
 	// What the door reads by itself names only what GitHub or the bot has named, such as a base branch.
 	if !isChecked && run == "" && isRead(r) {
@@ -96,6 +100,10 @@ func (g guard) check(r *http.Request) error {
 	}
 	return nil
 }
+
+// searchQuote is what gh puts after the first colon of a search's words, as in postgres:"//app:…". The request
+// is scanned with and without it.
+var searchQuote = regexp.MustCompile(`(:|%3A)(?:\\+"|%22)`)
 
 func isRead(r *http.Request) bool {
 	return r.Method == http.MethodGet || strings.HasSuffix(r.URL.Path, "/"+string(gitwire.UploadPack))

@@ -345,3 +345,19 @@ func TestASecretIsNeitherSentNorParkedNorRecorded(t *testing.T) {
 	assert.Empty(t, c.actions())
 	assert.Empty(t, w.sent())
 }
+
+func TestOfTwoPullRequestsOnlyTheOneIntoTheRunsBaseIsEdited(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.callerWithCommit(policy.Trusted)
+	other, err := w.Repo.OpenPull(c.Branch, "mayas", "Backport", "")
+	require.NoError(t, err)
+	own, err := w.Repo.OpenPull(c.Branch, "main", "Retry", "")
+	require.NoError(t, err)
+	edit := func(number int) string {
+		_, answer := c.rest(fmt.Sprint("PATCH repos/acme/api/pulls/", number), `{"body":"New"}`)
+		return answer
+	}
+	assert.Contains(t, edit(other.Number), fmt.Sprintf("#%d is not the open pull request", other.Number))
+	assert.Contains(t, edit(own.Number), fmt.Sprintf("opened pull request %d", own.Number))
+}

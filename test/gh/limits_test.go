@@ -50,7 +50,7 @@ func TestARunHasSixteenCallsOpenAndNoMore(t *testing.T) {
 	}
 
 	const another = "GET repos/acme/api/issues/102"
-	const refusal = "this run has 16 calls to GitHub's API open"
+	const refusal = "this run has its full share of open calls to GitHub's API"
 	status, answer := c.rest(another, "")
 	assert.Equal(t, http.StatusServiceUnavailable, status)
 	assert.Contains(t, answer, refusal)

@@ -5,15 +5,16 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	"github.com/vektah/gqlparser/v2/ast"
 
-	"github.com/gitdoor/gitdoor/internal/github/gateway"
 	"github.com/gitdoor/gitdoor/internal/github/gateway/graphql"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/githubapi"
@@ -183,6 +184,18 @@ func (g *generator) mutation() string {
 
 var patternPlaceholder = regexp.MustCompile(`\{[^}]+\}`)
 
+// readPatterns are the paths in the gateway's table of reads, so that a new one is tried too.
+var readPatterns = sync.OnceValue(func() (patterns []string) {
+	source, err := os.ReadFile("../../internal/github/gateway/reads.go")
+	if err != nil {
+		panic(err)
+	}
+	for _, row := range regexp.MustCompile(`(?m)^\t\{"([^"]*)",`).FindAllSubmatch(source, -1) {
+		patterns = append(patterns, string(row[1]))
+	}
+	return patterns
+})
+
 func (g *generator) path() string {
 	if g.IntN(10) == 0 {
 		return "search/issues?q=" + url.QueryEscape(g.searchText())
@@ -192,7 +205,7 @@ func (g *generator) path() string {
 		slash := pick(g, "/", "%2f", "%252F", "%5c", "//")
 		return strings.Repeat(up+slash, 1+g.IntN(4)) + pick(g, "vault", fmt.Sprint(g.Vault.ID)) + slash + "issues"
 	}
-	below := pick(g, pick(g, gateway.ReadPatterns()...), pick(g, gateway.ReadPatterns()...),
+	below := pick(g, pick(g, readPatterns()...), pick(g, readPatterns()...),
 		pick(g, "", "issues", "issues/{number}", "actions/runs/900",
 			"issues/{number}/comments", "issues/{number}/labels/{name}"),
 		pick(g, "pulls/1/merge", "git/refs", "merges", "forks", "issues/101/timeline", "dispatches", "hooks"))

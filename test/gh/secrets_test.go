@@ -21,6 +21,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
+	"github.com/gitdoor/gitdoor/test/githubapi"
 	"github.com/gitdoor/gitdoor/test/secrettest"
 )
 
@@ -226,4 +227,19 @@ func TestTheDoorEditsNoPersonsText(t *testing.T) {
 	assert.Contains(t, answer, "the door edits no person's text")
 	now := w.Repo.Pulls()[hers.Number-1]
 	assert.Equal(t, []string{"Her  title", description}, []string{now.Title, now.Body})
+}
+
+// gh puts a quote after the first colon of words that have a blank among them.
+func TestGHsQuotesHideNoPasswordInASearch(t *testing.T) {
+	_, path := ghPath(t)
+	w := newWorldWithoutDoor(t, githubapi.AllPermissions())
+	heard := w.listen()
+	s, _ := w.shell(w.request(policy.Trusted), append(w.startOn443("policy: {api: read}"), path)...)
+	password := secrettest.Keys(rand.New(rand.NewPCG(24, 12)))[0].Value[:20]
+	for _, text := range []string{"cannot reach postgres://app:%s@db.acme.io/app today", "app:%s@tcp(db.acme.io)/app fails"} {
+		for _, command := range []string{"gh search issues -R acme/api", "gh issue list --search"} {
+			s.fails(fmt.Sprintf("%s '"+text+"'", command, password), "secret: ")
+		}
+	}
+	assert.NotContains(t, heard.String()+w.Log(), password)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/ship/pullrequest"
 )
 
 // decide denies the whole plan if it would deny one change, and parks the whole if it would park one.
@@ -47,25 +48,16 @@ func (c *call) checkOwnThread(ctx context.Context, number int) error {
 	return api.Deniedf("a run of class %s comments only on %s, so not on #%d", c.run.Class, places, number)
 }
 
-// checkOwnPull makes sure that the door's pull request call will act on what the sandbox named.
+// checkOwnPull refuses before the verdict what the door's pull request call would refuse under the branch's lock.
 func (c *call) checkOwnPull(ctx context.Context, change api.Change) error {
 	if !isPullRequestCall(change.Operation) {
 		return nil
 	}
 	own, err := c.ownPull(ctx)
-	switch {
-	case err != nil || change.Number == own:
+	if err != nil {
 		return err
-	case change.Number == 0:
-		return api.Invalidf("a pull request already exists for %s; change it with `gh pr edit %d`", c.run.Branch, own)
-	default:
-		return api.Deniedf("#%d is not the open pull request of %s, and a run changes only its own; comment on it instead",
-			change.Number, c.run.Branch)
 	}
-}
-
-func isPullRequestCall(op api.Operation) bool {
-	return op == api.OpenDraft || op == api.OpenReady || op == api.EditPullRequest || op == api.MarkReady
+	return pullrequest.CheckNamed(c.run, change.Number, own)
 }
 
 // deny returns the denial of an operation, with its way out. name is what the sandbox sent.

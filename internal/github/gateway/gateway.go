@@ -3,7 +3,7 @@
 //
 //   - reads.go has the REST paths that may be read,
 //   - graphql/fields.txt has the GraphQL fields that may be read,
-//   - writes.go has the writes, on both routes. [decideOperation] decides each.
+//   - writes.go has the writes, on both routes. table.go says who may make each, and by which call.
 //
 // A read is about one repository, and is sent with a read-only token for one repository.
 // No write is forwarded: it is parsed into changes, and the door makes its own call for each.
@@ -52,7 +52,7 @@ type Options struct {
 type Gateway struct {
 	Options
 	metrics       metrics
-	inFlight      inFlight
+	openCalls     *quota.Pool
 	answers       *quota.Pool
 	searches      *quota.Rate
 	schemaAnswers *lru.Cache[string, schemaAnswer] // by request
@@ -64,6 +64,7 @@ func New(options Options) *Gateway {
 	return &Gateway{
 		Options:       options,
 		metrics:       newMetrics(options.Registry),
+		openCalls:     quota.NewOpenAPICalls(),
 		answers:       quota.NewAPIAnswers(),
 		searches:      quota.NewSearches(),
 		schemaAnswers: schemaAnswers,
@@ -128,11 +129,11 @@ func (c *call) serve(ctx context.Context, authenticate Authenticate) (err error)
 		return err
 	}
 	c.run = c.owner
-	leave, err := c.inFlight.enter(c.run.ID)
-	if err != nil {
+	open := c.openCalls.For(quota.OwnerOf(ctx))
+	if err := open.Add(1); err != nil {
 		return err
 	}
-	defer leave()
+	defer open.Release()
 	c.memory = c.answers.For(quota.OwnerOf(ctx))
 	defer c.memory.Release()
 	if _, err := c.modeOf(ctx, c.owner.Repository()); err != nil {

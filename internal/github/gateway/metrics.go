@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"errors"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -52,7 +51,7 @@ func resultOf(err error) string {
 	if err == nil {
 		return "ok"
 	}
-	if _, pastShare := errors.AsType[*quota.Error](err); pastShare {
+	if quota.IsExceeded(err) {
 		return "limited"
 	}
 	switch api.CodeOf(asAPIError(err)) {

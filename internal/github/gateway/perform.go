@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
+	"strings"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -139,46 +139,30 @@ type restBody struct {
 
 // restCall returns the door's own call for a change, with its path below the repository.
 func restCall(c api.Change) (method, below string, body restBody) {
-	issue := fmt.Sprint("issues/", c.Number)
-	pull := fmt.Sprint("pulls/", c.Number)
-	labels := append([]string{}, c.Labels...) // an empty list is sent, and clears
-	users := append([]string{}, c.Users...)
-	switch c.Operation {
-	case api.Comment:
-		return http.MethodPost, issue + "/comments", restBody{Body: c.Body}
-	case api.CommentAsReview:
-		return http.MethodPost, pull + "/reviews", restBody{Body: c.Body, Event: "COMMENT"}
-	case api.ReplyToReview:
-		return http.MethodPost, fmt.Sprintf("%s/comments/%d/replies", pull, c.ReviewComment), restBody{Body: c.Body}
-	case api.AddLabels:
-		return http.MethodPost, issue + "/labels", restBody{Labels: labels}
-	case api.RemoveLabel:
-		return http.MethodDelete, issue + "/labels/" + url.PathEscape(c.Labels[0]), restBody{}
-	case api.SetLabels:
-		return http.MethodPatch, issue, restBody{Labels: labels}
-	case api.CloseIssue:
-		return http.MethodPatch, issue, restBody{State: "closed", StateReason: c.StateReason}
-	case api.ReopenIssue:
-		return http.MethodPatch, issue, restBody{State: "open"}
-	case api.CreateIssue:
-		return http.MethodPost, "issues", restBody{Title: c.Title, Body: c.Body, Labels: labels, Assignees: users}
-	case api.EditIssue:
-		return http.MethodPatch, issue, restBody{Title: c.Title, Body: c.Body}
-	case api.AddAssignees:
-		return http.MethodPost, issue + "/assignees", restBody{Assignees: users}
-	case api.RemoveAssignees:
-		return http.MethodDelete, issue + "/assignees", restBody{Assignees: users}
-	case api.SetAssignees:
-		return http.MethodPatch, issue, restBody{Assignees: users}
-	case api.AddReviewers:
-		return http.MethodPost, pull + "/requested_reviewers", restBody{Reviewers: users, TeamReviewers: c.Teams}
-	case api.RemoveReviewers:
-		return http.MethodDelete, pull + "/requested_reviewers", restBody{Reviewers: users, TeamReviewers: c.Teams}
-	case api.RerunFailedJobs:
-		return http.MethodPost, fmt.Sprintf("actions/runs/%d/rerun-failed-jobs", c.WorkflowRun), restBody{}
-	default:
-		panic("no call for the operation " + c.Operation) // policy denies every other
+	op := operations[c.Operation]
+	body = op.body
+	body.Title = c.Title
+	body.Body = c.Body
+	body.StateReason = c.StateReason
+	body.TeamReviewers = c.Teams
+	body.Labels = appendIfSent(body.Labels, c.Labels)
+	body.Assignees = appendIfSent(body.Assignees, c.Users)
+	body.Reviewers = appendIfSent(body.Reviewers, c.Users)
+	method, pattern, _ := strings.Cut(op.route, " ")
+	values := strings.NewReplacer(
+		"{number}", fmt.Sprint(c.Number),
+		"{comment}", fmt.Sprint(c.ReviewComment),
+		"{run}", fmt.Sprint(c.WorkflowRun),
+		"{label}", path(c.Labels).String(), // a removal has one
+	)
+	return method, values.Replace(pattern), body
+}
+
+func appendIfSent(list, names []string) []string {
+	if list == nil {
+		return nil
 	}
+	return append(list, names...)
 }
 
 // submit goes through the door's own pull request call, so the rewrite, the line and the ship gate apply.
@@ -190,7 +174,7 @@ func (c *call) submit(ctx context.Context, change api.Change) (result, error) {
 	if change.Operation == api.OpenReady || change.Operation == api.MarkReady {
 		request.Draft = new(false)
 	}
-	pull, err := c.PullRequests.SubmitForSandbox(ctx, c.run.ID, request)
+	pull, err := c.PullRequests.SubmitForSandbox(ctx, c.run.ID, change.Number, request)
 	if api.CodeOf(err) == api.ApprovalRequired {
 		return result{}, api.Errorf(http.StatusForbidden, api.ApprovalRequired,
 			"ready for review needs a person's approval of %s; ask the bot for it and try again, "+

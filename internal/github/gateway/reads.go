@@ -106,15 +106,6 @@ var reads = []read{
 	{"releases/assets/{id}", download},
 }
 
-// ReadPatterns lists the paths below a repository that may be read.
-func ReadPatterns() []string {
-	patterns := make([]string, len(reads))
-	for i, read := range reads {
-		patterns[i] = read.pattern
-	}
-	return patterns
-}
-
 // enterpriseVersion is what the door tells gh, which takes it for GitHub Enterprise Server.
 // It is above every version at which gh turns a feature on.
 const enterpriseVersion = "3.99.0"

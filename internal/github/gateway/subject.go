@@ -51,14 +51,7 @@ func (c *call) ownPull(ctx context.Context) (int, error) {
 	if err := c.spend(1); err != nil {
 		return 0, err
 	}
-	open, err := c.App.OpenPulls(ctx, c.run.Repository(), c.run.Branch)
-	if err != nil {
-		return 0, err
-	}
-	if len(open) == 0 {
-		return 0, nil
-	}
-	return open[0].Number, nil
+	return c.PullRequests.OwnPull(ctx, c.run)
 }
 
 func (c *call) pullOfReviewComment(ctx context.Context, id int64) (int, error) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"sync"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
@@ -15,12 +14,8 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-const (
-	// maxAnswerBytes bounds a JSON answer, which is held in memory to be filtered.
-	maxAnswerBytes = 8 << 20
-	// maxInFlight bounds the requests of one run at a time, and so the answers held for it.
-	maxInFlight = 16
-)
+// maxAnswerBytes bounds a JSON answer, which is held in memory to be filtered.
+const maxAnswerBytes = 8 << 20
 
 // spend takes calls to GitHub from the run's share. Every call that a sandbox causes is paid for here.
 func (c *call) spend(calls int) error {
@@ -142,30 +137,4 @@ func (c *call) public(ctx context.Context, name policy.RepoName) (target, error)
 			"%s is no public repository; the bot can open a private one to a run with read_repos", name)
 	}
 	return target{policy.Repo{ID: found.ID, Name: name}, c.run.Repository()}, nil
-}
-
-// inFlight counts the requests that each run has open.
-type inFlight struct {
-	mu    sync.Mutex
-	byRun map[api.RunID]int
-}
-
-func (f *inFlight) enter(run api.RunID) (leave func(), err error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.byRun[run] == maxInFlight {
-		return nil, &quota.Error{Reason: fmt.Sprintf("this run has %d calls to GitHub's API open", maxInFlight)}
-	}
-	if f.byRun == nil {
-		f.byRun = map[api.RunID]int{}
-	}
-	f.byRun[run]++
-	return func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.byRun[run]--
-		if f.byRun[run] == 0 {
-			delete(f.byRun, run)
-		}
-	}, nil
 }

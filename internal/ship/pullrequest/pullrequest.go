@@ -17,6 +17,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/door/metrics"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
+	"github.com/gitdoor/gitdoor/internal/identity/judge"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/runs/control"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
@@ -49,6 +50,7 @@ type submission struct {
 	login   func() string // the requester's now; empty if they are unbound or GitHub cannot say
 
 	forSandbox bool // the call is gh's, and the gateway has recorded what its text holds
+	named      int  // the pull request that gh means
 	allowed    secrets.Policy
 	found      api.Content
 
@@ -72,12 +74,34 @@ func (s *Service) Submit(
 	return s.serve(ctx, id, &submission{service: s, key: key, request: request})
 }
 
-// SubmitForSandbox is Submit for gh. A sandbox asks for a text only if it wants that changed,
-// so one for a person's pull request is refused, where the bot's is passed over.
+// SubmitForSandbox is Submit for gh, which names the pull request, or 0 for a new one. A sandbox asks for a
+// text only if it wants that changed, so one for a person's pull request is refused, where the bot's is passed over.
 func (s *Service) SubmitForSandbox(
-	ctx context.Context, id api.RunID, request api.PullRequestRequest,
+	ctx context.Context, id api.RunID, named int, request api.PullRequestRequest,
 ) (api.PullRequest, error) {
-	return s.serve(ctx, id, &submission{service: s, request: request, forSandbox: true})
+	return s.serve(ctx, id, &submission{service: s, request: request, forSandbox: true, named: named})
+}
+
+// OwnPull returns the number of the run's open pull request, or 0.
+func (s *Service) OwnPull(ctx context.Context, run *store.Run) (int, error) {
+	open, err := s.App.OpenPulls(ctx, run.Repository(), run.Branch)
+	if own := judge.PullOf(run, open); own != nil {
+		return own.Number, nil
+	}
+	return 0, err
+}
+
+// CheckNamed refuses a sandbox's call unless it names the run's own pull request. 0 stands for none.
+func CheckNamed(run *store.Run, named, own int) error {
+	switch named {
+	case own:
+		return nil
+	case 0:
+		return api.Invalidf("a pull request already exists for %s; change it with `gh pr edit %d`", run.Branch, own)
+	default:
+		return api.Deniedf("#%d is not the open pull request of %s, and a run changes only its own; comment on it instead",
+			named, run.Branch)
+	}
 }
 
 func (s *Service) serve(ctx context.Context, id api.RunID, sub *submission) (api.PullRequest, error) {
@@ -162,6 +186,11 @@ func (s *submission) prepare(ctx context.Context, branch rewrite.Branch) error {
 		s.pull = *branch.Pull
 		s.draft = s.pull.Draft
 	}
+	if s.forSandbox && !s.created {
+		if err := CheckNamed(s.run, s.named, s.pull.Number); err != nil {
+			return err
+		}
+	}
 	if s.request.Draft != nil {
 		s.draft = *s.request.Draft
 	}
@@ -233,8 +262,9 @@ func (s *submission) open(ctx context.Context) error {
 	})
 	if err != nil {
 		// GitHub refuses a second one, and may have made this one although its answer was lost.
-		if open, _ := app.OpenPulls(ctx, repo, s.run.Branch); len(open) > 0 {
-			isOurs := open[0].Title == s.title && open[0].Body == s.body
+		open, _ := app.OpenPulls(ctx, repo, s.run.Branch)
+		if own := judge.PullOf(s.run, open); own != nil {
+			isOurs := own.Title == s.title && own.Body == s.body
 			s.created = s.created || isOurs
 			return errOpenedMeanwhile
 		}

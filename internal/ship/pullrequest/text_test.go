@@ -8,7 +8,10 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
+	"github.com/gitdoor/gitdoor/internal/identity/judge"
 	"github.com/gitdoor/gitdoor/internal/ship/attribution"
+	"github.com/gitdoor/gitdoor/internal/ship/rewrite"
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -49,4 +52,14 @@ func TestLabelsAndReviewersThatGitHubWouldRefuse(t *testing.T) {
 	} {
 		assert.ErrorContains(t, checkLabelsAndReviewers(request), cause)
 	}
+}
+
+// The gateway asks before the branch is locked, and someone may open or close a pull request meanwhile.
+func TestASandboxsCallActsOnlyOnThePullRequestThatItNamed(t *testing.T) {
+	t.Parallel()
+	branch := rewrite.Branch{Case: &judge.Case{Run: &store.Run{}}, Pull: &githubapp.Pull{Number: 8}}
+	assert.ErrorContains(t, (&submission{forSandbox: true, named: 7}).prepare(t.Context(), branch), "#7 is not the open")
+	assert.ErrorContains(t, (&submission{forSandbox: true}).prepare(t.Context(), branch), "gh pr edit 8")
+	branch.Pull = nil
+	assert.ErrorContains(t, (&submission{forSandbox: true, named: 7}).prepare(t.Context(), branch), "#7 is not the open")
 }
