@@ -27,26 +27,31 @@ linters:
             - pkg: github.com/gitdoor/gitdoor/internal/github/gateway
         ship: # the last step
           list-mode: lax
-          files: ["**/internal/runs/**", "**/internal/push/**", "**/internal/identity/**", "**/internal/git/**", "**/internal/secrets/**", "**/internal/store/**", "**/internal/quota/**", "**/internal/door/*/**", "**/internal/github/githubapp/**", "**/internal/github/upstream/**", "!$test"]
+          files: ["**/internal/runs/**", "**/internal/push/**", "**/internal/identity/**", "**/internal/git/**", "**/internal/secrets/**", "**/internal/store/**", "**/internal/audit/**", "!**/internal/audit/auditpage/**", "**/internal/quota/**", "**/internal/door/*/**", "**/internal/github/githubapp/**", "**/internal/github/upstream/**", "!$test"]
           deny:
             - pkg: github.com/gitdoor/gitdoor/internal/ship
         runs: # but for runs/repos, which names repositories
           list-mode: lax
-          files: ["**/internal/push/**", "**/internal/identity/**", "**/internal/git/**", "**/internal/secrets/**", "**/internal/store/**", "**/internal/quota/**", "**/internal/door/*/**", "**/internal/github/githubapp/**", "**/internal/github/upstream/**", "!$test"]
+          files: ["**/internal/push/**", "**/internal/identity/**", "**/internal/git/**", "**/internal/secrets/**", "**/internal/store/**", "**/internal/audit/**", "!**/internal/audit/auditpage/**", "**/internal/quota/**", "**/internal/door/*/**", "**/internal/github/githubapp/**", "**/internal/github/upstream/**", "!$test"]
           allow:
             - github.com/gitdoor/gitdoor/internal/runs/repos
           deny:
             - pkg: github.com/gitdoor/gitdoor/internal/runs
         push: # the one path to upstream
           list-mode: lax
-          files: ["**/internal/identity/**", "**/internal/git/**", "**/internal/secrets/**", "**/internal/store/**", "**/internal/quota/**", "**/internal/door/*/**", "**/internal/github/githubapp/**", "**/internal/github/upstream/**", "!$test"]
+          files: ["**/internal/identity/**", "**/internal/git/**", "**/internal/secrets/**", "**/internal/store/**", "**/internal/audit/**", "!**/internal/audit/auditpage/**", "**/internal/quota/**", "**/internal/door/*/**", "**/internal/github/githubapp/**", "**/internal/github/upstream/**", "!$test"]
           deny:
             - pkg: github.com/gitdoor/gitdoor/internal/push
         identity: # git knows nothing of who may do what
           list-mode: lax
-          files: ["**/internal/git/**", "**/internal/secrets/**", "**/internal/store/**", "**/internal/quota/**", "**/internal/door/*/**", "**/internal/github/githubapp/**", "**/internal/github/upstream/**", "!$test"]
+          files: ["**/internal/git/**", "**/internal/secrets/**", "**/internal/store/**", "**/internal/audit/**", "!**/internal/audit/auditpage/**", "**/internal/quota/**", "**/internal/door/*/**", "**/internal/github/githubapp/**", "**/internal/github/upstream/**", "!$test"]
           deny:
             - pkg: github.com/gitdoor/gitdoor/internal/identity
+        store: # it is built on the audit log's writer, index and proof, and only prune and the page come above it
+          list-mode: lax
+          files: ["**/internal/audit/*.go", "**/internal/audit/chain/**", "**/internal/audit/search/**", "**/internal/audit/rollup/**", "**/internal/audit/verify/**", "**/internal/store/sqldb/**", "!$test"]
+          deny:
+            - pkg: github.com/gitdoor/gitdoor/internal/store$
         public: # these link no token minting and no database
           list-mode: lax
           files: ["**/api/*.go", "**/oid/*.go", "**/packfile/*.go", "**/policy/*.go", "**/sandbox-client/*.go", "!$test"]

@@ -6,7 +6,7 @@ import (
 	"strconv"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 )
 
 func (s *Server) listAudit(c *call) error {
@@ -70,7 +70,7 @@ func reaches(page api.AuditPage, seq api.Seq) bool {
 
 // firstUnreadRestore returns the record of the oldest restore that the key has not read across, or 0.
 func (s *Server) firstUnreadRestore(ctx context.Context, key api.KeyName) (api.Seq, error) {
-	page, err := s.Store.Audit(ctx, api.AuditFilter{Kind: api.KindRestore, Limit: store.MaxLimit})
+	page, err := s.Store.Audit(ctx, api.AuditFilter{Kind: api.KindRestore, Limit: search.MaxLimit})
 	var first api.Seq
 	for _, record := range page.Records {
 		if record.Action == api.RestoredAction {

@@ -1,6 +1,8 @@
 // Package audit holds the forms that an audit record takes outside the API: the
 // bytes that are chained ([Entry], [Link]), the log line ([Log]) and the exports
-// ([NewJSONL], [NewCSV]). It knows no database.
+// ([NewJSONL], [NewCSV]). It runs no query.
+//
+// Beneath it, chain writes the log, search and rollup read it, verify proves it, and prune shortens it.
 package audit
 
 import (

@@ -15,8 +15,8 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/door/config"
-	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -231,7 +231,7 @@ func auditExport(getenv func(string) string) *cobra.Command {
 		if !known {
 			return fmt.Errorf("%.40q is not a format: write jsonl or csv", *format)
 		}
-		filter.Limit = store.MaxLimit
+		filter.Limit = search.MaxLimit
 		filter.Export = true
 		return export(cmd, client.AllAudit(cmd.Context(), filter), newWriter(cmd.OutOrStdout()))
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/test/doortest"
@@ -71,11 +72,11 @@ func (o operator) appendRecords(n int) {
 func TestExportGoesPastOnePage(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
-	o.appendRecords(store.MaxLimit + 1)
-	assert.Equal(t, store.MaxLimit+1, strings.Count(o.do("audit export --kind event"), "\n"))
+	o.appendRecords(search.MaxLimit + 1)
+	assert.Equal(t, search.MaxLimit+1, strings.Count(o.do("audit export --kind event"), "\n"))
 	rows, err := csv.NewReader(strings.NewReader(o.do("audit export --format csv"))).ReadAll()
 	require.NoError(t, err)
-	assert.Len(t, rows, 1+store.MaxLimit+4) // with the binding, the config and the first export
+	assert.Len(t, rows, 1+search.MaxLimit+4) // with the binding, the config and the first export
 }
 
 func TestTailMissesAndRepeatsNothing(t *testing.T) {
@@ -85,7 +86,7 @@ func TestTailMissesAndRepeatsNothing(t *testing.T) {
 	s.Commit("One")
 	tail := start(t, nil, o.args("audit tail --json --interval 10ms")...)
 	tail.await(`"kind":"run"`)
-	o.appendRecords(2*store.DefaultLimit + 50)
+	o.appendRecords(2*search.DefaultLimit + 50)
 	tail.await("number 249.")
 
 	release := make(chan struct{})

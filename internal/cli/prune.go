@@ -7,12 +7,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/prune"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
 
 func auditPrune() *cobra.Command {
 	var path string
-	var options store.PruneOptions
+	var options prune.Options
 	cmd := &cobra.Command{
 		Use:   "prune",
 		Short: "Move old audit records to an archive; the door may be running",
@@ -22,7 +23,7 @@ func auditPrune() *cobra.Command {
 		Example: "  gitdoor audit prune --before 2026-01-01 --archives /backups/audit --dry-run\n" +
 			"  gitdoor audit prune --before 400d --archives /backups/audit",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withStore(cmd.Context(), path, func(s *store.Store) error { return prune(cmd, s, options) })
+			return withStore(cmd.Context(), path, func(s *store.Store) error { return pruneLog(cmd, s, options) })
 		},
 	}
 	configFlag(cmd, &path)
@@ -36,17 +37,17 @@ func auditPrune() *cobra.Command {
 	return cmd
 }
 
-func prune(cmd *cobra.Command, s *store.Store, options store.PruneOptions) error {
-	reportArchiving, finish := progress(cmd, string(store.Archiving))
-	reportRemoving, _ := progress(cmd, string(store.Removing))
-	options.Progress = func(stage store.PruneStage, done, total int64) {
-		if stage == store.Archiving {
+func pruneLog(cmd *cobra.Command, s *store.Store, options prune.Options) error {
+	reportArchiving, finish := progress(cmd, string(prune.Archiving))
+	reportRemoving, _ := progress(cmd, string(prune.Removing))
+	options.Progress = func(stage prune.Stage, done, total int64) {
+		if stage == prune.Archiving {
 			reportArchiving(done, total)
 		} else {
 			reportRemoving(done, total)
 		}
 	}
-	pruned, err := s.Prune(cmd.Context(), options)
+	pruned, err := prune.Run(cmd.Context(), s, options)
 	finish()
 	if err != nil {
 		return err
@@ -54,7 +55,7 @@ func prune(cmd *cobra.Command, s *store.Store, options store.PruneOptions) error
 	if options.DryRun {
 		note(cmd, "this was a dry run; nothing was changed")
 	}
-	return show(cmd, pruned, func(pruned store.Pruned) (t table) {
+	return show(cmd, pruned, func(pruned prune.Result) (t table) {
 		t.field("records removed", humanize.Comma(pruned.Removed))
 		t.field("old records kept", humanize.Comma(pruned.Kept))
 		t.field("runs trimmed", humanize.Comma(pruned.Runs))

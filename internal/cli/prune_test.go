@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/audit/prune"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
@@ -33,7 +33,7 @@ func TestWorkGoesOnAfterAPrune(t *testing.T) {
 	fails(t, "is in the future", o.args("audit prune --before 2999-01-01")...)
 	assert.Regexp(t, `records removed +0\n`, o.do("audit prune --before 1d"))
 	records := len(o.Records(api.AuditFilter{}))
-	assert.EqualValues(t, records, decode[store.Pruned](t, o.do("audit prune --before 0s --dry-run --json")).Removed)
+	assert.EqualValues(t, records, decode[prune.Result](t, o.do("audit prune --before 0s --dry-run --json")).Removed)
 	assert.Regexp(t, `runs trimmed +1\narchive +\S+/archives/audit-0+1-`, o.do("audit prune --before 0s"))
 	assert.Regexp(t, `prune .* pruned +\d+ records from before`, o.do("audit list --kind prune"))
 	assert.Len(t, o.Records(api.AuditFilter{}), 1)

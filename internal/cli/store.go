@@ -8,6 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
@@ -36,7 +38,7 @@ func withStore(ctx context.Context, configFile string, use func(*store.Store) er
 
 func auditVerify() *cobra.Command {
 	var path string
-	var options store.VerifyOptions
+	var options verify.Options
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Check that the audit log is as it was written",
@@ -46,7 +48,7 @@ func auditVerify() *cobra.Command {
 		Example: "  gitdoor audit verify --config gitdoor.yaml\n" +
 			"  gitdoor audit verify --config gitdoor.yaml --head \"$(cat kept-head)\"",
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return withStore(cmd.Context(), path, func(s *store.Store) error { return verify(cmd, s, options) })
+			return withStore(cmd.Context(), path, func(s *store.Store) error { return verifyLog(cmd, s, options) })
 		},
 	}
 	configFlag(cmd, &path)
@@ -57,20 +59,20 @@ func auditVerify() *cobra.Command {
 	return cmd
 }
 
-func parseHead(text string) (*store.Head, error) {
-	head, err := store.ParseHead(text)
+func parseHead(text string) (*audit.Head, error) {
+	head, err := audit.ParseHead(text)
 	return &head, err
 }
 
-func verify(cmd *cobra.Command, s *store.Store, options store.VerifyOptions) error {
+func verifyLog(cmd *cobra.Command, s *store.Store, options verify.Options) error {
 	report, finish := progress(cmd, "verifying")
 	options.Progress = report
-	head, err := s.Verify(cmd.Context(), options)
+	head, err := verify.Log(cmd.Context(), s.DB, options)
 	finish()
 	if err != nil {
 		return err
 	}
-	pruned, err := s.PrunedThrough(cmd.Context())
+	pruned, err := s.ArchivedThrough(cmd.Context())
 	if err != nil {
 		return err
 	}

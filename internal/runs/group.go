@@ -11,6 +11,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -151,7 +152,7 @@ func (c *creation) joinGroup(tx *store.Tx) error {
 		return err
 	}
 	c.run.TokenRun = owner.ID
-	c.run.TokenHash = store.Hash{}
+	c.run.TokenHash = sqldb.Hash{}
 	if c.request.TTLSeconds == 0 || c.run.ExpiresAt.After(parent.ExpiresAt) {
 		c.run.ExpiresAt = parent.ExpiresAt
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
 
@@ -58,7 +59,7 @@ func (s *Service) EndByKey(ctx context.Context, key api.KeyName, request api.End
 
 func (s *Service) liveRunsOfKey(ctx context.Context, key api.KeyName) (map[api.RunID]bool, error) {
 	touched := map[api.RunID]bool{}
-	filter := api.RunFilter{State: api.Live, Limit: store.MaxLimit}
+	filter := api.RunFilter{State: api.Live, Limit: search.MaxLimit}
 	for {
 		live, next, err := s.Store.Runs(ctx, filter)
 		if err != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/door/metrics"
 	"github.com/gitdoor/gitdoor/internal/git/mirror"
@@ -100,7 +101,7 @@ func (s *Service) OwnView(ctx context.Context, owner *store.Run) (api.OwnRun, er
 }
 
 func (s *Service) ownView(ctx context.Context, run *store.Run) (api.OwnRun, error) {
-	rewrites, err := s.Store.Audit(ctx, api.AuditFilter{Run: run.ID, Kind: api.KindRewrite, Limit: store.MaxLimit})
+	rewrites, err := s.Store.Audit(ctx, api.AuditFilter{Run: run.ID, Kind: api.KindRewrite, Limit: search.MaxLimit})
 	if err != nil {
 		return api.OwnRun{}, err
 	}

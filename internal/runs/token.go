@@ -17,6 +17,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/git/gitcmd"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 // Token is a run's credential. Only its hash is stored.
@@ -35,7 +36,7 @@ func firstToken(key config.APIKey, salt string) Token {
 	return Token(tokenPrefix + hex.EncodeToString(mac.Sum(nil)))
 }
 
-func (t Token) hash() store.Hash { return sha256.Sum256([]byte(t)) }
+func (t Token) hash() sqldb.Hash { return sha256.Sum256([]byte(t)) }
 
 // Authenticate returns the run whose token this is, live or not.
 func (s *Service) Authenticate(ctx context.Context, token Token) (*store.Run, error) {

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 // advisoryLocks holds all of a door's PostgreSQL advisory locks on one connection.
@@ -108,7 +110,7 @@ func (a *advisoryLocks) poll(
 	case a.inUse <- struct{}{}:
 		defer func() { <-a.inUse }()
 	case <-time.After(a.timeout):
-		return nil, holdsNothing, dbError(fmt.Errorf("no answer about a lock after %v", a.timeout))
+		return nil, holdsNothing, sqldb.Failed(fmt.Errorf("no answer about a lock after %v", a.timeout))
 	case <-ctx.Done():
 		return nil, holdsNothing, ctx.Err()
 	}
@@ -131,7 +133,7 @@ func (a *advisoryLocks) connect() error {
 	defer cancel()
 	conn, err := pgx.ConnectConfig(ctx, a.config)
 	if err != nil {
-		return dbError(err)
+		return sqldb.Failed(err)
 	}
 	a.current = &lockConn{conn: conn}
 	a.current.alive, a.current.markLost = context.WithCancel(a.ctx)
@@ -180,7 +182,7 @@ func (a *advisoryLocks) query(c *lockConn, dest any, query string, args ...any) 
 		c.markLost()
 		_ = c.conn.Close(ctx)
 	}
-	return dbError(err)
+	return sqldb.Failed(err)
 }
 
 func (a *advisoryLocks) close() {

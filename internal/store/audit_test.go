@@ -16,6 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/rollup"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -49,10 +52,10 @@ func TestOutcomeIsFoldedOnce(t *testing.T) {
 		want.Seq, want.Time, want.Outcome, want.OutcomeReason = 1, records[2].Time, api.UpstreamRefused, "a ruleset"
 		assert.Equal(t, want, records[2])
 		assert.Equal(t, []api.Seq{2}, seqsOf(must(s.Pending(ctx))(t)))
-		head := verify(t, s)
+		head := verified(t, s)
 		assert.EqualValues(t, 4, head.Seq)
 		assert.Equal(t, head, must(s.Head(ctx))(t))
-		assert.Equal(t, head, must(store.ParseHead(head.String()))(t))
+		assert.Equal(t, head, must(audit.ParseHead(head.String()))(t))
 	})
 }
 
@@ -62,7 +65,7 @@ func TestParseHeadRefuses(t *testing.T) {
 	for _, text := range []string{
 		"", "5", hash, "-1:" + hash, "5:" + hash[2:], "5:" + hash + "00", "5:" + hash[1:] + "x",
 	} {
-		assert.ErrorContains(t, errOf(store.ParseHead(text)), "SEQ:HASH", text)
+		assert.ErrorContains(t, errOf(audit.ParseHead(text)), "SEQ:HASH", text)
 	}
 }
 
@@ -105,7 +108,7 @@ func TestTimesRecoverFromAClockThatWasAhead(t *testing.T) {
 		steps := allRecords(t, s, api.AuditFilter{Kind: api.KindClock})
 		require.Len(t, steps, 1)
 		assert.Contains(t, steps[0].Reason, "2027-03-01T12:00:00Z")
-		_, err := s.Verify(t.Context(), store.VerifyOptions{})
+		_, err := verify.Log(t.Context(), s.DB, verify.Options{})
 		assert.NoError(t, err)
 	})
 }
@@ -217,8 +220,8 @@ func TestAnyTextIsStoredFoundAndVerified(t *testing.T) {
 		require.Len(t, found, 1)
 		assert.EqualValues(t, strings.ReplaceAll(hostile, "\xff\xfe", "\uFFFD\uFFFD"), found[0].Requester)
 		assert.Equal(t, found, must(s.PendingOn(t.Context(), 1, hostile))(t))
-		assert.Equal(t, found[0].Findings[0].Pair, must(s.ForeignIdentities(t.Context(), 1))(t)[0].Pair)
-		verify(t, s)
+		assert.Equal(t, found[0].Findings[0].Pair, must(rollup.ForeignIdentities(s.DB.Read(t.Context()), 1))(t)[0].Pair)
+		verified(t, s)
 	})
 }
 
@@ -234,15 +237,15 @@ func TestRollups(t *testing.T) {
 		appendAt(t, s, noon.Add(time.Minute), twice, clean, clean)
 		appendAt(t, s, later, push(4), refused, rewrite)
 
-		hours := []store.Activity{
+		hours := []rollup.Activity{
 			{Hour: noon, Accepted: 2, Recorded: 1}, {Hour: noon.Add(2 * time.Hour), Recorded: 1, Refused: 1},
 		}
-		assert.Equal(t, hours, must(s.Activity(t.Context(), noon.Add(59*time.Minute)))(t))
-		assert.Equal(t, hours[1:], must(s.Activity(t.Context(), noon.Add(time.Hour)))(t))
-		seen := []store.ForeignIdentity{{Pair: raj, Count: 2, LastSeen: later}, {Pair: sam, Count: 1, LastSeen: later}}
-		assert.Equal(t, seen, must(s.ForeignIdentities(t.Context(), 5))(t))
-		assert.Equal(t, seen[:1], must(s.ForeignIdentities(t.Context(), 1))(t))
-		verify(t, s)
+		assert.Equal(t, hours, must(rollup.ActivitySince(s.DB.Read(t.Context()), noon.Add(59*time.Minute)))(t))
+		assert.Equal(t, hours[1:], must(rollup.ActivitySince(s.DB.Read(t.Context()), noon.Add(time.Hour)))(t))
+		seen := []rollup.ForeignIdentity{{Pair: raj, Count: 2, LastSeen: later}, {Pair: sam, Count: 1, LastSeen: later}}
+		assert.Equal(t, seen, must(rollup.ForeignIdentities(s.DB.Read(t.Context()), 5))(t))
+		assert.Equal(t, seen[:1], must(rollup.ForeignIdentities(s.DB.Read(t.Context()), 1))(t))
+		verified(t, s)
 	})
 }
 
@@ -268,7 +271,7 @@ func TestOnlyDurableRecordsAreLogged(t *testing.T) {
 		require.NoError(t, json.Unmarshal(log.Bytes(), &line))
 		assert.Equal(t, allRecords(t, s, api.AuditFilter{}), []api.Record{line.Record})
 		assert.Equal(t, "audit", line.Msg)
-		assert.Equal(t, verify(t, s).String(), fmt.Sprintf("%d:%s", line.Seq, line.Hash))
+		assert.Equal(t, verified(t, s).String(), fmt.Sprintf("%d:%s", line.Seq, line.Hash))
 		assert.Equal(t, 1, strings.Count(log.String(), `"time"`))
 		assert.Equal(t, []error{nil}, writes)
 

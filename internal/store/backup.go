@@ -68,7 +68,7 @@ func (s *Store) backup(ctx context.Context, path string) error {
 		_ = temp.Close()
 		_ = os.Remove(temp.Name())
 	}()
-	if _, err := s.readers.db.ExecContext(ctx, `VACUUM INTO $1`, temp.Name()); err != nil {
+	if err := s.DB.VacuumInto(ctx, temp.Name()); err != nil {
 		return err
 	}
 	if err := temp.Sync(); err != nil {

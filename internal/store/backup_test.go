@@ -74,7 +74,7 @@ func TestMigrationThatKeepsFailingKeepsOneCopy(t *testing.T) {
 	opts := usedFormat1(t)
 	execute(t, rawDB(t, opts), `CREATE TABLE freezes (in_the_way)`)
 	for range 3 {
-		assert.ErrorContains(t, errOf(store.Open(t.Context(), opts)), "migrate to format 2")
+		assert.ErrorContains(t, errOf(store.Open(t.Context(), opts)), "migrate to format 3")
 	}
 	assert.Len(t, keptCopies(t, opts), 1)
 }

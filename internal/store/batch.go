@@ -2,10 +2,13 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"fmt"
 	"time"
 
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/chain"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 // maxBatchAge is how long a batch takes in more Updates. It limits how long the
@@ -21,23 +24,25 @@ const maxBatchAge = 10 * time.Millisecond
 // Update after the first runs behind a savepoint, so that it can fail alone. Only
 // the Update whose turn it is touches the batch; the others wait for done.
 type batch struct {
-	session
+	sqldb.Session
+	tx         *sql.Tx
 	cancel     context.CancelFunc
 	opened     time.Time
-	storedHead Head      // what audit_head says
-	head       datedHead // after the last Update that succeeded
-	hasChanges bool      // an Update has succeeded in it
-	err        error     // fails all of its Updates; final once done is closed
+	storedHead audit.Head      // what audit_head says
+	head       chain.DatedHead // after the last Update that succeeded
+	hasChanges bool            // an Update has succeeded in it
+	err        error           // fails all of its Updates; final once done is closed
 	done       chan struct{}
 }
 
-// transact runs fn in a batch, waits for the commit, and returns the entries that fn appended.
-func (s *Store) transact(ctx context.Context, fn func(*Tx) error) ([]appendedEntry, error) {
+// transact runs fn in a batch, and waits for the commit.
+func (s *Store) transact(ctx context.Context, fn func(*Tx) error) (*Tx, error) {
 	b, err := s.awaitTurn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	tx := &Tx{Now: time.Now(), session: b.session, store: s, caller: audit.CallerOf(ctx), head: b.head}
+	db := b.Part()
+	tx := &Tx{chain.NewWriter(db, b.head, audit.CallerOf(ctx), s.opts.Redact), session{db}, s}
 	err = s.takeTurn(b, tx, fn)
 	// An Update that failed waits too. Its error may be based on an earlier change
 	// in the batch, and is true only if that change is committed.
@@ -45,13 +50,7 @@ func (s *Store) transact(ctx context.Context, fn func(*Tx) error) ([]appendedEnt
 	if b.err != nil {
 		return nil, b.err
 	}
-	if err != nil {
-		return nil, err
-	}
-	if tx.clockStep != "" {
-		s.opts.Log.Warn("the clock has gone back", "reason", tx.clockStep)
-	}
-	return tx.appended, nil
+	return tx, err
 }
 
 // awaitTurn returns the batch that another Update hands over, or a new one.
@@ -69,7 +68,7 @@ func (s *Store) awaitTurn(ctx context.Context) (*batch, error) {
 		}
 		return b, err
 	case <-time.After(s.opts.Timeout):
-		return nil, dbError(fmt.Errorf("still busy with earlier writes after %v", s.opts.Timeout))
+		return nil, sqldb.Failed(fmt.Errorf("still busy with earlier writes after %v", s.opts.Timeout))
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -77,20 +76,21 @@ func (s *Store) awaitTurn(ctx context.Context) (*batch, error) {
 
 func (s *Store) beginBatch() (*batch, error) {
 	ctx, cancel := s.batchContext()
-	tx, err := s.writers.db.BeginTx(ctx, nil)
+	tx, err := s.writers.BeginTx(ctx, nil)
 	if err != nil {
 		cancel()
-		return nil, dbError(err)
+		return nil, sqldb.Failed(err)
 	}
-	db := session{ctx: ctx, dialect: s.dialect, pool: s.writers, tx: tx}
-	head, err := db.lockHead()
+	db := s.DB.Write(ctx, tx)
+	head, err := chain.LockHead(db)
 	if err != nil {
 		_ = tx.Rollback()
 		cancel()
 		return nil, err
 	}
 	return &batch{
-		session:    db,
+		Session:    db,
+		tx:         tx,
 		cancel:     cancel,
 		opened:     time.Now(),
 		storedHead: head.Head,
@@ -121,16 +121,16 @@ func (b *batch) run(tx *Tx, fn func(*Tx) error) error {
 	if err := fn(tx); err != nil {
 		return err
 	}
-	if tx.writeErr != nil {
-		return tx.writeErr
+	if err := tx.Failure(); err != nil {
+		return err
 	}
-	b.head = tx.head
+	b.head = tx.Head
 	b.hasChanges = true
 	return nil
 }
 
 func (b *batch) runBehindSavepoint(tx *Tx, fn func(*Tx) error) error {
-	if _, err := b.execCount(`SAVEPOINT turn`); err != nil {
+	if err := b.Exec(`SAVEPOINT turn`); err != nil {
 		b.err = err
 		return err
 	}
@@ -143,12 +143,11 @@ func (b *batch) runBehindSavepoint(tx *Tx, fn func(*Tx) error) error {
 
 func (b *batch) endSavepoint(keepChanges bool) error {
 	if !keepChanges {
-		if _, err := b.execCount(`ROLLBACK TO SAVEPOINT turn`); err != nil {
+		if err := b.Exec(`ROLLBACK TO SAVEPOINT turn`); err != nil {
 			return err
 		}
 	}
-	_, err := b.execCount(`RELEASE SAVEPOINT turn`)
-	return err
+	return b.Exec(`RELEASE SAVEPOINT turn`)
 }
 
 func (s *Store) handOverOrEnd(b *batch) {
@@ -174,11 +173,9 @@ func (s *Store) handOverOrEnd(b *batch) {
 
 func (b *batch) commit() error {
 	if b.head.Head != b.storedHead {
-		_, err := b.execCount(`UPDATE audit_head SET seq = $1, hash = $2, last_at = $3`,
-			b.head.Seq, b.head.Hash, b.head.at.UnixMicro())
-		if err != nil {
+		if err := b.head.Save(b.Session); err != nil {
 			return err
 		}
 	}
-	return dbError(b.tx.Commit())
+	return sqldb.Failed(b.tx.Commit())
 }

@@ -18,6 +18,9 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/rollup"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -55,8 +58,8 @@ func benchmarkStore(b *testing.B, s *store.Store) {
 		})
 	}
 	benchmarkFilters(s, measure)
-	measure("activity", func() error { return errOf(s.Activity(ctx, time.Time{})) })
-	measure("identities", func() error { return errOf(s.ForeignIdentities(ctx, 20)) })
+	measure("activity", func() error { return errOf(rollup.ActivitySince(s.DB.Read(ctx), time.Time{})) })
+	measure("identities", func() error { return errOf(rollup.ForeignIdentities(s.DB.Read(ctx), 20)) })
 	measure("unrewritten", func() error { return errOf(s.Unrewritten(ctx)) })
 	measure("runs", func() error {
 		_, _, err := s.Runs(ctx, api.RunFilter{Repo: "acme/repo-0", Requester: "slack:U0", State: api.Expired})
@@ -80,11 +83,11 @@ func benchmarkStore(b *testing.B, s *store.Store) {
 
 	measure("rebuild-index", func() error { return s.RebuildIndex(ctx) })
 	benchmarkHeap(b, "verify", func(sample func()) {
-		must(s.Verify(ctx, store.VerifyOptions{Progress: func(_, _ int64) { sample() }}))(b)
+		must(verify.Log(ctx, s.DB, verify.Options{Progress: func(_, _ int64) { sample() }}))(b)
 	})
 	benchmarkHeap(b, "export", func(sample func()) {
 		out := audit.NewJSONL(io.Discard)
-		for filter, pages := (api.AuditFilter{Limit: store.MaxLimit}), 0; pages == 0 || filter.Cursor != ""; pages++ {
+		for filter, pages := (api.AuditFilter{Limit: search.MaxLimit}), 0; pages == 0 || filter.Cursor != ""; pages++ {
 			page := must(s.Audit(ctx, filter))(b)
 			for _, r := range page.Records {
 				require.NoError(b, out.Write(r))

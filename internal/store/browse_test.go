@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/rollup"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/storetest"
@@ -94,7 +96,7 @@ func TestTwoCommonFiltersReadWholeParts(t *testing.T) {
 		}
 		filter := api.AuditFilter{Kind: api.KindPush, Verdict: policy.Refused}
 		assert.Equal(t, 70, must(s.Browse(t.Context(), filter))(t).Total)
-		assert.Equal(t, store.Tally{Refused: 70, Others: 70}, must(s.Tally(t.Context(), api.AuditFilter{}))(t))
+		assert.Equal(t, search.Tally{Refused: 70, Others: 70}, must(s.Tally(t.Context(), api.AuditFilter{}))(t))
 	})
 }
 
@@ -142,7 +144,7 @@ func TestPeopleBranchesAndCodesAreFound(t *testing.T) {
 		require.Len(t, runs, 2)
 		names := must(s.RequesterNames(t.Context(), []api.RunID{runs[1].ID, "none"}))(t)
 		assert.Equal(t, "Name of slack:UIVY", names[runs[1].ID])
-		verify(t, s)
+		verified(t, s)
 	})
 }
 
@@ -154,9 +156,9 @@ func TestLetterCaseMakesNoSecondIdentity(t *testing.T) {
 		again := push(2)
 		again.Findings[0].Pair = loud
 		appendAt(t, s, noon, both, again)
-		assert.Equal(t, []store.ForeignIdentity{{Pair: raj, Count: 2, LastSeen: noon}},
-			must(s.ForeignIdentities(t.Context(), 5))(t))
-		verify(t, s)
+		assert.Equal(t, []rollup.ForeignIdentity{{Pair: raj, Count: 2, LastSeen: noon}},
+			must(rollup.ForeignIdentities(s.DB.Read(t.Context()), 5))(t))
+		verified(t, s)
 	})
 }
 
@@ -169,6 +171,6 @@ func TestFormat1IsFoundByTheNewFilters(t *testing.T) {
 	require.NotEmpty(t, filter.Branch)
 	assert.Equal(t, pushes, allRecords(t, s, filter))
 	assert.Len(t, allRecords(t, s, api.AuditFilter{}), must(s.Browse(t.Context(), api.AuditFilter{}))(t).Total)
-	assert.EqualValues(t, 2, must(s.ForeignIdentities(t.Context(), 1))(t)[0].Count)
-	assert.Equal(t, format1Head, verify(t, s).String())
+	assert.EqualValues(t, 2, must(rollup.ForeignIdentities(s.DB.Read(t.Context()), 1))(t)[0].Count)
+	assert.Equal(t, format1Head, verified(t, s).String())
 }

@@ -10,12 +10,17 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/gitdoor/gitdoor/internal/audit/chain"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
-// tables lists every table of a store, each after those that it refers to.
+// tables lists every table of a store but its format and its mark, each after those that it refers to.
 var tables = []string{
 	"audit_head", "runs", "start_states", "approvals", "actions", "surfaces", "tips", "recorded", "unrewritten",
 	"recorded_copies", "escaped", "freezes", "reads", "replaced_tokens",
+	"fetched_tips", "forwarded", "pushed_by_bot", "changed_copies",
 	"bindings", "binding_names", "pinned_logins",
 	"audit", "audit_pending", "audit_index", "audit_repos", "audit_hours", "audit_identities",
 	"audit_start", "audit_prune", "pruned_runs",
@@ -32,60 +37,61 @@ func Copy(ctx context.Context, from, to *Store, progress func(done, total int64)
 	if err := from.lockDataDir(); err != nil {
 		return err
 	}
-	conn, err := to.writers.db.Conn(ctx)
+	conn, err := to.writers.Conn(ctx)
 	if err != nil {
-		return dbError(err)
+		return sqldb.Failed(err)
 	}
 	defer func() { _ = conn.Close() }()
 	tx, err := conn.BeginTx(ctx, nil)
 	if err != nil {
-		return dbError(err)
+		return sqldb.Failed(err)
 	}
 	defer func() { _ = tx.Rollback() }()
 
-	c := copier{conn: conn, to: to.bulk(ctx, tx), progress: progress}
-	if err := from.snapshot(ctx, c.copy); err != nil {
+	c := copier{ctx: ctx, conn: conn, to: to.DB.Bulk(ctx, tx), progress: progress}
+	if err := from.DB.Snapshot(ctx, c.copy); err != nil {
 		return fmt.Errorf("copy nothing to PostgreSQL: %w", err)
 	}
-	return dbError(tx.Commit())
+	return sqldb.Failed(tx.Commit())
 }
 
 // rowsPerReport is how many rows are copied between two calls of progress.
 const rowsPerReport = 1 << 14
 
 type copier struct {
+	ctx         context.Context
 	conn        *sql.Conn // the connection under to, for PostgreSQL's COPY
-	to          session
+	to          sqldb.Session
 	done, total int64
 	progress    func(done, total int64)
 }
 
-func (c *copier) copy(from session) error {
+func (c *copier) copy(from sqldb.Session) error {
 	// The transaction is idle while the source is read, which may take long.
-	if _, err := c.to.execCount(`SET LOCAL idle_in_transaction_session_timeout = 0`); err != nil {
+	if err := c.to.Exec(`SET LOCAL idle_in_transaction_session_timeout = 0`); err != nil {
 		return err
 	}
 	// A door that starts now waits for the whole copy.
-	if _, err := c.to.lockHead(); err != nil {
+	if _, err := chain.LockHead(c.to); err != nil {
 		return err
 	}
-	if _, err := c.to.execCount(`DELETE FROM audit_head`); err != nil {
+	if err := c.to.Exec(`DELETE FROM audit_head`); err != nil {
 		return err
 	}
-	source, err := from.readHead()
+	source, err := chain.ReadHead(from)
 	if err != nil {
 		return err
 	}
 	c.total = int64(source.Seq)
 	for _, table := range tables {
-		present, err := c.to.count(table)
+		present, err := countRows(c.to, table)
 		if err != nil {
 			return err
 		}
 		if present > 0 {
 			return fmt.Errorf("it is not empty: its table %s has rows; copy before any door starts on it", table)
 		}
-		rows, err := from.count(table)
+		rows, err := countRows(from, table)
 		if err != nil {
 			return err
 		}
@@ -99,18 +105,18 @@ func (c *copier) copy(from session) error {
 	if err := copyRestoreMark(from, c.to); err != nil {
 		return err
 	}
-	if _, err := c.to.execCount(`ANALYZE ` + strings.Join(tables, ", ")); err != nil {
+	if err := c.to.Exec(`ANALYZE ` + strings.Join(tables, ", ")); err != nil {
 		return err
 	}
-	_, err = c.to.verify(VerifyOptions{
+	_, err = verify.Snapshot(c.to, verify.Options{
 		Head:     &source.Head,
 		Progress: func(verified, _ int64) { c.report(c.done + verified) },
 	})
 	return err
 }
 
-func (s session) count(table string) (int64, error) {
-	return one(s, plainColumn[int64], `SELECT COUNT(*) FROM `+table)
+func countRows(s sqldb.Session, table string) (int64, error) {
+	return sqldb.One(s, sqldb.Plain[int64], `SELECT COUNT(*) FROM `+table)
 }
 
 func (c *copier) report(done int64) {
@@ -119,8 +125,8 @@ func (c *copier) report(done int64) {
 	}
 }
 
-func (c *copier) copyTable(from session, table string) error {
-	rows, err := from.tx.QueryContext(from.ctx, `SELECT * FROM `+table)
+func (c *copier) copyTable(from sqldb.Session, table string) error {
+	rows, err := from.Rows(`SELECT * FROM ` + table)
 	if err != nil {
 		return err
 	}
@@ -146,7 +152,7 @@ func (c *copier) copyTable(from session, table string) error {
 	}
 	err = c.conn.Raw(func(conn any) error {
 		postgres := conn.(*stdlib.Conn).Conn()
-		_, err := postgres.CopyFrom(from.ctx, pgx.Identifier{table}, columns, pgx.CopyFromFunc(next))
+		_, err := postgres.CopyFrom(c.ctx, pgx.Identifier{table}, columns, pgx.CopyFromFunc(next))
 		return err
 	})
 	c.report(c.done)

@@ -1,8 +1,12 @@
 package store
 
-import "context"
+import (
+	"context"
 
-// RebuildIndex repeats the step of the migration from format 1 that reads every record.
+	"github.com/gitdoor/gitdoor/internal/audit/chain"
+)
+
+// RebuildIndex repeats the step of the migration to format 3 that reads every record.
 func (s *Store) RebuildIndex(ctx context.Context) error {
-	return s.migrateTo(ctx, FormatVersion, rebuildIndex)
+	return s.migrateTo(ctx, FormatVersion, chain.Rebuild)
 }

@@ -121,7 +121,7 @@ func TestCallsFailAndRecoverWithTheDatabase(t *testing.T) {
 			for name, call := range calls {
 				assert.Eventually(t, func() bool { return call() == nil }, time.Minute, 10*time.Millisecond, name)
 			}
-			verify(t, other)
+			verified(t, other)
 		})
 	}
 }
@@ -147,7 +147,7 @@ func TestManyPushesShareFewConnections(t *testing.T) {
 	}
 	done.Wait()
 	assert.LessOrEqual(t, w.conns.Load(), int32(11))
-	assert.EqualValues(t, 200, verify(t, s).Seq)
+	assert.EqualValues(t, 200, verified(t, s).Seq)
 }
 
 func TestPingFailsOnAReadOnlyServer(t *testing.T) {
@@ -156,6 +156,6 @@ func TestPingFailsOnAReadOnlyServer(t *testing.T) {
 	storetest.Open(t, opts)
 	opts.DatabaseURL += "&default_transaction_read_only=on"
 	s := openExisting(t, opts)
-	verify(t, s)
+	verified(t, s)
 	assert.ErrorContains(t, s.Ping(t.Context()), "read-only")
 }

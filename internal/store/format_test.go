@@ -12,7 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/storetest"
@@ -31,11 +33,11 @@ func loadFormat1(t *testing.T) store.Options {
 // assertFormat1 reads something from every table, and then writes.
 func assertFormat1(t *testing.T, s *store.Store) {
 	ctx := t.Context()
-	assert.Equal(t, format1Head, verify(t, s).String())
+	assert.Equal(t, format1Head, verified(t, s).String())
 
 	run := must(s.RunByToken(ctx, sha256.Sum256([]byte("run-000001"))))(t)
 	want := storetest.Run(1, noon)
-	want.Serial, want.Strict, want.IdempotencyKey, want.RequestHash = 1, true, "bot/1", store.Hash{1}
+	want.Serial, want.Strict, want.IdempotencyKey, want.RequestHash = 1, true, "bot/1", sqldb.Hash{1}
 	assert.Equal(t, want, run)
 	assert.Equal(t, want, must(s.RunByIdempotencyKey(ctx, "bot/1"))(t))
 	assert.Empty(t, must(s.Run(ctx, "run-000002"))(t).IdempotencyKey)
@@ -57,7 +59,7 @@ func assertFormat1(t *testing.T, s *store.Store) {
 	assert.Equal(t, []api.Outcome{api.Unknown, api.Applied}, []api.Outcome{pushes[0].Outcome, pushes[1].Outcome})
 	settle(t, s, pushes[0].Seq, api.NotForwarded, "")
 	assert.EqualValues(t, 3, create(t, s, newRun(3)).Serial)
-	verify(t, s)
+	verified(t, s)
 }
 
 func TestFormat1Opens(t *testing.T) {
@@ -65,13 +67,40 @@ func TestFormat1Opens(t *testing.T) {
 	assertFormat1(t, storetest.Open(t, loadFormat1(t)))
 }
 
+func TestMigrationMovesWhatIsNoTip(t *testing.T) {
+	t.Parallel()
+	opts, ctx := loadFormat1(t), t.Context()
+	for kind, id := range map[string]oid.ID{"forwarded": commit(1), "by-bot": commit(2)} {
+		execute(t, rawDB(t, opts), `INSERT INTO tips VALUES ('run-000001', $1, $2)`, kind, id[:])
+	}
+	s := storetest.Open(t, opts)
+	assert.Equal(t, []oid.ID{commit(1)}, must(s.Forwarded(ctx, "run-000001"))(t))
+	assert.Equal(t, []oid.ID{commit(2)}, must(s.PushedByBot(ctx, "run-000001"))(t))
+	assert.Empty(t, must(s.Tips(ctx, "run-000001", "forwarded"))(t))
+}
+
+func TestAPrunedLogVerifiesOnceItsIndexIsRebuilt(t *testing.T) {
+	withStore(t, func(t *testing.T, s *store.Store) {
+		oldRuns(t, s)
+		must(s.Append(t.Context(), push(1)))(t) // It is pending, and so is kept.
+		require.Positive(t, pruneLog(t, s, t.TempDir(), time.Now()).Kept)
+		must(s.Append(t.Context(), push(2)))(t)
+		require.NoError(t, s.RebuildIndex(t.Context()))
+		verified(t, s)
+	})
+}
+
 // fillLaterTables puts a row in each table that format 1 lacks, but for those that a prune fills.
 func fillLaterTables(t *testing.T, s *store.Store) {
 	update(t, s, func(tx *store.Tx) error {
 		renewed := must(tx.Run("run-000002"))(t)
-		renewed.TokenHash = store.Hash{2}
+		renewed.TokenHash = sqldb.Hash{2}
 		return errors.Join(
 			tx.SaveRun(renewed),
+			tx.AddFetched("run-000001", "acme/api", []oid.ID{commit(1)}, 1),
+			tx.AddForwarded("run-000001", commit(1)),
+			tx.AddPushedByBot("run-000001", commit(1)),
+			tx.AddChangedCopy("run-000001", commit(1), commit(2)),
 			tx.AddCopyKeys("run-000001", []policy.Digest{"ab"}),
 			tx.SaveAction(api.Action{ID: "act_1", Run: "run-000001", State: api.ActionParked}),
 			tx.AddFreeze(store.Freeze{Freeze: api.Freeze{ID: "freeze-1"}}),
@@ -102,16 +131,19 @@ func TestCopyBringsEveryTable(t *testing.T) {
 	from, to := storetest.Open(t, source), storetest.Open(t, target)
 	archives := t.TempDir()
 	fillLaterTables(t, from)
-	prune(t, from, archives, time.Now())
+	pruneLog(t, from, archives, time.Now())
 	must(from.Append(t.Context(), push(9)))(t) // The prune has emptied the rollups.
 	require.NoError(t, store.Copy(t.Context(), from, to, nil))
-	must(to.Verify(t.Context(), store.VerifyOptions{Archives: archives}))(t)
+	must(verify.Log(t.Context(), to.DB, verify.Options{Archives: archives}))(t)
 
 	sqlite, postgres := rawDB(t, source), rawDB(t, target)
 	var tables string
 	require.NoError(t, sqlite.QueryRowContext(t.Context(), `SELECT group_concat(name, ' ') FROM sqlite_schema
 		WHERE type = 'table' AND name NOT LIKE 'sqlite%'`).Scan(&tables))
 	for table := range strings.FieldsSeq(tables) {
+		if table == "gitdoor_format" || table == "restore_mark" {
+			continue
+		}
 		var want, got int
 		require.NoError(t, sqlite.QueryRowContext(t.Context(), `SELECT COUNT(*) FROM `+table).Scan(&want))
 		require.NoError(t, postgres.QueryRowContext(t.Context(), `SELECT COUNT(*) FROM `+table).Scan(&got))
@@ -134,7 +166,7 @@ func TestCopyIsAllOrNothing(t *testing.T) {
 	dropTriggers(t, source)
 	execute(t, rawDB(t, source), `UPDATE audit SET body = body || ' ' WHERE seq = 2`)
 	requireBroken(t, store.Copy(t.Context(), from, to, nil), "record 2 was changed")
-	assert.Zero(t, verify(t, to))
+	assert.Zero(t, verified(t, to))
 	assert.Empty(t, must(to.Bindings(t.Context()))(t))
 
 	require.NoError(t, store.Copy(t.Context(), storetest.Open(t, store.Options{}), to, nil))

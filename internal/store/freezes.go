@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -18,21 +19,21 @@ type Freeze struct {
 // AddFreeze puts a freeze in force.
 func (tx *Tx) AddFreeze(freeze Freeze) error {
 	freeze.Reason = tx.store.opts.Redact(freeze.Reason)
-	return tx.exec(`INSERT INTO freezes VALUES ($1, $2)`, freeze.ID, jsonOf(freeze))
+	return tx.Exec(`INSERT INTO freezes VALUES ($1, $2)`, freeze.ID, sqldb.JSONOf(freeze))
 }
 
 // RemoveFreeze lifts a freeze and returns it, or ErrNotFound.
 func (tx *Tx) RemoveFreeze(id api.FreezeID) (Freeze, error) {
-	freeze, err := one(tx.session, jsonColumn[Freeze], `SELECT body FROM freezes WHERE id = $1`, id)
+	freeze, err := sqldb.One(tx.session, sqldb.JSON[Freeze], `SELECT body FROM freezes WHERE id = $1`, id)
 	if err != nil {
 		return freeze, err
 	}
-	return freeze, tx.exec(`DELETE FROM freezes WHERE id = $1`, id)
+	return freeze, tx.Exec(`DELETE FROM freezes WHERE id = $1`, id)
 }
 
 // Freezes returns the freezes in force, oldest first.
 func (s *Store) Freezes(ctx context.Context) ([]Freeze, error) {
-	freezes, err := list(s.read(ctx), jsonColumn[Freeze], `SELECT body FROM freezes ORDER BY id`)
+	freezes, err := sqldb.List(s.read(ctx), sqldb.JSON[Freeze], `SELECT body FROM freezes ORDER BY id`)
 	slices.SortStableFunc(freezes, func(a, b Freeze) int { return a.CreatedAt.Compare(b.CreatedAt) })
 	return freezes, err
 }
@@ -40,7 +41,7 @@ func (s *Store) Freezes(ctx context.Context) ([]Freeze, error) {
 // SamePerson returns a principal, and the others that its binding gives the same person.
 // The github:ID of the bound account is among them, since that can ask with no binding.
 func (s *Store) SamePerson(ctx context.Context, principal policy.Principal) ([]policy.Principal, error) {
-	bindings, err := list(s.read(ctx), jsonColumn[api.Binding], `SELECT body FROM bindings
+	bindings, err := sqldb.List(s.read(ctx), sqldb.JSON[api.Binding], `SELECT body FROM bindings
 		WHERE account_id = $2 OR principal IN (SELECT principal FROM binding_names WHERE name = $1)`,
 		principal, principal.GitHubID())
 	names := []policy.Principal{principal}
@@ -50,4 +51,12 @@ func (s *Store) SamePerson(ctx context.Context, principal policy.Principal) ([]p
 	}
 	slices.Sort(names)
 	return slices.Compact(names), err
+}
+
+// Covers reports whether the freeze stops work in the repository for any of these people.
+func (f Freeze) Covers(repo policy.RepoID, people ...policy.Principal) bool {
+	isFrozen := func(person policy.Principal) bool { return slices.Contains(f.Aliases, person) }
+	coversRepo := f.RepoID == 0 || f.RepoID == repo
+	coversPeople := f.Principal == "" || slices.ContainsFunc(people, isFrozen)
+	return coversRepo && coversPeople
 }

@@ -7,12 +7,13 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 func (s session) runsWhere(condition string, args ...any) ([]*Run, error) {
-	found, err := list(s, runColumns, selectRuns+condition, args...)
+	found, err := sqldb.List(s, runColumns, selectRuns+condition, args...)
 	runs := make([]*Run, len(found))
 	for i := range found {
 		runs[i] = &found[i]
@@ -34,11 +35,12 @@ func (s *Store) SharingToken(ctx context.Context, owner api.RunID) ([]*Run, erro
 // Inheritance returns what a child that a push makes gets from its parent: the
 // start state, and the tips of the base that the sandbox was shown.
 func (tx *Tx) Inheritance(parent api.RunID) (start policy.StartState, baseTips []oid.ID, err error) {
-	start, err = one(tx.session, jsonColumn[policy.StartState], `SELECT body FROM start_states WHERE run = $1`, parent)
+	start, err = sqldb.One(tx.session, sqldb.JSON[policy.StartState],
+		`SELECT body FROM start_states WHERE run = $1`, parent)
 	if err != nil {
 		return start, nil, err
 	}
-	baseTips, err = list(tx.session, idColumn,
+	baseTips, err = sqldb.List(tx.session, sqldb.ID,
 		`SELECT commit_id FROM tips WHERE run = $1 AND kind = $2`, parent, BaseTip)
 	return start, baseTips, err
 }
@@ -67,7 +69,7 @@ func (tx *Tx) EndRunsWhere(matches func(*Run) bool, key api.KeyName, reason stri
 		ids = append(ids, run.ID)
 		runs = append(runs, run)
 	}
-	for some := range slices.Chunk(runs, maxRows) {
+	for some := range slices.Chunk(runs, sqldb.MaxRows) {
 		if err := tx.endRuns(some, key, reason); err != nil {
 			return nil, err
 		}
@@ -96,23 +98,23 @@ func (tx *Tx) endRuns(runs []*Run, key api.KeyName, reason string) error {
 		record.Reason = reason
 		entries = append(entries, &audit.Entry{Record: record})
 	}
-	rows := valueRows(`(CAST(? AS BIGINT), ?)`, len(runs))
-	err := tx.exec(`UPDATE runs SET ended = 1, body = changed.column2 FROM (VALUES `+rows+`) AS changed
+	rows := sqldb.ValueRows(`(CAST(? AS BIGINT), ?)`, len(runs))
+	err := tx.Exec(`UPDATE runs SET ended = 1, body = changed.column2 FROM (VALUES `+rows+`) AS changed
 		WHERE serial = changed.column1`, args...)
 	if err != nil {
 		return err
 	}
-	return tx.appendRecords(entries...)
+	return tx.AppendAll(entries...)
 }
 
 // fillParents is the step to format 2 that copies each run's parent out of its body.
-func fillParents(db session) error {
-	children, err := db.runsWhere(`body LIKE '%"parent":%'`)
+func fillParents(db sqldb.Session) error {
+	children, err := session{db}.runsWhere(`body LIKE '%"parent":%'`)
 	if err != nil {
 		return err
 	}
 	for _, run := range children {
-		if _, err := db.execCount(`UPDATE runs SET parent = $2 WHERE serial = $1`, run.Serial, run.Parent); err != nil {
+		if err := db.Exec(`UPDATE runs SET parent = $2 WHERE serial = $1`, run.Serial, run.Parent); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -89,9 +91,9 @@ func create(t testing.TB, s *store.Store, run *store.Run) *store.Run {
 
 func newRun(n int) *store.Run { return storetest.Run(n, time.Now()) }
 
-func verify(t testing.TB, s *store.Store) store.Head {
+func verified(t testing.TB, s *store.Store) audit.Head {
 	t.Helper()
-	return must(s.Verify(t.Context(), store.VerifyOptions{}))(t)
+	return must(verify.Log(t.Context(), s.DB, verify.Options{}))(t)
 }
 
 // allRecords follows a filter's cursors to the end.

@@ -6,39 +6,44 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+
+	"github.com/gitdoor/gitdoor/internal/audit/chain"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 // migrations[n-1] holds the steps that bring a store from format n-1 to format n.
-// They run in order, in one transaction. A step that was released never changes.
+// All that a store needs run in order, in one transaction. A file that was released never changes.
 //
 // To add a format, add a line. A new table also goes in the list in copy.go.
 var migrations = [...][]migrationStep{
-	{sqlFile("001.sql"), sqlFileOn(sqliteDialect, "001.sqlite.sql"), sqlFileOn(postgresDialect, "001.postgres.sql")},
+	{sqlFile("001.sql"), sqlFileOn(sqldb.SQLite, "001.sqlite.sql"), sqlFileOn(sqldb.Postgres, "001.postgres.sql")},
 	{
-		sqlFile("002.sql"), sqlFile("actions.sql"), sqlFile("control.sql"), fillParents, rebuildIndex,
-		sqlFile("prune.sql"), sqlFileOn(sqliteDialect, "prune.sqlite.sql"), sqlFileOn(postgresDialect, "prune.postgres.sql"),
+		sqlFile("002.sql"), sqlFile("actions.sql"), sqlFile("control.sql"), fillParents,
+		sqlFile("prune.sql"), sqlFileOn(sqldb.SQLite, "prune.sqlite.sql"),
+		sqlFileOn(sqldb.Postgres, "prune.postgres.sql"),
 	},
-	{sqlFile("tokens.sql"), indexKeys},
+	{sqlFile("003.sql"), chain.Rebuild},
 }
 
 // FormatVersion is the format that this release reads and writes.
 const FormatVersion = len(migrations)
 
 // migrationStep is a SQL file or any Go function. PostgreSQL cannot write while it
-// is still sending a query's rows, so a step reads a batch with list and then writes.
-type migrationStep func(session) error
+// is still sending a query's rows, so a step reads a batch with List and then writes.
+type migrationStep func(sqldb.Session) error
 
 //go:embed migrations
 var migrationFiles embed.FS
 
 // sqlFile runs a file on both databases. Its column types are SQLite's, in capitals.
 func sqlFile(name string) migrationStep {
-	return func(db session) error {
+	return func(db sqldb.Session) error {
 		script, err := migrationFiles.ReadFile("migrations/" + name)
 		if err != nil {
 			return err
 		}
-		if _, err := db.execCount(db.dialect.schemaWords.Replace(string(script))); err != nil {
+		if err := db.Exec(db.Dialect.SchemaWords.Replace(string(script))); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		return nil
@@ -46,9 +51,9 @@ func sqlFile(name string) migrationStep {
 }
 
 // sqlFileOn runs a file on one of the two databases.
-func sqlFileOn(only *dialect, name string) migrationStep {
-	return func(db session) error {
-		if db.dialect != only {
+func sqlFileOn(only *sqldb.Dialect, name string) migrationStep {
+	return func(db sqldb.Session) error {
+		if db.Dialect != only {
 			return nil
 		}
 		return sqlFile(name)(db)
@@ -84,10 +89,8 @@ func (s *Store) migrate(ctx context.Context) error {
 			return err
 		}
 	}
-	for ; version < FormatVersion; version++ {
-		if err := s.migrateTo(ctx, version+1, migrations[version]...); err != nil {
-			return err
-		}
+	if version < FormatVersion {
+		return s.migrateTo(ctx, FormatVersion, slices.Concat(migrations[version:]...)...)
 	}
 	return checkFormat(version)
 }
@@ -103,22 +106,22 @@ func (s *Store) lockForMigration(ctx context.Context) (held context.Context, unl
 
 // migrateTo runs the steps and stores the new version, all or nothing.
 func (s *Store) migrateTo(ctx context.Context, version int, steps ...migrationStep) error {
-	tx, err := s.writers.db.BeginTx(ctx, nil)
+	tx, err := s.writers.BeginTx(ctx, nil)
 	if err != nil {
-		return dbError(err)
+		return sqldb.Failed(err)
 	}
 	defer func() { _ = tx.Rollback() }()
-	db := s.bulk(ctx, tx)
+	db := s.DB.Bulk(ctx, tx)
 	for _, step := range steps {
 		if err := step(db); err != nil {
 			return fmt.Errorf("migrate to format %d: %w", version, err)
 		}
 	}
-	_, err = db.execCount(`INSERT INTO gitdoor_format (version_id, is_applied) VALUES ($1, true)`, version)
+	err = db.Exec(`INSERT INTO gitdoor_format (version_id, is_applied) VALUES ($1, true)`, version)
 	if err != nil {
 		return err
 	}
-	return dbError(tx.Commit())
+	return sqldb.Failed(tx.Commit())
 }
 
 // requireCurrentFormat fails unless the store exists and needs no migration.
@@ -142,14 +145,14 @@ func (s *Store) existingFormat(ctx context.Context) (int, error) {
 
 // formatVersion returns the stored format, or ErrNoStore.
 func (s session) formatVersion() (int, error) {
-	_, err := one(s, plainColumn[int], s.dialect.findFormatTable)
+	_, err := sqldb.One(s, sqldb.Plain[int], s.Dialect.FindFormatTable)
 	if errors.Is(err, ErrNotFound) {
 		return 0, ErrNoStore
 	}
 	if err != nil {
 		return 0, err
 	}
-	return one(s, plainColumn[int], `SELECT COALESCE(MAX(version_id), 0) FROM gitdoor_format WHERE version_id >= 0`)
+	return sqldb.One(s, sqldb.Plain[int], `SELECT COALESCE(MAX(version_id), 0) FROM gitdoor_format WHERE version_id >= 0`)
 }
 
 func checkFormat(version int) error {

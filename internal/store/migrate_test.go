@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 // Copy would lose a table that it does not list.
@@ -13,8 +15,8 @@ func TestEveryTableIsListedForCopy(t *testing.T) {
 	s, err := Open(t.Context(), Options{DataDir: t.TempDir()})
 	require.NoError(t, err)
 	defer func() { _ = s.Close() }()
-	created, err := list(s.read(t.Context()), plainColumn[string],
-		`SELECT name FROM sqlite_schema WHERE type = 'table' AND name <> 'gitdoor_format'`)
+	created, err := sqldb.List(s.read(t.Context()), sqldb.Plain[string],
+		`SELECT name FROM sqlite_schema WHERE type = 'table' AND name NOT IN ('gitdoor_format', 'restore_mark')`)
 	require.NoError(t, err)
 	assert.ElementsMatch(t, created, tables)
 }
@@ -25,11 +27,10 @@ func TestMigrationIsAllOrNothing(t *testing.T) {
 	s, err := Open(ctx, Options{DataDir: t.TempDir()})
 	require.NoError(t, err)
 	defer func() { _ = s.Close() }()
-	create := func(db session) error {
-		_, err := db.execCount(`CREATE TABLE later AS SELECT 1`)
-		return err
+	create := func(db sqldb.Session) error {
+		return db.Exec(`CREATE TABLE later AS SELECT 1`)
 	}
-	fail := func(session) error { return assert.AnError }
+	fail := func(sqldb.Session) error { return assert.AnError }
 
 	require.ErrorIs(t, s.migrateTo(ctx, FormatVersion+1, create, fail), assert.AnError)
 	require.NoError(t, s.requireCurrentFormat(ctx))

@@ -34,7 +34,7 @@ func TestDoorsMayStartAtOnce(t *testing.T) {
 			})
 		}
 		group.Wait()
-		assert.EqualValues(t, 4, verify(t, openExisting(t, opts)).Seq)
+		assert.EqualValues(t, 4, verified(t, openExisting(t, opts)).Seq)
 	})
 }
 
@@ -94,7 +94,7 @@ func TestSQLiteFilesArePrivateAndClaimed(t *testing.T) {
 	}
 	require.NoError(t, first.Claim())
 	assert.ErrorContains(t, second.Claim(), "another door is running")
-	verify(t, openExisting(t, opts))
+	verified(t, openExisting(t, opts))
 	require.NoError(t, first.Close())
 	assert.NoError(t, second.Claim())
 }
@@ -102,7 +102,7 @@ func TestSQLiteFilesArePrivateAndClaimed(t *testing.T) {
 func TestBackupWhileWritingAndRestore(t *testing.T) {
 	t.Parallel()
 	s := shortChain(t, databases["sqlite"](t))
-	before, restored := verify(t, s), databases["sqlite"](t)
+	before, restored := verified(t, s), databases["sqlite"](t)
 	path := filepath.Join(restored.DataDir, store.FileName)
 	update(t, s, func(tx *store.Tx) error {
 		must(tx.Append(push(6)))(t)
@@ -112,8 +112,8 @@ func TestBackupWhileWritingAndRestore(t *testing.T) {
 	assert.EqualValues(t, 0o600, must(os.Stat(path))(t).Mode())
 	assert.ErrorIs(t, s.Backup(t.Context(), path), os.ErrExist)
 
-	assert.Equal(t, before, verify(t, openExisting(t, restored)))
+	assert.Equal(t, before, verified(t, openExisting(t, restored)))
 	door := storetest.Open(t, restored)
 	assert.Equal(t, api.Seq(6), must(door.Append(t.Context(), push(7)))(t))
-	verify(t, door)
+	verified(t, door)
 }

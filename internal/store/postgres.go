@@ -12,6 +12,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 func (s *Store) connectPostgres(ctx context.Context) error {
@@ -47,12 +49,11 @@ func (s *Store) connectPostgres(ctx context.Context) error {
 	}
 	maps.Copy(settings, config.RuntimeParams)
 	poolConfig := withSettings(config, settings)
-	s.dialect = postgresDialect
-	s.readers = newPool(stdlib.OpenDB(*poolConfig), readerConns)
-	s.writers = newPool(stdlib.OpenDB(*poolConfig), writerConns)
+	s.writers = stdlib.OpenDB(*poolConfig)
+	s.DB = sqldb.New(sqldb.Postgres, stdlib.OpenDB(*poolConfig), s.writers, s.opts.Timeout)
 
 	var schema, encoding string
-	err = s.read(ctx).row(`SELECT COALESCE(current_schema(), ''), current_setting('server_encoding')`, nil,
+	err = s.read(ctx).Row(`SELECT COALESCE(current_schema(), ''), current_setting('server_encoding')`, nil,
 		&schema, &encoding)
 	if err != nil {
 		return err

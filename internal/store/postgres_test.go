@@ -136,7 +136,7 @@ func TestSettingsAreInForce(t *testing.T) {
 			assert.Equal(t, want, setting, name)
 			assert.Contains(t, []string{"client", "session"}, source, "%s is only the server's default", name)
 		}
-		assert.EqualValues(t, 1, verify(t, openExisting(t, direct)).Seq)
+		assert.EqualValues(t, 1, verified(t, openExisting(t, direct)).Seq)
 	})
 }
 
@@ -206,5 +206,5 @@ func TestDatabaseMustBeUTF8(t *testing.T) {
 	record := push(1)
 	record.Findings[0].Name = "李雷"
 	must(s.Append(t.Context(), record))(t)
-	verify(t, s)
+	verified(t, s)
 }

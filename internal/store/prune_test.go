@@ -18,6 +18,9 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/prune"
+	"github.com/gitdoor/gitdoor/internal/audit/rollup"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -26,10 +29,10 @@ import (
 
 func daysAgo(n int) time.Time { return time.Now().AddDate(0, 0, -n) }
 
-func prune(t *testing.T, s *store.Store, dir string, before time.Time) store.Pruned {
+func pruneLog(t *testing.T, s *store.Store, dir string, before time.Time) prune.Result {
 	t.Helper()
-	pruned := must(s.Prune(t.Context(), store.PruneOptions{Before: before, Archives: dir}))(t)
-	must(s.Verify(t.Context(), store.VerifyOptions{Archives: dir}))(t)
+	pruned := must(prune.Run(t.Context(), s, prune.Options{Before: before, Archives: dir}))(t)
+	must(verify.Log(t.Context(), s.DB, verify.Options{Archives: dir}))(t)
 	return pruned
 }
 
@@ -38,9 +41,9 @@ func pruneAndStop(t *testing.T, s *store.Store, dir string, before time.Time) {
 	t.Helper()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	_, err := s.Prune(ctx, store.PruneOptions{Before: before, Archives: dir,
-		Progress: func(stage store.PruneStage, _, _ int64) {
-			if stage == store.Removing {
+	_, err := prune.Run(ctx, s, prune.Options{Before: before, Archives: dir,
+		Progress: func(stage prune.Stage, _, _ int64) {
+			if stage == prune.Removing {
 				stop()
 			}
 		}})
@@ -76,23 +79,23 @@ func TestPruneStoppedMidwayLosesNothing(t *testing.T) {
 		storetest.Seed(t, s, 700)
 		update(t, s, func(tx *store.Tx) error { return tx.AddRecorded(newRun(3), []oid.ID{commit(61)}) })
 		all := allRecords(t, s, api.AuditFilter{})
-		head := verify(t, s)
+		head := verified(t, s)
 		unrewritten := must(s.Unrewritten(ctx))(t)
 		require.Len(t, unrewritten, 1)
 		isOld := func(r api.Record) bool { return r.Time.Before(before) }
 		isRemoved := func(r api.Record) bool { return isOld(r) && r.Run != unrewritten[0].Run }
 		remaining := slices.DeleteFunc(slices.Clone(all), isRemoved)
 
-		dry := must(s.Prune(ctx, store.PruneOptions{Before: before, DryRun: true}))(t)
+		dry := must(prune.Run(ctx, s, prune.Options{Before: before, DryRun: true}))(t)
 		assert.EqualValues(t, len(all)-len(remaining), dry.Removed)
 		assert.EqualValues(t, storetest.RecordsPerRun, dry.Kept)
-		assert.Equal(t, head, verify(t, s))
+		assert.Equal(t, head, verified(t, s))
 
 		pruneAndStop(t, s, dir, before)
 		assert.Greater(t, len(allRecords(t, s, api.AuditFilter{})), len(remaining)+1)
-		must(s.Verify(ctx, store.VerifyOptions{Head: &head, Archives: dir}))(t)
+		must(verify.Log(ctx, s.DB, verify.Options{Head: &head, Archives: dir}))(t)
 
-		pruned := prune(t, s, dir, before)
+		pruned := pruneLog(t, s, dir, before)
 		assert.Equal(t, archivesIn(t, dir), pruned.Archives)
 		assert.Equal(t, dry.Runs, pruned.Runs)
 		left := allRecords(t, s, api.AuditFilter{})
@@ -104,18 +107,18 @@ func TestPruneStoppedMidwayLosesNothing(t *testing.T) {
 		assert.Equal(t, slices.DeleteFunc(remaining, func(r api.Record) bool { return r.Repo != "acme/repo-0" }),
 			allRecords(t, s, api.AuditFilter{Repo: "acme/repo-0"}))
 
-		head = verify(t, s)
-		assert.Zero(t, prune(t, s, dir, before).Removed)
-		assert.Equal(t, head, verify(t, s), "a prune that finds nothing leaves no record")
+		head = verified(t, s)
+		assert.Zero(t, pruneLog(t, s, dir, before).Removed)
+		assert.Equal(t, head, verified(t, s), "a prune that finds nothing leaves no record")
 
 		// Once the run is rewritten, its records go too. The first archive has them.
 		update(t, s, func(tx *store.Tx) error { return tx.ClearRecorded(unrewritten[0].Run) })
-		assert.Equal(t, store.Pruned{Archives: []string{}, Removed: storetest.RecordsPerRun, Runs: 1},
-			prune(t, s, dir, before))
-		prune(t, s, dir, time.Now())
+		assert.Equal(t, prune.Result{Archives: []string{}, Removed: storetest.RecordsPerRun, Runs: 1},
+			pruneLog(t, s, dir, before))
+		pruneLog(t, s, dir, time.Now())
 		assert.Subset(t, archivedSeqs(t, dir), seqsOf(all))
-		assert.Empty(t, must(s.ForeignIdentities(ctx, 10))(t))
-		assert.Empty(t, must(s.Activity(ctx, time.Time{}))(t))
+		assert.Empty(t, must(rollup.ForeignIdentities(s.DB.Read(ctx), 10))(t))
+		assert.Empty(t, must(rollup.ActivitySince(s.DB.Read(ctx), time.Time{}))(t))
 	})
 }
 
@@ -125,11 +128,11 @@ func TestPruneArchivesAgainIfAStoppedOnesFileIsGone(t *testing.T) {
 	storetest.Seed(t, s, 400)
 	pruneAndStop(t, s, first, before)
 	notYetRemoved := seqsOf(allRecords(t, s, api.AuditFilter{}))
-	must(s.Prune(t.Context(), store.PruneOptions{Before: before, Archives: second}))(t)
+	must(prune.Run(t.Context(), s, prune.Options{Before: before, Archives: second}))(t)
 	left := seqsOf(allRecords(t, s, api.AuditFilter{}))
 	require.Less(t, len(left), len(notYetRemoved))
 	assert.Subset(t, append(archivedSeqs(t, second), left...), notYetRemoved)
-	requireBroken(t, errOf(s.Verify(t.Context(), store.VerifyOptions{Archives: second})), "is in no archive")
+	requireBroken(t, errOf(verify.Log(t.Context(), s.DB, verify.Options{Archives: second})), "is in no archive")
 }
 
 // oldRuns stores runs 1 to 5, of long ago, each with a start state, a tip and a settled push.
@@ -169,13 +172,13 @@ func TestPruneKeepsWhatIsStillNeeded(t *testing.T) {
 		})
 		settle(t, s, 14, api.Applied, "") // This outcome is newer than the prune's date.
 
-		pruned := prune(t, s, dir, noon.AddDate(0, 0, 2))
-		assert.Equal(t, store.Pruned{Archives: archivesIn(t, dir), Removed: 2, Kept: 6, Runs: 1}, pruned)
+		pruned := pruneLog(t, s, dir, noon.AddDate(0, 0, 2))
+		assert.Equal(t, prune.Result{Archives: archivesIn(t, dir), Removed: 2, Kept: 6, Runs: 1}, pruned)
 		assert.Equal(t, []api.Seq{12, 11, 9, 7, 5, 3}, seqsOf(allRecords(t, s, api.AuditFilter{Email: raj.Email})))
 		assert.Equal(t, api.Applied, allRecords(t, s, api.AuditFilter{Run: escaped.ID})[0].Outcome)
 		assert.Equal(t, []api.Seq{12}, seqsOf(must(s.Unsettleable(ctx, 10))(t)))
 		settle(t, s, 11, api.Applied, "")
-		verify(t, s)
+		verified(t, s)
 
 		for _, run := range runs[2:] {
 			assert.NoError(t, s.CheckNotPruned(ctx, run.ID))
@@ -197,19 +200,19 @@ func TestVerifyProvesAPrunedLogAndItsArchives(t *testing.T) {
 		ctx, dir := t.Context(), t.TempDir()
 		s, db := storetest.Open(t, opts), rawDB(t, opts)
 		runs := oldRuns(t, s)
-		var early store.Head
+		var early audit.Head
 		require.NoError(t, db.QueryRowContext(ctx, `SELECT seq, hash FROM audit WHERE seq = 2`).Scan(&early.Seq, &early.Hash))
 		update(t, s, func(tx *store.Tx) error { return tx.AddRecorded(runs[2], []oid.ID{commit(2)}) })
 		must(s.Append(ctx, api.Record{Kind: api.KindRun}))(t)
 		execute(t, db, `CREATE TABLE before_prune AS SELECT * FROM audit`)
-		archive := prune(t, s, dir, noon.AddDate(0, 0, 2)).Archives[0] // It keeps 3 and 4, and is record 12.
+		archive := pruneLog(t, s, dir, noon.AddDate(0, 0, 2)).Archives[0] // It keeps 3 and 4, and is record 12.
 		assert.ErrorContains(t, errOf(db.ExecContext(ctx, `DELETE FROM audit WHERE seq = 11`)), "append-only")
 
-		assert.ErrorContains(t, errOf(s.Verify(ctx, store.VerifyOptions{Head: &early})), "add --archives")
-		withArchives := store.VerifyOptions{Head: &early, Archives: dir}
-		must(s.Verify(ctx, withArchives))(t)
+		assert.ErrorContains(t, errOf(verify.Log(ctx, s.DB, verify.Options{Head: &early})), "add --archives")
+		withArchives := verify.Options{Head: &early, Archives: dir}
+		must(verify.Log(ctx, s.DB, withArchives))(t)
 		early.Hash[0]++
-		requireBroken(t, errOf(s.Verify(ctx, withArchives)), "record 2 does not match the head that was given")
+		requireBroken(t, errOf(verify.Log(ctx, s.DB, withArchives)), "record 2 does not match the head that was given")
 		early.Hash[0]--
 		whole := unzip(t, archive)
 		for _, changed := range []string{
@@ -219,12 +222,12 @@ func TestVerifyProvesAPrunedLogAndItsArchives(t *testing.T) {
 			zip := gzip.NewWriter(&zipped)
 			require.NoError(t, errors.Join(errOf(io.WriteString(zip, changed)), zip.Close()))
 			require.NoError(t, os.WriteFile(archive, zipped.Bytes(), 0o600))
-			requireBroken(t, errOf(s.Verify(ctx, withArchives)), "was changed")
+			requireBroken(t, errOf(verify.Log(ctx, s.DB, withArchives)), "was changed")
 		}
 		require.NoError(t, os.Truncate(archive, 40))
-		requireBroken(t, errOf(s.Verify(ctx, withArchives)), "cannot be read")
+		requireBroken(t, errOf(verify.Log(ctx, s.DB, withArchives)), "cannot be read")
 		require.NoError(t, os.Remove(archive))
-		requireBroken(t, errOf(s.Verify(ctx, withArchives)), "record 10 is in no archive")
+		requireBroken(t, errOf(verify.Log(ctx, s.DB, withArchives)), "record 10 is in no archive")
 
 		dropTriggers(t, opts)
 		var restore string
@@ -247,10 +250,10 @@ func TestVerifyProvesAPrunedLogAndItsArchives(t *testing.T) {
 			{`DELETE FROM audit_index WHERE bits = 8`, "record 3 has wrong entries in audit_index"},
 		} {
 			execute(t, db, c.tampering)
-			requireBroken(t, errOf(s.Verify(ctx, store.VerifyOptions{})), c.want)
-			requireBroken(t, errOf(s.Prune(ctx, store.PruneOptions{Before: time.Now(), Archives: dir})), c.want)
+			requireBroken(t, errOf(verify.Log(ctx, s.DB, verify.Options{})), c.want)
+			requireBroken(t, errOf(prune.Run(ctx, s, prune.Options{Before: time.Now(), Archives: dir})), c.want)
 			execute(t, db, restore)
-			verify(t, s)
+			verified(t, s)
 		}
 		assert.Empty(t, archivesIn(t, dir))
 	})
@@ -260,13 +263,13 @@ func TestOnlyOneOfTwoPrunesGoesOn(t *testing.T) {
 	withStore(t, func(t *testing.T, s *store.Store) {
 		oldRuns(t, s)
 		dir := t.TempDir()
-		_, err := s.Prune(t.Context(), store.PruneOptions{Before: time.Now(), Archives: dir,
-			Progress: func(store.PruneStage, int64, int64) {
-				_, err := s.Prune(t.Context(), store.PruneOptions{Before: time.Now(), Archives: dir})
+		_, err := prune.Run(t.Context(), s, prune.Options{Before: time.Now(), Archives: dir,
+			Progress: func(prune.Stage, int64, int64) {
+				_, err := prune.Run(t.Context(), s, prune.Options{Before: time.Now(), Archives: dir})
 				assert.ErrorContains(t, err, "another prune is running")
-				assert.EqualValues(t, 5, prune(t, s, t.TempDir(), time.Now()).Removed)
+				assert.EqualValues(t, 5, pruneLog(t, s, t.TempDir(), time.Now()).Removed)
 			}})
 		assert.ErrorContains(t, err, "another prune is running")
-		verify(t, s)
+		verified(t, s)
 	})
 }

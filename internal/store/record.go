@@ -1,10 +1,10 @@
 package store
 
 import (
-	"errors"
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -44,7 +44,7 @@ func (r *Run) CheckLive(now time.Time) error {
 }
 
 // CheckToken returns a refusal unless the token with this hash works at this time.
-func (r *Run) CheckToken(hash Hash, now time.Time) error {
+func (r *Run) CheckToken(hash sqldb.Hash, now time.Time) error {
 	if err := r.CheckLive(now); err != nil {
 		return err
 	}
@@ -57,6 +57,3 @@ func (r *Run) CheckToken(hash Hash, now time.Time) error {
 	}
 	return nil
 }
-
-// IsFailure reports whether err comes from the database itself.
-func IsFailure(err error) bool { return errors.Is(err, errDatabase) }

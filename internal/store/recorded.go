@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -16,17 +17,17 @@ func (tx *Tx) AddRecorded(run *Run, commits []oid.ID) error {
 		return nil
 	}
 	// SQLite needs a WHERE here, or it reads ON CONFLICT as part of a join.
-	added, err := tx.write(`INSERT INTO recorded
-		SELECT $1, `+tx.dialect.unhexValue+`, $2, 0 FROM `+tx.dialect.jsonEach+`($3) WHERE true GROUP BY value
+	added, err := tx.Write(`INSERT INTO recorded
+		SELECT $1, `+tx.Dialect.UnhexValue+`, $2, 0 FROM `+tx.Dialect.JSONEach+`($3) WHERE true GROUP BY value
 		ON CONFLICT (run, commit_id) DO UPDATE SET cleared = 0 WHERE recorded.cleared = 1`,
-		run.ID, run.RepoID, jsonOf(commits))
+		run.ID, run.RepoID, sqldb.JSONOf(commits))
 	if err != nil {
 		return err
 	}
 	if !added {
 		return nil
 	}
-	return tx.exec(`INSERT INTO unrewritten
+	return tx.Exec(`INSERT INTO unrewritten
 		VALUES ($1, $2, $3, $4, $5, (SELECT COUNT(*) FROM recorded WHERE run = $1 AND cleared = 0), $6)
 		ON CONFLICT (run) DO UPDATE SET commits = excluded.commits`,
 		run.ID, run.RepoID, run.Repo, run.Branch, run.Requester, tx.Now.UnixMicro())
@@ -35,14 +36,14 @@ func (tx *Tx) AddRecorded(run *Run, commits []oid.ID) error {
 // ClearRecorded takes a run off the Unrewritten list. Its commits stay known,
 // since other branches may reach them.
 func (tx *Tx) ClearRecorded(run api.RunID) error {
-	wasListed, err := tx.write(`DELETE FROM unrewritten WHERE run = $1`, run)
+	wasListed, err := tx.Write(`DELETE FROM unrewritten WHERE run = $1`, run)
 	if err != nil {
 		return err
 	}
 	if !wasListed {
 		return nil
 	}
-	return tx.exec(`UPDATE recorded SET cleared = 1 WHERE run = $1 AND cleared = 0`, run)
+	return tx.Exec(`UPDATE recorded SET cleared = 1 WHERE run = $1 AND cleared = 0`, run)
 }
 
 // SetAwaitingRewrite makes these, and no others, the run's commits on the Unrewritten list.
@@ -50,7 +51,7 @@ func (tx *Tx) SetAwaitingRewrite(run *Run, commits []oid.ID) error {
 	if len(commits) == 0 {
 		return tx.ClearRecorded(run.ID)
 	}
-	if err := tx.exec(`UPDATE recorded SET cleared = 1 WHERE run = $1 AND cleared = 0`, run.ID); err != nil {
+	if err := tx.Exec(`UPDATE recorded SET cleared = 1 WHERE run = $1 AND cleared = 0`, run.ID); err != nil {
 		return err
 	}
 	return tx.AddRecorded(run, commits)
@@ -58,7 +59,7 @@ func (tx *Tx) SetAwaitingRewrite(run *Run, commits []oid.ID) error {
 
 // AwaitingRewrite returns the run's commits on the Unrewritten list, in order of id.
 func (s *Store) AwaitingRewrite(ctx context.Context, run api.RunID) ([]oid.ID, error) {
-	return list(s.read(ctx), idColumn,
+	return sqldb.List(s.read(ctx), sqldb.ID,
 		`SELECT commit_id FROM recorded WHERE run = $1 AND cleared = 0 ORDER BY commit_id`, run)
 }
 
@@ -67,8 +68,8 @@ func (tx *Tx) AddCopyKeys(run api.RunID, keys []policy.Digest) error {
 	if len(keys) == 0 {
 		return nil
 	}
-	return tx.exec(`INSERT INTO recorded_copies SELECT $1, value FROM `+tx.dialect.jsonEach+`($2) WHERE true
-		ON CONFLICT DO NOTHING`, run, jsonOf(keys))
+	return tx.Exec(`INSERT INTO recorded_copies SELECT $1, value FROM `+tx.Dialect.JSONEach+`($2) WHERE true
+		ON CONFLICT DO NOTHING`, run, sqldb.JSONOf(keys))
 }
 
 // Recorded is a commit with a foreign identity, and the run that pushed it.
@@ -80,11 +81,14 @@ type Recorded struct {
 
 const selectRecorded = `SELECT commit_id, run, branch FROM recorded JOIN runs ON runs.id = run WHERE `
 
-func recordedColumns(r *Recorded) []any { return []any{(*storedID)(&r.Commit), &r.Run, &r.Branch} }
+func recordedColumns(r *Recorded) []any {
+	return []any{(*sqldb.StoredID)(&r.Commit), &r.Run, &r.Branch}
+}
 
 // RecordedIn returns every commit that was ever recorded in the repository.
 func (s *Store) RecordedIn(ctx context.Context, repo policy.RepoID) ([]Recorded, error) {
-	return list(s.read(ctx), recordedColumns, selectRecorded+`recorded.repo_id = $1 ORDER BY serial, commit_id`, repo)
+	return sqldb.List(s.read(ctx), recordedColumns,
+		selectRecorded+`recorded.repo_id = $1 ORDER BY serial, commit_id`, repo)
 }
 
 // RecordedAmong returns those of the commits that were recorded in the repository.
@@ -93,14 +97,14 @@ func (s *Store) RecordedAmong(ctx context.Context, repo policy.RepoID, among []o
 	if len(among) == 0 {
 		return nil, nil
 	}
-	return list(s.read(ctx), recordedColumns, selectRecorded+`recorded.repo_id = $1
-		AND commit_id IN (SELECT `+s.dialect.unhexValue+` FROM `+s.dialect.jsonEach+`($2))
-		ORDER BY cleared, serial, commit_id`, repo, jsonOf(among))
+	return sqldb.List(s.read(ctx), recordedColumns, selectRecorded+`recorded.repo_id = $1
+		AND commit_id IN (SELECT `+s.DB.Dialect.UnhexValue+` FROM `+s.DB.Dialect.JSONEach+`($2))
+		ORDER BY cleared, serial, commit_id`, repo, sqldb.JSONOf(among))
 }
 
 // RecordingBranches returns the branches of a repository to which a recorded commit was ever pushed.
 func (s *Store) RecordingBranches(ctx context.Context, repo policy.RepoID) (map[policy.Branch]bool, error) {
-	names, err := list(s.read(ctx), plainColumn[policy.Branch],
+	names, err := sqldb.List(s.read(ctx), sqldb.Plain[policy.Branch],
 		`SELECT DISTINCT branch FROM recorded JOIN runs ON runs.id = run WHERE recorded.repo_id = $1`, repo)
 	branches := map[policy.Branch]bool{}
 	for _, name := range names {
@@ -120,7 +124,7 @@ type RecordedSet struct {
 func (s *Store) RecordedOn(ctx context.Context, repo policy.RepoID, branch policy.Branch) (RecordedSet, error) {
 	const onBranch = `runs.repo_id = $1 AND branch = $2 ORDER BY serial`
 	set := RecordedSet{Branch: branch, Commits: map[oid.ID]api.RunID{}, CopyKeys: map[policy.Digest]api.RunID{}}
-	commits, err := list(s.read(ctx), recordedColumns, selectRecorded+onBranch, repo, branch)
+	commits, err := sqldb.List(s.read(ctx), recordedColumns, selectRecorded+onBranch, repo, branch)
 	if err != nil {
 		return set, err
 	}
@@ -132,7 +136,7 @@ func (s *Store) RecordedOn(ctx context.Context, repo policy.RepoID, branch polic
 	}
 	var key policy.Digest
 	var run api.RunID
-	err = s.read(ctx).each(`SELECT copy_key, run FROM recorded_copies JOIN runs ON runs.id = run WHERE `+onBranch,
+	err = s.read(ctx).Each(`SELECT copy_key, run FROM recorded_copies JOIN runs ON runs.id = run WHERE `+onBranch,
 		[]any{repo, branch}, []any{&key, &run}, func() error {
 			set.CopyKeys[key] = run
 			return nil
@@ -153,8 +157,8 @@ type Unrewritten struct {
 // Unrewritten returns the runs with recorded commits that nobody has cleared, oldest first.
 func (s *Store) Unrewritten(ctx context.Context) ([]Unrewritten, error) {
 	columns := func(u *Unrewritten) []any {
-		return []any{&u.Run, &u.Repo.ID, &u.Repo.Name, &u.Branch, &u.Requester, &u.Commits, (*storedTime)(&u.Since)}
+		return []any{&u.Run, &u.Repo.ID, &u.Repo.Name, &u.Branch, &u.Requester, &u.Commits, (*sqldb.StoredTime)(&u.Since)}
 	}
-	return list(s.read(ctx), columns,
+	return sqldb.List(s.read(ctx), columns,
 		`SELECT run, repo_id, repo, branch, requester, commits, since FROM unrewritten ORDER BY since, run`)
 }

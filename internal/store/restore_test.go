@@ -28,7 +28,7 @@ func TestAStoreKnowsThatItCameFromADump(t *testing.T) {
 	opts := store.Options{DatabaseURL: storetest.PostgresURL(t)}
 	s := storetest.Open(t, opts)
 	assert.False(t, wasRestored(t, s))
-	execute(t, rawDB(t, opts), `VACUUM (FULL, FREEZE) gitdoor_format`)
+	execute(t, rawDB(t, opts), `VACUUM (FULL, FREEZE) restore_mark`)
 	assert.False(t, wasRestored(t, s))
 	require.NoError(t, s.Close())
 

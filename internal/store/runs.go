@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/quota"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -31,9 +33,9 @@ type Run struct {
 	// PeopleChecked is false in a run from before requester_needs bound everyone by default.
 	PeopleChecked bool `json:"people_checked,omitempty"`
 
-	TokenHash      Hash   `json:"-"`
-	IdempotencyKey string `json:"-"` // already scoped by API key; unique if not empty
-	RequestHash    Hash   `json:"-"`
+	TokenHash      sqldb.Hash `json:"-"`
+	IdempotencyKey string     `json:"-"` // already scoped by API key; unique if not empty
+	RequestHash    sqldb.Hash `json:"-"`
 }
 
 // StateAt says whether the run's token works at this time.
@@ -65,7 +67,7 @@ func (r *Run) body() (string, error) {
 	stored.State = ""
 	stored.Policy = policy.Modes{}
 	stored.RemoteURL = ""
-	body, err := readableJSON(stored)
+	body, err := sqldb.ReadableJSON(stored)
 	if err != nil {
 		return "", fmt.Errorf("store run %q: %w", r.ID, err)
 	}
@@ -79,9 +81,9 @@ func (r *Run) endedColumn() int {
 	return 1
 }
 
-func idempotencyHash(key string) Hash {
+func idempotencyHash(key string) sqldb.Hash {
 	if key == "" {
-		return Hash{}
+		return sqldb.Hash{}
 	}
 	return sha256.Sum256([]byte(key))
 }
@@ -92,23 +94,23 @@ func (tx *Tx) CreateRun(run *Run, start policy.StartState) error {
 	if err != nil {
 		return err
 	}
-	serial, err := one(tx.session, plainColumn[int64], `SELECT COALESCE(MAX(serial), 0) + 1 FROM runs`)
+	serial, err := sqldb.One(tx.session, sqldb.Plain[int64], `SELECT COALESCE(MAX(serial), 0) + 1 FROM runs`)
 	if err != nil {
 		return err
 	}
-	err = tx.exec(`INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)`,
-		serial, run.ID, run.RepoID, lower(run.Repo), run.Branch, run.Access, run.Requester,
+	err = tx.Exec(`INSERT INTO runs VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)`,
+		serial, run.ID, run.RepoID, sqldb.Lower(run.Repo), run.Branch, run.Access, run.Requester,
 		run.ExpiresAt.UnixMicro(), run.endedColumn(), run.TokenHash,
 		idempotencyHash(run.IdempotencyKey), []byte(run.IdempotencyKey), run.RequestHash, body,
 		run.Parent, run.TokenRun)
 	if err != nil {
 		return err
 	}
-	if err := tx.exec(`INSERT INTO start_states VALUES ($1, $2)`, run.ID, jsonOf(start)); err != nil {
+	if err := tx.Exec(`INSERT INTO start_states VALUES ($1, $2)`, run.ID, sqldb.JSONOf(start)); err != nil {
 		return err
 	}
 	run.Serial = serial
-	return tx.exec(`INSERT INTO surfaces VALUES ($1) ON CONFLICT DO NOTHING`, run.Requester.Surface())
+	return tx.Exec(`INSERT INTO surfaces VALUES ($1) ON CONFLICT DO NOTHING`, run.Requester.Surface())
 }
 
 // SaveRun stores the fields that can change in a run's life. The others are fixed
@@ -118,8 +120,8 @@ func (tx *Tx) SaveRun(run *Run) error {
 	if err != nil {
 		return err
 	}
-	if stored.TokenHash != run.TokenHash && stored.TokenHash != (Hash{}) {
-		err := tx.exec(`INSERT INTO replaced_tokens VALUES ($1, $2) ON CONFLICT DO NOTHING`, stored.TokenHash, run.ID)
+	if stored.TokenHash != run.TokenHash && stored.TokenHash != (sqldb.Hash{}) {
+		err := tx.Exec(`INSERT INTO replaced_tokens VALUES ($1, $2) ON CONFLICT DO NOTHING`, stored.TokenHash, run.ID)
 		if err != nil {
 			return err
 		}
@@ -142,18 +144,18 @@ func (tx *Tx) SaveRun(run *Run) error {
 	if err != nil {
 		return err
 	}
-	return tx.exec(`UPDATE runs SET expires_at = $2, ended = $3, token_hash = $4, body = $5 WHERE serial = $1`,
+	return tx.Exec(`UPDATE runs SET expires_at = $2, ended = $3, token_hash = $4, body = $5 WHERE serial = $1`,
 		stored.Serial, run.ExpiresAt.UnixMicro(), run.endedColumn(), run.TokenHash, body)
 }
 
 const selectRuns = `SELECT body, serial, token_hash, COALESCE(idempotency_key, ''), request_hash FROM runs WHERE `
 
 func runColumns(r *Run) []any {
-	return append(jsonColumn(r), &r.Serial, &r.TokenHash, &r.IdempotencyKey, &r.RequestHash)
+	return append(sqldb.JSON(r), &r.Serial, &r.TokenHash, &r.IdempotencyKey, &r.RequestHash)
 }
 
 func (s session) runWhere(condition string, args ...any) (*Run, error) {
-	run, err := one(s, runColumns, selectRuns+condition, args...)
+	run, err := sqldb.One(s, runColumns, selectRuns+condition, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +166,9 @@ func (s session) runWhere(condition string, args ...any) (*Run, error) {
 func (s session) Run(id api.RunID) (*Run, error) { return s.runWhere(`id = $1`, id) }
 
 // RunByToken returns the run whose token has this hash, live or not.
-func (s session) RunByToken(hash Hash) (*Run, error) { return s.runWhere(`token_hash = $1`, hash) }
+func (s session) RunByToken(hash sqldb.Hash) (*Run, error) {
+	return s.runWhere(`token_hash = $1`, hash)
+}
 
 // RunByIdempotencyKey returns the run that was created with this key.
 func (s session) RunByIdempotencyKey(key string) (*Run, error) {
@@ -181,13 +185,13 @@ func (s session) LatestWriteRun(repo policy.RepoID, branch policy.Branch) (*Run,
 func (s *Store) Run(ctx context.Context, id api.RunID) (*Run, error) { return s.read(ctx).Run(id) }
 
 // RunByToken returns the run whose token has this hash, live or not.
-func (s *Store) RunByToken(ctx context.Context, hash Hash) (*Run, error) {
+func (s *Store) RunByToken(ctx context.Context, hash sqldb.Hash) (*Run, error) {
 	return s.read(ctx).RunByToken(hash)
 }
 
 // TokenHolder returns the run that has the token with this hash, or had it until a renewal replaced it.
-func (s *Store) TokenHolder(ctx context.Context, hash Hash) (api.RunID, error) {
-	return one(s.read(ctx), plainColumn[api.RunID],
+func (s *Store) TokenHolder(ctx context.Context, hash sqldb.Hash) (api.RunID, error) {
+	return sqldb.One(s.read(ctx), sqldb.Plain[api.RunID],
 		`SELECT id FROM runs WHERE token_hash = $1 UNION SELECT run FROM replaced_tokens WHERE token_hash = $1`, hash)
 }
 
@@ -204,7 +208,7 @@ func (s *Store) LatestWriteRun(ctx context.Context, repo policy.RepoID, branch p
 // Runs returns a page of the runs that match, newest first, and the cursor of
 // the next page if there is one. The repository's name may be in any case.
 func (s *Store) Runs(ctx context.Context, filter api.RunFilter) (runs []*Run, next string, err error) {
-	before, size, err := paging(filter.Cursor, filter.Limit)
+	before, size, err := search.Paging(filter.Cursor, filter.Limit)
 	if err != nil {
 		return nil, "", err
 	}
@@ -215,13 +219,13 @@ func (s *Store) Runs(ctx context.Context, filter api.RunFilter) (runs []*Run, ne
 		where += fmt.Sprintf(" AND %s $%d", test, len(args))
 	}
 	if filter.Repo != "" {
-		and(`repo =`, lower(filter.Repo))
+		and(`repo =`, sqldb.Lower(filter.Repo))
 	}
 	if filter.Branch != "" {
 		and(`branch =`, filter.Branch)
 	}
 	if filter.Requester != "" {
-		names, err := s.read(ctx).namesOf(filter.Requester)
+		names, err := search.NamesOf(s.DB.Read(ctx), filter.Requester)
 		if err != nil {
 			return nil, "", err
 		}
@@ -247,47 +251,44 @@ func (s *Store) Runs(ctx context.Context, filter api.RunFilter) (runs []*Run, ne
 		return nil, "", api.BadRequestf("%.40q is not a state: write %s, %s or %s",
 			filter.State, api.Live, api.Ended, api.Expired)
 	}
-	found, err := list(s.read(ctx), runColumns, selectRuns+where+` ORDER BY serial DESC LIMIT $1`, args...)
+	runs, err = s.read(ctx).runsWhere(where+` ORDER BY serial DESC LIMIT $1`, args...)
 	if err != nil {
 		return nil, "", err
 	}
-	if len(found) > size {
-		found = found[:size]
-		next = strconv.FormatInt(found[size-1].Serial, 10)
-	}
-	for i := range found {
-		runs = append(runs, &found[i])
+	if len(runs) > size {
+		runs = runs[:size]
+		next = strconv.FormatInt(runs[size-1].Serial, 10)
 	}
 	return runs, next, nil
 }
 
 // StartState returns what was pinned when the run was created.
 func (s *Store) StartState(ctx context.Context, run api.RunID) (policy.StartState, error) {
-	return one(s.read(ctx), jsonColumn[policy.StartState], `SELECT body FROM start_states WHERE run = $1`, run)
+	return sqldb.One(s.read(ctx), sqldb.JSON[policy.StartState], `SELECT body FROM start_states WHERE run = $1`, run)
 }
 
 // AddToStartState adds kept commits and grants to a run's start state.
 func (tx *Tx) AddToStartState(run api.RunID, more policy.StartState) error {
-	start, err := one(tx.session, jsonColumn[policy.StartState], `SELECT body FROM start_states WHERE run = $1`, run)
+	start, err := sqldb.One(tx.session, sqldb.JSON[policy.StartState], `SELECT body FROM start_states WHERE run = $1`, run)
 	if err != nil {
 		return err
 	}
 	start.Add(more)
-	return tx.exec(`UPDATE start_states SET body = $2 WHERE run = $1`, run, jsonOf(start))
+	return tx.Exec(`UPDATE start_states SET body = $2 WHERE run = $1`, run, sqldb.JSONOf(start))
 }
 
 // Surfaces returns the surfaces that requesters have used, in order.
 func (s *Store) Surfaces(ctx context.Context) ([]policy.Surface, error) {
-	return list(s.read(ctx), plainColumn[policy.Surface], `SELECT surface FROM surfaces ORDER BY surface`)
+	return sqldb.List(s.read(ctx), sqldb.Plain[policy.Surface], `SELECT surface FROM surfaces ORDER BY surface`)
 }
 
 // SetApproval stores a run's approval, in place of any earlier one.
 func (tx *Tx) SetApproval(run api.RunID, approval api.Approval) error {
-	body, err := readableJSON(approval)
+	body, err := sqldb.ReadableJSON(approval)
 	if err != nil {
 		return fmt.Errorf("store approval: %w", err)
 	}
-	return tx.exec(`INSERT INTO approvals VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET body = excluded.body`,
+	return tx.Exec(`INSERT INTO approvals VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET body = excluded.body`,
 		run, body)
 }
 
@@ -300,12 +301,12 @@ func (tx *Tx) VoidApproval(run api.RunID, tip oid.ID) error {
 	if err != nil {
 		return err
 	}
-	return tx.exec(`DELETE FROM approvals WHERE run = $1`, run)
+	return tx.Exec(`DELETE FROM approvals WHERE run = $1`, run)
 }
 
 // Approval returns the run's approval.
 func (s session) Approval(run api.RunID) (api.Approval, error) {
-	return one(s, jsonColumn[api.Approval], `SELECT body FROM approvals WHERE run = $1`, run)
+	return sqldb.One(s, sqldb.JSON[api.Approval], `SELECT body FROM approvals WHERE run = $1`, run)
 }
 
 // Approval returns the run's approval.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -22,14 +23,14 @@ func TestRunIsFoundByEachKey(t *testing.T) {
 	withStore(t, func(t *testing.T, s *store.Store) {
 		ctx := t.Context()
 		run := newRun(1)
-		run.IdempotencyKey, run.RequestHash, run.RequesterName = strings.Repeat(hostile, 500), store.Hash{1}, "Ivy\x00"
+		run.IdempotencyKey, run.RequestHash, run.RequesterName = strings.Repeat(hostile, 500), sqldb.Hash{1}, "Ivy\x00"
 		start := policy.StartState{Tip: commit(1), Boundary: []oid.ID{commit(2)}, Commits: []policy.Original{
 			{ID: commit(1), Fingerprints: []policy.Digest{"ab"}, CoAuthors: []policy.Pair{raj}, Patch: "cd"},
 		}}
 		update(t, s, func(tx *store.Tx) error { return tx.CreateRun(run, start) })
 		reader := newRun(2)
 		reader.Access, reader.RepoID, reader.Branch, reader.Requester = api.Read, run.RepoID, run.Branch, "github:1"
-		reader.TokenHash = store.Hash{}
+		reader.TokenHash = sqldb.Hash{}
 		create(t, s, reader)
 
 		assert.Equal(t, []int64{1, 2}, []int64{run.Serial, reader.Serial})
@@ -41,7 +42,7 @@ func TestRunIsFoundByEachKey(t *testing.T) {
 		assert.Equal(t, start, must(s.StartState(ctx, run.ID))(t))
 		assert.Equal(t, []policy.Surface{"github", "slack"}, must(s.Surfaces(ctx))(t))
 		for _, err := range []error{
-			errOf(s.Run(ctx, hostile)), errOf(s.RunByToken(ctx, store.Hash{})), errOf(s.RunByIdempotencyKey(ctx, "")),
+			errOf(s.Run(ctx, hostile)), errOf(s.RunByToken(ctx, sqldb.Hash{})), errOf(s.RunByIdempotencyKey(ctx, "")),
 			errOf(s.LatestWriteRun(ctx, run.RepoID+1, run.Branch)), errOf(s.StartState(ctx, hostile)),
 		} {
 			assert.ErrorIs(t, err, store.ErrNotFound)
@@ -68,7 +69,7 @@ func TestSaveRunKeepsWhatWasStamped(t *testing.T) {
 	withStore(t, func(t *testing.T, s *store.Store) {
 		run := create(t, s, newRun(1))
 		oldToken := run.TokenHash
-		run.Base, run.Strict, run.TokenHash = "release", true, store.Hash{9}
+		run.Base, run.Strict, run.TokenHash = "release", true, sqldb.Hash{9}
 		run.Steerers = []policy.Person{{Principal: "slack:URAJ", Name: "Raj"}}
 		run.ExpiresAt, run.EndedAt = run.ExpiresAt.Add(time.Hour), time.Now().UTC()
 		forged := *run
@@ -79,7 +80,7 @@ func TestSaveRunKeepsWhatWasStamped(t *testing.T) {
 		forged.Serial = 5
 		update(t, s, func(tx *store.Tx) error { return tx.SaveRun(&forged) })
 
-		assert.Equal(t, run, must(s.RunByToken(t.Context(), store.Hash{9}))(t))
+		assert.Equal(t, run, must(s.RunByToken(t.Context(), sqldb.Hash{9}))(t))
 		assert.ErrorIs(t, errOf(s.RunByToken(t.Context(), oldToken)), store.ErrNotFound)
 		assert.ErrorIs(t, s.Update(t.Context(), func(tx *store.Tx) error {
 			return tx.SaveRun(newRun(2))

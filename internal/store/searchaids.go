@@ -2,9 +2,12 @@ package store
 
 import (
 	"context"
+	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/rollup"
 	"github.com/gitdoor/gitdoor/internal/quota"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -18,7 +21,7 @@ func (s *Store) Spellings(ctx context.Context, n int) (Spellings, error) {
 	db := s.read(ctx)
 	var known Spellings
 	var run, repo, branch, person string
-	err := db.each(`SELECT id, repo, branch, requester FROM runs ORDER BY serial DESC LIMIT $1`,
+	err := db.Each(`SELECT id, repo, branch, requester FROM runs ORDER BY serial DESC LIMIT $1`,
 		[]any{n}, []any{&run, &repo, &branch, &person}, func() error {
 			known.Runs = append(known.Runs, run)
 			known.Repos = append(known.Repos, repo)
@@ -29,16 +32,16 @@ func (s *Store) Spellings(ctx context.Context, n int) (Spellings, error) {
 	if err != nil {
 		return known, err
 	}
-	bound, err := list(db, plainColumn[string], `SELECT name FROM binding_names LIMIT $1`, n)
+	bound, err := sqldb.List(db, sqldb.Plain[string], `SELECT name FROM binding_names LIMIT $1`, n)
 	if err != nil {
 		return known, err
 	}
 	known.People = append(known.People, bound...)
-	known.Logins, err = list(db, plainColumn[string], `SELECT login FROM bindings LIMIT $1`, n)
+	known.Logins, err = sqldb.List(db, sqldb.Plain[string], `SELECT login FROM bindings LIMIT $1`, n)
 	if err != nil {
 		return known, err
 	}
-	identities, err := s.ForeignIdentities(ctx, n)
+	identities, err := rollup.ForeignIdentities(db.Session, n)
 	for _, identity := range identities {
 		known.Emails = append(known.Emails, identity.Email)
 	}
@@ -47,7 +50,7 @@ func (s *Store) Spellings(ctx context.Context, n int) (Spellings, error) {
 
 // RunOfAction returns the run that asked for an action, or ErrNotFound.
 func (s *Store) RunOfAction(ctx context.Context, id api.ActionID) (api.RunID, error) {
-	return one(s.read(ctx), plainColumn[api.RunID], `SELECT run FROM actions WHERE id = $1`, id)
+	return sqldb.One(s.read(ctx), sqldb.Plain[api.RunID], `SELECT run FROM actions WHERE id = $1`, id)
 }
 
 // CountedRefusals returns a filter for the summaries of refusals that were only counted, and
@@ -68,4 +71,18 @@ func (s *Store) CountedRefusals(ctx context.Context, f api.AuditFilter) (api.Aud
 	first.Limit = 1
 	page, err := s.Audit(ctx, first)
 	return summaries, len(page.Records) > 0, err
+}
+
+// RequesterNames returns the name that the bot gave for each run's requester, if it gave one.
+func (s *Store) RequesterNames(ctx context.Context, runs []api.RunID) (map[api.RunID]string, error) {
+	db := s.read(ctx)
+	distinct := slices.Compact(slices.Sorted(slices.Values(runs)))
+	found, err := sqldb.List(db, sqldb.JSON[api.Run],
+		`SELECT COALESCE((SELECT body FROM runs WHERE runs.id = wanted.value), '{}')
+		FROM `+db.Dialect.JSONEach+`($1) AS wanted`, sqldb.JSONOf(append([]api.RunID{}, distinct...)))
+	names := map[api.RunID]string{}
+	for _, run := range found {
+		names[run.ID] = run.RequesterName
+	}
+	return names, err
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/gofrs/flock"
 	_ "modernc.org/sqlite" // the driver
+
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 // FileName is the name of the SQLite file in the data directory.
@@ -36,22 +38,17 @@ func (s *Store) connectSQLite(context.Context) error {
 			"synchronous(FULL)", "fullfsync(ON)", "foreign_keys(ON)", "journal_size_limit(67108864)",
 		},
 	}.Encode()}
-	s.dialect = sqliteDialect
 	s.dataDirLock = flock.New(s.opts.DataDir, flock.SetFlag(os.O_RDONLY))
-	s.readers, err = openSQLitePool(source, readerConns)
+	readers, err := sql.Open("sqlite", source.String())
 	if err != nil {
 		return err
 	}
-	s.writers, err = openSQLitePool(source, writerConns)
-	return err
-}
-
-func openSQLitePool(source url.URL, size int) (*pool, error) {
-	db, err := sql.Open("sqlite", source.String())
+	s.writers, err = sql.Open("sqlite", source.String())
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return newPool(db, size), nil
+	s.DB = sqldb.New(sqldb.SQLite, readers, s.writers, s.opts.Timeout)
+	return nil
 }
 
 // createAndLockFile creates the database file if it is missing, and keeps other
@@ -70,7 +67,7 @@ func (s *Store) createAndLockFile(ctx context.Context) (unlock func(), err error
 	if err := s.markIfBackup(ctx); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
-	if _, err := s.writers.db.ExecContext(ctx, `PRAGMA journal_mode = WAL`); err != nil {
+	if _, err := s.writers.ExecContext(ctx, `PRAGMA journal_mode = WAL`); err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return func() { _ = lock.Close() }, nil
@@ -128,7 +125,7 @@ func (s *Store) checkFiles() error {
 	for path, claimed := range s.claimedFiles {
 		now, err := os.Stat(path)
 		if err != nil || !os.SameFile(now, claimed) {
-			return dbError(fmt.Errorf(
+			return sqldb.Failed(fmt.Errorf(
 				"%s was deleted or replaced under the door: stop it, restore a backup, and start it", path))
 		}
 	}

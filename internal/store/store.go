@@ -3,11 +3,9 @@
 //
 // Start at [Open] and [Store.Update]. Every change is one durable transaction
 // with its audit record, and changes happen one after another across all doors.
-// [Store.Lock] orders the longer work on a branch, and [Store.Verify] proves
-// that what [Store.Audit] shows is what was written.
+// [Store.Lock] orders the longer work on a branch. migrate.go lists the formats.
 //
-// Each query is written once for both databases; dialect.go names the few pieces
-// that differ. migrate.go lists the formats.
+// The audit log's own code is beneath internal/audit. A [Tx] has its writer, and a [Store] its reader.
 package store
 
 import (
@@ -23,12 +21,14 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/quota"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // ErrNotFound is returned by a read of something that is not stored.
-var ErrNotFound = errors.New("not found")
+var ErrNotFound = sqldb.ErrNotFound
 
 // Options says where a store is.
 type Options struct {
@@ -43,10 +43,9 @@ type Options struct {
 
 // Store is an open database. It is safe for concurrent use.
 type Store struct {
+	search.Reader
 	opts    Options
-	dialect *dialect
-	readers *pool
-	writers *pool // separate, so that slow reads never keep a verdict waiting
+	writers *sql.DB // for what is no Update
 
 	batchOpen chan struct{} // full while a batch is open
 	handOver  chan *batch   // passes the open batch to a waiting Update
@@ -108,6 +107,9 @@ func (s *Store) failOpen(err error) error {
 
 func (s *Store) onPostgres() bool { return s.opts.DatabaseURL != "" }
 
+// DataDir returns the directory that holds a SQLite store.
+func (s *Store) DataDir() string { return s.opts.DataDir }
+
 // Close releases the store's connections, locks and claim.
 func (s *Store) Close() error {
 	s.shares.Close()
@@ -115,10 +117,8 @@ func (s *Store) Close() error {
 		s.advisory.close()
 	}
 	var err error
-	for _, p := range []*pool{s.readers, s.writers} {
-		if p != nil {
-			err = errors.Join(err, p.db.Close())
-		}
+	if s.DB != nil {
+		err = s.DB.Close()
 	}
 	if s.dataDirLock != nil {
 		err = errors.Join(err, s.dataDirLock.Close())
@@ -128,7 +128,7 @@ func (s *Store) Close() error {
 
 // HasLiveRun reports whether any run on the repository is live.
 func (s *Store) HasLiveRun(ctx context.Context, repo policy.RepoID) (bool, error) {
-	live, err := list(s.read(ctx), plainColumn[int64],
+	live, err := sqldb.List(s.read(ctx), sqldb.Plain[int64],
 		`SELECT serial FROM runs WHERE repo_id = $1 AND ended = 0 AND expires_at > $2 LIMIT 1`,
 		repo, time.Now().UnixMicro())
 	return len(live) > 0, err
@@ -137,31 +137,11 @@ func (s *Store) HasLiveRun(ctx context.Context, repo policy.RepoID) (bool, error
 // Ping fails while the database cannot be written. It commits a change, since a
 // full disk and a read-only replica both answer reads.
 func (s *Store) Ping(ctx context.Context) error {
-	_, err := s.transact(ctx, func(tx *Tx) error { return tx.exec(`UPDATE audit_head SET pings = pings + 1`) })
+	_, err := s.transact(ctx, func(tx *Tx) error { return tx.Exec(`UPDATE audit_head SET pings = pings + 1`) })
 	return err
 }
 
-// read returns a session in which each query sees what is committed by then.
-func (s *Store) read(ctx context.Context) session {
-	return session{ctx: ctx, dialect: s.dialect, pool: s.readers, timeout: s.opts.Timeout}
-}
+// session holds the reads that a Store and a Tx share.
+type session struct{ sqldb.Session }
 
-// snapshot calls fn with a session that sees no later change, for work on the whole store.
-func (s *Store) snapshot(ctx context.Context, fn func(session) error) error {
-	tx, err := s.readers.db.BeginTx(ctx, &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead})
-	if err != nil {
-		return dbError(err)
-	}
-	defer func() { _ = tx.Rollback() }()
-	return fn(s.bulk(ctx, tx))
-}
-
-// bulk returns a session for queries that read or write thousands of rows. It
-// prepares no statement, since that would need a second connection from the pool.
-func (s *Store) bulk(ctx context.Context, tx *sql.Tx) session {
-	db := session{ctx: ctx, dialect: s.dialect, tx: tx}
-	if s.onPostgres() {
-		db.timeout = 12 * s.opts.Timeout
-	}
-	return db
-}
+func (s *Store) read(ctx context.Context) session { return session{s.DB.Read(ctx)} }

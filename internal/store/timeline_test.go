@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/storetest"
@@ -34,7 +35,7 @@ func TestTimelineAndUnsettleable(t *testing.T) {
 				return errors.Join(tx.SetOutcome(1, api.UpstreamRefused, `"outcome":"unknown"`),
 					tx.SetOutcome(2, api.Unknown, "lost"))
 			}))
-			assert.Equal(t, store.Timeline{Seqs: []api.Seq{1, 3, 4, 5}, Accepted: 2, Refused: 1},
+			assert.Equal(t, search.Timeline{Seqs: []api.Seq{1, 3, 4, 5}, Tally: search.Tally{Accepted: 2, Refused: 1, Others: 1}},
 				must(s.Timeline(t.Context(), "a"))(t))
 			assert.Empty(t, must(s.Timeline(t.Context(), "c"))(t).Seqs)
 			lost := must(s.Unsettleable(t.Context(), 10))(t)

@@ -2,24 +2,19 @@ package store
 
 import (
 	"context"
-	"errors"
-	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/chain"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 // Tx is one Update's view of the store. It is valid only until the Update's function returns.
+// A write that fails makes the Update fail, even if the function ignores it.
 type Tx struct {
-	Now time.Time // when the function was called, which is the time that its records get
-
+	*chain.Writer
 	session
-	store     *Store
-	caller    audit.Caller
-	head      datedHead
-	appended  []appendedEntry
-	clockStep string // set if the clock was found to have gone back
-	writeErr  error  // the first write that failed; it fails the Update even if fn ignores it
+	store *Store
 }
 
 // Update runs fn in a transaction, and returns nil once its changes are durable.
@@ -30,15 +25,17 @@ type Tx struct {
 // ctx limits only the wait before fn runs. If it could cancel a commit, the caller
 // would not know whether the change was stored.
 func (s *Store) Update(ctx context.Context, fn func(*Tx) error) error {
-	entries, err := s.transact(ctx, fn)
-	if errors.Is(err, errDatabase) {
+	tx, err := s.transact(ctx, fn)
+	if sqldb.IsFailure(err) {
 		s.opts.OnAppend(err)
 	}
-	for _, entry := range entries {
-		s.opts.OnAppend(nil)
-		audit.Log(ctx, s.opts.Log, entry.at, entry.body, entry.Hash)
+	if err != nil {
+		return err
 	}
-	return err
+	for range tx.LogAppended(ctx, s.opts.Log) {
+		s.opts.OnAppend(nil)
+	}
+	return nil
 }
 
 // Append is an Update that only appends the record.
@@ -55,19 +52,8 @@ func (s *Store) Append(ctx context.Context, record api.Record) (api.Seq, error) 
 	return seq, nil
 }
 
-// write runs a statement and reports whether it changed a row. After a failure it
-// runs no more: SQLite may have ended the transaction, and would then commit each
-// later statement by itself.
-func (tx *Tx) write(query string, args ...any) (bool, error) {
-	if tx.writeErr != nil {
-		return false, tx.writeErr
-	}
-	rows, err := tx.execCount(query, args...)
-	tx.writeErr = err
-	return rows > 0, err
-}
-
-func (tx *Tx) exec(query string, args ...any) error {
-	_, err := tx.write(query, args...)
-	return err
+// Head returns the end of the chain, which is zero while it is empty.
+func (s *Store) Head(ctx context.Context) (audit.Head, error) {
+	head, err := chain.ReadHead(s.DB.Read(ctx))
+	return head.Head, err
 }

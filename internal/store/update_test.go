@@ -49,13 +49,13 @@ func TestConcurrentUpdatesStandOrFallAlone(t *testing.T) {
 				assert.Equal(t, ending == 0, err == nil, "ending %d: %v", ending, err)
 			})
 		}
-		verify(t, doors[1]) // while they write
+		verified(t, doors[1]) // while they write
 		group.Wait()
 
 		kept := updates / len(endings)
 		assert.Equal(t, time.Duration(kept)*time.Second,
 			must(doors[0].Run(t.Context(), run.ID))(t).ExpiresAt.Sub(run.ExpiresAt))
-		assert.EqualValues(t, kept, verify(t, doors[0]).Seq)
+		assert.EqualValues(t, kept, verified(t, doors[0]).Seq)
 		for _, r := range allRecords(t, doors[0], api.AuditFilter{}) {
 			assert.Equal(t, "0", r.Action)
 		}
@@ -91,7 +91,7 @@ func TestCancellingNeverLeavesAnUpdateInDoubt(t *testing.T) {
 			return errOf(tx.Append(push(1)))
 		}))
 		assert.ErrorIs(t, errOf(s.Append(ctx, push(2))), context.Canceled)
-		assert.EqualValues(t, 1, verify(t, s).Seq)
+		assert.EqualValues(t, 1, verified(t, s).Seq)
 	})
 }
 

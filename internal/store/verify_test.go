@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/test/storetest"
 )
@@ -35,7 +37,7 @@ func dropTriggers(t *testing.T, opts store.Options) {
 
 func requireBroken(t *testing.T, err error, text string) {
 	t.Helper()
-	_, ok := errors.AsType[*store.BrokenError](err)
+	_, ok := errors.AsType[*verify.BrokenError](err)
 	require.True(t, ok, "want %q, got %v", text, err)
 	assert.ErrorContains(t, err, text)
 }
@@ -50,7 +52,7 @@ func TestDatabaseRefusesToChangeTheLog(t *testing.T) {
 		for _, statement := range []string{`UPDATE audit SET body = ''`, `DELETE FROM audit`, other} {
 			assert.ErrorContains(t, errOf(db.ExecContext(t.Context(), statement)), "append-only")
 		}
-		verify(t, s)
+		verified(t, s)
 	})
 }
 
@@ -104,9 +106,9 @@ func TestVerifyNamesTheFirstFault(t *testing.T) {
 			{`UPDATE audit_identities SET body = replace(body, 'Raj', 'Ivy')`, "misreported in audit_identities"},
 		} {
 			execute(t, db, c.tampering)
-			requireBroken(t, errOf(s.Verify(t.Context(), store.VerifyOptions{})), c.want)
+			requireBroken(t, errOf(verify.Log(t.Context(), s.DB, verify.Options{})), c.want)
 			execute(t, db, restore)
-			verify(t, s)
+			verified(t, s)
 		}
 	})
 }
@@ -114,16 +116,16 @@ func TestVerifyNamesTheFirstFault(t *testing.T) {
 func TestKeptHeadShowsACutOrRecomputedChain(t *testing.T) {
 	onBoth(t, func(t *testing.T, opts store.Options) {
 		s := shortChain(t, opts)
-		against := func(head store.Head) error { return errOf(s.Verify(t.Context(), store.VerifyOptions{Head: &head})) }
-		old := verify(t, s)
+		against := func(head audit.Head) error { return errOf(verify.Log(t.Context(), s.DB, verify.Options{Head: &head})) }
+		old := verified(t, s)
 		must(s.Append(t.Context(), push(6)))(t)
 		assert.NoError(t, against(old))
-		assert.NoError(t, against(store.Head{}))
+		assert.NoError(t, against(audit.Head{}))
 
 		forged := shortChain(t, databases["sqlite"](t))
-		err := errOf(forged.Verify(t.Context(), store.VerifyOptions{Head: &old}))
+		err := errOf(verify.Log(t.Context(), forged.DB, verify.Options{Head: &old}))
 		requireBroken(t, err, "record 5 does not match the head that was given")
-		requireBroken(t, against(store.Head{Seq: 9, Hash: old.Hash}),
+		requireBroken(t, against(audit.Head{Seq: 9, Hash: old.Hash}),
 			"record 7 was removed with all after it: the chain once reached 9")
 	})
 }
@@ -139,10 +141,10 @@ func TestChainIsBuiltAsDocumented(t *testing.T) {
 			hash = sha256.Sum256(append(hash[:], body...))
 		}
 		var progress [][2]int64
-		head := must(s.Verify(t.Context(), store.VerifyOptions{Progress: func(done, total int64) {
+		head := must(verify.Log(t.Context(), s.DB, verify.Options{Progress: func(done, total int64) {
 			progress = append(progress, [2]int64{done, total})
 		}}))(t)
-		assert.Equal(t, store.Head{Seq: 5, Hash: hash}, head)
+		assert.Equal(t, audit.Head{Seq: 5, Hash: hash}, head)
 		assert.Equal(t, [][2]int64{{5, 5}}, progress)
 	})
 }
@@ -156,7 +158,7 @@ func TestVerifySeesAnEditedSQLiteIndex(t *testing.T) {
 		CREATE UNIQUE INDEX audit_by_settled ON audit (settles) WHERE settles < 0;
 		PRAGMA writable_schema = ON;
 		UPDATE sqlite_schema SET sql = replace(sql, '< 0', 'IS NOT NULL') WHERE name = 'audit_by_settled'`)
-	requireBroken(t, errOf(storetest.Open(t, opts).Verify(t.Context(), store.VerifyOptions{})),
+	requireBroken(t, errOf(verify.Log(t.Context(), storetest.Open(t, opts).DB, verify.Options{})),
 		"the SQLite file is damaged")
 }
 
@@ -185,7 +187,7 @@ func TestVerifyCrossesPartsOfTheIndex(t *testing.T) {
 	execute(t, db, `UPDATE audit_head SET seq = $1, hash = $2`, padding, head.Hash)
 	appendAt(t, s, noon, push(1), push(2), push(3))
 
-	assert.EqualValues(t, padding+3, verify(t, s).Seq)
+	assert.EqualValues(t, padding+3, verified(t, s).Seq)
 	execute(t, db, `DELETE FROM audit_index WHERE part = 1 AND bits = 2`)
-	requireBroken(t, errOf(s.Verify(t.Context(), store.VerifyOptions{})), "record 16385 has wrong entries")
+	requireBroken(t, errOf(verify.Log(t.Context(), s.DB, verify.Options{})), "record 16385 has wrong entries")
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/prune"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
-	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
@@ -60,7 +60,7 @@ func TestForgeryByAWorkflowIsNoStartCommit(t *testing.T) {
 	second := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Ivy})
 	assert.Contains(t, refusedPullRequest(w, second.ID), "comes from a bot's push")
 	second.End()
-	_, err = w.Store().Prune(t.Context(), store.PruneOptions{Before: time.Now()})
+	_, err = prune.Run(t.Context(), w.Store(), prune.Options{Before: time.Now()})
 	require.NoError(t, err)
 	third := w.Sandbox("w")
 	third.Fix(refusedPullRequest(w, third.ID))

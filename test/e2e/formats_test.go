@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -163,7 +164,7 @@ func TestStoreOfFormat2OpensWhole(t *testing.T) {
 		require.NoError(t, err)
 		assert.JSONEq(t, line, string(now))
 	}
-	_, err := w.Store().Verify(t.Context(), store.VerifyOptions{})
+	_, err := verify.Log(t.Context(), w.Store().DB, verify.Options{})
 	require.NoError(t, err)
 	assert.Len(t, w.Records(api.AuditFilter{Key: "on-call"}), 1)
 

@@ -21,6 +21,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/door"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
@@ -226,10 +228,10 @@ func (c *cluster) checkAudit() (records []api.Record) {
 		pending, err := db.Pending(ctx)
 		return err == nil && len(pending) == 0
 	})
-	_, err = db.Verify(ctx, store.VerifyOptions{})
+	_, err = verify.Log(ctx, db.DB, verify.Options{})
 	require.NoError(c.T, err)
 
-	for filter, more := (api.AuditFilter{Limit: store.MaxLimit}), true; more; more = filter.Cursor != "" {
+	for filter, more := (api.AuditFilter{Limit: search.MaxLimit}), true; more; more = filter.Cursor != "" {
 		page, err := db.Audit(ctx, filter)
 		require.NoError(c.T, err)
 		records = append(records, page.Records...)

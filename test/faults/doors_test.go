@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
@@ -192,6 +193,6 @@ func TestRunCarriesOnAfterItsStoreIsCopied(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "1 of 2 commits re-authored from Raj raj@example.com", result.Summary)
 	assert.Equal(t, before, c.checkAudit()[:len(before)])
-	_, err = to.Verify(t.Context(), store.VerifyOptions{Head: &head})
+	_, err = verify.Log(t.Context(), to.DB, verify.Options{Head: &head})
 	assert.NoError(t, err)
 }

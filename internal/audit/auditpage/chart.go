@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/audit/rollup"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -86,7 +86,7 @@ func zeroTallies() []tally {
 	return tallies
 }
 
-func newChart(s span, now time.Time, activity []store.Activity) chart {
+func newChart(s span, now time.Time, activity []rollup.Activity) chart {
 	start := s.start(now)
 	c := chart{Span: s, Spans: spans, Totals: zeroTallies(), Bars: s.emptyBars(start)}
 	c.End = start.Add(time.Duration(s.bars) * s.step)

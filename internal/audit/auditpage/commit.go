@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -77,7 +78,7 @@ func (s *site) commitStories(ctx context.Context, prefix string) (excerpt[commit
 	var ids []oid.ID
 	entriesOf := map[oid.ID][]entry{}
 	for _, e := range entries {
-		matching := keep(store.CommitsOf(&e.Record), func(id oid.ID) bool { return matchesCommit(filter, id) })
+		matching := keep(search.CommitsOf(&e.Record), func(id oid.ID) bool { return matchesCommit(filter, id) })
 		for _, id := range distinct(matching) {
 			ids = append(ids, id)
 			entriesOf[id] = append(entriesOf[id], e)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -23,7 +23,7 @@ type home struct {
 	frame
 	Overview *overview
 	Commits  excerpt[commitStory] // the answer to a search for a commit
-	Address  *store.Tally         // the answer to a search for an address
+	Address  *search.Tally        // the answer to a search for an address
 
 	Query    url.Values // as it was typed, so that a bad filter can be corrected
 	Filter   api.AuditFilter
@@ -172,7 +172,7 @@ func (s *site) addAddress(ctx context.Context, h *home) error {
 	filter.Kind = ""
 	filter.Verdict = ""
 	tally, err := s.store.Tally(ctx, filter)
-	if tally != (store.Tally{}) {
+	if tally != (search.Tally{}) {
 		h.Address = &tally
 	}
 	return err

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/rollup"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
 
@@ -28,7 +29,7 @@ type overview struct {
 	Freezes      []store.Freeze
 	Unknown      excerpt[entry]
 	Chart        chart
-	Identities   []store.ForeignIdentity
+	Identities   []rollup.ForeignIdentity
 }
 
 // Tone is green only if nothing is left to do, and a whole check has found nothing.
@@ -96,12 +97,12 @@ func (s *site) overview(ctx context.Context, span span, now time.Time) (*overvie
 	if err != nil {
 		return nil, err
 	}
-	activity, err := s.store.Activity(ctx, span.start(now))
+	activity, err := rollup.ActivitySince(s.store.DB.Read(ctx), span.start(now))
 	if err != nil {
 		return nil, err
 	}
 	o.Chart = newChart(span, now, activity)
-	o.Identities, err = s.store.ForeignIdentities(ctx, maxInPanel)
+	o.Identities, err = rollup.ForeignIdentities(s.store.DB.Read(ctx), maxInPanel)
 	return o, err
 }
 

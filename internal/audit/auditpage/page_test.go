@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/prune"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/storetest"
@@ -294,7 +295,7 @@ func TestPrunedRecordsAreAccountedFor(t *testing.T) {
 	s := newSite(t)
 	s.addRun(1, time.Now().AddDate(0, 0, -40), pushes(3, policy.Accepted)...)
 	s.addRun(2, time.Now(), pushes(1, policy.Refused)...)
-	_, err := s.Prune(t.Context(), store.PruneOptions{Before: time.Now().AddDate(0, 0, -30)})
+	_, err := prune.Run(t.Context(), s.Store, prune.Options{Before: time.Now().AddDate(0, 0, -30)})
 	require.NoError(t, err)
 
 	for _, address := range []string{

@@ -8,6 +8,8 @@ import (
 	"strconv"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
 
@@ -38,7 +40,7 @@ func (s *site) record(r *http.Request) (view, error) {
 	p := &recordPage{
 		frame:     newFrame(r, fmt.Sprint("Record ", stored.Seq), "record.html"),
 		Seq:       stored.Seq,
-		Hash:      store.Head{Seq: stored.Seq, Hash: stored.Hash}.String(),
+		Hash:      audit.Head{Seq: stored.Seq, Hash: stored.Hash}.String(),
 		Previous:  stored.Seq - 1,
 		IsOutcome: stored.Settles != 0,
 	}
@@ -69,7 +71,7 @@ func (s *site) record(r *http.Request) (view, error) {
 }
 
 // describeEntry returns the record itself, or the one that an outcome settles, if that is still stored.
-func (s *site) describeEntry(ctx context.Context, stored store.Entry) (entry, error) {
+func (s *site) describeEntry(ctx context.Context, stored search.Entry) (entry, error) {
 	if stored.Settles != 0 {
 		settled, err := s.store.Entry(ctx, stored.Settles)
 		if errors.Is(err, store.ErrNotFound) {
@@ -88,10 +90,10 @@ func (s *site) describeEntry(ctx context.Context, stored store.Entry) (entry, er
 }
 
 // findEntry returns the entry with this number, or an error that says why there is none.
-func (s *site) findEntry(ctx context.Context, number string) (store.Entry, error) {
+func (s *site) findEntry(ctx context.Context, number string) (search.Entry, error) {
 	seq, err := strconv.ParseInt(number, 10, 64)
 	if err != nil || seq < 1 {
-		return store.Entry{}, notFound("%.40q is not a record's number", number)
+		return search.Entry{}, notFound("%.40q is not a record's number", number)
 	}
 	entry, err := s.store.Entry(ctx, api.Seq(seq))
 	if !errors.Is(err, store.ErrNotFound) {
@@ -108,7 +110,7 @@ func (s *site) whyMissing(ctx context.Context, seq api.Seq) error {
 	if seq > head.Seq {
 		return notFound("there is no record %d yet: the log ends at %d", seq, head.Seq)
 	}
-	pruned, err := s.store.PrunedThrough(ctx)
+	pruned, err := s.store.ArchivedThrough(ctx)
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/push/reconcile"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
@@ -18,7 +19,7 @@ import (
 type timeline struct {
 	frame
 	Run            api.Run // not a store.Run, which holds its token's salt and hash
-	Pushes         store.Timeline
+	Pushes         search.Timeline
 	Escaped        excerpt[escapedCommit]
 	Unacknowledged bool
 	OnGitHub       onGitHub

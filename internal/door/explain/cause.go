@@ -17,6 +17,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/packfile"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -58,7 +59,7 @@ func cause(err error) string {
 	switch {
 	case errors.Is(err, context.Canceled): // whatever the door was waiting for is not to blame
 		return "a connection broke off"
-	case store.IsFailure(err):
+	case sqldb.IsFailure(err):
 		return "the door's database is not answering, or is full"
 	case errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EFBIG):
 		return "the door's disk is full"

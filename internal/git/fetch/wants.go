@@ -31,8 +31,7 @@ func (s *Service) NoteWants(ctx context.Context, scope repos.Scope, request *git
 			return nil
 		}
 	}
-	kind := store.FetchedFrom(scope.Target.Name)
-	known, err := s.Store.Tips(ctx, run.TokenOwner(), kind)
+	known, err := s.Store.Fetched(ctx, run.TokenOwner(), scope.Target.Name)
 	if err != nil {
 		return err
 	}
@@ -44,13 +43,6 @@ func (s *Service) NoteWants(ctx context.Context, scope repos.Scope, request *git
 		return nil
 	}
 	return s.Store.Update(ctx, func(tx *store.Tx) error {
-		count, err := tx.CountTips(run.TokenOwner())
-		if err != nil {
-			return err
-		}
-		if count >= maxWantsOfToken {
-			return nil
-		}
-		return tx.AddTip(run.TokenOwner(), kind, slices.Collect(maps.Keys(wants))...)
+		return tx.AddFetched(run.TokenOwner(), scope.Target.Name, slices.Collect(maps.Keys(wants)), maxWantsOfToken)
 	})
 }

@@ -201,7 +201,7 @@ func isOutOfReach(err error) bool {
 
 // fetchedTips returns what the run's token has asked of a repository.
 func (c *Case) fetchedTips(ctx context.Context, repo policy.RepoName) ([]oid.ID, error) {
-	return c.judge.Store.Tips(ctx, c.Run.TokenOwner(), store.FetchedFrom(repo))
+	return c.judge.Store.Fetched(ctx, c.Run.TokenOwner(), repo)
 }
 
 func (l *lookout) search(ctx context.Context) error {

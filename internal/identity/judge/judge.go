@@ -95,7 +95,7 @@ type Case struct {
 	seen       map[store.TipKind]oid.ID
 	keptPushes []keptPush
 	heirs      []policy.Original
-	foundByBot []oid.ID // see store.PushedByBot
+	foundByBot []oid.ID // see store.Tx.AddPushedByBot
 }
 
 // Open starts a case on what upstream has said of the run's branch and base.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -190,7 +189,7 @@ func (m *matcher) asPassed(ctx context.Context, commit *policy.Commit, match *po
 	if match == nil || match.Likeness <= policy.InConflict || !m.origins[commit.ID].WasOnBranch {
 		return nil
 	}
-	hasPassed, err := m.judge.Store.HasTip(ctx, m.Run.ID, store.CopyOf(match.Original.ID), commit.ID)
+	hasPassed, err := m.judge.Store.HasChangedCopy(ctx, m.Run.ID, match.Original.ID, commit.ID)
 	if hasPassed {
 		match.Likeness = policy.InConflict
 	}

@@ -106,11 +106,11 @@ func (c *Case) readArrivals(
 }
 
 func (r *branchReader) readStore(ctx context.Context) error {
-	forwarded, err := r.judge.Store.Tips(ctx, r.run.ID, store.Forwarded)
+	forwarded, err := r.judge.Store.Forwarded(ctx, r.run.ID)
 	if err != nil {
 		return err
 	}
-	forged, err := r.judge.Store.Tips(ctx, r.run.ID, store.PushedByBot)
+	forged, err := r.judge.Store.PushedByBot(ctx, r.run.ID)
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ func (c *Case) Save(tx *store.Tx) error {
 			return err
 		}
 	}
-	if err := tx.AddTip(c.Run.ID, store.PushedByBot, c.foundByBot...); err != nil {
+	if err := tx.AddPushedByBot(c.Run.ID, c.foundByBot...); err != nil {
 		return err
 	}
 	for _, push := range c.keptPushes {
@@ -67,14 +67,14 @@ func (c *Case) SaveForwarded(tx *store.Tx, j *policy.Judgement) error {
 			forwarded = append(forwarded, commit.ID)
 		}
 	}
-	if err := tx.AddTip(c.Run.ID, store.Forwarded, forwarded...); err != nil {
+	if err := tx.AddForwarded(c.Run.ID, forwarded...); err != nil {
 		return err
 	}
 	for _, carried := range j.Carried {
 		if !carried.PatchDiffers || j.Whose(carried.Commit) != policy.Copied {
 			continue
 		}
-		if err := tx.AddTip(c.Run.ID, store.CopyOf(carried.Original), carried.Commit); err != nil {
+		if err := tx.AddChangedCopy(c.Run.ID, carried.Original, carried.Commit); err != nil {
 			return err
 		}
 	}

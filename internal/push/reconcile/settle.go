@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/chain"
 	"github.com/gitdoor/gitdoor/internal/git/mirror"
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -33,7 +34,7 @@ var settledBecause = map[api.Outcome]string{
 func pastGracePeriod(record api.Record) bool {
 	mebibytes := time.Duration(record.Bytes >> 20)
 	age := time.Since(record.Time)
-	return age > (8+mebibytes)*time.Second || age < -store.MaxClockSkew // or else it would wait for a wrong date
+	return age > (8+mebibytes)*time.Second || age < -chain.MaxClockSkew // or else it would wait for a wrong date
 }
 
 // askHistory tells what became of an update from a tip that is neither its old nor its new id.

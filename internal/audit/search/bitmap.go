@@ -1,4 +1,4 @@
-package store
+package search
 
 import (
 	"fmt"
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 // window is the entries from first to last, both included.
@@ -146,11 +147,6 @@ func (b bitmap) occupied() (parts, words []api.Seq) {
 	return slices.Compact(parts), words
 }
 
-// numbers is a table whose column n holds the numbers of the JSON array $1.
-func (s session) numbers() string {
-	return `(SELECT CAST(value AS BIGINT) AS n FROM ` + s.dialect.jsonEach + `($1)) AS numbers`
-}
-
 // readParts adds the entries of these parts that have a term in the range. The database
 // joins a part's words into one text, because a row for each takes longer to receive.
 func (s session) readParts(into bitmap, parts []api.Seq, terms termRange) error {
@@ -159,9 +155,9 @@ func (s session) readParts(into bitmap, parts []api.Seq, terms termRange) error 
 	}
 	var part api.Seq
 	var text string
-	return s.each(`SELECT n, COALESCE((SELECT string_agg(word || ':' || bits, ' ') FROM audit_index
-			WHERE part = n AND term BETWEEN $2 AND $3), '') FROM `+s.numbers(),
-		[]any{jsonOf(parts), []byte(terms.first), []byte(terms.last)}, []any{&part, &text},
+	return s.Each(`SELECT n, COALESCE((SELECT string_agg(word || ':' || bits, ' ') FROM audit_index
+			WHERE part = n AND term BETWEEN $2 AND $3), '') FROM `+s.Numbers(),
+		[]any{sqldb.JSONOf(parts), []byte(terms.first), []byte(terms.last)}, []any{&part, &text},
 		func() error { return into.addPart(part, text) })
 }
 
@@ -172,7 +168,7 @@ func (b bitmap) addPart(part api.Seq, text string) error {
 		word, wordErr := strconv.ParseInt(wordText, 10, 64)
 		set, bitsErr := strconv.ParseInt(bitsText, 10, 64)
 		if wordErr != nil || bitsErr != nil {
-			return dbError(fmt.Errorf("audit_index holds %.60q where two numbers belong", row))
+			return sqldb.Failed(fmt.Errorf("audit_index holds %.60q where two numbers belong", row))
 		}
 		if inPart(word) {
 			words[word] |= uint64(set)
@@ -185,9 +181,9 @@ func (b bitmap) addPart(part api.Seq, text string) error {
 func (s session) readWords(into bitmap, words []api.Seq, t term) error {
 	var word api.Seq
 	var set int64
-	return s.each(`SELECT n, COALESCE((SELECT bits FROM audit_index
-			WHERE part = n / $3 AND term = $2 AND word = n % $3), 0) FROM `+s.numbers(),
-		[]any{jsonOf(words), []byte(t), partWords}, []any{&word, &set},
+	return s.Each(`SELECT n, COALESCE((SELECT bits FROM audit_index
+			WHERE part = n / $3 AND term = $2 AND word = n % $3), 0) FROM `+s.Numbers(),
+		[]any{sqldb.JSONOf(words), []byte(t), partWords}, []any{&word, &set},
 		func() error {
 			into.words[word-into.start/wordSize] |= uint64(set)
 			return nil

@@ -1,4 +1,4 @@
-package store
+package search
 
 import (
 	"errors"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -50,7 +51,7 @@ func (s session) conditions(f api.AuditFilter) ([]condition, error) {
 		all = append(all, condition{exactly(codeTerm(f.Code))})
 	}
 	if f.Requester != "" {
-		names, err := s.namesOf(f.Requester)
+		names, err := NamesOf(s.Session, f.Requester)
 		if err != nil {
 			return nil, err
 		}
@@ -65,7 +66,7 @@ func (s session) conditions(f api.AuditFilter) ([]condition, error) {
 	}
 	if f.Repo != "" {
 		name := repoNameTerm(f.Repo)
-		ids, err := list(s, plainColumn[policy.RepoID],
+		ids, err := sqldb.List(s, sqldb.Plain[policy.RepoID],
 			`SELECT repo_id FROM audit_repos WHERE term = $1`, []byte(name))
 		if err != nil {
 			return nil, err
@@ -101,27 +102,27 @@ func commitRange(prefix string) (termRange, error) {
 	return termRange{commitTerm(first), commitTerm(last)}, err
 }
 
-// namesOf returns a principal, and the other names of its binding if it has one.
-func (s session) namesOf(principal policy.Principal) ([]policy.Principal, error) {
-	others, err := list(s, plainColumn[policy.Principal], `SELECT name FROM binding_names
+// NamesOf returns a principal, and the other names of its binding if it has one.
+func NamesOf(s sqldb.Session, principal policy.Principal) ([]policy.Principal, error) {
+	others, err := sqldb.List(s, sqldb.Plain[policy.Principal], `SELECT name FROM binding_names
 		WHERE name <> $1 AND principal IN (SELECT principal FROM binding_names WHERE name = $1)`, principal)
 	return append(others, principal), err
 }
 
-// namesInAnyCase is namesOf for a principal whose letter case may be wrong.
+// namesInAnyCase is NamesOf for a principal whose letter case may be wrong.
 func (s session) namesInAnyCase(principal policy.Principal) ([]policy.Principal, error) {
-	others, err := list(s, plainColumn[policy.Principal], `SELECT name FROM binding_names
+	others, err := sqldb.List(s, sqldb.Plain[policy.Principal], `SELECT name FROM binding_names
 		WHERE lower(name) <> $1 AND principal IN (SELECT principal FROM binding_names WHERE lower(name) = $1)`,
-		lower(principal))
+		sqldb.Lower(principal))
 	return append(others, principal), err
 }
 
 // window returns the entries that are stored now and that a filter's after allows.
 func (s session) window(f api.AuditFilter) (window, error) {
 	var w window
-	err := s.row(`SELECT COALESCE((SELECT MIN(seq) FROM audit), seq + 1), seq FROM audit_head`, nil, &w.first, &w.last)
-	if errors.Is(err, ErrNotFound) {
-		return w, dbError(errors.New("the head of the audit chain was removed"))
+	err := s.Row(`SELECT COALESCE((SELECT MIN(seq) FROM audit), seq + 1), seq FROM audit_head`, nil, &w.first, &w.last)
+	if errors.Is(err, sqldb.ErrNotFound) {
+		return w, sqldb.Failed(errors.New("the head of the audit chain was removed"))
 	}
 	if err != nil {
 		return w, err
@@ -183,7 +184,7 @@ func (w window) before(seq api.Seq) window { return window{w.first, min(w.last, 
 func (s session) firstFrom(at time.Time, w window) (api.Seq, error) {
 	for !w.empty() {
 		middle := w.first + (w.last-w.first)/2
-		entry, err := one(s, recordColumn, `SELECT body FROM audit WHERE seq >= $1 ORDER BY seq LIMIT 1`, middle)
+		entry, err := sqldb.One(s, recordColumn, `SELECT body FROM audit WHERE seq >= $1 ORDER BY seq LIMIT 1`, middle)
 		if err != nil {
 			return 0, err
 		}

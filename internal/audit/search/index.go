@@ -1,4 +1,4 @@
-package store
+package search
 
 import (
 	"crypto/sha256"
@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -36,7 +37,7 @@ func bitOf(seq api.Seq) uint64 { return 1 << (seq % wordSize) }
 type term string
 
 func textTerm(tag, text string) term {
-	sum := sha256.Sum256([]byte(validText(text)))
+	sum := sha256.Sum256([]byte(sqldb.ValidText(text)))
 	return term(tag + string(sum[:16]))
 }
 
@@ -45,19 +46,19 @@ const recordTerm term = "a"
 
 func branchTerm(branch policy.Branch) term    { return textTerm("b", string(branch)) }
 func codeTerm(code policy.Code) term          { return textTerm("d", string(code)) }
-func personTerm(who policy.Principal) term    { return textTerm("s", lower(who)) }
+func personTerm(who policy.Principal) term    { return textTerm("s", sqldb.Lower(who)) }
 func commitTerm(id oid.ID) term               { return term("c" + string(id[:])) }
-func emailTerm(email string) term             { return textTerm("e", lower(email)) }
+func emailTerm(email string) term             { return textTerm("e", sqldb.Lower(email)) }
 func repoIDTerm(id policy.RepoID) term        { return textTerm("i", strconv.FormatInt(int64(id), 10)) }
 func kindTerm(kind api.Kind) term             { return textTerm("k", string(kind)) }
-func repoNameTerm(name policy.RepoName) term  { return textTerm("n", lower(name)) }
+func repoNameTerm(name policy.RepoName) term  { return textTerm("n", sqldb.Lower(name)) }
 func requesterTerm(who policy.Principal) term { return textTerm("p", string(who)) }
 func runTerm(run api.RunID) term              { return textTerm("r", string(run)) }
 func verdictTerm(verdict policy.Verdict) term { return textTerm("v", string(verdict)) }
 
 // pullRequestTerm takes only "owner/name/pull/N" from the end of an address.
 func pullRequestTerm(address string) term {
-	segments := strings.Split(lower(address), "/")
+	segments := strings.Split(sqldb.Lower(address), "/")
 	return textTerm("u", strings.Join(segments[max(0, len(segments)-4):], "/"))
 }
 
@@ -134,33 +135,39 @@ func CommitsOf(r *api.Record) []oid.ID {
 	return slices.DeleteFunc(commits, oid.ID.IsZero)
 }
 
-// hasRepoNameAndID reports whether a record belongs in audit_repos, which maps each
-// name to its ids so that a filter also finds the records from before a rename.
-func hasRepoNameAndID(r *api.Record) bool { return r.Repo != "" && r.RepoID != 0 }
+// RepoKey is a row of audit_repos, which maps each name to its ids so that a filter
+// also finds the records from before a rename.
+type RepoKey struct {
+	Term term
+	ID   policy.RepoID
+}
 
-// index takes records in the order of their numbers.
-func (tx *Tx) index(records ...*api.Record) error {
+// RepoKeyOf returns the row that a record needs, if it has both a name and an id.
+func RepoKeyOf(r *api.Record) (key RepoKey, isNamed bool) {
+	return RepoKey{repoNameTerm(r.Repo), r.RepoID}, r.Repo != "" && r.RepoID != 0
+}
+
+// Index takes records in the order of their numbers.
+func Index(db sqldb.Session, records ...*api.Record) error {
 	words := map[term]uint64{}
-	named := map[policy.Repo]bool{}
+	named := map[RepoKey]bool{}
 	for i, r := range records {
 		for _, t := range termsOf(r) {
 			words[t] |= bitOf(r.Seq)
 		}
 		endsWord := i+1 == len(records) || records[i+1].Seq/wordSize != r.Seq/wordSize
 		if endsWord {
-			query, args := tx.dialect.addToIndex(r.Seq, words)
-			if err := tx.exec(query, args...); err != nil {
+			if err := setBits(db, r.Seq, words); err != nil {
 				return err
 			}
 			clear(words)
 		}
-		repo := policy.Repo{ID: r.RepoID, Name: r.Repo}
-		if !hasRepoNameAndID(r) || named[repo] {
+		repo, isNamed := RepoKeyOf(r)
+		if !isNamed || named[repo] {
 			continue
 		}
 		named[repo] = true
-		err := tx.exec(`INSERT INTO audit_repos VALUES ($1, $2) ON CONFLICT DO NOTHING`,
-			[]byte(repoNameTerm(r.Repo)), r.RepoID)
+		err := db.Exec(`INSERT INTO audit_repos VALUES ($1, $2) ON CONFLICT DO NOTHING`, []byte(repo.Term), repo.ID)
 		if err != nil {
 			return err
 		}
@@ -168,20 +175,37 @@ func (tx *Tx) index(records ...*api.Record) error {
 	return nil
 }
 
-// addToIndex returns the statement that sets bits in each term's word, the one that holds seq.
-func (d *dialect) addToIndex(seq api.Seq, words map[term]uint64) (query string, args []any) {
+// setBits sets bits in each term's word, the one that holds seq.
+func setBits(db sqldb.Session, seq api.Seq, words map[term]uint64) error {
 	// Each row travels as one text: 20 characters for its bits, and then its term in hex.
 	rows := make([]string, 0, len(words))
 	for _, t := range slices.Sorted(maps.Keys(words)) {
 		rows = append(rows, fmt.Sprintf("%020d%x", int64(words[t]), string(t)))
 	}
 	// SQLite needs a WHERE here, or it reads ON CONFLICT as part of a join.
-	return `INSERT INTO audit_index SELECT $1, ` + d.unhexValue + `, $2, CAST(digits AS BIGINT)
-		FROM (SELECT substr(value, 1, 20) AS digits, substr(value, 21) AS value FROM ` + d.jsonEach + `($3)) AS added
+	return db.Exec(`INSERT INTO audit_index SELECT $1, `+db.Dialect.UnhexValue+`, $2, CAST(digits AS BIGINT)
+		FROM (SELECT substr(value, 1, 20) AS digits, substr(value, 21) AS value
+			FROM `+db.Dialect.JSONEach+`($3)) AS added
 		WHERE true ON CONFLICT (part, term, word) DO UPDATE SET bits = audit_index.bits | excluded.bits`,
-		[]any{seq / partSize, seq % partSize / wordSize, jsonOf(rows)}
+		seq/partSize, seq%partSize/wordSize, sqldb.JSONOf(rows))
 }
 
 // inPart reports whether a row's word is valid. Searches and Verify both ignore
 // any other row, which only someone who edits the database could have added.
 func inPart(word int64) bool { return 0 <= word && word < partWords }
+
+func keyTerm(key api.KeyName) term { return textTerm("K", sqldb.Lower(key)) }
+
+func requestTerm(id api.RequestID) term { return textTerm("Q", string(id)) }
+
+// callerTerms returns the terms that find a record by who asked for it.
+func callerTerms(key api.KeyName, request api.RequestID) []term {
+	var terms []term
+	if request != "" {
+		terms = append(terms, requestTerm(request))
+	}
+	if key != "" {
+		terms = append(terms, keyTerm(key))
+	}
+	return terms
+}

@@ -1,29 +1,26 @@
-package store
+package verify
 
 import (
 	"cmp"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/rollup"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // derivedTables is what the small audit tables must hold, worked out from the chain.
 type derivedTables struct {
-	pending    expectedRows[api.Seq, branchKey]
-	repos      expectedRows[repoKey, struct{}]
-	hours      expectedRows[hourKey, int64]
-	identities expectedRows[Hash, sightings]
+	pending expectedRows[api.Seq, branchKey]
+	repos   expectedRows[search.RepoKey, struct{}]
+	totals  rollup.Totals
 }
 
-type repoKey struct {
-	name term
-	id   policy.RepoID
-}
-
-type hourKey struct {
-	hour    int64
-	verdict policy.Verdict
+type branchKey struct {
+	repo   policy.RepoID
+	branch policy.Branch
 }
 
 type sightings struct {
@@ -42,10 +39,9 @@ type expectedRow[V any] struct {
 
 func newDerivedTables() derivedTables {
 	return derivedTables{
-		pending:    expectedRows[api.Seq, branchKey]{},
-		repos:      expectedRows[repoKey, struct{}]{},
-		hours:      expectedRows[hourKey, int64]{},
-		identities: expectedRows[Hash, sightings]{},
+		pending: expectedRows[api.Seq, branchKey]{},
+		repos:   expectedRows[search.RepoKey, struct{}]{},
+		totals:  rollup.New(),
 	}
 }
 
@@ -60,63 +56,58 @@ func (d derivedTables) add(e *audit.Entry, start api.Seq) error {
 		return nil
 	}
 	if e.Outcome == api.Unknown {
-		branch := branchKey{e.RepoID, policy.Branch(storableText(string(e.Branch)))}
+		branch := branchKey{e.RepoID, policy.Branch(sqldb.StorableText(string(e.Branch)))}
 		d.pending[e.Seq] = expectedRow[branchKey]{branch, e.Seq}
 	}
-	if hasRepoNameAndID(&e.Record) {
-		d.repos[repoKey{repoNameTerm(e.Repo), e.RepoID}] = expectedRow[struct{}]{writtenBy: e.Seq}
+	if repo, isNamed := search.RepoKeyOf(&e.Record); isNamed {
+		d.repos[repo] = expectedRow[struct{}]{writtenBy: e.Seq}
 	}
 	if e.Seq > start {
-		d.rollUp(e)
+		d.totals.Count(&e.Record)
 	}
 	return nil
 }
 
-func (d derivedTables) rollUp(e *audit.Entry) {
-	if e.Kind != api.KindPush {
-		return
-	}
-	hour := hourKey{hourOf(e.Time), policy.Verdict(storableText(string(e.Verdict)))}
-	d.hours[hour] = expectedRow[int64]{d.hours[hour].columns + 1, e.Seq}
-	for pair, commits := range identitiesOf(&e.Record) {
-		id := identityID(pair)
-		total := d.identities[id].columns.commits + commits
-		d.identities[id] = expectedRow[sightings]{sightings{total, e.Seq, e.Time.UnixMicro()}, e.Seq}
-	}
-}
-
 // allowStoredRepos accepts the names that only pruned records gave. They stay, so
 // that a repository's old name still finds its records; none can hide one.
-func (d derivedTables) allowStoredRepos(s session) error {
-	var repo repoKey
-	return s.each(`SELECT term, repo_id FROM audit_repos`, nil, []any{&repo.name, &repo.id}, func() error {
+func (d derivedTables) allowStoredRepos(s sqldb.Session) error {
+	var repo search.RepoKey
+	return s.Each(`SELECT term, repo_id FROM audit_repos`, nil, []any{&repo.Term, &repo.ID}, func() error {
 		d.repos[repo] = expectedRow[struct{}]{}
 		return nil
 	})
 }
 
-func (d derivedTables) check(s session) error {
+func (d derivedTables) check(s sqldb.Session) error {
 	var (
 		seq    api.Seq
 		branch branchKey
-		repo   repoKey
-		hour   hourKey
+		repo   search.RepoKey
+		hour   rollup.Hour
 		pushes int64
-		id     Hash
+		id     sqldb.Hash
 		pair   policy.Pair
 		seen   sightings
 	)
+	hours := expectedRows[rollup.Hour, int64]{}
+	for hour, total := range d.totals.Hours {
+		hours[hour] = expectedRow[int64]{total.Count, total.LastSeq}
+	}
+	identities := expectedRows[sqldb.Hash, sightings]{}
+	for id, total := range d.totals.Identities {
+		identities[id] = expectedRow[sightings]{sightings{total.Count, total.LastSeq, total.LastAt}, total.LastSeq}
+	}
 	return cmp.Or(
 		d.pending.check(s, "audit_pending", "seq, repo_id, branch", []any{&seq, &branch.repo, &branch.branch},
 			func() (api.Seq, branchKey) { return seq, branch }),
-		d.repos.check(s, "audit_repos", "term, repo_id", []any{&repo.name, &repo.id},
-			func() (repoKey, struct{}) { return repo, struct{}{} }),
-		d.hours.check(s, "audit_hours", "hour, verdict, pushes", []any{&hour.hour, &hour.verdict, &pushes},
-			func() (hourKey, int64) { return hour, pushes }),
-		d.identities.check(s, "audit_identities", "body, id, commits, last_seq, last_at",
-			append(jsonColumn(&pair), &id, &seen.commits, &seen.lastSeq, &seen.lastAt),
-			func() (Hash, sightings) {
-				if id != identityID(pair) {
+		d.repos.check(s, "audit_repos", "term, repo_id", []any{&repo.Term, &repo.ID},
+			func() (search.RepoKey, struct{}) { return repo, struct{}{} }),
+		hours.check(s, "audit_hours", "hour, verdict, pushes", []any{&hour.Start, &hour.Verdict, &pushes},
+			func() (rollup.Hour, int64) { return hour, pushes }),
+		identities.check(s, "audit_identities", "body, id, commits, last_seq, last_at",
+			append(sqldb.JSON(&pair), &id, &seen.commits, &seen.lastSeq, &seen.lastAt),
+			func() (sqldb.Hash, sightings) {
+				if id != rollup.IdentityID(pair) {
 					seen = sightings{} // The body was changed, so the row must not match.
 				}
 				pair = policy.Pair{} // A field that the next body lacks must not keep this value.
@@ -127,9 +118,9 @@ func (d derivedTables) check(s session) error {
 
 // check compares the stored rows with the expected ones, and removes each that it
 // finds. scanned returns the key and the other columns of the row now in dest.
-func (t expectedRows[K, V]) check(s session, name, selected string, dest []any, scanned func() (K, V)) error {
+func (t expectedRows[K, V]) check(s sqldb.Session, name, selected string, dest []any, scanned func() (K, V)) error {
 	extra := false
-	err := s.each(`SELECT `+selected+` FROM `+name, nil, dest, func() error {
+	err := s.Each(`SELECT `+selected+` FROM `+name, nil, dest, func() error {
 		key, columns := scanned()
 		if want, ok := t[key]; ok && want.columns == columns {
 			delete(t, key)

@@ -1,4 +1,6 @@
-package store
+// Package prune moves the audit log's old entries to archives, while doors go on writing. Start at [Run].
+// It changes the database only through the store's Update.
+package prune
 
 import (
 	"cmp"
@@ -14,31 +16,34 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/door/lists"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
 // maxKept limits the list of kept entries, which is written in one transaction while pushes wait.
 const maxKept = 250_000
 
-// PruneOptions says what Prune removes, and where it goes.
-type PruneOptions struct {
+// Options says what a prune removes, and where it goes.
+type Options struct {
 	Before   time.Time
 	Archives string // the directory; on SQLite it is "archives" in the data directory by default
 	DryRun   bool
-	Progress func(stage PruneStage, done, total int64) // may be nil
+	Progress func(stage Stage, done, total int64) // may be nil
 }
 
-// PruneStage is what a prune is busy with.
-type PruneStage string
+// Stage is what a prune is busy with.
+type Stage string
 
 // The stages, in their order.
 const (
-	Archiving PruneStage = "archiving"
-	Removing  PruneStage = "removing"
+	Archiving Stage = "archiving"
+	Removing  Stage = "removing"
 )
 
-// Pruned says what one call of Prune did or, in a dry run, would do. The counts leave outcome entries out.
-type Pruned struct {
+// Result says what one prune did or, in a dry run, would do. The counts leave outcome entries out.
+type Result struct {
 	Archives []string `json:"archives"` // the files that hold what was removed
 	Removed  int64    `json:"removed"`
 	Kept     int64    `json:"kept"` // records that are old enough, and still needed
@@ -47,22 +52,22 @@ type Pruned struct {
 
 var errOtherPrune = errors.New("another prune is running; wait for it to end, and run this one again")
 
-// Prune moves the records from before a time to an archive, while doors go on
+// Run moves the records from before a time to an archive, while doors go on
 // writing. Nothing is removed until the log has verified, the archive is durable
 // and the prune is recorded. If it is stopped, the log still verifies, and the
 // next call finishes the work.
-func (s *Store) Prune(ctx context.Context, opts PruneOptions) (Pruned, error) {
+func Run(ctx context.Context, s *store.Store, opts Options) (Result, error) {
 	if opts.Before.After(time.Now()) {
-		return Pruned{}, fmt.Errorf("%s is in the future; give a time that has passed", opts.Before.Format(time.RFC3339))
+		return Result{}, fmt.Errorf("%s is in the future; give a time that has passed", opts.Before.Format(time.RFC3339))
 	}
-	if opts.Archives == "" && s.onPostgres() && !opts.DryRun {
-		return Pruned{}, errors.New("give --archives a directory that lasts: with PostgreSQL, data_dir may not")
+	if opts.Archives == "" && s.DB.Dialect == sqldb.Postgres && !opts.DryRun {
+		return Result{}, errors.New("give --archives a directory that lasts: with PostgreSQL, data_dir may not")
 	}
-	opts.Archives = cmp.Or(opts.Archives, filepath.Join(s.opts.DataDir, "archives"))
+	opts.Archives = cmp.Or(opts.Archives, filepath.Join(s.DataDir(), "archives"))
 	if opts.Progress == nil {
-		opts.Progress = func(PruneStage, int64, int64) {}
+		opts.Progress = func(Stage, int64, int64) {}
 	}
-	p := &pruner{Store: s, PruneOptions: opts, result: Pruned{Archives: []string{}}}
+	p := &pruner{Store: s, Options: opts, result: Result{Archives: []string{}}}
 	run := p.prune
 	if opts.DryRun {
 		run = p.count
@@ -72,20 +77,20 @@ func (s *Store) Prune(ctx context.Context, opts PruneOptions) (Pruned, error) {
 }
 
 type pruner struct {
-	*Store
-	PruneOptions
-	state  pruneState
-	result Pruned
+	*store.Store
+	Options
+	state  verify.PruneState
+	result Result
 }
 
 func (p *pruner) count(ctx context.Context) error {
-	plan, err := p.plan(ctx, func(*auditRow) error { return nil })
+	plan, err := p.plan(ctx, func(*verify.Row) error { return nil })
 	if err != nil {
 		return err
 	}
 	p.result.Removed = plan.removed
 	p.result.Kept = plan.keptRecords
-	return p.pruneRuns(ctx)
+	return p.trimRuns(ctx)
 }
 
 func (p *pruner) prune(ctx context.Context) error {
@@ -110,37 +115,37 @@ func (p *pruner) prune(ctx context.Context) error {
 	if err := p.sweep(ctx); err != nil {
 		return err
 	}
-	return p.pruneRuns(ctx)
+	return p.trimRuns(ctx)
 }
 
 // finishEarlier completes a prune that was stopped after its record.
 func (p *pruner) finishEarlier(ctx context.Context) error {
-	err := p.snapshot(ctx, func(db session) (err error) {
-		p.state, err = db.readPruneState()
+	err := p.DB.Snapshot(ctx, func(db sqldb.Session) (err error) {
+		p.state, err = verify.ReadPruneState(db)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	if p.state.start == p.state.through {
+	if p.state.Start == p.state.Through {
 		return nil
 	}
-	path, err := findArchive(p.Archives, p.state.through)
-	if errors.Is(err, ErrNotFound) {
+	path, err := verify.FindArchive(p.Archives, p.state.Through)
+	if errors.Is(err, sqldb.ErrNotFound) {
 		path, err = p.archiveRest(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	after, err := checkArchive(ctx, path, p.state.through, nil)
+	after, err := verify.CheckArchive(ctx, path, p.state.Through, nil)
 	if err != nil {
 		return fmt.Errorf("%w; move that file away, and what is left of its records is archived again", err)
 	}
-	if after.Seq > p.state.start.Seq {
+	if after.Seq > p.state.Start.Seq {
 		return fmt.Errorf("%s lacks records that are still to be removed; move that file away, and prune again", path)
 	}
 	p.result.Archives = append(p.result.Archives, path)
-	if _, err := p.Verify(ctx, VerifyOptions{}); err != nil {
+	if _, err := verify.Log(ctx, p.DB, verify.Options{}); err != nil {
 		return err
 	}
 	return p.sweep(ctx)
@@ -148,14 +153,14 @@ func (p *pruner) finishEarlier(ctx context.Context) error {
 
 // archiveRest archives again what a stopped prune has yet to remove, since its file is gone.
 func (p *pruner) archiveRest(ctx context.Context) (string, error) {
-	archive, err := createArchive(p.Archives, p.state.start)
+	archive, err := createArchive(p.Archives, p.state.Start)
 	if err != nil {
 		return "", err
 	}
 	defer archive.discard()
-	err = p.snapshot(ctx, func(db session) error {
-		_, err := db.verify(VerifyOptions{visit: func(row *auditRow) error {
-			if row.Seq <= p.state.start.Seq || row.Seq > p.state.through.Seq {
+	err = p.DB.Snapshot(ctx, func(db sqldb.Session) error {
+		_, err := verify.Snapshot(db, verify.Options{Visit: func(row *verify.Row) error {
+			if row.Seq <= p.state.Start.Seq || row.Seq > p.state.Through.Seq {
 				return nil
 			}
 			return archive.add(row)
@@ -170,7 +175,7 @@ func (p *pruner) archiveRest(ctx context.Context) (string, error) {
 }
 
 func (p *pruner) archiveAndRecord(ctx context.Context) error {
-	archive, err := createArchive(p.Archives, p.state.through)
+	archive, err := createArchive(p.Archives, p.state.Through)
 	if err != nil {
 		return err
 	}
@@ -179,7 +184,7 @@ func (p *pruner) archiveAndRecord(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if plan.earlier.position() != p.state.position() {
+	if plan.earlier.Position() != p.state.Position() {
 		return errOtherPrune
 	}
 	p.result.Kept = plan.keptRecords
@@ -201,42 +206,41 @@ func (p *pruner) archiveAndRecord(ctx context.Context) error {
 }
 
 // record puts the prune on the chain, which is what allows the sweep.
-func (p *pruner) record(ctx context.Context, through Head, kept []keptEntry, reason string) error {
+func (p *pruner) record(ctx context.Context, through audit.Head, kept []verify.KeptEntry, reason string) error {
 	encoded, err := binary.Append([]byte{}, binary.BigEndian, kept)
 	if err != nil {
 		return err
 	}
 	entry := audit.Entry{
 		Record: api.Record{Kind: api.KindPrune, Action: "pruned", Reason: reason},
-		Prune:  &audit.Prune{Through: through.String(), Kept: keptSum(encoded)},
+		Prune:  &audit.Prune{Through: through.String(), Kept: verify.KeptSum(encoded)},
 	}
-	start := p.state.start
-	err = p.step(ctx, func(tx *Tx) error {
-		if err := tx.appendEntries(&entry); err != nil {
+	start := p.state.Start
+	err = p.step(ctx, func(tx *store.Tx) error {
+		if err := tx.AppendAll(&entry); err != nil {
 			return err
 		}
 		return errors.Join(
-			tx.index(&entry.Record),
-			tx.exec(`DELETE FROM audit_prune`),
-			tx.exec(`INSERT INTO audit_prune VALUES ($1, $2)`, entry.Seq, encoded),
-			tx.exec(`DELETE FROM audit_start`),
-			tx.exec(`INSERT INTO audit_start VALUES ($1, $2)`, start.Seq, start.Hash))
+			tx.Exec(`DELETE FROM audit_prune`),
+			tx.Exec(`INSERT INTO audit_prune VALUES ($1, $2)`, entry.Seq, encoded),
+			tx.Exec(`DELETE FROM audit_start`),
+			tx.Exec(`INSERT INTO audit_start VALUES ($1, $2)`, start.Seq, start.Hash))
 	})
-	p.state = pruneState{record: entry.Seq, through: through, start: start, kept: kept}
+	p.state = verify.PruneState{Record: entry.Seq, Through: through, Start: start, Kept: kept}
 	return err
 }
 
 // step makes one short change, and then leaves the database to the doors for as long
 // again. SQLite has no queue: a door that finds it locked sleeps and tries again.
-func (p *pruner) step(ctx context.Context, change func(*Tx) error) error {
+func (p *pruner) step(ctx context.Context, change func(*store.Tx) error) error {
 	var began time.Time
-	err := p.Update(ctx, func(tx *Tx) error {
+	err := p.Update(ctx, func(tx *store.Tx) error {
 		began = tx.Now
-		position, err := tx.readPrunePosition()
+		position, err := verify.ReadPrunePosition(tx.Session)
 		if err != nil {
 			return err
 		}
-		if position != p.state.position() {
+		if position != p.state.Position() {
 			return errOtherPrune
 		}
 		return change(tx)
@@ -250,23 +254,23 @@ func (p *pruner) step(ctx context.Context, change func(*Tx) error) error {
 
 // prunePlan sorts the old entries into those that stay and those that go.
 type prunePlan struct {
-	earlier       pruneState
+	earlier       verify.PruneState
 	before        time.Time
 	neededRuns    map[api.RunID]bool
 	neededRecords map[api.Seq]bool
 
-	kept                 []keptEntry
+	kept                 []verify.KeptEntry
 	keptRecords, removed int64
 }
 
 // plan verifies the whole log, so that a prune never hides tampering. It passes
 // to archive each old entry that is in no archive yet.
-func (p *pruner) plan(ctx context.Context, archive func(*auditRow) error) (*prunePlan, error) {
+func (p *pruner) plan(ctx context.Context, archive func(*verify.Row) error) (*prunePlan, error) {
 	plan := &prunePlan{before: p.Before}
 	reachedNew := false // Older times can follow a clock record, and an archive must have no holes.
-	visit := func(row *auditRow) error {
-		archived := row.Seq <= plan.earlier.through.Seq
-		reachedNew = reachedNew || !archived && !row.entry.Time.Before(p.Before)
+	visit := func(row *verify.Row) error {
+		archived := row.Seq <= plan.earlier.Through.Seq
+		reachedNew = reachedNew || !archived && !row.Entry.Time.Before(p.Before)
 		if reachedNew {
 			return nil
 		}
@@ -279,34 +283,34 @@ func (p *pruner) plan(ctx context.Context, archive func(*auditRow) error) (*prun
 		}
 		return archive(row)
 	}
-	err := p.snapshot(ctx, func(db session) error {
+	err := p.DB.Snapshot(ctx, func(db sqldb.Session) error {
 		if err := plan.readNeeded(db); err != nil {
 			return err
 		}
 		progress := func(done, total int64) { p.Progress(Archiving, done, total) }
-		_, err := db.verify(VerifyOptions{Progress: progress, visit: visit})
+		_, err := verify.Snapshot(db, verify.Options{Progress: progress, Visit: visit})
 		return err
 	})
 	return plan, err
 }
 
-func (plan *prunePlan) readNeeded(db session) (err error) {
-	plan.earlier, err = db.readPruneState()
+func (plan *prunePlan) readNeeded(db sqldb.Session) (err error) {
+	plan.earlier, err = verify.ReadPruneState(db)
 	if err != nil {
 		return err
 	}
-	plan.neededRuns, err = db.unfinishedRuns()
+	plan.neededRuns, err = store.UnfinishedRuns(db)
 	if err != nil {
 		return err
 	}
-	unsettled, err := list(db, plainColumn[api.Seq], `SELECT seq FROM audit_pending UNION ALL
+	unsettled, err := sqldb.List(db, sqldb.Plain[api.Seq], `SELECT seq FROM audit_pending UNION ALL
 		SELECT settles FROM audit WHERE settles IS NOT NULL AND body LIKE '%"outcome":"unknown"%'`)
 	plan.neededRecords = lists.Set(unsettled)
 	return err
 }
 
-func (plan *prunePlan) add(row *auditRow, archived bool) error {
-	entry := &row.entry
+func (plan *prunePlan) add(row *verify.Row, archived bool) error {
+	entry := &row.Entry
 	stays := plan.neededRecords[entry.Settles]
 	if entry.Settles == 0 {
 		stays = plan.neededRecords[entry.Seq] || plan.neededRuns[entry.Run] || !entry.Time.Before(plan.before)
@@ -318,7 +322,7 @@ func (plan *prunePlan) add(row *auditRow, archived bool) error {
 		}
 	}
 	if stays || archived {
-		plan.kept = append(plan.kept, keptEntry{row.Seq, audit.Link(row.Hash, row.body), !stays})
+		plan.kept = append(plan.kept, verify.KeptEntry{Seq: row.Seq, Sum: audit.Link(row.Hash, row.Body), Leaving: !stays})
 	}
 	if len(plan.kept) > maxKept && !archived {
 		return fmt.Errorf("more than %d old entries belong to runs that are live, unrewritten or escaped; "+

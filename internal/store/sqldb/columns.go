@@ -1,4 +1,4 @@
-package store
+package sqldb
 
 import (
 	"database/sql/driver"
@@ -11,10 +11,14 @@ import (
 	"github.com/gitdoor/gitdoor/oid"
 )
 
-// These tell list and one how to scan a row of a single column.
-func plainColumn[T any](v *T) []any { return []any{v} }
-func jsonColumn[T any](v *T) []any  { return []any{asJSON[T]{v}} }
-func idColumn(id *oid.ID) []any     { return []any{(*storedID)(id)} }
+// Plain tells List and One that a row is a single value.
+func Plain[T any](v *T) []any { return []any{v} }
+
+// JSON is Plain for a value that is stored as JSON.
+func JSON[T any](v *T) []any { return []any{asJSON[T]{v}} }
+
+// ID is Plain for an object's id.
+func ID(id *oid.ID) []any { return []any{(*StoredID)(id)} }
 
 // storable makes every text argument one that both databases take: PostgreSQL
 // fails a whole query for a NUL or for bytes that are not UTF-8.
@@ -23,22 +27,23 @@ func storable(args []any) []any {
 	for i, arg := range args {
 		out[i] = arg
 		if v := reflect.ValueOf(arg); v.Kind() == reflect.String {
-			out[i] = storableText(v.String())
+			out[i] = StorableText(v.String())
 		}
 	}
 	return out
 }
 
-func storableText(text string) string {
-	return strings.ReplaceAll(validText(text), "\x00", "\uFFFD")
+// StorableText returns a text as it is once it has been stored.
+func StorableText(text string) string {
+	return strings.ReplaceAll(ValidText(text), "\x00", "\uFFFD")
 }
 
-// validText replaces each byte that is not UTF-8 with U+FFFD, as JSON encoding does.
-func validText(text string) string { return strings.Map(func(r rune) rune { return r }, text) }
+// ValidText replaces each byte that is not UTF-8 with U+FFFD, as JSON encoding does.
+func ValidText(text string) string { return strings.Map(func(r rune) rune { return r }, text) }
 
-// lower changes only ASCII letters. Unicode's case tables change between Go
+// Lower changes only ASCII letters. Unicode's case tables change between Go
 // releases, and stored keys must stay the same.
-func lower[T ~string](text T) string {
+func Lower[T ~string](text T) string {
 	return strings.Map(func(r rune) rune {
 		if 'A' <= r && r <= 'Z' {
 			return r + 'a' - 'A'
@@ -50,7 +55,8 @@ func lower[T ~string](text T) string {
 // asJSON stores a value as JSON text.
 type asJSON[T any] struct{ v *T }
 
-func jsonOf[T any](v T) asJSON[T] { return asJSON[T]{&v} }
+// JSONOf is an argument that is stored as JSON.
+func JSONOf[T any](v T) driver.Valuer { return asJSON[T]{&v} }
 
 func (j asJSON[T]) Value() (driver.Value, error) {
 	text, err := json.Marshal(j.v)
@@ -62,9 +68,9 @@ func (j asJSON[T]) Scan(src any) error {
 	return json.Unmarshal([]byte(text), j.v)
 }
 
-// readableJSON encodes a value and checks that it decodes again. Some types, such
+// ReadableJSON encodes a value and checks that it decodes again. Some types, such
 // as a principal, refuse a bad value only when decoded, which would be too late.
-func readableJSON[T any](v T) (string, error) {
+func ReadableJSON[T any](v T) (string, error) {
 	text, err := json.Marshal(v)
 	if err != nil {
 		return "", err
@@ -92,9 +98,10 @@ func (h *Hash) Scan(src any) error {
 	return scanBytes(h[:], src)
 }
 
-type storedID oid.ID
+// StoredID scans an object's id.
+type StoredID oid.ID
 
-func (id *storedID) Scan(src any) error { return scanBytes(id[:], src) }
+func (id *StoredID) Scan(src any) error { return scanBytes(id[:], src) }
 
 func scanBytes(dest []byte, src any) error {
 	stored, _ := src.([]byte)
@@ -105,14 +112,14 @@ func scanBytes(dest []byte, src any) error {
 	return nil
 }
 
-// storedTime is a time that is stored as microseconds since 1970.
-type storedTime time.Time
+// StoredTime is a time that is stored as microseconds since 1970.
+type StoredTime time.Time
 
-func (t *storedTime) Scan(src any) error {
+func (t *StoredTime) Scan(src any) error {
 	micros, ok := src.(int64)
 	if !ok {
 		return fmt.Errorf("found %T where a time belongs", src)
 	}
-	*t = storedTime(time.UnixMicro(micros).UTC())
+	*t = StoredTime(time.UnixMicro(micros).UTC())
 	return nil
 }

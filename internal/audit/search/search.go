@@ -1,4 +1,7 @@
-package store
+// Package search keeps the audit log's index, and reads the log through it. Start at [Reader.Audit].
+//
+// It also reads the names of people and runs from the store's tables, but never imports the store.
+package search
 
 import (
 	"cmp"
@@ -8,7 +11,16 @@ import (
 	"strconv"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
+
+// Reader reads the audit log.
+type Reader struct{ DB *sqldb.DB }
+
+// session holds the steps of one search.
+type session struct{ sqldb.Session }
+
+func (s *Reader) read(ctx context.Context) session { return session{s.DB.Read(ctx)} }
 
 // The sizes of a page of runs or records.
 const (
@@ -19,8 +31,8 @@ const (
 // recordsPerRead is how many records EachRecord holds in memory.
 const recordsPerRead = 250
 
-// paging reads a cursor and a limit. The page holds up to size items whose numbers are below before.
-func paging(cursor string, limit int) (before int64, size int, err error) {
+// Paging reads a cursor and a limit. The page holds up to size items whose numbers are below before.
+func Paging(cursor string, limit int) (before int64, size int, err error) {
 	if limit < 0 {
 		return 0, 0, api.BadRequestf("the limit %d is below zero", limit)
 	}
@@ -46,7 +58,7 @@ type query struct {
 }
 
 func (s session) parseQuery(filter api.AuditFilter) (query, error) {
-	cursor, size, err := paging(filter.Cursor, filter.Limit)
+	cursor, size, err := Paging(filter.Cursor, filter.Limit)
 	if err != nil {
 		return query{}, err
 	}
@@ -89,7 +101,7 @@ func (s session) matchQuery(q query, part window) (bitmap, error) {
 
 // Audit returns a page of the records that match every field of the filter, each
 // with its outcome as now known. The newest come first, unless the filter has After.
-func (s *Store) Audit(ctx context.Context, filter api.AuditFilter) (api.AuditPage, error) {
+func (s *Reader) Audit(ctx context.Context, filter api.AuditFilter) (api.AuditPage, error) {
 	db := s.read(ctx)
 	q, err := db.parseQuery(filter)
 	if err != nil {
@@ -119,7 +131,7 @@ func (s *Store) Audit(ctx context.Context, filter api.AuditFilter) (api.AuditPag
 
 // EachRecord visits the records that match a filter, in its order, and leaves out any after through.
 // So it ends, and visits the same ones, however the log grows.
-func (s *Store) EachRecord(
+func (s *Reader) EachRecord(
 	ctx context.Context, filter api.AuditFilter, through api.Seq, visit func(api.Record) error,
 ) error {
 	filter.Limit = recordsPerRead
@@ -167,7 +179,7 @@ func (s session) records(seqs []api.Seq) ([]api.Record, error) {
 	if len(seqs) == 0 {
 		return []api.Record{}, nil
 	}
-	return list(s, recordAndOutcomeColumns,
+	return sqldb.List(s, recordAndOutcomeColumns,
 		`SELECT (SELECT body FROM audit WHERE seq = n), (SELECT body FROM audit WHERE settles = n)
-		FROM `+s.numbers()+` WHERE EXISTS (SELECT 1 FROM audit WHERE seq = n) ORDER BY n DESC`, jsonOf(seqs))
+		FROM `+s.Numbers()+` WHERE EXISTS (SELECT 1 FROM audit WHERE seq = n) ORDER BY n DESC`, sqldb.JSONOf(seqs))
 }

@@ -1,4 +1,4 @@
-package store
+package search
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -22,7 +23,7 @@ type Listing struct {
 
 // Browse is Audit for a reader who also wants a total and a way back. It reads
 // the index for the whole of the filter's time, where Audit stops at a full page.
-func (s *Store) Browse(ctx context.Context, filter api.AuditFilter) (Listing, error) {
+func (s *Reader) Browse(ctx context.Context, filter api.AuditFilter) (Listing, error) {
 	db := s.read(ctx)
 	q, err := db.parseQuery(filter)
 	if err != nil {
@@ -56,7 +57,7 @@ type Tally struct {
 }
 
 // Tally counts the records that match a filter.
-func (s *Store) Tally(ctx context.Context, filter api.AuditFilter) (Tally, error) {
+func (s *Reader) Tally(ctx context.Context, filter api.AuditFilter) (Tally, error) {
 	db := s.read(ctx)
 	records, err := db.matchFilter(filter)
 	if err != nil {
@@ -101,19 +102,19 @@ func (s session) newest(n int, conditions ...condition) ([]api.Record, error) {
 }
 
 // RecordedPushes returns the last n pushes of a run that have the verdict recorded, newest first.
-func (s *Store) RecordedPushes(ctx context.Context, run api.RunID, n int) ([]api.Record, error) {
+func (s *Reader) RecordedPushes(ctx context.Context, run api.RunID, n int) ([]api.Record, error) {
 	return s.read(ctx).newest(n, condition{exactly(runTerm(run))}, condition{exactly(verdictTerm(policy.Recorded))})
 }
 
 // LastOnPullRequest returns the newest record that names a pull request, or ErrNotFound.
 // The address may be on any host and in any letter case.
-func (s *Store) LastOnPullRequest(ctx context.Context, address string) (api.Record, error) {
+func (s *Reader) LastOnPullRequest(ctx context.Context, address string) (api.Record, error) {
 	records, err := s.read(ctx).newest(1, condition{exactly(pullRequestTerm(address))})
 	if err != nil {
 		return api.Record{}, err
 	}
 	if len(records) == 0 {
-		return api.Record{}, ErrNotFound
+		return api.Record{}, sqldb.ErrNotFound
 	}
 	return records[0], nil
 }
@@ -121,14 +122,14 @@ func (s *Store) LastOnPullRequest(ctx context.Context, address string) (api.Reco
 // Entry is one link of the chain: a record with its outcome as now known, or the outcome of an earlier one.
 type Entry struct {
 	audit.Entry
-	Hash Hash
+	Hash sqldb.Hash
 }
 
 // Entry returns the entry with this number, or ErrNotFound.
-func (s *Store) Entry(ctx context.Context, seq api.Seq) (Entry, error) {
+func (s *Reader) Entry(ctx context.Context, seq api.Seq) (Entry, error) {
 	var entry Entry
 	var settles sql.Null[api.Seq]
-	err := s.read(ctx).row(`SELECT body, (SELECT body FROM audit o WHERE o.settles = $1), settles, hash
+	err := s.read(ctx).Row(`SELECT body, (SELECT body FROM audit o WHERE o.settles = $1), settles, hash
 		FROM audit WHERE seq = $1`, []any{seq},
 		append(recordAndOutcomeColumns(&entry.Record), &settles, &entry.Hash)...)
 	entry.Settles = settles.V
@@ -136,11 +137,10 @@ func (s *Store) Entry(ctx context.Context, seq api.Seq) (Entry, error) {
 }
 
 // ArchivedThrough returns the last entry that the latest prune says it archived, or 0.
-// Unlike PrunedThrough it proves nothing, and so reads only that one record.
-func (s *Store) ArchivedThrough(ctx context.Context) (api.Seq, error) {
-	body, err := one(s.read(ctx), plainColumn[[]byte],
+func (s *Reader) ArchivedThrough(ctx context.Context) (api.Seq, error) {
+	body, err := sqldb.One(s.read(ctx), sqldb.Plain[[]byte],
 		`SELECT body FROM audit WHERE seq = (SELECT MAX(seq) FROM audit_prune)`)
-	if errors.Is(err, ErrNotFound) {
+	if errors.Is(err, sqldb.ErrNotFound) {
 		return 0, nil
 	}
 	if err != nil {
@@ -153,17 +153,17 @@ func (s *Store) ArchivedThrough(ctx context.Context) (api.Seq, error) {
 	if entry.Prune == nil {
 		return 0, nil
 	}
-	through, err := ParseHead(entry.Prune.Through)
+	through, err := audit.ParseHead(entry.Prune.Through)
 	return through.Seq, err
 }
 
 // OutcomeEntries returns the number of the entry that holds each record's outcome, or 0.
-func (s *Store) OutcomeEntries(ctx context.Context, records []api.Seq) (map[api.Seq]api.Seq, error) {
+func (s *Reader) OutcomeEntries(ctx context.Context, records []api.Seq) (map[api.Seq]api.Seq, error) {
 	db := s.read(ctx)
 	entries := map[api.Seq]api.Seq{}
 	var record, entry api.Seq
-	err := db.each(`SELECT n, COALESCE((SELECT seq FROM audit WHERE settles = n), 0) FROM `+db.numbers(),
-		[]any{jsonOf(append([]api.Seq{}, records...))}, []any{&record, &entry},
+	err := db.Each(`SELECT n, COALESCE((SELECT seq FROM audit WHERE settles = n), 0) FROM `+db.Numbers(),
+		[]any{sqldb.JSONOf(append([]api.Seq{}, records...))}, []any{&record, &entry},
 		func() error {
 			entries[record] = entry
 			return nil
@@ -171,21 +171,19 @@ func (s *Store) OutcomeEntries(ctx context.Context, records []api.Seq) (map[api.
 	return entries, err
 }
 
-// RequesterNames returns the name that the bot gave for each run's requester, if it gave one.
-func (s *Store) RequesterNames(ctx context.Context, runs []api.RunID) (map[api.RunID]string, error) {
-	db := s.read(ctx)
-	distinct := slices.Compact(slices.Sorted(slices.Values(runs)))
-	found, err := list(db, jsonColumn[api.Run],
-		`SELECT COALESCE((SELECT body FROM runs WHERE runs.id = wanted.value), '{}')
-		FROM `+db.dialect.jsonEach+`($1) AS wanted`, jsonOf(append([]api.RunID{}, distinct...)))
-	names := map[api.RunID]string{}
-	for _, run := range found {
-		names[run.ID] = run.RequesterName
-	}
-	return names, err
+// Timeline is the outline of a run's records. It is read from the index alone.
+type Timeline struct {
+	Tally
+	Seqs []api.Seq // oldest first
 }
 
-// BindingOfLogin returns the binding to a GitHub login, which may be in any letter case.
-func (s *Store) BindingOfLogin(ctx context.Context, login string) (api.Binding, error) {
-	return one(s.read(ctx), jsonColumn[api.Binding], `SELECT body FROM bindings WHERE login = $1`, lower(login))
+// Timeline returns the outline of a run's records, which is empty if it has none.
+func (s *Reader) Timeline(ctx context.Context, run api.RunID) (Timeline, error) {
+	db := s.read(ctx)
+	records, err := db.matchFilter(api.AuditFilter{Run: run})
+	if err != nil {
+		return Timeline{}, err
+	}
+	tally, err := db.tally(records)
+	return Timeline{tally, slices.AppendSeq([]api.Seq{}, records.oldestFirst)}, err
 }
