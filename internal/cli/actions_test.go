@@ -11,26 +11,23 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/test/doortest"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
 // untrustedRun is a run whose writes park, and the operator who approves them.
 type untrustedRun struct {
 	operator
-	github *githubapi.Server
-	id     string
-	token  string
+	id    string
+	token string
 }
 
 func newUntrustedRun(t *testing.T) untrustedRun {
-	w := doortest.NewWithOptions(t, fakegithub.Options{Permissions: githubapi.AllPermissions()})
-	github := githubapi.New(t, w.GitHub)
-	github.Add(w.Repo)
+	w := doortest.NewWithOptions(t, fakegithub.Options{Permissions: fakegithub.AllPermissions()})
+	w.Repo.AddSamples()
 	const config = "policy: {api: write}"
 	w.Start(config)
 	o := operatorOf(w, config)
 	lease := decode[api.Lease](t, o.do("run create --json --class untrusted"+ivysRun))
-	return untrustedRun{o, github, string(lease.ID), lease.Token}
+	return untrustedRun{o, string(lease.ID), lease.Token}
 }
 
 func (r untrustedRun) send(method, path, body string) (status int, answer string) {
@@ -66,11 +63,11 @@ func TestApprovingAParkedWrite(t *testing.T) {
 
 	assert.Regexp(t, `^approver +slack:UIVY\naction +`+action+`\n$`, r.do(approve, r.id, "--action", action))
 	assert.Contains(t, r.do("run actions", r.id), action+" approved slack:UIVY\n")
-	require.Empty(t, r.github.TakeWrites())
+	require.Empty(t, r.GitHub.TakeWrites())
 	status, answer := r.send(http.MethodPost, comments, hello)
 	require.Equal(t, http.StatusCreated, status, answer)
 	assert.NotEqual(t, action, r.park(http.MethodPost, comments, hello))
-	assert.Len(t, r.github.TakeWrites(), 1)
+	assert.Len(t, r.GitHub.TakeWrites(), 1)
 	var states []api.ActionState
 	for _, listed := range decode[api.ActionList](t, r.do("run actions --json", r.id)).Actions {
 		states = append(states, listed.State)

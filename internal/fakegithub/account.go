@@ -1,9 +1,13 @@
 package fakegithub
 
 import (
+	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
+
+	"github.com/google/go-github/v66/github"
 
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -124,13 +128,44 @@ func (s *Server) SetSuspended(owner string, suspended bool) {
 	s.installationOn(owner).suspended = suspended
 }
 
-// SetRateLimit gives each installation so many API requests in each window,
-// starting now. It begins as GitHub's 5,000 an hour.
-func (s *Server) SetRateLimit(limit int, window time.Duration) {
-	defer s.locked()()
-	s.rateLimit = limit
-	s.rateWindow = window
-	for _, in := range s.installations {
-		in.reset = time.Time{}
+func routeAccounts(api *router) {
+	api.route("GET /users/{login}", api.asToken(api.user))
+	api.route("GET /user/{id}", api.asToken(api.user))
+	api.repo("GET /collaborators/{login}/permission", "metadata", api.role)
+}
+
+// userJSON has only the login, if the account is gone or was never added.
+func (s *Server) userJSON(login string) *github.User {
+	if a := s.account(login); a != nil {
+		return a.json()
 	}
+	return &github.User{Login: &login}
+}
+
+func (a *account) json() *github.User {
+	return &github.User{Login: new(a.Login), ID: new(int64(a.ID)), Type: new(a.kind)}
+}
+
+func (s *Server) user(c *call) answer {
+	a := s.account(c.PathValue("login"))
+	if id, _ := strconv.ParseInt(c.PathValue("id"), 10, 64); id != 0 {
+		a = s.accounts[policy.UserID(id)]
+	}
+	if a == nil || (a.managedBy != "" && c.token.installation != s.installationOn(a.managedBy)) {
+		return notFound
+	}
+	return ok(a.json())
+}
+
+func (s *Server) role(c *call) answer {
+	a := s.account(c.PathValue("login"))
+	switch {
+	case !c.token.covers(c.repo):
+		return notAccessible
+	case a == nil || a.kind == "Organization":
+		return notFound
+	}
+	permission := c.repo.permission(a)
+	role := cmp.Or(c.repo.roles[a.ID], permission)
+	return ok(github.RepositoryPermissionLevel{Permission: &permission, RoleName: &role, User: a.json()})
 }

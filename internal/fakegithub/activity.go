@@ -207,7 +207,7 @@ func listActivity(c *call) answer {
 			continue
 		}
 		if len(entries) == c.pageSize() {
-			c.linkToNext("after", entries[len(entries)-1].ID)
+			c.link("next", "after", entries[len(entries)-1].ID)
 			break
 		}
 		entries = append(entries, r.activityJSON(i+1, m))

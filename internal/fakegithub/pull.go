@@ -2,13 +2,9 @@ package fakegithub
 
 import (
 	"fmt"
-	"net/http"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/google/go-github/v66/github"
 
@@ -18,21 +14,20 @@ import (
 
 // Pull is a pull request.
 type Pull struct {
-	Number        int
-	Title, Body   string
-	Draft, Closed bool
-	Base, Head    policy.Branch
-	HeadID        oid.ID
-	Author        string
-	Assignees     []string
-	Fork          bool   // Head is a branch of the author's fork
-	MergeCommit   oid.ID // zero unless it was merged
+	Issue
+	Draft       bool
+	Base, Head  policy.Branch
+	HeadID      oid.ID
+	Fork        bool   // Head is a branch of the author's fork
+	MergeCommit oid.ID // zero unless it was merged
 }
 
 type pull struct {
 	Pull
 	shown    oid.ID // head.sha in the last answer
 	mergedAt time.Time
+	reviews  []review
+	threads  []*thread
 }
 
 // Pulls returns every pull request, open or closed, oldest first.
@@ -49,7 +44,7 @@ func (r *Repo) Pulls() []Pull {
 // OpenPull opens a pull request as DefaultPerson, ready for review.
 func (r *Repo) OpenPull(head, base policy.Branch, title, body string) (Pull, error) {
 	defer r.server.locked()()
-	return r.openAsPerson(Pull{Head: head, Base: base, Title: title, Body: body, Author: DefaultPerson})
+	return r.openAsPerson(Pull{Head: head, Base: base, Issue: Issue{Title: title, Body: body, Author: DefaultPerson}})
 }
 
 // OpenForkPull opens a pull request as login from their fork, which is the local
@@ -60,7 +55,7 @@ func (r *Repo) OpenForkPull(login, forkDir string, head, base policy.Branch, tit
 	if err != nil {
 		return Pull{}, err
 	}
-	return r.openAsPerson(Pull{Head: head, HeadID: tip, Base: base, Title: title, Author: login, Fork: true})
+	return r.openAsPerson(Pull{Head: head, HeadID: tip, Base: base, Fork: true, Issue: Issue{Title: title, Author: login}})
 }
 
 // UpdateForkPull moves a fork's pull request to where its branch now is in forkDir.
@@ -170,7 +165,7 @@ func (r *Repo) open(ask Pull) (*pull, *github.Error) {
 	case slices.ContainsFunc(r.pulls, duplicate):
 		return nil, custom("A pull request already exists for %s:%s.", p.headOwner(r), ask.Head)
 	}
-	if rejection := validateText(ask); rejection != nil {
+	if rejection := validateText(ask.Issue); rejection != nil {
 		return nil, rejection
 	}
 	switch common, err := r.git(nil, nil, "merge-base", base.String(), head.String()); {
@@ -185,42 +180,18 @@ func (r *Repo) open(ask Pull) (*pull, *github.Error) {
 		p.shown, _ = oid.Parse(parent)
 	}
 	p.Number = len(r.pulls) + 1
+	p.repo = r
+	p.pull = p
 	must(p, p.setHead(r, head))
+	if r.hasSamples {
+		p.addSampleThread()
+	}
 	r.pulls = append(r.pulls, p)
 	return p, nil
 }
 
-func validateText(p Pull) *github.Error {
-	switch {
-	case strings.TrimSpace(p.Title) == "":
-		return &github.Error{Resource: "Issue", Field: "title", Code: "missing_field"}
-	case utf8.RuneCountInString(p.Title) > 256:
-		return tooLong("title", 256)
-	case utf8.RuneCountInString(p.Body) > 65536:
-		return tooLong("body", 65536)
-	}
-	return nil
-}
-
-func tooLong(field string, limit int) *github.Error {
-	message := fmt.Sprintf("%s is too long (maximum is %d characters)", field, limit)
-	return &github.Error{Resource: "Issue", Field: field, Code: "custom", Message: message}
-}
-
-func invalid(rejection *github.Error) answer {
-	return answer{http.StatusUnprocessableEntity, problem{"Validation Failed", []github.Error{*rejection}}}
-}
-
-func (p *pull) nodeID(r *Repo) string { return fmt.Sprintf("PR_%d_%d", r.ID, p.Number) }
-
-func (p *pull) state() string {
-	if p.Closed {
-		return "closed"
-	}
-	return "open"
-}
-
-func (p *pull) json(r *Repo) *github.PullRequest {
+func (p *pull) json() *github.PullRequest {
+	r := p.repo
 	if p.shown != p.HeadID && r.headLag > 0 {
 		r.headLag--
 	} else {
@@ -236,16 +207,17 @@ func (p *pull) json(r *Repo) *github.PullRequest {
 	}
 	out := &github.PullRequest{
 		Number:    &p.Number,
-		NodeID:    new(p.nodeID(r)),
+		NodeID:    new(r.IDOf(p.Number)),
 		State:     new(p.state()),
 		Title:     &p.Title,
 		Body:      &p.Body,
 		Draft:     &p.Draft,
-		HTMLURL:   new(fmt.Sprintf("%s/%s/pull/%d", r.server.GitURL, r.name, p.Number)),
-		User:      &github.User{Login: &p.Author},
+		HTMLURL:   new(p.url()),
+		User:      r.server.userJSON(p.Author),
 		Head:      side(p.Head, p.shown),
 		Base:      side(p.Base, r.tip(p.Base)),
-		Assignees: p.assignees(),
+		Assignees: p.assigneesJSON(),
+		Labels:    p.labelsJSON(),
 	}
 	if p.Fork {
 		const forkIDs = 1_000_000
@@ -259,33 +231,43 @@ func (p *pull) json(r *Repo) *github.PullRequest {
 	return out
 }
 
-func (p *pull) assignees() (users []*github.User) {
-	for _, login := range p.Assignees {
-		users = append(users, &github.User{Login: &login})
-	}
-	return users
+func routePulls(api *router) {
+	api.repo("GET /pulls", "pull_requests", listPulls)
+	api.repo("POST /pulls", "pull_requests", createPull)
+	api.pull("GET /pulls/{number}", getPull)
+	api.pull("PATCH /pulls/{number}", editPull)
+}
+
+// pull routes a call about the pull request {number}.
+func (api *router) pull(pattern string, e func(*call, *pull) answer) {
+	api.repo(pattern, "pull_requests", func(c *call) answer {
+		number := c.number("number")
+		if number < 1 || number > len(c.repo.pulls) {
+			return notFound
+		}
+		return e(c, c.repo.pulls[number-1])
+	})
 }
 
 func listPulls(c *call) answer {
 	query := c.URL.Query()
-	state := query.Get("state")
 	base := query.Get("base")
 	owner, head, filtered := strings.Cut(query.Get("head"), ":") // GitHub ignores a bare branch name
 	var found []*pull
 	for _, p := range c.repo.pulls {
-		if (state == "all" || (state == "closed") == p.Closed) && (base == "" || base == string(p.Base)) &&
-			(!filtered || (strings.EqualFold(owner, p.headOwner(c.repo)) && head == string(p.Head))) {
+		onBase := base == "" || base == string(p.Base)
+		onHead := strings.EqualFold(owner, p.headOwner(c.repo)) && head == string(p.Head)
+		if filtered && !onHead {
+			continue
+		}
+		if onBase && p.inState(query.Get("state")) {
 			found = append(found, p)
 		}
 	}
 	if query.Get("direction") != "asc" {
 		slices.Reverse(found)
 	}
-	list := []*github.PullRequest{}
-	for _, p := range page(c, found) {
-		list = append(list, p.json(c.repo))
-	}
-	return ok(list)
+	return ok(each(page(c, found), (*pull).json))
 }
 
 func createPull(c *call) answer {
@@ -298,22 +280,23 @@ func createPull(c *call) answer {
 	}
 	p, rejection := c.repo.open(Pull{
 		Head: policy.Branch(strings.TrimPrefix(ask.GetHead(), c.repo.name.Owner()+":")), Base: policy.Branch(ask.GetBase()),
-		Title: ask.GetTitle(), Body: ask.GetBody(), Draft: ask.GetDraft(), Author: c.token.login,
+		Draft: ask.GetDraft(), Issue: Issue{Title: ask.GetTitle(), Body: ask.GetBody(), Author: c.token.login},
 	})
 	if rejection != nil {
 		return invalid(rejection)
 	}
-	return answer{http.StatusCreated, p.json(c.repo)}
+	return created(p.json())
 }
 
-func onPull(e func(*call, *pull) answer) endpoint {
-	return func(c *call) answer {
-		number, _ := strconv.Atoi(c.PathValue("number"))
-		if number < 1 || number > len(c.repo.pulls) {
-			return notFound
-		}
-		return e(c, c.repo.pulls[number-1])
+func getPull(c *call, p *pull) answer {
+	if !c.accepts("diff") {
+		return ok(p.json())
 	}
+	diff, err := c.repo.gitBytes("diff", c.repo.tip(p.Base).String()+"..."+p.HeadID.String())
+	if err != nil {
+		return notFound
+	}
+	return ok(raw(diff))
 }
 
 // editPull, like GitHub, ignores "draft" and "head".
@@ -326,73 +309,10 @@ func editPull(c *call, p *pull) answer {
 	}{&edited.Title, &edited.Body, &state, &edited.Base}) {
 		return badJSON
 	}
-	if rejection := validateText(edited); rejection != nil {
+	if rejection := validateText(edited.Issue); rejection != nil {
 		return invalid(rejection)
 	}
 	edited.Closed = state == "closed"
 	p.Pull = edited
-	return ok(p.json(c.repo))
-}
-
-// assign, like GitHub, passes over someone without push access in silence.
-func assign(c *call, p *pull) answer {
-	var ask struct{ Assignees []string }
-	if !c.decode(&ask) {
-		return badJSON
-	}
-	for _, login := range ask.Assignees {
-		a := c.repo.server.account(login)
-		if a != nil && slices.Contains([]string{"write", "admin"}, c.repo.permission(a)) &&
-			!slices.Contains(p.Assignees, a.Login) && len(p.Assignees) < 10 {
-			p.Assignees = append(slices.Clip(p.Assignees), a.Login)
-		}
-	}
-	return answer{http.StatusCreated, github.Issue{Number: &p.Number, Assignees: p.assignees()}}
-}
-
-var draftMutation = regexp.MustCompile(
-	`^\s*mutation\b.*\b(markPullRequestReadyForReview|convertPullRequestToDraft)\(input: *\{ *pullRequestId: *\$(\w+)`)
-
-// SpendGraphQL makes GraphQL report that its rate limit is reached, or stops that.
-func (s *Server) SpendGraphQL(spent bool) {
-	defer s.locked()()
-	s.graphQLSpent = spent
-}
-
-// graphQL knows the two mutations of draft state, and reports failure in a 200.
-func (s *Server) graphQL(c *call) answer {
-	fail := func(kind, message string) answer {
-		return ok(map[string]any{"data": nil, "errors": []map[string]string{{"type": kind, "message": message}}})
-	}
-	var ask struct {
-		Query     string
-		Variables map[string]string
-	}
-	if !c.decode(&ask) {
-		return badJSON
-	}
-	if s.graphQLSpent {
-		return fail("RATE_LIMIT", "API rate limit already exceeded")
-	}
-	match := draftMutation.FindStringSubmatch(ask.Query)
-	if match == nil {
-		return fail("UNPROCESSABLE", "The stand-in does not know this query")
-	}
-	mutation := match[1]
-	id := ask.Variables[match[2]]
-	for _, r := range s.repos {
-		i := slices.IndexFunc(r.pulls, func(p *pull) bool { return p.nodeID(r) == id })
-		switch {
-		case i < 0 || !c.token.sees(r):
-			continue
-		case !c.token.may(r, "pull_requests", "write") || !c.token.may(r, "contents", "write"):
-			return fail("FORBIDDEN", "Resource not accessible by integration")
-		case r.pulls[i].Closed:
-			return fail("UNPROCESSABLE", "Pull request is closed")
-		}
-		r.pulls[i].Draft = mutation == "convertPullRequestToDraft"
-		result := map[string]any{"pullRequest": map[string]bool{"isDraft": r.pulls[i].Draft}}
-		return ok(map[string]any{"data": map[string]any{mutation: result}})
-	}
-	return fail("NOT_FOUND", fmt.Sprintf("Could not resolve to a node with the global id of '%s'", id))
+	return ok(p.json())
 }

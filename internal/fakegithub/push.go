@@ -3,7 +3,6 @@ package fakegithub
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -141,7 +140,7 @@ func (r *Repo) expect(push ReceivedPush, t *token) check {
 		repo:          r,
 		updates:       push.Updates,
 		rules:         r.rules,
-		rulesURL:      fmt.Sprintf("%s/%s/rules", r.server.GitURL, r.name),
+		rulesURL:      r.url() + "/rules",
 		workflows:     r.checkWorkflows && t.Permissions["workflows"] != "write",
 	}
 }

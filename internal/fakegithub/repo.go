@@ -1,6 +1,7 @@
 package fakegithub
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/url"
@@ -36,6 +37,9 @@ type Repo struct {
 	archived          bool
 	pullsOff          bool
 	pulls             []*pull
+	issues            []*Issue
+	checks            []Check
+	hasSamples        bool
 	activity          activity
 	headLag           int
 	lfsLocks          []lfsLock
@@ -160,6 +164,10 @@ func (r *Repo) permission(a *account) string {
 	return "write"
 }
 
+func (r *Repo) canPush(a *account) bool {
+	return r.permission(a) == "write" || r.permission(a) == "admin"
+}
+
 // ServeGitFrom sends the repository's git traffic, once it is authorized, to the
 // repository at this loopback URL, with the URL's user and password. Rules are
 // then that server's, and pull requests still read Dir.
@@ -179,8 +187,27 @@ func (r *Repo) json() *github.Repository {
 	return &github.Repository{
 		ID: new(int64(r.ID)), Name: new(r.name.Name()), FullName: new(string(r.name)), Private: new(!r.public),
 		Owner: &github.User{Login: new(r.name.Owner())}, DefaultBranch: new(string(r.defaultBranch)),
+		URL: new(r.apiURL()),
 	}
 }
+
+// fullJSON has what GitHub tells only when it is asked for the repository itself.
+func (r *Repo) fullJSON() any {
+	full := struct {
+		*github.Repository
+		HasPulls   bool   `json:"has_pull_requests"`
+		CloneToken string `json:"temp_clone_token"`
+		Parent     any    `json:"parent,omitempty"`
+	}{Repository: r.json(), HasPulls: !r.pullsOff, CloneToken: Credential}
+	if stray := r.server.stray; stray != nil && stray != r {
+		full.Parent = stray.fullJSON()
+	}
+	return full
+}
+
+func (r *Repo) url() string { return r.server.GitURL + "/" + string(r.name) }
+
+func (r *Repo) apiURL() string { return r.server.APIURL + "/repos/" + string(r.name) }
 
 func (r *Repo) files() *dotgit.DotGit { return dotgit.New(osfs.New(r.Dir)) }
 
@@ -250,4 +277,11 @@ func (r *Repo) chooseDefault() bool {
 func (r *Repo) git(env []string, stdin io.Reader, args ...string) (string, error) {
 	env = append([]string{"GIT_DIR=" + r.Dir}, env...)
 	return gitcmd.Command{Dir: r.Dir, Args: args, Env: env, Stdin: stdin}.Output(r.server.ctx)
+}
+
+// gitBytes returns git's output untrimmed.
+func (r *Repo) gitBytes(args ...string) ([]byte, error) {
+	var out bytes.Buffer
+	err := gitcmd.Command{Dir: r.Dir, Args: args, Env: []string{"GIT_DIR=" + r.Dir}, Stdout: &out}.Run(r.server.ctx)
+	return out.Bytes(), err
 }

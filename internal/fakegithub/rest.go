@@ -1,13 +1,11 @@
 package fakegithub
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
+	"net/url"
 	"strconv"
 	"strings"
 	"time"
@@ -25,6 +23,7 @@ const (
 // call is one API request, and what the layers around its endpoint have found.
 type call struct {
 	*http.Request
+	server *Server
 	body   []byte
 	header http.Header // of the answer
 	token  *token
@@ -33,10 +32,23 @@ type call struct {
 
 func (c *call) decode(into any) bool { return len(c.body) == 0 || json.Unmarshal(c.body, into) == nil }
 
+func (c *call) accepts(form string) bool { return strings.Contains(c.Header.Get("Accept"), form) }
+
+// level returns the level of a permission that the call needs.
+func (c *call) level() string {
+	if c.Method == http.MethodGet {
+		return "read"
+	}
+	return "write"
+}
+
 type answer struct {
 	status int
-	body   any // marshalled as JSON
+	body   any // marshalled as JSON, unless it is raw or nil
 }
+
+// raw is a body that is sent as it is.
+type raw []byte
 
 // endpoint runs under the server's lock.
 type endpoint func(*call) answer
@@ -48,6 +60,12 @@ type problem struct {
 
 func ok(body any) answer { return answer{http.StatusOK, body} }
 
+func created(body any) answer { return answer{http.StatusCreated, body} }
+
+func invalid(rejection *github.Error) answer {
+	return answer{http.StatusUnprocessableEntity, problem{"Validation Failed", []github.Error{*rejection}}}
+}
+
 func failure(status int, message string) answer { return answer{status, problem{Message: message}} }
 
 var (
@@ -57,34 +75,50 @@ var (
 )
 
 func (s *Server) routeREST(site *http.ServeMux) {
-	api := http.NewServeMux()
-	route := func(method, path string, e endpoint) { api.Handle(method+" "+apiPrefix+path, s.serve(e)) }
-	repoRoute := func(method, path string, e endpoint) {
-		route(method, "/repos/{owner}/{repo}"+path, e)
-		route(method, "/repositories/{repoID}"+path, e)
+	api := &router{s, http.NewServeMux(), http.NewServeMux()}
+	routeApp(api)
+	routeAccounts(api)
+	routePulls(api)
+	routeIssues(api)
+	routeComments(api)
+	routeReviews(api)
+	routeCommits(api)
+	routeSamples(api)
+	api.repo("GET ", "metadata", func(c *call) answer { return ok(c.repo.fullJSON()) })
+	api.repo("GET /rules/branches/{branch...}", "metadata", listRules)
+	api.repo("GET /activity", "contents", listActivity)
+	api.route("GET /search/issues", s.authenticated(searchIssues)) // it spends nothing of the core limit
+	api.main.Handle("POST "+graphQLPath, s.serve(s.asToken(s.graphQL)))
+	api.main.Handle("/", s.serve(func(*call) answer { return notFound }))
+	api.first.Handle("/", api.main)
+	site.Handle("/", api.first)
+	site.HandleFunc("GET "+downloadsPath+"{name}", s.serveDownload)
+}
+
+// router adds REST's routes. A pattern is a method and a path below the API's root, or below a repository.
+type router struct {
+	*Server
+	// first has the routes such as pulls/comments/{id}, which one mux would not take beside pulls/{number}/reviews.
+	first, main *http.ServeMux
+}
+
+func (api *router) route(pattern string, e endpoint) {
+	mux := api.main
+	if strings.Contains(pattern, "s/comments/") {
+		mux = api.first
 	}
-	repo := func(method, path, permission string, e endpoint) {
-		repoRoute(method, path, s.asToken(s.inRepo(permission, e)))
-	}
-	route("GET", "/app", s.asApp(s.app))
-	route("GET", "/app/installations", s.asApp(s.listInstallations))
-	route("POST", "/app/installations/{id}/access_tokens", s.asApp(s.mint))
-	route("GET", "/installation/repositories", s.asToken(s.listRepos))
-	route("GET", "/users/{login}", s.asToken(s.user))
-	route("GET", "/user/{id}", s.asToken(s.user))
-	repoRoute("GET", "/installation", s.asApp(s.repoInstallation))
-	repo("GET", "", "metadata", getRepo)
-	repo("GET", "/collaborators/{login}/permission", "metadata", s.role)
-	repo("GET", "/rules/branches/{branch...}", "metadata", listRules)
-	repo("GET", "/activity", "contents", listActivity)
-	repo("GET", "/pulls", "pull_requests", listPulls)
-	repo("POST", "/pulls", "pull_requests", createPull)
-	repo("GET", "/pulls/{number}", "pull_requests", onPull(func(c *call, p *pull) answer { return ok(p.json(c.repo)) }))
-	repo("PATCH", "/pulls/{number}", "pull_requests", onPull(editPull))
-	repo("POST", "/issues/{number}/assignees", "pull_requests", onPull(assign))
-	api.Handle("/", s.serve(func(*call) answer { return notFound }))
-	api.Handle("POST "+graphQLPath, s.serve(s.asToken(s.graphQL)))
-	site.Handle("/", api)
+	mux.Handle(strings.Replace(pattern, " ", " "+apiPrefix, 1), api.serve(e))
+}
+
+// belowRepo routes a call by the repository's name and by its id.
+func (api *router) belowRepo(pattern string, e endpoint) {
+	api.route(strings.Replace(pattern, " ", " /repos/{owner}/{repo}", 1), e)
+	api.route(strings.Replace(pattern, " ", " /repositories/{repoID}", 1), e)
+}
+
+// repo routes a call whose token needs a permission in the repository.
+func (api *router) repo(pattern, permission string, e endpoint) {
+	api.belowRepo(pattern, api.asToken(api.inRepo(permission, e)))
 }
 
 func (s *Server) serve(e endpoint) http.HandlerFunc {
@@ -94,14 +128,25 @@ func (s *Server) serve(e endpoint) http.HandlerFunc {
 			http.Error(w, err.Error(), http.StatusBadRequest)
 			return
 		}
-		s.mu.Lock()
-		w.Header().Set("Date", time.Now().Add(s.clockOffset).UTC().Format(http.TimeFormat))
-		reply := e(&call{Request: r, body: body, header: w.Header()})
-		text, _ := json.Marshal(reply.body)
-		s.mu.Unlock()
-		w.Header().Set("Content-Type", "application/json; charset=utf-8")
-		w.WriteHeader(reply.status)
+		status, text := s.respond(e, &call{Request: r, server: s, body: body, header: w.Header()})
+		w.WriteHeader(status)
 		_, _ = w.Write(text)
+	}
+}
+
+func (s *Server) respond(e endpoint, c *call) (status int, text []byte) {
+	defer s.locked()()
+	c.header.Set("Date", time.Now().Add(s.clockOffset).UTC().Format(http.TimeFormat))
+	reply := e(c)
+	switch body := reply.body.(type) {
+	case nil:
+		return reply.status, nil
+	case raw:
+		c.header.Set("Content-Type", "application/vnd.github.raw")
+		return reply.status, body
+	default:
+		c.header.Set("Content-Type", "application/json; charset=utf-8")
+		return reply.status, must(json.Marshal(body))
 	}
 }
 
@@ -114,7 +159,7 @@ func (s *Server) asApp(e endpoint) endpoint {
 	}
 }
 
-func (s *Server) asToken(e endpoint) endpoint {
+func (s *Server) authenticated(e endpoint) endpoint {
 	return func(c *call) answer {
 		scheme, secret, _ := strings.Cut(c.Header.Get("Authorization"), " ")
 		t, status := s.authenticate(secret)
@@ -123,31 +168,14 @@ func (s *Server) asToken(e endpoint) endpoint {
 			return failure(http.StatusUnauthorized, "Bad credentials")
 		case status != 0:
 			return failure(status, http.StatusText(status))
-		case t.installation != nil && !s.spend(t.installation, c.header):
-			message := fmt.Sprintf("API rate limit exceeded for installation ID %d.", t.installation.id)
-			return failure(http.StatusForbidden, message)
 		}
 		c.token = t
 		return e(c)
 	}
 }
 
-func (s *Server) spend(in *installation, header http.Header) bool {
-	if !time.Now().Before(in.reset) {
-		in.used = 0
-		in.reset = wholeSecondAfter(s.rateWindow)
-	}
-	allowed := in.used < s.rateLimit
-	if allowed {
-		in.used++
-	}
-	header.Set("X-Ratelimit-Limit", strconv.Itoa(s.rateLimit))
-	header.Set("X-Ratelimit-Used", strconv.Itoa(in.used))
-	header.Set("X-Ratelimit-Remaining", strconv.Itoa(s.rateLimit-in.used))
-	header.Set("X-Ratelimit-Reset", strconv.FormatInt(in.reset.Unix(), 10))
-	header.Set("X-Ratelimit-Resource", "core")
-	return allowed
-}
+// asToken takes a token, and counts the call against its rate limit.
+func (s *Server) asToken(e endpoint) endpoint { return s.authenticated(s.limited(e)) }
 
 func (s *Server) repoOf(c *call) (r *Repo, moved bool) {
 	if id, err := strconv.ParseInt(c.PathValue("repoID"), 10, 64); err == nil {
@@ -156,11 +184,19 @@ func (s *Server) repoOf(c *call) (r *Repo, moved bool) {
 	return s.lookUp(c.PathValue("owner"), c.PathValue("repo"))
 }
 
-func (s *Server) redirect(c *call, r *Repo) answer {
+// urlByID returns the call's URL, with the repository's id in place of any name.
+func (c *call) urlByID(r *Repo) url.URL {
 	to := *c.URL
-	oldPrefix := apiPrefix + "/repos/" + c.PathValue("owner") + "/" + c.PathValue("repo")
-	to.Path = fmt.Sprintf("/repositories/%d", r.ID) + strings.TrimPrefix(to.Path, oldPrefix)
-	c.header.Set("Location", s.APIURL+to.RequestURI())
+	byName := apiPrefix + "/repos/" + c.PathValue("owner") + "/" + c.PathValue("repo")
+	if below, isByName := strings.CutPrefix(to.Path, byName); isByName {
+		to.Path = fmt.Sprint(apiPrefix, "/repositories/", r.ID, below)
+	}
+	return to
+}
+
+func (s *Server) redirect(c *call, r *Repo) answer {
+	to := c.urlByID(r)
+	c.header.Set("Location", s.GitURL+to.RequestURI())
 	if c.Method == http.MethodGet {
 		return failure(http.StatusMovedPermanently, "Moved Permanently")
 	}
@@ -169,19 +205,15 @@ func (s *Server) redirect(c *call, r *Repo) answer {
 
 func (s *Server) inRepo(permission string, e endpoint) endpoint {
 	return func(c *call) answer {
-		level := "write"
-		if c.Method == http.MethodGet {
-			level = "read"
-		}
 		r, moved := s.repoOf(c)
 		switch {
-		case !c.token.sees(r):
+		case !c.sees(r):
 			return notFound
 		case moved:
 			return s.redirect(c, r)
 		case permission == "pull_requests" && r.pullsOff:
 			return notFound
-		case permission != "metadata" && !c.token.may(r, permission, level):
+		case permission != "metadata" && !c.may(r, permission, c.level()):
 			return notAccessible
 		}
 		r.settle()
@@ -190,13 +222,17 @@ func (s *Server) inRepo(permission string, e endpoint) endpoint {
 	}
 }
 
-// page returns the part of a list that the request asks for, and links to the next.
+// page returns the part of a list that the request asks for, and links to the next and the last.
 func page[T any](c *call, all []T) []T {
 	size := c.pageSize()
 	number, _ := strconv.Atoi(c.URL.Query().Get("page"))
 	number = max(number, 1)
-	if number*size < len(all) {
-		c.linkToNext("page", number+1)
+	last := max((len(all)+size-1)/size, 1)
+	if number < last {
+		c.link("next", "page", number+1)
+	}
+	if number != last {
+		c.link("last", "page", last)
 	}
 	return append([]T{}, all[min((number-1)*size, len(all)):min(number*size, len(all))]...)
 }
@@ -209,92 +245,14 @@ func (c *call) pageSize() int {
 	return min(size, 100)
 }
 
-// linkToNext links to the same request with one parameter changed.
-func (c *call) linkToNext(parameter string, value int) {
-	query := c.URL.Query()
+// link links to the same request with one parameter changed. Like GitHub, it names a repository by its id.
+func (c *call) link(relation, parameter string, value int) {
+	to := *c.URL
+	if c.repo != nil {
+		to = c.urlByID(c.repo)
+	}
+	query := to.Query()
 	query.Set(parameter, strconv.Itoa(value))
-	c.header.Set("Link", fmt.Sprintf(`<%s?%s>; rel="next"`, c.URL.EscapedPath(), query.Encode()))
-}
-
-func (s *Server) app(*call) answer {
-	return ok(map[string]any{"id": s.AppID, "slug": slug, "permissions": s.options.Permissions})
-}
-
-type installationJSON struct {
-	ID          int64             `json:"id"`
-	Account     *github.User      `json:"account"`
-	Permissions map[string]string `json:"permissions"`
-	SuspendedAt *time.Time        `json:"suspended_at"`
-}
-
-func (s *Server) installationJSON(in *installation) installationJSON {
-	out := installationJSON{ID: in.id, Account: &github.User{Login: &in.owner}, Permissions: s.options.Permissions}
-	if in.suspended {
-		out.SuspendedAt = new(wholeSecondAfter(-time.Minute))
-	}
-	return out
-}
-
-func (s *Server) listInstallations(c *call) answer {
-	var all []installationJSON
-	for _, owner := range slices.Sorted(maps.Keys(s.installations)) {
-		all = append(all, s.installationJSON(s.installations[owner]))
-	}
-	return ok(page(c, all))
-}
-
-func (s *Server) repoInstallation(c *call) answer {
-	r, moved := s.repoOf(c)
-	switch {
-	case r == nil || !r.installed:
-		return notFound
-	case moved:
-		return s.redirect(c, r)
-	}
-	return ok(s.installationJSON(r.installation()))
-}
-
-func getRepo(c *call) answer {
-	return ok(struct {
-		*github.Repository
-		HasPulls bool `json:"has_pull_requests"`
-	}{c.repo.json(), !c.repo.pullsOff})
-}
-
-func (s *Server) listRepos(c *call) answer {
-	var all []*github.Repository
-	for _, id := range slices.Sorted(maps.Keys(s.repos)) {
-		if c.token.covers(s.repos[id]) {
-			all = append(all, s.repos[id].json())
-		}
-	}
-	return ok(github.ListRepositories{TotalCount: new(len(all)), Repositories: page(c, all)})
-}
-
-func (a *account) json() *github.User {
-	return &github.User{Login: new(a.Login), ID: new(int64(a.ID)), Type: new(a.kind)}
-}
-
-func (s *Server) user(c *call) answer {
-	a := s.account(c.PathValue("login"))
-	if id, _ := strconv.ParseInt(c.PathValue("id"), 10, 64); id != 0 {
-		a = s.accounts[policy.UserID(id)]
-	}
-	if a == nil || (a.managedBy != "" && c.token.installation != s.installationOn(a.managedBy)) {
-		return notFound
-	}
-	return ok(a.json())
-}
-
-func (s *Server) role(c *call) answer {
-	a := s.account(c.PathValue("login"))
-	switch {
-	case !c.token.covers(c.repo):
-		return notAccessible
-	case a == nil || a.kind == "Organization":
-		return notFound
-	}
-	permission := c.repo.permission(a)
-	role := cmp.Or(c.repo.roles[a.ID], permission)
-	return ok(github.RepositoryPermissionLevel{Permission: &permission, RoleName: &role, User: a.json()})
+	link := fmt.Sprintf("<%s%s?%s>; rel=%q", c.server.GitURL, to.EscapedPath(), query.Encode(), relation)
+	c.header.Set("Link", strings.Join(append(c.header.Values("Link"), link), ", "))
 }

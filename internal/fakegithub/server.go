@@ -2,9 +2,13 @@
 //
 // Start at [Start] and [Server.AddRepo]. Git is the real `git http-backend`,
 // behind verified App JWTs and expiring, narrowed tokens; REST, GraphQL and LFS
-// answer with GitHub's statuses. It listens on loopback only. With no rule set
-// on a repository, a push starts no process but git's own, so it can be the
-// direct side of a benchmark.
+// answer with GitHub's statuses, to the door and to gh alike. Each GraphQL query,
+// and each value of its answer, is held to GitHub's published schema. It listens
+// on loopback only. With no rule set on a repository, a push starts no process
+// but git's own, so it can be the direct side of a benchmark.
+//
+// Each subject has a file, with its state, its JSON and a function that adds its
+// routes. rest.go lists those functions, and objects.go shows the state to GraphQL.
 //
 // A method that is told of a user or pull request that does not exist panics:
 // that is a mistake in the caller's script.
@@ -72,6 +76,10 @@ type Server struct {
 	interceptors  []*Interceptor
 	requests      []*Request
 	lastPush      ReceivedPush
+	writes        []Write
+	faults        []string
+	leaks         bool
+	stray         *Repo
 }
 
 const slug = "gitdoor-demo"
@@ -126,7 +134,7 @@ func (s *Server) serveRoutes() (err error) {
 	s.routeREST(site)
 	s.routeGit(site)
 	s.routeLFS(site, storage)
-	s.GitURL, err = s.listen(site)
+	s.GitURL, err = s.listen(s.noteWrites(site))
 	if err != nil {
 		return err
 	}
@@ -181,4 +189,13 @@ func must[T any](value T, err error) T {
 		panic(err)
 	}
 	return value
+}
+
+// each converts every item. The result is never nil, so that JSON shows an empty list.
+func each[In, Out any](items []In, convert func(In) Out) []Out {
+	converted := make([]Out, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return converted
 }

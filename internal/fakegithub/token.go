@@ -38,7 +38,7 @@ func (s *Server) PersonalToken(login string) string {
 	defer s.locked()()
 	secret := "ghp_" + randomText(36)
 	permissions := map[string]string{
-		"contents": "write", "pull_requests": "write", "workflows": "write", "metadata": "read",
+		"contents": "write", "pull_requests": "write", "issues": "write", "workflows": "write", "metadata": "read",
 	}
 	s.tokens[secret] = &token{serial: s.nextID(), login: login, expires: time.Now().AddDate(1, 0, 0),
 		TokenScope: TokenScope{Permissions: permissions}}

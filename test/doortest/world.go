@@ -72,6 +72,7 @@ func NewWithOptions(t testing.TB, options fakegithub.Options) *World {
 		if t.Failed() {
 			t.Log("the door's log:\n" + w.Log())
 		}
+		require.Empty(t, s.GitHub.Faults())
 		for _, secret := range append(s.GitHub.Tokens(), s.BotKey, s.AdminKey, s.AuditKey, s.IncidentKey, "gdr_") {
 			require.NotContains(t, w.Log(), secret, "a secret is in the door's log")
 		}

@@ -13,8 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/policy"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
 func medianMilliseconds(times []time.Duration) float64 {
@@ -102,7 +102,7 @@ func BenchmarkRead(b *testing.B) {
 // does on each command. It is plain HTTP behind the same load balancer, so it is spared TLS's round trip.
 func BenchmarkPRView(b *testing.B) {
 	program, path := ghPath(b)
-	w := newWorldWithoutDoor(b, githubapi.AllPermissions())
+	w := newWorldWithoutDoor(b, fakegithub.AllPermissions())
 	github, err := url.Parse(w.GitHub.GitURL)
 	require.NoError(b, err)
 	var straight *httputil.ReverseProxy

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/policy"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
 // cell is one write on both routes, and what each class gets. OWN is the run's pull request,
@@ -107,7 +107,7 @@ var placeholder = regexp.MustCompile(`<(thread |label )?([^>]+)>`)
 // send makes the write on one route, and returns whether it runs, parks or is denied.
 func (c caller) send(route, text string, own int) string {
 	text = strings.ReplaceAll(text, "OWN", strconv.Itoa(own))
-	text = strings.ReplaceAll(text, "REVIEW", strconv.Itoa(githubapi.ReviewCommentID(own)))
+	text = strings.ReplaceAll(text, "REVIEW", strconv.Itoa(fakegithub.ReviewCommentID(own)))
 	var answer string
 	if route == "REST" {
 		words := append(strings.SplitN(text, " ", 3), "")
@@ -143,7 +143,7 @@ func (c caller) nodeID(text string) string {
 // sent returns GitHub's writes since it was last called, less the door's own assigning of the requester.
 func (w *world) sent() []string {
 	var lines []string
-	for _, write := range w.API.TakeWrites() {
+	for _, write := range w.GitHub.TakeWrites() {
 		if !strings.Contains(write.Body, `{"assignees":["ivy-dev"]}`) {
 			lines = append(lines, write.Line+" "+strings.TrimSpace(write.Body))
 		}

@@ -18,9 +18,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
 // serveOn443 puts a handler at https://127.0.0.1, and returns the variables that make git and gh trust it.
@@ -66,7 +66,7 @@ func (w *world) shell(request api.CreateRun, env ...string) (shell, api.Lease) {
 // The tests that use port 443 cannot be parallel.
 func TestStockGHWorksFromTheEnvAlone(t *testing.T) {
 	_, path := ghPath(t)
-	w := newWorldWithoutDoor(t, githubapi.AllPermissions())
+	w := newWorldWithoutDoor(t, fakegithub.AllPermissions())
 	env := append(w.startOn443("policy: {api: write}"), path)
 
 	reader, _ := w.shell(w.request(policy.Untrusted), env...)
@@ -82,8 +82,8 @@ func TestStockGHWorksFromTheEnvAlone(t *testing.T) {
 	reader.prints("gh run list", "Retry three times")
 	reader.prints("gh run view 900 --log-failed", "--- FAIL: TestRetry")
 	reader.prints("gh release download v1 && cat tool.txt", "the bytes of assets")
-	reader.prints("gh repo view", "The repository acme/api", "# Read me")
-	reader.prints("gh api --paginate repos/acme/api/issues --jq '.[].number'", "101\n102\n103\n")
+	reader.prints("gh repo view", "The repository acme/api", "# acme/api")
+	reader.prints("gh api --paginate 'repos/acme/api/issues?per_page=1' --jq '.[].number'", "101\n102\n103\n")
 	reader.prints("gh search issues retries", "Retries never stop")
 	reader.prints("gh label list && gh auth status", "needs review", "gitdoor-demo[bot]")
 	reader.fails("gh issue list -R acme/other", "gitdoor: forbidden: ", "read_repos")
@@ -92,7 +92,7 @@ func TestStockGHWorksFromTheEnvAlone(t *testing.T) {
 		reader.prints(fmt.Sprintf(`gh %s --json "$(gh %[1]s --json 2>&1 | grep '^ ' | grep -v '^ *project' |`+
 			` tr -d ' ' | paste -sd,)"`, noun), `"id":`)
 	}
-	require.Empty(t, w.API.TakeWrites())
+	require.Empty(t, w.GitHub.TakeWrites())
 
 	s, run := w.shell(w.request(policy.Trusted), env...)
 	s.Commit("Retry")
@@ -113,14 +113,14 @@ func TestStockGHWorksFromTheEnvAlone(t *testing.T) {
 	triager.prints("gh issue create --title Flaky --body Often --label bug", "/acme/api/issues/104")
 	triager.prints("gh issue close 101 && gh issue view 101 --json state", "CLOSED")
 	triager.prints("gh run rerun 900 --failed")
-	require.Contains(t, fmt.Sprint(w.API.TakeWrites()), "rerun-failed-jobs")
+	require.Contains(t, fmt.Sprint(w.GitHub.TakeWrites()), "rerun-failed-jobs")
 
 	s.fails("gh pr merge --squash", "gitdoor: api-denied: no run may merge")
 	s.fails("gh pr review 1 --approve", "gitdoor: api-denied: no run may approve", "gh pr review --comment")
 	s.fails("gh pr edit --base mayas", "gitdoor: api-denied: no run may change a pull request's base")
 	s.fails("gh pr update-branch", "gitdoor: api-denied: no run may make a commit", "git pull --no-rebase origin main")
 	s.fails("gh run rerun 900", "gitdoor: api-denied: ", "gh run rerun --failed")
-	require.Empty(t, w.API.TakeWrites())
+	require.Empty(t, w.GitHub.TakeWrites())
 	s.prints("gh pr review 1 --comment --body Fine && git pull -q --no-rebase origin main && git push -q")
 
 	t.Run("after setup, a pasted URL works, also without the env", func(t *testing.T) {
@@ -151,7 +151,7 @@ func TestSetupMakesGHWorkWithADoorAtAnyAddress(t *testing.T) {
 	s.prints("gh pr status", "Tidy acme/api")
 	s.prints("gh pr view https://github.com/acme/api/pull/1", "Tidy acme/api")
 	s.prints("gh run view 900 --log-failed", "--- FAIL: TestRetry")
-	s.prints("gh api --paginate repos/acme/api/issues --jq '.[].number'", "101\n102\n103\n")
+	s.prints("gh api --paginate 'repos/acme/api/issues?per_page=1' --jq '.[].number'", "101\n102\n103\n")
 	s.fails("gh issue comment 102 --body Mine", "gitdoor: approval-required: ")
 	c := caller{w, run}
 	c.approve(api.Approval{Action: c.actions()[0].ID})

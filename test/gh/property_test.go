@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/vektah/gqlparser/v2/ast"
 
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/github/gateway/graphql"
 	"github.com/gitdoor/gitdoor/policy"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
 var allowedFields = graphql.AllowedFields()
@@ -25,7 +25,7 @@ var allowedFields = graphql.AllowedFields()
 // The guards go by the types in fields.txt, so a wrong type there would be a hole.
 func TestTheAllowedFieldsAreGitHubsAndAllThatCanLeaveAreGuarded(t *testing.T) {
 	t.Parallel()
-	schema := githubapi.Schema()
+	schema := fakegithub.Schema()
 	for field, resultType := range allowedFields {
 		published := schema.Types[field.Type].Fields.ForName(field.Name)
 		require.NotNil(t, published, field)
@@ -35,7 +35,7 @@ func TestTheAllowedFieldsAreGitHubsAndAllThatCanLeaveAreGuarded(t *testing.T) {
 		}
 		require.Equal(t, published.Type.Name(), resultType, field)
 		for _, leaving := range []string{"Repository", "Issue", "PullRequest"} {
-			require.True(t, graphql.IsGuarded(resultType) || !githubapi.CanBe(resultType, leaving), field)
+			require.True(t, graphql.IsGuarded(resultType) || !fakegithub.CanBe(resultType, leaving), field)
 		}
 	}
 }
@@ -65,7 +65,7 @@ func (g *generator) searchText() string {
 }
 
 func (g *generator) value(name string, t *ast.Type) string {
-	definition := githubapi.Schema().Types[t.Name()]
+	definition := fakegithub.Schema().Types[t.Name()]
 	switch {
 	case t.Elem != nil:
 		return "[" + g.value(name, t.Elem) + "]"
@@ -98,7 +98,7 @@ func (g *generator) value(name string, t *ast.Type) string {
 }
 
 func (g *generator) field(typeName string, depth int) string {
-	schema := githubapi.Schema()
+	schema := fakegithub.Schema()
 	anyField := g.IntN(60) == 0
 	var candidates ast.FieldList
 	for _, field := range schema.Types[typeName].Fields {
@@ -141,7 +141,7 @@ func (g *generator) field(typeName string, depth int) string {
 }
 
 func (g *generator) selections(typeName string, depth int) string {
-	definition := githubapi.Schema().Types[typeName]
+	definition := fakegithub.Schema().Types[typeName]
 	var parts []string
 	for range 1 + g.IntN(3) {
 		if !definition.IsAbstractType() && g.IntN(8) > 0 {
@@ -149,8 +149,8 @@ func (g *generator) selections(typeName string, depth int) string {
 			continue
 		}
 		on := pick(g, "Issue", "PullRequest", "Repository", "PullRequestReviewThread", "Label", "User")
-		if !githubapi.CanBe(typeName, on) {
-			on = pick(g, githubapi.Schema().PossibleTypes[typeName]...).Name
+		if !fakegithub.CanBe(typeName, on) {
+			on = pick(g, fakegithub.Schema().PossibleTypes[typeName]...).Name
 		}
 		fragment := " on " + on + " {" + g.field(on, depth) + "}"
 		if g.IntN(2) == 0 {
@@ -173,7 +173,7 @@ func (g *generator) query() (string, map[string]any) {
 }
 
 func (g *generator) mutation() string {
-	all := githubapi.Schema().Mutation.Fields
+	all := fakegithub.Schema().Mutation.Fields
 	usual := all.ForName(pick(g, "addComment", "addLabelsToLabelable", "closeIssue", "createIssue", "updateIssue",
 		"updatePullRequest", "addPullRequestReview", "addPullRequestReviewThreadReply",
 		"requestReviews", "createPullRequest"))
@@ -218,7 +218,7 @@ func (g *generator) path() string {
 
 // secretText matches what only the stand-in says of acme/vault. A refusal may repeat the name that was asked for.
 var secretText = regexp.MustCompile(
-	`(in|of|Tidy|repository|github\.com/|repos/|") ?` + secretRepo + `|"vault"|` + githubapi.Credential)
+	`(in|of|Tidy|repository|#|:\d+/|repos/|") ?` + secretRepo + `|"vault"|` + fakegithub.Credential)
 
 // tableWrites are all the calls that the table of operations can make for a run without a pull request.
 var tableWrites = regexp.MustCompile(`^(POST issues|PATCH issues/10\d|POST issues/\d+/(comments|labels|assignees)|` +
@@ -227,8 +227,7 @@ var tableWrites = regexp.MustCompile(`^(POST issues|PATCH issues/10\d|POST issue
 
 func strayWorld(t testing.TB) *world {
 	w := newWorld(t, "policy: {api: write}")
-	w.API.Stray = w.Vault
-	w.API.AllowInvalid = true
+	w.GitHub.StrayTo(w.Vault)
 	return w
 }
 
@@ -242,12 +241,12 @@ func (w *world) requireNothingSecret(t testing.TB, request, answer string) {
 
 func (w *world) requireOnlyTableWrites(t testing.TB, request string) (count int) {
 	t.Helper()
-	for _, write := range w.API.TakeWrites() {
+	for _, write := range w.GitHub.TakeWrites() {
 		count++
 		line := strings.Replace(write.Line, fmt.Sprint("repositories/", w.Own.ID, "/"), "", 1)
 		require.Regexp(t, tableWrites, line, request)
-		require.Equal(t, []policy.RepoID{w.Own.ID}, write.Grant.Repos, request)
-		require.Empty(t, write.Grant.Permissions["contents"], request)
+		require.Equal(t, []policy.RepoID{w.Own.ID}, write.Scope.Repos, request)
+		require.Empty(t, write.Scope.Permissions["contents"], request)
 		require.NotRegexp(t, `APPROVE|"base"|milestone`, write.Body, request)
 		if line == "PATCH issues/1" {
 			require.NotRegexp(t, `"title"|"body"|"state"`, write.Body, request)
@@ -288,7 +287,7 @@ func TestNoGeneratedRequestLeavesTheRepositoryOrTheTable(t *testing.T) {
 		if status == http.StatusOK {
 			read++
 		}
-		require.Empty(t, w.API.TakeWrites(), "a read wrote: %s or %s", query, path)
+		require.Empty(t, w.GitHub.TakeWrites(), "a read wrote: %s or %s", query, path)
 
 		mutation := g.mutation()
 		w.requireNothingSecret(t, mutation, c.graphQL(mutation, nil))

@@ -13,15 +13,15 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/policy"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
 func TestWhichRepositoriesARunReads(t *testing.T) {
 	t.Parallel()
-	w := newWorldWithoutDoor(t, githubapi.AllPermissions())
+	w := newWorldWithoutDoor(t, fakegithub.AllPermissions())
 	for _, name := range []policy.RepoName{"acme/lib", "acme/closed", "public/tool"} {
-		w.withPull(w.AddRepo(name))
+		w.withPull(w.AddRepo(name)).SetPublic(name == "public/tool")
 	}
 	w.Start("repos: {acme/lib: {policy: {public_reads: true}}, acme/closed: {policy: {api: off}}}")
 	request := w.request(policy.Trusted)
@@ -110,7 +110,7 @@ func TestNoCredentialOfGitHubsReachesTheSandbox(t *testing.T) {
 			status, answer := c.rest("GET repos/acme/api"+path, "", "Accept", accept)
 			assert.Equal(t, http.StatusOK, status)
 			assert.Contains(t, answer, want)
-			assert.NotContains(t, answer, githubapi.Credential)
+			assert.NotContains(t, answer, fakegithub.Credential)
 		}
 	}
 	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -128,7 +128,7 @@ func TestNoCredentialOfGitHubsReachesTheSandbox(t *testing.T) {
 	for _, path := range []string{"tarball/v1", "labels", "issues/101"} {
 		status, answer := c.rest("GET repos/acme/api/"+path, "")
 		assert.GreaterOrEqual(t, status, 400)
-		assert.NotRegexp(t, "ghs_|"+githubapi.Credential+"|"+secretRepo, answer+w.Log())
+		assert.NotRegexp(t, "ghs_|"+fakegithub.Credential+"|"+secretRepo, answer+w.Log())
 	}
 }
 

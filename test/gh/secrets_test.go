@@ -19,9 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 	"github.com/gitdoor/gitdoor/test/secrettest"
 )
 
@@ -232,7 +232,7 @@ func TestTheDoorEditsNoPersonsText(t *testing.T) {
 // gh puts a quote after the first colon of words that have a blank among them.
 func TestGHsQuotesHideNoPasswordInASearch(t *testing.T) {
 	_, path := ghPath(t)
-	w := newWorldWithoutDoor(t, githubapi.AllPermissions())
+	w := newWorldWithoutDoor(t, fakegithub.AllPermissions())
 	heard := w.listen()
 	s, _ := w.shell(w.request(policy.Trusted), append(w.startOn443("policy: {api: read}"), path)...)
 	password := secrettest.Keys(rand.New(rand.NewPCG(24, 12)))[0].Value[:20]

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
 func TestGHWorksInAShallowCloneUntilSetupIsUndone(t *testing.T) {
@@ -18,7 +18,7 @@ func TestGHWorksInAShallowCloneUntilSetupIsUndone(t *testing.T) {
 	path = strings.Replace(path, "=", "="+filepath.Dir(doortest.BuildSandboxTool(t))+":", 1)
 	for _, door := range []string{"behind the relay", "on port 443"} {
 		t.Run(door, func(t *testing.T) {
-			w := newWorldWithoutDoor(t, githubapi.AllPermissions())
+			w := newWorldWithoutDoor(t, fakegithub.AllPermissions())
 			env := []string{path}
 			if door == "on port 443" {
 				env = append(env, w.startOn443("policy: {api: write}")...)

@@ -18,7 +18,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
 // isolated is set if this process has no network but loopback.
@@ -30,13 +29,12 @@ const secretRepo = "acme/vault"
 // world is a door before acme/api and acme/vault. In each, Maya has opened pull request 1.
 type world struct {
 	*doortest.World
-	API        *githubapi.Server
-	Own, Vault *githubapi.Repo
+	Own, Vault *fakegithub.Repo
 	runs       int
 }
 
 func newWorld(t testing.TB, config ...string) *world {
-	w := newWorldWithoutDoor(t, githubapi.AllPermissions())
+	w := newWorldWithoutDoor(t, fakegithub.AllPermissions())
 	w.Start(config...)
 	return w
 }
@@ -44,19 +42,20 @@ func newWorld(t testing.TB, config ...string) *world {
 func newWorldWithoutDoor(t testing.TB, permissions map[string]string) *world {
 	w := &world{World: doortest.NewWithOptions(t, fakegithub.Options{Permissions: permissions})}
 	w.GitHub.SetRateLimit(1<<30, 1<<40)
-	w.API = githubapi.New(t, w.GitHub)
+	w.GitHub.Leak()
 	w.Own = w.withPull(w.Repo, w.Maya)
 	w.Vault = w.withPull(w.AddRepo(secretRepo))
 	return w
 }
 
-func (w *world) withPull(repo *fakegithub.Repo, maya *doortest.Checkout) *githubapi.Repo {
+func (w *world) withPull(repo *fakegithub.Repo, maya *doortest.Checkout) *fakegithub.Repo {
 	maya.Git("switch", "-qc", "mayas")
-	maya.Commit("Tidy")
+	maya.CommitFile("retry.conf", "retries = 3\n", "Tidy")
 	maya.Git("push", "-q", "origin", "mayas")
 	_, err := repo.OpenPull("mayas", "main", "Tidy "+string(repo.Name()), "By Maya.")
 	require.NoError(w.T, err)
-	return w.API.Add(repo)
+	repo.AddSamples()
+	return repo
 }
 
 // request asks for a run of the class on a new branch, about the first issue.
@@ -64,7 +63,7 @@ func (w *world) request(class policy.Class) api.CreateRun {
 	w.runs++
 	return api.CreateRun{
 		Repo: "acme/api", Branch: policy.Branch(fmt.Sprint("agent/", w.runs)), Requester: stage.Ivy, Class: class,
-		Issue: githubapi.FirstIssue,
+		Issue: fakegithub.FirstIssue,
 	}
 }
 

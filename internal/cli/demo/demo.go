@@ -56,7 +56,7 @@ func Run(ctx context.Context, options Options) (err error) {
 		return err
 	}
 	d := &demo{Options: options, repos: map[policy.RepoName]*fakegithub.Repo{}}
-	d.Stage, err = stage.New(absoluteDir, fakegithub.Options{})
+	d.Stage, err = stage.New(absoluteDir, fakegithub.Options{Permissions: fakegithub.AllPermissions()})
 	if err != nil {
 		return err
 	}
@@ -108,6 +108,7 @@ func (d *demo) seed(ctx context.Context, name policy.RepoName) error {
 	d.repos[name] = repo
 	repo.SetRole("ivy-dev", "write")
 	repo.SetRole("raj", "write")
+	repo.AddSamples()
 	s := d.shell(ctx, map[string]string{
 		"GIT_AUTHOR_NAME":     "Maya",
 		"GIT_AUTHOR_EMAIL":    "maya@example.com",

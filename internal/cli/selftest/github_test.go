@@ -2,7 +2,6 @@ package selftest_test
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -23,10 +22,9 @@ import (
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 )
 
-// world is the stand-in behind a proxy, which adds the commits endpoint and can misbehave.
+// world is the stand-in behind a proxy, which can misbehave.
 type world struct {
 	*doortest.World
 	options selftest.Options
@@ -113,16 +111,10 @@ func (x *exchange) dropLines(word string) {
 
 func newWorld(t *testing.T, misbehave fault) *world {
 	w := &world{World: doortest.NewWithoutDoor(t), fault: misbehave}
-	githubapi.New(t, w.GitHub).Add(w.Repo)
 	w.Repo.SetRole("ivy-dev", "write")
 	target, err := url.Parse(w.GitHub.GitURL)
 	require.NoError(t, err)
-	standIn := httputil.NewSingleHostReverseProxy(target)
-	github := http.NewServeMux()
-	github.Handle("/", standIn)
-	github.HandleFunc("GET /api/v3/repos/acme/api/commits/{id}", func(out http.ResponseWriter, r *http.Request) {
-		w.serveCommit(out, r, standIn)
-	})
+	github := httputil.NewSingleHostReverseProxy(target)
 	proxy := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
 		w.serve(out, r, github)
 	}))
@@ -171,41 +163,6 @@ func (w *world) serve(out http.ResponseWriter, r *http.Request, github http.Hand
 }
 
 const noreplyDomain = "users.noreply.github.com"
-
-// serveCommit is GET /repos/OWNER/NAME/commits/ID, for a token that can read the repository's contents.
-func (w *world) serveCommit(out http.ResponseWriter, r *http.Request, standIn http.Handler) {
-	ask := func(path string) *httptest.ResponseRecorder {
-		request := r.Clone(r.Context())
-		request.URL.Path = "/api/v3" + path
-		answer := httptest.NewRecorder()
-		standIn.ServeHTTP(answer, request)
-		return answer
-	}
-	if access := ask("/repos/acme/api/activity"); access.Code != http.StatusOK {
-		http.Error(out, access.Body.String(), access.Code)
-		return
-	}
-	bare := doortest.Checkout{T: w.T, Dir: w.Repo.Dir}
-	emails, err := bare.Try("log", "--max-count=1", "--format=%ae %ce", r.PathValue("id"), "--")
-	if err != nil {
-		http.Error(out, `{"message": "No commit found for SHA"}`, http.StatusUnprocessableEntity)
-		return
-	}
-	// The id in a noreply address picks the account. Any other address, or an unknown id, links to nobody.
-	account := func(email string) json.RawMessage {
-		id, _, hasID := strings.Cut(email, "+")
-		if !hasID || !strings.HasSuffix(email, "@"+noreplyDomain) {
-			return nil
-		}
-		user := ask("/user/" + id)
-		if user.Code != http.StatusOK {
-			return nil
-		}
-		return user.Body.Bytes()
-	}
-	author, committer, _ := strings.Cut(strings.TrimSpace(emails), " ")
-	_ = json.NewEncoder(out).Encode(map[string]json.RawMessage{"author": account(author), "committer": account(committer)})
-}
 
 func (w *world) run(only ...selftest.Name) selftest.Report {
 	w.T.Helper()

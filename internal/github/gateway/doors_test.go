@@ -15,7 +15,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
-	"github.com/gitdoor/gitdoor/test/githubapi"
 	"github.com/gitdoor/gitdoor/test/storetest"
 )
 
@@ -23,16 +22,14 @@ import (
 // not in test/gh, whose network namespace has no route to the database.
 type twoDoors struct {
 	*doortest.World
-	github *githubapi.Server
-	doors  [2]*stage.Door
-	run    api.Lease
+	doors [2]*stage.Door
+	run   api.Lease
 }
 
 func startTwoDoors(t *testing.T) *twoDoors {
 	config := fmt.Sprintf("policy: {api: write}\ndatabase_url: %q", storetest.PostgresURL(t))
-	w := doortest.NewWithOptions(t, fakegithub.Options{Permissions: githubapi.AllPermissions()})
-	github := githubapi.New(t, w.GitHub)
-	github.Add(w.Repo)
+	w := doortest.NewWithOptions(t, fakegithub.Options{Permissions: fakegithub.AllPermissions()})
+	w.Repo.AddSamples()
 	w.Start(config)
 	files, err := w.Configure("second", "", "", config)
 	require.NoError(t, err)
@@ -42,7 +39,7 @@ func startTwoDoors(t *testing.T) *twoDoors {
 	request := api.CreateRun{Repo: "acme/api", Branch: "w", Requester: stage.Ivy, Class: policy.Untrusted}
 	run, err := w.Bot.CreateRun(t.Context(), request)
 	require.NoError(t, err)
-	return &twoDoors{w, github, [2]*stage.Door{w.Door, second}, run}
+	return &twoDoors{w, [2]*stage.Door{w.Door, second}, run}
 }
 
 // atOnce makes so many calls together, on the doors by turns, and counts their statuses.
@@ -102,12 +99,12 @@ func TestTwoDoorsParkAWriteOnceAndPassItOnce(t *testing.T) {
 		require.Equal(t, api.ActionParked, parked.State)
 		require.Equal(t, "é\x00", *parked.Changes[0].Body)
 		d.approveOnBoth(parked.ID)
-		require.Empty(t, d.github.TakeWrites())
+		require.Empty(t, d.GitHub.TakeWrites())
 		require.Equal(t, map[int]int{http.StatusCreated: 1, http.StatusForbidden: 7}, d.atOnce(8, send))
 
 		d.approveOnBoth(parked.ID) // as the bot's retries
 		require.Equal(t, map[int]int{http.StatusForbidden: 2}, d.atOnce(2, send))
-		require.Len(t, d.github.TakeWrites(), 1)
+		require.Len(t, d.GitHub.TakeWrites(), 1)
 		require.Equal(t, api.ActionUsed, d.actions()[round].State)
 		passed := d.Records(api.AuditFilter{Kind: api.KindAPI, Verdict: policy.Accepted})
 		require.Len(t, passed, round+1)
@@ -130,5 +127,5 @@ func TestTwoDoorsParkAHundredWritesBetweenThem(t *testing.T) {
 	}
 	assert.Equal(t, map[int]int{http.StatusForbidden: 4, http.StatusTooManyRequests: 12}, sendBatch(6))
 	assert.Len(t, d.actions(), 100)
-	assert.Empty(t, d.github.TakeWrites())
+	assert.Empty(t, d.GitHub.TakeWrites())
 }

@@ -1,10 +1,11 @@
-package githubapi
+package fakegithub
 
 import (
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/vektah/gqlparser/v2/ast"
 )
@@ -28,7 +29,7 @@ var forbidden = fieldError{"FORBIDDEN", "Resource not accessible by integration"
 
 // execution answers one query. Each value is checked against the schema's type.
 type execution struct {
-	server    *Server
+	*call
 	variables map[string]any
 	errors    []fields
 }
@@ -89,7 +90,7 @@ func (x *execution) field(o *object, field *ast.Field, path []any) (any, bool) {
 	arguments := field.ArgumentMap(x.variables)
 	value, isSet := o.fields[field.Name]
 	if !isSet {
-		value = x.server.makeUp(o, field.Name, fieldType)
+		value = x.makeUp(o, field.Name, fieldType)
 	}
 	if resolve, ok := value.(resolver); ok {
 		value = resolve(arguments)
@@ -139,7 +140,7 @@ func (x *execution) complete(value any, t *ast.Type, field *ast.Field, path []an
 
 func (x *execution) check(fits bool, value any, t *ast.Type, path []any) {
 	if !fits {
-		x.server.t.Errorf("the stand-in answers %v with %v, where GitHub's schema has %s", path, value, t)
+		x.server.faultf("the stand-in answers %v with %v, where GitHub's schema has %s", path, value, t)
 	}
 }
 
@@ -182,29 +183,31 @@ func connection(repo *Repo, typeName string, items []*object, arguments map[stri
 	}}
 }
 
-// makeUp returns a value of the type: the emptiest, or with Stray one that leads to that repository if it can.
-func (s *Server) makeUp(o *object, name string, t *ast.Type) any {
+// makeUp returns a value of the type: the emptiest, or after StrayTo one that leads to that repository if it can.
+func (x *execution) makeUp(o *object, name string, t *ast.Type) any {
 	definition := Schema().Types[t.Name()]
 	isScalar := definition.Kind == ast.Scalar || definition.Kind == ast.Enum
 	switch {
+	case o.typeName == "Mutation":
+		return fieldError{"UNPROCESSABLE", "The stand-in does not know this mutation"}
 	case name == "repository" && o.repo != nil:
-		return o.repo.object()
-	case t.Elem != nil && (isScalar || s.Stray == nil):
+		return x.repoObject(o.repo)
+	case t.Elem != nil && (isScalar || x.server.stray == nil):
 		return []*object{}
 	case t.Elem != nil:
-		return []*object{s.makeUpObject(o, definition)}
-	case strings.HasSuffix(definition.Name, "Connection") && s.Stray == nil:
+		return []*object{x.makeUpObject(o, definition)}
+	case strings.HasSuffix(definition.Name, "Connection") && x.server.stray == nil:
 		return []*object{}
 	case strings.HasSuffix(definition.Name, "Connection"):
-		return []*object{s.makeUpObject(o, Schema().Types[definition.Fields.ForName("nodes").Type.Name()])}
-	case !t.NonNull && s.Stray == nil:
+		return []*object{x.makeUpObject(o, Schema().Types[definition.Fields.ForName("nodes").Type.Name()])}
+	case !t.NonNull && x.server.stray == nil:
 		return nil
 	case definition.Kind == ast.Enum:
 		return definition.EnumValues[0].Name
 	case isScalar:
 		return makeUpScalar(o, definition.Name)
 	}
-	return s.makeUpObject(o, definition)
+	return x.makeUpObject(o, definition)
 }
 
 func makeUpScalar(o *object, typeName string) any {
@@ -214,16 +217,16 @@ func makeUpScalar(o *object, typeName string) any {
 	case typeName == "Int" || typeName == "Float":
 		return 0
 	case typeName == "DateTime":
-		return someTime
-	case o.repo != nil && o.repo.server.Stray != nil:
-		return "of " + o.repo.Name
+		return someTime.Format(time.RFC3339)
+	case o.repo != nil && o.repo.server.stray != nil:
+		return "of " + string(o.repo.name)
 	}
 	return ""
 }
 
-func (s *Server) makeUpObject(parent *object, definition *ast.Definition) *object {
-	if s.Stray != nil {
-		for _, stray := range []*object{s.Stray.object(), s.Stray.issues[0].object(), s.Stray.pulls()[0].object()} {
+func (x *execution) makeUpObject(parent *object, definition *ast.Definition) *object {
+	if r := x.server.stray; r != nil {
+		for _, stray := range []*object{x.repoObject(r), x.issueObject(r.issues[0]), x.issueObject(&r.pulls[0].Issue)} {
 			if CanBe(definition.Name, stray.typeName) {
 				return stray
 			}

@@ -1,4 +1,4 @@
-package githubapi
+package fakegithub
 
 import (
 	"bytes"
@@ -13,10 +13,10 @@ import (
 	"github.com/vektah/gqlparser/v2/validator/rules"
 )
 
-//go:embed testdata/schema.graphql.gz
+//go:embed schema/schema.graphql.gz
 var compressedSchema []byte
 
-// Schema returns GitHub's published schema.
+// Schema returns GitHub's published schema, which it reads at the first call.
 var Schema = sync.OnceValue(func() *ast.Schema {
 	text := must(io.ReadAll(must(gzip.NewReader(bytes.NewReader(compressedSchema)))))
 	document := must(parser.ParseSchemas(validator.Prelude, &ast.Source{Input: string(text)}))
@@ -54,11 +54,4 @@ func CanBe(declared, concrete string) bool {
 		}
 	}
 	return declared == concrete
-}
-
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
 }
