@@ -24,11 +24,18 @@ type Freeze struct {
 	RepoID    policy.RepoID `json:"repo_id,omitempty"`
 	Key       KeyName       `json:"key"` // that made it
 	CreatedAt time.Time     `json:"created_at"`
+	// Notice, only in the answer that makes the freeze, says that the door knows nobody by that principal.
+	Notice string `json:"notice,omitempty"`
 }
 
 // FreezeList is the answer of GET /v1/freezes: those in force, oldest first.
 type FreezeList struct {
 	Freezes []Freeze `json:"freezes"`
+}
+
+// EndRun is the optional body of DELETE /v1/runs/{id}.
+type EndRun struct {
+	Reason string `json:"reason,omitempty"`
 }
 
 // EndRuns is the body of POST /v1/runs/end. It takes one of All, Token and Key, or else Requester, Repo or both.
@@ -45,4 +52,14 @@ type EndRuns struct {
 type EndedRuns struct {
 	Runs     []RunID `json:"runs"`                // those that were live
 	TokenRun RunID   `json:"token_run,omitempty"` // the run whose Token was given, live or not
+	Notice   string  `json:"notice,omitempty"`    // says that the door knows nobody by that Requester
+}
+
+// People returns those whose freeze stops the run: whoever asked for it, set it off or has steered it.
+func (r Run) People() []policy.Principal {
+	people := []policy.Principal{r.Requester, r.TriggeredBy}
+	for _, steerer := range r.Steerers {
+		people = append(people, steerer.Principal)
+	}
+	return people
 }

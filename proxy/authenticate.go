@@ -12,6 +12,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // caller is what enter found out about a request.
@@ -94,7 +95,7 @@ func (p *Proxy) checkRun(ctx context.Context, run *store.Run) error {
 	if err := run.CheckLive(time.Now()); err != nil {
 		return err
 	}
-	return p.Control.CheckRun(ctx, run)
+	return p.Rights.CheckRun(ctx, run)
 }
 
 // mayGoOn returns why a request under way must be cut. If the database does not answer, the request goes on:
@@ -112,7 +113,7 @@ func (p *Proxy) checkOwner(ctx context.Context, owner quota.Owner) error {
 	if err != nil {
 		return err
 	}
-	if err := p.Control.CheckFrozen(ctx, owner.Repo, run.Requester, run.TriggeredBy); err != nil {
+	if err := p.Rights.Freezes.Check(ctx, policy.Repo{ID: owner.Repo}, run.People()...); err != nil {
 		return err
 	}
 	return p.checkRun(ctx, run)

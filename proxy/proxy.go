@@ -28,8 +28,8 @@ import (
 	"github.com/gitdoor/gitdoor/internal/push"
 	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/runs"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
+	"github.com/gitdoor/gitdoor/internal/runs/rights"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -38,7 +38,7 @@ import (
 type Proxy struct {
 	Config   *config.Source
 	Runs     Runs
-	Control  *control.Service
+	Rights   *rights.Service
 	Repos    *repos.Directory
 	Pushes   *push.Pipeline
 	Fetches  *fetch.Service

@@ -49,7 +49,7 @@ func (c *Client) EndRun(ctx context.Context, id api.RunID) error {
 
 // EndRunWithReason is EndRun with a reason for the audit log.
 func (c *Client) EndRunWithReason(ctx context.Context, id api.RunID, reason string) error {
-	_, err := call[struct{}](ctx, c, http.MethodDelete, runPath(id)+"?reason="+url.QueryEscape(reason), nil, nil)
+	_, err := send[struct{}](ctx, c, http.MethodDelete, runPath(id), nil, api.EndRun{Reason: reason})
 	return err
 }
 

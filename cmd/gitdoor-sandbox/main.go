@@ -18,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/gitdoor/gitdoor/internal/cli/flagonce"
 	"github.com/gitdoor/gitdoor/policy"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 )
@@ -59,6 +60,7 @@ The exit status is 1 if the door would refuse the push, and 2 for any other fail
 	}
 	root.AddCommand(clone(), setup(), check(), fix(), syncCommand(), status(), credential(), version())
 	root.AddCommand(hook(), join(), ghRelay()) // for what setup installs
+	flagonce.Enforce(root)
 	return root
 }
 

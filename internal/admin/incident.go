@@ -31,15 +31,15 @@ func (s *Server) freeze(c *call) error {
 	if err != nil {
 		return err
 	}
-	freeze, err := s.Runs.Control.Freeze(c.Context(), c.key.Name, request)
+	freeze, err := s.Runs.Freezes.Freeze(c.Context(), c.key.Name, request)
 	return answer(c, http.StatusCreated, freeze, err)
 }
 
 func (s *Server) listFreezes(c *call) error {
-	freezes, err := s.Runs.Control.Freezes(c.Context())
+	freezes, err := s.Runs.Freezes.List(c.Context())
 	return answer(c, http.StatusOK, freezes, err)
 }
 
 func (s *Server) unfreeze(c *call) error {
-	return noContent(c, s.Runs.Control.Unfreeze(c.Context(), c.key.Name, api.FreezeID(c.PathValue("id"))))
+	return noContent(c, s.Runs.Freezes.Unfreeze(c.Context(), c.key.Name, api.FreezeID(c.PathValue("id"))))
 }

@@ -142,7 +142,11 @@ func (s *Server) listActions(c *call) error {
 }
 
 func (s *Server) endRun(c *call) error {
-	return noContent(c, s.Runs.End(c.Context(), c.key.Name, c.run(), c.URL.Query().Get("reason")))
+	request, err := readBody[api.EndRun](s, c)
+	if err != nil {
+		return err
+	}
+	return noContent(c, s.Runs.End(c.Context(), c.key.Name, c.run(), request.Reason))
 }
 
 func (s *Server) listBindings(c *call) error {

@@ -16,6 +16,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gitdoor/gitdoor/internal/cli/flagonce"
 )
 
 // Main runs one command and returns its exit status.
@@ -69,6 +71,7 @@ func rootCommand(getenv func(string) string) *cobra.Command {
 	root.AddCommand(demoCommand(), initCommand(), doctorCommand(), selftestCommand(), serveCommand(),
 		healthCommand(getenv), runCommand(getenv), bindingCommand(getenv), auditCommand(getenv), storeCommand(),
 		freezeCommand(getenv), unfreezeCommand(getenv), versionCommand())
+	flagonce.Enforce(root)
 	return root
 }
 

@@ -73,7 +73,7 @@ func (c *doorClient) execUnderRun(cmd *cobra.Command, request api.CreateRun, arg
 		syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE)
 	defer signal.Stop(signals)
 	note(cmd, "run %s, as %s", lease.ID, lease.Author)
-	noteUnbound(cmd, lease.Run)
+	noteIfAny(cmd, lease.Notice)
 
 	alive, stopRenewing := context.WithCancel(ctx)
 	var renewer sync.WaitGroup

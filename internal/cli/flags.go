@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gitdoor/gitdoor/internal/cli/flagonce"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -44,6 +45,7 @@ func listFlag[T any](cmd *cobra.Command, field *[]T, name, usage string, parse f
 		item, err := parse(text)
 		return append(*field, item), err
 	})
+	flagonce.Repeatable(cmd, name)
 }
 
 func asIs[T ~string](text string) (T, error) { return T(text), nil }

@@ -35,6 +35,7 @@ func freezeCommand(getenv func(string) string) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		noteIfAny(cmd, freeze.Notice)
 		note(cmd, "to lift it: gitdoor unfreeze %s", freeze.ID)
 		return show(cmd, freeze, func(f api.Freeze) table { return freezesTable(api.FreezeList{Freezes: []api.Freeze{f}}) })
 	}
@@ -127,6 +128,7 @@ func runEnd(getenv func(string) string) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		noteIfAny(cmd, ended.Notice)
 		note(cmd, "runs ended: %d", len(ended.Runs))
 		return show(cmd, ended, endedTable)
 	}

@@ -66,6 +66,7 @@ func TestEndingManyRuns(t *testing.T) {
 
 	assert.Equal(t, []api.RunID{ivys}, decode[api.EndedRuns](t, o.do("run end --json --repo acme/api")).Runs)
 	create("e", "slack:URAJ")
+	fails(t, "takes one value", o.args("freeze --reason Incident --repo acme/api --repo acme/web")...)
 	o.do("run end --all")
 	assert.Empty(t, live())
 }

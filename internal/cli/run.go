@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/cli/flagonce"
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -42,6 +43,7 @@ func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
 	flags.Func("metadata", "a `KEY=VALUE` of the bot's own; may be repeated", func(text string) error {
 		return addMetadata(request, text)
 	})
+	flagonce.Repeatable(cmd, "metadata")
 	listFlag(cmd, &request.ReadRepos, "read-repo", "a `pattern` of more repositories to read", policy.ParseRepoPattern)
 	grantFlags(cmd, grantFields{
 		&request.Sources, &request.Carry, &request.Drop, &request.AllowPaths, &request.AllowSecrets,
@@ -137,7 +139,7 @@ func leaseFlags(cmd *cobra.Command) func(api.Lease) error {
 			return fmt.Errorf("an env is shown only with a new token; run gitdoor run renew %s --rotate-token --env",
 				lease.ID)
 		}
-		noteUnbound(cmd, lease.Run)
+		noteIfAny(cmd, lease.Notice)
 		var script strings.Builder
 		env := leaseEnv(lease)
 		for _, name := range slices.Sorted(maps.Keys(env)) {
@@ -157,9 +159,9 @@ func leaseEnv(lease api.Lease) map[string]string {
 	return env
 }
 
-func noteUnbound(cmd *cobra.Command, run api.Run) {
-	if run.Notice != "" {
-		note(cmd, "%s", run.Notice)
+func noteIfAny(cmd *cobra.Command, notice string) {
+	if notice != "" {
+		note(cmd, "%s", notice)
 	}
 }
 

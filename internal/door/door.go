@@ -123,7 +123,7 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 }
 
 func (d *Door) freezeIfRestored(ctx context.Context) error {
-	freeze, restored, err := d.services.control.FreezeIfRestored(ctx)
+	freeze, restored, err := d.services.freezes.FreezeIfRestored(ctx)
 	if err != nil {
 		return fmt.Errorf("find out whether the store was restored: %w", err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/admin"
 	"github.com/gitdoor/gitdoor/internal/audit/auditpage"
 	"github.com/gitdoor/gitdoor/internal/audit/authlog"
+	"github.com/gitdoor/gitdoor/internal/audit/readlog"
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/door/metrics"
 	"github.com/gitdoor/gitdoor/internal/git/fetch"
@@ -23,8 +24,9 @@ import (
 	"github.com/gitdoor/gitdoor/internal/push/signing"
 	"github.com/gitdoor/gitdoor/internal/runs"
 	"github.com/gitdoor/gitdoor/internal/runs/bindings"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/freezes"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
+	"github.com/gitdoor/gitdoor/internal/runs/rights"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/ship/pullrequest"
 	"github.com/gitdoor/gitdoor/internal/ship/rewrite"
@@ -50,7 +52,8 @@ type services struct {
 	signer   *signing.Signer
 
 	// What it does.
-	control      *control.Service
+	freezes      *freezes.Service
+	rights       *rights.Service
 	judge        *judge.Judge
 	lfs          *lfs.Service
 	reconciler   *reconcile.Reconciler
@@ -164,8 +167,9 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 // wireServices gives each service what it uses.
 func (d *Door) wireServices(ctx context.Context) {
 	s := &d.services
-	s.control = control.New(control.Options{Store: s.store, App: s.app, Repos: s.repos, Bindings: s.bindings})
-	s.metrics.CountFreezes(s.control.CountFreezes)
+	s.freezes = &freezes.Service{Store: s.store, Repos: s.repos}
+	s.rights = rights.New(rights.Options{Freezes: s.freezes, App: s.app, Repos: s.repos, Bindings: s.bindings})
+	s.metrics.CountFreezes(s.freezes.Count)
 	s.judge = &judge.Judge{
 		Config:   s.config,
 		Store:    s.store,
@@ -215,7 +219,9 @@ func (d *Door) wireServices(ctx context.Context) {
 		Mirrors:    s.mirrors,
 		Repos:      s.repos,
 		Bindings:   s.bindings,
-		Control:    s.control,
+		Rights:     s.rights,
+		Freezes:    s.freezes,
+		Reads:      readlog.New(s.store),
 		Judge:      s.judge,
 		Reconciler: s.reconciler,
 		Metrics:    s.metrics,
@@ -235,7 +241,6 @@ func (d *Door) wireServices(ctx context.Context) {
 		Store:    s.store,
 		App:      s.app,
 		Upstream: s.upstream,
-		Control:  s.control,
 		Runs:     s.runs,
 		Rewrites: s.rewrites,
 		Repos:    s.repos,
@@ -275,7 +280,7 @@ func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler,
 	forSandboxes := &proxy.Proxy{
 		Config:   s.config,
 		Runs:     s.runs,
-		Control:  s.control,
+		Rights:   s.rights,
 		Repos:    s.repos,
 		Pushes:   s.pushes,
 		Fetches:  fetches,

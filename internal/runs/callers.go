@@ -12,7 +12,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/explain"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/rights"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -35,7 +35,7 @@ type callerCheck struct {
 type question struct {
 	who   policy.Principal
 	roles string
-	act   control.Act
+	act   rights.Act
 }
 
 // leftOut is a sender whose message is not in the prompt.
@@ -57,7 +57,7 @@ func (s *Service) newCallerCheck(ctx context.Context, run *store.Run, key api.Ke
 
 // may returns nil if the person may do this to the run. Whoever asks for a run, sets
 // one off, steers one, is quoted to one or approves one gets in only through here.
-func (c *callerCheck) may(ctx context.Context, who policy.Principal, roles []string, act control.Act) error {
+func (c *callerCheck) may(ctx context.Context, who policy.Principal, roles []string, act rights.Act) error {
 	asked := question{who, fmt.Sprintf("%q", roles), act}
 	if answer, known := c.answers[asked]; known {
 		return answer
@@ -70,18 +70,15 @@ func (c *callerCheck) may(ctx context.Context, who policy.Principal, roles []str
 	return c.answers[asked]
 }
 
-func (c *callerCheck) decide(ctx context.Context, who policy.Principal, roles []string, act control.Act) error {
+func (c *callerCheck) decide(ctx context.Context, who policy.Principal, roles []string, act rights.Act) error {
 	if err := c.checkList(ctx, who, roles); err != nil {
 		return err
 	}
-	if err := c.service.Control.CheckFrozen(ctx, c.run.RepoID, who); err != nil {
+	claim := rights.Claim{Who: who, Act: act, Run: c.run, Since: c.since}
+	if err := c.service.Rights.CheckClaim(ctx, claim); err != nil {
 		return err
 	}
-	claim := control.Claim{Who: who, Act: act, Run: c.run, Since: c.since}
-	if err := c.service.Control.CheckClaim(ctx, claim); err != nil {
-		return err
-	}
-	if asker, _ := control.Asker(c.run); act == control.Steer && who != asker {
+	if asker, _ := rights.Asker(c.run); act == rights.Steer && who != asker {
 		return c.checkReach(ctx, who)
 	}
 	return nil
@@ -92,7 +89,7 @@ func (c *callerCheck) checkList(ctx context.Context, who policy.Principal, roles
 	caller := policy.Caller{Principal: who, Roles: roles}
 	if who.GitHubID() != 0 && c.callers.NeedsPermission(caller) {
 		account := policy.Account{ID: who.GitHubID()}
-		role, err := c.service.Control.Role(ctx, c.run.Repository(), account, policy.ReadLevel, c.since)
+		role, err := c.service.Rights.Role(ctx, c.run.Repository(), account, policy.ReadLevel, c.since)
 		if err != nil {
 			return api.Errorf(http.StatusForbidden, api.CallerRefused,
 				"GitHub did not say what %s may do in %s, which counts as a no (callers.%s.allow): %v",
@@ -128,7 +125,7 @@ func (c *callerCheck) checkReach(ctx context.Context, who policy.Principal) erro
 	checks.SetLimit(8)
 	for _, run := range group {
 		checks.Go(func() error {
-			return s.Control.CheckClaim(ctx, control.Claim{Who: who, Act: control.Steer, Run: run, Since: c.since})
+			return s.Rights.CheckClaim(ctx, rights.Claim{Who: who, Act: rights.Steer, Run: run, Since: c.since})
 		})
 		names, err := s.Store.ReposRead(ctx, run.ID)
 		if err != nil {
@@ -156,8 +153,8 @@ func (c *callerCheck) checkMayRead(
 	if scope.Own || scope.Target.Public {
 		return nil
 	}
-	claim := control.Claim{Who: who, Act: control.Steer, Run: run, Reading: scope.Target.Repo, Since: c.since}
-	return s.Control.CheckClaim(ctx, claim)
+	claim := rights.Claim{Who: who, Act: rights.Steer, Run: run, Reading: scope.Target.Repo, Since: c.since}
+	return s.Rights.CheckClaim(ctx, claim)
 }
 
 // isUndecided tells a failure to find out from a refusal.
@@ -167,15 +164,15 @@ func isUndecided(err error) bool {
 
 // admit is may for the one person on whom a request depends. It audits a refusal, as a record like this one.
 func (c *callerCheck) admit(
-	ctx context.Context, who policy.Principal, roles []string, act control.Act, about api.Record,
+	ctx context.Context, who policy.Principal, roles []string, act rights.Act, about api.Record,
 ) error {
 	return c.audit(ctx, about, who, c.may(ctx, who, roles, act))
 }
 
-// AdmitAskerAnew refuses the bot's call for a run whose asker has lost their role, and audits that.
+// AdmitAskerAnew refuses the bot's call for a run that is frozen or whose asker has lost their role, and audits that.
 func (s *Service) AdmitAskerAnew(ctx context.Context, key api.KeyName, run *store.Run, kind api.Kind) error {
-	asker, _ := control.Asker(run)
-	return s.newCallerCheck(ctx, run, key).audit(ctx, run.Record(kind), asker, s.Control.CheckAskerAnew(ctx, run))
+	asker, _ := rights.Asker(run)
+	return s.newCallerCheck(ctx, run, key).audit(ctx, run.Record(kind), asker, s.Rights.CheckAskerAnew(ctx, run))
 }
 
 // audit stores what may returned, if that is a refusal, and returns it.
@@ -202,7 +199,7 @@ func (c *callerCheck) refusalRecord(record api.Record, who policy.Principal, ref
 func (c *callerCheck) allowedEvents(ctx context.Context, events []api.Event) ([]api.Event, error) {
 	var allowed []api.Event
 	for _, event := range events {
-		err := c.may(ctx, event.Sender, event.Roles, control.Steer)
+		err := c.may(ctx, event.Sender, event.Roles, rights.Steer)
 		isSender := func(other leftOut) bool { return other.sender == event.Sender }
 		switch {
 		case err == nil:
@@ -223,7 +220,7 @@ func (c *callerCheck) render(ctx context.Context, events []api.Event) (string, e
 		if failure != nil {
 			return false
 		}
-		err := c.may(ctx, sender, roles, control.Steer)
+		err := c.may(ctx, sender, roles, rights.Steer)
 		if isUndecided(err) {
 			failure = err
 		}

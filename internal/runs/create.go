@@ -20,7 +20,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/internal/identity/judge"
 	"github.com/gitdoor/gitdoor/internal/runs/bindings"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/rights"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -78,9 +78,9 @@ func (c *creation) renderAgain(ctx context.Context) error {
 
 // admitAsker refuses the run unless whoever brings it about may.
 func (c *creation) admitAsker(ctx context.Context) error {
-	asker, act := control.Asker(c.run)
+	asker, act := rights.Asker(c.run)
 	if c.byPush {
-		// The parent goes on under another name, and checkControl holds that to the same rule.
+		// The parent goes on under another name, and checkRights holds that to the same rule.
 		c.run.PeopleChecked = c.parent.PeopleChecked
 		return c.callers.audit(ctx, c.refusalRecord(), asker, c.callers.checkList(ctx, asker, c.run.Roles))
 	}
@@ -93,8 +93,8 @@ func (c *creation) admitAsker(ctx context.Context) error {
 	}
 	// A child carries on the work of those who steered its parent, whichever token it has.
 	for _, steerer := range c.run.Steerers {
-		claim := control.Claim{Who: steerer.Principal, Act: control.Steer, Run: c.run, Since: c.callers.since}
-		err := c.callers.audit(ctx, c.refusalRecord(), claim.Who, c.service.Control.CheckClaim(ctx, claim))
+		claim := rights.Claim{Who: steerer.Principal, Act: rights.Steer, Run: c.run, Since: c.callers.since}
+		err := c.callers.audit(ctx, c.refusalRecord(), claim.Who, c.service.Rights.CheckClaim(ctx, claim))
 		if err != nil {
 			return err
 		}
@@ -278,7 +278,7 @@ func (c *creation) askUpstream(ctx context.Context) error {
 		c.run.Committer = c.parent.Committer
 		c.run.Notice = c.parent.Notice
 	}
-	return c.checkControl(ctx)
+	return c.checkRights(ctx)
 }
 
 // listBranches reads the tips of the branch and the base. git keeps refs as files,

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/freezes"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -51,7 +51,7 @@ func (s *Service) endReason(reason string) (string, error) {
 	if reason == "" {
 		return "", nil
 	}
-	reason, err := control.ParseReason(reason)
+	reason, err := freezes.ParseReason(reason)
 	if err != nil {
 		return "", err
 	}
@@ -73,11 +73,32 @@ func (s *Service) awaitPush(ctx context.Context, run *store.Run) {
 // EndMany ends every live run of a person, of a repository, or of the door, with
 // the children that share their tokens. It waits for no push.
 func (s *Service) EndMany(ctx context.Context, key api.KeyName, request api.EndRuns) (api.EndedRuns, error) {
-	matches, err := s.matcher(ctx, request)
-	if err != nil {
-		return api.EndedRuns{}, err
+	if request.All == (request.Requester != "" || request.Repo != "") {
+		return api.EndedRuns{}, api.Invalidf("give a requester, a repo or both; or else all, a token or a key")
 	}
-	return s.endWhere(ctx, key, request.Reason, matches)
+	var repo policy.Repo
+	var person freezes.Person
+	var err error
+	if request.Repo != "" {
+		repo, err = s.Freezes.FindRepo(ctx, request.Repo)
+		if err != nil {
+			return api.EndedRuns{}, err
+		}
+	}
+	if request.Requester != "" {
+		person, err = s.Freezes.FindPerson(ctx, request.Requester)
+		if err != nil {
+			return api.EndedRuns{}, err
+		}
+	}
+	ended, err := s.endWhere(ctx, key, request.Reason, func(run *store.Run) bool {
+		askedForIt := slices.Contains(person.Principals, run.Requester) || slices.Contains(person.Principals, run.TriggeredBy)
+		isTheirs := request.Requester == "" || askedForIt
+		isThere := request.Repo == "" || repo.ID == run.RepoID
+		return isTheirs && isThere
+	})
+	ended.Notice = person.Notice
+	return ended, err
 }
 
 func (s *Service) endWhere(
@@ -94,28 +115,4 @@ func (s *Service) endWhere(
 		return err
 	})
 	return ended, err
-}
-
-func (s *Service) matcher(ctx context.Context, request api.EndRuns) (matches func(*store.Run) bool, err error) {
-	if request.All == (request.Requester != "" || request.Repo != "") {
-		return nil, api.Invalidf("give a requester, a repo or both; or else all, a token or a key")
-	}
-	var repo policy.Repo
-	if request.Repo != "" {
-		repo, err = s.Control.FindRepo(ctx, request.Repo)
-		if err != nil {
-			return nil, err
-		}
-	}
-	var person []policy.Principal
-	if request.Requester != "" {
-		person, err = s.Control.FindPerson(ctx, request.Requester)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return func(run *store.Run) bool {
-		theirs := person == nil || slices.Contains(person, run.Requester) || slices.Contains(person, run.TriggeredBy)
-		return theirs && (repo.ID == 0 || repo.ID == run.RepoID)
-	}, nil
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/git/mirror"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/freezes"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -142,7 +142,7 @@ func (s *Service) Acknowledge(
 	if _, err := s.Find(ctx, id); err != nil {
 		return api.Run{}, err
 	}
-	reason, err := control.ParseReason(ack.Reason)
+	reason, err := freezes.ParseReason(ack.Reason)
 	if err != nil {
 		return api.Run{}, err
 	}

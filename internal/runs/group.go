@@ -95,26 +95,29 @@ func (s *Service) Scope(ctx context.Context, owner *store.Run, name policy.RepoN
 		scope.Run = scope.Writers[0]
 		scope.Own = true
 	}
-	quota.AlsoWatch(ctx, quota.Owner{Run: scope.Run.ID, Repo: scope.Target.ID})
-	if err := s.Control.CheckRun(ctx, scope.Run); err != nil {
+	quota.AlsoWatch(ctx, quota.Owner{Run: scope.Run.ID, Repo: cmp.Or(scope.Target.ID, scope.Found.ID)})
+	if err := s.Rights.CheckRun(ctx, scope.Run); err != nil {
 		return repos.Scope{}, err
 	}
-	if scope.Own || scope.Target.Public {
+	if scope.Own {
 		return scope, nil
 	}
-	return scope, s.Control.CheckOtherRepo(ctx, scope.Run, scope.Target.Repo)
+	if scope.Target.Public {
+		return scope, s.Freezes.Check(ctx, scope.Found, scope.Run.People()...)
+	}
+	return scope, s.Rights.CheckOtherRepo(ctx, scope.Run, scope.Target.Repo)
 }
 
 // ReadScope is Scope for a read. It audits the read, or its refusal, once for each repository.
 func (s *Service) ReadScope(ctx context.Context, owner *store.Run, name policy.RepoName) (repos.Scope, error) {
 	scope, err := s.Scope(ctx, owner, name)
 	if err == nil {
-		return scope, s.Control.AuditRead(ctx, scope.Run, scope.Target.Repo)
+		return scope, s.Reads.Accepted(ctx, scope.Run, scope.Target.Repo)
 	}
 	if api.CodeOf(err) == policy.Unavailable {
 		return scope, err
 	}
-	return scope, cmp.Or(s.Control.AuditRefusedRead(ctx, owner, name, err), err)
+	return scope, cmp.Or(s.Reads.Refused(ctx, owner, name, err), err)
 }
 
 // widestScope prefers a run on the repository itself, and then one that reads it with the App's token.

@@ -12,7 +12,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/rights"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -251,8 +251,8 @@ func (c *creation) refusalRecord() api.Record {
 	return record
 }
 
-// checkControl refuses a run that is frozen, or that its requester may not have, and audits that.
-func (c *creation) checkControl(ctx context.Context) error {
-	asker, _ := control.Asker(c.run)
-	return c.callers.audit(ctx, c.refusalRecord(), asker, c.service.Control.CheckRun(ctx, c.run))
+// checkRights refuses a run that is frozen, or that its requester may not have, and audits that.
+func (c *creation) checkRights(ctx context.Context) error {
+	asker, _ := rights.Asker(c.run)
+	return c.callers.audit(ctx, c.refusalRecord(), asker, c.service.Rights.CheckRun(ctx, c.run))
 }

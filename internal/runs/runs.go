@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/readlog"
 	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/door/metrics"
@@ -21,8 +22,9 @@ import (
 	"github.com/gitdoor/gitdoor/internal/push/reconcile"
 	"github.com/gitdoor/gitdoor/internal/push/signing"
 	"github.com/gitdoor/gitdoor/internal/runs/bindings"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/freezes"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
+	"github.com/gitdoor/gitdoor/internal/runs/rights"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
@@ -39,7 +41,9 @@ type Service struct {
 	Mirrors    *mirror.Set
 	Repos      *repos.Directory
 	Bindings   *bindings.Service
-	Control    *control.Service
+	Rights     *rights.Service
+	Freezes    *freezes.Service
+	Reads      *readlog.Log
 	Judge      *judge.Judge
 	Reconciler *reconcile.Reconciler
 	Metrics    *metrics.Metrics
@@ -254,7 +258,7 @@ func (s *Service) checkRenewal(ctx context.Context, key api.KeyName, id api.RunI
 	if roles == nil {
 		callers.callers = nil // nobody knows by which role a run of format 1 was allowed
 	}
-	asker, act := control.Asker(run)
+	asker, act := rights.Asker(run)
 	err = callers.may(ctx, asker, roles, act)
 	if isUndecided(err) || api.CodeOf(err) == policy.Frozen {
 		return nil // its requests are refused meanwhile, but it must not expire, and its token may need replacing

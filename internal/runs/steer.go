@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
+	"github.com/gitdoor/gitdoor/internal/runs/rights"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -56,7 +56,7 @@ func (s *Service) Steer(ctx context.Context, key api.KeyName, id api.RunID, even
 		return api.Steer{}, err
 	}
 	callers := s.newCallerCheck(ctx, run, key)
-	if err := callers.admit(ctx, event.Sender, event.Roles, control.Steer, run.Record(api.KindEvent)); err != nil {
+	if err := callers.admit(ctx, event.Sender, event.Roles, rights.Steer, run.Record(api.KindEvent)); err != nil {
 		return api.Steer{}, err
 	}
 	prompt, err := callers.render(ctx, []api.Event{event})
@@ -101,11 +101,11 @@ func (s *Service) Approve(
 		return approval, api.Invalidf("%v", err)
 	}
 	callers := s.newCallerCheck(ctx, run, key)
-	err = callers.admit(ctx, approval.Approver, approval.Roles, control.Approve, run.Record(api.KindApproval))
+	err = callers.admit(ctx, approval.Approver, approval.Roles, rights.Approve, run.Record(api.KindApproval))
 	if err != nil {
 		return approval, err
 	}
-	if asker, _ := control.Asker(run); asker != approval.Approver {
+	if asker, _ := rights.Asker(run); asker != approval.Approver {
 		if err := s.AdmitAskerAnew(ctx, key, run, api.KindApproval); err != nil {
 			return approval, err
 		}

@@ -60,3 +60,10 @@ func (f Freeze) Covers(repo policy.RepoID, people ...policy.Principal) bool {
 	coversPeople := f.Principal == "" || slices.ContainsFunc(people, isFrozen)
 	return coversRepo && coversPeople
 }
+
+// PrincipalsLike returns the requesters and the bound names that differ from this one in case at most.
+func (s *Store) PrincipalsLike(ctx context.Context, principal policy.Principal) ([]policy.Principal, error) {
+	return sqldb.List(s.read(ctx), sqldb.Plain[policy.Principal],
+		`SELECT requester FROM runs WHERE lower(requester) = lower($1)
+		UNION SELECT name FROM binding_names WHERE lower(name) = lower($1)`, principal)
+}

@@ -270,3 +270,40 @@ func TestPullRequestTakesLabelsAndReviewersAndShowsOnItsRun(t *testing.T) {
 	assert.Equal(t, pull.URL, run.PullRequest)
 	assert.Equal(t, metadata, run.Metadata)
 }
+
+func TestFreezeStopsEachCallThatMovesARunOn(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, "policy: {requester_needs: nothing}")
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	const steerer, colleague = "slack:USAM", "slack:ULEE"
+	_, err := w.Bot.Steer(t.Context(), s.ID, api.Event{Sender: steerer})
+	require.NoError(t, err)
+	for _, who := range []policy.Principal{stage.Ivy, steerer} {
+		freeze, err := w.OnCall.Freeze(t.Context(), api.CreateFreeze{Principal: who, Reason: "Incident"})
+		require.NoError(t, err)
+		requireStopped(s, "gitdoor: frozen: ")
+		_, err = w.Bot.Steer(t.Context(), s.ID, api.Event{Sender: colleague})
+		doortest.RequireCode(t, err, http.StatusConflict, policy.Frozen)
+		_, err = w.Bot.Grant(t.Context(), s.ID, api.Grants{AllowPaths: []policy.PathPattern{"CODEOWNERS"}})
+		doortest.RequireCode(t, err, http.StatusConflict, policy.Frozen)
+		_, err = w.Bot.Approve(t.Context(), s.ID, api.Approval{Approver: colleague, Action: "any"})
+		doortest.RequireCode(t, err, http.StatusConflict, policy.Frozen)
+		require.NoError(t, w.OnCall.Unfreeze(t.Context(), freeze.ID))
+	}
+	s.Git("fetch")
+}
+
+func TestRepositorysFreezeCoversPublicReads(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, "policy: {public_reads: true}")
+	w.AddRepo("acme/open")
+	s := w.Sandbox("w")
+	_, err := w.OnCall.Freeze(t.Context(), api.CreateFreeze{Repo: "acme/open", Reason: "Incident"})
+	require.NoError(t, err)
+	out, err := s.Try("ls-remote", w.URL+"/ACME/open")
+	require.Error(t, err)
+	assert.Contains(t, out, "gitdoor: frozen: ")
+	s.Git("fetch")
+}

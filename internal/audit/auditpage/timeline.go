@@ -128,7 +128,7 @@ func (s *site) addAlarms(ctx context.Context, t *timeline) error {
 		return err
 	}
 	t.Freezes = keep(freezes, func(f store.Freeze) bool {
-		return f.Covers(t.Run.RepoID, t.Run.Requester, t.Run.TriggeredBy)
+		return f.Covers(t.Run.RepoID, t.Run.People()...)
 	})
 	t.Counted, err = s.countedRefusals(ctx, api.AuditFilter{Run: t.Run.ID})
 	if err != nil {

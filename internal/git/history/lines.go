@@ -184,7 +184,8 @@ func (g *Graph) lineSet(file entry) (map[string]bool, error) {
 	return lines, nil
 }
 
-// HaveLinesInCommon reports whether two commits add or remove the same line, in whichever files. Where in doubt, it says yes.
+// HaveLinesInCommon reports whether two commits add or remove the same line, in whichever files.
+// Where in doubt, it says yes.
 func (g *Graph) HaveLinesInCommon(ctx context.Context, a, b policy.Links) (bool, error) {
 	var changes [2]LineChange
 	for i, commit := range []policy.Links{a, b} {
@@ -200,7 +201,9 @@ func (g *Graph) HaveLinesInCommon(ctx context.Context, a, b policy.Links) (bool,
 			return false, err
 		}
 	}
-	return haveKeyInCommon(changes[0].Added, changes[1].Added) || haveKeyInCommon(changes[0].Removed, changes[1].Removed), nil
+	addSame := haveKeyInCommon(changes[0].Added, changes[1].Added)
+	removeSame := haveKeyInCommon(changes[0].Removed, changes[1].Removed)
+	return addSame || removeSame, nil
 }
 
 func haveKeyInCommon(a, b map[string]string) bool {

@@ -95,7 +95,7 @@ func (c *call) checkApprover(ctx context.Context, p *plan) error {
 	if action.State != api.ActionApproved {
 		return nil
 	}
-	return c.Runs.Control.CheckApprover(ctx, c.run, action.Approver, time.Now())
+	return c.Runs.Rights.CheckApprover(ctx, c.run, action.Approver, time.Now())
 }
 
 // useApproval returns the action with these changes, which it has just used up or just parked.

@@ -19,6 +19,8 @@ type Scope struct {
 	Run    *store.Run
 	Target upstream.Target
 	Own    bool // it is the run's own repository
+	// Found is what the App knows of a repository that is read as a public one. It has a name, and may have no id.
+	Found policy.Repo
 	// Writers are all the runs that the same token reaches, and that write this repository.
 	Writers []*store.Run
 }
@@ -54,7 +56,8 @@ func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoN
 	case policy.MatchRepo(patterns, name) && err != nil && !errors.Is(err, githubapp.ErrNotFound):
 		return Scope{}, err
 	case rules.PublicReads:
-		return Scope{Run: run, Target: upstream.Target{Repo: policy.Repo{Name: name}, Public: true}}, nil
+		public := upstream.Target{Repo: policy.Repo{Name: name}, Public: true}
+		return Scope{Run: run, Target: public, Found: policy.Repo{ID: found.ID, Name: name}}, nil
 	case policy.MatchRepo(patterns, name) && err != nil:
 		return Scope{}, notFound(name)
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/internal/identity/judge"
 	"github.com/gitdoor/gitdoor/internal/runs"
-	"github.com/gitdoor/gitdoor/internal/runs/control"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/ship/rewrite"
@@ -33,7 +32,6 @@ type Service struct {
 	Store    *store.Store
 	App      *githubapp.App
 	Upstream *upstream.Client
-	Control  *control.Service
 	Runs     *runs.Service
 	Rewrites *rewrite.Service
 	Repos    *repos.Directory
@@ -153,11 +151,11 @@ var errOpenedMeanwhile = errors.New("someone else opened a pull request for the 
 func (s *submission) submit(ctx context.Context) error {
 	began := time.Now()
 	if !s.forSandbox {
-		if err := s.service.Control.CheckAskerAnew(ctx, s.run); err != nil {
+		if err := s.service.Runs.Rights.CheckAskerAnew(ctx, s.run); err != nil {
 			return err
 		}
 	}
-	if err := s.service.Control.CheckRun(ctx, s.run); err != nil {
+	if err := s.service.Runs.Rights.CheckRun(ctx, s.run); err != nil {
 		return err
 	}
 	result, err := s.service.Rewrites.RewriteLocked(ctx, s.key, s.run.ID, api.RewriteRequest{}, s.prepare)
@@ -240,7 +238,7 @@ func (s *submission) passShipGate(ctx context.Context, began time.Time) error {
 		return err
 	}
 	if policy.Ship(s.run.Class, s.ship, approval.Tip, s.rewrite.Tip) == policy.ShipAllowed {
-		return s.service.Control.CheckApprover(ctx, s.run, approval.Approver, began)
+		return s.service.Runs.Rights.CheckApprover(ctx, s.run, approval.Approver, began)
 	}
 	return api.Errorf(http.StatusConflict, api.ApprovalRequired,
 		"ready for review needs a person's approval of %s: POST /v1/runs/%s/approvals, or keep it a draft",

@@ -57,7 +57,7 @@ func (a *attempt) rewrite(ctx context.Context) error {
 }
 
 func (a *attempt) checkFrozen(ctx context.Context) error {
-	return a.service.Runs.Control.CheckFrozen(ctx, a.run.RepoID, a.run.Requester, a.run.TriggeredBy)
+	return a.service.Runs.Freezes.Check(ctx, a.run.Repository(), a.run.People()...)
 }
 
 func (a *attempt) checkLatestRun(ctx context.Context) error {

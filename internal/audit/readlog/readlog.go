@@ -1,9 +1,13 @@
-package control
+// Package readlog keeps the audit of what runs read: one record for each run, repository and verdict.
+// It may use the store.
+package readlog
 
 import (
 	"context"
 	"fmt"
 	"net/http"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -16,17 +20,29 @@ const (
 	maxRefusedRepos = 100
 )
 
+// Log is safe for concurrent use.
+type Log struct {
+	store  *store.Store
+	stored *lru.Cache[readKey, struct{}] // the reads that have their record
+}
+
+// New returns a door's log of reads.
+func New(s *store.Store) *Log {
+	stored, _ := lru.New[readKey, struct{}](1 << 14) // fails only for a size of 0
+	return &Log{store: s, stored: stored}
+}
+
 type readKey struct {
 	run     api.RunID
 	repo    policy.RepoName
 	verdict policy.Verdict
 }
 
-// AuditRead stores that a run reads a repository, the first time that it does.
+// Accepted stores that a run reads a repository, the first time that it does.
 // If it returns an error, the read must not happen.
-func (s *Service) AuditRead(ctx context.Context, run *store.Run, repo policy.Repo) error {
+func (l *Log) Accepted(ctx context.Context, run *store.Run, repo policy.Repo) error {
 	record := readRecord(run, repo, policy.Accepted)
-	stored, err := s.appendOnce(ctx, record, maxReadRepos)
+	stored, err := l.appendOnce(ctx, record, maxReadRepos)
 	if err != nil {
 		return err
 	}
@@ -37,12 +53,12 @@ func (s *Service) AuditRead(ctx context.Context, run *store.Run, repo policy.Rep
 		"a run may read %d repositories, and this one has; ask the bot for a new run", maxReadRepos)
 }
 
-// AuditRefusedRead stores that a run was refused a repository, the first time that it is.
-func (s *Service) AuditRefusedRead(ctx context.Context, run *store.Run, name policy.RepoName, refusal error) error {
+// Refused stores that a run was refused a repository, the first time that it is.
+func (l *Log) Refused(ctx context.Context, run *store.Run, name policy.RepoName, refusal error) error {
 	record := readRecord(run, policy.Repo{Name: name}, policy.Refused)
 	record.Code = api.CodeOf(refusal)
 	record.Reason = fmt.Sprint(refusal)
-	_, err := s.appendOnce(ctx, record, maxRefusedRepos)
+	_, err := l.appendOnce(ctx, record, maxRefusedRepos)
 	return err
 }
 
@@ -58,12 +74,12 @@ func readRecord(run *store.Run, repo policy.Repo, verdict policy.Verdict) api.Re
 }
 
 // appendOnce reports false if the record is new, and the run has its limit of them.
-func (s *Service) appendOnce(ctx context.Context, record api.Record, limit int) (stored bool, err error) {
+func (l *Log) appendOnce(ctx context.Context, record api.Record, limit int) (stored bool, err error) {
 	key := readKey{record.Run, record.Repo.Lower(), record.Verdict}
-	if s.reads.Contains(key) {
+	if l.stored.Contains(key) {
 		return true, nil
 	}
-	count, known, err := s.Store.CountReads(ctx, record.Run, record.Verdict, record.Repo)
+	count, known, err := l.store.CountReads(ctx, record.Run, record.Verdict, record.Repo)
 	if err != nil {
 		return false, err
 	}
@@ -71,10 +87,10 @@ func (s *Service) appendOnce(ctx context.Context, record api.Record, limit int) 
 		return false, nil
 	}
 	if !known {
-		if err := s.Store.Update(ctx, func(tx *store.Tx) error { return tx.AppendRead(record) }); err != nil {
+		if err := l.store.Update(ctx, func(tx *store.Tx) error { return tx.AppendRead(record) }); err != nil {
 			return false, err
 		}
 	}
-	s.reads.Add(key, struct{}{})
+	l.stored.Add(key, struct{}{})
 	return true, nil
 }

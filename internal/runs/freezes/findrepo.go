@@ -1,4 +1,4 @@
-package control
+package freezes
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package control
+package rights
 
 import (
 	"cmp"
@@ -59,7 +59,7 @@ func (c Claim) level() policy.Level {
 	return policy.ReadLevel
 }
 
-// CheckClaim returns a refusal unless the person has what policy.requester_needs asks for.
+// CheckClaim returns a refusal if the person or the run is frozen, or the person lacks what requester_needs asks for.
 func (s *Service) CheckClaim(ctx context.Context, claim Claim) error {
 	return s.checkClaim(ctx, claim, func(rules config.Policy) config.RequesterNeeds { return rules.RequesterNeeds })
 }
@@ -81,14 +81,20 @@ func (s *Service) checkLiveClaim(ctx context.Context, claim Claim) error {
 func (s *Service) checkClaim(
 	ctx context.Context, claim Claim, needsUnder func(config.Policy) config.RequesterNeeds,
 ) error {
+	repos := []policy.Repo{claim.Run.Repository()}
+	if claim.Reading.ID != 0 {
+		repos = append(repos, claim.Reading)
+	}
+	for _, repo := range repos {
+		if err := s.Freezes.Check(ctx, repo, append(claim.Run.People(), claim.Who)...); err != nil {
+			return err
+		}
+	}
 	if claim.Who.Synthetic() {
 		return nil
 	}
 	// Either repository's policy can ask for the permission.
-	for _, repo := range []policy.Repo{claim.Run.Repository(), claim.Reading} {
-		if repo.ID == 0 {
-			continue
-		}
+	for _, repo := range repos {
 		rules, err := s.Repos.Policy(ctx, repo)
 		if err != nil {
 			return err

@@ -1,4 +1,6 @@
-package control
+// Package freezes stops work during an incident: everything, one repository or one person.
+// Start at [Service.Check]. It may use the store, and asks GitHub only for a repository's id.
+package freezes
 
 import (
 	"context"
@@ -20,6 +22,18 @@ import (
 // freezeTTL is how long a door goes without reading the freezes, which another door may have changed.
 const freezeTTL = 250 * time.Millisecond
 
+// Repos finds a repository on GitHub.
+type Repos interface {
+	Find(ctx context.Context, name policy.RepoName) (policy.Repo, error)
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	Store *store.Store
+	Repos Repos
+	cache freezeCache
+}
+
 type freezeCache struct {
 	mu      sync.Mutex
 	readAt  time.Time
@@ -28,7 +42,7 @@ type freezeCache struct {
 
 // inForce returns the freezes as of a moment ago. If the store cannot say, nothing goes on.
 func (s *Service) inForce(ctx context.Context) ([]store.Freeze, error) {
-	cache := &s.freezes
+	cache := &s.cache
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
 	if time.Since(cache.readAt) < freezeTTL {
@@ -54,8 +68,8 @@ func (s *Service) inForce(ctx context.Context) ([]store.Freeze, error) {
 	return freezes, nil
 }
 
-// CountFreezes is for a gauge. It is NaN if the store cannot say.
-func (s *Service) CountFreezes() float64 {
+// Count is for a gauge. It is NaN if the store cannot say.
+func (s *Service) Count() float64 {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	freezes, err := s.inForce(ctx)
@@ -65,20 +79,25 @@ func (s *Service) CountFreezes() float64 {
 	return float64(len(freezes))
 }
 
-func (s *Service) forgetFreezes() {
-	s.freezes.mu.Lock()
-	defer s.freezes.mu.Unlock()
-	s.freezes.readAt = time.Time{}
+func (s *Service) forget() {
+	s.cache.mu.Lock()
+	defer s.cache.mu.Unlock()
+	s.cache.readAt = time.Time{}
 }
 
-// CheckFrozen returns a refusal if a freeze covers the repository for any of these people.
-func (s *Service) CheckFrozen(ctx context.Context, repo policy.RepoID, people ...policy.Principal) error {
+// Check returns a refusal if a freeze covers the repository for any of these people.
+// A repository that is read with no credential may have no id, and then goes by its name.
+func (s *Service) Check(ctx context.Context, repo policy.Repo, people ...policy.Principal) error {
 	freezes, err := s.inForce(ctx)
 	if err != nil {
 		return err
 	}
 	for _, freeze := range freezes {
-		if freeze.Covers(repo, people...) {
+		id := repo.ID
+		if id == 0 && repo.Name.Lower() == freeze.Repo.Lower() {
+			id = freeze.RepoID
+		}
+		if freeze.Covers(id, people...) {
 			// The reason is left out: a sandbox reads this, and may be what the freeze is about.
 			return &policy.Refusal{
 				Code:   policy.Frozen,
@@ -90,8 +109,8 @@ func (s *Service) CheckFrozen(ctx context.Context, repo policy.RepoID, people ..
 	return nil
 }
 
-// Freezes lists the freezes in force.
-func (s *Service) Freezes(ctx context.Context) (api.FreezeList, error) {
+// List returns the freezes in force.
+func (s *Service) List(ctx context.Context) (api.FreezeList, error) {
 	freezes, err := s.Store.Freezes(ctx)
 	list := api.FreezeList{Freezes: []api.Freeze{}}
 	for _, freeze := range freezes {
@@ -116,14 +135,17 @@ func (s *Service) Freeze(ctx context.Context, key api.KeyName, request api.Creat
 		freeze.Repo = repo.Name
 		freeze.RepoID = repo.ID
 	}
+	var person Person
 	if request.Principal != "" {
-		freeze.Aliases, err = s.FindPerson(ctx, request.Principal)
+		person, err = s.FindPerson(ctx, request.Principal)
 		if err != nil {
 			return api.Freeze{}, err
 		}
+		freeze.Aliases = person.Principals
 	}
-	defer s.forgetFreezes()
+	defer s.forget()
 	err = s.Store.Update(ctx, func(tx *store.Tx) error { return addFreeze(tx, &freeze) })
+	freeze.Notice = person.Notice
 	return freeze.Freeze, err
 }
 
@@ -132,7 +154,7 @@ func (s *Service) Freeze(ctx context.Context, key api.KeyName, request api.Creat
 func (s *Service) FreezeIfRestored(ctx context.Context) (freeze api.Freeze, restored bool, err error) {
 	stored := newFreeze("", api.CreateFreeze{Reason: "The store was restored from a backup. " +
 		"End the runs, remove the bindings and make the freezes again that it has lost, and then lift this one."})
-	defer s.forgetFreezes()
+	defer s.forget()
 	err = s.Store.Update(ctx, func(tx *store.Tx) (err error) {
 		restored, err = tx.TakeRestoreMark()
 		if err != nil {
@@ -167,7 +189,7 @@ func addFreeze(tx *store.Tx, freeze *store.Freeze) error {
 
 // Unfreeze lifts a freeze. The runs that it stopped go on, unless they have ended.
 func (s *Service) Unfreeze(ctx context.Context, key api.KeyName, id api.FreezeID) error {
-	defer s.forgetFreezes()
+	defer s.forget()
 	err := s.Store.Update(ctx, func(tx *store.Tx) error {
 		freeze, err := tx.RemoveFreeze(id)
 		if err != nil {

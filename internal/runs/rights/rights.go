@@ -1,10 +1,10 @@
-// Package control decides whether a run may go on, and what it may read, beyond
-// its own token: freezes, and its people's own rights on GitHub. It also keeps
-// the audit of what runs read. Start at [Service.CheckRun].
-package control
+// Package rights answers "may this person do this in this repository", by their own role on GitHub.
+// A freeze takes every right away. Start at [Service.CheckRun]. It is given all that it asks, and stores nothing.
+package rights
 
 import (
 	"context"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
@@ -16,10 +16,15 @@ import (
 
 // Options are what a Service works with.
 type Options struct {
-	Store    *store.Store
+	Freezes  Freezes
 	App      Roles
 	Repos    Repos
 	Bindings Bindings
+}
+
+// Freezes refuses what an incident has stopped.
+type Freezes interface {
+	Check(ctx context.Context, repo policy.Repo, people ...policy.Principal) error
 }
 
 // Bindings says which GitHub account a principal is.
@@ -32,19 +37,16 @@ type Roles interface {
 	RoleOf(ctx context.Context, repo policy.Repo, account policy.Account) (string, error)
 }
 
-// Repos finds a repository, and its policy.
+// Repos gives a repository's policy.
 type Repos interface {
-	Find(ctx context.Context, name policy.RepoName) (policy.Repo, error)
 	Policy(ctx context.Context, repo policy.Repo) (config.Policy, error)
 }
 
 // Service is safe for concurrent use.
 type Service struct {
 	Options
-	freezes freezeCache
-	roles   *lru.Cache[roleKey, knownRole]
-	asking  singleflight.Group
-	reads   *lru.Cache[readKey, struct{}] // those that have their audit record
+	roles  *lru.Cache[roleKey, knownRole]
+	asking singleflight.Group
 }
 
 // New returns a door's service.
@@ -52,26 +54,31 @@ func New(options Options) *Service {
 	const size = 1 << 14
 	s := &Service{Options: options}
 	s.roles, _ = lru.New[roleKey, knownRole](size) // fails only for a size of 0
-	s.reads, _ = lru.New[readKey, struct{}](size)
 	return s
 }
 
 // CheckRun returns a refusal if the run is frozen, or whoever asked for it may not
 // have it. A new run meets it, and so does each request with a run's token.
 func (s *Service) CheckRun(ctx context.Context, run *store.Run) error {
-	if err := s.CheckFrozen(ctx, run.RepoID, run.Requester, run.TriggeredBy); err != nil {
-		return err
-	}
 	who, act := Asker(run)
 	return s.checkLiveClaim(ctx, Claim{Who: who, Act: act, Run: run})
+}
+
+// CheckAskerAnew is CheckRun with a new answer from GitHub, by which CheckRun then goes too.
+// Each of the bot's calls that writes for a run, or lets it write more, meets this.
+func (s *Service) CheckAskerAnew(ctx context.Context, run *store.Run) error {
+	who, act := Asker(run)
+	return s.checkLiveClaim(ctx, Claim{Who: who, Act: act, Run: run, Since: time.Now()})
+}
+
+// CheckApprover returns a refusal unless the person could still give the approval that is about to be used.
+func (s *Service) CheckApprover(ctx context.Context, run *store.Run, who policy.Principal, since time.Time) error {
+	return s.checkLiveClaim(ctx, Claim{Who: who, Act: Approve, Run: run, Since: since})
 }
 
 // CheckOtherRepo is CheckRun for a private repository, not its own, that the run is about to read.
 // Whoever has steered the run could be shown what it reads, so they must be able to read it too.
 func (s *Service) CheckOtherRepo(ctx context.Context, run *store.Run, repo policy.Repo) error {
-	if err := s.CheckFrozen(ctx, repo.ID, run.Requester, run.TriggeredBy); err != nil {
-		return err
-	}
 	who, act := Asker(run)
 	if err := s.checkLiveClaim(ctx, Claim{Who: who, Act: act, Run: run, Reading: repo}); err != nil {
 		return err
