@@ -626,6 +626,7 @@ components:
       properties:
         runs: {type: array, items: {type: string}}
         token_run: {type: string, description: "The run whose `token` was given, live or not."}
+        notice: {type: string, description: "Says that the door knows nobody by that `requester`."}
     CreateFreeze:
       type: object
       description: "With neither `repo` nor `principal` it stops everything; with both, that person in that repository."
@@ -645,6 +646,7 @@ components:
         principal: {$ref: "#/components/schemas/Principal"}
         key: {type: string, description: The name of the API key that made it.}
         created_at: {type: string, format: date-time}
+        notice: {type: string, description: "When a freeze is made, says that the door knows nobody by that `principal`."}
     FreezeList:
       type: object
       required: [freezes]

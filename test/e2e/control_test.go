@@ -288,7 +288,7 @@ func TestFreezeStopsEachCallThatMovesARunOn(t *testing.T) {
 		doortest.RequireCode(t, err, http.StatusConflict, policy.Frozen)
 		_, err = w.Bot.Grant(t.Context(), s.ID, api.Grants{AllowPaths: []policy.PathPattern{"CODEOWNERS"}})
 		doortest.RequireCode(t, err, http.StatusConflict, policy.Frozen)
-		_, err = w.Bot.Approve(t.Context(), s.ID, api.Approval{Approver: colleague, Action: "any"})
+		_, err = w.Bot.Approve(t.Context(), s.ID, api.Approval{Approver: colleague, Class: policy.Trusted, Action: "any"})
 		doortest.RequireCode(t, err, http.StatusConflict, policy.Frozen)
 		require.NoError(t, w.OnCall.Unfreeze(t.Context(), freeze.ID))
 	}

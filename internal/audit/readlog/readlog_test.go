@@ -18,7 +18,7 @@ func TestEachRepositoryHasOneRecordAndRefusalsAreBounded(t *testing.T) {
 	s := storetest.Open(t, store.Options{})
 	run := &store.Run{Run: api.Run{ID: "run_1", Repo: "acme/api", RepoID: 7}}
 	count := func(verdict policy.Verdict) int {
-		page, err := s.Audit(t.Context(), api.AuditFilter{Kind: api.KindRead, Verdict: verdict, Limit: store.MaxLimit})
+		page, err := s.Audit(t.Context(), api.AuditFilter{Kind: api.KindRead, Verdict: verdict, Limit: 100})
 		require.NoError(t, err)
 		return len(page.Records)
 	}
