@@ -120,7 +120,8 @@ func (r *Rule) Protects(f Facts) bool {
 	case f.PastTheDoor:
 		return true
 	case f.Standing == InStart:
-		return r.WasOnBranch(f.ID) && !r.IsRequesters(f.Author)
+		isOthers := !r.IsRequesters(f.Author) || r.HasCoAuthor(f.Commit)
+		return r.WasOnBranch(f.ID) && isOthers
 	case f.Standing == Elsewhere: // the run brought it, and now nothing else has it
 		return f.Place == "" && !r.IsRequesters(f.Author)
 	case f.Standing != Unpublished || f.Match == nil:
@@ -146,6 +147,13 @@ func (r *Rule) IsRequesters(p Pair) bool {
 		return strings.EqualFold(address, p.Email) || conventions.SameAccount(address, p.Email)
 	}
 	return isAddress(r.Author.Email) || isAddress(r.Bot.Email) || slices.ContainsFunc(r.Aliases, isAddress)
+}
+
+// HasCoAuthor reports whether the commit credits somebody other than the requester, the bot and the listed tools.
+func (r *Rule) HasCoAuthor(c *Commit) bool {
+	return slices.ContainsFunc(c.CoAuthors, func(pair Pair) bool {
+		return !r.IsRequesters(pair) && !matchCoAuthor(r.CoAuthors, pair)
+	})
 }
 
 // isAtFault reports whether the commit, taken for the run's own, has anything that is not merely observed.

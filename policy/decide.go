@@ -92,7 +92,7 @@ func (f Facts) byWhom() string { return fmt.Sprintf(`%s by "%s"`, f.ID.Short(), 
 
 func describeLoss(lost Facts) string {
 	if lost.PastTheDoor || lost.Match != nil && lost.Match.PastTheDoor {
-		return lost.byWhom() + " was pushed to the branch by a person during this run, and this push would drop it"
+		return lost.byWhom() + " was pushed to the branch by a person, and this push would drop it"
 	}
 	return lost.byWhom() + " is on the branch, and this push would drop it"
 }

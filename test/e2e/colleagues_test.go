@@ -52,7 +52,7 @@ func TestReviewersCommitIsNeitherLostNorReauthored(t *testing.T) {
 
 		s.Commit("Unaware")
 		out := s.Refused(policy.OthersCommit, "--force")
-		assert.Contains(t, out, hers[:12]+` by "Maya <maya@example.com>" was pushed to the branch by a person during this run, and this push would drop it`)
+		assert.Contains(t, out, hers[:12]+` by "Maya <maya@example.com>" was pushed to the branch by a person, and this push would drop it`)
 		s.Refused(policy.OthersCommit, "origin", ":w")
 		s.Fix(out)
 		s.Push()

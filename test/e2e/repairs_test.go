@@ -308,3 +308,85 @@ func TestFixFollowsARetargetedPullRequest(t *testing.T) {
 	out, isFixed := plainFix(s, "--all")
 	assert.True(t, isFixed, out)
 }
+
+func TestTakingOutAMergeKeepsAChangeThatAnotherParentHasToo(t *testing.T) {
+	t.Parallel()
+	for name, merges := range map[string]string{
+		"the base has it": "git merge -q --no-edit origin/hers && git merge -q --no-edit origin/main",
+		"the run has it":  "echo Same > Same.txt && git add . && git commit -qm Mine && git merge -q --no-edit origin/hers",
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := doortest.New(t)
+			s := w.Sandbox("w")
+			s.Commit("Work")
+			w.Maya.Shell("git checkout -q -b hers && echo Same > Same.txt && echo hers > Hers.txt && git add . && " +
+				"git commit -qm Hers && git checkout -q main && echo Same > Same.txt && git add . && " +
+				"git commit -qm Same && git push -q origin hers main")
+			s.Shell("git fetch -q && " + merges)
+			s.Fix(s.Refused(policy.OthersCommit))
+			s.Push()
+			assert.Equal(t, "README.md\nSame.txt\nWork.txt", w.Upstream("ls-tree", "--name-only", "w"))
+			assert.NotContains(t, w.Upstream("log", "--format=%s", "w"), "Follow up")
+		})
+	}
+}
+
+func TestTakingOutABackportPutsBackWhatItsConflictReplaced(t *testing.T) {
+	t.Parallel()
+	for resolution, want := range map[string]string{"30": "10", "35": "35"} {
+		t.Run(resolution, func(t *testing.T) {
+			w := doortest.New(t)
+			w.Maya.CommitFile("timeout.txt", "10\n", "Ten")
+			w.Maya.Git("push", "-q", "origin", "main:refs/heads/release")
+			w.Maya.CommitFile("timeout.txt", "20\n", "Twenty")
+			w.Maya.CommitFile("timeout.txt", "30\n", "Thirty")
+			w.Maya.Git("push", "-q", "origin", "main")
+			s := w.SandboxFor(api.CreateRun{Repo: "acme/api", Branch: "w", Base: "release", Requester: stage.Ivy})
+			s.Git("reset", "-q", "--hard", "origin/release")
+			s.Commit("Work")
+			s.Shell("git cherry-pick origin/main; echo " + resolution + " > timeout.txt && git add . && " +
+				"GIT_EDITOR=true git cherry-pick --continue")
+			s.Fix(s.Refused(policy.OthersCommit))
+			s.Push()
+			assert.Equal(t, want, w.Upstream("show", "w:timeout.txt"))
+		})
+	}
+}
+
+func TestFixBringsBackNothingThatAPersonHasTakenOff(t *testing.T) {
+	t.Parallel()
+	for name, since := range map[string]string{
+		"amended": "echo more > More.txt && git add . && git commit -q --amend --no-edit",
+		"merged": "git switch -q -c side origin/main && echo more > More.txt && git add . && git commit -qm More && " +
+			"git switch -q w && git merge -q --no-edit side",
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := doortest.New(t)
+			s := w.Sandbox("w")
+			s.Commit("Work")
+			s.Commit("Bad")
+			s.Push()
+			w.Maya.Shell("git fetch -q && git checkout -q -B w origin/w~")
+			w.Maya.Commit("Better")
+			w.Maya.Git("push", "-qf", "origin", "w")
+			s.Shell(since)
+			assert.Contains(t, s.FixDeclines(s.Refused(policy.OthersCommit, "--force")), "perhaps on purpose")
+		})
+	}
+}
+
+func TestSquashKeepsTheCoAuthorOfTheRequestersEarlierCommit(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.Maya.Git("checkout", "-q", "-b", "w")
+	w.Maya.Commit("Paired", "--author=ivy-dev <4242+ivy-dev@users.noreply.github.com>",
+		"--trailer=Co-authored-by: Maya <maya@example.com>")
+	w.Maya.Git("push", "-q", "origin", "w")
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Shell("git reset -q --soft origin/main && git commit -qm All")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
+	s.Push()
+	assert.Contains(t, w.Upstream("log", "w", "--", "Paired.txt"), "Co-authored-by: Maya")
+	assert.Equal(t, "Paired.txt\nREADME.md\nWork.txt", w.Upstream("ls-tree", "--name-only", "w"))
+}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -16,7 +17,8 @@ import (
 
 func TestEachRepositoryHasOneRecordAndRefusalsAreBounded(t *testing.T) {
 	s := storetest.Open(t, store.Options{})
-	run := &store.Run{Run: api.Run{ID: "run_1", Repo: "acme/api", RepoID: 7}}
+	run := storetest.Run(0, time.Now())
+	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error { return tx.CreateRun(run, policy.StartState{}) }))
 	count := func(verdict policy.Verdict) int {
 		page, err := s.Audit(t.Context(), api.AuditFilter{Kind: api.KindRead, Verdict: verdict, Limit: 100})
 		require.NoError(t, err)

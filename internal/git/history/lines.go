@@ -8,9 +8,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/rogpeppe/go-internal/diff"
 	"github.com/sergi/go-diff/diffmatchpatch"
 
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -166,6 +168,45 @@ func (g *Graph) ChangedLines(ctx context.Context, from, to oid.ID) (LineChange, 
 		}
 	}
 	return result, nil
+}
+
+// WithLinesOf returns a tree with those of another tree's lines that are listed, as in a [LineChange].
+// It removes only the lines that they replace.
+func (g *Graph) WithLinesOf(ctx context.Context, tree, other oid.ID, listed map[string]string) (oid.ID, error) {
+	changes, err := g.changes(ctx, tree, other)
+	if err != nil {
+		return tree, err
+	}
+	isListed := func(line string) bool { return listed[strings.TrimSpace(line)] != "" }
+	edits := fileEdits{}
+	for _, c := range changes {
+		texts, areText, err := g.texts(c.from, c.to)
+		if err != nil {
+			return tree, err
+		}
+		if !areText {
+			if isListed(c.to.id.String()) {
+				edits[c.path] = c.to
+			}
+			continue
+		}
+		var added []hunk
+		for _, h := range diffLines(texts[0], texts[1]) {
+			if lines := lists.Filter(h.lines, isListed); lines != nil {
+				added = append(added, hunk{start: h.start, end: h.end, lines: lines})
+			}
+		}
+		if added == nil {
+			continue
+		}
+		lines := splitLines(texts[0])
+		id, err := g.Put(plumbing.BlobObject, []byte(strings.Join(apply(lines, 0, len(lines), added), "")))
+		if err != nil {
+			return tree, err
+		}
+		edits[c.path] = entry{c.to.mode, id}
+	}
+	return g.editRoot(ctx, tree, edits)
 }
 
 func (g *Graph) lineSet(file entry) (map[string]bool, error) {

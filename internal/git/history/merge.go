@@ -218,7 +218,7 @@ func (m *merger) mergeFile(ctx context.Context, c change, ours entry, target str
 	case c.to.id == c.from.id || c.to.id == ours.id:
 		merged.id = ours.id
 	default:
-		texts, areText, err := m.texts(c.from, ours, c.to)
+		texts, areText, err := m.graph.texts(c.from, ours, c.to)
 		if err != nil {
 			return err
 		}
@@ -252,7 +252,7 @@ func (m *merger) takeWhole(ctx context.Context, c change, ours entry, target str
 
 // addedLines returns their file with only the lines that they add. We have removed the others.
 func (m *merger) addedLines(c change) (entry, error) {
-	texts, areText, err := m.texts(c.from, c.to)
+	texts, areText, err := m.graph.texts(c.from, c.to)
 	if err != nil {
 		return entry{}, err
 	}
@@ -271,7 +271,7 @@ func (m *merger) addedLines(c change) (entry, error) {
 }
 
 // texts reads files, and reports whether all are text. An absent one is empty.
-func (m *merger) texts(files ...entry) (texts []string, areText bool, err error) {
+func (g *Graph) texts(files ...entry) (texts []string, areText bool, err error) {
 	for _, file := range files {
 		if file == (entry{}) {
 			texts = append(texts, "")
@@ -280,14 +280,14 @@ func (m *merger) texts(files ...entry) (texts []string, areText bool, err error)
 		if !file.isRegular() {
 			return nil, false, nil
 		}
-		size, err := m.graph.Size(file.id)
+		size, err := g.Size(file.id)
 		if err != nil {
 			return nil, false, err
 		}
 		if size > maxMergedBytes {
 			return nil, false, ErrTooLarge
 		}
-		content, err := m.graph.Blob(file.id)
+		content, err := g.Blob(file.id)
 		if err != nil {
 			return nil, false, err
 		}
@@ -312,7 +312,7 @@ func (m *merger) mergeText(ctx context.Context, name string, merge textMerge, ta
 	if err != nil {
 		return oid.ID{}, err
 	}
-	liked, isText, err := m.texts(like)
+	liked, isText, err := m.graph.texts(like)
 	switch {
 	case err != nil:
 		return oid.ID{}, err

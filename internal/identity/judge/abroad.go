@@ -143,7 +143,7 @@ func (c *Case) borrow(ctx context.Context, target upstream.Target, ids []oid.ID)
 }
 
 func (c *Case) fetch(ctx context.Context, target upstream.Target, wants upstream.Wants) (*mirror.Quarantine, error) {
-	haves := slices.Concat([]oid.ID{c.defaultTip(), c.BaseTip()}, placeIDs(c.refs))
+	haves := slices.Concat([]oid.ID{c.defaultTip(), c.BaseTip()}, tipIDs(c.refs))
 	haves = slices.DeleteFunc(haves, func(id oid.ID) bool { return id.IsZero() || !c.mirror.Has(id) })
 	wants.Haves = haves[:min(len(haves), maxHaves)]
 	pack, err := c.judge.Upstream.FetchCommits(ctx, target, wants)

@@ -281,10 +281,8 @@ func (c *Case) RetargetBase(ctx context.Context, pull *githubapp.Pull) (changed 
 	if err != nil {
 		return false, err
 	}
-	c.retargeted = fmt.Sprintf("the base follows the pull request from %s to %s", c.Run.Base, pull.Base)
-	c.Run.Base = pull.Base
-	c.Run.BaseIsDefault = pull.Base == c.Branches.Default
-	c.Branches.Tips[pull.Base] = now.Tips[pull.Base]
+	why := fmt.Sprintf("the base follows the pull request from %s to %s", c.Run.Base, pull.Base)
+	c.changeBase(pull.Base, now.Tips[pull.Base], why)
 	return true, nil
 }
 

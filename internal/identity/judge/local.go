@@ -19,7 +19,7 @@ type question struct {
 // local is what the pack and the mirror say of a push, given its sources.
 type local struct {
 	question
-	sources []namedTip
+	sources []placedTip
 	tainted map[oid.ID]policy.Origin // the commits that a source has, and cannot vouch for
 
 	commits   []*policy.Commit // beneath the new tip, and in neither a source nor the start state
@@ -33,7 +33,7 @@ type local struct {
 
 // readLocal asks nothing of upstream but commits that the mirror lacks.
 func (c *Case) readLocal(
-	ctx context.Context, q question, sources []namedTip, tainted map[oid.ID]policy.Origin,
+	ctx context.Context, q question, sources []placedTip, tainted map[oid.ID]policy.Origin,
 ) (l *local, err error) {
 	l = &local{question: q, sources: sources, tainted: tainted}
 	tip := []oid.ID{q.update.New}

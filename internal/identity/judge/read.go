@@ -66,19 +66,11 @@ func (c *Case) set(ctx context.Context, include []oid.ID, exclude ...oid.ID) (po
 }
 
 func idsOf(originals []policy.Original) []oid.ID {
-	var ids []oid.ID
-	for _, original := range originals {
-		ids = append(ids, original.ID)
-	}
-	return ids
+	return lists.Map(originals, func(original policy.Original) oid.ID { return original.ID })
 }
 
 func commitIDs(commits []*policy.Commit) []oid.ID {
-	ids := make([]oid.ID, len(commits))
-	for i, commit := range commits {
-		ids[i] = commit.ID
-	}
-	return ids
+	return lists.Map(commits, func(commit *policy.Commit) oid.ID { return commit.ID })
 }
 
 func keysOf[Value any](byID map[oid.ID]Value) []oid.ID { return slices.Collect(maps.Keys(byID)) }

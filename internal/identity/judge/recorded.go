@@ -49,8 +49,8 @@ func matchRecorded(graph *history.Graph, recorded store.RecordedSet, ids []oid.I
 // awaitingRewrite returns the commits that a rewrite of the branch can still mend:
 // the door recorded them there, and nobody has merged them into a source. Those
 // that somebody has are escaped, and block nothing.
-func (c *Case) awaitingRewrite(ctx context.Context, tip namedTip) ([]store.Recorded, error) {
-	recorded, err := c.judge.Store.RecordedOn(ctx, c.Run.RepoID, tip.branch)
+func (c *Case) awaitingRewrite(ctx context.Context, tip placedTip) ([]store.Recorded, error) {
+	recorded, err := c.judge.Store.RecordedOn(ctx, c.Run.RepoID, tip.branch())
 	if err != nil {
 		return nil, err
 	}
@@ -66,23 +66,21 @@ func (c *Case) awaitingRewrite(ctx context.Context, tip namedTip) ([]store.Recor
 	if err != nil {
 		return nil, err
 	}
-	if c.refs == nil {
-		if err := c.listRefs(ctx); err != nil {
-			return nil, err
-		}
+	if err := c.listRefs(ctx); err != nil {
+		return nil, err
 	}
 	sources, err := c.readSources(ctx)
 	if err != nil {
 		return nil, err
 	}
-	sources = slices.DeleteFunc(sources, func(s namedTip) bool { return s.branch == "" || recording[s.branch] })
+	sources = slices.DeleteFunc(sources, func(s placedTip) bool { return s.branch() == "" || recording[s.branch()] })
 	return HeldRecorded(ctx, c.Graph, recorded, tip.id, append(tipIDs(sources), c.defaultTip())...)
 }
 
 // checkUnrewritten refuses a new run while its branch or its base holds a commit
 // that awaits a rewrite: the run would trust it.
 func (c *Case) checkUnrewritten(ctx context.Context) error {
-	for _, tip := range []namedTip{{c.Run.Branch, c.Tip()}, {c.Run.Base, c.BaseTip()}} {
+	for _, tip := range []placedTip{tipOf(c.Run.Branch, c.Tip()), tipOf(c.Run.Base, c.BaseTip())} {
 		held, err := c.awaitingRewrite(ctx, tip)
 		if err != nil {
 			return err

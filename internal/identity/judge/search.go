@@ -110,7 +110,7 @@ func (s *search) searchMirror(ctx context.Context) ([]oid.ID, error) {
 	if err != nil {
 		return nil, err
 	}
-	tips := slices.Concat(tipIDs(s.sources), s.baseTips, s.versions, boundary, placeIDs(s.refs), s.outerTipsHere())
+	tips := slices.Concat(tipIDs(s.sources), s.baseTips, s.versions, boundary, tipIDs(s.refs), s.outerTipsHere())
 	for _, id := range fetched {
 		if s.mirror.Has(id) {
 			tips = append(tips, s.Graph.Peel(id))
@@ -184,7 +184,7 @@ func (s *search) readReach(ctx context.Context, commits []*policy.Commit) (r rea
 		{&r.versions, s.versions, all},
 		{&r.outer, s.outerTipsHere(), foreign},
 		{&r.base, s.baseTips, foreign},
-		{&r.refs, placeIDs(s.refs), foreign},
+		{&r.refs, tipIDs(s.refs), foreign},
 		{&r.abroad, r.seenAbroad, foreign},
 	} {
 		*question.answer, err = s.Graph.FirstToReach(ctx, question.tips, question.commits)

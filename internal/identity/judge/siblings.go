@@ -78,21 +78,21 @@ func (c *Case) outerBases(ctx context.Context) ([]oid.ID, error) {
 }
 
 // outerTips returns the tips of upstream's own history: the sources, with the siblings left out.
-func (c *Case) outerTips(ctx context.Context, sources []namedTip) ([]oid.ID, error) {
+func (c *Case) outerTips(ctx context.Context, sources []placedTip) ([]oid.ID, error) {
 	group, err := c.group(ctx)
 	if err != nil {
 		return nil, err
 	}
 	bases, err := c.outerBases(ctx)
-	isSibling := func(source namedTip) bool { return latestOn(group, source.branch) != nil }
+	isSibling := func(source placedTip) bool { return latestOn(group, source.branch()) != nil }
 	return slices.Concat(bases, tipIDs(slices.DeleteFunc(slices.Clone(sources), isSibling))), err
 }
 
 // taintedInSources returns the commits that a source has, and does not vouch for: those that await
 // a rewrite, there or on the run's branch, and those of a sibling that its own run could not ship.
-func (c *Case) taintedInSources(ctx context.Context, q question, sources []namedTip) (map[oid.ID]policy.Origin, error) {
-	others := slices.DeleteFunc(slices.Clone(sources), func(s namedTip) bool {
-		return s.branch == c.Branches.Default
+func (c *Case) taintedInSources(ctx context.Context, q question, sources []placedTip) (map[oid.ID]policy.Origin, error) {
+	others := slices.DeleteFunc(slices.Clone(sources), func(s placedTip) bool {
+		return s.branch() == c.Branches.Default
 	})
 	if len(others) == 0 || q.update.New.IsZero() {
 		return nil, nil
@@ -112,12 +112,12 @@ func (c *Case) taintedInSources(ctx context.Context, q question, sources []named
 				return nil, err
 			}
 		}
-		if sibling := latestOn(group, source.branch); sibling != nil {
+		if sibling := latestOn(group, source.branch()); sibling != nil {
 			if err := c.addTaintedOnSibling(ctx, q, tainted, sibling, c.upstreamTip(source)); err != nil {
 				return nil, err
 			}
 		}
-		if !recording[source.branch] {
+		if !recording[source.branch()] {
 			continue
 		}
 		held, err := c.awaitingRewrite(ctx, source)
@@ -221,9 +221,9 @@ func (c *Case) arrivalsOf(ctx context.Context, run *store.Run, tip oid.ID) (*arr
 			return nil, err
 		}
 		for _, ref := range c.refs {
-			matches := func(source policy.Source) bool { return source.Matches(policy.Branch(ref.place)) }
+			matches := func(source policy.Source) bool { return source.Matches(ref.branch()) }
 			if slices.ContainsFunc(run.Sources, matches) {
-				sources = append(sources, namedTip{policy.Branch(ref.place), ref.id})
+				sources = append(sources, ref)
 			}
 		}
 		outer, err := c.outerTips(ctx, sources)
@@ -239,10 +239,8 @@ func (c *Case) arrivalsOf(ctx context.Context, run *store.Run, tip oid.ID) (*arr
 	if !a.hasUnvouched() {
 		return a, nil
 	}
-	if c.refs == nil { // they may be those of a source that is not listed yet
-		if err := c.listRefs(ctx); err != nil {
-			return nil, err
-		}
+	if err := c.listRefs(ctx); err != nil { // they may be those of a source that is not listed yet
+		return nil, err
 	}
 	return read(config.KeepOutside)
 }

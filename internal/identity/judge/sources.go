@@ -4,50 +4,33 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/git/gitwire"
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// namedTip is a tip, and the branch that it is the tip of, if any.
-type namedTip struct {
-	branch policy.Branch
-	id     oid.ID
-}
-
-func tipIDs(tips []namedTip) []oid.ID {
-	ids := make([]oid.ID, len(tips))
-	for i, tip := range tips {
-		ids[i] = tip.id
-	}
-	return ids
-}
-
-func unnamed(ids ...oid.ID) []namedTip {
-	tips := make([]namedTip, len(ids))
-	for i, id := range ids {
-		tips[i].id = id
-	}
-	return tips
-}
-
-// placedTip is a tip, and the ref that has it.
+// placedTip is a tip, and the ref that has it, if one is known.
 type placedTip struct {
 	place policy.Source
 	id    oid.ID
 }
 
-func placeIDs(tips []placedTip) []oid.ID {
-	ids := make([]oid.ID, len(tips))
-	for i, tip := range tips {
-		ids[i] = tip.id
-	}
-	return ids
+func tipOf(branch policy.Branch, id oid.ID) placedTip { return placedTip{policy.Source(branch), id} }
+
+// branch is for a tip that is a branch's.
+func (t placedTip) branch() policy.Branch { return policy.Branch(t.place) }
+
+func tipIDs(tips []placedTip) []oid.ID {
+	return lists.Map(tips, func(tip placedTip) oid.ID { return tip.id })
 }
 
 // listRefs lets the case see upstream's other branches, and so all of the run's sources, and then its tags.
 func (c *Case) listRefs(ctx context.Context) error {
+	if c.refs != nil {
+		return nil
+	}
 	tips := []placedTip{}
 	target := upstream.Target{Repo: c.Run.Repository()}
 	err := c.judge.Upstream.List(ctx, target, upstream.BranchesAndTags, func(listed gitwire.Listed) {
@@ -59,7 +42,7 @@ func (c *Case) listRefs(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if _, err := c.stillThere(ctx, placeIDs(tips)...); err != nil {
+	if _, err := c.stillThere(ctx, tipIDs(tips)...); err != nil {
 		return err
 	}
 	for i, tip := range tips {
@@ -73,8 +56,8 @@ func (c *Case) listRefs(ctx context.Context) error {
 
 // readSources returns the tips whose history the run may bring as it is. Until
 // listRefs is called, those are only the ones that cost no request.
-func (c *Case) readSources(ctx context.Context) ([]namedTip, error) {
-	sources := []namedTip{{c.Run.Base, c.BaseTip()}, {c.Branches.Default, c.defaultTip()}}
+func (c *Case) readSources(ctx context.Context) ([]placedTip, error) {
+	sources := []placedTip{tipOf(c.Run.Base, c.BaseTip()), tipOf(c.Branches.Default, c.defaultTip())}
 	if err := c.ensure(ctx, tipIDs(sources)...); err != nil {
 		return nil, err
 	}
@@ -82,14 +65,16 @@ func (c *Case) readSources(ctx context.Context) ([]namedTip, error) {
 	if err != nil {
 		return nil, err
 	}
-	sources = append(sources, unnamed(pullTips...)...)
+	for _, id := range pullTips {
+		sources = append(sources, placedTip{id: id})
+	}
 	for _, tip := range c.refs {
-		branch := policy.Branch(tip.place)
+		branch := tip.branch()
 		_, _, isTag := tip.place.Pinned()
 		if isTag || branch == c.Run.Base || branch == c.Branches.Default || !c.isSource(branch) {
 			continue
 		}
-		sources = append(sources, namedTip{branch, tip.id})
+		sources = append(sources, tip)
 	}
 	return sources, nil
 }
@@ -103,7 +88,7 @@ func (c *Case) isSource(branch policy.Branch) bool {
 
 // TipWith returns the first tip that reaches a commit, of those that the case has seen, or zero.
 func (c *Case) TipWith(ctx context.Context, id oid.ID) (oid.ID, error) {
-	tips := c.readable(slices.Concat([]oid.ID{c.defaultTip(), c.BaseTip()}, placeIDs(c.refs), c.rule.Start.PullTips))
+	tips := c.readable(slices.Concat([]oid.ID{c.defaultTip(), c.BaseTip()}, tipIDs(c.refs), c.rule.Start.PullTips))
 	first, err := c.Graph.FirstToReach(ctx, tips, []oid.ID{id})
 	if i, found := first[id]; found {
 		return tips[i], nil

@@ -28,8 +28,8 @@ func (c *Case) After(ctx context.Context, sibling *Case, tip oid.ID) error {
 
 // upstreamTip returns where a sibling stands upstream, which is zero if this push makes it.
 // What this push adds to it has just been judged.
-func (c *Case) upstreamTip(sibling namedTip) oid.ID {
-	if tip, isMoved := c.beforePush[sibling.branch]; isMoved {
+func (c *Case) upstreamTip(sibling placedTip) oid.ID {
+	if tip, isMoved := c.beforePush[sibling.branch()]; isMoved {
 		return tip
 	}
 	return sibling.id

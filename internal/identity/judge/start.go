@@ -91,7 +91,7 @@ func (c *Case) afterLastRun(
 		case recorded[commit.ID] != "":
 		case slices.Contains(c.Run.Carry, commit.ID) || !isDoubted:
 			original := start.Commits[i]
-			original.Droppable = !holdsColleaguesChange(rule, commit, origin) && !c.isSuggestion(commit)
+			original.Droppable = !holdsColleaguesChange(rule, commit, origin)
 			trusted = append(trusted, original)
 		case origin.Standing == policy.Forged:
 			c.foundByBot = append(c.foundByBot, commit.ID)
@@ -124,11 +124,6 @@ func (c *Case) readLastRun(ctx context.Context) (*arrivals, *policy.Rule, error)
 	}
 	a, err := c.arrivalsOf(ctx, last, c.Tip())
 	return a, rule, err
-}
-
-// isSuggestion reports whether the requester made the commit with "Commit suggestion", from a colleague's lines.
-func (c *Case) isSuggestion(commit *policy.Commit) bool {
-	return commit.Committer == policy.GitHubCommitter && c.rule.IsRequesters(commit.Author) && c.rule.NamesOthers(commit)
 }
 
 // holdsColleaguesChange reports whether the commit has the last requester's name, though somebody else pushed it so.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/git/history"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -110,20 +111,57 @@ func (b *builder) move(ctx context.Context, commit *policy.Commit) error {
 
 // remake is move, even if no parent has moved.
 func (b *builder) remake(ctx context.Context, commit *policy.Commit) error {
+	parents := b.parentsNow(commit)
+	makeTree := b.followParents
+	if len(parents) > 1 && !slices.ContainsFunc(parents, oid.ID.IsZero) {
+		makeTree = b.mergeAgain
+	}
+	tree, err := makeTree(ctx, commit)
+	if err != nil {
+		return err
+	}
+	return b.place(ctx, commit, tree, nil)
+}
+
+// followParents returns a commit's tree, with the change that each of its parents has undergone.
+func (b *builder) followParents(ctx context.Context, commit *policy.Commit) (oid.ID, error) {
 	tree := commit.Tree
 	for i, parent := range b.parentsNow(commit) {
 		before, beforeErr := b.treeAsMerged(ctx, commit, i)
 		after, afterErr := b.graph.TreeOf(parent)
 		if err := errors.Join(beforeErr, afterErr); err != nil {
-			return err
+			return tree, err
 		}
 		merged, err := b.merge(ctx, history.Merge{Base: before, Ours: after, Theirs: tree})
 		if err != nil {
-			return err
+			return tree, err
 		}
 		tree = merged
 	}
-	return b.place(ctx, commit, tree, nil)
+	return tree, nil
+}
+
+// mergeAgain returns git's merge of the parents as they are now, and what the commit held beyond the old ones.
+// So a change that one parent has lost stays if another has it too.
+func (b *builder) mergeAgain(ctx context.Context, commit *policy.Commit) (oid.ID, error) {
+	follower := &builder{graph: b.graph, moved: b.moved, settles: true}
+	resolved, err := follower.followParents(ctx, commit)
+	if err != nil {
+		return oid.ID{}, err
+	}
+	before, beforeErr := b.graph.MergeCommits(ctx, commit.Parents, commit.Tree)
+	after, afterErr := b.graph.MergeCommits(ctx, b.parentsNow(commit), resolved)
+	if err := errors.Join(beforeErr, afterErr); err != nil {
+		return oid.ID{}, err
+	}
+	// The old resolution serves, unless the parents' changes have met it.
+	unresolved := lists.Filter(follower.settled, func(path string) bool {
+		return slices.Contains(after.Conflicts, path) || slices.Contains(before.Conflicts, path)
+	})
+	if err := b.meet(unresolved); err != nil {
+		return oid.ID{}, err
+	}
+	return b.merge(ctx, history.Merge{Base: before.Tree, Ours: after.Tree, Theirs: commit.Tree})
 }
 
 // treeAsMerged returns the tree of a commit's nth parent.
@@ -150,7 +188,8 @@ func (b *builder) place(ctx context.Context, commit *policy.Commit, tree oid.ID,
 		return err
 	}
 	if len(parents) == 1 && len(commit.Parents) > 1 {
-		if b.rule.InStartState(commit.ID) && !isRuns(b.rule, commit) {
+		isPinned := b.rule.InStartState(commit.ID) || b.rule.MayCarry(commit)
+		if isPinned && !isRuns(b.rule, commit) {
 			b.moved[commit.ID] = parents[0] // what it holds is not the run's, and the door asks for the grant drop
 			return nil
 		}

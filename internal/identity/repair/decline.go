@@ -60,7 +60,9 @@ func (r *repair) atConflict(conflict *conflictError) *policy.Refusal {
 }
 
 // takenOffError says that the tip has work of the run's which was pushed, and which the branch no longer has.
-type takenOffError struct{ lastPushed oid.ID }
+type takenOffError struct {
+	lastPushed oid.ID // zero if the sandbox has amended that work since
+}
 
 func (e *takenOffError) Error() string {
 	return "somebody has taken some of your pushed work off the branch, perhaps on purpose"
@@ -68,11 +70,13 @@ func (e *takenOffError) Error() string {
 
 func (r *repair) atTakenOff(takenOff *takenOffError) *policy.Refusal {
 	before := r.result.Before
-	return r.decline(takenOff.Error(), []string{
-		"if that was a mistake, bring it back: " + policy.PullCommand(before.Rule().Branch) + ", then push again",
-		"or leave it off, and keep only your later commits: " +
-			before.RunFix("--after", takenOff.lastPushed.Short(), "--onto", r.BranchTip.String()),
-	})
+	leaveOff := "or leave it off: cherry-pick only your new changes onto upstream's branch"
+	if !takenOff.lastPushed.IsZero() {
+		leaveOff = "or leave it off, and keep only your later commits: " +
+			before.RunFix("--after", takenOff.lastPushed.Short(), "--onto", r.BranchTip.String())
+	}
+	bringBack := "if that was a mistake, bring it back: " + policy.PullCommand(before.Rule().Branch) + ", then push again"
+	return r.decline(takenOff.Error(), []string{bringBack, leaveOff})
 }
 
 func (r *repair) atSquash() *policy.Refusal {

@@ -42,7 +42,8 @@ func (r *repair) replayCommits(ctx context.Context, b *builder) (oid.ID, error) 
 	if err != nil {
 		return tip, err
 	}
-	isOnlyBehind := !slices.ContainsFunc(own, r.isOnBranch) && len(r.judgement.Others) == 0
+	hasBeenOnBranch := func(f policy.Facts) bool { return r.isOnBranch(f) || f.WasOnBranch || r.amendsTakenOff(f) }
+	isOnlyBehind := !slices.ContainsFunc(own, hasBeenOnBranch) && len(r.judgement.Others) == 0
 	if isOnlyBehind && slices.ContainsFunc(own, func(f policy.Facts) bool { return len(f.Parents) > 1 }) {
 		return b.join(ctx, tip, r.BranchTip, like, tip)
 	}
@@ -84,15 +85,18 @@ func (r *repair) replayCommits(ctx context.Context, b *builder) (oid.ID, error) 
 func (r *repair) withoutPushed(
 	ctx context.Context, b *builder, commits []policy.Facts, onto oid.ID,
 ) (unpushed []policy.Facts, err error) {
-	var newest oid.ID
+	var takenOff takenOffError
 	with := onto
 	for _, f := range commits {
+		if r.amendsTakenOff(f) {
+			return nil, &takenOffError{}
+		}
 		if !f.WasOnBranch {
 			unpushed = append(unpushed, f)
 			continue
 		}
 		b.moved[f.ID] = onto
-		newest = f.ID
+		takenOff.lastPushed = f.ID
 		if !f.Proven && !isRuns(r.judgement.Rule(), f.Commit) {
 			continue
 		}
@@ -107,9 +111,17 @@ func (r *repair) withoutPushed(
 		return nil, err
 	}
 	if before != after {
-		return nil, &takenOffError{newest}
+		return nil, &takenOff
 	}
 	return unpushed, nil
+}
+
+// amendsTakenOff reports whether a new commit is made from one of the run's that somebody has taken off the branch.
+func (r *repair) amendsTakenOff(f policy.Facts) bool {
+	if f.WasOnBranch || f.Match == nil || f.Match.Standing != policy.Unpublished {
+		return false
+	}
+	return f.Match.WasOnBranch && !r.isOnBranch(f)
 }
 
 // withRemovals returns a commit's tree, less what the sandbox has undone of its own pushed commits.
@@ -155,6 +167,9 @@ func (r *repair) withRemovals(ctx context.Context, commit oid.ID) (oid.ID, error
 
 // isRuns reports whether a commit that the branch has had holds no work but the requester's.
 func isRuns(rule *policy.Rule, commit *policy.Commit) bool {
+	if rule.HasCoAuthor(commit) && rule.InStartState(commit.ID) {
+		return false
+	}
 	if kept := rule.Kept(commit.ID); kept != nil {
 		return kept.Droppable
 	}
@@ -206,11 +221,14 @@ func (r *repair) readLacking(ctx context.Context) (own []policy.Facts, brought [
 // pick returns onto, with what a commit holds that the branch has no version of.
 func (r *repair) pick(ctx context.Context, b *builder, f policy.Facts, onto, like oid.ID) (oid.ID, error) {
 	isOnBranch := r.isOnBranch(f)
-	isUnchanged := f.WasOnBranch || f.Match != nil && f.Match.Likeness <= policy.InConflict
-	if f.Standing == policy.Unvouched || isOnBranch && isUnchanged {
+	isFaithful := f.Match != nil && f.Match.Likeness <= policy.InConflict
+	isUnchanged := f.WasOnBranch || isFaithful
+	isThereAlready := isOnBranch && isUnchanged
+	if f.Standing == policy.Unvouched || isThereAlready {
 		return onto, nil
 	}
-	isKept := f.Standing == policy.InStart || f.Match != nil && f.Match.Standing == policy.InStart
+	copiesKept := f.Match != nil && f.Match.Standing == policy.InStart
+	isKept := f.Standing == policy.InStart || copiesKept
 	if len(f.Parents) > 1 && isKept && isUnchanged && !isRuns(r.judgement.Rule(), f.Commit) {
 		return onto, nil // a person has taken their merge off the branch, and what it held is not the run's
 	}

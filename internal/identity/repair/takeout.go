@@ -3,6 +3,7 @@ package repair
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/internal/git/history"
@@ -106,26 +107,33 @@ func (r *repair) without(ctx context.Context, b *builder, f policy.Facts) (benea
 	case f.Standing != policy.Unpublished || match.Likeness <= policy.CleanMerge:
 		return beneath, nil
 	}
-	plain, err := r.plainCopy(ctx, f, oid.ID{})
-	if err != nil {
-		return beneath, err
-	}
-	resolved, err := r.plainCopy(ctx, f, f.Tree)
-	if err != nil {
+	return r.withOwnPart(ctx, b, f, beneath)
+}
+
+// withOwnPart returns beneath, and above it what the run has put into a copy. Inside a conflict that is
+// only the lines that it wrote: what it chose to leave out there was left out for the copy's sake.
+func (r *repair) withOwnPart(ctx context.Context, b *builder, f policy.Facts, beneath oid.ID) (oid.ID, error) {
+	plain, plainErr := r.plainCopy(ctx, f, oid.ID{})
+	resolved, resolvedErr := r.plainCopy(ctx, f, f.Tree)
+	written, writtenErr := r.newLines(ctx, f)
+	tree, treeErr := r.Graph.TreeOf(beneath)
+	if err := errors.Join(plainErr, resolvedErr, writtenErr, treeErr); err != nil {
 		return beneath, err
 	}
 	if err := r.checkRestIsOwn(ctx, f, resolved); err != nil {
 		return beneath, err
 	}
-	beneathTree, err := r.Graph.TreeOf(beneath)
+	withWritten, err := r.Graph.WithLinesOf(ctx, plain, resolved, written)
 	if err != nil {
 		return beneath, err
 	}
-	tree, err := b.merge(ctx, history.Merge{Base: plain, Ours: beneathTree, Theirs: f.Tree})
-	if err != nil {
-		return beneath, err
+	for _, change := range [][2]oid.ID{{plain, withWritten}, {resolved, f.Tree}} {
+		tree, err = b.merge(ctx, history.Merge{Base: change[0], Ours: tree, Theirs: change[1]})
+		if err != nil {
+			return beneath, err
+		}
 	}
-	return b.followUp(beneath, tree, match.Original.ID, f.ID)
+	return b.followUp(beneath, tree, f.Match.Original.ID, f.ID)
 }
 
 // withOriginal merges a second copy's original in its place, if the history has that.
