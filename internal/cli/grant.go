@@ -27,7 +27,8 @@ func grantFlags(cmd *cobra.Command, to grantFields) {
 	listFlag(cmd, to.drop, "drop", "the full `id` of someone's commit that the run may take off its branch", parseID)
 	listFlag(cmd, to.paths, "allow-path", "a `pattern` of protected paths that the run may change",
 		policy.ParsePathPattern)
-	listFlag(cmd, to.secrets, "allow-secret", "the `id` of a finding whose value the run may send", policy.ParseSecretID)
+	// The door checks these ids. A flag's own error would quote what may be the secret itself.
+	listFlag(cmd, to.secrets, "allow-secret", "the `id` of a finding whose value the run may send", asIs[policy.SecretID])
 }
 
 func runGrant(getenv func(string) string) *cobra.Command {

@@ -2,7 +2,6 @@ package secrets
 
 import (
 	"bytes"
-	"regexp"
 	"slices"
 )
 
@@ -10,6 +9,8 @@ const (
 	minBase64Run = minSecretBytes * 4 / 3
 	// minWrapped is the width from which a line of base64 may go on in the next.
 	minWrapped = 40
+	// maxLineGap is how much a log may have between two such lines.
+	maxLineGap = 256
 )
 
 // sextets has the value of each character, in both of base64's alphabets.
@@ -22,189 +23,95 @@ var sextets = func() (values [256]byte) {
 	return values
 }()
 
-// decodeBase64 returns the text in a view's runs of base64, or nil if they hold none.
+// decodeBase64 returns the text in a view's runs of base64.
 // A run may start with characters that only stand beside it, so each of the four alignments is tried.
 func decodeBase64(v *view) *view {
 	decoded := &view{parent: v}
-	for from := 0; ; {
-		run, found := base64Any.nextRun(v.text, from, minBase64Run)
-		if !found {
-			break
+	taken := map[int]bool{} // the ends of the lines in which an earlier run went on
+	for line := range base64Any.runs(v.text, 0, minBase64Run) {
+		if taken[line.end] {
+			continue
 		}
-		run, chars := unwrap(v.text, run)
-		from = run.end
+		run, chars := unwrap(v.text, line, taken)
 		for skip := range 4 {
 			if holdsText(chars[skip:]) {
 				decoded.add(append(decodeLoosely(chars[skip:]), '\n'), run, 0)
 			}
 		}
 	}
-	if len(decoded.text) == 0 {
-		return nil
-	}
 	return decoded
 }
 
+var (
+	diffMarks    = charsetOf("+-")
+	quotes       = charsetOf(`"'`)
+	betweenLines = charsetOf(" \t\r\n\"',")
+	endsBase64   = charsetOf("\r\n\"'`<")
+)
+
 // unwrap returns a run with the lines in which it goes on and with its padding, and its characters without those.
-func unwrap(text []byte, line span) (run span, chars []byte) {
-	if hasDiffMark(text, line) {
+func unwrap(text []byte, line span, taken map[int]bool) (run span, chars []byte) {
+	startsLine := line.start == 0 || text[line.start-1] == '\n'
+	if startsLine && diffMarks[text[line.start]] && line.size()%4 == 1 { // a patch's + and - are in the alphabets too
 		line.start++
 	}
-	run = line
+	start := line.start
 	chars = slices.Clip(line.of(text))
-	for line.end-line.start >= minWrapped {
-		next, goesOn := nextFramedLine(text, line)
-		if !goesOn {
-			next, goesOn = nextWrappedLine(text, line.end)
-		}
-		if !goesOn {
-			next, goesOn = nextQuotedLine(text, line)
-		}
-		if !goesOn {
+	for line.size() >= minWrapped {
+		next, goesOn := nextLine(text, line)
+		if !goesOn || taken[next.end] {
 			break
 		}
 		line = next
+		taken[line.end] = true
 		chars = append(chars, line.of(text)...)
 	}
-	run.end = afterPadding(text, line.end)
-	return run, chars
+	return span{start, afterPadding(text, line.end)}, chars
 }
 
-var (
-	indentation = charsetOf(" \t")
-	decimal     = charsetOf(digits)
-	diffMarks   = charsetOf("+-")
-	endsPiece   = charsetOf("\r\"' +\\")
-	endsBase64  = charsetOf("\r\n\"'`<")
-)
-
-// hasDiffMark reports whether a line of base64 starts with a patch's + or -, which are in its alphabets too.
-func hasDiffMark(text []byte, line span) bool {
-	startsLine := line.start == 0 || text[line.start-1] == '\n'
-	return startsLine && diffMarks[text[line.start]] && (line.end-line.start)%4 == 1
-}
-
-// nextFramedLine returns the base64 on the next line, if the same stands before it as on this one, but for
-// digits. That is how a comment, a patch, a log with times, and a string in several pieces have it.
-func nextFramedLine(text []byte, line span) (next span, found bool) {
-	const narrowest, maxFrame = 60, 128
-	if width := line.end - line.start; width < narrowest || width%4 != 0 {
-		return span{}, false
-	}
-	at := line.end
-	for endsPiece.at(text, at) {
-		at++
-	}
-	if !bytes.HasPrefix(text[at:], []byte("\n")) {
-		return span{}, false
-	}
-	at++
-	prefix := text[max(0, line.start-maxFrame):line.start]
-	prefix = prefix[bytes.LastIndexByte(prefix, '\n')+1:]
-	if indentation.holdsAll(prefix) {
-		return span{}, false
-	}
-	for i, char := range prefix {
-		switch {
-		case isDigit(char) && i > 0 && isDigit(prefix[i-1]):
-		case isDigit(char):
-			for decimal.at(text, at) {
-				at++
+// nextLine returns the line in which wrapped base64 goes on. That has the same before it as this
+// one, as in a comment, a patch or a log. Or else it is the next line, or the next string of a list.
+func nextLine(text []byte, line span) (next span, found bool) {
+	const narrowest, widest = 60, 128
+	isFull := line.size()%4 == 0 && narrowest <= line.size() && line.size() <= widest
+	if frame := frameBefore(text, line.start); isFull && len(bytes.Trim(frame, "\n")) > 0 {
+		at := line.end
+		for between := range bytes.SplitAfterSeq(text[at:min(len(text), at+maxLineGap)], frame) {
+			at += len(between)
+			if next, found = lineAt(text, at, line.size()); found && bytes.HasSuffix(between, frame) {
+				return next, true
 			}
-		case at < len(text) && text[at] == char:
-			at++
-		default:
-			return span{}, false
 		}
 	}
-	next = span{at, at}
-	for base64Any.at(text, next.end) {
-		next.end++
-	}
-	end := afterPadding(text, next.end)
-	endsLine := end == len(text) || endsBase64[text[end]] || next.end-at == line.end-line.start
-	return next, next.end > at && text[at] != '-' && endsLine
+	at := betweenLines.skip(text, line.end)
+	between := text[line.end:at]
+	isNextLine := bytes.Count(between, []byte("\n")) == 1 && len(bytes.TrimSpace(between)) == 0
+	isNextString := isFull && quotes.at(text, at-1) && bytes.Contains(between, []byte(","))
+	next, found = lineAt(text, at, line.size())
+	return next, found && (isNextLine || isNextString)
 }
 
-var (
-	quotes    = charsetOf(`"'`)
-	lineBreak = charsetOf("\r\n")
-	// betweenItems parts two strings of a list.
-	betweenItems = regexp.MustCompile(`^["']\s*,\s*b?["']`)
-)
+// frameBefore returns the last few bytes before an offset, from the line break on, and after any digit of a time.
+func frameBefore(text []byte, at int) []byte {
+	const maxBytes = 12
+	frame := text[max(0, at-maxBytes):at]
+	frame = frame[max(0, bytes.LastIndexByte(frame, '\n')):]
+	return frame[bytes.LastIndexAny(frame, digits)+1:]
+}
 
-// nextQuotedLine returns the base64 in the next string of a list, or in the same field of the next record.
-// That is how a notebook and docker's log have each line of a program's output.
-func nextQuotedLine(text []byte, line span) (next span, found bool) {
-	const narrowest, widest, maxBetween = 60, 80, 512
-	width := line.end - line.start
-	if width < narrowest || width > widest || width%4 != 0 || !quotes.at(text, line.start-1) {
+// lineAt returns the base64 at an offset, if it has the width or ends as a last line does.
+func lineAt(text []byte, at, width int) (line span, found bool) {
+	line = span{at, base64Any.skip(text, at)}
+	rest := text[afterPadding(text, line.end):]
+	if line.size() == 0 || text[at] == '-' || bytes.HasPrefix(rest, []byte(`":`)) { // PEM's last line, or a field's name
 		return span{}, false
 	}
-	at := line.end
-	for lineBreak.at(text, at) {
-		at++
-	}
-	if !quotes.at(text, at) {
-		return span{}, false
-	}
-	rest := text[at:min(len(text), at+maxBetween)]
-	if field := fieldBefore(text[:line.start]); field != nil {
-		_, value, _ := bytes.Cut(rest, field)
-		at += len(rest) - len(value)
-	} else {
-		at += len(betweenItems.Find(rest))
-	}
-	next = span{at, at}
-	for base64Any.at(text, next.end) && next.end-at < width {
-		next.end++
-	}
-	end := afterPadding(text, next.end)
-	return next, next.end > at && quotes[text[at-1]] && endsBase64.at(text, end)
+	return line, line.size() == width || len(rest) == 0 || endsBase64[rest[0]]
 }
 
-// fieldBefore is given a text up to a string's opening quote. It returns that from the string's name on, or nil.
-func fieldBefore(text []byte) []byte {
-	const maxName = 64
-	text = text[max(0, len(text)-maxName):]
-	name, isField := bytes.CutSuffix(bytes.TrimRight(text[:len(text)-1], " "), []byte(`":`))
-	if !isField {
-		return nil
-	}
-	return text[max(0, bytes.LastIndexByte(name, '"')):]
-}
+var padding = charsetOf("=")
 
-// nextWrappedLine returns the line after a line break at an offset, if it holds nothing but base64.
-func nextWrappedLine(text []byte, at int) (line span, found bool) {
-	if bytes.HasPrefix(text[at:], []byte("\r")) {
-		at++
-	}
-	if !bytes.HasPrefix(text[at:], []byte("\n")) {
-		return span{}, false
-	}
-	at++
-	for indentation.at(text, at) {
-		at++
-	}
-	line = span{at, at}
-	for base64Any.at(text, line.end) {
-		line.end++
-	}
-	if line.end == line.start || text[line.start] == '-' { // such as the last line of a PEM block
-		return span{}, false
-	}
-	end := afterPadding(text, line.end)
-	return line, end == len(text) || endsBase64[text[end]]
-}
-
-func afterPadding(text []byte, at int) int {
-	for range 2 {
-		if at < len(text) && text[at] == '=' {
-			at++
-		}
-	}
-	return at
-}
+func afterPadding(text []byte, at int) int { return min(padding.skip(text, at), at+2) }
 
 func decodeQuad(quad []byte) [3]byte {
 	a, b, c, d := sextets[quad[0]], sextets[quad[1]], sextets[quad[2]], sextets[quad[3]]
@@ -212,7 +119,7 @@ func decodeQuad(quad []byte) [3]byte {
 }
 
 // holdsText reports whether base64 decodes, anywhere, to text that is long enough to be a secret.
-// Like [charset.nextRun], it skips most of a digest or an image.
+// Like [charset.runs], it skips most of a digest or an image.
 func holdsText(chars []byte) bool {
 	const least = (minSecretBytes - 2) / 3 * 4 // a text fills all its groups of four but the first and the last
 	for from := 0; from+least <= len(chars); {
@@ -238,16 +145,21 @@ func isText(three [3]byte) bool {
 	return three[1] == 0 && printable[three[0]] && printable[three[2]]
 }
 
-// decodeLoosely takes either alphabet and any length, and gives a line break for what is not text.
-// It drops the NULs of UTF-16.
-func decodeLoosely(chars []byte) []byte {
+// decodeBytes takes either alphabet, and any length.
+func decodeBytes(chars []byte) []byte {
 	decoded := make([]byte, 0, len(chars)*3/4+3)
 	for group := range slices.Chunk(chars, 4) {
-		quad := [4]byte{'A', 'A', 'A', 'A'}
+		var quad [4]byte
 		copy(quad[:], group)
 		three := decodeQuad(quad[:])
 		decoded = append(decoded, three[:len(group)*3/4]...)
 	}
+	return decoded
+}
+
+// decodeLoosely gives a line break for each byte that is not text. It drops the NULs of UTF-16.
+func decodeLoosely(chars []byte) []byte {
+	decoded := decodeBytes(chars)
 	text := make([]byte, 0, len(decoded)+1)
 	isNUL := func(i int) bool { return i >= 0 && i < len(decoded) && decoded[i] == 0 }
 	for i, b := range decoded {

@@ -3,7 +3,6 @@ package secrets
 import (
 	"context"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -13,66 +12,33 @@ import (
 	"github.com/betterleaks/betterleaks/logging"
 )
 
-// addedRules are forms that betterleaks misses, in its own format. Those with no filter are in kinds.
-const addedRules = `
-[[rules]]
-id = "github-installation-token"
-regex = '''\b(ghs_[0-9A-Za-z]{1,20}[_.][0-9A-Za-z_.-]{59,1000}[0-9A-Za-z_-])'''
-confidence = "high"
-keywords = ["ghs_"]
-filter = '''entropy(finding["secret"]) <= 4.5'''
+// addedRules are forms that betterleaks misses. A password in a URL needs no keyword: see [urlsIn].
+func addedRules() []*rule {
+	return []*rule{
+		newRule("github-installation-token", token, `ghs_[0-9A-Za-z]{1,20}[_.][\w.-]{59,1000}[\w-]`, "ghs_"),
+		newRule("anthropic-oauth-token", token, `^sk-ant-o[ar]t[0-9]{2}-[\w-]{60,200}`, "sk-ant-oat", "sk-ant-ort"),
+		newRule("aws-bedrock-short-lived-key", token, `bedrock-api-key-[0-9A-Za-z+/]{100,}={0,2}`, "bedrock-api-key-"),
+		newRule("aws-secret-key", awsSecretByName, `^(?i:secret[_ -]?access[_ -]?key|aws_secret_key)`,
+			"secret_access", "secretaccess", "secret-access", "secret access", "aws_secret_key"),
+		newRule("url-query-password", namedPassword, `^(?i:password|passwd|pwd)=`, "password=", "passwd=", "pwd="),
+		newRule("dsn-password", passwordBeforeHost, `:([^\s:"']{6,})@tcp\(`, "@tcp("),
+		newRule("dsn-password", passwordBeforeHost, `^(?:oracle:\w+:|sqlplus (?:-\w+ )*)[\w$#]+/"?([^\s"]{6,})"?@`,
+			"oracle:", "sqlplus "),
+		newRule("registry-password", registryPassword,
+			`^(?:["']auth["']"{0,3}[ \t]*:|_auth[ \t]*=)[ \t]*["']{0,4}([0-9A-Za-z+/]{12,}={0,2})`,
+			`"auth"`, "'auth'", "_auth"),
+		newRule(kubeconfigRule, kubeconfigCredential, `(?:token|password|client-secret)"?:[ \t]*["']?([^\s"',]{8,})`,
+			"current-context", "kind: config\n", "kind: config\r", `"kind": "config"`),
 
-[[rules]]
-id = "anthropic-oauth-token"
-regex = '''\b(sk-ant-o[ar]t[0-9]{2}-[0-9A-Za-z_-]{60,200})'''
-confidence = "high"
-keywords = ["sk-ant-oat", "sk-ant-ort"]
-filter = '''entropy(finding["secret"]) <= 4.5'''
-
-[[rules]]
-id = "aws-bedrock-short-lived-key"
-regex = '''(bedrock-api-key-[0-9A-Za-z+/]{100,}={0,2})'''
-confidence = "high"
-keywords = ["bedrock-api-key-"]
-filter = '''entropy(finding["secret"]) <= 4.5'''
-
-[[rules]]
-id = "aws-secret-key"
-regex = '''(?i)secret_?access_?key|secret-access-key|secret access key|aws_secret_key'''
-confidence = "high"
-keywords = ["secret_access_key", "secretaccesskey", "secret_accesskey", "secretaccess_key", "secret-access-key",
-  "secret access key", "aws_secret_key"]
-
-[[rules]]
-id = "url-password"
-regex = '''://'''
-confidence = "high"
-keywords = ["://"]
-
-[[rules]]
-id = "url-query-password"
-regex = '''[?&;](?i:password)=([^\s&;,)"'<>\\\x60]{8,})'''
-confidence = "high"
-keywords = ["?password=", "&password=", ";password="]
-
-[[rules]]
-id = "dsn-password"
-regex = ''':([^\s:"']{6,})@tcp\('''
-confidence = "high"
-keywords = ["@tcp("]
-
-[[rules]]
-id = "registry-password"
-regex = '''(?:(?:"auth"|'auth')"{0,3}[ \t]*:|_auth[ \t]*=)[ \t]*["']{0,4}([0-9A-Za-z+/]{12,}={0,2})'''
-confidence = "high"
-keywords = ['"auth"', "'auth'", "_auth"]
-
-[[rules]]
-id = "kubeconfig-credential"
-regex = '''\b(?:token|password|client-secret)"?:[ \t]*["']?([^\s"',]{8,})'''
-confidence = "high"
-keywords = ["current-context", "kind: config\n", "kind: config\r", '"kind": "config"']
-`
+		newRule(keyRule, keyAfterBegin, `^(?:-----BEGIN`+keyLabel+`|Private-Lines: \d)`, "-----begin", "private-lines"),
+		newRule(keyRule, keyBeforeEnd, `^-----END`+keyLabel, "-----end"),
+		// These are DER's first bytes in base64, up to a key's version, and then OpenSSH's.
+		newRule(keyRule, bareKey, `^(?:MII..[AQgw]IBA|MI[GH].AgE|M[C-H].CAQ|`+openSSHStart+`)`,
+			"mii", "mig", "mih", "mc4c", "mdec", "md4c", "meec", "mecc", "mfec", "mfmc", "mhcc", "mhqc", openSSHStart),
+		newRule(keyRule, dumpedKey, `^(?:privateExponent|priv):\r?\n`, "privateexponent:", "priv:"),
+		newRule(keyRule, webKey, `^"kty"`, `"kty"`),
+	}
+}
 
 // leftOut are rules that betterleaks rates high, and that the door does not use.
 // Neither does it use those whose name ends in -id: they find the public half of a pair.
@@ -84,6 +50,7 @@ var leftOut = []string{
 	"mapbox-api-token", "new-relic-browser-api-token", "posthog-project-api-key",
 	// Another rule finds the secret in these, and tells it from a placeholder.
 	"aws-amazon-bedrock-api-key-short-lived", "gcp-service-account", "jwt-base64", "mongodb-connection-string",
+	keyRule,
 }
 
 // keywordNearby are the rules whose keyword is not part of what they match, but a word
@@ -110,7 +77,7 @@ type catalog struct {
 // loadCatalog takes some 40 ms, which a command that scans nothing should not pay.
 var loadCatalog = sync.OnceValues(func() (*catalog, error) {
 	logging.Logger = logging.Logger.Output(io.Discard) // its lines can quote a secret
-	cfg, err := config.ParseTOMLString(config.DefaultConfig+addedRules, "")
+	cfg, err := config.ParseTOMLString(config.DefaultConfig, "")
 	if err != nil {
 		return nil, err
 	}
@@ -119,40 +86,46 @@ var loadCatalog = sync.OnceValues(func() (*catalog, error) {
 	cfg.Keywords = map[string]struct{}{}
 	cfg.KeywordToRules = map[string][]string{}
 	cfg.NoKeywordRules = nil
-	for _, id := range slices.Collect(maps.Keys(cfg.Rules)) {
+	c := &catalog{}
+	for _, id := range cfg.OrderedRules {
 		given := cfg.Rules[id]
 		given.ValidateExpr = "" // so that no secret can be sent to its service, to see if it works
 		given.Path = nil        // a secret is one under any name, and in a comment or in LFS it has none
 		cfg.Rules[id] = given
-	}
-	c := &catalog{}
-	for _, id := range cfg.OrderedRules {
-		given := cfg.Rules[id]
 		if !isUsed(given) {
 			continue
 		}
-		r, err := newRule(given)
-		if err != nil {
-			return nil, err
-		}
-		for _, component := range given.Components {
-			part, err := newRule(cfg.Rules[component.RuleID])
-			if err != nil {
-				return nil, err
-			}
-			r.parts = append(r.parts, part)
-		}
-		r.rank = len(c.rules) + 1
-		c.rules = append(c.rules, r)
+		c.rules = append(c.rules, ruleFrom(cfg, given))
 		for _, keyword := range given.Keywords {
 			cfg.Keywords[keyword] = struct{}{}
 			cfg.KeywordToRules[keyword] = append(cfg.KeywordToRules[keyword], id)
 		}
 	}
+	c.rules = append(c.rules, addedRules()...)
+	for i, r := range c.rules {
+		r.rank = i + 1
+	}
 	c.detector = detect.NewDetectorContext(context.Background(), cfg, detect.ValidationOptions{})
 	c.detector.IgnoreGitleaksAllow = true // or a comment in the push could exempt its line
 	return c, nil
 })
+
+func ruleFrom(cfg *config.Config, given config.Rule) *rule {
+	keywords := given.Keywords
+	if rarer, ok := rarerKeywords[given.RuleID]; ok {
+		keywords = rarer
+	}
+	r := newRule(given.RuleID, kinds[given.RuleID], given.Regex.String(), keywords...)
+	r.group = given.SecretGroup
+	r.anchored = r.anchored || r.id == "jwt" // its pattern starts with ey, and each JWT with eyJ
+	if slices.Contains(keywordNearby, r.id) {
+		r.reach = surroundings
+	}
+	for _, component := range given.Components {
+		r.parts = append(r.parts, newRule(component.RuleID, nil, cfg.Rules[component.RuleID].Regex.String()))
+	}
+	return r
+}
 
 func isUsed(given config.Rule) bool {
 	// A rule with SkipReport is part of another, such as a key's id. It runs when that one matches.

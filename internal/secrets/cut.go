@@ -26,27 +26,29 @@ type Cutter struct {
 // Cutter returns one for what has been found so far.
 func (s *Scan) Cutter() *Cutter {
 	c := &Cutter{scan: s, refusing: map[policy.SecretID]bool{}}
-	for _, finding := range s.content.Secrets {
-		c.refusing[finding.ID] = !finding.Observed
-	}
+	var keys knownValues
 	var rules []*rule
-	for _, piece := range slices.Compact(slices.Sorted(slices.Values(s.pieces))) {
-		if len(piece) >= shortestPassword && utf8.ValidString(piece) {
-			rules = append(rules, literalRules("", piece)...)
+	for _, m := range s.refusing {
+		c.refusing[s.scanner.idOf(m)] = true
+		if m.key != nil {
+			rules = append(rules, m.key.bodyRule())
+			keys.addKey(decodeBytes([]byte(m.key.body)))
+		}
+		for _, piece := range m.pieces {
+			if len(piece) >= shortestPassword && utf8.ValidString(piece) && m.rule.id != ownKeyRule {
+				rules = append(rules, literalRules("", piece)...)
+			}
 		}
 	}
-	var partRules []*rule
-	var rawKeys [][]byte
-	for _, key := range s.keys {
-		rules = append(rules, key.bodyRule())
-		if private := privateBytes(key.encode()); private != nil {
-			rawKeys = append(rawKeys, private)
-			partRules = append(partRules, keyBytesRules(private)...)
-		}
-	}
-	c.keyParts = &finder{index: newKeywordIndex(partRules)}
-	c.byValue = &finder{index: newKeywordIndex(slices.Concat(rules, partRules)), rawKeys: rawKeys}
+	c.keyParts = keys.finder()
+	c.byValue = keys.finder(rules...)
 	return c
+}
+
+// bodyRule finds the key's base64 where nothing marks it, on one line or wrapped at any width.
+func (k *privateKey) bodyRule() *rule {
+	chars := strings.ReplaceAll(strings.Join(strings.Split(k.body, ""), `\s*`), "+", `\+`)
+	return ownRule("", k.body[:minSecretBytes], chars+"={0,2}", maxReach)
 }
 
 // IsInFile reports whether a file has one of the values, at a path that is not exempt.
@@ -80,7 +82,7 @@ func (c *Cutter) Cut(ctx context.Context, text string) (string, error) {
 	}
 	var cuts, plain []span
 	for _, m := range matches {
-		if m.pem != nil && m.pem.isMixed {
+		if m.key != nil && m.key.isMixed {
 			return "", ErrCannotCut
 		}
 		cuts = append(cuts, m.cuts...)
@@ -92,7 +94,7 @@ func (c *Cutter) Cut(ctx context.Context, text string) (string, error) {
 	for _, cut := range merge(plain) {
 		isPlain[cut] = true
 	}
-	clean := replaceSpans(text, cuts, func(cut span) string {
+	clean := replaceSpans(text, span{0, len(text)}, cuts, func(cut span) string {
 		part := text[cut.start:cut.end]
 		if isPlain[cut] || err != nil {
 			return markFor(part)
@@ -108,22 +110,17 @@ func (c *Cutter) Cut(ctx context.Context, text string) (string, error) {
 }
 
 func (c *Cutter) find(ctx context.Context, text string) ([]match, error) {
-	var all []match
-	for _, f := range []*finder{c.scan.finders.all, c.byValue} {
-		s := &stream{ctx: ctx, finder: f, found: func(m match) error {
-			all = append(all, m)
-			return nil
-		}}
-		if err := s.scanAll([]byte(text)); err != nil {
-			return nil, err
-		}
+	all, err := c.scan.finders.all.findAll(ctx, text)
+	if err != nil {
+		return nil, err
 	}
-	return slices.DeleteFunc(all, func(m match) bool {
+	copies, err := c.byValue.findAll(ctx, text)
+	return slices.DeleteFunc(append(all, copies...), func(m match) bool {
 		if m.rule.isOwn { // a few parts are enough to know a key by, but it is cut only as a whole
-			return m.rule.id == privateKeyRule && m.pem == nil
+			return m.rule.id == ownKeyRule && m.key == nil
 		}
 		return !c.refusing[c.scan.scanner.idOf(m)]
-	}), nil
+	}), err
 }
 
 // ErrCannotCut says that a secret cannot be taken out of a text without more of the text.

@@ -2,79 +2,74 @@ package secrets
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/hex"
 	"html"
 	"slices"
 )
 
 // unescape undoes one level of backslash escapes, percent codes and XML's entities.
-// It returns nil if the text has none.
-//
-// What looks like an escape may be none, as in C:\npm_… or in a URL's password.
-// So it also returns the spans in which keywords must be looked for in the text as it is.
-func unescape(v *view) (decoded *view, doubtful []span) {
-	text := v.text
+func unescape(v *view) *view { return decodeCodes(v, `\%&`, escapeAt) }
+
+// uncolour drops a terminal's control sequences, such as ESC[1;31m.
+func uncolour(v *view) *view { return decodeCodes(v, "\x1b\\", colourCodeAt) }
+
+// decodeCodes returns the view with each code replaced, or the view itself if it has none. A code starts with
+// one of the marks. codeAt returns what it stands for, which is 0 for nothing, and its length, which is 0 for no code.
+func decodeCodes(v *view, marks string, codeAt func([]byte) (char byte, length int)) *view {
+	decoded := &view{parent: v}
 	copied := 0
-	marks := newMarks(text, `\%&`)
-	for at := marks.next(0); at >= 0; {
-		char, length := escapeAt(text[at:])
-		if length == 0 {
-			at = marks.next(at + 1)
-			continue
-		}
-		if decoded == nil {
-			decoded = &view{parent: v, text: make([]byte, 0, len(text))}
-		}
-		escape := span{at, at + length}
-		decoded.add(text[copied:at], span{copied, at}, 1)
-		decoded.add([]byte{char}, escape, 0)
-		doubtful = addDoubtful(doubtful, text, escape)
-		copied = escape.end
-		at = marks.next(copied)
-	}
-	if decoded != nil {
-		decoded.add(text[copied:], span{copied, len(text)}, 1)
-	}
-	return decoded, doubtful
-}
-
-func addDoubtful(spans []span, text []byte, escape span) []span {
-	if text[escape.start] == '%' {
-		const userAndPassword = 128
-		escape.start = max(0, escape.start-userAndPassword)
-	}
-	if last := len(spans) - 1; last >= 0 && escape.start <= spans[last].end {
-		spans[last].end = escape.end
-		return spans
-	}
-	return append(spans, escape)
-}
-
-// marks finds the few bytes with which a code can start, by one quick search for each.
-type marks struct {
-	text    []byte
-	chars   string
-	offsets [3]int // of the next of each; len(text) if there is none
-}
-
-func newMarks(text []byte, chars string) *marks { return &marks{text, chars, [3]int{-1, -1, -1}} }
-
-func (m *marks) next(from int) int {
-	first := len(m.text)
-	for i := range len(m.chars) {
-		if m.offsets[i] < from {
-			m.offsets[i] = len(m.text)
-			if found := bytes.IndexByte(m.text[from:], m.chars[i]); found >= 0 {
-				m.offsets[i] = from + found
+	nextOf := slices.Repeat([]int{-1}, len(marks)) // a quick search for each mark beats a look at each byte
+	for at := 0; ; {
+		for i, next := range nextOf {
+			if next < at {
+				nextOf[i] = indexFrom(v.text, at, marks[i])
 			}
 		}
-		first = min(first, m.offsets[i])
+		if at = slices.Min(nextOf); at == len(v.text) {
+			break
+		}
+		char, length := codeAt(v.text[at:])
+		if length == 0 {
+			at++
+			continue
+		}
+		decoded.text = slices.Grow(decoded.text, len(v.text)-copied)
+		decoded.add(v.text[copied:at], span{copied, at}, 1)
+		if char != 0 {
+			decoded.add([]byte{char}, span{at, at + length}, 0)
+		}
+		at += length
+		copied = at
 	}
-	if first == len(m.text) {
-		return -1
+	if copied == 0 {
+		return v
 	}
-	return first
+	decoded.add(v.text[copied:], span{copied, len(v.text)}, 1)
+	return decoded
+}
+
+// indexFrom returns where the next such byte is, or else the text's length.
+func indexFrom(text []byte, from int, char byte) int {
+	if found := bytes.IndexByte(text[from:], char); found >= 0 {
+		return from + found
+	}
+	return len(text)
+}
+
+// escapesOf returns where a view's parent has the escapes that the view has undone. What looks like one may be
+// none, as in C:\npm_…, or be part of a password, so keywords are looked for there in the parent too.
+func escapesOf(decoded *view) (spans []span) {
+	const passwordBytes = 128
+	for _, p := range decoded.pieces {
+		if p.stride != 0 {
+			continue
+		}
+		if decoded.parent.text[p.from.start] == '%' {
+			p.from = span{max(0, p.from.start-passwordBytes), p.from.end + passwordBytes}
+		}
+		spans = append(spans, p.from)
+	}
+	return merge(spans)
 }
 
 var shortEscapes = [256]byte{
@@ -135,81 +130,47 @@ func entityAt(text []byte) (char byte, length int) {
 
 var formChars = charsetOf(letters + digits + "%+._~*-")
 
-// formFields returns the values that may be form-encoded, with a blank for each plus, or nil if there are none.
+// formFields returns the values that may be form-encoded, with a blank for each plus.
 // A plus can also be itself, so these are searched besides the text.
 func formFields(v *view) *view {
-	var fields *view
-	marks := newMarks(v.text, "%")
-	for at := marks.next(0); at >= 0; {
+	fields := &view{parent: v}
+	for at := indexFrom(v.text, 0, '%'); at < len(v.text); {
 		field := span{at, at + 1}
 		if _, length := escapeAt(v.text[at:]); length > 0 {
 			field = formChars.grow(v.text, field, len(v.text))
 		}
 		if bytes.IndexByte(field.of(v.text), '+') >= 0 {
-			fields = cmp.Or(fields, &view{parent: v})
 			fields.add(bytes.ReplaceAll(field.of(v.text), []byte("+"), []byte(" ")), field, 1)
 			fields.add([]byte("\n"), span{field.end - 1, field.end}, 0)
 		}
-		at = marks.next(field.end)
+		at = indexFrom(v.text, field.end, '%')
 	}
 	return fields
-}
-
-// uncolour returns the view without a terminal's control sequences, such as ESC[1;31m.
-func uncolour(v *view) *view {
-	text := v.text
-	plain := &view{parent: v}
-	copied := 0
-	marks := newMarks(text, "\x1b\\")
-	for at := marks.next(0); at >= 0; {
-		length, isCode := colourCodeAt(text[at:])
-		if isCode {
-			if plain.text == nil {
-				plain.text = make([]byte, 0, len(text))
-			}
-			plain.add(text[copied:at], span{copied, at}, 1)
-			copied = at + length
-		}
-		at = marks.next(at + length)
-	}
-	if copied == 0 {
-		return v
-	}
-	plain.add(text[copied:], span{copied, len(text)}, 1)
-	return plain
 }
 
 var (
 	// escapeNames are how strings spell ESC, after one backslash or more.
 	escapeNames    = [][]byte{[]byte("u001b"), []byte("u001B"), []byte("x1b"), []byte("x1B"), []byte("033"), []byte("e")}
+	backslash      = charsetOf(`\`)
 	codeParameters = charsetOf(digits + ";:?")
 )
 
-// colourCodeAt measures the code at the start of a text. If there is none, it says how much to skip.
-func colourCodeAt(text []byte) (length int, isCode bool) {
+func colourCodeAt(text []byte) (nothing byte, length int) {
 	end := 1
 	if text[0] == '\\' {
-		for end < len(text) && text[end] == '\\' {
-			end++
-		}
+		end = backslash.skip(text[:min(len(text), 1<<maxEscapeDepth)], 0)
 		name := slices.IndexFunc(escapeNames, func(name []byte) bool { return bytes.HasPrefix(text[end:], name) })
 		if name < 0 {
-			return end, false
+			return 0, 0
 		}
 		end += len(escapeNames[name])
 	}
 	if bytes.HasPrefix(text[end:], []byte("(B")) { // tput sgr0 starts with this
-		return end + 2, true
+		return 0, end + 2
 	}
-	if !bytes.HasPrefix(text[end:], []byte("[")) {
-		return end, false
+	last := codeParameters.skip(text, end+1)
+	if !bytes.HasPrefix(text[end:], []byte("[")) || !alphanumeric.at(text, last) {
+		return 0, 0
 	}
-	end++
-	for codeParameters.at(text, end) {
-		end++
-	}
-	if !alphanumeric.at(text, end) {
-		return end, false
-	}
-	return end + 1, true
+	return 0, last + 1
 }

@@ -20,24 +20,16 @@ type match struct {
 	pieces []string
 	// isInBase64 is set if its cuts are whole runs of base64, which may hold more than the secret.
 	isInBase64 bool
-	pem        *pemKey // if it is a private key's block
-}
-
-func (m match) with(piece string) match {
-	m.pieces = append(m.pieces, piece)
-	return m
+	key        *privateKey // if it is one, in base64 or DER
 }
 
 // finder finds secrets in steps, each on far less text than the one before: it decodes the
 // text (view.go), looks for keywords, tries each rule's pattern there, and judges the match (judge.go).
 type finder struct {
 	index    *keywordIndex
-	detector *detect.Detector // nil if it has only the door's own rules
+	detector *detect.Detector // nil if it looks only for values that it knows
 	rawKeys  [][]byte         // the private bytes of the door's keys, as DER has them
 }
-
-// stepBytes is how much text is searched between two looks at the deadline.
-const stepBytes = 16 << 10
 
 // surroundings is how far from a secret its other parts may be. No rule that names a distance has more than 30 lines.
 var surroundings = extent{bytes: 4 << 10, newlines: 30}
@@ -55,25 +47,21 @@ type search struct {
 // find returns the secrets in a text, in their order. The text is at most a chunk: see stream.go.
 func (f *finder) find(ctx context.Context, text []byte) ([]match, error) {
 	s := &search{finder: f, ctx: ctx}
+	s.matches = f.findRawKeys(text)
 	views := []*view{{text: text}}
 	if isBinary(text) {
 		narrow, wide := stringsIn(views[0])
 		views = []*view{narrow, wide}
-		s.matches = f.findRawKeys(text)
 	}
 	var plain []*view
 	for _, v := range views {
 		plain = append(plain, s.searchUnescaped(v))
-		if fields := formFields(v); fields != nil {
-			s.searchUnescaped(fields)
-		}
+		s.searchUnescaped(formFields(v))
 	}
 	matches := withoutRepeats(s.matches)
 	s.matches = nil
 	for _, v := range plain {
-		if decoded := decodeBase64(v); decoded != nil {
-			s.searchUnescaped(decoded)
-		}
+		s.searchUnescaped(decodeBase64(v))
 	}
 	for _, m := range s.matches {
 		m.isInBase64 = true
@@ -85,56 +73,58 @@ func (f *finder) find(ctx context.Context, text []byte) ([]match, error) {
 
 // searchUnescaped searches a view with its colour codes dropped and its escapes undone, and returns that.
 func (s *search) searchUnescaped(v *view) *view {
-	for range maxEscapeDepth {
+	for depth := 0; len(v.text) > 0; depth++ {
 		v = uncolour(v)
-		decoded, doubtful := unescape(v)
-		if decoded == nil {
+		decoded := unescape(v)
+		if decoded == v || depth == maxEscapeDepth {
+			s.searchParts(v, whole(v.text), urlsIn(v.text))
 			break
 		}
-		s.searchParts(v, merge(append(doubtful, urlsBrokenByEscapes(v.text)...)))
+		urls := slices.DeleteFunc(urlsIn(v.text), func(url candidate) bool { return !url.breaksIfUnescaped() })
+		s.searchParts(v, escapesOf(decoded), urls)
 		v = decoded
 	}
-	s.searchParts(v, whole(v.text))
 	return v
 }
 
-// searchParts tries the rules whose keywords start in these parts of a view, which are in order.
-func (s *search) searchParts(v *view, parts []span) {
+// searchParts judges the URLs, and tries the rules whose keywords start in these parts of a view, which are in order.
+// It gives up once the time has run out, which find then reports.
+func (s *search) searchParts(v *view, parts []span, urls []candidate) {
 	var found []match
-	windows := map[*rule][]span{}
-	matchedTo := map[*rule]int{}
-	visit := func(r *rule, keyword span) {
-		if r.id == kubeconfigRule {
-			windows[r] = whole(v.text)
-			return
-		}
-		if !r.anchored {
-			windows[r] = addWindow(windows[r], keyword.widen(v.text, r.reach))
-			return
-		}
-		if keyword.end < matchedTo[r] || !r.mayMatchAt(v.text[keyword.end:]) {
-			return
-		}
-		for _, c := range s.candidates(r, v.text, span{keyword.start, min(len(v.text), keyword.start+r.reach.bytes)}) {
-			found = append(found, s.judge(s.ctx, c)...)
-			// A word that one long match holds again and again, as DNA holds ATAT, is not tried each time.
-			if r.reach == (extent{bytes: maxReach}) {
-				matchedTo[r] = c.groups[0].end
-			}
-		}
-	}
-	for _, part := range parts {
-		for start := part.start; start < part.end && s.ctx.Err() == nil; start += stepBytes {
-			s.index.visit(v.text, span{start, min(part.end, start+stepBytes)}, visit)
-		}
-	}
-	for r, spans := range windows {
-		for _, window := range spans {
-			for _, c := range s.candidates(r, v.text, window) {
+	judge := func(candidates []candidate) {
+		for _, c := range candidates {
+			if s.ctx.Err() == nil {
 				found = append(found, s.judge(s.ctx, c)...)
 			}
 		}
 	}
+	windows := map[*rule][]span{}
+	matchedTo := map[*rule]int{}
+	visit := func(r *rule, keyword span) {
+		switch {
+		case r.id == kubeconfigRule:
+			windows[r] = whole(v.text)
+		case s.ctx.Err() != nil:
+		case !r.anchored:
+			windows[r] = addWindow(windows[r], keyword.widen(v.text, r.reach))
+		case keyword.end >= matchedTo[r]:
+			candidates := r.candidates(v.text, span{keyword.start, min(len(v.text), keyword.start+r.reach.bytes)})
+			judge(candidates)
+			// A word that one long match holds again and again, as DNA holds ATAT, is not tried each time.
+			if len(candidates) > 0 && r.reach == (extent{bytes: maxReach}) {
+				matchedTo[r] = candidates[0].groups[0].end
+			}
+		}
+	}
+	for _, part := range parts {
+		s.index.visit(v.text, part, visit)
+	}
+	for r, spans := range windows {
+		for i := 0; i < len(spans) && s.ctx.Err() == nil; i++ {
+			judge(r.candidates(v.text, spans[i]))
+		}
+	}
+	judge(urls)
 	markOwnKeys(found)
 	for _, m := range withoutRepeats(found) {
 		m.at = v.position(m.at)
@@ -153,14 +143,6 @@ func addWindow(windows []span, next span) []span {
 	}
 	windows[last].end = next.end
 	return windows
-}
-
-// candidates gives up once the time has run out, which find then reports.
-func (s *search) candidates(r *rule, text []byte, window span) []candidate {
-	if s.ctx.Err() != nil {
-		return nil
-	}
-	return r.candidates(text, window)
 }
 
 // withoutRepeats drops each match that lies within another, unless it is the door's own.

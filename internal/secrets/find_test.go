@@ -75,6 +75,8 @@ func sampleOf(t testing.TB, random *rand.Rand, expression string) string {
 	return sample(random, parsed)
 }
 
+const stepBytes = 16 << 10
+
 // Trying a rule only near its keywords must lose nothing, wherever in a file the secret is.
 func TestFindsWhatBetterleaksAloneFinds(t *testing.T) {
 	t.Parallel()
@@ -85,7 +87,7 @@ func TestFindsWhatBetterleaksAloneFinds(t *testing.T) {
 	filler := strings.Repeat("1 + 1\n", stepBytes/5)
 	exercised := map[string]bool{}
 	for _, r := range c.rules {
-		if kinds[r.id] != nil { // the door judges these itself, and TestNoKeyIsMissed has them
+		if r.judge != nil { // the door judges these itself, and TestNoKeyIsMissed has them
 			continue
 		}
 		given := c.detector.Config.Rules[r.id]
@@ -166,7 +168,7 @@ func TestCheckText(t *testing.T) {
 		{"a renewed token's header", encode("gitdoor:" + made(`gdr_[a-z2-7]{52}`)), runTokenRule, 1},
 		{"API key", "KEY=" + apiKey, apiKeyRule, 1},
 		{"API key in base64", encode("x" + apiKey + "\n"), apiKeyRule, 1},
-		{"App key in base64", encode(pem[len(pem)/2:]), privateKeyRule, 1},
+		{"App key in base64", encode(pem[len(pem)/2:]), ownKeyRule, 1},
 		{"database", database, databaseRule, 1},
 		{"a key that says false", made(`-----BEGIN PRIVATE KEY-----\nComment: false\n(?:[A-Za-z0-9+/]{64}\n){3}-----END PRIVATE KEY-----`), "private-key", 1},
 		{"code that reads keys", "-----BEGIN PRIVATE KEY-----" + strings.Repeat(" and so on", 10) + "-----END PRIVATE KEY-----", "", 0},

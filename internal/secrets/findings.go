@@ -21,9 +21,7 @@ type findings struct {
 
 	content  api.Content
 	reported map[placedValue]bool // so that a secret is named once for each place
-	refusing int                  // how many of content.Secrets
-	pieces   []string             // of the secrets that refuse, for a [Cutter]
-	keys     []*pemKey            // likewise
+	refusing []match              // those of content.Secrets that forbid sending
 }
 
 type placedValue struct {
@@ -49,7 +47,7 @@ func unlessEnough(err error) error {
 func (f *findings) add(m match, finding policy.SecretFinding) error {
 	key := placedValue{finding, f.scanner.idOf(m)}
 	key.place.Line = 0
-	if m.rule.id == privateKeyRule { // each line of it is a match
+	if m.rule.id == ownKeyRule { // each line of it is a match
 		key.id = ""
 	}
 	if f.reported[key] {
@@ -58,41 +56,30 @@ func (f *findings) add(m match, finding policy.SecretFinding) error {
 	finding.Rule = m.rule.id
 	if !m.rule.isOwn { // with no id, no grant can name it
 		finding.ID = key.id
-		finding.Observed = f.policy.Mode == policy.ObserveSecrets
 	}
 	list := &f.content.Secrets
+	refuses := false
 	switch {
 	case !m.rule.isOwn && slices.Contains(f.policy.Allowed, finding.ID):
-		finding.Observed = false
 		list = &f.content.AllowedSecrets
-	case !finding.Observed:
-		if m.pem != nil {
-			f.keys = append(f.keys, m.pem)
-		} else if m.rule.id != privateKeyRule {
-			f.pieces = append(f.pieces, m.pieces...)
-		}
-		return f.addRefusing(key, finding)
+	case !m.rule.isOwn && f.policy.Mode == policy.ObserveSecrets:
+		finding.Observed = true
+	case len(f.refusing) == api.MaxListed:
+		return errEnough
+	default:
+		refuses = true
+		f.refusing = append(f.refusing, m)
 	}
-	if len(*list) < api.MaxListed { // past that the scan goes on, for what would refuse
+	if refuses || len(*list) < api.MaxListed { // past that the scan goes on, for what would refuse
 		f.reported[key] = true
 		*list = append(*list, finding)
 	}
 	return nil
 }
 
-func (f *findings) addRefusing(key placedValue, finding policy.SecretFinding) error {
-	if f.refusing == api.MaxListed {
-		return errEnough
-	}
-	f.reported[key] = true
-	f.content.Secrets = append(f.content.Secrets, finding)
-	f.refusing++
-	return nil
-}
-
 // refusal returns why the findings forbid sending, or nil. wayOut says how to do without the secret.
 func (f *findings) refusal(wayOut string) *policy.Refusal {
-	if f.refusing == 0 {
+	if len(f.refusing) == 0 {
 		return nil
 	}
 	why, _ := policy.ExplainSecrets(f.content.Secrets)

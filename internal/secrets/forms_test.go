@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/pem"
 	"html"
+	"maps"
 	mathrand "math/rand/v2"
 	"net/url"
 	"os"
@@ -148,10 +149,10 @@ func TestTheDoorKnowsItsKeyInAnyForm(t *testing.T) {
 		inBase64(string(pkcs8)), `{"p":"` + base64.RawURLEncoding.EncodeToString(key.Primes[0].Bytes()) + `"}`,
 	} {
 		_, err := s.CheckText(t.Context(), Policy{Mode: policy.IgnoreSecrets}, text)
-		assert.ErrorContains(t, err, privateKeyRule, i)
+		assert.ErrorContains(t, err, ownKeyRule, i)
 	}
 	assert.Equal(t, "[redacted]\n", mustCut(t, s, converted))
-	assert.Equal(t, inBase64(string(pkcs8)), mustCut(t, s, inBase64(string(pkcs8))), "no part of it is let through")
+	assert.Equal(t, redacted, mustCut(t, s, inBase64(string(pkcs8))))
 }
 
 func cut(t *testing.T, s *Scanner, text string) (string, error) {
@@ -192,4 +193,61 @@ func TestCutTakesEachCopyAndNothingElse(t *testing.T) {
 	fields := map[string]string{"aws_secret_access_key": line[:40], "ask": "use " + token, "n": "1"}
 	want := map[string]string{"aws_secret_access_key": redacted, "ask": "use " + redacted, "n": "1"}
 	assert.Equal(t, want, s.RedactMap(t.Context(), fields))
+}
+
+func TestAPasswordIsFoundWhateverItHolds(t *testing.T) {
+	t.Parallel()
+	s := newScanner(t, config.Config{})
+	random := mathrand.New(mathrand.NewPCG(25, 4))
+	made := func(expression string) string { return sampleOf(t, random, expression) }
+	passwords := []string{
+		made(`K[a-z]{2}7[A-Z]{3}`), made(`k[a-z]{2}7q9z`), made(`%24Q7[a-z]{3}X2[A-Z]{4}`), made(`\$Q7[a-z]{3}X2[A-Z]{4}`),
+		made(`\{Q7[a-z]{3}X2[A-Z]{4}\}`), made(`20&Q[a-z]{3}X2[A-Z]{4}`), "Жук7ёж9дом",
+	}
+	for _, odd := range strings.Fields(`& { } , ) ( ${ #( ! * é 密 %20 %24 %26 %C3%A9 %E9`) {
+		passwords = append(passwords, made(`Q7[a-z]{2}`)+odd+made(`X2[A-Za-z]{3}`))
+	}
+	for _, form := range []string{
+		"postgres://app:PW@HOST:5432/app", "backups/postgres:/app:PW@HOST/app", "app:PW@tcp(HOST:3306)/db",
+		"jdbc:oracle:thin:scott/PW@HOST:1521:orcl", "jdbc:oracle:thin:scott/PW@//HOST:1521/orcl", "sqlplus -s scott/PW@HOST/orcl",
+		"jdbc:mysql://HOST/db?user=app&password=PW&ssl=true", "jdbc:x://HOST/db?uid=app&pwd=PW",
+		"jdbc:teradata://HOST/DATABASE=d,USER=app,PASSWORD=PW,TMODE=ANSI", "jdbc:db2://HOST:50000/d:password=PW;",
+		"Server=tcp:HOST,1433;User Id=app;Password=PW;Initial Catalog=d", `"Uid=app;Pwd=PW;Data Source=HOST"`,
+		"host=HOST user=app password=PW dbname=d", "host=HOST password='PW'",
+	} {
+		for _, password := range passwords {
+			remote := strings.Replace(form, "HOST", "db.acme.io", 1)
+			text := strings.Replace(remote, "PW", password, 1)
+			assert.Equal(t, strings.Replace(remote, "PW", redacted, 1), s.Redact(t.Context(), text))
+			local := strings.Replace(text, "db.acme.io", "localhost", 1)
+			assert.Equal(t, local, s.Redact(t.Context(), local))
+		}
+		for _, variable := range strings.Fields(`$DB_PW $dbUserPwd ${S3_Bucket1} {cfg.rds_psw} %s <your-password> ` +
+			`{{.V2Cfg}} %24%7BDB_PW%7D secret mypwd 你的密码 contraseña ******** quote(cfg.pw)`) {
+			text := strings.NewReplacer("HOST", "db.acme.io", "PW", variable).Replace(form)
+			assert.Equal(t, text, s.Redact(t.Context(), text))
+		}
+	}
+	for _, text := range []string{
+		"connect(host=cfg.db_host, user=cfg.usr, password=cfg.rds_psw)", "HOST=ci.acme.io PWD=/home/Ci7/x2",
+	} {
+		assert.Equal(t, text, s.Redact(t.Context(), text))
+	}
+}
+
+func TestFieldsAreRedactedTogether(t *testing.T) {
+	t.Parallel()
+	s := newScanner(t, config.Config{})
+	random := mathrand.New(mathrand.NewPCG(25, 5))
+	id, secret := sampleOf(t, random, `AKIA[A-Z2-7]{16}`), sampleOf(t, random, `[A-Za-z0-9]{40}`)
+	for _, fields := range []map[string]string{
+		{"access_key": id, "secret_key": secret}, {"a": id, "b": secret}, {"db_password": secret[:12]},
+	} {
+		want := map[string]string{"issue_key": "PROJ-1482", "link": "https://acme.io/a", "token": "none"}
+		given := maps.Clone(want)
+		for name, value := range fields {
+			given[name], want[name] = value, redacted
+		}
+		assert.Equal(t, want, s.RedactMap(t.Context(), given))
+	}
 }

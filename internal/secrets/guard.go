@@ -1,7 +1,7 @@
 package secrets
 
 import (
-	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -79,7 +79,7 @@ func (g guard) check(r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	asksRun := !isChecked && run != "" && found.refusing > 0
+	asksRun := !isChecked && run != "" && len(found.refusing) > 0
 	if asksRun {
 		if p, err = g.runs.SecretPolicy(ctx, run); err != nil {
 			return err
@@ -112,7 +112,7 @@ func isRead(r *http.Request) bool {
 // textOf returns all of a request that a sandbox or the bot could have written.
 func textOf(r *http.Request) ([]byte, error) {
 	var text []byte
-	if !isStorage(r.Context()) {
+	if r.Context().Value(storageKey{}) == nil {
 		// In a query a plus stands for a blank.
 		text = []byte(r.URL.EscapedPath() + "?" + strings.ReplaceAll(r.URL.RawQuery, "+", " ") + "\n")
 		for name, values := range r.Header {
@@ -134,19 +134,13 @@ func textOf(r *http.Request) ([]byte, error) {
 		return nil, err
 	}
 	defer body.Close()
-	lines := bufio.NewReader(body)
-	for {
-		line, err := lines.ReadBytes('\n')
+	content, err := io.ReadAll(body)
+	for line := range bytes.Lines(content) {
 		if !objectLine.Match(line) {
 			text = append(text, line...)
 		}
-		if errors.Is(err, io.EOF) {
-			return text, nil
-		}
-		if err != nil {
-			return nil, err
-		}
 	}
+	return text, err
 }
 
 // objectLine is nearly all of a fetch's request, which can have megabytes.
@@ -159,5 +153,3 @@ type storageKey struct{}
 func ToStorage(ctx context.Context) context.Context {
 	return context.WithValue(ctx, storageKey{}, true)
 }
-
-func isStorage(ctx context.Context) bool { return ctx.Value(storageKey{}) != nil }

@@ -40,22 +40,31 @@ func (r *rule) candidates(text []byte, window span) []candidate {
 	return found
 }
 
-// secret returns the match for a value that the candidate has led to.
-func (c candidate) secret(value span) match {
-	text := string(value.of(c.text))
-	return match{rule: c.rule, value: text, at: c.value.start, cuts: []span{value}, pieces: []string{text}}
+// secret returns the candidate's value as a secret. more are other texts that give it away.
+func (c candidate) secret(more ...string) match {
+	text := string(c.value.of(c.text))
+	return match{rule: c.rule, value: text, at: c.value.start, cuts: []span{c.value}, pieces: append(more, text)}
+}
+
+func (c candidate) secretIf(isSecret bool, more ...string) []match {
+	if !isSecret {
+		return nil
+	}
+	return []match{c.secret(more...)}
 }
 
 // judge returns the secrets that a candidate amounts to, which are most often none or one.
 func (f *finder) judge(ctx context.Context, c candidate) []match {
-	if c.rule.id == privateKeyRule { // it knows only a few characters of the line
+	if c.rule.id == ownKeyRule { // it knows only a few characters of the line
 		c.value = base64Any.grow(c.text, c.value, maxReach)
 	}
-	if c.rule.isOwn {
+	switch {
+	case c.rule.isOwn:
 		return c.secretIf(true)
-	}
-	if judgeKind, ok := kinds[c.rule.id]; ok {
-		return judgeKind(c)
+	case f.detector == nil:
+		return nil
+	case c.rule.judge != nil:
+		return c.rule.judge(c)
 	}
 	if !c.mayBeKey() {
 		return nil
@@ -64,13 +73,13 @@ func (f *finder) judge(ctx context.Context, c candidate) []match {
 	if !confirmed {
 		return nil
 	}
-	m := c.secret(c.value)
+	m := c.secret()
 	// The key may be longer than the rule knows.
 	m.cuts[0].end = alphanumeric.grow(c.text, c.value, maxNeighbours).end
 	around := c.value.widen(c.text, surroundings)
 	for _, part := range secretPartsOf(finding) {
 		if at := bytes.Index(around.of(c.text), []byte(part)); at >= 0 {
-			m = m.with(part)
+			m.pieces = append(m.pieces, part)
 			m.value += part
 			m.cuts = append(m.cuts, span{at, at + len(part)}.plus(around.start))
 		}
@@ -182,7 +191,7 @@ var (
 	// digestName ends the name of a checksum: it says so, or it is a file's.
 	digestName = regexp.MustCompile(`(?i)(?:commit|sha\d*|md5|hash|sum|digest|rev|revision|ref|version|etag|` +
 		`\.(?:[cm]?js|[jt]sx?|json|map|css|html|svg|png|py|rb|go|php|jar|zip|gz|tgz|ya?ml|md|txt))\W*$`)
-	credentialName = regexp.MustCompile(`(?i)key|token|secret|pass|auth|cred`)
+	credentialName = regexp.MustCompile(`(?i)key|token|secret|pass|pw|auth|cred`)
 	// checksumAbove is the heading or an earlier row of a table such as Podfile.lock's.
 	checksumAbove = regexp.MustCompile(`(?:(?i:checksums):|: "?[0-9a-f]{32,64}"?,?)\r?\n[ \t]+"?[\w./+-]+"?: "?$`)
 )

@@ -7,34 +7,19 @@ import (
 	"slices"
 )
 
-// kinds judge the candidates of the rules for which a key's form does not say enough.
+// kinds judge the candidates of those of betterleaks' rules for which a key's form does not say enough.
 var kinds = map[string]func(candidate) []match{
 	"aws-access-token":                    awsSecretBesideID,
-	"aws-secret-key":                      awsSecretByName,
-	"dsn-password":                        dsnPassword,
 	"gcp-application-default-credentials": refreshToken,
 	"jwt":                                 signedJWT,
-	kubeconfigRule:                        kubeconfigCredential,
 	"kubernetes-secret-yaml":              kubernetesSecretData,
 	"microsoft-teams-webhook":             webhookURL,
 	"nuget-config-password":               password,
-	pemRule:                               privateKey,
-	"registry-password":                   registryPassword,
-	"url-password":                        urlPassword,
-	"url-query-password":                  queryPassword,
 }
 
-const (
-	kubeconfigRule = "kubeconfig-credential"
-	pemRule        = "private-key"
-)
+const kubeconfigRule = "kubeconfig-credential"
 
-func (c candidate) secretIf(isSecret bool) []match {
-	if !isSecret {
-		return nil
-	}
-	return []match{c.secret(c.value)}
-}
+func token(c candidate) []match { return c.secretIf(c.mayBeKey()) }
 
 // awsSecretBesideID finds the secret of a key by its id. It has no mark of its own, and in accessKeys.csv no label.
 func awsSecretBesideID(c candidate) []match {
@@ -43,7 +28,8 @@ func awsSecretBesideID(c candidate) []match {
 	}
 	var found []match
 	for _, secret := range awsSecretsIn(c.text, c.value.widen(c.text, extent{bytes: 1 << 10, newlines: 5})) {
-		m := c.secret(secret)
+		m := candidate{rule: c.rule, text: c.text, value: secret}.secret()
+		m.at = c.value.start
 		m.cuts = append(m.cuts, c.value)
 		found = append(found, m)
 	}
@@ -63,18 +49,14 @@ func awsSecretByName(c candidate) []match {
 
 func awsSecretsIn(text []byte, within span) (found []span) {
 	const secretLength = 40
-	for from := within.start; ; {
-		run, ok := base64Std.nextRun(text[:within.end], from, secretLength)
-		if !ok {
-			return found
-		}
-		from = run.end
+	for run := range base64Std.runs(text[:within.end], within.start, secretLength) {
 		value := run.of(text)
 		isAlone := len(value) == secretLength && base64Std.grow(text, run, 1) == run
 		if isAlone && hasBothCases(value) && !isPlaceholder(value) && !isName(value) {
 			found = append(found, run)
 		}
 	}
+	return found
 }
 
 func hasBothCases(text []byte) bool {
@@ -113,8 +95,7 @@ var (
 
 // kubeconfigCredential judges a token or password in a text with a kubeconfig, which can list any number of users.
 func kubeconfigCredential(c candidate) []match {
-	found := password(c)
-	if found == nil {
+	if password(c) == nil {
 		return nil
 	}
 	above := c.value.widen(c.text, extent{bytes: 16 << 10, newlines: 12}).start
@@ -151,7 +132,7 @@ func kubernetesSecretData(c candidate) []match {
 		}
 		isRawKey := len(decoded) >= minSecretBytes && !printable.holdsAll(decoded) && !isPlaceholder(c.value.of(c.text))
 		if isRawKey || isRealPassword(bytes.TrimSpace(decoded)) {
-			found = append(found, c.secret(c.value).with(string(bytes.TrimSpace(decoded))))
+			found = append(found, c.secret(string(bytes.TrimSpace(decoded))))
 		}
 	}
 	return found

@@ -2,73 +2,78 @@ package secrets
 
 import (
 	"bytes"
+	"math"
 	"net/netip"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // This file judges the passwords that come with a host, which are no secret if that is local.
 
-// mayMatchAt saves judging each URL of a log. It is given the text after the rule's keyword.
-func (r *rule) mayMatchAt(rest []byte) bool { return r.id != "url-password" || userInfo(rest) != nil }
-
 var (
-	schemeEnd = []byte("://")
+	urlRule   = &rule{id: "url-password", judge: urlPassword, rank: math.MaxInt}
+	schemeEnd = []byte(":/") // a URL that is used as a path loses its second slash
 	endsUser  = charsetOf(":/\" \t\r\n")
 	endsURL   = charsetOf("\" \t\r\n")
 )
 
-// userInfo is given what follows a URL's scheme. It returns that up to its last @, or nil if it has no password.
-func userInfo(rest []byte) []byte {
-	rest = rest[:min(len(rest), maxReach)]
-	at := 0
-	for at < len(rest) && !endsUser[rest[at]] {
+// urlsIn returns the user and password of each URL that has both. It starts from each @, since a log has few of those.
+func urlsIn(text []byte) (found []candidate) {
+	from := 0
+	for at := indexFrom(text, 0, '@'); at < len(text); at = indexFrom(text, from, '@') {
+		word := at
+		for word > from && !endsURL[text[word-1]] {
+			word--
+		}
+		from = at + 1
+		scheme := bytes.LastIndex(text[word:at], schemeEnd)
+		if scheme < 0 {
+			continue
+		}
+		if info := userInfo(text, word+scheme+len(schemeEnd)); info.size() > 0 {
+			found = append(found, candidate{rule: urlRule, text: text, value: info})
+		}
+	}
+	return found
+}
+
+// userInfo returns what follows a URL's scheme up to its last @, or nothing if that has no password.
+func userInfo(text []byte, at int) (info span) {
+	text = text[:min(len(text), at+maxReach)]
+	if text[at] == '/' {
 		at++
 	}
-	if at == len(rest) || rest[at] != ':' {
-		return nil
+	start := at
+	for at < len(text) && !endsUser[text[at]] {
+		at++
 	}
-	var info []byte
-	for ; at < len(rest) && !endsURL[rest[at]] && !bytes.HasPrefix(rest[at:], schemeEnd); at++ {
-		if rest[at] == '@' {
-			info = rest[:at]
+	if at == len(text) || text[at] != ':' {
+		return span{}
+	}
+	for ; at < len(text) && !endsURL[text[at]] && !bytes.HasPrefix(text[at:], []byte("://")); at++ {
+		if text[at] == '@' {
+			info = span{start, at}
 		}
 	}
 	return info
 }
 
-// urlsBrokenByEscapes returns where the URLs are that unescaping would break up, as it does CORP\bob.
-// It starts from each @, of which a log has far fewer than URLs.
-func urlsBrokenByEscapes(text []byte) (found []span) {
-	for from := 0; ; {
-		before, _, hasAt := bytes.Cut(text[from:], []byte("@"))
-		if !hasAt {
-			return found
-		}
-		word := len(before)
-		for word > 0 && !endsURL[before[word-1]] {
-			word--
-		}
-		if at := bytes.LastIndex(before[word:], schemeEnd); at >= 0 {
-			keyword := span{at, at + len(schemeEnd)}.plus(from + word)
-			if hasBlankEscape(userInfo(text[keyword.end:])) {
-				found = append(found, keyword)
-			}
-		}
-		from += len(before) + 1
-	}
-}
-
-func hasBlankEscape(text []byte) bool {
-	for i := 0; i < len(text); i++ {
-		if text[i] != '\\' {
+// breaksIfUnescaped reports whether a URL's user or password has percent codes, or what looks like a blank: CORP\tom.
+func (c candidate) breaksIfUnescaped() bool {
+	info := c.value.of(c.text)
+	for i := 0; i < len(info); i++ {
+		if info[i] != '\\' && info[i] != '%' {
 			continue
 		}
-		if char, _ := escapeAt(text[i:]); endsURL[char] {
+		char, length := escapeAt(info[i:])
+		isPercentCode := info[i] == '%' && length > 0
+		if isPercentCode || endsURL[char] {
 			return true
 		}
-		i++
+		i += max(0, length-1)
 	}
 	return false
 }
@@ -78,9 +83,8 @@ var (
 	userName = regexp.MustCompile(`^(?:[\w-]+\\+)?(?:\$\{[^{}]*\}|<[\w-]+>|[^/?#:'<>\\,;|])*:`)
 	// wholeHost is what follows an @ that is no part of a password.
 	wholeHost = regexp.MustCompile(`^(?:tcp\(|\$\{|/\w*\?|[\w.-]{2,250}(?::\d+)?(?:[/?,;|)']|</|\\[nr]))`)
-	// portAndMore follows the colon of a URL that has no password, and an @ further on.
-	portAndMore = regexp.MustCompile(`^\d{2,5}[/?#,;|&)'<>\\]`)
-	urlHost     = regexp.MustCompile(`://(?:[^\s/@"']*@)?([^\s"']*)$`)
+	// hostAndPort starts a URL that has no password, and an @ further on.
+	hostAndPort = regexp.MustCompile(`^[^:]*:\d{2,5}[/?#<\\]|^(?:localhost|[^:@]*\.[^:@]*):\d{2,5}[,;|&)'>]`)
 	// withDefault is a variable of a shell or of Spring, and what stands in for it.
 	withDefault = regexp.MustCompile(`\$\{[\w.]+(?::?[-=]|:)([^${}?+][^{}]*)\}`)
 )
@@ -91,19 +95,17 @@ func (c candidate) before(at int) []byte { return c.text[max(0, at-4*maxNeighbou
 
 // urlPassword ends the password at the first @ that a host follows, or else at the last.
 func urlPassword(c candidate) []match {
-	info := userInfo(c.text[c.value.end:])
-	user := userName.Find(info)
-	if user == nil {
+	user := userName.Find(c.value.of(c.text))
+	if user == nil || hostAndPort.Match(c.value.of(c.text)) {
 		return nil
 	}
-	c.value = span{len(user), len(info)}.plus(c.value.end)
+	c.value.start += len(user)
 	for at := c.value.start; at < c.value.end; at++ {
 		if c.text[at] == '@' && wholeHost.Match(c.after(at+1)) {
 			c.value.end = at
 		}
 	}
-	value := c.value.of(c.text)
-	if portAndMore.Match(value) || isPath(value) {
+	if isPath(c.value.of(c.text)) {
 		return nil
 	}
 	return c.passwordFor(c.after(c.value.end + 1))
@@ -118,31 +120,60 @@ func isPath(value []byte) bool {
 	return !isBase64 || isPlaceholder(value) || isCamelCase(value)
 }
 
-// dsnPassword judges USER:PASSWORD@tcp(HOST), which needs no scheme.
-func dsnPassword(c candidate) []match { return c.passwordFor(c.after(c.value.end + 1)) }
+// passwordBeforeHost judges USER:PASSWORD@tcp(HOST) and Oracle's USER/PASSWORD@//HOST, which have no scheme.
+func passwordBeforeHost(c candidate) []match {
+	return c.passwordFor(bytes.TrimLeft(c.after(c.value.end), `"@/`))
+}
 
-// queryPassword judges a URL's parameter, as JDBC has it.
-func queryPassword(c candidate) []match {
-	address := urlHost.FindSubmatch(c.before(c.groups[0].start))
-	if address == nil || bytes.Contains(c.value.of(c.text), []byte("(")) { // a call in code
+var (
+	startsSetting = charsetOf("?&;,/:\"' ")
+	// settingValue ends where the string does, or the next setting starts. Anything else can be in a password.
+	settingValue = regexp.MustCompile(`^(?:'([^\s"'+.][^\s"']*)'|([^\s"'\x60]*?)[&;,.)]*` +
+		`(?:[\s"'\x60]|</|<br|\\[nr"']|&amp;|[&,][\w.]+=|;\w[\w. ]*=|$))`)
+	urlBefore = regexp.MustCompile(`(?:://|thin:@/*)(?:[^\s/@"']*@)?((?:[^\s"']|; )*)$`)
+	// hostSetting is ADO.NET's, ODBC's or libpq's. A call's argument in code has a comma or a bracket beside it.
+	hostSetting = regexp.MustCompile(
+		`(?i)(?:^|[;"'=>]|[^,] )(?:server|host|hostaddr|data source)=(?:tcp:|\()?([^\s;"']*[^\s;"',])(?:[\s;"'<]|$)`)
+)
+
+// namedPassword judges password=VALUE in a URL, or in a connection string that names its host.
+func namedPassword(c candidate) []match {
+	name := c.value
+	if !startsSetting.at(c.text, name.start-1) {
 		return nil
 	}
-	return c.passwordFor(address[1])
+	before := c.before(name.start)
+	before = before[bytes.LastIndexByte(before, '\n')+1:]
+	after, _, _ := bytes.Cut(c.after(name.end), []byte("\n"))
+	host := urlBefore.FindSubmatch(before)
+	if host == nil && !bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")) {
+		host = hostSetting.FindSubmatch(slices.Concat(before, after))
+	}
+	if host == nil {
+		return nil
+	}
+	at := settingValue.FindSubmatchIndex(c.text[name.end:min(len(c.text), name.end+surroundings.bytes)])
+	c.value = span{max(at[2], at[4]), max(at[3], at[5])}.plus(name.end)
+	if bytes.HasPrefix(after, []byte("/")) && isPath(c.value.of(c.text)) { // the shell's PWD
+		return nil
+	}
+	return c.passwordFor(host[1])
 }
 
 // passwordFor is given a text that starts with the password's host.
 func (c candidate) passwordFor(host []byte) []match {
-	if at := withDefault.FindSubmatchIndex(c.value.of(c.text)); at != nil && at[1]-at[0] == c.value.end-c.value.start {
+	if at := withDefault.FindSubmatchIndex(c.value.of(c.text)); at != nil && at[1]-at[0] == c.value.size() {
 		c.value = span{at[2], at[3]}.plus(c.value.start)
 	}
-	m := c.secret(c.value)
-	if decoded, err := url.PathUnescape(m.value); err == nil {
-		m.value = decoded
-		m = m.with(decoded)
+	value := string(c.value.of(c.text))
+	if decoded, err := url.PathUnescape(value); err == nil && utf8.ValidString(decoded) {
+		value = decoded
 	}
-	if isLocal(host) || !isRealPassword([]byte(m.value)) {
+	if isLocal(host) || !isRealPassword([]byte(withoutBlanks(value))) {
 		return nil
 	}
+	m := c.secret(value)
+	m.value = value
 	return []match{m}
 }
 
@@ -150,7 +181,7 @@ var (
 	// listedHost is a name or an address, the start of a variable if one follows, a port, and a comma before another.
 	listedHost = regexp.MustCompile(`^([\w.-]*[\w.]|\[[0-9A-Fa-f:]+\])(-|[$%{]|#\{|<\w+>\.)?(?::[\w${}]*)?(,[\w$%{[])?`)
 	// hostParameter overrides the host of a URL.
-	hostParameter = regexp.MustCompile(`^[^\s"']*[?&]host(?:addr)?=([^\s"'&]*)`)
+	hostParameter = regexp.MustCompile(`^[^\s"']*[?&(](?i:host|hostaddr)=([^\s"'&]*)`)
 )
 
 // isLocal reports whether an address is certain to lead only to local hosts. One with a variable may lead anywhere.
@@ -196,8 +227,5 @@ func registryPassword(c candidate) []match {
 		return nil
 	}
 	host := registryHost.FindSubmatch(c.before(c.groups[0].start))
-	if host != nil && isLocalHost(string(host[1])+string(host[2])) {
-		return nil
-	}
-	return []match{c.secret(c.value).with(string(given))}
+	return c.secretIf(host == nil || !isLocalHost(string(host[1])+string(host[2])), string(given))
 }

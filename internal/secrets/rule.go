@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
-
-	"github.com/betterleaks/betterleaks/config"
 )
 
 // rule is a pattern that is tried only at or around its keywords. That is what makes a
@@ -19,41 +16,34 @@ type rule struct {
 	rank     int // of two rules that match the same value, the lower names it
 	keywords []string
 	// pattern locates what may be a secret, whatever stands beside it.
-	pattern  func() *regexp.Regexp
+	pattern func() *regexp.Regexp
+	// judge returns the secrets that a match amounts to. If it is nil, betterleaks is asked.
+	judge    func(candidate) []match
 	group    int    // of the pattern, that holds the value; 0 for the first that is not empty
 	reach    extent // of its longest match
 	anchored bool   // each match starts with a keyword
 	run      requiredRun
 	parts    []*rule
-	isOwn    bool // it finds the door's own token or key, and needs no second look
+	isOwn    bool // it finds a known value, such as the door's own token or key
 }
 
-func newRule(given config.Rule) (*rule, error) {
-	parsed, err := syntax.Parse(given.Regex.String(), syntax.Perl)
+// newRule is given an expression that compiles. One that starts with ^ is tried only at its keywords.
+func newRule(id string, judge func(candidate) []match, expression string, keywords ...string) *rule {
+	parsed, err := syntax.Parse(expression, syntax.Perl)
 	if err != nil {
-		return nil, err
+		panic(err)
 	}
 	parsed = withoutBoundaries(parsed)
-	r := &rule{id: given.RuleID, keywords: given.Keywords, group: given.SecretGroup, reach: longestMatch(parsed)}
-	if rarer, ok := rarerKeywords[r.id]; ok {
-		r.keywords = rarer
-	}
-	if slices.Contains(keywordNearby, r.id) {
-		r.reach = surroundings
-	}
-	r.run = longestRun(parsed)
-	starts, _ := startsOf(parsed)
-	r.anchored = !given.SkipReport && !slices.ContainsFunc(starts, func(start string) bool {
-		return !slices.ContainsFunc(r.keywords, func(keyword string) bool { return strings.HasPrefix(start, keyword) })
-	})
-	r.anchored = r.anchored || r.id == "jwt" // its pattern starts with ey, and each JWT with eyJ
+	r := &rule{id: id, judge: judge, keywords: keywords, reach: longestMatch(parsed), run: longestRun(parsed)}
+	startsMatch := func(keyword string) bool { return strings.HasPrefix(firstLiteral(parsed), keyword) }
+	r.anchored = strings.HasPrefix(expression, "^") || slices.ContainsFunc(keywords, startsMatch)
 	r.pattern = sync.OnceValue(func() *regexp.Regexp {
 		if r.anchored {
 			return regexp.MustCompile(`^(?:` + parsed.String() + `)`)
 		}
 		return regexp.MustCompile(parsed.String())
 	})
-	return r, nil
+	return r
 }
 
 // withoutBoundaries drops what a pattern asks of the characters before and after a match.
@@ -90,58 +80,15 @@ func isBoundary(re *syntax.Regexp) bool {
 	return false
 }
 
-// startsOf returns, in lower case, the texts of which each match starts with one.
-// isAll is set if a match is no more than that text.
-func startsOf(re *syntax.Regexp) (starts []string, isAll bool) {
-	const maxChoices = 64
-	switch re.Op {
-	case syntax.OpLiteral:
-		return []string{strings.ToLower(string(re.Rune))}, true
-	case syntax.OpEmptyMatch, syntax.OpWordBoundary:
-		return []string{""}, true
-	case syntax.OpCapture:
-		return startsOf(re.Sub[0])
-	case syntax.OpQuest:
-		starts, isAll = startsOf(re.Sub[0])
-		return append(starts, ""), isAll
-	case syntax.OpCharClass:
-		for bounds := range slices.Chunk(re.Rune, 2) {
-			for r := bounds[0]; r <= bounds[1] && len(starts) <= maxChoices/8; r++ {
-				starts = append(starts, strings.ToLower(string(r)))
-			}
-		}
-		if len(starts) <= maxChoices/8 {
-			return starts, true
-		}
-	case syntax.OpAlternate:
-		isAll = true
-		for _, sub := range re.Sub {
-			more, subIsAll := startsOf(sub)
-			starts = append(starts, more...)
-			isAll = isAll && subIsAll
-		}
-		return starts, isAll
-	case syntax.OpConcat:
-		starts = []string{""}
-		for _, sub := range re.Sub {
-			ends, subIsAll := startsOf(sub)
-			starts = eachPair(starts, ends)
-			if !subIsAll || len(starts) > maxChoices {
-				return starts, false
-			}
-		}
-		return starts, true
+// firstLiteral returns, in lower case, the text with which each match starts.
+func firstLiteral(re *syntax.Regexp) string {
+	for re.Op == syntax.OpConcat || re.Op == syntax.OpCapture {
+		re = re.Sub[0]
 	}
-	return []string{""}, false
-}
-
-func eachPair(starts, ends []string) (joined []string) {
-	for _, start := range starts {
-		for _, end := range ends {
-			joined = append(joined, start+end)
-		}
+	if re.Op != syntax.OpLiteral {
+		return ""
 	}
-	return joined
+	return strings.ToLower(string(re.Rune))
 }
 
 // requiredRun is so many characters of one class in a row, which each match of a pattern has.
@@ -181,8 +128,10 @@ func (run requiredRun) isIn(text []byte) bool {
 	if run.least == 0 {
 		return true
 	}
-	_, found := run.class.nextRun(text, 0, run.least)
-	return found
+	for range run.class.runs(text, 0, run.least) {
+		return true
+	}
+	return false
 }
 
 // extent bounds a piece of text in two ways at once.
@@ -201,19 +150,10 @@ func longestMatch(re *syntax.Regexp) extent {
 	case syntax.OpLiteral:
 		text := []byte(string(re.Rune))
 		return extent{len(text), bytes.Count(text, []byte("\n"))}
-	case syntax.OpAnyChar:
-		return extent{utf8.UTFMax, 1}
-	case syntax.OpAnyCharNotNL:
-		return extent{utf8.UTFMax, 0}
-	case syntax.OpCharClass:
+	case syntax.OpAnyChar, syntax.OpAnyCharNotNL, syntax.OpCharClass: // a key's characters take a byte each
 		total.bytes = 1
-		for bounds := range slices.Chunk(re.Rune, 2) {
-			if bounds[0] <= '\n' && '\n' <= bounds[1] {
-				total.newlines = 1
-			}
-			if bounds[1] == utf8.MaxRune {
-				total.bytes = utf8.UTFMax
-			}
+		if re.Op == syntax.OpAnyChar || charsetOfClass(re.Rune)['\n'] {
+			total.newlines = 1
 		}
 	case syntax.OpStar, syntax.OpPlus:
 		return longestMatch(re.Sub[0]).times(maxReach)

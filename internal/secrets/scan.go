@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/git/history"
@@ -18,7 +19,6 @@ type Scan struct {
 	finders *finders
 	graph   *history.Graph
 	exempt  policy.PathSet
-	scanned scannedFiles
 	// held has the secrets in each earlier file or commit that has been read to explain a match.
 	held map[oid.ID]map[policy.SecretID]bool
 }
@@ -36,7 +36,6 @@ func (s *Scanner) Begin(
 		finders:  finders,
 		graph:    graph,
 		exempt:   policy.NewPathSet(exempt),
-		scanned:  scannedFiles{byPath: map[string]scannedFile{}},
 		held:     map[oid.ID]map[policy.SecretID]bool{},
 	}, nil
 }
@@ -62,7 +61,7 @@ type Commit struct {
 
 // Add scans a commit's headers and message, and the names and content of the files that it changes.
 func (s *Scan) Add(ctx context.Context, commit Commit) error {
-	if s.refusing == api.MaxListed {
+	if len(s.refusing) == api.MaxListed {
 		return nil
 	}
 	return unlessEnough(s.scanCommit(ctx, commit))
@@ -109,17 +108,12 @@ func (s *Scan) scanMessage(ctx context.Context, commit Commit) error {
 	headers, _, _ := bytes.Cut(raw, []byte("\n\n"))
 	linesAbove := bytes.Count(headers, []byte("\n")) + 2
 	return s.newStream(ctx, func(m match) error {
-		isOld, err := s.holds(ctx, commit.Original, m, s.writeCommit)
-		if err != nil {
-			return err
+		finding := policy.SecretFinding{Commit: commit.ID, Place: policy.InHeader, Line: m.line}
+		if m.at >= len(headers) {
+			finding.Place = policy.InMessage
+			finding.Line -= linesAbove
 		}
-		if isOld {
-			return nil
-		}
-		if m.at < len(headers) {
-			return s.add(m, policy.SecretFinding{Commit: commit.ID, Place: policy.InHeader, Line: m.line})
-		}
-		return s.add(m, policy.SecretFinding{Commit: commit.ID, Place: policy.InMessage, Line: m.line - linesAbove})
+		return s.addIfNew(ctx, m, finding, s.writeCommit, commit.Original)
 	}).scanAll(raw)
 }
 
@@ -144,19 +138,16 @@ func (s *Scan) scanNames(ctx context.Context, commit Commit) error {
 }
 
 func (s *Scan) scanFile(ctx context.Context, commit Commit, change history.FileChange) error {
-	earlier := &earlierVersions{scan: s, commit: commit, path: change.Path}
-	report := func(m match) error {
-		isOld, err := earlier.hold(ctx, m)
+	earlier := sync.OnceValues(func() ([]oid.ID, error) { return s.earlierBlobs(ctx, commit, change.Path) })
+	shown := sync.OnceValue(func() string { return s.scanner.ShowPath(ctx, change.Path) })
+	file := s.newStream(ctx, func(m match) error {
+		blobs, err := earlier()
 		if err != nil {
 			return err
 		}
-		if isOld {
-			return nil
-		}
-		shown := s.scanner.ShowPath(ctx, change.Path)
-		return s.add(m, policy.SecretFinding{Commit: commit.ID, Place: policy.InFile, Path: shown, Line: m.line})
-	}
-	file := s.newStream(ctx, report)
+		finding := policy.SecretFinding{Commit: commit.ID, Place: policy.InFile, Path: shown(), Line: m.line}
+		return s.addIfNew(ctx, m, finding, s.writeBlob, blobs...)
+	})
 	if s.exempt.Has(change.Path) {
 		file.finder = s.finders.own
 	}
@@ -164,41 +155,22 @@ func (s *Scan) scanFile(ctx context.Context, commit Commit, change history.FileC
 	if err != nil {
 		return err
 	}
-	if size > largeFileBytes {
-		release, err := s.scanner.largeFiles.hold(ctx, min(size, maxHeldBytes))
+	if size > chunkBytes {
+		release, err := s.scanner.largeFiles.hold(ctx)
 		if err != nil {
 			return err
 		}
 		defer release()
 	}
-	if size > maxHeldBytes {
-		err = s.writeBlob(file, change.Blob)
-	} else {
-		err = s.scanEdits(file, change)
-	}
+	err = s.writeBlob(file, change.Blob)
 	if file.isBinary {
-		s.noteBinary(ctx, commit.ID, change.Path)
+		s.content.UnscannedCount++
+	}
+	if file.isBinary && len(s.content.Unscanned) < api.MaxListed {
+		unscanned := policy.Unscanned{Commit: commit.ID, Path: shown(), Reason: policy.Binary}
+		s.content.Unscanned = append(s.content.Unscanned, unscanned)
 	}
 	return err
-}
-
-// scanEdits scans a file in memory, or only its edits if the scan has seen the version before.
-func (s *Scan) scanEdits(file *stream, change history.FileChange) error {
-	content, err := s.graph.Blob(change.Blob)
-	if err != nil {
-		return err
-	}
-	if isBinary(content) {
-		return file.scanAll(content)
-	}
-	for _, part := range s.scanned.replace(change.Path, change.OldBlob, scannedFile{change.Blob, content}) {
-		edit := *file
-		edit.lines = bytes.Count(content[:part.start], []byte("\n"))
-		if err := edit.scanAll(part.of(content)); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (s *Scan) writeBlob(to *stream, id oid.ID) error {
@@ -216,76 +188,43 @@ func (s *Scan) writeCommit(to *stream, id oid.ID) error {
 	return to.scanAll(raw)
 }
 
-func (s *Scan) noteBinary(ctx context.Context, commit oid.ID, path string) {
-	s.content.UnscannedCount++
-	if len(s.content.Unscanned) < api.MaxListed {
-		s.content.Unscanned = append(s.content.Unscanned,
-			policy.Unscanned{Commit: commit, Path: s.scanner.ShowPath(ctx, path), Reason: policy.Binary})
-	}
-}
-
-// holds reports whether an earlier object has the same secret. It scans each object once.
-func (s *Scan) holds(ctx context.Context, id oid.ID, m match, write func(*stream, oid.ID) error) (bool, error) {
-	if id.IsZero() {
-		return false, nil
-	}
-	if s.held[id] == nil {
-		ids := map[policy.SecretID]bool{}
-		note := func(old match) error {
-			ids[s.scanner.idOf(old)] = true
+// addIfNew notes a match, unless one of the earlier objects has the same secret. It scans each of those once.
+func (s *Scan) addIfNew(
+	ctx context.Context, m match, finding policy.SecretFinding, write func(*stream, oid.ID) error, earlier ...oid.ID,
+) error {
+	for _, id := range earlier {
+		if s.held[id] == nil && !id.IsZero() {
+			ids := map[policy.SecretID]bool{}
+			note := func(old match) error {
+				ids[s.scanner.idOf(old)] = true
+				return nil
+			}
+			if err := write(s.newStream(ctx, note), id); err != nil {
+				return err
+			}
+			s.held[id] = ids
+		}
+		if s.held[id][s.scanner.idOf(m)] {
 			return nil
 		}
-		if err := write(s.newStream(ctx, note), id); err != nil {
-			return false, err
-		}
-		s.held[id] = ids
 	}
-	return s.held[id][s.scanner.idOf(m)], nil
+	return s.add(m, finding)
 }
 
-// earlierVersions are what a file may have been before: the same path in an earlier
-// commit or, after a rename, any file that the commit changes or deletes. They are
-// read only when there is a match to explain, and one at a time.
-type earlierVersions struct {
-	scan   *Scan
-	commit Commit
-	path   string
-	blobs  []oid.ID // nil until the first match
-}
-
-func (v *earlierVersions) hold(ctx context.Context, m match) (bool, error) {
-	if v.blobs == nil {
-		if err := v.list(ctx); err != nil {
-			return false, err
-		}
-	}
-	for _, blob := range v.blobs {
-		held, err := v.scan.holds(ctx, blob, m, v.scan.writeBlob)
+// earlierBlobs returns what a file may have been before: the same path in an
+// earlier commit or, after a rename, any file that the commit changes or deletes.
+func (s *Scan) earlierBlobs(ctx context.Context, commit Commit, path string) (blobs []oid.ID, err error) {
+	for _, earlier := range append(slices.Clip(commit.Earlier), commit.Original) {
+		blob, err := s.graph.BlobIn(ctx, earlier, path)
 		if err != nil {
-			return false, err
+			return nil, err
 		}
-		if held {
-			return true, nil
+		blobs = append(blobs, blob)
+	}
+	for _, change := range commit.Changes {
+		if change.Path != path && !change.OldBlob.IsZero() && !s.exempt.Has(change.Path) {
+			blobs = append(blobs, change.OldBlob)
 		}
 	}
-	return false, nil
-}
-
-func (v *earlierVersions) list(ctx context.Context) error {
-	v.blobs = []oid.ID{}
-	for _, commit := range append(slices.Clip(v.commit.Earlier), v.commit.Original) {
-		blob, err := v.scan.graph.BlobIn(ctx, commit, v.path)
-		if err != nil {
-			return err
-		}
-		if !slices.Contains(v.blobs, blob) {
-			v.blobs = append(v.blobs, blob)
-		}
-	}
-	for _, change := range v.commit.Changes {
-		if change.Path != v.path && !change.OldBlob.IsZero() && !v.scan.exempt.Has(change.Path) {
-			v.blobs = append(v.blobs, change.OldBlob)
-		}
-	}
-	return nil
+	return blobs, nil
 }

@@ -14,6 +14,7 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base32"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"os"
@@ -23,6 +24,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/quota"
@@ -33,10 +35,9 @@ import (
 type Scanner struct {
 	config     *config.Source
 	idKey      []byte
-	fixedRules []*rule // the door's own that no reload changes
-	rawKeys    [][]byte
+	own        knownValues // those that no reload changes
 	finders    atomic.Pointer[finders]
-	largeFiles *largeFiles
+	largeFiles largeFiles
 	metrics    metrics
 }
 
@@ -53,22 +54,21 @@ var keySettings = []string{"github.private_key_file", "signing.key_file"}
 func New(cfg *config.Source, registry prometheus.Registerer, keyFiles ...string) (*Scanner, error) {
 	s := &Scanner{
 		config:     cfg,
-		fixedRules: []*rule{runToken()},
-		largeFiles: newLargeFiles(),
+		own:        knownValues{rules: []*rule{runToken}},
+		largeFiles: largeFiles{quota.NewLargeScans(), semaphore.NewWeighted(maxLargeScans)},
 		metrics:    newMetrics(registry),
 	}
 	for i, path := range keyFiles {
-		pem, err := os.ReadFile(path)
+		file, err := os.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", keySettings[i], err)
 		}
 		if i == 0 {
-			s.idKey = []byte("gitdoor secret ids " + withoutBlanks(string(pem)))
+			s.idKey = []byte("gitdoor secret ids " + withoutBlanks(string(file)))
 		}
-		s.fixedRules = append(s.fixedRules, keyFileRules(pem)...)
-		if private := privateBytes(pem); private != nil {
-			s.rawKeys = append(s.rawKeys, private)
-			s.fixedRules = append(s.fixedRules, keyBytesRules(private)...)
+		s.own.rules = append(s.own.rules, keyFileRules(file)...)
+		if block, _ := pem.Decode(file); block != nil { // the door refuses any other file when it loads the key
+			s.own.addKey(block.Bytes)
 		}
 	}
 	return s, nil
@@ -83,16 +83,9 @@ func (s *Scanner) findersFor(ctx context.Context) (*finders, error) {
 	if err != nil {
 		return nil, fmt.Errorf("load the secret scanner's rules: %w", err)
 	}
-	own := slices.Concat(s.fixedRules, configRules(cfg))
-	made := &finders{
-		config: cfg,
-		own:    &finder{index: newKeywordIndex(own), rawKeys: s.rawKeys},
-		all: &finder{
-			index:    newKeywordIndex(slices.Concat(own, catalog.rules)),
-			detector: catalog.detector,
-			rawKeys:  s.rawKeys,
-		},
-	}
+	own := configRules(cfg)
+	made := &finders{config: cfg, own: s.own.finder(own...), all: s.own.finder(slices.Concat(own, catalog.rules)...)}
+	made.all.detector = catalog.detector
 	s.finders.Store(made)
 	return made, nil
 }

@@ -65,13 +65,13 @@ func TestARunScansOneLargeFileAtATime(t *testing.T) {
 		door := newShares()
 		slow, other := requestOf(t, door, "slow"), requestOf(t, door, "other")
 		scanLargeFile := func(ctx context.Context) error {
-			release, err := s.largeFiles.hold(ctx, maxHeldBytes)
+			release, err := s.largeFiles.hold(ctx)
 			if err == nil {
 				release()
 			}
 			return err
 		}
-		release, err := s.largeFiles.hold(slow, maxHeldBytes)
+		release, err := s.largeFiles.hold(slow)
 		require.NoError(t, err)
 
 		var refusal *policy.Refusal

@@ -3,6 +3,7 @@ package secrets
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 )
 
@@ -32,6 +33,14 @@ func (s span) plus(offset int) span { return span{s.start + offset, s.end + offs
 func (s span) contains(other span) bool { return s.start <= other.start && other.end <= s.end }
 
 func whole(text []byte) []span { return []span{{0, len(text)}} }
+
+// join returns these parts of a text, with nothing between them.
+func join(text []byte, parts []span) (joined []byte) {
+	for _, part := range parts {
+		joined = append(joined, part.of(text)...)
+	}
+	return joined
+}
 
 // merge sorts the spans, and joins those that touch or overlap.
 func merge(spans []span) []span {
@@ -76,6 +85,14 @@ func (set *charset) at(text []byte, offset int) bool {
 	return offset >= 0 && offset < len(text) && set[text[offset]]
 }
 
+// skip returns the offset of the first byte, from at on, that is not of the set.
+func (set *charset) skip(text []byte, at int) int {
+	for at < len(text) && set[text[at]] {
+		at++
+	}
+	return at
+}
+
 func (set *charset) holdsAll(text []byte) bool {
 	return !slices.ContainsFunc(text, func(b byte) bool { return !set[b] })
 }
@@ -86,29 +103,25 @@ func (set *charset) grow(text []byte, s span, limit int) span {
 	for s.start > floor && set[text[s.start-1]] {
 		s.start--
 	}
-	ceiling := min(len(text), s.end+limit)
-	for s.end < ceiling && set[text[s.end]] {
-		s.end++
-	}
-	return s
+	return span{s.start, set.skip(text[:min(len(text), s.end+limit)], s.end)}
 }
 
-// nextRun returns the first run of at least so many bytes of the set, from an offset on.
+// runs yields each run of at least so many bytes of the set, from an offset on.
 // It looks back from the far end of where one could be, so that it skips most bytes.
-func (set *charset) nextRun(text []byte, from, least int) (run span, found bool) {
-	for from+least <= len(text) {
-		start := from + least
-		for start > from && set[text[start-1]] {
-			start--
-		}
-		if start == from {
-			end := from + least
-			for end < len(text) && set[text[end]] {
-				end++
+func (set *charset) runs(text []byte, from, least int) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		for from+least <= len(text) {
+			start := from + least
+			for start > from && set[text[start-1]] {
+				start--
 			}
-			return span{from, end}, true
+			if start == from {
+				start = set.skip(text, from+least)
+				if !yield(span{from, start}) {
+					return
+				}
+			}
+			from = start
 		}
-		from = start
 	}
-	return span{}, false
 }

@@ -3,7 +3,6 @@ package secrets
 import (
 	"bytes"
 	"context"
-	"slices"
 )
 
 const (
@@ -30,12 +29,19 @@ type stream struct {
 	lines    int // before the buffer
 }
 
+// findAll returns the secrets in a text of any length.
+func (f *finder) findAll(ctx context.Context, text string) (matches []match, err error) {
+	s := &stream{ctx: ctx, finder: f, found: func(m match) error {
+		matches = append(matches, m)
+		return nil
+	}}
+	err = s.scanAll([]byte(text))
+	return matches, err
+}
+
 func (s *stream) Write(p []byte) (int, error) {
 	const capacity = margin + chunkBytes + margin
 	written := len(p)
-	if len(s.buffer)+len(p) > margin {
-		s.buffer = slices.Grow(s.buffer, capacity-len(s.buffer))
-	}
 	for len(p) > 0 {
 		n := min(len(p), capacity-len(s.buffer))
 		s.buffer = append(s.buffer, p[:n]...)

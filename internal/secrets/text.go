@@ -3,6 +3,9 @@ package secrets
 import (
 	"context"
 	"fmt"
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -32,7 +35,7 @@ func (s *Scanner) CheckRefNames(ctx context.Context, names ...string) error {
 	if err := found.scanText(ctx, []byte(strings.Join(names, "\n\n\n\n")), policy.InRefName); err != nil {
 		return err
 	}
-	if found.refusing == 0 {
+	if len(found.refusing) == 0 {
 		return nil
 	}
 	for i := range found.content.Secrets {
@@ -63,64 +66,83 @@ func (f *findings) scanText(ctx context.Context, text []byte, place policy.Place
 
 // IDsIn returns the ids of the secrets in a text that GitHub has already, so that it can be sent back.
 func (s *Scanner) IDsIn(ctx context.Context, text string) ([]policy.SecretID, error) {
+	matches, err := s.findAll(ctx, text)
 	var ids []policy.SecretID
-	err := s.eachSecret(ctx, text, func(m match) { ids = append(ids, s.idOf(m)) })
+	for _, m := range matches {
+		ids = append(ids, s.idOf(m))
+	}
 	return ids, err
 }
 
-func (s *Scanner) eachSecret(ctx context.Context, text string, visit func(match)) error {
+func (s *Scanner) findAll(ctx context.Context, text string) ([]match, error) {
 	finders, err := s.findersFor(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	scan := &stream{ctx: ctx, finder: finders.all, found: func(m match) error {
-		visit(m)
-		return nil
-	}}
-	return scan.scanAll([]byte(text))
+	return finders.all.findAll(ctx, text)
 }
 
 const redacted = "[redacted]"
 
-// Redact returns a text with each secret that a scan would find in it replaced. Of a secret in
-// base64, the whole run goes. It takes no notice of ctx's end, since a scan that timed out is audited too.
+// Redact returns a text with each secret that a scan would find in it replaced.
+// Of a secret in base64, the whole run goes.
 func (s *Scanner) Redact(ctx context.Context, text string) string {
-	var cuts []span
-	err := s.eachSecret(context.WithoutCancel(ctx), text, func(m match) { cuts = append(cuts, m.cuts...) })
+	return s.redactor(ctx, text)(span{0, len(text)})
+}
+
+// redactor scans a text, and returns a function that gives any part of it with its secrets replaced.
+// It takes no notice of ctx's end, since a scan that timed out is audited too.
+func (s *Scanner) redactor(ctx context.Context, text string) func(part span) string {
+	matches, err := s.findAll(context.WithoutCancel(ctx), text)
 	if err != nil {
-		return redacted
+		return func(span) string { return redacted }
 	}
-	return replaceSpans(text, cuts, func(cut span) string { return markFor(text[cut.start:cut.end]) })
+	var cuts []span
+	for _, m := range matches {
+		cuts = append(cuts, m.cuts...)
+	}
+	return func(part span) string {
+		return replaceSpans(text, part, cuts, func(cut span) string { return markFor(text[cut.start:cut.end]) })
+	}
 }
 
-func replaceSpans(text string, cuts []span, replacement func(span) string) string {
-	if len(cuts) == 0 {
-		return text
-	}
+// replaceSpans returns a part of a text, with what the cuts cover of it replaced.
+func replaceSpans(text string, part span, cuts []span, replacement func(span) string) string {
 	var clean strings.Builder
-	copied := 0
 	for _, cut := range merge(cuts) {
-		clean.WriteString(text[copied:cut.start])
-		clean.WriteString(replacement(cut))
-		copied = cut.end
+		cut = span{max(cut.start, part.start), min(cut.end, part.end)}
+		if cut.size() > 0 {
+			clean.WriteString(text[part.start:cut.start] + replacement(cut))
+			part.start = cut.end
+		}
 	}
-	clean.WriteString(text[copied:])
-	return clean.String()
+	return clean.String() + text[part.start:part.end]
 }
 
-// RedactMap returns a map with no secret in its names or values. A name is its value's label.
+var credentialField = regexp.MustCompile(
+	`(?i)(?:secret|password|passwd|pwd|token|credentials?|(?:api|access|secret|private).?key)$`)
+
+// RedactMap returns a map with no secret in its names or values. It is scanned as one text, since
+// a name is its value's label, and a key may be known only by the id in another field.
 func (s *Scanner) RedactMap(ctx context.Context, fields map[string]string) map[string]string {
 	if fields == nil {
 		return nil
 	}
+	names := slices.Sorted(maps.Keys(fields))
+	var text string
+	for _, name := range names {
+		text += name + ": " + fields[name] + " \t"
+	}
+	redact := s.redactor(ctx, text)
 	clean := map[string]string{}
-	for name, value := range fields {
-		name = s.Redact(ctx, name)
-		value, isLabelWhole := strings.CutPrefix(s.Redact(ctx, name+": "+s.Redact(ctx, value)), name+": ")
-		if !isLabelWhole {
+	at := 0
+	for _, name := range names {
+		value := redact(span{0, len(fields[name])}.plus(at + len(name+": ")))
+		if credentialField.MatchString(name) && isRealPassword([]byte(value)) {
 			value = redacted
 		}
-		clean[name] = value
+		clean[redact(span{at, at + len(name)})] = value
+		at += len(name + ": " + fields[name] + " \t")
 	}
 	return clean
 }

@@ -25,7 +25,8 @@ type Upload struct {
 	err    error // io.EOF once all has passed
 }
 
-// NewUpload returns the content, of so many bytes, to be sent in place of from.
+// NewUpload returns the content, of so many bytes, to be sent in place of from. It scans
+// the first chunk, which is all of most text files, so that they are refused before any request.
 func (s *Scanner) NewUpload(ctx context.Context, p Policy, from io.Reader, size int64) (*Upload, error) {
 	finders, err := s.findersFor(ctx)
 	if err != nil {
@@ -40,14 +41,8 @@ func (s *Scanner) NewUpload(ctx context.Context, p Policy, from io.Reader, size 
 		},
 		passed: func(text []byte) { u.passed.Write(text) },
 	}
-	return u, nil
-}
-
-// Start scans the first chunk, which is all of most text files, so that they are refused before any request.
-func (u *Upload) Start() {
-	u.mu.Lock()
-	defer u.mu.Unlock()
 	u.fill()
+	return u, nil
 }
 
 func (u *Upload) Read(p []byte) (int, error) {

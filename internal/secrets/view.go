@@ -64,14 +64,13 @@ func (v *view) position(offset int) int {
 	return offset
 }
 
-// printable is ASCII text, with the controls that a terminal's log has.
-var printable = charsetOf(letters + digits + " !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~\t\r\n\x1b")
+// textBytes is ASCII text, with the controls that a terminal's log has.
+const textBytes = letters + digits + " !\"#$%&'()*+,-./:;<=>?@[\\]^_`{|}~\t\r\n\x1b"
 
-var printableOrNUL = func() *charset {
-	set := *printable
-	set[0] = true
-	return &set
-}()
+var (
+	printable      = charsetOf(textBytes)
+	printableOrNUL = charsetOf(textBytes + "\x00")
+)
 
 // minSecretBytes is the length of the shortest text that is looked for in a binary file or in base64.
 const minSecretBytes = 16
@@ -83,17 +82,12 @@ func isBinary(text []byte) bool { return bytes.IndexByte(text, 0) >= 0 }
 func stringsIn(binary *view) (narrow, wide *view) {
 	narrow = &view{parent: binary}
 	wide = &view{parent: binary}
-	text := binary.text
-	for from := 0; ; {
-		run, found := printableOrNUL.nextRun(text, from, minSecretBytes)
-		if !found {
-			return narrow, wide
-		}
-		from = run.end
+	for run := range printableOrNUL.runs(binary.text, 0, minSecretBytes) {
 		for at := run.start; at < run.end; {
 			at = addString(narrow, wide, span{at, run.end})
 		}
 	}
+	return narrow, wide
 }
 
 // addString adds the string at the start of a span to the view for its kind, and returns its end.

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 func isLower(b byte) bool { return 'a' <= b && b <= 'z' }
@@ -112,29 +113,38 @@ func isPhrase(value []byte) bool {
 }
 
 var (
-	// notLiteral is a variable, a format or a gap to fill in, or else more than one word.
-	notLiteral = regexp.MustCompile(`^\$[A-Za-z_]\w*$|[$#%][{(]|\{\{|^\{.*\}$|^\[.*\]$|^<.*>$|^%\w+%$|^%[+#]?[a-z]|` +
-		`^__\w+__$|^@\w+@$|^[A-Z]+(?:_[A-Z]+)+$|\*\*\*|\.\.\.|\s|<[A-Za-z_-]{4,}>`)
+	// notPassword is sure to be a variable or a gap to fill in, or else more than one word.
+	notPassword = regexp.MustCompile(`[$#]\{[\w.]+\}|\{\{.*\}\}|^\$\(.*\)$|\*\*\*|\.\.\.|…|[\s\x00-\x1f]`)
+	// mayBeVariable has the marks of a variable, a format or a call, which a password can have by chance.
+	mayBeVariable = regexp.MustCompile(`^\$[A-Za-z_]|[$#%][{(]|\{\{|^\{.*\}$|^\[.*\]$|^<.*>$|^%\w+%$|^%[+#]?[a-z]|` +
+		`^__\w+__$|^@\w+@$|^[A-Z]+(?:_[A-Z]+)+$|<[A-Za-z_-]{4,}>|^[\w.]+\(`)
 	// patternPart is a class or a group of a regular expression.
 	patternPart = regexp.MustCompile(`\[[^\]]*(?:a-[fz]|A-[FZ]|0-9)[^\]]*\]|\[(?:\^|\\+[wd])[^\]]{0,8}\][+*{]|` +
 		`\[:[a-z]+:\]|\\[wdS][+*{]|^\(\?.*\)$`)
-	passwordMark = regexp.MustCompile(`(?i)p[a4@][s5$]{2}|s[e3]cr[e3]t|t[o0]ken|test|dummy|fake|hunter2|1234|foo.?bar`)
+	passwordMark = regexp.MustCompile(`(?i)p[a4@][s5$]{2}|pwd|s[e3]cr[e3]t|t[o0]ken|test|dummy|fake|hunter2|1234|foo.?bar`)
 )
 
-const shortestPassword = 8
+const shortestPassword = 6
 
 // isRealPassword is more wary than isPlaceholder, since a person may well choose words and a number.
 func isRealPassword(value []byte) bool {
-	if len(value) < shortestPassword || !printable.holdsAll(value) {
+	const longerThanAWord = 8
+	length := utf8.RuneCount(value)
+	if length < shortestPassword || !utf8.Valid(value) {
 		return false
 	}
-	if notLiteral.Match(value) || patternPart.Match(value) || exampleMark.Match(value) {
+	if notPassword.Match(value) || patternPart.Match(value) || exampleMark.Match(value) {
 		return false
 	}
-	unmarked := passwordMark.ReplaceAll(value, nil)
-	if len(unmarked) < len(value) {
-		return len(unmarked) >= shortestPassword+2 && hasRandomPart(unmarked, isTypedPair)
+	hasDigit := slices.ContainsFunc(value, isDigit)
+	isMixed := hasDigit && (hasBothCases(value) || length < len(value))
+	readsAsName := !isMixed || credentialName.Match(value) || isCamelCase(value)
+	if readsAsName && mayBeVariable.Match(value) {
+		return false
 	}
-	isMixed := hasBothCases(value) && slices.ContainsFunc(value, isDigit)
-	return isMixed || hasRandomPart(value, isTypedPair)
+	if unmarked := passwordMark.ReplaceAll(value, nil); len(unmarked) < len(value) {
+		return len(unmarked) >= longerThanAWord+2 && hasRandomPart(unmarked, isTypedPair)
+	}
+	mayBeShortWord := length < longerThanAWord && !hasDigit && !hasBothCases(value)
+	return isMixed || (!mayBeShortWord && hasRandomPart(value, isTypedPair))
 }

@@ -107,7 +107,7 @@ func TestPlantedSecretsAreRefused(t *testing.T) {
 	plants := []func(secret string) policy.SecretFinding{
 		func(secret string) policy.SecretFinding { return inLongFile("node_modules/new/go.sum", secret) },
 		func(secret string) policy.SecretFinding { return inLongFile("long.txt", secret) }, // in a delta
-		func(secret string) policy.SecretFinding { // in the second edit of a file, of which only the edit is scanned
+		func(secret string) policy.SecretFinding { // in the second edit of a file
 			s.CommitFile("long.txt", numberedLines(1, 3001), "Edit")
 			return inLongFile("long.txt", secret)
 		},

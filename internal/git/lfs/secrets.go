@@ -26,12 +26,7 @@ func (s *Service) startScan(
 	for _, run := range scope.Writers {
 		allowed.Allowed = slices.Concat(allowed.Allowed, run.AllowSecrets)
 	}
-	scanned, err := s.Secrets.NewUpload(ctx, allowed, content, p.Size)
-	if err != nil {
-		return nil, err
-	}
-	scanned.Start()
-	return scanned, nil
+	return s.Secrets.NewUpload(ctx, allowed, content, p.Size)
 }
 
 type refusedKey struct {
