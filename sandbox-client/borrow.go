@@ -3,6 +3,7 @@ package sandboxclient
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -15,15 +16,33 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// borrowedKey, in git's config, names the directory of [BorrowGitConfig]. All settings outside it are the user's own.
+// borrowedKey, in git's config, names the directory of [Borrow]. All settings outside it are the user's own.
 const borrowedKey = "gitdoor.borrowed"
 
-// BorrowGitConfig copies the user's global and system git configs into a directory, for a command that works
-// under the run on the user's own machine. It returns the variables that make git use the copies.
-// There, GitHub's URLs lead to the door whatever the user's rules say, and so do the current checkout's remotes
-// for the run's repository.
-func BorrowGitConfig(ctx context.Context, dir string, lease api.Lease) ([]string, error) {
+// Borrow readies the user's own machine for a command that works under the run. It returns the command's
+// environment, made from env, and a function that takes away all that the command's setup and this one did.
+//
+// The configs of git, gh and gitdoor-sandbox are then in a temporary directory, and git's start as copies of the
+// user's. GitHub's URLs lead to the door whatever the user's rules say, and so do the current checkout's remotes for
+// the run's repository. Any other way that git finds to GitHub fails.
+func Borrow(ctx context.Context, lease api.Lease, env []string) (borrowed []string, giveBack func() error, err error) {
+	dir, err := os.MkdirTemp("", "gitdoor-run-")
+	if err != nil {
+		return nil, nil, fmt.Errorf("make a home for the run: %w", err)
+	}
+	in := installer{home: filepath.Join(dir, "gitdoor")}
+	giveBack = func() error { return errors.Join(in.undo(ctx, in.changes()), os.RemoveAll(dir)) }
 	b := &borrower{dir: dir, run: lease.Run, door: doorPrefix(lease.Run)}
+	env, err = b.borrowGit(ctx, lease, env)
+	if err != nil {
+		return nil, nil, errors.Join(err, giveBack())
+	}
+	return append(env, "GH_CONFIG_DIR="+filepath.Join(dir, "gh"), EnvHome+"="+in.home), giveBack, nil
+}
+
+var nameVariable = regexp.MustCompile(`^GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)=`)
+
+func (b *borrower) borrowGit(ctx context.Context, lease api.Lease, env []string) ([]string, error) {
 	for name, key := range lease.Env {
 		index, isKey := strings.CutPrefix(name, "GIT_CONFIG_KEY_")
 		if isKey && strings.EqualFold(key, "url."+b.door+".insteadOf") {
@@ -37,7 +56,7 @@ func BorrowGitConfig(ctx context.Context, dir string, lease api.Lease) ([]string
 		return nil, err
 	}
 	// git takes the rule with the longest prefix, and among equals the first, so these beat a checkout's own.
-	first := configText([]entry{{"gitdoor", "", "borrowed", dir}})
+	first := configText([]entry{{"gitdoor", "", "borrowed", b.dir}})
 	for _, prefix := range b.prefixes {
 		for _, path := range []string{"", string(b.run.Repo), string(b.run.Repo) + ".git"} {
 			first += b.sendToDoor(prefix+path, path)
@@ -47,13 +66,53 @@ func BorrowGitConfig(ctx context.Context, dir string, lease api.Lease) ([]string
 	if err != nil {
 		return nil, err
 	}
-	env := []string{"GIT_CONFIG_SYSTEM=" + system, "GIT_CONFIG_GLOBAL=" + global}
-	here, _ := git{env: append(env, "GIT_CONFIG_COUNT=0")}.readSettings(ctx) // a git that fails here pushes nothing
+	copies := []string{"GIT_CONFIG_SYSTEM=" + system, "GIT_CONFIG_GLOBAL=" + global}
+	here, _ := git{env: append(copies, "GIT_CONFIG_COUNT=0")}.readSettings(ctx) // a git that fails here pushes nothing
 	rules, err := b.overrule(ctx, here)
 	if err != nil {
 		return nil, err
 	}
-	return env, writeFile(global, rules+readRegular(global), 0o600)
+	last, sshGuard := b.guards()
+	names := filepath.Join(b.dir, "names")
+	version, _ := readGitVersion(ctx) // the command may need no git
+	if b.run.Access == api.Write && canMatchByRemote(ctx, version) {
+		// As variables, the names would hold in a test's fixtures too.
+		env = slices.DeleteFunc(env, nameVariable.MatchString)
+		last = append(last, includeByRemote([]string{"**/", "*:"}, b.run.Repo, names)...)
+	}
+	guard := filepath.Join(b.dir, "ssh")
+	env = append(env, "GIT_SSH_COMMAND=sh "+policy.ShellQuote(guard), "GIT_SSH_VARIANT=ssh")
+	return append(env, copies...), errors.Join(
+		writeFile(names, configText(nameEntries(b.run)), 0o600),
+		writeFile(guard, sshGuard, 0o600),
+		writeFile(global, rules+readRegular(global)+configText(last), 0o600))
+}
+
+// sshGuardScript runs the ssh that git would have run, unless that would dial GitHub. With -G, ssh dials nothing.
+const sshGuardScript = `ssh=%s
+[ -n "$ssh" ] || ssh=$(git config core.sshCommand) || ssh='"${GIT_SSH:-ssh}"'
+if sh -c "$ssh"' -G "$@"' - "$@" </dev/null 2>/dev/null | grep -qixF %s; then
+	echo 'gitdoor: this remote misses the door; start run exec in this checkout, or use its https URL' >&2
+	exit 1
+fi
+exec sh -c "$ssh"' "$@"' - "$@"
+`
+
+// guards returns the settings and the ssh that stop a URL of GitHub's which no rule has sent to the door.
+// Rules match only how a URL starts, and a checkout that the command enters later may have any alias or user.
+func (b *borrower) guards() (entries []entry, ssh string) {
+	var hosts []string
+	for _, prefix := range b.prefixes {
+		if host, isSSH := strings.CutPrefix(prefix, "git@"); isSSH {
+			hosts = append(hosts, "hostname "+strings.TrimRight(host, ":/"))
+		}
+		if strings.HasPrefix(prefix, "http") && prefix != b.door {
+			// git dials no proxy of an unknown kind, and shows its name.
+			entries = append(entries, entry{"http", prefix, "proxy", "gitdoor://this-remote-misses-the-door"})
+		}
+	}
+	usersSSH := policy.ShellQuote(os.Getenv("GIT_SSH_COMMAND"))
+	return entries, fmt.Sprintf(sshGuardScript, usersSSH, policy.ShellQuote(strings.Join(hosts, "\n")))
 }
 
 type borrower struct {

@@ -3,6 +3,8 @@ package sandboxclient
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -12,62 +14,83 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-type refspec struct {
-	Remote string `json:"remote"`
-	Value  string `json:"value"`
-}
-
-func (r refspec) key() string { return "remote." + r.Remote + ".fetch" }
-
 func commonGitDir(ctx context.Context) (string, error) {
 	return runGit(ctx, "rev-parse", "--path-format=absolute", "--git-common-dir")
 }
 
-// join completes a checkout that has the hook: it notes it for Undo, makes it track the
-// runs' branches, and sees to it that git finds their names. The runs are those of writeRunsHere.
-func (s *Sandbox) join(ctx context.Context, in installer, gitDir string, own api.OwnRun, runs []api.OwnRun) error {
-	settings := readGitSettings(ctx)
-	if in.isVisitor(settings, gitDir) {
-		return nil
-	}
-	untracked := s.untrackedBranches(settings, own, runs)
-	if err := in.noteCheckout(gitDir, untracked...); err != nil {
-		return err
-	}
-	config := filepath.Join(gitDir, "config")
-	for _, r := range untracked {
-		if err := editConfig(ctx, config, "--add", r.key(), r.Value); err != nil {
-			return err
-		}
-	}
-	// A git before 2.36 cannot match by remote, and none matches a URL with a password.
-	names := in.repoConfig(runs[0].RepoID)
-	if !slices.ContainsFunc(settings, func(s gitSetting) bool { return s.file == names }) {
-		if err := setIncludes(config, repoConfigPath.MatchString, names); err != nil {
-			return err
-		}
-	}
-	return writeHooksInclude(gitDir, in.repoHooksConfig(runs[0].RepoID))
+func (in installer) checkoutConfig(gitDir string) string {
+	return filepath.Join(in.home, checkoutsDir, fmt.Sprintf("%x.config", sha256.Sum256([]byte(gitDir))))
 }
 
-// hasJoined reports whether join has completed the git directory, for one of the token's repositories,
-// and where it is now: Undo would not find one that was moved or copied since.
-func (in installer) hasJoined(gitDir string, own api.OwnRun) bool {
-	gitDir, _ = filepath.Abs(gitDir) // a path that cannot be resolved has no note
-	gitDir, _ = filepath.EvalSymlinks(gitDir)
-	if !exists(in.notePath(gitDir)) {
-		return false
+// join gives the current checkout the run's settings, and reports whether it is one that the token may write.
+func (s *Sandbox) join(ctx context.Context, in installer, own api.OwnRun) (bool, error) {
+	gitDir, err := commonGitDir(ctx)
+	if err != nil {
+		return false, nil //nolint:nilerr // git fails outside a repository
 	}
-	include := readRegular(filepath.Join(gitDir, hooksIncludeFile))
-	return slices.ContainsFunc(writeRuns(own), func(run api.OwnRun) bool {
-		return include == configText([]entry{{"include", "", "path", in.repoHooksConfig(run.RepoID)}})
-	})
+	config := filepath.Join(gitDir, "config")
+	if err := checkRegular(config); err != nil {
+		return false, err
+	}
+	settings := slices.DeleteFunc(readGitSettings(ctx), func(s gitSetting) bool { return s.isFrom(in.path(checkoutsDir)) })
+	runs := s.writeRunsHere(settings, own)
+	if len(runs) == 0 {
+		return false, nil
+	}
+	// The checkout includes the run's settings itself, for a harness that turns the global config off.
+	path := in.checkoutConfig(gitDir)
+	entries := []entry{include(in.path(runConfigFile)), include(in.repoConfig(runs[0].RepoID))}
+	if err := in.write(path, configText(append(entries, s.untrackedBranches(settings, own, runs)...))); err != nil {
+		return false, err
+	}
+	if settings.areBorrowed() { // the user's other shells read the checkout's config
+		pattern := "gitdir:" + literally.Replace(gitDir)
+		err = setEntries(globalConfigPath(ctx), func(named string) bool { return named == path },
+			entry{"includeIf", pattern, "path", path}, entry{"includeIf", pattern + "/worktrees/*", "path", path})
+	} else {
+		err = in.includeIn(change{Kind: included, Path: config, GitDir: gitDir}, include(path))
+	}
+	if err != nil {
+		return false, err
+	}
+	return true, in.addHookLine(ctx, gitDir, beforeEditor, afterEditor)
+}
+
+func include(path string) entry { return entry{"include", "", "path", path} }
+
+// includeIn ends the git config of the change with these entries, in place of this setup's earlier ones.
+func (in installer) includeIn(c change, entries ...entry) error {
+	if err := in.note(c); err != nil {
+		return err
+	}
+	return setEntries(c.Path, in.isOwnPath, entries...)
+}
+
+// Join completes the setup of a checkout that was made, moved or copied after [Sandbox.Setup] stored a run in the home.
+// It needs no door, and leaves alone a checkout that the token may not write.
+func Join(ctx context.Context, home string) error {
+	own, runErr := readRun(home)
+	stored, credentialErr := readCredential(home)
+	if err := errors.Join(runErr, credentialErr); err != nil {
+		return err
+	}
+	s := &Sandbox{URL: stored.URL}
+	_, err := s.join(ctx, installer{home: home}, own)
+	return err
+}
+
+// hasJoined runs no git, which would add a third to the hook's time. It is false for a linked work tree's directory.
+func (in installer) hasJoined(gitDir string) bool {
+	gitDir, _ = filepath.Abs(gitDir) // a path that cannot be resolved has not joined
+	gitDir, _ = filepath.EvalSymlinks(gitDir)
+	path := in.checkoutConfig(gitDir)
+	return exists(path) && namesPath(filepath.Join(gitDir, "config"), func(named string) bool { return named == path })
 }
 
 // untrackedBranches returns the refspecs that a clone of one branch lacks, as one made with --depth does.
 // Without them a push leaves no remote-tracking ref, which gh and --force-with-lease go by.
-func (s *Sandbox) untrackedBranches(settings gitSettings, own api.OwnRun, runs []api.OwnRun) []refspec {
-	var missing []refspec
+func (s *Sandbox) untrackedBranches(settings gitSettings, own api.OwnRun, runs []api.OwnRun) []entry {
+	var missing []entry
 	for _, run := range runs {
 		// Each is a pattern, since a fetch fails for a plain name that is not upstream yet.
 		pattern := cmp.Or(string(run.BranchPrefix), string(run.Branch)) + "*"
@@ -76,13 +99,13 @@ func (s *Sandbox) untrackedBranches(settings gitSettings, own api.OwnRun, runs [
 			wanted = string(policy.Branch(pattern).Ref())
 		}
 		for _, remote := range s.remotesFor(settings, own, run.Repo) {
-			r := refspec{remote, fmt.Sprintf("+refs/heads/%[1]s:refs/remotes/%[2]s/%[1]s", pattern, remote)}
-			fetched := settings.all(r.key())
+			refspec := fmt.Sprintf("+refs/heads/%[1]s:refs/remotes/%[2]s/%[1]s", pattern, remote)
+			fetched := settings.all("remote." + remote + ".fetch")
 			tracks := func(have gitSetting) bool { return refspecCovers(have.value, wanted) }
 			// A bare clone's remote has no refspec, and tracks nothing on purpose.
 			if len(fetched) > 0 && !slices.ContainsFunc(fetched, tracks) {
-				missing = append(missing, r)
-				settings = append(settings, gitSetting{section: "remote", subsection: remote, name: "fetch", value: r.Value})
+				missing = append(missing, entry{"remote", remote, "fetch", refspec})
+				settings = append(settings, gitSetting{section: "remote", subsection: remote, name: "fetch", value: refspec})
 			}
 		}
 	}
@@ -96,37 +119,4 @@ func refspecCovers(refspec, ref string) bool {
 		return strings.HasPrefix(ref, start)
 	}
 	return source == ref
-}
-
-// Applies reports whether the token may write the repository in which the hook runs. If not, the
-// hook must do nothing. A later clone has only the hook, so its first commit completes its setup.
-func (h Hook) Applies(ctx context.Context) (bool, error) {
-	own, err := readRun(h.Home)
-	if err != nil {
-		return false, err
-	}
-	// Asking git would add a third to the hook's time, so the usual clone is told by a file of its own.
-	in := installer{home: h.Home}
-	if in.hasJoined(filepath.Dir(h.File), own) {
-		return true, nil
-	}
-	stored, err := readCredential(h.Home)
-	if err != nil {
-		return false, err
-	}
-	s := &Sandbox{URL: stored.URL}
-	runs := s.writeRunsHere(readGitSettings(ctx), own)
-	if len(runs) == 0 {
-		return false, nil
-	}
-	gitDir, err := commonGitDir(ctx)
-	if err != nil {
-		return false, err
-	}
-	if in.hasJoined(gitDir, own) { // this is a linked work tree
-		return true, nil
-	}
-	// A harness may make the home read-only, which must not cost the commit its hook. Status names what is missing.
-	_ = s.join(ctx, in, gitDir, own, runs)
-	return true, nil
 }

@@ -1,10 +1,12 @@
 package sandboxclient
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -43,16 +45,34 @@ func systemConfigPath(ctx context.Context) string {
 
 // globalConfigPaths returns the files of the user's that git reads, in its order.
 func globalConfigPaths(ctx context.Context) []string {
-	if _, isSet := os.LookupEnv("GIT_CONFIG_GLOBAL"); isSet {
-		path, _ := filepath.Abs(globalConfigPath(ctx))
+	path, isSet := os.LookupEnv("GIT_CONFIG_GLOBAL")
+	if !isSet {
+		return []string{filepath.Join(xdgConfigDir(), "git", "config"), expandHome("~/.gitconfig")}
+	}
+	if path == "" || filepath.IsAbs(path) {
 		return []string{path}
 	}
-	xdg := expandHome("~/.config")
-	if dir := os.Getenv("XDG_CONFIG_HOME"); dir != "" {
-		xdg = dir
-	}
-	return []string{filepath.Join(xdg, "git", "config"), expandHome("~/.gitconfig")}
+	// git moves to the top of the work tree before it opens the file.
+	up, _ := runGit(ctx, "rev-parse", "--show-cdup")
+	dir, _ := os.Getwd()                   // git fails too without one
+	return []string{dir + "/" + up + path} // not cleaned, since ".." must follow links as it does for git
 }
+
+// globalConfigPath returns the file that `git config --global` would write: the last that exists, or else the last.
+func globalConfigPath(ctx context.Context) string {
+	paths := globalConfigPaths(ctx)
+	for _, path := range slices.Backward(paths) {
+		if _, err := os.Stat(path); err == nil {
+			return path
+		}
+	}
+	return paths[len(paths)-1]
+}
+
+// isOff reports whether a config's path turns it off, as a harness does by naming the null device.
+func isOff(config string) bool { return config == "" || isSpecial(config) }
+
+func xdgConfigDir() string { return cmp.Or(os.Getenv("XDG_CONFIG_HOME"), expandHome("~/.config")) }
 
 // expandHome reads "~/" and "~name/" as git does.
 func expandHome(path string) string {
@@ -127,6 +147,8 @@ func namesRemoteOnCondition(ctx context.Context, path string, onCondition bool, 
 // isSetupsFile reports whether the path is one of the configs that a setup, with any home, has git include.
 func isSetupsFile(path string) bool {
 	dir, name := filepath.Split(path)
-	isEntry := name == userConfigFile || name == runConfigFile || name == hooksConfigFile
-	return isEntry && exists(dir, runFile)
+	if filepath.Base(dir) == checkoutsDir {
+		return exists(dir, "..", runFile)
+	}
+	return name == runConfigFile && exists(dir, runFile)
 }

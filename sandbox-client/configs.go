@@ -2,11 +2,11 @@ package sandboxclient
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -17,38 +17,26 @@ import (
 
 // The settings that setup gives git are in these files of the home, and none holds a token:
 //
-//	user.config              included by the user's config: the template of later clones, and run.config
-//	run.config               the way to the door, and for a checkout with a matching remote, repos/ID.config
-//	repos/ID.config          the names and signing, for one repository
-//	visits.config            under run exec, for each of the user's own checkouts, visits/HASH.config
-//	hooks.config             for a checkout with a matching remote, repos/ID.hooks.config
-//	repos/ID.hooks.config    core.hooksPath, for a checkout whose own would overrule the hook
+//	run.config               included by the user's config: the way to the door, and by remote, repos/ID.config
+//	repos/ID.config          the names, signing and the hook, for one repository
+//	checkouts/HASH.config    included by one checkout: both of those, and the refspecs that it lacks
 //
-// Where git cannot match by remote, a checkout includes these itself. Only the run's repositories
-// have them, and git skips an include that it cannot find, so an earlier run's checkout is left alone.
+// Only the run's repositories have a config, and git skips an include that it cannot find.
+// So a checkout of an earlier run, or of a setup that is gone, is an ordinary one.
 const (
-	userConfigFile  = "user.config"
-	runConfigFile   = "run.config"
-	hooksConfigFile = "hooks.config"
-	reposDir        = "repos"
-	signersFile     = "allowed_signers"
-	signingKeyFile  = "signing_key.pub"
+	runConfigFile  = "run.config"
+	reposDir       = "repos"
+	checkoutsDir   = "checkouts"
+	signersFile    = "allowed_signers"
+	signingKeyFile = "signing_key.pub"
 )
-
-var repoFileName = regexp.MustCompile(`^([0-9]+(\.hooks)?|read)\.config$`)
 
 // fallbackEmail can belong to no one. GitHub would link an invented address on
 // its noreply domain to whoever holds that login.
 const fallbackEmail = "sandbox@gitdoor.invalid"
 
-func (in installer) runConfig() string { return filepath.Join(in.home, runConfigFile) }
-
 func (in installer) repoConfig(id policy.RepoID) string {
 	return filepath.Join(in.home, reposDir, fmt.Sprintf("%d.config", id))
-}
-
-func (in installer) repoHooksConfig(id policy.RepoID) string {
-	return filepath.Join(in.home, reposDir, fmt.Sprintf("%d.hooks.config", id))
 }
 
 // writeConfigs writes the settings that stand in for the run's env.
@@ -59,58 +47,46 @@ func (s *Sandbox) writeConfigs(
 	if err != nil {
 		return err
 	}
+	prefixes := s.doorPrefixes(own)
+	for i, prefix := range prefixes {
+		prefixes[i] = literally.Replace(prefix)
+	}
 	files := map[string][]entry{}
-	written := map[policy.RepoName]bool{}
-	var hooks []entry
-	for _, run := range writeRuns(own) {
-		if written[run.Repo] {
-			continue
+	add := func(repo policy.RepoName, path string, entries []entry) {
+		if byRemote && files[path] == nil {
+			everywhere = append(everywhere, includeByRemote(prefixes, repo, path)...)
 		}
-		written[run.Repo] = true
-		path := in.repoConfig(run.RepoID)
-		files[path], err = in.identityEntries(run.Run, version)
+		files[path] = entries
+	}
+	for _, run := range slices.Backward(writeRuns(own)) { // for one repository, the first run's entries hold
+		signing, err := in.signingEntries(run.Run, version)
 		if err != nil {
 			return err
 		}
-		files[in.repoHooksConfig(run.RepoID)] = []entry{{"core", "", "hooksPath", in.relayDir()}}
-		everywhere = append(everywhere, s.includeFor(own, run.Repo, path)...)
-		hooks = append(hooks, s.includeFor(own, run.Repo, in.repoHooksConfig(run.RepoID))...)
+		add(run.Repo, in.repoConfig(run.RepoID), slices.Concat(nameEntries(run.Run), signing, in.hookEntries()))
 	}
 	if own.Access == api.Read && wouldNameAnAccount(setting(ctx, "--global", "user.email")) {
 		// A read run has no names, and what it commits in its own repository should be nobody's.
-		path := filepath.Join(in.home, reposDir, "read.config")
-		files[path] = []entry{{"user", "", "name", "gitdoor sandbox"}, {"user", "", "email", fallbackEmail}}
-		everywhere = append(everywhere, s.includeFor(own, own.Repo, path)...)
+		nobody := []entry{{"user", "", "name", "gitdoor sandbox"}, {"user", "", "email", fallbackEmail}}
+		add(own.Repo, filepath.Join(in.home, reposDir, "read.config"), nobody)
 	}
-	if !byRemote {
-		everywhere = slices.DeleteFunc(everywhere, func(e entry) bool { return e.section == "includeIf" })
-		hooks = nil
-	}
-	files[in.runConfig()] = everywhere
-	files[filepath.Join(in.home, hooksConfigFile)] = hooks
+	files[in.path(runConfigFile)] = append(everywhere, entry{"gitdoor", "", "join", in.command("join")})
 	for path, entries := range files {
-		if err := writeConfig(path, entries); err != nil {
+		if err := in.write(path, configText(entries)); err != nil {
 			return err
 		}
 	}
-	return removeOthers(filepath.Join(in.home, reposDir), files)
+	for _, c := range in.changes() {
+		isEarlierRuns := c.Kind == written && filepath.Dir(c.Path) == in.path(reposDir) && files[c.Path] == nil
+		if isEarlierRuns {
+			err = errors.Join(err, os.RemoveAll(c.Path))
+		}
+	}
+	return err
 }
 
 func wouldNameAnAccount(email string) bool {
 	return email == "" || strings.HasSuffix(email, "github.com") || strings.Contains(email, "@users.noreply.")
-}
-
-// removeOthers removes the configs of an earlier run's repositories.
-func removeOthers(dir string, kept map[string][]entry) error {
-	for _, path := range filesLike(dir, repoFileName) {
-		if kept[path] != nil {
-			continue
-		}
-		if err := os.RemoveAll(path); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 // doorEntries send GitHub's URLs to the door. They hold in every directory, since a clone
@@ -133,44 +109,45 @@ func (s *Sandbox) doorEntries(in installer, own api.OwnRun) ([]entry, error) {
 	return entries, nil
 }
 
-// identityEntries make commits the run's, and make git sign them through the door.
-func (in installer) identityEntries(run api.Run, version gitVersion) ([]entry, error) {
-	// These beat user.name and user.email, which agents set out of habit.
-	entries := []entry{
+// nameEntries beat user.name and user.email, which agents set out of habit.
+func nameEntries(run api.Run) []entry {
+	return []entry{
 		{"author", "", "name", run.Author.Name},
 		{"author", "", "email", run.Author.Email},
 		{"committer", "", "name", run.Committer.Name},
 		{"committer", "", "email", run.Committer.Email},
 	}
+}
+
+// signingEntries make git sign commits through the door.
+func (in installer) signingEntries(run api.Run, version gitVersion) ([]entry, error) {
 	if run.SigningKey == "" || version.before(gitWithSSHSigning) { // an older git would not commit at all
-		return entries, nil
+		return nil, nil
 	}
-	signers := filepath.Join(in.home, signersFile)
-	if err := writeFile(signers, run.Committer.Email+" "+run.SigningKey+"\n", 0o600); err != nil {
+	if err := in.write(in.path(signersFile), run.Committer.Email+" "+run.SigningKey+"\n"); err != nil {
 		return nil, err
 	}
-	publicKey := filepath.Join(in.home, signingKeyFile)
-	if err := writeFile(publicKey, run.SigningKey+"\n", 0o600); err != nil {
+	if err := in.write(in.path(signingKeyFile), run.SigningKey+"\n"); err != nil {
 		return nil, err
 	}
-	return append(entries,
-		entry{"commit", "", "gpgSign", "true"},
-		entry{"user", "", "signingKey", publicKey},
-		entry{"gpg", "", "format", "ssh"},
-		entry{"gpg", "ssh", "program", in.program},
-		entry{"gpg", "ssh", "allowedSignersFile", signers},
-	), nil
+	return []entry{
+		{"commit", "", "gpgSign", "true"},
+		{"user", "", "signingKey", in.path(signingKeyFile)},
+		{"gpg", "", "format", "ssh"},
+		{"gpg", "ssh", "program", in.program},
+		{"gpg", "ssh", "allowedSignersFile", in.path(signersFile)},
+	}, nil
 }
 
 // literally escapes text for a glob of git's.
 var literally = strings.NewReplacer(`\`, `\\`, `[`, `\[`, `*`, `\*`, `?`, `\?`)
 
-// includeFor returns the entries that include a file wherever a remote has one of the repository's URLs.
-func (s *Sandbox) includeFor(own api.OwnRun, repo policy.RepoName, path string) []entry {
+// includeByRemote returns the entries that include a file wherever a remote's URL is a glob and then the repository.
+func includeByRemote(globs []string, repo policy.RepoName, path string) []entry {
 	var entries []entry
-	for _, prefix := range s.doorPrefixes(own) {
+	for _, glob := range globs {
 		for _, ending := range urlEndings {
-			pattern := literally.Replace(prefix) + inAnyCase(repo) + ending
+			pattern := glob + inAnyCase(repo) + ending
 			entries = append(entries, entry{"includeIf", "hasconfig:remote.*.url:" + pattern, "path", path})
 		}
 	}

@@ -88,7 +88,7 @@ func TestSetupSkipsAGlobalConfigThatIsNotARegularFile(t *testing.T) {
 				out := exits(0, c, "setup")
 				requireStillSpecial(t, special)
 				assert.Contains(t, out, "is not a regular file")
-				assert.Contains(t, out, "this repository has the hook, but later clones will not")
+				assert.Contains(t, out, "this repository has its settings, but later clones need setup too")
 				c.Git("commit", "--allow-empty", "-m", "Work")
 				assert.Equal(t, "Work\n\n"+botLine(s), message(s))
 			})
@@ -124,9 +124,7 @@ func TestSetupReplacesNoOtherSpecialFile(t *testing.T) {
 			gitDir := filepath.Join(s.Dir, ".git")
 			s.Shell("mkdir -p .git/hooks")
 			for _, path := range []string{
-				gitDir + "/hooks/commit-msg", gitDir + "/hooks/prepare-commit-msg", gitDir + "/gitdoor.config",
-				own + "/credential.json", own + "/run.json", own + "/user.config", own + "/hooks.config",
-				own + "/run.config", own + "/hooks/pre-push", own + "/template/config", gitDir + "/config",
+				own + "/credential.json", own + "/run.json", own + "/run.config", own + "/changes.jsonl", gitDir + "/config",
 			} {
 				t.Run(filepath.Base(path), func(t *testing.T) {
 					require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
@@ -149,7 +147,7 @@ func TestSetupLeavesAHookThatLinksToASpecialFile(t *testing.T) {
 	s := doortest.New(t).Sandbox("w")
 	special := filepath.Join(t.TempDir(), "special")
 	require.NoError(t, syscall.Mkfifo(special, 0o666)) // reading it would never end
-	s.Shell("mkdir -p .git/hooks && ln -s '" + special + "' .git/hooks/prepare-commit-msg")
+	s.Shell("git config advice.ignoredHook false && mkdir -p .git/hooks && ln -s '" + special + "' .git/hooks/prepare-commit-msg")
 	do(s, "setup")
 	requireStillSpecial(t, special)
 	commitRuns(s, ".")

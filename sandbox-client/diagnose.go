@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -18,10 +19,16 @@ import (
 type diagnosis struct {
 	*Sandbox
 	own          api.OwnRun
-	home         string
+	in           installer
 	settings     gitSettings
 	inRepository bool
 	here         []api.OwnRun // the write runs that this checkout has a remote for
+	hasFault     bool
+}
+
+func (d *diagnosis) fault(name, format string, args ...any) {
+	d.hasFault = true
+	d.row(name, format, args...)
 }
 
 func (s *Sandbox) diagnose(ctx context.Context, own api.OwnRun) error {
@@ -36,38 +43,51 @@ func (s *Sandbox) diagnose(ctx context.Context, own api.OwnRun) error {
 			cure = "run `gitdoor-sandbox setup`"
 		}
 		s.row("git", "cannot read its config: %v; %s", err, cure)
-		return nil
+		return ErrFault
 	}
-	d := diagnosis{Sandbox: s, own: own, settings: settings}
-	d.home, _ = home() // without one, no setting is setup's
-	d.here = s.writeRunsHere(d.settings, own)
-	_, err = runGit(ctx, "rev-parse", "--git-dir")
-	d.inRepository = err == nil
-	if shortfall := version.shortfall(signs(own)); shortfall != "" {
-		s.row("git", "%s", shortfall)
+	d := &diagnosis{Sandbox: s, own: own, settings: settings, here: s.writeRunsHere(settings, own)}
+	d.in, _ = newInstaller() // without a home, no setting is setup's
+	d.showAll(ctx, version)
+	if d.hasFault {
+		return ErrFault
 	}
-	if version.before(gitWithConfigEnv) {
-		return nil
-	}
-	d.showRoute(ctx)
-	if len(writeRuns(own)) == 0 || !d.inRepository {
-		return nil
-	}
-	if len(d.here) == 0 {
-		s.row("hook", "idle here, as are the run's names and signing: no remote is one that the token may push to")
-		return nil
-	}
-	d.showIdentity(ctx)
-	d.showTracking()
-	if signs(own) && !version.before(gitWithSSHSigning) {
-		d.showSigning(ctx)
-	}
-	d.showHook(ctx)
 	return nil
 }
 
+func (d *diagnosis) showAll(ctx context.Context, version gitVersion) {
+	gitDir, err := commonGitDir(ctx)
+	d.inRepository = err == nil
+	cannotSign := signs(d.own) && version.before(gitWithSSHSigning)
+	if shortfall := version.shortfall(signs(d.own)); shortfall != "" {
+		d.row("git", "%s", shortfall)
+		d.hasFault = cannotSign || version.before(gitWithConfigEnv)
+	}
+	if version.before(gitWithConfigEnv) {
+		return
+	}
+	d.showRoute(ctx)
+	if len(writeRuns(d.own)) == 0 || !d.inRepository {
+		return
+	}
+	if len(d.here) == 0 {
+		d.row("hook", "idle here, as are the run's names and signing: no remote is one that the token may push to")
+		return
+	}
+	d.showIdentity(ctx)
+	d.showTracking()
+	if !cannotSign {
+		d.showSigning(ctx)
+	}
+	// The hook is optional, so none of this is a fault.
+	state := d.in.hookFault(ctx, gitDir, d.settings, version)
+	if state == "" && !holdsRun(d.in.home, d.own.ID) {
+		state = "not set up for this run; run `gitdoor-sandbox setup`"
+	}
+	d.row("hook", "%s", cmp.Or(state, "installed"))
+}
+
 // showRoute tries the user's own git, with no help, since that is what will push.
-func (d diagnosis) showRoute(ctx context.Context) {
+func (d *diagnosis) showRoute(ctx context.Context) {
 	setUp := setUpCure(ctx, len(d.here) > 0)
 	faults := d.detours(d.settings, d.own, setUp)
 	target := d.own.RemoteURL
@@ -88,7 +108,7 @@ func (d diagnosis) showRoute(ctx context.Context) {
 		faults = append(faults, d.foreignHeaders(ctx, url)...)
 	}
 	for _, fault := range faults {
-		d.row("git", "%s", fault)
+		d.fault("git", "%s", fault)
 	}
 	if len(faults) > 0 {
 		return
@@ -107,7 +127,13 @@ func (d diagnosis) showRoute(ctx context.Context) {
 		return
 	}
 	if _, err := d.authenticatedGit().run(ctx, probe...); err != nil {
-		d.row("git", "reaches no repository: %s", withoutCredential(err.Error()))
+		direct := d.authenticatedGit()
+		direct.env = append(direct.env, "no_proxy=*")
+		if _, directErr := direct.run(ctx, probe...); directErr == nil {
+			d.fault("git", "does not get through its proxy to the door; %s", d.skipProxy())
+			return
+		}
+		d.fault("git", "reaches no repository: %s", withoutCredential(err.Error()))
 		return
 	}
 	cure := d.tokenCure(setUp)
@@ -115,11 +141,11 @@ func (d diagnosis) showRoute(ctx context.Context) {
 		bare := urlCredential.ReplaceAllString(url, "$1")
 		cure = d.settings.change("git remote set-url %s %s && gitdoor-sandbox setup", quote(target), quote(bare))
 	}
-	d.row("git", "sends the door no token, or an old one; %s", cure)
+	d.fault("git", "sends the door no token, or an old one; %s", cure)
 }
 
 // foreignHeaders returns a sentence for each Authorization header, not the run's, that git sends to the URL.
-func (d diagnosis) foreignHeaders(ctx context.Context, url string) []string {
+func (d *diagnosis) foreignHeaders(ctx context.Context, url string) []string {
 	var sentences []string
 	for _, header := range d.settings.named("http", "extraheader") {
 		name, value, _ := strings.Cut(header.value, ":")
@@ -150,21 +176,26 @@ func holdsFor(ctx context.Context, s gitSetting, url string) bool {
 	return err == nil
 }
 
-func (d diagnosis) carriesToken(authorization string) bool {
+func (d *diagnosis) carriesToken(authorization string) bool {
 	_, credential, _ := strings.Cut(strings.TrimSpace(authorization), " ")
 	basic, _ := base64.StdEncoding.DecodeString(credential)
 	return credential == d.Token || strings.HasSuffix(string(basic), ":"+d.Token)
 }
 
 // tokenCure is for a git that has no foreign header, and still does not send the token.
-func (d diagnosis) tokenCure(setUp string) string {
+func (d *diagnosis) tokenCure(setUp string) string {
+	netrc := expandHome("~/.netrc")
+	entryForDoor := regexp.MustCompile(`(?im)^[^#\n]*\bmachine\s+` + regexp.QuoteMeta(d.host()) + `\s|^\s*default\s`)
+	if entryForDoor.MatchString(readRegular(netrc)) {
+		return fmt.Sprintf("git prefers what %s has for %s, or as its default, so take that entry out", netrc, d.host())
+	}
 	helpers := d.settings.named("credential", "helper")
 	for _, helper := range slices.Backward(helpers) {
-		if helper.isFrom(d.home) {
+		if helper.isFrom(d.in.home) {
 			break
 		}
 		isReset := helper.value == "" && (helper.subsection == "" || d.isAtDoor(d.own, helper.subsection+"/"))
-		followsOurs := slices.ContainsFunc(helpers, func(s gitSetting) bool { return s.isFrom(d.home) })
+		followsOurs := slices.ContainsFunc(helpers, func(s gitSetting) bool { return s.isFrom(d.in.home) })
 		if isReset && followsOurs && helper.file != "" {
 			return fmt.Sprintf("%s in %s turns setup's helper off; %s", helper.key(), helper.file, helper.unsetValue())
 		}
@@ -185,15 +216,15 @@ func unsetting(cure string, variables ...string) string {
 }
 
 // cureFor says how to make setup's values of these keys hold, in a checkout that the token may write.
-func (d diagnosis) cureFor(keys ...string) string {
+func (d *diagnosis) cureFor(keys ...string) string {
 	var cures []string
 	for _, key := range keys {
 		values := d.settings.all(key)
-		ours := slices.IndexFunc(values, func(s gitSetting) bool { return s.isFrom(d.home) })
+		ours := slices.IndexFunc(values, func(s gitSetting) bool { return s.isFrom(d.in.home) })
 		last := d.settings.last(key)
 		isOverruled := ours >= 0 && last.value != values[ours].value
-		// Setup puts its include last in the repository's config, which only these two come after.
-		isBeyondSetup := last.file == "" || strings.HasSuffix(last.file, "/config.worktree")
+		// Setup puts its include last in the repository's config, which only these come after.
+		isBeyondSetup := last.file == "" || last.isUsers || strings.HasSuffix(last.file, "/config.worktree")
 		if isOverruled && isBeyondSetup {
 			cures = append(cures, last.unset())
 		}
@@ -205,7 +236,7 @@ func (d diagnosis) cureFor(keys ...string) string {
 }
 
 // showIdentity speaks only if a commit made now would not have the run's names.
-func (d diagnosis) showIdentity(ctx context.Context) {
+func (d *diagnosis) showIdentity(ctx context.Context) {
 	run := d.here[0]
 	for _, role := range []struct {
 		name string
@@ -216,44 +247,42 @@ func (d diagnosis) showIdentity(ctx context.Context) {
 		pair := ident[:strings.LastIndexByte(ident, '>')+1]
 		if pair != role.want.String() {
 			cure := unsetting(d.cureFor(role.name+".name", role.name+".email"), variable+"_NAME", variable+"_EMAIL")
-			d.row("git", "commits with the %s \"%s\"; %s", role.name, pair, cure)
+			d.fault("git", "commits with the %s \"%s\"; %s", role.name, pair, cure)
 		}
 	}
 }
 
-func (d diagnosis) showTracking() {
+func (d *diagnosis) showTracking() {
 	if missing := d.untrackedBranches(d.settings, d.own, d.here); len(missing) > 0 {
-		d.row("git", "does not track the run's branch on %s, which gh and --force-with-lease need; "+
-			"run `gitdoor-sandbox setup && git fetch %s`", missing[0].Remote, quote(missing[0].Remote))
+		d.fault("git", "does not track the run's branch on %s, which gh and --force-with-lease need; "+
+			"run `gitdoor-sandbox setup && git fetch %s`", missing[0].subsection, quote(missing[0].subsection))
 	}
 }
 
-func (d diagnosis) showSigning(ctx context.Context) {
+func (d *diagnosis) showSigning(ctx context.Context) {
 	signsAll := setting(ctx, "--type=bool", "commit.gpgsign") == "true"
-	throughDoor := d.settings.last("gpg.format").value == "ssh" && d.settings.last("gpg.ssh.program").isFrom(d.home)
-	if signsAll && throughDoor {
+	throughDoor := d.settings.last("gpg.format").value == "ssh" && d.settings.last("gpg.ssh.program").isFrom(d.in.home)
+	switch {
+	case signs(d.own) && signsAll && throughDoor:
 		d.row("signing", "on")
-		return
+	case signs(d.own):
+		d.fault("signing", "off, so the door will have to rewrite each commit to sign it; %s",
+			d.cureFor("commit.gpgsign", "gpg.format", "gpg.ssh.program"))
+	case signsAll:
+		if err := trySigning(ctx); err != nil {
+			d.fault("signing", "commit.gpgsign is on, but git cannot sign; %s", d.settings.last("commit.gpgsign").unset())
+		}
 	}
-	d.row("signing", "off, so the door will have to rewrite each commit to sign it; %s",
-		d.cureFor("commit.gpgsign", "gpg.format", "gpg.ssh.program"))
 }
 
-func (d diagnosis) showHook(ctx context.Context) {
-	hookHome, _ := activeHookHome(ctx) // it fails only outside a repository
-	hooksPath := d.settings.last("core.hookspath")
-	switch {
-	case hookHome != "" && holdsRun(hookHome, d.own.ID):
-		d.row("hook", "installed")
-	case hookHome != "":
-		d.row("hook", "not set up for this run; run `gitdoor-sandbox setup`")
-	case hooksPath.name != "" && hooksPath.file == "":
-		d.row("hook", "off, since the env sets core.hooksPath; `gitdoor-sandbox fix` mends what it would have")
-	case strings.HasSuffix(hooksPath.file, "/config.worktree"):
-		const cure = "git config --file %s --unset-all core.hookspath && gitdoor-sandbox setup"
-		d.row("hook", "off, since %s sets core.hooksPath; %s",
-			hooksPath.file, d.settings.change(cure, quote(hooksPath.file)))
-	default:
-		d.row("hook", "not installed; run `gitdoor-sandbox setup`")
+// trySigning signs a commit of the empty tree with the user's own key, and stores it outside the repository.
+func trySigning(ctx context.Context) error {
+	const emptyTree = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+	objects, err := os.MkdirTemp("", "gitdoor-")
+	if err != nil {
+		return err
 	}
+	defer os.RemoveAll(objects)
+	_, err = git{env: []string{"GIT_OBJECT_DIRECTORY=" + objects}}.run(ctx, "commit-tree", "-S", "-m", "A try", emptyTree)
+	return err
 }

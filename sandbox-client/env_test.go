@@ -80,7 +80,7 @@ func TestHarnessThatTurnsHelpersAndHooksOff(t *testing.T) {
 	c.Commit("Work\n\n" + vendorLine)
 	c.Shell("! git push origin w && gitdoor-sandbox fix && git push origin w")
 	assert.Equal(t, ivy+" Work", w.Upstream("log", "-1", "--format=%an <%ae> %B", "w"))
-	assert.Contains(t, exits(0, without(c, "GIT_CONFIG_[CKV]"), "status"), "sends the door no token")
+	assert.Contains(t, exits(1, without(c, "GIT_CONFIG_[CKV]"), "status"), "sends the door no token")
 }
 
 func TestStatusNamesWhatALostVariableBreaks(t *testing.T) {
@@ -94,7 +94,7 @@ func TestStatusNamesWhatALostVariableBreaks(t *testing.T) {
 		s := cloneByGitHubURL(w, policy.Branch(fmt.Sprint("w", i)))
 		filtered := without(s.Checkout, c.lost)
 		const work = "git commit --allow-empty -m Work && git push origin HEAD && gitdoor-sandbox status"
-		mended := runAsTold(filtered, exits(0, filtered, "status"), c.words, work)
+		mended := runAsTold(filtered, exits(1, filtered, "status"), c.words, work)
 		assert.Contains(t, mended, throughTheDoor)
 		assert.NotContains(t, mended, c.words)
 		assert.Equal(t, ivy, w.Upstream("log", "-1", "--format=%an <%ae>", string(s.Branch)))
@@ -118,13 +118,13 @@ func TestSetupAndStatusSayWhereGitReallyGoes(t *testing.T) {
 		require.Equal(t, "/else/where/acme/api.git", s.Git("remote", "get-url", c.direction, "origin"))
 		const detour = "goes to /else/where/acme/api.git, not to the door"
 		assert.Contains(t, do(s, "setup"), detour)
-		said := do(s, "status")
+		said := exits(1, s.Checkout, "status")
 		assert.NotContains(t, said, throughTheDoor)
 		assert.Contains(t, runAsTold(s.Checkout, said, detour, "gitdoor-sandbox status"), throughTheDoor)
 		assert.Equal(t, s.RemoteURL, s.Git("remote", "get-url", c.direction, "origin"))
 	}
 	s.Git("config", "url.https://me:hunter2@127.0.0.1:1/.pushInsteadOf", github)
-	said := do(s, "status")
+	said := exits(1, s.Checkout, "status")
 	assert.Contains(t, said, "https://***@127.0.0.1:1/acme/api.git")
 	assert.NotContains(t, said, "hunter2")
 }
@@ -149,7 +149,7 @@ func TestStoredTokenFollowsARotation(t *testing.T) {
 		assert.Equal(t, os.FileMode(0o600), file.Mode())
 	}
 	const stale = "sends the door no token, or an old one"
-	assert.Contains(t, runAsTold(s.Checkout, do(s, "status"), stale, "gitdoor-sandbox status"), throughTheDoor)
+	assert.Contains(t, runAsTold(s.Checkout, exits(1, s.Checkout, "status"), stale, "gitdoor-sandbox status"), throughTheDoor)
 
 	other := w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "v", Requester: stage.Ivy})
 	assert.Contains(t, exits(0, bare.With(other.Env...), "status"), other.ID)
@@ -168,12 +168,8 @@ func TestHookActsOnlyWhereTheTokenMayPush(t *testing.T) {
 		s.Shell(line + " && git commit --allow-empty -m '" + text + "'")
 		assert.Equal(t, text, message(s), line)
 	}
-	assert.Contains(t, do(s, "status"), "idle here")
-	s.Shell("git remote add door " + w.GitHub.GitURL + "/acme/api && git commit --allow-empty -m '" + text + "'")
-	assert.Equal(t, "Fixture\n\n"+botLine(s), message(s))
-
-	// Another tool replaces one of the two hooks.
-	s.Shell("echo '#!/bin/sh' >.git/hooks/prepare-commit-msg && git commit --allow-empty -m '" + text + "'")
+	assert.Contains(t, exits(1, s.Checkout, "status"), "idle here")
+	s.Shell("git remote add door " + w.GitHub.GitURL + "/acme/api && gitdoor-sandbox setup && git commit --allow-empty -m '" + text + "'")
 	assert.Equal(t, "Fixture\n\n"+botLine(s), message(s))
 }
 

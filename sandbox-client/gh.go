@@ -2,7 +2,6 @@ package sandboxclient
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"net/http"
@@ -20,64 +19,70 @@ import (
 
 const (
 	// ghRelayFile, in the home, names the socket of the relay that gh is set to use.
-	ghRelayFile   = "gh-relay"
-	ghRelayPrefix = "gitdoor-gh-" // of the socket's directory
-	ghRelayPoll   = 250 * time.Millisecond
+	ghRelayFile = "gh-relay"
+	ghRelayPoll = 250 * time.Millisecond
 )
-
-// SetupGHAhead does the slowest step of [Sandbox.Setup], and may run beside [Sandbox.Clone].
-// Let it return before Setup begins, which repeats the step if it has failed, and says why.
-func (s *Sandbox) SetupGHAhead(ctx context.Context) {
-	_, runErr := s.Run(ctx) // gh's config is not changed for a token that the door refuses
-	in, err := newInstaller()
-	if errors.Join(runErr, err) != nil {
-		return
-	}
-	s.ghIsSetUp = s.setUpGH(ctx, in) == nil
-}
 
 // setUpGH makes gh use the door, also when it is given a github.com URL. It changes
 // only gh's own config, so no other program's traffic goes anywhere new.
-func (s *Sandbox) setUpGH(ctx context.Context, in installer) error {
-	if _, err := exec.LookPath("gh"); err != nil || s.ghIsSetUp {
-		return nil
+func (s *Sandbox) setUpGH(in installer) error {
+	if _, err := exec.LookPath("gh"); err != nil {
+		return nil //nolint:nilerr // there is no gh to set up
+	}
+	// In a config without its version, gh would ask each host for the user's login.
+	if err := in.setForGH(ghConfigFile, []string{"version"}, "1"); err != nil {
+		return err
 	}
 	host, direct := api.GHHost(s.URL)
-	return in.changeGH(host, func() error {
-		if direct {
-			return s.logGHIn(ctx, host)
-		}
-		return s.setUpGHRelay(ctx, in, host)
-	})
-}
-
-func (s *Sandbox) logGHIn(ctx context.Context, host string) error {
-	if err := runGH(ctx, "", "config", "set", "--host", ghHome, ghAPIHostKey, host); err != nil {
+	if !direct {
+		return s.setUpGHRelay(in, host)
+	}
+	if err := in.setForGH(ghHostsFile, []string{"github.com", "api_host"}, host); err != nil {
 		return err
 	}
 	// With this, gh works under a harness that drops GH_ENTERPRISE_TOKEN.
-	return runGH(ctx, s.Token, "auth", "login", "--hostname", host, "--with-token", "--insecure-storage")
+	return in.setForGH(ghHostsFile, []string{host, "oauth_token"}, s.Token)
 }
 
 // setUpGHRelay is for a door that gh cannot dial. gh then sends everything to a socket, behind
 // which a process of ours passes it on to the door.
-func (s *Sandbox) setUpGHRelay(ctx context.Context, in installer, host string) error {
-	dir, err := os.MkdirTemp("", ghRelayPrefix) // in the home, the path could be too long for a socket
+func (s *Sandbox) setUpGHRelay(in installer, host string) error {
+	dir, err := os.MkdirTemp("", "gitdoor-gh-") // in the home, the path could be too long for a socket
 	if err != nil {
 		return err
 	}
 	socket := filepath.Join(dir, "socket")
-	if err := writeJSON(filepath.Join(in.home, ghRelayFile), socket); err != nil {
+	if err := in.write(in.path(ghRelayFile), socket); err != nil {
 		return err
 	}
 	if err := s.startGHRelay(in.program, socket); err != nil {
 		return fmt.Errorf("start the relay: %w", err)
 	}
-	if err := runGH(ctx, "", "config", "set", ghSocketKey, socket); err != nil {
+	if err := in.setForGH(ghConfigFile, []string{"http_unix_socket"}, socket); err != nil {
 		return err
 	}
 	// gh takes a remote for GitHub's only if it has a token for that host. The relay adds the real one.
-	return runGH(ctx, "", "config", "set", "--host", host, "oauth_token", "added-by-gitdoor-sandbox")
+	return in.setForGH(ghHostsFile, []string{host, "oauth_token"}, "added-by-gitdoor-sandbox")
+}
+
+// stopGHRelay makes the relay end, and waits until it has.
+func (in installer) stopGHRelay(ctx context.Context) error {
+	socket := readRegular(in.path(ghRelayFile))
+	if filepath.Base(socket) != "socket" { // gh dials the door itself
+		return nil
+	}
+	if err := os.Remove(in.path(ghRelayFile)); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, 4*ghRelayPoll)
+	defer cancel()
+	for exists(filepath.Dir(socket)) && ctx.Err() == nil {
+		time.Sleep(ghRelayPoll / 10)
+	}
+	// A relay that was killed has left these.
+	_ = os.Remove(socket)
+	_ = os.Remove(filepath.Dir(socket))
+	return nil
 }
 
 // startGHRelay listens first and hands the socket over, so that gh works as soon as setup returns.
@@ -127,17 +132,14 @@ func (s *Sandbox) RelayGH(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for {
-		var current string
-		if readJSON(filepath.Join(dir, ghRelayFile), &current) != nil || current != socket {
-			return nil
-		}
+	for readRegular(filepath.Join(dir, ghRelayFile)) == socket {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(ghRelayPoll):
 		}
 	}
+	return nil
 }
 
 func (s *Sandbox) ghProxy(door *url.URL) http.Handler {
@@ -161,16 +163,4 @@ func (s *Sandbox) ghProxy(door *url.URL) http.Handler {
 			fmt.Fprintf(w, `{"message": %q}`, "gitdoor: the door is not answering: "+err.Error())
 		},
 	}
-}
-
-func runGH(ctx context.Context, input string, args ...string) error {
-	gh := exec.CommandContext(ctx, "gh", args...)
-	gh.Stdin = strings.NewReader(input)
-	// gh stores no token while one is in its env.
-	gh.Env = append(os.Environ(), "GH_ENTERPRISE_TOKEN=", "GH_NO_UPDATE_NOTIFIER=1", "GH_TELEMETRY=0")
-	out, err := gh.CombinedOutput()
-	if _, failed := errors.AsType[*exec.ExitError](err); failed {
-		return fmt.Errorf("gh %s %s: %.500q", args[0], args[1], strings.TrimSpace(string(out)))
-	}
-	return err
 }

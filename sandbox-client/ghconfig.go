@@ -1,185 +1,99 @@
 package sandboxclient
 
 import (
-	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
-	"strings"
-	"time"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// gh can set a key of its config, but not remove one, so Undo edits gh's two files itself.
-
-// ghChanges is what setup changed in gh's config. It holds no token, of the run's or of the user's.
-type ghChanges struct {
-	Dir     string   `json:"dir"`
-	Doors   []string `json:"doors"`              // the hosts that were given a token
-	Socket  string   `json:"socket,omitempty"`   // the user's own http_unix_socket
-	APIHost string   `json:"api_host,omitempty"` // the user's own, for github.com
-	// Fresh is the fingerprint of config.yml, for as long as that has nothing but what setup had gh write.
-	Fresh string `json:"fresh,omitempty"`
-}
-
+// Setup edits gh's two files itself, since gh cannot remove a key, and leaves other files in the home when it runs.
 const (
-	ghSocketKey  = "http_unix_socket"
-	ghAPIHostKey = "api_host"
-	ghHome       = "github.com"
+	ghConfigFile = "config.yml"
+	ghHostsFile  = "hosts.yml"
+	// ghCopySuffix ends the name of a file's text from before setup. That may hold a token, so it stays beside the file.
+	ghCopySuffix = ".before-gitdoor"
 )
 
-func (g ghChanges) configFile() string { return filepath.Join(g.Dir, "config.yml") }
-func (g ghChanges) hostsFile() string  { return filepath.Join(g.Dir, "hosts.yml") }
-
-// fingerprint leaves the socket out, which each setup names anew.
-func (g ghChanges) fingerprint() string {
-	lines := slices.Collect(strings.Lines(readRegular(g.configFile())))
-	lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, ghSocketKey) })
-	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(lines, ""))))
-}
-
-func ghConfigDir() (string, error) {
+func ghConfigPath(name string) (string, error) {
 	if dir := os.Getenv("GH_CONFIG_DIR"); dir != "" {
-		return filepath.Abs(dir)
+		return filepath.Abs(filepath.Join(dir, name))
 	}
-	if dir := os.Getenv("XDG_CONFIG_HOME"); dir != "" {
-		return filepath.Join(dir, "gh"), nil
-	}
-	userHome, err := os.UserHomeDir()
-	return filepath.Join(userHome, ".config", "gh"), err
+	return filepath.Abs(filepath.Join(xdgConfigDir(), "gh", name))
 }
 
-// changeGH notes how gh's config is, and then calls change, which gives gh a token for the door's host.
-func (in installer) changeGH(host string, change func() error) error {
-	dir, err := ghConfigDir()
+// setForGH sets the value that the keys lead to, in one of gh's files.
+func (in installer) setForGH(name string, keys []string, value string) error {
+	path, err := ghConfigPath(name)
 	if err != nil {
 		return err
 	}
-	isNew := !exists(ghChanges{Dir: dir}.configFile())
-	err = in.note(func(c *changes) {
-		if c.GH.Dir != dir {
-			c.GH = readGH(dir)
-		}
-		if !slices.Contains(c.GH.Doors, host) {
-			c.GH.Doors = append(c.GH.Doors, host)
-		}
-		c.willCreate(c.GH.hostsFile())
-	})
+	document, err := readYAML(path)
 	if err != nil {
 		return err
 	}
-	err = change()
-	if !isNew {
+	if err := in.note(change{Kind: setForGH, Path: path, Keys: keys}); err != nil {
 		return err
 	}
-	return errors.Join(err, in.note(func(c *changes) { c.GH.Fresh = c.GH.fingerprint() }))
-}
-
-// readGH returns the user's own values of the keys that setup sets.
-func readGH(dir string) ghChanges {
-	g := ghChanges{Dir: dir}
-	_, config := readYAML(g.configFile())
-	if socket := yamlValue(config, ghSocketKey).Value; !isRelaySocket(socket) {
-		g.Socket = socket
-	}
-	_, hosts := readYAML(g.hostsFile())
-	g.APIHost = yamlValue(yamlValue(hosts, ghHome), ghAPIHostKey).Value
-	return g
-}
-
-func isRelaySocket(path string) bool {
-	return strings.HasPrefix(filepath.Base(filepath.Dir(path)), ghRelayPrefix)
-}
-
-func (in installer) undoGH(ctx context.Context, g ghChanges) error {
-	if err := in.stopGHRelay(ctx); err != nil {
-		return err
-	}
-	if g.Dir == "" {
-		return nil
-	}
-	return errors.Join(g.restoreConfig(), g.restoreHosts())
-}
-
-func (g ghChanges) restoreConfig() error {
-	if g.Fresh == g.fingerprint() {
-		return os.RemoveAll(g.configFile())
-	}
-	document, config := readYAML(g.configFile())
-	socket := yamlValue(config, ghSocketKey)
-	if !isRelaySocket(socket.Value) {
-		return nil
-	}
-	*socket = yaml.Node{Kind: yaml.ScalarNode, Value: g.Socket}
-	if g.Socket == "" {
-		deleteYAMLKey(config, ghSocketKey)
-	}
-	return writeYAML(g.configFile(), document)
-}
-
-func (g ghChanges) restoreHosts() error {
-	document, hosts := readYAML(g.hostsFile())
-	if hosts.Kind != yaml.MappingNode {
-		return nil
-	}
-	for _, door := range g.Doors {
-		deleteYAMLKey(hosts, door)
-	}
-	github := yamlValue(hosts, ghHome)
-	// gh repeats the key for the user who is logged in.
-	for _, mapping := range append(slices.Clone(yamlValue(github, "users").Content), github) {
-		apiHost := yamlValue(mapping, ghAPIHostKey)
-		if !slices.Contains(g.Doors, apiHost.Value) {
-			continue
-		}
-		apiHost.Value = g.APIHost
-		if g.APIHost == "" {
-			deleteYAMLKey(mapping, ghAPIHostKey)
+	if !exists(path + ghCopySuffix) {
+		if err := writeFile(path+ghCopySuffix, readRegular(path), 0o600); err != nil {
+			return err
 		}
 	}
-	if len(github.Content) == 0 {
-		deleteYAMLKey(hosts, ghHome)
-	}
-	if len(hosts.Content) == 0 {
-		return os.Truncate(g.hostsFile(), 0) // and Undo removes it, if setup made it
-	}
-	return writeYAML(g.hostsFile(), document)
+	setYAML(document.Content[0], keys, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value})
+	return writeYAML(path, document)
 }
 
-// stopGHRelay makes the relay end, and waits until it has.
-func (in installer) stopGHRelay(ctx context.Context) error {
-	path := filepath.Join(in.home, ghRelayFile)
-	var socket string
-	_ = readJSON(path, &socket) // there is none if gh dials the door itself
-	if err := os.RemoveAll(path); err != nil {
-		return err
+// restoreGH gives back the values that setup set. A file with no other change gets its very bytes back.
+func restoreGH(changes []change) error {
+	keysByFile := map[string][][]string{}
+	for _, c := range changes {
+		if c.Kind == setForGH && exists(c.Path+ghCopySuffix) {
+			keysByFile[c.Path] = append(keysByFile[c.Path], c.Keys)
+		}
 	}
-	if !isRelaySocket(socket) {
-		return nil
+	for path, allKeys := range keysByFile {
+		document, documentErr := readYAML(path)
+		before, beforeErr := readYAML(path + ghCopySuffix)
+		if err := errors.Join(documentErr, beforeErr); err != nil {
+			return err
+		}
+		for _, keys := range allKeys {
+			setYAML(document.Content[0], keys, findYAML(before.Content[0], keys))
+		}
+		err := writeYAML(path, document)
+		if hasSameValues(document, before) {
+			err = os.WriteFile(path, []byte(readRegular(path+ghCopySuffix)), 0o600)
+		}
+		if err != nil {
+			return err
+		}
+		if err := os.Remove(path + ghCopySuffix); err != nil {
+			return err
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, 4*ghRelayPoll)
-	defer cancel()
-	for exists(filepath.Dir(socket)) && ctx.Err() == nil {
-		time.Sleep(ghRelayPoll / 10)
-	}
-	// A relay that was killed has left these.
-	_ = os.Remove(socket)
-	_ = os.Remove(filepath.Dir(socket))
 	return nil
 }
 
-// readYAML returns a file's document and its top value. That is empty if gh could not read the file either.
-func readYAML(path string) (document, top *yaml.Node) {
-	document = &yaml.Node{}
-	_ = yaml.Unmarshal([]byte(readRegular(path)), document)
-	if len(document.Content) == 0 {
-		return document, &yaml.Node{}
+func hasSameValues(a, b *yaml.Node) bool {
+	var first, second map[string]any
+	return a.Decode(&first) == nil && b.Decode(&second) == nil && reflect.DeepEqual(first, second)
+}
+
+// readYAML returns a document with one value, which for a missing file is an empty mapping.
+func readYAML(path string) (*yaml.Node, error) {
+	document := &yaml.Node{}
+	if yaml.Unmarshal([]byte(readRegular(path)), document) != nil { // its error could quote a token
+		return nil, fmt.Errorf("%s is not valid YAML", path)
 	}
-	return document, document.Content[0]
+	if len(document.Content) == 0 {
+		document = &yaml.Node{Kind: yaml.DocumentNode, Content: []*yaml.Node{{Kind: yaml.MappingNode}}}
+	}
+	return document, checkRegular(path)
 }
 
 // writeYAML writes through a link, as gh does.
@@ -191,26 +105,37 @@ func writeYAML(path string, document *yaml.Node) error {
 	return os.WriteFile(path, text, 0o600)
 }
 
-func yamlKeyIndex(mapping *yaml.Node, key string) int {
-	for i := 0; i+1 < len(mapping.Content); i += 2 {
-		if mapping.Content[i].Value == key {
-			return i
+// findYAML returns the value that the keys lead to, or nil.
+func findYAML(node *yaml.Node, keys []string) *yaml.Node {
+	if len(keys) == 0 {
+		return node
+	}
+	for i := 0; i+1 < len(node.Content); i += 2 {
+		if node.Content[i].Value == keys[0] {
+			return findYAML(node.Content[i+1], keys[1:])
 		}
 	}
-	return -1
+	return nil
 }
 
-// yamlValue returns an empty node for a key that is not there.
-func yamlValue(mapping *yaml.Node, key string) *yaml.Node {
-	i := yamlKeyIndex(mapping, key)
-	if i < 0 {
-		return &yaml.Node{}
+// setYAML sets the value that the keys lead to. With nil it removes that, and the mappings that are then empty.
+func setYAML(mapping *yaml.Node, keys []string, value *yaml.Node) {
+	if mapping.Kind != yaml.MappingNode {
+		*mapping = yaml.Node{Kind: yaml.MappingNode}
 	}
-	return mapping.Content[i+1]
-}
-
-func deleteYAMLKey(mapping *yaml.Node, key string) {
-	if i := yamlKeyIndex(mapping, key); i >= 0 {
-		mapping.Content = slices.Delete(mapping.Content, i, i+2)
+	child := findYAML(mapping, keys[:1])
+	if child == nil {
+		child = &yaml.Node{}
+		mapping.Content = append(mapping.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: keys[0]}, child)
+	}
+	switch {
+	case len(keys) > 1:
+		setYAML(child, keys[1:], value)
+	case value != nil:
+		*child = *value
+	}
+	if value == nil && len(child.Content) == 0 {
+		i := slices.Index(mapping.Content, child)
+		mapping.Content = slices.Delete(mapping.Content, i-1, i+1)
 	}
 }

@@ -49,12 +49,11 @@ func TestUndoFollowsACheckoutThatMoved(t *testing.T) {
 	s := runOnW(doortest.New(t))
 	s.Shell(`gitdoor-sandbox setup && git clone -q --depth=1 https://github.com/acme/api first && cd first &&
 		gitdoor-sandbox setup && cd .. && cp -r first copy && cp -r first idle && mv first moved &&
-		(cd idle && gitdoor-sandbox setup) && mv idle lost && chmod -x copy/.git/hooks/commit-msg &&
+		(cd idle && gitdoor-sandbox setup) && mv idle lost && 
 		git -C moved commit -q --allow-empty -m Work && git -C copy commit -q --allow-empty -m Work &&
 		(cd copy && gitdoor-sandbox setup)`)
 	said := do(s, "setup", "--undo")
 	assert.Contains(t, said, `idle/.git" is gone`)
-	assert.NotContains(t, said, "first")
 	s.Shell("cd lost && gitdoor-sandbox setup --undo")
 	for _, dir := range []string{"moved", "copy", "lost"} {
 		assert.Empty(t, s.Shell("cd "+dir+"; "+traces), dir)
@@ -65,7 +64,7 @@ func TestUndoLeavesACheckoutToTheOtherSetupsThatStand(t *testing.T) {
 	t.Parallel()
 	s := runOnW(doortest.New(t))
 	s.Shell("gitdoor-sandbox setup && git clone -q https://github.com/acme/api . && gitdoor-sandbox setup")
-	const files = "cat .git/config .git/gitdoor.config .git/hooks/*commit-msg"
+	const files = "cat .git/config .git/hooks/*"
 	in := func(home, flag string) {
 		s.Shell("GITDOOR_HOME=~/" + home + "/gitdoor GIT_CONFIG_GLOBAL=~/" + home + ".config gitdoor-sandbox setup " + flag)
 	}
@@ -74,7 +73,7 @@ func TestUndoLeavesACheckoutToTheOtherSetupsThatStand(t *testing.T) {
 		in("a", "")
 		in("b", "")
 		in(order[0], "--undo")
-		assert.Contains(t, s.Shell("cat .git/hooks/commit-msg"), "/"+order[1]+"/gitdoor")
+		assert.Contains(t, s.Shell("git config hook.gitdoor.command"), "/"+order[1]+"/gitdoor")
 		in(order[1], "--undo")
 		assert.Equal(t, before, s.Shell(files))
 	}
@@ -90,8 +89,8 @@ func TestSetupGetsAlongWithARemoteInAConditionalInclude(t *testing.T) {
 		git config --file ~/deeper.config remote.backup.url /srv/backup.git`)
 	inUnrelated := s.With()
 	inUnrelated.Dir += "/unrelated"
-	runAsTold(inUnrelated, exits(0, inUnrelated, "status"), "cannot read its config", "git status")
-	assert.Contains(t, exits(0, inUnrelated, "status"), "git remote add origin")
+	runAsTold(inUnrelated, exits(1, inUnrelated, "status"), "cannot read its config", "git status")
+	assert.Contains(t, exits(1, inUnrelated, "status"), "git remote add origin")
 	s.Shell("gitdoor-sandbox setup && git -C unrelated status && git clone -q https://github.com/acme/api && cd api && " +
 		"git commit -q --allow-empty -m Work && git push -q origin HEAD:w")
 	assert.Equal(t, ivy+"\n", s.Shell("git -C api log -1 --format='%an <%ae>'"))

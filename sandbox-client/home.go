@@ -29,6 +29,23 @@ func home() (string, error) {
 	return filepath.Join(dir, "gitdoor"), err
 }
 
+// installer makes setup's changes, and notes them for Undo.
+type installer struct {
+	home    string // where setup keeps its files
+	program string // the path of gitdoor-sandbox
+}
+
+func newInstaller() (installer, error) {
+	dir, err := home()
+	if err != nil {
+		return installer{}, err
+	}
+	program, err := os.Executable()
+	return installer{home: dir, program: program}, err
+}
+
+func (in installer) path(name string) string { return filepath.Join(in.home, name) }
+
 // credential is the run's token as it is stored.
 type credential struct {
 	URL   string `json:"url"`
@@ -58,19 +75,19 @@ func holdsRun(dir string, id api.RunID) bool {
 }
 
 // store keeps the run and the token with which the door has just shown it.
-func (s *Sandbox) store(dir string, run api.OwnRun) error {
+func (s *Sandbox) store(in installer, run api.OwnRun) error {
 	next := credential{URL: s.URL, Token: s.Token}
-	previous, err := readCredential(dir)
-	if err == nil && holdsRun(dir, run.ID) {
+	previous, err := readCredential(in.home)
+	if err == nil && holdsRun(in.home, run.ID) {
 		next.Replaced = previous.Replaced
 		if previous.Token != s.Token {
 			next.Replaced = append(next.Replaced, hashToken(previous.Token))
 		}
 	}
-	if err := writeJSON(filepath.Join(dir, credentialFile), next); err != nil {
+	if err := writeJSON(in, credentialFile, next); err != nil {
 		return err
 	}
-	return writeJSON(filepath.Join(dir, runFile), run)
+	return writeJSON(in, runFile, run)
 }
 
 // refresh brings what setup stored up to date, if that is the same run.
@@ -78,7 +95,7 @@ func (s *Sandbox) refresh(run api.OwnRun) {
 	dir, err := home()
 	if err == nil && holdsRun(dir, run.ID) {
 		// A harness may make the home read-only, which must not stop a command that has its token.
-		_ = s.store(dir, run)
+		_ = s.store(installer{home: dir}, run)
 	}
 }
 
@@ -94,4 +111,12 @@ func readJSON[T any](path string, into *T) error {
 		return fmt.Errorf("read %s: %w", path, err)
 	}
 	return nil
+}
+
+func writeJSON[T any](in installer, name string, value T) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	return in.write(in.path(name), string(text))
 }

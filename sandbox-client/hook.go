@@ -24,8 +24,7 @@ type Hook struct {
 }
 
 // Run gives the message the bot's co-author line and no foreign trailer, and says what it
-// changes. It leaves alone a commit that the run did not make. It is for a repository where the
-// hook [Hook.Applies], and makes no network call.
+// changes. It leaves alone a commit that the run did not make, and makes no network call.
 func (h Hook) Run(ctx context.Context) error {
 	own, err := readRun(h.Home)
 	if err != nil {
@@ -33,6 +32,9 @@ func (h Hook) Run(ctx context.Context) error {
 	}
 	// git keeps the message in the work tree's own git directory.
 	gitDir := filepath.Dir(h.File)
+	// git sets GIT_EDITOR to ":" when it starts no editor. A message given with -m or -F then has no comments.
+	edited := os.Getenv("GIT_EDITOR") != ":"
+	h.completeSetup(ctx, gitDir, edited)
 	run, found := hookRun(ctx, own)
 	if !found {
 		return nil
@@ -46,8 +48,6 @@ func (h Hook) Run(ctx context.Context) error {
 	if isCopy || hasOtherAuthor(rule) || isOlderThan(own.CreatedAt) {
 		return nil
 	}
-	// git sets GIT_EDITOR to ":" when it starts no editor. A message given with -m or -F then has no comments.
-	edited := os.Getenv("GIT_EDITOR") != ":"
 	var comment string
 	if edited {
 		comment = commentMark(ctx)
@@ -76,6 +76,20 @@ func (h Hook) Run(ctx context.Context) error {
 		return nil
 	}
 	return os.WriteFile(h.File, []byte(body+tail), 0o600)
+}
+
+// completeSetup ignores failures, since a home that a harness has made read-only must not cost the commit its hook.
+func (h Hook) completeSetup(ctx context.Context, gitDir string, edited bool) {
+	in := installer{home: h.Home}
+	if !in.hasJoined(gitDir) {
+		_ = Join(ctx, h.Home)
+	}
+	if !edited { // the file for commit-msg stays free until it is needed, since many installers want it
+		return
+	}
+	if common, err := commonGitDir(ctx); err == nil {
+		_ = in.addHookLine(ctx, common, afterEditor)
+	}
 }
 
 // ruleOf returns as much of the run's rule as a sandbox knows: all but the start state.

@@ -12,45 +12,34 @@ import (
 	"strings"
 )
 
-var includeLine = regexp.MustCompile(`^\s*path = "?(.*?)"?\s*$`)
+// pathLine matches a setting that names a file, as setEntries writes it.
+var pathLine = regexp.MustCompile(`^\s*(?:path|templateDir) = "?(.*?)"?\s*$`)
 
-// setIncludes takes the includes that are ours out of a git config, and ends it with these, whose settings
+// setEntries takes the settings that name a file of ours out of a git config, and ends it with these, which
 // then beat its own. `git config` could not: it adds to a section that is there, and leaves empty ones behind.
-func setIncludes(config string, isOurs func(path string) bool, paths ...string) error {
+func setEntries(config string, isOurs func(path string) bool, entries ...entry) error {
 	return editLocked(config, func(text string) string {
-		text = withoutIncludes(text, isOurs)
-		if len(paths) > 0 && text != "" && !strings.HasSuffix(text, "\n") {
+		text = withoutPaths(text, isOurs)
+		if len(entries) > 0 && text != "" && !strings.HasSuffix(text, "\n") {
 			text += "\n"
 		}
-		for _, path := range paths {
-			text += configText([]entry{{"include", "", "path", path}})
-		}
-		return text
+		return text + configText(entries)
 	})
 }
 
-// includesOf returns the paths that a git config includes in the form that setIncludes writes, in order.
-func includesOf(config string) []string {
-	var paths []string
-	withoutIncludes(readRegular(config), func(path string) bool {
-		paths = append(paths, path)
-		return false
-	})
-	return paths
+// namesPath reports whether a git config has a setting that names such a file.
+func namesPath(config string, matches func(path string) bool) bool {
+	text := readRegular(config)
+	return withoutPaths(text, matches) != text
 }
 
-func withoutIncludes(text string, isOurs func(path string) bool) string {
-	const header = "[include]\n"
+func withoutPaths(text string, matches func(path string) bool) string {
 	unescape := strings.NewReplacer(`\\`, `\`, `\"`, `"`, `\n`, "\n")
 	var kept []string
 	for _, section := range splitSections(text) {
-		if section[0] != header {
-			kept = append(kept, section...)
-			continue
-		}
 		rest := slices.DeleteFunc(slices.Clone(section), func(line string) bool {
-			match := includeLine.FindStringSubmatch(line)
-			return match != nil && isOurs(unescape.Replace(match[1]))
+			match := pathLine.FindStringSubmatch(line)
+			return match != nil && matches(unescape.Replace(match[1]))
 		})
 		wasEmptied := len(rest) == 1 && len(section) > 1
 		if !wasEmptied {
@@ -123,16 +112,13 @@ func writeEdited(to *os.File, path string, edit func(text string) string) error 
 	return err
 }
 
-var repoConfigPath = regexp.MustCompile(`/` + reposDir + `/[0-9]+\.config$`)
-
-func (in installer) isUserConfig(path string) bool {
-	return path == filepath.Join(in.home, userConfigFile)
+// isOwnPath reports whether this setup would name the path in a git config.
+func (in installer) isOwnPath(path string) bool {
+	return path == in.path(runConfigFile) || path == in.path(templateDir) || filepath.Dir(path) == in.path(checkoutsDir)
 }
 
-// isCheckoutInclude reports whether setup, with this home or an earlier one, put this include into a repository.
-func (in installer) isCheckoutInclude(path string) bool {
-	inAHome := filepath.Dir(path) == in.home || filepath.Base(filepath.Dir(path)) == "gitdoor"
-	isRunConfig := inAHome && filepath.Base(path) == runConfigFile
-	isHooksInclude := path == hooksIncludeFile || path == huskyInclude
-	return isRunConfig || isHooksInclude || repoConfigPath.MatchString(path)
+// hasOtherSetup reports whether a checkout has joined a setup with another home, which still stands.
+func (in installer) hasOtherSetup(gitDir string) bool {
+	isOthers := func(path string) bool { return isSetupsFile(path) && !in.isOwnPath(path) }
+	return namesPath(filepath.Join(gitDir, "config"), isOthers)
 }

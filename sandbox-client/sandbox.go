@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -24,8 +25,6 @@ type Sandbox struct {
 	URL   string    `json:"url"` // of the door's git listener
 	Token string    `json:"token"`
 	Out   io.Writer `json:"-"`
-
-	ghIsSetUp bool
 }
 
 // Open returns the sandbox of the run's env. It takes the stored token if the env
@@ -70,11 +69,29 @@ func (s *Sandbox) Run(ctx context.Context) (api.OwnRun, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	run, err := call[api.OwnRun](ctx, s.door(), http.MethodGet, api.OwnRunPath, nil, nil)
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "proxyconnect" {
+		return api.OwnRun{}, fmt.Errorf("%w; mend the proxy, or %s", err, s.skipProxy())
+	}
 	if err != nil {
 		return api.OwnRun{}, err
 	}
 	s.refresh(run)
 	return run, nil
+}
+
+// host returns the door's host, without the port.
+func (s *Sandbox) host() string {
+	door, err := url.Parse(s.URL)
+	if err != nil {
+		return ""
+	}
+	return door.Hostname()
+}
+
+// skipProxy is the cure for a proxy that does not lead to the door. git and Go prefer different variables.
+func (s *Sandbox) skipProxy() string {
+	return fmt.Sprintf("run `export no_proxy=%s,\"${no_proxy-$NO_PROXY}\" && export NO_PROXY=\"$no_proxy\"`",
+		quote(s.host()))
 }
 
 // runHere asks the door for the run that a push from this checkout would be for.

@@ -65,11 +65,11 @@ func TestSetupActsOnlyWhereTheTokenMayWrite(t *testing.T) {
 			assert.Equal(t, "true", c.Git("config", "commit.gpgsign"), url)
 			continue
 		}
-		before := c.Shell("sort .git/config; cat .git/hooks/*")
-		assert.Regexp(t, "left this repository alone|does not lead to the door", exits(0, c, "setup"))
+		before := c.Shell("sort .git/config; cat .git/hooks/*.sample .git/hooks/*msg || true")
+		assert.Regexp(t, "left this repository alone", exits(0, c, "setup"))
 		out := c.Shell("git commit -q --allow-empty -m Test -m '" + vendorLine + "' && git log --format='%an %cn %G? %B'")
 		assert.Equal(t, "Fixture Fixture N Test\n\n"+vendorLine+"\n\n", out, url)
-		assert.Equal(t, before, c.Shell("sort .git/config; cat .git/hooks/*"))
+		assert.Equal(t, before, c.Shell("sort .git/config; cat .git/hooks/*.sample .git/hooks/*msg || true"))
 	}
 
 	s.Shell("git clone -q https://github.com/acme/api . && git commit -q --allow-empty -m Work && git push -q origin HEAD:w")
@@ -98,7 +98,7 @@ func TestUndoTakesItAllAway(t *testing.T) {
 		`rm -f .git/hooks/commit-msg && echo '#!/bin/true' >.git/hooks/commit-msg && chmod +x .git/hooks/commit-msg`,
 		`rm -f .git/hooks/commit-msg && ln -s ../../README.md .git/hooks/commit-msg`,
 		`git config core.hooksPath .hooks`,
-		`mkdir -p ~/.config/gh && printf 'version: "1"\nhttp_unix_socket: /mine\n' >~/.config/gh/config.yml`,
+		`mkdir -p ~/.config/gh && printf 'aliases:\n  co:   pr checkout\n\nhttp_unix_socket: /mine\n' >~/.config/gh/config.yml`,
 	}
 	const files = `cd ~ && find . -path ./work/.git/objects -prune -o -printf '%p %m %l\n' -type f -exec cksum {} + | sort`
 	random := rand.New(rand.NewPCG(25, 2))
@@ -179,10 +179,7 @@ func TestEveryCureThatStatusNamesWorks(t *testing.T) {
 		{"git config author.name Agent", `commits with the author "Agent`},
 		{"git config extensions.worktreeConfig true && git config --worktree committer.name Agent", "commits with the committer"},
 		{"git config commit.gpgsign false", "signing    off"},
-		{"printf '[core]\\n\\thooksPath = /none\\n' >>.git/config", "hook       not installed"},
-		{"chmod -x .git/hooks/*commit-msg", "hook       not installed"},
-		{"rm .git/hooks/commit-msg", "hook       not installed"},
-		{`sed -i 's,/gitdoor-sandbox,/moved,g' .git/hooks/*commit-msg`, "hook       not installed"},
+		{`sed -i '/command/s,/gitdoor-sandbox,/moved,g' ~/.config/gitdoor/repos/*`, "hook       not installed"},
 		{"git config remote.origin.fetch +refs/heads/main:refs/remotes/origin/main", "does not track"},
 	} {
 		t.Run(c.words, func(t *testing.T) {
@@ -190,7 +187,8 @@ func TestEveryCureThatStatusNamesWorks(t *testing.T) {
 			s := forSetup(w, api.CreateRun{Repo: "acme/api", Branch: policy.Branch(fmt.Sprint("w", i))})
 			s.T = t
 			s.Shell("gitdoor-sandbox setup && git clone -q https://github.com/acme/api . && gitdoor-sandbox setup && " + c.fault)
-			said := do(s, "status")
+			said, err := s.Checkout.Run(tool, "status")
+			assert.Equal(t, strings.HasPrefix(c.words, "hook"), err == nil, "the hook is optional, and all else is a fault")
 			assert.NotContains(t, said, "hunter2")
 			mended := runAsTold(s.Checkout, said, c.words, "gitdoor-sandbox status")
 			assert.Contains(t, mended, throughTheDoor)
@@ -213,7 +211,7 @@ func TestStatusSaysWhatAnOldGitCannotDo(t *testing.T) {
 		"2.33.0": "git 2.33 cannot sign",
 		"2.34.1": "git 2.34 is older than 2.36",
 	} {
-		assert.Contains(t, s.Shell("chmod +x ~/bin/git && VERSION="+version+" PATH=~/bin:$PATH gitdoor-sandbox status"), words)
+		assert.Contains(t, s.Shell("chmod +x ~/bin/git && VERSION="+version+" PATH=~/bin:$PATH gitdoor-sandbox status || true"), words)
 	}
 
 	// As such a git would, this one finds no names by a URL that has a password. The clone gets them all the same.

@@ -107,12 +107,15 @@ func (s gitSetting) place() string {
 	return s.file
 }
 
+// areBorrowed reports whether this is a command on the user's own machine, under [Borrow].
+func (settings gitSettings) areBorrowed() bool { return settings.last(borrowedKey).value != "" }
+
 // cloneAnew is the cure for a fault in a checkout that the run only borrows.
 const cloneAnew = "a change to this checkout's config would outlast the run, so work in a new clone"
 
 // change returns the cure that is a command which changes the checkout's config.
 func (settings gitSettings) change(format string, args ...any) string {
-	if settings.last(borrowedKey).value != "" {
+	if settings.areBorrowed() {
 		return cloneAnew
 	}
 	return "run `" + fmt.Sprintf(format, args...) + "`"
@@ -154,6 +157,7 @@ var (
 	gitWithConfigEnv       = gitVersion{2, 31}
 	gitWithSSHSigning      = gitVersion{2, 34}
 	gitWithIncludeByRemote = gitVersion{2, 36}
+	gitWithConfigHooks     = gitVersion{2, 54}
 )
 
 func readGitVersion(ctx context.Context) (gitVersion, error) {

@@ -2,7 +2,6 @@ package sandboxclient_test
 
 import (
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -15,8 +14,8 @@ import (
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
-// noting is a hook that notes its name, and adds a foreign co-author if it is given a message.
-const noting = "#!/bin/sh\nbasename \"$0\" >>\"$HOME/ran\"\n[ ! -f \"$1\" ] || printf '\\n" + vendorLine + "\\n' >>\"$1\"\n"
+// noting is a hook that notes its name.
+const noting = "#!/bin/sh\nbasename \"$0\" >>\"$HOME/ran\"\n"
 
 // commitRuns requires that a commit gets the bot's line, and runs just these hooks.
 func commitRuns(s *doortest.Sandbox, dir string, hooks ...string) {
@@ -53,31 +52,6 @@ func TestSetupKeepsTheRepositorysHooks(t *testing.T) {
 	s.Shell("echo 'exit 3' >>.git/hooks/prepare-commit-msg")
 	_, err = s.Try("commit", "--allow-empty", "-m", "Stopped")
 	assert.Error(t, err, "the repository's hook can still stop a commit")
-}
-
-func TestSetupUnderAHooksPath(t *testing.T) {
-	t.Parallel()
-	w := doortest.New(t)
-	w.Maya.Write(".githooks/pre-commit", noting)
-	w.Maya.Shell("chmod +x .githooks/* && cp -p .githooks/pre-commit .githooks/prepare-commit-msg && git add . && git commit -qm Hooks && git push -q origin main")
-	s := w.Sandbox("w")
-	s.Git("config", "core.hooksPath", ".githooks")
-	do(s, "setup")
-	do(s, "setup")
-	commitRuns(s, ".", "pre-commit", "prepare-commit-msg")
-
-	s = w.Sandbox("u")
-	s.Shell("rm -r .git/hooks && ln -s ../.githooks .git/hooks && gitdoor-sandbox setup")
-	commitRuns(s, ".", "pre-commit", "prepare-commit-msg")
-
-	// This is what husky does when it is installed, here after setup and after the clone.
-	s = w.EmptySandbox(api.CreateRun{Repo: "acme/api", Branch: "v", Requester: stage.Ivy})
-	assert.Contains(t, do(s, "setup"), "later clones")
-	s.Git("clone", "-q", "https://github.com/acme/api", ".")
-	commitRuns(s, ".")
-	assert.FileExists(t, filepath.Join(s.Dir, ".git/info/exclude"))
-	s.Shell("git config core.hooksPath .husky/_ && mkdir .husky && cp -rp .githooks .husky/_ && echo '*' >.husky/_/.gitignore")
-	commitRuns(s, ".", "pre-commit", "prepare-commit-msg")
 }
 
 func TestCommitInAReadRunNamesNoGitHubAccount(t *testing.T) {

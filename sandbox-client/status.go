@@ -2,6 +2,7 @@ package sandboxclient
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -10,7 +11,11 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
+// ErrFault is returned once Status has written out a fault with its cure.
+var ErrFault = errors.New("git would not work as it should")
+
 // Status says who the run is for, what it may push, and where git really goes.
+// It returns [ErrFault] if it has named one.
 func (s *Sandbox) Status(ctx context.Context) error {
 	own, err := s.Run(ctx)
 	if err != nil {
@@ -32,7 +37,7 @@ func (s *Sandbox) Status(ctx context.Context) error {
 	}
 	if err := checkConfigEnv(); err != nil {
 		s.row("git", "%v", err)
-		return nil
+		return ErrFault
 	}
 	switch {
 	case pickErr != nil:

@@ -12,7 +12,6 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"strings"
-	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -29,7 +28,7 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx)
 	stop()
-	if errors.Is(err, sandboxclient.ErrRefused) {
+	if errors.Is(err, sandboxclient.ErrRefused) || errors.Is(err, sandboxclient.ErrFault) {
 		os.Exit(1)
 	}
 	if err != nil {
@@ -53,7 +52,7 @@ func rootCommand() *cobra.Command {
 		Long: `Keep a sandbox's commits within its run's rule.
 
 The run comes from GITDOOR_URL and GITDOOR_TOKEN, or from what setup has stored.
-The exit status is 1 if the door would refuse the push, and 2 for any other failure.`,
+The exit status is 1 if the door would refuse the push or status finds a fault, and 2 for any other failure.`,
 		SilenceUsage:      true,
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
@@ -95,11 +94,7 @@ func clone() *cobra.Command {
 			}
 			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP) // a closed terminal leaves no half clone either
 			defer stop()
-			var gh sync.WaitGroup
-			gh.Go(func() { s.SetupGHAhead(ctx) })
-			err = s.Clone(ctx, args[0], dir, terminal)
-			gh.Wait()
-			if err != nil {
+			if err := s.Clone(ctx, args[0], dir, terminal); err != nil {
 				return err
 			}
 			if err := os.Chdir(dir); err != nil {
@@ -252,7 +247,7 @@ func hook() *cobra.Command {
 				h.Source = args[2]
 			}
 			// The door judges the commit anyway, so a fault here must not stop it being made.
-			if err := runHook(cmd.Context(), h); err != nil {
+			if err := h.Run(cmd.Context()); err != nil {
 				fmt.Fprintf(os.Stderr,
 					"gitdoor-sandbox: the message is left as it is: %v; run `gitdoor-sandbox setup`\n", err)
 			}
@@ -262,25 +257,11 @@ func hook() *cobra.Command {
 
 func join() *cobra.Command {
 	return &cobra.Command{
-		Use:    "join HOME HOOKS",
+		Use:    "join HOME",
 		Hidden: true,
-		Args:   cobra.ExactArgs(2),
-		Run: func(cmd *cobra.Command, args []string) {
-			// If the setup is gone, the clone is an ordinary one.
-			_, _ = sandboxclient.Hook{Home: args[0], File: args[1]}.Applies(cmd.Context())
-		},
+		Args:   cobra.ExactArgs(1),
+		RunE:   func(cmd *cobra.Command, args []string) error { return sandboxclient.Join(cmd.Context(), args[0]) },
 	}
-}
-
-func runHook(ctx context.Context, h sandboxclient.Hook) error {
-	applies, err := h.Applies(ctx)
-	if err != nil {
-		return err
-	}
-	if !applies {
-		return nil
-	}
-	return h.Run(ctx)
 }
 
 func version() *cobra.Command {

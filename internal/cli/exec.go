@@ -20,6 +20,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/config"
+	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 )
 
 func runExec(getenv func(string) string) *cobra.Command {
@@ -55,15 +56,6 @@ func (c *doorClient) execUnderRun(cmd *cobra.Command, request api.CreateRun, arg
 	}
 	// A creation that was given up halfway could leave a run that nobody ends.
 	ctx := context.WithoutCancel(cmd.Context())
-	home, err := newRunHome()
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if err := home.remove(ctx); err != nil {
-			note(cmd, "could not undo all of the run's setup: %v", err)
-		}
-	}()
 	lease, err := c.CreateRun(ctx, request)
 	if err != nil {
 		return err
@@ -78,9 +70,12 @@ func (c *doorClient) execUnderRun(cmd *cobra.Command, request api.CreateRun, arg
 	alive, stopRenewing := context.WithCancel(ctx)
 	var renewer sync.WaitGroup
 	renewer.Go(func() { c.keepAlive(alive, cmd, lease.ID, request.TTLSeconds) })
-	homeEnv, err := home.env(ctx, lease)
+	env, giveBack, err := sandboxclient.Borrow(ctx, lease, c.childEnv(lease))
 	if err == nil {
-		err = supervise(cmd, args, append(c.childEnv(lease), homeEnv...), signals)
+		err = supervise(cmd, args, env, signals)
+		if err := giveBack(); err != nil {
+			note(cmd, "could not undo all of the run's setup: %v", err)
+		}
 	}
 	stopRenewing()
 	renewer.Wait()

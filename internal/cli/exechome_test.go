@@ -81,14 +81,14 @@ func TestExecKeepsTheUsersSettingsAndNamesNoCureThatLasts(t *testing.T) {
 		printf '[my "a.\\"b"]\n\tflag\n\ttext = " x\\t\\"#\\n"\n' >~/more &&
 		git remote add other https://github.com/acme/api && git config --get-regexp '^my\.' >~/want`)
 	o.exec(user.Env, "", `test "$(git config --global user.email)" = dev@example.com && cd && ! git config --get-regexp '^my\.' &&
-		cd work && git config --get-regexp '^my\.' | cmp - ~/want && gitdoor-sandbox status >~/said`).exits(0)
+		cd work && git config --get-regexp '^my\.' | cmp - ~/want && ! gitdoor-sandbox status >~/said`).exits(0)
 	said := user.Shell("grep '^git ' ~/said")
 	assert.Contains(t, said, "work in a new clone")
 	assert.NotContains(t, said, "`")
 }
 
 // sshWithAlias knows GitHub as "work", and cannot dial.
-const sshWithAlias = `GIT_SSH_COMMAND=f() { [ "$*" = "-G work" ] && echo hostname github.com; }; f`
+const sshWithAlias = `GIT_SSH_COMMAND=f() { case "$*" in -G*work*) echo hostname github.com ;; -G*) ;; *) echo "dialled $*" >&2; false ;; esac; }; f`
 
 func TestExecLeavesOtherHostsAlone(t *testing.T) {
 	t.Parallel()
@@ -100,18 +100,33 @@ func TestExecLeavesOtherHostsAlone(t *testing.T) {
 	o.exec(user.With("GIT_DIR="+filepath.Join(user.Dir, ".git")).Env, "", "git remote -v | cmp - ~/want").exits(0)
 }
 
-func TestSetupUnderExecWritesNothingInTheUsersRepository(t *testing.T) {
+func TestSetupUnderExecActsForTheCommandAlone(t *testing.T) {
 	t.Parallel()
 	o := newOperator(t)
-	for _, habit := range []string{"true", "git config core.hooksPath .husky"} {
+	for _, habit := range []string{"true", "git config core.hooksPath ~/work/.git/hooks"} {
 		user := o.NewCheckout(nil).With(withSandboxTool(t))
 		user.Shell("git clone -q " + o.Repo.Dir + " . && git remote set-url origin https://github.com/acme/api && " +
 			"git worktree add -q ../agent && " + habit)
 		const files = "(cd ~/work/.git && ls -I COMMIT_EDITMSG . && find config hooks -type f -exec cksum {} +)"
 		user.Shell("mkdir -p .git/hooks && " + files + " >~/want")
 		o.exec(user.Env, "", `cd ~/agent && gitdoor-sandbox setup && git commit -q --allow-empty -m One &&
-			git log -1 --format=%B | grep Co-Authored-By && gitdoor-sandbox status >~/said && `+
-			files+" | cmp - ~/want").exits(0)
+			git log -1 --format=%B | grep Co-Authored-By && gitdoor-sandbox status >~/said &&
+			env -i PATH="$PATH" git -c user.name=Me -c user.email=me@example.com commit -q --allow-empty -m Mine &&
+			test "$(git log -1 --format='%an %B')" = 'Me Mine'`).exits(0)
+		user.Shell(files + " | cmp - ~/want")
 		assert.NotContains(t, user.Shell("cat ~/said"), "`")
 	}
+}
+
+func TestExecKeepsLaterCheckoutsFromGitHubAndTheRunsNamesFromFixtures(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	user := o.NewCheckout(nil).With(sshWithAlias)
+	withUser := strings.Replace(o.GitHub.GitURL, "://", "://ivy@", 1) + "/acme/api"
+	o.exec(user.Env, "", `set -ex; cd ~/work; git init -q; git config user.name Fixture; git config user.email f@example.com
+		git var GIT_AUTHOR_IDENT | grep ^Fixture
+		git remote add origin ssh://git@github.com:22/acme/api; git ls-remote origin; git var GIT_AUTHOR_IDENT | grep ^ivy-dev
+		git ls-remote git@work:acme/api 2>&1 | grep 'misses the door'
+		git ls-remote `+withUser+` 2>&1 | grep misses-the-door
+		git ls-remote git@lab.invalid:acme/api 2>&1 | grep dialled`).exits(0)
 }

@@ -150,7 +150,7 @@ func TestExecKeepsEverySecretFromTheCommand(t *testing.T) {
 	}, "", "env").exits(0)
 	assert.NotRegexp(t, `GITDOOR_API_KEY|HIDE_|GH_TOKEN|GITHUB_TOKEN|=Me`, out)
 	assert.Contains(t, out, "KEPT=yes\n")
-	assert.Contains(t, out, "GIT_AUTHOR_NAME=ivy-dev\n")
+	assert.NotContains(t, out, "GIT_AUTHOR_NAME=")
 	o.requireEnded(1)
 }
 

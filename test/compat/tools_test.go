@@ -61,9 +61,9 @@ func TestHookManagersKeepRunning(t *testing.T) {
 	setup, husky := setupCommand(t), "node '"+tool(t, "COMPAT_HUSKY")+"'"
 	preCommit := "pre-commit install -t pre-commit -t prepare-commit-msg -t commit-msg"
 	for i, steps := range [][]string{
-		{setup, husky}, {husky, setup, husky}, {setup, preCommit}, {preCommit, setup, preCommit},
+		{setup, husky, setup}, {husky, setup}, {setup, preCommit}, {preCommit, setup, preCommit},
 		{setup, "git lfs install", "touch ~/ran"}, {"git lfs install", setup, "touch ~/ran"},
-		{"git config core.hooksPath .hooks", setup, "git lfs install --skip-repo", "touch ~/ran"},
+		{"git config core.hooksPath .hooks && echo .hooks >>.git/info/exclude", setup, "git lfs install", "touch ~/ran"},
 	} {
 		s := w.Sandbox(policy.Branch(fmt.Sprint("w", i)))
 		program := gits(t)[i%len(gits(t))]

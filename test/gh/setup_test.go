@@ -27,7 +27,7 @@ func TestGHWorksInAShallowCloneUntilSetupIsUndone(t *testing.T) {
 			}
 			run := w.EmptySandbox(w.request(policy.Trusted))
 			s := shell{run.With(env...)}
-			const usersOwn = "github.com:\n    user: me\n    oauth_token: mine\n    users:\n        me:\n            oauth_token: mine\n"
+			const usersOwn = "github.com:\n  user: me\n  oauth_token: mine\n  users:\n    me:\n      oauth_token: mine\n"
 			s.Write("../.config/gh/hosts.yml", usersOwn)
 			s.Write("../.config/gh/config.yml", "version: \"1\"\n")
 			s.prints(`git clone -q --depth=1 https://github.com/acme/api . && gitdoor-sandbox setup &&
