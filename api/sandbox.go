@@ -19,8 +19,8 @@ const (
 )
 
 const (
-	// PreparedPath follows a repository's URL, and needs the right to fetch it. GET answers with a
-	// tar of a pack, its index and a commit graph, laid out as in .git/objects; or with 204 if none is ready.
+	// PreparedPath follows a repository's URL, and needs the right to fetch it. GET answers with a tar of
+	// packed-refs, a pack, its index and a commit graph, laid out as in .git; or with 204 if none is ready.
 	PreparedPath = "/info/prepared"
 	// PreparedTipHeader names the commit of the default branch whose history that pack holds.
 	PreparedTipHeader = "Gitdoor-Tip"

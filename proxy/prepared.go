@@ -1,10 +1,12 @@
 package proxy
 
 import (
+	"io"
 	"net/http"
 	"strconv"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
 )
 
@@ -20,8 +22,9 @@ func (p *Proxy) servePrepared(w http.ResponseWriter, r *http.Request, scope repo
 	}
 	defer prepared.Close()
 	w.Header().Set("Content-Type", "application/x-tar")
-	w.Header().Set("Content-Length", strconv.FormatInt(prepared.Size(), 10))
-	w.Header().Set(api.PreparedTipHeader, prepared.Tip.String())
-	abortOnError(prepared.Send(r.Context(), w, http.NewResponseController(w).Flush))
+	w.Header().Set("Content-Length", strconv.FormatInt(prepared.Tar.Size(), 10))
+	w.Header().Set(api.PreparedTipHeader, prepared.Refs[0].ID.String())
+	_, err = io.Copy(w, httpx.UntilDone(r.Context(), prepared.Tar))
+	abortOnError(err)
 	return nil
 }

@@ -114,16 +114,23 @@ func (c *cloning) progressFlag() string {
 // cloneWithPrepared has git itself make the clone, so that its refs and config are git's own.
 // git borrows the prepared objects from a reference repository, and then the clone takes them over.
 func (c *cloning) cloneWithPrepared(ctx context.Context) error {
-	tip, err := c.downloadPrepared(ctx)
+	if err := c.downloadPrepared(ctx); err != nil {
+		return err
+	}
+	tips, err := c.preparedTips()
 	if err != nil {
 		return err
 	}
 	if err := c.clone(ctx, "--reference", c.reference()); err != nil {
 		return err
 	}
-	inClone := git{dir: c.workTree()}
-	if !inClone.reaches(ctx, "HEAD", tip) {
-		return errors.New("the default branch was rewritten during the download")
+	inClone := git{dir: c.workTree(), stdin: linesReader(tips)}
+	unreached, err := inClone.run(ctx, "rev-list", "--objects", "--max-count=1", "--stdin", "--not", "--all")
+	if err != nil {
+		return err
+	}
+	if unreached != "" {
+		return errors.New("a branch or tag was rewritten during the download")
 	}
 	objects := filepath.Join(c.gitDir(), "objects")
 	if err := moveFiles(filepath.Join(c.reference(), "objects"), objects); err != nil {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -149,6 +150,77 @@ func TestForcePushedSecretDoesNotComeBack(t *testing.T) {
 	assert.Empty(t, preparedTip(s))
 	awaitPrepared(s, w.Tip("main"))
 	requireOrdinaryClone(s)
+}
+
+func TestPreparedPackIsThereAfterPrewarmAndAfterARestart(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, "prewarm: [acme/api]")
+	require.Eventually(t, func() bool {
+		status, _ := w.HTTP(http.MethodGet, w.AdminURL+"/readyz", "", nil)
+		return status == http.StatusOK
+	}, time.Minute, 20*time.Millisecond)
+	s := emptySandbox(w)
+	first := w.Tip("main")
+	assert.Equal(t, first, preparedTip(s))
+
+	w.Maya.Commit("Later")
+	w.Maya.Git("push", "-q", "origin", "main")
+	w.Start()
+	requireOrdinaryClone(s)
+	assert.Equal(t, 1.0, preparedClones(w))
+
+	// A crash can leave a file with a hole in it.
+	path := filepath.Join(w.Mirror(), "prepared.tar")
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	content[len(content)/2]++
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	w.Start()
+	assert.Empty(t, preparedTip(s))
+	awaitPrepared(s, w.Tip("main"))
+}
+
+// preparedRefs returns the names of the refs whose history the prepared pack holds.
+func preparedRefs(w *doortest.World, s *doortest.Sandbox) []string {
+	_, archive := w.HTTP(http.MethodGet, s.RemoteURL+api.PreparedPath, s.Token, nil)
+	return regexp.MustCompile(`refs/(heads|tags)/[a-z0-9]+`).FindAllString(archive, -1)
+}
+
+func TestPreparedPackHoldsTheRefsThatLastWhileTheyDo(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]string{
+		"a branch is deleted": "git push -q origin :develop",
+		"a branch is forced":  "git push -q origin +origin/develop^:develop",
+		"a tag is deleted":    "git push -q origin :v1",
+		"a tag is made anew":  "git tag -af -m Again v1 v1^{} && git push -q origin +v1",
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := doortest.New(t)
+			w.Maya.Shell(`on() { git commit-tree -p "$1" -m "$2" 'main^{tree}'; }
+				for n in $(seq 201); do
+					printf 'commit refs/heads/develop\ncommitter Maya <m@example.com> %s +0000\ndata 0\n' "$(date +%s)"
+				done | git fast-import --quiet
+				git branch topic "$(on main Topic)"
+				git branch stale "$(GIT_COMMITTER_DATE=2020-01-01T00:00:00Z on main Stale)"
+				git tag -a -m Release v1 "$(on main Release)"
+				git tag -a -m Inside v0 main
+				git push -q --tags origin develop topic stale`)
+			s := emptySandbox(w)
+			awaitPrepared(s, w.Tip("main"))
+			lasting := []string{"refs/heads/main", "refs/tags/v1", "refs/heads/stale", "refs/heads/develop"}
+			assert.Equal(t, lasting, preparedRefs(w, s))
+
+			w.Maya.Shell("git push -q origin :topic :v0 $(git commit-tree -p develop -m More 'main^{tree}'):refs/heads/develop")
+			assert.Equal(t, lasting, preparedRefs(w, s))
+			requireOrdinaryClone(s)
+
+			w.Maya.Shell("git push -q origin +develop && " + change)
+			assert.Empty(t, preparedTip(s))
+			awaitPrepared(s, w.Tip("main"))
+			requireOrdinaryClone(s)
+		})
+	}
 }
 
 // behindFront returns the sandbox with a proxy before its door, which lets change see the prepared pack's answer.

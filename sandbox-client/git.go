@@ -75,11 +75,7 @@ func setting(ctx context.Context, args ...string) string {
 
 // reaches reports whether a commit is in a tip's history. It is false if this repository lacks either.
 func reaches(ctx context.Context, tip, commit oid.ID) bool {
-	return git{}.reaches(ctx, tip.String(), commit)
-}
-
-func (g git) reaches(ctx context.Context, revision string, commit oid.ID) bool {
-	_, err := g.run(ctx, "merge-base", "--is-ancestor", commit.String(), revision)
+	_, err := runGit(ctx, "merge-base", "--is-ancestor", commit.String(), tip.String())
 	return err == nil
 }
 

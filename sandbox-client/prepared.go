@@ -14,56 +14,64 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/oid"
 )
 
 var errNothingPrepared = errors.New("the door has no pack ready")
 
-// downloadPrepared puts the door's prepared pack in the reference repository, and returns the pack's tip.
-func (c *cloning) downloadPrepared(ctx context.Context) (oid.ID, error) {
+// downloadPrepared puts the door's prepared pack in the reference repository, whose refs then reach all of it.
+func (c *cloning) downloadPrepared(ctx context.Context) error {
 	routed, err := c.git.run(ctx, "ls-remote", "--get-url", "--", c.url)
 	if err != nil {
-		return oid.ID{}, err
+		return err
 	}
 	repo, behindDoor := strings.CutPrefix(routed, c.sandbox.prefix())
 	if !behindDoor {
-		return oid.ID{}, errNothingPrepared
+		return errNothingPrepared
 	}
 	response, err := c.sandbox.door().do(ctx, http.MethodGet, "/"+strings.TrimRight(repo, "/")+api.PreparedPath, nil, nil)
 	if err != nil {
-		return oid.ID{}, err
+		return err
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return oid.ID{}, errNothingPrepared // if this is a refusal, git will get it too
+		return errNothingPrepared // if this is a refusal, git will get it too
 	}
-	tip, err := oid.Parse(response.Header.Get(api.PreparedTipHeader))
-	if err != nil {
-		return oid.ID{}, err
+	// git takes a directory with these for a repository.
+	for _, dir := range []string{"refs", "objects/pack", "objects/info"} {
+		if err := os.MkdirAll(filepath.Join(c.reference(), dir), 0o777); err != nil {
+			return err
+		}
 	}
-
-	_, err = runGit(ctx, "init", "--quiet", "--bare", "--template=", "--object-format=sha1", c.reference())
-	if err != nil {
-		return oid.ID{}, err
+	if err := os.WriteFile(filepath.Join(c.reference(), "HEAD"), []byte("ref: refs/heads/main\n"), 0o666); err != nil {
+		return err
 	}
 	var body io.Reader = response.Body
 	if terminal := c.git.stderr; terminal != nil {
 		body = io.TeeReader(body, &meter{terminal: terminal, total: response.ContentLength})
 		defer fmt.Fprintln(terminal)
 	}
-	if err := unpackObjects(body, filepath.Join(c.reference(), "objects")); err != nil {
-		return oid.ID{}, err
-	}
-	inReference := git{config: []string{"--git-dir=" + c.reference()}}
-	// git tells the door that it has whatever the reference's refs reach.
-	_, err = inReference.run(ctx, "update-ref", "refs/heads/prepared", tip.String())
-	return tip, err
+	return unpackPrepared(body, c.reference())
 }
 
-// objectsFile matches all that the door may put in a repository.
-var objectsFile = regexp.MustCompile(`^(pack/pack-[0-9a-f]{40}\.(pack|idx|rev)|info/commit-graph)$`)
+// preparedTips returns the ids that the reference repository's refs name.
+func (c *cloning) preparedTips() ([]string, error) {
+	packedRefs, err := os.ReadFile(filepath.Join(c.reference(), "packed-refs"))
+	if err != nil {
+		return nil, err
+	}
+	var tips []string
+	for line := range strings.Lines(string(packedRefs)) {
+		id, _, _ := strings.Cut(line, " ")
+		tips = append(tips, id)
+	}
+	return tips, nil
+}
 
-func unpackObjects(from io.Reader, objects string) error {
+// preparedFile matches all that the door may put in a repository.
+var preparedFile = regexp.MustCompile(
+	`^(packed-refs|objects/pack/pack-[0-9a-f]{40}\.(pack|idx|rev)|objects/info/commit-graph)$`)
+
+func unpackPrepared(from io.Reader, gitDir string) error {
 	archive := tar.NewReader(from)
 	for {
 		header, err := archive.Next()
@@ -73,10 +81,10 @@ func unpackObjects(from io.Reader, objects string) error {
 		if err != nil {
 			return err
 		}
-		if !objectsFile.MatchString(header.Name) {
+		if !preparedFile.MatchString(header.Name) {
 			continue
 		}
-		file, err := os.OpenFile(filepath.Join(objects, header.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+		file, err := os.OpenFile(filepath.Join(gitDir, header.Name), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
 		if err != nil {
 			return err
 		}

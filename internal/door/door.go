@@ -104,10 +104,7 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 		return nil, err
 	}
 	d.services.app.KeepTokensWarm(d.hasLiveRun)
-	sandboxes, operators, err := d.handlers(ctx)
-	if err != nil {
-		return nil, err
-	}
+	sandboxes, operators := d.handlers()
 	d.serveOn(gitListener, sandboxes, cfg.Limits, quota.MaxConnections())
 	d.serveOn(adminListener, operators, cfg.Limits, quota.MaxConnections()/4)
 	if cfg.HealthListen == "" {

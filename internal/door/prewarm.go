@@ -10,8 +10,8 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-// prewarm fills the mirrors that the config names. A failure is upstream's, or
-// the config's; it is logged, and does not keep the door unready.
+// prewarm fills the mirrors that the config names, and prepares their packs. A failure is
+// upstream's, or the config's; it is logged, and does not keep the door unready.
 func (d *Door) prewarm(ctx context.Context) {
 	var group errgroup.Group
 	group.SetLimit(4)
@@ -57,8 +57,12 @@ func (d *Door) fill(ctx context.Context, name policy.RepoName) error {
 	if err != nil {
 		return err
 	}
-	return d.services.mirrors.With(ctx, repo, func(m *mirror.Mirror) error {
+	err = d.services.mirrors.With(ctx, repo, func(m *mirror.Mirror) error {
 		defer m.Warm(branches.Tips[branches.Default])
 		return m.Refresh(ctx)
 	})
+	if err != nil {
+		return err
+	}
+	return d.services.fetches.Prewarm(ctx, repo)
 }

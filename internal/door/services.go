@@ -55,6 +55,7 @@ type services struct {
 	freezes      *freezes.Service
 	rights       *rights.Service
 	judge        *judge.Judge
+	fetches      *fetch.Service
 	lfs          *lfs.Service
 	reconciler   *reconcile.Reconciler
 	pushes       *push.Pipeline
@@ -153,6 +154,19 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 		return fmt.Errorf("cache_dir: %w", err)
 	}
 	d.closers = append(d.closers, s.mirrors.Close)
+	s.fetches, err = fetch.New(fetch.Options{
+		CacheDir:      cfg.CacheDir,
+		MaxCacheBytes: cfg.Limits.MaxCacheBytes,
+		Store:         s.store,
+		Upstream:      s.upstream,
+		Mirrors:       s.mirrors,
+		Metrics:       s.metrics,
+		Log:           d.log,
+	})
+	if err != nil {
+		return fmt.Errorf("cache_dir: %w", err)
+	}
+	d.closers = append(d.closers, s.fetches.Close)
 
 	s.signer, err = signing.Open(cfg.Signing, s.app, s.metrics.Registry)
 	if err != nil {
@@ -250,22 +264,8 @@ func (d *Door) wireServices(ctx context.Context) {
 }
 
 // handlers returns what the two listeners serve.
-func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler, err error) {
+func (d *Door) handlers() (sandboxes, operators http.Handler) {
 	s := &d.services
-	cfg := s.config.For(ctx)
-	fetches, err := fetch.New(fetch.Options{
-		CacheDir:      cfg.CacheDir,
-		MaxCacheBytes: cfg.Limits.MaxCacheBytes,
-		Store:         s.store,
-		Upstream:      s.upstream,
-		Mirrors:       s.mirrors,
-		Metrics:       s.metrics,
-		Log:           d.log,
-	})
-	if err != nil {
-		return nil, nil, fmt.Errorf("cache_dir: %w", err)
-	}
-	d.closers = append(d.closers, fetches.Close)
 	githubAPI := gateway.New(gateway.Options{
 		Config:       s.config,
 		Store:        s.store,
@@ -283,7 +283,7 @@ func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler,
 		Rights:   s.rights,
 		Repos:    s.repos,
 		Pushes:   s.pushes,
-		Fetches:  fetches,
+		Fetches:  s.fetches,
 		Gateway:  githubAPI,
 		AuthLog:  s.authLog,
 		LFS:      s.lfs,
@@ -305,5 +305,5 @@ func (d *Door) handlers(ctx context.Context) (sandboxes, operators http.Handler,
 		Secrets:      s.secrets,
 		Log:          d.log,
 	}
-	return forSandboxes.Handler(), forOperators.Handler(), nil
+	return forSandboxes.Handler(), forOperators.Handler()
 }

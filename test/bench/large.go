@@ -33,8 +33,9 @@ func preparedClones(o options) {
 	r := newRig(o, false, "")
 	defer r.close()
 	tool := r.buildTool()
-	heading("Full clone with checkout", "Direct", "`git clone` through the door", "`gitdoor-sandbox clone`", "Its time")
-	sources := []string{o.large()}
+	heading("Full clone with checkout", "Direct", "`git clone` through the door", "`gitdoor-sandbox clone`",
+		"The same after a restart")
+	sources := []string{o.large(), withHistoryAside(o.dir, o.large())}
 	if o.large() != o.repo { // they are generated
 		sources = append(sources, o.repo, withManyBranches(o))
 	}
@@ -60,10 +61,24 @@ func preparedClones(o options) {
 			advance(repo, 1)
 			return clone(side)
 		})
+		r.restart()
+		restarted := clone(2)
 		git(filepath.Join(sides[2].dir, "clone"), nil, "fsck", "--connectivity-only")
-		row(git(source, nil, "rev-list", "--count", "--all")+" commits",
-			ms(took[0]), ratio(took[1], took[0]), ratio(took[2], took[0]), ms(took[2]))
+		all := git(source, nil, "rev-list", "--count", "--all")
+		onDefault := git(source, nil, "rev-list", "--count", "HEAD")
+		row(all+" commits, "+onDefault+" of them on the default branch",
+			ms(took[0]), ratio(took[1], took[0]), ratio(took[2], took[0]), ratio(restarted, took[0]))
 	}
+}
+
+// withHistoryAside returns a copy of a repository whose default branch has only a tenth of the history.
+func withHistoryAside(parent, source string) string {
+	dir := must(os.MkdirTemp(parent, "aside-"))
+	git(dir, nil, "clone", "-q", "--bare", "--single-branch", "--no-tags", must(filepath.Abs(source)), ".")
+	line := strings.Fields(git(dir, nil, "rev-list", "--first-parent", "HEAD"))
+	git(dir, nil, "branch", "develop", "HEAD")
+	git(dir, nil, "update-ref", "HEAD", line[len(line)*9/10])
+	return dir
 }
 
 func withManyBranches(o options) string {

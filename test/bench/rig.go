@@ -61,6 +61,13 @@ func newRig(o options, overTLS bool, config string) *rig {
 	return r
 }
 
+// restart stops the door, and starts it on the same files and addresses.
+func (r *rig) restart() {
+	check(r.Stop())
+	address := func(url string) string { return strings.TrimPrefix(url, "http://") }
+	r.Door = must(r.Serve(must(r.Configure("door", address(r.URL), address(r.AdminURL), "")), io.Discard))
+}
+
 func (r *rig) close() {
 	r.proxy.Close()
 	check(r.Stop())

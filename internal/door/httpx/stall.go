@@ -177,3 +177,18 @@ func (b *watchedBody) Close() error {
 	defer b.onClose()
 	return b.ReadCloser.Close()
 }
+
+// UntilDone returns a reader that fails once the context has ended.
+func UntilDone(ctx context.Context, reader io.Reader) io.Reader { return untilDone{ctx, reader} }
+
+type untilDone struct {
+	ctx    context.Context
+	reader io.Reader
+}
+
+func (u untilDone) Read(p []byte) (int, error) {
+	if err := u.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return u.reader.Read(p)
+}

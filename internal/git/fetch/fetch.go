@@ -27,7 +27,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
-	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -94,8 +93,6 @@ type answerKey struct {
 	repo    policy.RepoID
 	request [sha256.Size]byte
 	tags    mirror.TagSet
-	// prepared is the tip of a prepared pack, which answers no request of git's.
-	prepared oid.ID
 }
 
 // Open returns the door's own answer to a request for objects, which the caller
@@ -230,7 +227,7 @@ func (s *Service) uploadPack(
 	ctx context.Context, m *mirror.Mirror, request *gitwire.Fetch, tags mirror.TagSet, out io.Writer,
 ) error {
 	wants := slices.Collect(maps.Keys(request.Wants))
-	upToDate := func() bool {
+	upToDate := func(ctx context.Context) bool {
 		if !m.Has(wants...) {
 			return false
 		}
@@ -240,17 +237,17 @@ func (s *Service) uploadPack(
 		mirrored, err := m.Tags(ctx)
 		return err == nil && mirrored == tags
 	}
-	if request.HasHaves && !upToDate() {
+	if request.HasHaves && !upToDate(ctx) {
 		// Upstream answers a fetch sooner than the mirror could catch up with all its refs.
-		m.CatchUp(ctx)
+		m.CatchUp(ctx, upToDate)
 		return errMirrorBehind
 	}
 	waiting, cancel := context.WithTimeout(ctx, maxMirrorWait)
 	defer cancel()
-	if err := m.FetchUntil(waiting, upToDate); err != nil {
+	if err := m.FetchUntil(waiting, func() bool { return upToDate(ctx) }); err != nil {
 		return errors.Join(errMirrorBehind, err)
 	}
-	if !upToDate() {
+	if !upToDate(ctx) {
 		return errMirrorBehind
 	}
 	done, err := s.awaitPacker(waiting, request)

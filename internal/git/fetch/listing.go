@@ -107,6 +107,10 @@ func (s *Service) RelayListing(ctx context.Context, scope repos.Scope, hasTags b
 	err := in(func(packet gitwire.Packet) error {
 		if listed, ok := gitwire.ParseListed(packet.Line()); ok {
 			l.add(scope.Writers, listed)
+			if listed.Ref == "HEAD" && !scope.Target.Public {
+				// HEAD comes first, so the mirror catches up while git reads the rest.
+				s.Mirrors.CatchUpTo(ctx, scope.Target.ID, listed.ID)
+			}
 		}
 		_, err := out.Write(packet)
 		return err

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/go-git/go-billy/v5"
+
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
 )
 
 // Answer reads one answer from its start.
@@ -49,19 +51,6 @@ func (a *Answer) Ready(ctx context.Context) error {
 	return err
 }
 
-// Wait waits until the answer is complete.
-func (a *Answer) Wait(ctx context.Context) error {
-	_, _, err := a.await(ctx, func(int64) bool { return false })
-	return err
-}
-
-// Size returns how many bytes the answer has so far.
-func (a *Answer) Size() int64 {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.entry.size
-}
-
 // Send copies the whole answer to w, and calls flush whenever it must wait for more.
 func (a *Answer) Send(ctx context.Context, w io.Writer, flush func() error) error {
 	buffer := make([]byte, 64<<10)
@@ -71,7 +60,7 @@ func (a *Answer) Send(ctx context.Context, w io.Writer, flush func() error) erro
 		if err != nil {
 			return err
 		}
-		n, err := io.CopyBuffer(w, untilDone{ctx, io.NewSectionReader(a.file, sent, size-sent)}, buffer)
+		n, err := io.CopyBuffer(w, httpx.UntilDone(ctx, io.NewSectionReader(a.file, sent, size-sent)), buffer)
 		if err != nil {
 			return err
 		}
@@ -86,19 +75,6 @@ func (a *Answer) Send(ctx context.Context, w io.Writer, flush func() error) erro
 			return err
 		}
 	}
-}
-
-// untilDone is a reader that fails once its context has ended.
-type untilDone struct {
-	ctx    context.Context
-	reader io.Reader
-}
-
-func (u untilDone) Read(p []byte) (int, error) {
-	if err := u.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return u.reader.Read(p)
 }
 
 // Close ends the reading, and the computation too if nobody else waits for it.

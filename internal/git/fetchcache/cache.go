@@ -86,20 +86,6 @@ func (c *Cache[K]) Open(key K, compute func(context.Context, io.Writer) error) (
 	return c.newAnswer(key, e, file, shared), nil
 }
 
-// OpenComplete returns the answer under key if it has been computed to its end, and else nil.
-func (c *Cache[K]) OpenComplete(key K) *Answer {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.complete.Contains(key) {
-		return nil
-	}
-	e, file, found := c.openExisting(key)
-	if !found {
-		return nil
-	}
-	return c.newAnswer(key, e, file, true)
-}
-
 // Forget drops a complete answer that will not be asked for again. Its readers carry on.
 func (c *Cache[K]) Forget(key K) {
 	c.mu.Lock()

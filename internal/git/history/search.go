@@ -72,6 +72,20 @@ func (g *Graph) FirstToReach(ctx context.Context, tips, commits []oid.ID) (map[o
 	return found, nil
 }
 
+// CountFirstReached returns, for each tip, how many commits it reaches that no earlier tip does.
+func (g *Graph) CountFirstReached(ctx context.Context, tips []oid.ID) ([]int, error) {
+	counts := make([]int, len(tips))
+	seen := map[*node]bool{}
+	for i, tip := range tips {
+		before := len(seen)
+		if err := g.walk(ctx, tip, seen, func(*node) bool { return true }); err != nil {
+			return nil, err
+		}
+		counts[i] = len(seen) - before
+	}
+	return counts, nil
+}
+
 // walk visits each commit beneath the tip that is not yet seen. It goes on to a
 // commit's parents if visit returns true. A zero tip has no commits.
 func (g *Graph) walk(ctx context.Context, tip oid.ID, seen map[*node]bool, visit func(*node) bool) error {

@@ -13,7 +13,7 @@ import (
 // that shows a repository to be too large: later a mirror also holds what was pushed over.
 func (s *Set) checkFreshSize(m *Mirror) error {
 	const retryAfter = 10 * time.Minute
-	size := m.Size()
+	size := m.size()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	m.freshBytes = size
@@ -33,7 +33,7 @@ func (s *Set) errTooLarge() error {
 // enforceDiskLimit keeps the mirrors within max_mirror_bytes after one has changed in size.
 func (s *Set) enforceDiskLimit(changed *Mirror) {
 	limit := s.limits().MaxMirrorBytes
-	size := changed.Size()
+	size := changed.size()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	changed.diskBytes = size

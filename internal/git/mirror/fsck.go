@@ -52,6 +52,10 @@ type fileStamp struct {
 	modified time.Time
 }
 
+func stampOf(file fs.FileInfo) fileStamp {
+	return fileStamp{size: file.Size(), modified: file.ModTime()}
+}
+
 // verifyChecksums checks each pack and index that is new or has changed since the last call.
 func (m *Mirror) verifyChecksums(ctx context.Context) error {
 	m.verifyMu.Lock()
@@ -62,7 +66,7 @@ func (m *Mirror) verifyChecksums(ctx context.Context) error {
 		if ext := filepath.Ext(name); ext != ".pack" && ext != ".idx" {
 			continue
 		}
-		verified[name] = fileStamp{size: file.Size(), modified: file.ModTime()}
+		verified[name] = stampOf(file)
 		if verified[name] == m.verified[name] {
 			continue
 		}
@@ -77,7 +81,6 @@ func (m *Mirror) verifyChecksums(ctx context.Context) error {
 	return nil
 }
 
-// verifyChecksum checks that a file ends with the SHA-1 of all that comes before.
 func verifyChecksum(path string) error {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -91,6 +94,11 @@ func verifyChecksum(path string) error {
 	if err != nil {
 		return err
 	}
+	return verifyTrailer(file, info)
+}
+
+// verifyTrailer checks that a file ends with the SHA-1 of all that comes before.
+func verifyTrailer(file io.Reader, info fs.FileInfo) error {
 	sum := sha1.New()
 	if _, err := io.CopyN(sum, file, max(0, info.Size()-sha1.Size)); err != nil {
 		return err
@@ -100,7 +108,7 @@ func verifyChecksum(path string) error {
 		return err
 	}
 	if !bytes.Equal(stored, sum.Sum(nil)) {
-		return fmt.Errorf("%w: %s fails its checksum", packfile.ErrCorrupt, filepath.Base(path))
+		return fmt.Errorf("%w: %s fails its checksum", packfile.ErrCorrupt, info.Name())
 	}
 	return nil
 }

@@ -53,11 +53,14 @@ type Mirror struct {
 	writers      int  // fetches, repacks and installs under way
 	hasLeftovers bool // one of them has failed
 
+	catchingUp  atomic.Bool
 	repacking   atomic.Bool
 	bitmapTried atomic.Bool
 
 	verifyMu sync.Mutex
 	verified map[string]fileStamp // the files whose checksums were right, by name
+
+	verifiedPrepared atomic.Pointer[fileStamp]
 }
 
 // initBare lays out an empty bare repository. Its settings come with each git command.
@@ -135,7 +138,7 @@ func (m *Mirror) isLeftover(path string) bool {
 	if strings.HasSuffix(name, ".lock") || path == filepath.Join(m.dir, "packed-refs.new") {
 		return true
 	}
-	if strings.HasPrefix(path, m.exportDir()) {
+	if strings.HasPrefix(path, m.preparingDir()) {
 		return true
 	}
 	// Outside objects/, these names could be those of branches.
@@ -158,8 +161,16 @@ func (m *Mirror) packFiles() []fs.FileInfo {
 	return files
 }
 
-// Size returns how many bytes the mirror's packs take on disk.
-func (m *Mirror) Size() int64 {
+// size returns how many bytes the mirror's packs take on disk, with its prepared pack.
+func (m *Mirror) size() int64 {
+	prepared, err := os.Stat(m.preparedPath())
+	if err != nil {
+		return m.packBytes()
+	}
+	return m.packBytes() + prepared.Size()
+}
+
+func (m *Mirror) packBytes() int64 {
 	var size int64
 	for _, file := range m.packFiles() {
 		size += file.Size()

@@ -9,6 +9,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/packfile"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // refresh is one fetch of upstream's branches and tags.
@@ -72,21 +73,36 @@ func (m *Mirror) runRefreshes(ctx context.Context) error {
 	}
 }
 
-// CatchUp starts a refresh in the background, unless one is waiting to start. The request's run pays for it.
-func (m *Mirror) CatchUp(request context.Context) {
-	m.mu.Lock()
-	waiting := m.nextRefresh != nil
-	m.mu.Unlock()
-	if waiting {
+// CatchUp is FetchUntil in the background, unless that is under way already. The request's run pays for it.
+func (m *Mirror) CatchUp(request context.Context, satisfied func(context.Context) bool) {
+	if !m.catchingUp.CompareAndSwap(false, true) {
 		return
 	}
 	m.background(func(ctx context.Context) error {
-		err := m.Refresh(quota.OnBehalfOf(ctx, request))
+		defer m.catchingUp.Store(false)
+		err := m.FetchUntil(quota.OnBehalfOf(ctx, request), func() bool { return satisfied(ctx) })
 		if quota.IsExceeded(err) {
 			return nil
 		}
 		return err
 	})
+}
+
+// CatchUpTo has a repository's mirror catch up, if it has been filled and lacks the commit.
+func (s *Set) CatchUpTo(request context.Context, repo policy.RepoID, commit oid.ID) {
+	s.mu.Lock()
+	m := s.mirrors[repo]
+	if m == nil {
+		s.mu.Unlock()
+		return
+	}
+	m.users++
+	s.mu.Unlock()
+	defer m.Release(nil)
+	// A mirror that nobody has used since the door started does not know its repository's name.
+	if m.name.Load() != nil && !m.Cold() && !m.Has(commit) {
+		m.CatchUp(request, func(context.Context) bool { return m.Has(commit) })
+	}
 }
 
 // Progress reports whether a refresh is under way, and how many bytes upstream has sent this mirror.

@@ -137,7 +137,7 @@ func (s *Set) adopt(id policy.RepoID, dir string) bool {
 		m.store.Close()
 		return false
 	}
-	m.diskBytes = m.Size()
+	m.diskBytes = m.size()
 	m.freshBytes = m.diskBytes
 	s.mirrors[id] = m
 	return true
