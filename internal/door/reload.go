@@ -43,6 +43,7 @@ func (d *Door) reload(ctx context.Context, path string) (needRestart []string, e
 	}
 	s.config.Set(next)
 	s.pushes.SizeQueue(next.Limits)
+	s.app.Allowance().SetShare(next.Limits.APICallsPerHour)
 	d.useCertificates(certificates)
 	_, _ = s.repos.Policy(ctx, policy.Repo{}) // or else the next request looks new overrides up
 	return needRestart, nil

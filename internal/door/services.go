@@ -15,6 +15,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/git/fetch"
 	"github.com/gitdoor/gitdoor/internal/git/lfs"
 	"github.com/gitdoor/gitdoor/internal/git/mirror"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/internal/github/gateway"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
@@ -65,13 +66,13 @@ type services struct {
 }
 
 // NewApp returns the GitHub App of a config, for a command that sends no run's text.
-func NewApp(cfg config.GitHub, onRateLimit func(remaining, limit int)) (*githubapp.App, error) {
+func NewApp(cfg config.GitHub) (*githubapp.App, error) {
 	workflows := func(context.Context, policy.Repo) (bool, error) { return cfg.Workflows, nil }
 	key, err := readAppKey(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return newApp(cfg, key, githubapp.Options{OnRateLimit: onRateLimit, Workflows: workflows})
+	return newApp(cfg, key, githubapp.Options{Workflows: workflows})
 }
 
 func readAppKey(cfg config.GitHub) ([]byte, error) {
@@ -110,16 +111,14 @@ func (d *Door) openServices(ctx context.Context) (err error) {
 		return err
 	}
 	s.app, err = newApp(cfg.GitHub, s.appKey, githubapp.Options{
-		OnRateLimit: func(remaining, limit int) {
-			s.metrics.RateRemaining.Set(float64(remaining))
-			s.metrics.RateLimit.Set(float64(limit))
-		},
+		Allowance: allowance.New(s.metrics.Registry, d.log),
 		Workflows: s.mayChangeWorkflows,
 		Guard:     func(next http.RoundTripper) http.RoundTripper { return s.secrets.Guard(next, guardedRuns{s}) },
 	})
 	if err != nil {
 		return err
 	}
+	s.app.Allowance().SetShare(cfg.Limits.APICallsPerHour)
 	s.upstream = upstream.New(s.app, cfg.GitHub.GitURL, cfg.Limits.StallTimeout)
 	d.closers = append(d.closers, s.app.Close, s.upstream.Close)
 

@@ -64,9 +64,6 @@ func warnIfMerged(ctx context.Context, p *Push) error {
 	if len(created) == 0 && p.Run.StartTip.IsZero() {
 		return nil
 	}
-	if p.pipeline.Repos.Spend(p.Run.Payer()) != nil {
-		return nil
-	}
 	// Without GitHub's answer there is no warning, and the pull request call asks again.
 	if merged, _ := p.Case.AlreadyMerged(ctx, p.Update.New); merged != nil {
 		p.Warnings = append(p.Warnings, merged)

@@ -18,6 +18,9 @@ const (
 	StalePushCost = 20
 )
 
+// APICallsPerHour is a run's share of GitHub's API, unless the config sets another. The allowance keeps it.
+const APICallsPerHour = 1000
+
 // MaxConnections is how many connections sandboxes may have open. It leaves half of
 // the descriptors to upstream, the mirrors, the database and the admin listener.
 func MaxConnections() int {
@@ -40,7 +43,7 @@ func NewDoor(maxRequestBytes int64, mayGoOn MayGoOn) *Door {
 		},
 		upstream: &Rate{
 			Reason: "this run has had the door call upstream too often",
-			Burst:  300, PerSecond: 5, MaxWait: 5 * time.Second,
+			Burst:  300, PerSecond: 5, MaxWait: 30 * time.Second,
 		},
 		cpu: &Rate{
 			Reason: "this run has had its share of the door's processor time",
@@ -48,17 +51,6 @@ func NewDoor(maxRequestBytes int64, mayGoOn MayGoOn) *Door {
 		},
 		watcher: newWatcher(mayGoOn),
 	}
-}
-
-// NewAPICalls returns the share of GitHub's REST and GraphQL APIs, whose rate limit all runs have in common.
-func NewAPICalls() *Rate {
-	return &Rate{Reason: "this run has had the door ask GitHub too often", Burst: 300, PerSecond: 0.2}
-}
-
-// NewSearches returns the share of GitHub's REST search, of which all runs together have 30 a minute.
-// One run can take about half of that in its first minute, and a fifth from then on.
-func NewSearches() *Rate {
-	return &Rate{Reason: "this run has searched GitHub too often", Burst: 10, PerSecond: 0.1}
 }
 
 // NewOpenAPICalls returns the share of gh's calls that are under way.

@@ -2,8 +2,8 @@
 //
 // What is held and given back, such as memory or a process, is a [Pool]. What is
 // used up, such as calls to GitHub or room in the audit log, is a [Rate]. Past its
-// share of either, a run gets an [Error]. limits.go has every figure, and
-// docs/limits.md explains them.
+// share of either, a run gets an [Error]. limits.go has the figures, but for those of
+// GitHub's API, which are in internal/github/allowance. docs/limits.md explains them.
 //
 // A request's context names its run, so that code deep below a handler charges the
 // right one. With any other context the work is the door's own, and no run pays.
@@ -54,6 +54,8 @@ type ticket struct {
 
 	request context.Context
 	cut     context.CancelCauseFunc
+
+	detached bool // the work is not the request's own: see OnBehalfOf
 }
 
 type ticketKey struct{}
@@ -77,7 +79,7 @@ func (d *Door) Enter(ctx context.Context, owner Owner) (_ context.Context, done 
 		cut(nil)
 		hold.Release()
 	}
-	return context.WithValue(ctx, ticketKey{}, ticket{d, owner, ctx, cut}), done, nil
+	return context.WithValue(ctx, ticketKey{}, ticket{door: d, owner: owner, request: ctx, cut: cut}), done, nil
 }
 
 // AlsoWatch has a request cut if this owner may not go on either. It is for
@@ -101,6 +103,7 @@ func OnBehalfOf(ctx, request context.Context) context.Context {
 	if !ok {
 		return ctx
 	}
+	a.detached = true
 	return context.WithValue(ctx, ticketKey{}, a)
 }
 
@@ -108,11 +111,15 @@ func OnBehalfOf(ctx, request context.Context) context.Context {
 func (d *Door) Memory(ctx context.Context) *Hold { return d.memory.For(OwnerOf(ctx)) }
 
 // SpendUpstream pays for calls to upstream's git or LFS. Past its share the run is
-// slowed, and refused if the wait would be long.
+// slowed, and refused if the wait would be long. Work in the background is refused at
+// once, so that it takes no place in the queue from a request that someone waits for.
 func SpendUpstream(ctx context.Context, calls float64) error {
 	a, ok := ticketOf(ctx)
 	if !ok {
 		return nil
+	}
+	if a.detached {
+		return a.door.upstream.Spend(Payer(a.owner.Run), calls)
 	}
 	return a.door.upstream.Wait(ctx, Payer(a.owner.Run), calls)
 }

@@ -53,8 +53,24 @@ func (r *Rate) Wait(ctx context.Context, run Payer, amount float64) error {
 	case <-time.After(wait):
 		return nil
 	case <-ctx.Done():
+		r.Charge(run, -amount)
 		return context.Cause(ctx)
 	}
+}
+
+// Resize sets a rate that may be in use to so much in each period, all of which may be taken at once.
+func (r *Rate) Resize(amount float64, period time.Duration) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Burst = amount
+	r.PerSecond = amount / period.Seconds()
+}
+
+// Left returns what the run has, which is below zero if it owes, and the rate's figures at that moment.
+func (r *Rate) Left(run Payer) (left, burst, perSecond float64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.balanceOf(run).amount, r.Burst, r.PerSecond
 }
 
 // Charge takes an amount that has been used already. A negative one is a refund.

@@ -169,9 +169,6 @@ type newChild struct {
 func (n *newChild) Check(ctx context.Context) (existing *store.Run, err error) {
 	s := n.service
 	draft := n.draft
-	if err := s.Repos.Spend(draft.Payer()); err != nil {
-		return nil, err
-	}
 	request := api.CreateRun{
 		Repo: draft.Repo, Branch: draft.Branch, Base: draft.Base, Parent: draft.ID, ShareToken: true,
 	}

@@ -22,7 +22,7 @@ import (
 const install = "on the App's page choose Install App, and select the repositories that runs work on"
 
 func (r *report) github(ctx context.Context, cfg *config.Config, db *store.Store, options Options) {
-	app, err := door.NewApp(cfg.GitHub, nil)
+	app, err := door.NewApp(cfg.GitHub)
 	if err != nil {
 		r.fail("private key", err.Error(),
 			"generate a private key on the App's page, and save it as "+cfg.GitHub.PrivateKeyFile)

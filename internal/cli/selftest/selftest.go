@@ -90,7 +90,7 @@ func (s *session) run(ctx context.Context) (Report, error) {
 	if err != nil {
 		return Report{}, err
 	}
-	s.app, err = door.NewApp(github, nil)
+	s.app, err = door.NewApp(github)
 	if err != nil {
 		return Report{}, err
 	}

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+
+	"github.com/gitdoor/gitdoor/internal/quota"
 )
 
 // Limits bounds what a sandbox can make the door do. Each is above zero.
@@ -21,6 +23,7 @@ type Limits struct {
 	MaxCommands          int // ref updates in one push
 	MaxReauthoredCommits int
 	MaxBranchesPerRun    int // children that one token reaches
+	APICallsPerHour      int // one run's share of GitHub's API
 	MaxLFSObjectBytes    int64
 	MaxFetchRequestBytes int64
 	MaxPushes            int // at once
@@ -51,6 +54,7 @@ func DefaultLimits() Limits {
 		MaxCommands:          1000,
 		MaxReauthoredCommits: 300,
 		MaxBranchesPerRun:    20,
+		APICallsPerHour:      quota.APICallsPerHour,
 		MaxLFSObjectBytes:    5 * humanize.GiByte,
 		MaxFetchRequestBytes: 16 * humanize.MiByte,
 		MaxPushes:            64,
@@ -81,6 +85,7 @@ func (l *Limits) read(v value) {
 		"max_commands":            scalar(&l.MaxCommands, positive),
 		"max_reauthored_commits":  scalar(&l.MaxReauthoredCommits, positive),
 		"max_branches_per_run":    scalar(&l.MaxBranchesPerRun, positive),
+		"api_calls_per_hour":      scalar(&l.APICallsPerHour, positive),
 		"max_lfs_object_bytes":    scalar(&l.MaxLFSObjectBytes, size),
 		"max_fetch_request_bytes": scalar(&l.MaxFetchRequestBytes, size),
 		"max_pushes":              scalar(&l.MaxPushes, positive),

@@ -13,6 +13,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/door/httpx"
 	"github.com/gitdoor/gitdoor/internal/git/gitwire"
 	"github.com/gitdoor/gitdoor/internal/git/mirror"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
@@ -25,7 +26,7 @@ import (
 // Failure returns the door's failure to decide as a refusal that a retry may get past.
 func Failure(err error) *policy.Refusal {
 	refusal := Unavailable(cause(err))
-	_, limited := errors.AsType[*githubapp.RateLimitError](err)
+	_, limited := errors.AsType[*allowance.LimitError](err)
 	if limited || upstream.IsThrottled(err) || errors.Is(err, repos.ErrThrottled) {
 		refusal.Hints = []string{"try again when GitHub's limit has passed"}
 	}
@@ -37,7 +38,7 @@ func cause(err error) string {
 	if status, ok := errors.AsType[*upstream.StatusError](err); ok {
 		return status.Error()
 	}
-	if limited, ok := errors.AsType[*githubapp.RateLimitError](err); ok {
+	if limited, ok := errors.AsType[*allowance.LimitError](err); ok {
 		return limited.Error()
 	}
 	if clock, ok := errors.AsType[*githubapp.ClockError](err); ok {

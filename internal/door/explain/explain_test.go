@@ -13,6 +13,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/packfile"
@@ -32,7 +33,7 @@ func TestEveryErrorOfAPushHasItsCodeAndAWayOut(t *testing.T) {
 		{&quota.Error{Reason: "too often", RetryAfter: 7 * time.Second}, policy.Unavailable, "in 7s"},
 		{&packfile.LimitError{Limit: "max_objects", Max: 3}, policy.LimitExceeded, "push less"},
 		{&packfile.MissingBaseError{}, policy.MissingObject, "--no-thin"},
-		{&githubapp.RateLimitError{}, policy.Unavailable, "GitHub's limit"},
+		{&allowance.LimitError{}, policy.Unavailable, "GitHub's limit"},
 		{context.DeadlineExceeded, policy.Unavailable, "try again"},
 	} {
 		refusal := explain.Push(fmt.Errorf("wrapped: %w", test.err))

@@ -95,8 +95,6 @@ type Metrics struct {
 	Mirrors              prometheus.Gauge
 	MirrorBytes          prometheus.Gauge
 	CacheBytes           prometheus.Gauge
-	RateRemaining        prometheus.Gauge
-	RateLimit            prometheus.Gauge
 	UnknownOutcomes      prometheus.Gauge
 	Unrewritten          prometheus.Gauge
 	UnrewrittenOldestAge prometheus.Gauge
@@ -189,8 +187,6 @@ func (m *Metrics) addGauges(f promauto.Factory) {
 	m.Mirrors = gauge("mirrors", "Mirrors on disk.")
 	m.MirrorBytes = gauge("mirror_bytes", "Disk that the mirrors' packs take.")
 	m.CacheBytes = gauge("cache_bytes", "Disk that cached fetch answers take.")
-	m.RateRemaining = gauge("github_rate_limit_remaining", "REST calls left in the hour, as GitHub last said.")
-	m.RateLimit = gauge("github_rate_limit", "REST calls allowed in an hour, as GitHub last said; 0 before it has.")
 	m.UnknownOutcomes = gauge("unknown_outcomes", "Writes upstream whose outcome the door could not settle yet.")
 	m.Unrewritten = gauge("unrewritten_runs", "Runs whose branch holds recorded identities.")
 	m.UnrewrittenOldestAge = gauge("unrewritten_oldest_age_seconds", "How long the oldest of those has held them.")

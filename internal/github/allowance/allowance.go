@@ -11,6 +11,7 @@ package allowance
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
@@ -45,6 +46,18 @@ type LimitError struct{ Until time.Time }
 
 func (e *LimitError) Error() string {
 	return "GitHub's rate limit is reached until " + e.Until.UTC().Format(time.RFC3339)
+}
+
+// notSentError marks why a request got no turn.
+type notSentError struct{ error }
+
+func (e notSentError) Unwrap() error { return e.error }
+
+// HeldBack reports whether a request failed for want of a turn, here or at GitHub. Then it has had no effect.
+func HeldBack(err error) bool {
+	_, notSent := errors.AsType[notSentError](err)
+	_, limited := errors.AsType[*LimitError](err)
+	return notSent || limited
 }
 
 // Allowance is one door's account of what the App's installations may still ask. It is safe for concurrent use.
@@ -145,7 +158,7 @@ func (t *transport) sendInTurn(c call, request *http.Request, kept *answer) (*ht
 		turn, err := t.await(request.Context(), c)
 		if err != nil {
 			t.metrics.count(c, refused)
-			return nil, err
+			return nil, notSentError{err}
 		}
 		response, err := t.next.RoundTrip(outgoing)
 		var heard report

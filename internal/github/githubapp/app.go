@@ -3,7 +3,7 @@
 // Start at [New], then [App.WithToken], the one retry loop behind git, LFS and
 // REST. A token that leaves this package is good for one repository id and one
 // [Access]. No credential follows a redirect to another host or appears in an
-// error, rate limits are obeyed, and nothing here can merge.
+// error, every call of the API goes through the allowance, and nothing here can merge.
 package githubapp
 
 import (
@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"strings"
@@ -22,16 +23,17 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gitdoor/gitdoor/internal/door/httpx"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Options say which App to act as, and where.
 type Options struct {
-	AppID       int64
-	PrivateKey  []byte                     // PEM
-	APIURL      string                     // used as written; on GHES it ends /api/v3
-	Timeout     time.Duration              // of one request; 0 is 30 s
-	OnRateLimit func(remaining, limit int) // called after each response with the installation's REST budget
+	AppID      int64
+	PrivateKey []byte               // PEM
+	APIURL     string               // used as written; on GHES it ends /api/v3
+	Timeout    time.Duration        // of one request; 0 is 30 s
+	Allowance  *allowance.Allowance // nil is one of the App's own, with no metrics
 	// Workflows says whether Write tokens for a repository may change .github/workflows, where that is granted. Nil is no.
 	Workflows func(context.Context, policy.Repo) (bool, error)
 	// Guard wraps the transport of every request to GitHub. Only a command that sends no run's text leaves it nil.
@@ -46,7 +48,6 @@ type App struct {
 	guarded   http.RoundTripper // over transport
 	signed    http.RoundTripper // adds the App's JWT
 	stop      context.CancelFunc
-	limits    limits
 
 	tokens        *cache[scope, *mintedToken]
 	repositories  *cache[policy.RepoName, Repository]
@@ -79,6 +80,9 @@ func New(options Options) (*App, error) {
 	if options.Guard == nil {
 		options.Guard = func(next http.RoundTripper) http.RoundTripper { return next }
 	}
+	if options.Allowance == nil {
+		options.Allowance = allowance.New(nil, slog.New(slog.DiscardHandler))
+	}
 	guarded := options.Guard(transport)
 	withSigner := ghinstallation.WithSigner(signer{appID: options.AppID, key: key})
 	signed, err := ghinstallation.NewAppsTransportWithOptions(guarded, options.AppID, withSigner)
@@ -90,7 +94,7 @@ func New(options Options) (*App, error) {
 
 	ctx, stop := context.WithCancel(context.Background())
 	names, _ := lru.New[policy.RepoID, policy.RepoName](cacheSize) // fails only for a size below 1
-	return &App{
+	a := &App{
 		options:       options,
 		apiURL:        apiURL,
 		transport:     transport,
@@ -98,14 +102,20 @@ func New(options Options) (*App, error) {
 		signed:        signed,
 		stop:          stop,
 		names:         names,
-		limits:        limits{until: map[budget]time.Time{}},
 		tokens:        newRefreshingCache[scope, *mintedToken](ctx, 0),
 		repositories:  newRefreshingCache[policy.RepoName, Repository](ctx, notFoundTTL),
 		installations: newRefreshingCache[struct{}, []int64](ctx, 0),
 		confirmed:     newCache[policy.RepoID, struct{}](ctx, 0),
 		bot:           newCache[struct{}, policy.Account](ctx, 0),
-	}, nil
+	}
+	a.tokens.refreshes = scope.isWorthRenewing
+	a.repositories.callerPays = true
+	a.confirmed.callerPays = true
+	return a, nil
 }
+
+// Allowance returns what the App's calls are paid from.
+func (a *App) Allowance() *allowance.Allowance { return a.options.Allowance }
 
 // Guard wraps another transport to GitHub as the App's own is wrapped.
 func (a *App) Guard(next http.RoundTripper) http.RoundTripper { return a.options.Guard(next) }
@@ -131,7 +141,7 @@ type Info struct {
 // Info asks GitHub about the App, which also proves the id and the key.
 func (a *App) Info(ctx context.Context) (Info, error) {
 	var info Info
-	if err := a.call(ctx, a.asApp(), get(ctx, "app", &info)); err != nil {
+	if err := a.call(a.asApp(), get(ctx, "app", &info)); err != nil {
 		return Info{}, fmt.Errorf("look up GitHub App %d: %w", a.options.AppID, err)
 	}
 	return info, nil

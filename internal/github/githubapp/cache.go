@@ -10,6 +10,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
+
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 )
 
 const (
@@ -27,9 +29,11 @@ type loader[V any] func(context.Context) (V, time.Duration, error)
 // in the background, so that only the first caller waits for GitHub. One that nobody
 // uses costs no call, unless keepWarm asks for it.
 type cache[K comparable, V any] struct {
-	ctx         context.Context // a load serves many callers, so none of them may cancel it
-	keepWarm    func(K) bool    // may be nil
-	refreshes   bool
+	ctx       context.Context // a load serves many callers, so none of them may cancel it
+	keepWarm  func(K) bool    // may be nil
+	refreshes func(K) bool
+	// callerPays makes a load its caller's, so only callers with one payer share it. A refresh is the door's own.
+	callerPays  bool
 	notFoundTTL time.Duration // how long ErrNotFound is remembered
 	flights     singleflight.Group
 	mu          sync.Mutex // makes the check and the removal in forget one step
@@ -47,12 +51,12 @@ type entry[V any] struct {
 // newCache returns a cache that loads a value only once it has expired.
 func newCache[K comparable, V any](ctx context.Context, notFoundTTL time.Duration) *cache[K, V] {
 	entries, _ := lru.New[K, *entry[V]](cacheSize) // fails only for a size below 1
-	return &cache[K, V]{ctx: ctx, notFoundTTL: notFoundTTL, entries: entries}
+	return &cache[K, V]{ctx: ctx, refreshes: func(K) bool { return false }, notFoundTTL: notFoundTTL, entries: entries}
 }
 
 func newRefreshingCache[K comparable, V any](ctx context.Context, notFoundTTL time.Duration) *cache[K, V] {
 	c := newCache[K, V](ctx, notFoundTTL)
-	c.refreshes = true
+	c.refreshes = func(K) bool { return true }
 	return c
 }
 
@@ -61,11 +65,15 @@ func (c *cache[K, V]) get(ctx context.Context, key K, load loader[V]) (value V, 
 	if e := c.live(key); e != nil {
 		return e.value, e.err
 	}
-	flight := c.flights.DoChan(fmt.Sprint(key), func() (any, error) {
+	loading := c.ctx
+	if c.callerPays {
+		loading = context.WithoutCancel(ctx)
+	}
+	flight := c.flights.DoChan(fmt.Sprint(key, allowance.PayerOf(loading)), func() (any, error) {
 		if e := c.live(key); e != nil {
 			return e, nil
 		}
-		return c.fill(key, load), nil
+		return c.fill(loading, key, load), nil
 	})
 	select {
 	case result := <-flight:
@@ -94,8 +102,8 @@ func (e *entry[V]) refreshIfDue() {
 
 // fill loads and stores the key's value. A failure other than ErrNotFound
 // leaves the value that is there.
-func (c *cache[K, V]) fill(key K, load loader[V]) *entry[V] {
-	value, ttl, err := load(c.ctx)
+func (c *cache[K, V]) fill(ctx context.Context, key K, load loader[V]) *entry[V] {
+	value, ttl, err := load(ctx)
 	if err != nil {
 		ttl = c.notFoundTTL
 	}
@@ -124,11 +132,11 @@ func (c *cache[K, V]) put(key K, value V, ttl time.Duration) {
 // passed. After a failure it does the same with the time that is left then.
 func (c *cache[K, V]) refreshLater(key K, e *entry[V], load loader[V]) {
 	wait := time.Until(e.expires) / 2
-	if wait < 100*time.Millisecond || !c.refreshes {
+	if wait < 100*time.Millisecond || !c.refreshes(key) {
 		return
 	}
 	refresh := func() {
-		if c.fill(key, load).err != nil {
+		if c.fill(c.ctx, key, load).err != nil {
 			c.refreshLater(key, e, load)
 		}
 	}

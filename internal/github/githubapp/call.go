@@ -2,14 +2,18 @@ package githubapp
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
+	"time"
 
 	"github.com/google/go-github/v66/github"
+
+	"github.com/gitdoor/gitdoor/internal/door/httpx"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 )
 
 // ErrNotFound says that a repository, user or installation is not there, or
@@ -48,6 +52,12 @@ func (e *StatusError) Is(target error) bool {
 	return target == ErrNotFound && e.Status == http.StatusNotFound
 }
 
+// IsOutage reports whether GitHub has given no answer to a call: it is limited, failing or out of reach.
+func IsOutage(err error) bool {
+	_, unreachable := errors.AsType[*url.Error](err)
+	return unreachable || allowance.HeldBack(err) || statusOf(err) >= http.StatusInternalServerError
+}
+
 // statusOf returns the HTTP status behind an error of call, or 0.
 func statusOf(err error) int {
 	if answer, ok := errors.AsType[*StatusError](err); ok {
@@ -62,11 +72,14 @@ type request func(*github.Client) (*github.Response, error)
 // caller is who a request is made as.
 type caller struct {
 	transport http.RoundTripper
-	budget    budget
+	route     allowance.Route
+	streams   bool // its transfers may take any time, as long as they do not stall
 	follow    bool // redirects that stay on the API's host
 }
 
-func (a *App) asApp() caller { return caller{transport: a.signed, follow: true} }
+func (a *App) asApp() caller {
+	return caller{transport: a.signed, route: allowance.Route{Resource: allowance.App}, follow: true}
+}
 
 // asToken returns a caller that uses the token. A repository's token follows no
 // redirect: the retry loop looks the new name up by id instead, because a query
@@ -74,7 +87,7 @@ func (a *App) asApp() caller { return caller{transport: a.signed, follow: true} 
 func (a *App) asToken(t *mintedToken) caller {
 	return caller{
 		transport: bearer{a.guarded, t.token},
-		budget:    budget{installation: t.installation},
+		route:     allowance.Route{Installation: t.installation, Resource: allowance.REST, Scope: fmt.Sprint(t.scope)},
 		follow:    t.scope.repo == 0,
 	}
 }
@@ -90,43 +103,46 @@ func (b bearer) RoundTrip(req *http.Request) (*http.Response, error) {
 	return b.next.RoundTrip(req)
 }
 
-// call runs a request within the caller's rate limit.
-func (a *App) call(ctx context.Context, as caller, do request) error {
-	for attempt := 1; ; attempt++ {
-		if err := a.limits.wait(ctx, as.budget); err != nil {
-			return err
-		}
-		resp, err := do(a.client(as))
-		if resp == nil {
-			return err
-		}
-		if err := clockError(resp.Response); err != nil && as.budget.installation == 0 {
-			return err
-		}
-		a.reportRateLimit(as.budget, resp.Rate)
-		limited := a.limits.observe(as.budget, resp, err)
-		switch {
-		case limited == nil:
-			return sanitize(resp, err)
-		case attempt == 3:
-			return limited
-		}
+// call runs a request, which may first wait for its turn in the allowance.
+func (a *App) call(as caller, do request) error {
+	resp, err := do(a.client(as))
+	if limited, ok := errors.AsType[*allowance.LimitError](err); ok {
+		return limited
 	}
+	if resp == nil {
+		return err
+	}
+	if err := clockError(resp.Response); err != nil && as.route.Resource == allowance.App {
+		return err
+	}
+	return sanitize(resp, err)
 }
 
-// reportRateLimit passes an installation's REST budget to Options.OnRateLimit.
-func (a *App) reportRateLimit(b budget, rate github.Rate) {
-	if a.options.OnRateLimit != nil && rate.Limit > 0 && b.installation != 0 && !b.graphQL && !b.search {
-		a.options.OnRateLimit(rate.Remaining, rate.Limit)
+// timed is a transport with a time limit for each request, from its start to the end of its answer.
+type timed struct {
+	next  http.RoundTripper
+	limit time.Duration
+}
+
+func (t timed) RoundTrip(req *http.Request) (*http.Response, error) {
+	client := http.Client{
+		Transport:     t.next,
+		Timeout:       t.limit,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
+	resp, err := client.Do(req)
+	return resp, errors.Unwrap(err) // the caller's own client names the address
 }
 
 // client is made for each request, because a go-github client keeps a rate
 // limit of its own that knows neither 429 nor several installations.
 func (a *App) client(as caller) *github.Client {
+	var transport http.RoundTripper = timed{as.transport, a.options.Timeout}
+	if as.streams {
+		transport = httpx.StallTransport{Base: as.transport, Limit: a.options.Timeout}
+	}
 	client := github.NewClient(&http.Client{
-		Transport: as.transport,
-		Timeout:   a.options.Timeout,
+		Transport: a.options.Allowance.Transport(as.route, transport),
 		// The transports sign every hop, and a 301 would turn a write into a read that "succeeds".
 		CheckRedirect: func(next *http.Request, via []*http.Request) error {
 			if !as.follow || len(via) > 3 || next.Method != via[0].Method ||

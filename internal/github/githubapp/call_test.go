@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 )
 
 func TestNewRefusesBadOptions(t *testing.T) {
@@ -135,7 +136,7 @@ func TestLongRateLimitFailsWithoutCallingGitHub(t *testing.T) {
 			for range 2 {
 				w.calls()
 				_, err := w.app.OpenPulls(t.Context(), w.repo, "topic")
-				limit, ok := errors.AsType[*RateLimitError](err)
+				limit, ok := errors.AsType[*allowance.LimitError](err)
 				require.True(t, ok, err)
 				assert.WithinDuration(t, time.Now().Add(c.wait), limit.Until, 45*time.Second)
 			}
@@ -178,6 +179,6 @@ func TestLastRequestOfABudgetStopsTheNext(t *testing.T) {
 	assert.Equal(t, []string{"1/2", "0/2"}, reported)
 	w.calls()
 	_, err := w.app.UserByID(t.Context(), 4242)
-	assert.ErrorAs(t, err, new(*RateLimitError))
+	assert.ErrorAs(t, err, new(*allowance.LimitError))
 	assert.Empty(t, w.calls())
 }

@@ -2,17 +2,15 @@ package githubapp
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/google/go-github/v66/github"
 
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/policy"
 )
-
-var errGraphQLLimit = errors.New("GraphQL's rate limit is reached")
 
 // SetDraft turns a pull request into a draft, or marks it ready for review.
 // Only GraphQL can.
@@ -23,8 +21,9 @@ func (a *App) SetDraft(ctx context.Context, repo policy.Repo, p Pull, draft bool
 	}
 	err := a.withRepoToken(ctx, repo, Drafts, func(t *mintedToken, _ policy.RepoName) outcome {
 		as := a.asToken(t)
-		as.budget.graphQL = true
-		return a.attempt(ctx, t, as, func(client *github.Client) (*github.Response, error) {
+		as.route.Resource = allowance.GraphQL
+		as.route.Mutation = true
+		return a.attempt(t, as, func(client *github.Client) (*github.Response, error) {
 			return changeDraft(ctx, client, mutation, p.NodeID, draft)
 		})
 	})
@@ -62,8 +61,6 @@ func changeDraft(
 	// GraphQL reports failure in a 200.
 	if len(result.Errors) > 0 {
 		switch first := result.Errors[0]; first.Type {
-		case "RATE_LIMIT", "RATE_LIMITED":
-			return resp, errGraphQLLimit
 		case "NOT_FOUND":
 			return resp, &StatusError{http.StatusNotFound, first.Message}
 		case "FORBIDDEN":

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -27,14 +28,19 @@ func (a *App) ConfirmName(
 	ctx context.Context, repo policy.Repo, access Access, probe WriteProbe,
 ) (policy.RepoName, error) {
 	// The read needs this token anyway, and minting it confirms the name.
-	if _, err := a.tokenForRepo(ctx, repo, access); err != nil {
+	t, err := a.tokenForRepo(ctx, repo, access)
+	if err != nil {
 		return "", err
 	}
-	_, err := a.confirmed.get(ctx, repo.ID, func(ctx context.Context) (struct{}, time.Duration, error) {
+	_, err = a.confirmed.get(ctx, repo.ID, func(ctx context.Context) (struct{}, time.Duration, error) {
 		if a.probeName(ctx, repo, probe) {
 			return struct{}{}, NameTTL, nil
 		}
-		_, _, err := a.locate(ctx, repo)
+		named, err := a.repositoryIn(ctx, t.installation, a.currentName(repo))
+		if named.ID == repo.ID || allowance.HeldBack(err) {
+			return struct{}{}, NameTTL, err
+		}
+		_, _, err = a.locate(ctx, repo)
 		return struct{}{}, NameTTL, err
 	})
 	return a.currentName(repo), err

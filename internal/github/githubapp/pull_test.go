@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 )
 
 var draftOfTopic = NewPull{Head: "fix/a&b", Base: "main", Title: "Retry", Body: "Why.", Draft: true}
@@ -134,7 +135,7 @@ func TestGraphQLFailsInA200(t *testing.T) {
 	w.answer("/graphql", reply(http.StatusOK, `{"data": {"markPullRequestReadyForReview": null}}`))
 	assert.ErrorContains(t, w.app.SetDraft(t.Context(), w.repo, pull, false), "does not show the change")
 	w.answer("/graphql", reply(http.StatusOK, `{"errors": [{"type": "RATE_LIMITED"}]}`))
-	assert.ErrorAs(t, w.app.SetDraft(t.Context(), w.repo, pull, false), new(*RateLimitError))
+	assert.ErrorAs(t, w.app.SetDraft(t.Context(), w.repo, pull, false), new(*allowance.LimitError))
 	_, err := w.app.Pull(t.Context(), w.repo, 1)
 	assert.NoError(t, err, "REST has its own budget")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-github/v66/github"
 
 	"github.com/gitdoor/gitdoor/internal/door/httpx"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -43,7 +44,18 @@ type Call struct {
 	Path     string // escaped, with its query, below the API's root
 	Header   http.Header
 	Body     []byte // JSON
+	Points   int    // what a GraphQL query costs; zero is one
 	Download bool   // GitHub may answer with a redirect to storage, which is followed
+}
+
+func (c Call) resource() allowance.Resource {
+	switch {
+	case c.Path == GraphQLPath:
+		return allowance.GraphQL
+	case strings.HasPrefix(c.Path, "search/"):
+		return allowance.Search
+	}
+	return allowance.REST
 }
 
 // Response is a success. The caller closes its Body.
@@ -55,6 +67,11 @@ type Response struct {
 // CallError says that GitHub understood a Call, and did not do it. Unlike the failure
 // to get a token for the call, it may be shown to whoever made the call.
 type CallError struct{ StatusError }
+
+// UnsentError says that a Call failed before GitHub could act on it, for want of a token or of a turn.
+type UnsentError struct{ error }
+
+func (e *UnsentError) Unwrap() error { return e.error }
 
 func callError(status int, message string) error { return &CallError{StatusError{status, message}} }
 
@@ -70,11 +87,18 @@ func (a *App) Send(ctx context.Context, call Call) (Response, error) {
 		return resp, err
 	}
 	var out outcome
-	getToken := func() (*mintedToken, error) { return a.tokenForCall(ctx, call.Repo, call.Access) }
+	getToken := func() (*mintedToken, error) {
+		t, err := a.tokenForCall(ctx, call.Repo, call.Access)
+		if err != nil {
+			return nil, &UnsentError{err} // any earlier try was denied
+		}
+		return t, nil
+	}
 	err := a.retry(ctx, getToken, func(t *mintedToken) outcome {
 		as := a.asToken(t)
-		as.budget.graphQL = call.Path == GraphQLPath
-		as.budget.search = strings.HasPrefix(call.Path, "search/")
+		as.streams = true
+		as.route.Resource = call.resource()
+		as.route.Points = call.Points
 		out = a.attemptAndProbe(ctx, t, as, do, pathByID(call.Repo.ID))
 		return out
 	})
@@ -85,6 +109,8 @@ func (a *App) Send(ctx context.Context, call Call) (Response, error) {
 	isToThisCall := errors.Is(err, out.err) && last != nil && last.StatusCode == out.status
 	leadsToStorage := out.status == http.StatusFound || out.status == http.StatusTemporaryRedirect
 	switch {
+	case allowance.HeldBack(err):
+		return Response{}, &UnsentError{err}
 	case !isAnswer || !isToThisCall:
 		return Response{}, err
 	case call.Download && leadsToStorage:
@@ -110,11 +136,7 @@ func (a *App) sendOnce(ctx context.Context, client *github.Client, call Call) (*
 	req.Header.Set("Content-Type", "application/json")
 	req.Header.Set("User-Agent", client.UserAgent)
 	maps.Copy(req.Header, call.Header)
-
-	streaming := client.Client() // a copy
-	streaming.Timeout = 0
-	streaming.Transport = httpx.StallTransport{Base: streaming.Transport, Limit: a.options.Timeout}
-	return github.NewClient(streaming).BareDo(ctx, req)
+	return client.BareDo(ctx, req)
 }
 
 // download follows a redirect with no token. The address is a credential, so no error names it.
@@ -200,13 +222,14 @@ func (in Installation) MissingReads() []string {
 	return missing
 }
 
-// MissingReads asks GitHub what the repository's installation lacks. It also drops
-// the token of ReadAPI, so that the next one has whatever was approved meanwhile.
+// MissingReads asks GitHub what the repository's installation lacks. If more has been approved since the
+// token of ReadAPI was minted, it drops that. It keeps any other, since a new token makes every answer count again.
 func (a *App) MissingReads(ctx context.Context, repo policy.Repo) ([]string, error) {
-	a.tokens.forget(scope{repo: repo.ID, access: ReadAPI}, func(*mintedToken) bool { return true })
 	in, err := a.Installation(ctx, repo)
 	if err != nil {
 		return nil, err
 	}
+	isOutdated := func(t *mintedToken) bool { return t == nil || !maps.Equal(t.approved, in.Permissions) }
+	a.tokens.forget(scope{repo: repo.ID, access: ReadAPI}, isOutdated)
 	return in.MissingReads(), nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/google/go-github/v66/github"
 
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -39,12 +40,32 @@ func (a *App) repositoryLoader(name policy.RepoName) loader[Repository] {
 }
 
 func (a *App) repositoryNamed(ctx context.Context, name policy.RepoName) (Repository, error) {
-	path := "repos/" + string(name)
-	in, err := a.installationAt(ctx, path)
+	in, err := a.installationAt(ctx, "repos/"+string(name))
 	if err != nil {
 		return Repository{}, err
 	}
-	return a.repositoryAt(ctx, in.ID, path)
+	return a.repositoryIn(ctx, in.ID, name)
+}
+
+// repositoryIn asks an installation what has a name. Every look-up of the name is the same
+// request, so all but the first are free while the repository stays as it is.
+func (a *App) repositoryIn(ctx context.Context, installation int64, name policy.RepoName) (Repository, error) {
+	repo, err := a.repositoryAt(ctx, installation, "repos/"+string(name.Lower()))
+	if _, limited := errors.AsType[*allowance.LimitError](err); !limited {
+		return repo, err
+	}
+	// git must go on. A new token names its repository too, and minting is outside the installation's limit.
+	_, named, mintErr := a.createToken(ctx, installation, &github.InstallationTokenOptions{
+		Repositories: []string{name.Name()},
+		Permissions:  &github.InstallationPermissions{Metadata: new("read")},
+	})
+	if mintErr != nil {
+		return Repository{}, err
+	}
+	if len(named) != 1 || named[0].Name.Lower() != name.Lower() {
+		return Repository{}, err
+	}
+	return named[0], nil
 }
 
 // IsPublic asks GitHub whether anyone may read the repository. The App need not be installed on it.
@@ -186,7 +207,7 @@ func (a *App) installationAt(ctx context.Context, repoPath string) (Installation
 		Installation
 		SuspendedAt *string `json:"suspended_at"`
 	}
-	err := a.call(ctx, a.asApp(), get(ctx, repoPath+"/installation", &found))
+	err := a.call(a.asApp(), get(ctx, repoPath+"/installation", &found))
 	found.Suspended = found.SuspendedAt != nil
 	return found.Installation, err
 }
@@ -194,7 +215,7 @@ func (a *App) installationAt(ctx context.Context, repoPath string) (Installation
 // listInstallations returns the first 100 installations, less the suspended ones.
 func (a *App) listInstallations(ctx context.Context) (ids []int64, err error) {
 	var found []*github.Installation
-	err = a.call(ctx, a.asApp(), func(client *github.Client) (resp *github.Response, err error) {
+	err = a.call(a.asApp(), func(client *github.Client) (resp *github.Response, err error) {
 		found, resp, err = client.Apps.ListInstallations(ctx, &github.ListOptions{PerPage: 100})
 		return resp, err
 	})

@@ -129,9 +129,9 @@ func (a *App) retry(ctx context.Context, getToken func() (*mintedToken, error), 
 }
 
 // attempt makes one REST request, and remembers whether the token has worked.
-func (a *App) attempt(ctx context.Context, t *mintedToken, as caller, do request) outcome {
+func (a *App) attempt(t *mintedToken, as caller, do request) outcome {
 	tokenWorks := t.works.Load()
-	if err := a.call(ctx, as, do); err != nil {
+	if err := a.call(as, do); err != nil {
 		return outcome{status: statusOf(err), err: err, tokenWorks: tokenWorks}
 	}
 	t.works.Store(true)
@@ -147,7 +147,7 @@ func (a *App) callRepo(ctx context.Context, repo policy.Repo, access Access, do 
 		return err
 	}
 	return a.withRepoToken(ctx, repo, access, func(t *mintedToken, name policy.RepoName) outcome {
-		return a.attempt(ctx, t, a.asToken(t), func(client *github.Client) (*github.Response, error) {
+		return a.attempt(t, a.asToken(t), func(client *github.Client) (*github.Response, error) {
 			return do(client, name)
 		})
 	})
@@ -165,12 +165,21 @@ func (a *App) callMetadata(ctx context.Context, installation int64, do request) 
 // attemptAndProbe is attempt for a request that is often denied. A denial may mean only that the token is too new.
 // A path that any working token can read tells whether it does, so that a mistyped name fails without a wait.
 func (a *App) attemptAndProbe(ctx context.Context, t *mintedToken, as caller, do request, path string) outcome {
-	out := a.attempt(ctx, t, as, do)
+	out := a.attempt(t, as, do)
 	if !out.denied() || out.tokenWorks {
 		return out
 	}
-	if probe := a.attempt(ctx, t, a.asToken(t), get(ctx, path, &struct{}{})); probe.err != nil {
+	if probe := a.attempt(t, a.asToken(t), get(ctx, path, &struct{}{})); probe.err != nil {
 		return out
 	}
-	return a.attempt(ctx, t, as, do)
+	return a.attempt(t, as, do)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }

@@ -56,11 +56,16 @@ type scope struct {
 	workflows    bool
 }
 
+// isWorthRenewing reports whether a token is replaced before it must be, so that git never waits for
+// one. An ETag is good for one token, so those that only read the API are used for as long as they last.
+func (s scope) isWorthRenewing() bool { return s.access != metadata && s.access != ReadAPI }
+
 // mintedToken is an installation token, and what it was made for.
 type mintedToken struct {
 	token        Token
 	scope        scope
 	installation int64
+	approved     map[string]string // the installation's permissions then; nil for metadata
 	minted       time.Time
 	works        atomic.Bool // the REST API has accepted it
 }
@@ -99,7 +104,11 @@ func (a *App) tokenIn(ctx context.Context, repo policy.Repo, s scope, ask permis
 			}
 			options := &github.InstallationTokenOptions{RepositoryIDs: []int64{int64(repo.ID)}, Permissions: asked}
 			t, life, err = a.mint(ctx, s, in.ID, options)
-			return err
+			if err != nil {
+				return err
+			}
+			t.approved = in.Permissions
+			return nil
 		})
 		if err != nil {
 			return nil, 0, fmt.Errorf("get a token for %s: %w", repo.Name, err)
@@ -145,28 +154,40 @@ func doorPermissions(s scope, in Installation) (*github.InstallationPermissions,
 func (a *App) mint(
 	ctx context.Context, s scope, installation int64, options *github.InstallationTokenOptions,
 ) (*mintedToken, time.Duration, error) {
-	var minted *github.InstallationToken
-	err := a.call(ctx, a.asApp(), func(client *github.Client) (resp *github.Response, err error) {
-		minted, resp, err = client.Apps.CreateInstallationToken(ctx, installation, options)
-		return resp, err
-	})
-	if refused, ok := AsRefusal(err); ok && refused.Status == http.StatusUnprocessableEntity {
-		return nil, 0, fmt.Errorf("%w: %.500q", ErrNotFound, refused.Message)
-	}
+	minted, _, err := a.createToken(ctx, installation, options)
 	if err != nil {
 		return nil, 0, err
-	}
-	if minted.GetToken() == "" {
-		return nil, 0, fmt.Errorf("%w: it holds no token", ErrBadAnswer)
-	}
-	for _, repo := range minted.Repositories {
-		if _, err := a.learn(repo); err != nil {
-			return nil, 0, err
-		}
 	}
 	// The last fifth of its life is left for a long clone or push that has just begun.
 	life := min(time.Until(minted.GetExpiresAt().Time), time.Hour) * 4 / 5
 	return &mintedToken{token: Token{minted.Token}, scope: s, installation: installation, minted: time.Now()}, life, nil
+}
+
+// createToken also returns the repositories to which the token is narrowed.
+func (a *App) createToken(
+	ctx context.Context, installation int64, options *github.InstallationTokenOptions,
+) (minted *github.InstallationToken, repos []Repository, err error) {
+	err = a.call(a.asApp(), func(client *github.Client) (resp *github.Response, err error) {
+		minted, resp, err = client.Apps.CreateInstallationToken(ctx, installation, options)
+		return resp, err
+	})
+	if refused, ok := AsRefusal(err); ok && refused.Status == http.StatusUnprocessableEntity {
+		return nil, nil, fmt.Errorf("%w: %.500q", ErrNotFound, refused.Message)
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	if minted.GetToken() == "" {
+		return nil, nil, fmt.Errorf("%w: it holds no token", ErrBadAnswer)
+	}
+	for _, listed := range minted.Repositories {
+		repo, err := a.learn(listed)
+		if err != nil {
+			return nil, nil, err
+		}
+		repos = append(repos, repo)
+	}
+	return minted, repos, nil
 }
 
 func (a *App) drop(t *mintedToken) {

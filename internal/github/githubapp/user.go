@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/internal/github/conventions"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -72,7 +73,7 @@ func (a *App) userAt(ctx context.Context, path string) (User, error) {
 		return User{}, err
 	}
 	user, err := a.userThroughAny(ctx, ids, path, failures)
-	if _, limited := errors.AsType[*RateLimitError](err); err == nil || limited {
+	if _, limited := errors.AsType[*allowance.LimitError](err); err == nil || limited {
 		return user, err
 	}
 	// The App may have been installed somewhere new since the list was cached.

@@ -20,7 +20,6 @@ import (
 	"github.com/gitdoor/gitdoor/internal/git/mirror"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/internal/github/upstream"
-	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/oid"
@@ -51,11 +50,10 @@ type Upstream interface {
 	FetchCommits(ctx context.Context, target upstream.Target, wants upstream.Wants) (io.ReadCloser, error)
 }
 
-// Repos gives a repository's policy, says what a run may read, and rations a run's REST calls.
+// Repos gives a repository's policy, and says what a run may read.
 type Repos interface {
 	Policy(ctx context.Context, repo policy.Repo) (config.Policy, error)
 	Scope(ctx context.Context, run *store.Run, name policy.RepoName) (repos.Scope, error)
-	Spend(payer quota.Payer) error
 }
 
 // Case is one look at a run's branch. It is for one goroutine. Whoever has it judge must Close it.
@@ -288,9 +286,6 @@ func (c *Case) RetargetBase(ctx context.Context, pull *githubapp.Pull) (changed 
 
 func (c *Case) followOpenPull(ctx context.Context) (changed bool, err error) {
 	c.askedForPull = true
-	if err := c.judge.Repos.Spend(c.Run.Payer()); err != nil {
-		return false, err
-	}
 	open, err := c.judge.App.OpenPulls(ctx, c.Run.Repository(), c.Run.Branch)
 	if err != nil {
 		return false, fmt.Errorf("ask for the branch's pull request: %w", err)

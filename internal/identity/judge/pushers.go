@@ -201,9 +201,6 @@ func (r *branchReader) plainOriginal(ctx context.Context, commit, earlier *polic
 }
 
 func (r *branchReader) askWhoPushed(ctx context.Context, tip oid.ID) error {
-	if err := r.judge.Repos.Spend(r.Run.Payer()); err != nil {
-		return err
-	}
 	pushes, err := r.judge.App.Activity(ctx, r.run.Repository(), r.run.Branch)
 	_, isRefused := githubapp.AsRefusal(err)
 	if isRefused || errors.Is(err, githubapp.ErrNotFound) {

@@ -33,7 +33,7 @@ import (
 func newJudge(t *testing.T, w *doortest.World) (*judge.Judge, *mirror.Set) {
 	cfg, err := config.Load(w.Config)
 	require.NoError(t, err)
-	app, err := door.NewApp(cfg.GitHub, func(int, int) {})
+	app, err := door.NewApp(cfg.GitHub)
 	require.NoError(t, err)
 	t.Cleanup(app.Close)
 	client := upstream.New(app, cfg.GitHub.GitURL, cfg.Limits.StallTimeout)

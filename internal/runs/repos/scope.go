@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
@@ -39,7 +38,7 @@ func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoN
 		return Scope{}, err
 	}
 	patterns := slices.Concat(run.ReadRepos, rules.ReadRepos)
-	found, err := d.lookUp(ctx, run, name)
+	found, err := d.app.Repository(ctx, name)
 	// A name that was granted as such follows its repository; a pattern does not
 	// follow one that was transferred out of it.
 	isName := func(pattern policy.RepoPattern) bool { return policy.RepoName(pattern).Lower() == name.Lower() }
@@ -48,10 +47,6 @@ func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoN
 	case err == nil && found.ID == run.RepoID:
 		return own, nil
 	case err == nil && granted:
-		// Reading it has the door confirm its name, by a REST call, once in each NameTTL.
-		if err := d.charge(run.Payer(), name, githubapp.NameTTL); err != nil {
-			return Scope{}, err
-		}
 		return Scope{Run: run, Target: upstream.Target{Repo: found.Repo}}, nil
 	case policy.MatchRepo(patterns, name) && err != nil && !errors.Is(err, githubapp.ErrNotFound):
 		return Scope{}, err
@@ -67,14 +62,6 @@ func (d *Directory) Scope(ctx context.Context, run *store.Run, name policy.RepoN
 		run.Repo, name)
 }
 
-// lookUp charges the run unless the App's cache can be expected to have the name.
-func (d *Directory) lookUp(ctx context.Context, run *store.Run, name policy.RepoName) (githubapp.Repository, error) {
-	if err := d.charge(run.Payer(), name, time.Minute); err != nil {
-		return githubapp.Repository{}, err
-	}
-	return d.app.Repository(ctx, name)
-}
-
 // ErrThrottled says that GitHub has turned away a read of a public repository.
 var ErrThrottled = errors.New("GitHub is throttling reads with no credential from the door's address")
 
@@ -83,9 +70,6 @@ var ErrThrottled = errors.New("GitHub is throttling reads with no credential fro
 // that is not public as when it throttles, so this asks the API which it is.
 func (d *Directory) ExplainRead(ctx context.Context, scope Scope, err error) error {
 	if !scope.Target.Public || !upstream.IsDenied(err) {
-		return err
-	}
-	if err := d.Spend(scope.Run.Payer()); err != nil {
 		return err
 	}
 	public, err := d.app.IsPublic(ctx, scope.Target.Name)

@@ -4,6 +4,7 @@ package rights
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -45,8 +46,9 @@ type Repos interface {
 // Service is safe for concurrent use.
 type Service struct {
 	Options
-	roles  *lru.Cache[roleKey, knownRole]
-	asking singleflight.Group
+	rolesMu sync.Mutex // keeps an older answer from replacing a newer one
+	roles   *lru.Cache[roleKey, knownRole]
+	asking  singleflight.Group
 }
 
 // New returns a door's service.
