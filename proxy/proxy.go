@@ -145,6 +145,7 @@ func (p *Proxy) problem(w http.ResponseWriter, r *http.Request, err error) *api.
 	if explain.IsFailure(err) && r.Context().Err() == nil {
 		p.Log.ErrorContext(r.Context(), "could not decide", "method", r.Method, "path", r.URL.Path, "error", err)
 	}
+	explain.SetRetryAfter(w.Header(), err)
 	problem := httpx.NameRequest(w, *explain.ToSandbox(err))
 	problem.Message = p.Pushes.Secrets.Redact(r.Context(), problem.Message) // it may quote the request
 	if problem.Code == policy.Unavailable && isFetch(r) && r.Context().Err() == nil && !quota.IsExceeded(err) {

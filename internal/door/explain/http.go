@@ -3,9 +3,13 @@ package explain
 import (
 	"errors"
 	"net/http"
+	"strconv"
+	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -45,4 +49,22 @@ func ToAdmin(err error) *api.Error {
 		return api.Errorf(http.StatusNotFound, api.RepoNotFound, "%s", policy.Escape(err.Error()))
 	}
 	return api.Errorf(http.StatusServiceUnavailable, policy.Unavailable, "%s; try again", policy.Escape(err.Error()))
+}
+
+// RetryAfter returns in how many whole seconds a share or GitHub's limit will have room, or 0 for any other error.
+func RetryAfter(err error) time.Duration {
+	if past, ok := errors.AsType[*quota.Error](err); ok {
+		return past.RetryAfter
+	}
+	if limited, ok := errors.AsType[*allowance.LimitError](err); ok {
+		return max(time.Until(limited.Until), 0).Truncate(time.Second) + time.Second
+	}
+	return 0
+}
+
+// SetRetryAfter tells a client when to try again, if the error says.
+func SetRetryAfter(header http.Header, err error) {
+	if wait := RetryAfter(err); wait > 0 {
+		header.Set("Retry-After", strconv.Itoa(int(wait.Seconds())))
+	}
 }

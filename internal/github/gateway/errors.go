@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/explain"
@@ -44,9 +45,6 @@ func (c *call) nameMissingPermissions(ctx context.Context, repo target, err erro
 
 // missingPermissions returns words to add to a refusal, or "" if the App is not known to lack any.
 func (c *call) missingPermissions(ctx context.Context, repo target) string {
-	if err := c.spend(1); err != nil {
-		return ""
-	}
 	missing, err := c.App.MissingReads(ctx, repo.tokenFor)
 	if err != nil || len(missing) == 0 {
 		return ""
@@ -62,16 +60,23 @@ func (c *call) writeError(ctx context.Context, err error) {
 	}
 	problem := explain.ToSandbox(err)
 	message := "gitdoor: " + c.Secrets.Redact(ctx, problem.Error()) // it may quote the request
+	status := problem.Status
+	if wait := explain.RetryAfter(err); wait > 0 {
+		explain.SetRetryAfter(c.w.Header(), err)
+		c.heldUntil = time.Now().Add(wait)
+		status = http.StatusTooManyRequests // by which GitHub's clients know to wait
+	}
 	if c.isGraphQL() && problem.Status != http.StatusUnauthorized {
 		c.writeJSON(http.StatusOK, graphql.Answer{Errors: []graphql.Error{{Type: string(problem.Code), Message: message}}})
 		return
 	}
-	c.writeJSON(problem.Status, map[string]string{"message": message, "code": string(problem.Code)})
+	c.writeJSON(status, map[string]string{"message": message, "code": string(problem.Code)})
 }
 
 // writeJSON leaves "<" and "&" as GitHub does, since an agent reads what `gh api` prints.
 func (c *call) writeJSON(status int, value any) {
 	c.w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	c.describeShare()
 	c.w.WriteHeader(status)
 	encoder := json.NewEncoder(c.w)
 	encoder.SetEscapeHTML(false)

@@ -25,6 +25,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/door/explain"
 	"github.com/gitdoor/gitdoor/internal/door/httpx"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/runs"
@@ -54,7 +55,6 @@ type Gateway struct {
 	metrics       metrics
 	openCalls     *quota.Pool
 	answers       *quota.Pool
-	searches      *quota.Rate
 	schemaAnswers *lru.Cache[string, schemaAnswer] // by request
 }
 
@@ -66,7 +66,6 @@ func New(options Options) *Gateway {
 		metrics:       newMetrics(options.Registry),
 		openCalls:     quota.NewOpenAPICalls(),
 		answers:       quota.NewAPIAnswers(),
-		searches:      quota.NewSearches(),
 		schemaAnswers: schemaAnswers,
 	}
 }
@@ -101,6 +100,8 @@ type call struct {
 	writers []*store.Run // of that run's repository
 	memory  *quota.Hold
 	isWrite bool
+
+	heldUntil time.Time // set if the call is refused for want of a share or a turn
 }
 
 // Authenticate returns a request's run, or why it may not use the door.
@@ -112,6 +113,7 @@ func (g *Gateway) Handler(authenticate Authenticate) http.Handler {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		start := time.Now()
+		r = r.WithContext(allowance.ForGH(r.Context()))
 		c := &call{Gateway: g, w: w, r: r}
 		err := explain.Interrupted(r.Context(), c.serve(r.Context(), authenticate))
 		g.metrics.count(c.isWrite, err, time.Since(start))

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/explain"
 	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -51,7 +52,7 @@ func resultOf(err error) string {
 	if err == nil {
 		return "ok"
 	}
-	if quota.IsExceeded(err) {
+	if quota.IsExceeded(err) || explain.RetryAfter(err) > 0 {
 		return "limited"
 	}
 	switch api.CodeOf(asAPIError(err)) {

@@ -11,28 +11,13 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/explain"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
 // writeTimeout ends a write before the reconciler takes its door for dead.
 const writeTimeout = 5 * time.Minute
-
-// callsFor returns how many calls to GitHub the changes usually take.
-func callsFor(changes []api.Change) int {
-	calls := 0
-	for _, change := range changes {
-		switch {
-		case isPullRequestCall(change.Operation):
-			calls += 4
-		case change.Body != nil:
-			calls += 2 // one is for the requester's login
-		default:
-			calls++
-		}
-	}
-	return calls
-}
 
 // performAll makes the changes in order until one fails, and stores each one's outcome.
 func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (result, error) {
@@ -51,8 +36,11 @@ func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (resu
 			failure = context.Cause(request) // the run has ended or is frozen, or its sandbox has left
 		}
 		if failure == nil {
-			last, failure = c.perform(limited, p.subject, change)
+			last, failure = c.perform(limited, p.subject, change, records[i])
 			outcome, reason = outcomeOf(last, failure)
+		}
+		if i == 0 && (outcome == api.NotForwarded || isUnsent(failure)) {
+			c.returnApproval(ctx, p)
 		}
 		err := c.Store.Settle(ctx, records[i], outcome, reason)
 		if err != nil {
@@ -71,13 +59,15 @@ func outcomeOf(done result, err error) (outcome api.Outcome, reason string) {
 	}
 	problem := explain.ToSandbox(asAPIError(err))
 	_, refusedByGitHub := errors.AsType[*githubapp.CallError](err)
-	_, rateLimited := errors.AsType[*githubapp.RateLimitError](err)
+	_, rateLimited := errors.AsType[*allowance.LimitError](err)
 	_, lacksPermission := errors.AsType[*githubapp.PermissionError](err)
 	switch {
 	case lacksPermission:
 		return api.NotForwarded, problem.Error()
 	case refusedByGitHub || rateLimited || problem.Code == api.UpstreamRefusal:
 		return api.UpstreamRefused, problem.Error()
+	case isUnsent(err):
+		return api.NotForwarded, problem.Error()
 	case problem.Code == policy.Unavailable || problem.Code == api.HeadMismatch || problem.Code == api.BranchMoved:
 		return api.Unknown, problem.Error() // the last two can come after the pull request was opened
 	default:
@@ -85,7 +75,14 @@ func outcomeOf(done result, err error) (outcome api.Outcome, reason string) {
 	}
 }
 
-func (c *call) perform(ctx context.Context, about subject, change api.Change) (result, error) {
+// isUnsent reports whether a change failed before GitHub could act on it.
+func isUnsent(err error) bool {
+	_, unsent := errors.AsType[*githubapp.UnsentError](err)
+	return unsent
+}
+
+// perform makes the change that has this record.
+func (c *call) perform(ctx context.Context, about subject, change api.Change, record api.Seq) (result, error) {
 	if isPullRequestCall(change.Operation) {
 		return c.submit(ctx, change)
 	}
@@ -95,6 +92,13 @@ func (c *call) perform(ctx context.Context, about subject, change api.Change) (r
 	if change.Body != nil {
 		change.Body = new(c.attributed(ctx, *change.Body))
 	}
+	if listingOf[change.Operation] != "" {
+		return c.createOnce(ctx, about, change, record)
+	}
+	return c.sendChange(ctx, about, change)
+}
+
+func (c *call) sendChange(ctx context.Context, about subject, change api.Change) (result, error) {
 	method, below, body := restCall(change)
 	text, err := json.Marshal(body)
 	if err != nil {

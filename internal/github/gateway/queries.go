@@ -42,10 +42,8 @@ func (c *call) ask(ctx context.Context, query *graphql.Query) (graphql.Answer, e
 	if err != nil {
 		return graphql.Answer{}, err
 	}
-	if err := c.spend(query.Points - 1); err != nil { // sending takes the last
-		return graphql.Answer{}, err
-	}
 	request := repo.query(query.Body)
+	request.Points = query.Points
 	request.Header = c.forwardedHeaders()
 	var answer graphql.Answer
 	if err := c.sendAndDecode(ctx, request, &answer); err != nil {

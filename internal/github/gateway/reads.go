@@ -119,6 +119,9 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 	case "", "meta":
 		c.writeJSON(http.StatusOK, map[string]string{"installed_version": enterpriseVersion})
 		return nil
+	case "rate_limit":
+		c.serveRateLimit()
+		return nil
 	case "search/issues":
 		return c.serveSearch(ctx, p, query)
 	}
@@ -146,7 +149,7 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 	if mediaType != "" {
 		request.Header.Set("Accept", mediaType)
 	}
-	response, err := c.send(ctx, request)
+	response, err := c.App.Send(ctx, request)
 	if err != nil {
 		return c.nameMissingPermissions(ctx, repo, err)
 	}
@@ -223,6 +226,7 @@ func (c *call) stream(response githubapp.Response) {
 			c.w.Header().Set(name, value)
 		}
 	}
+	c.describeShare()
 	c.w.Header().Set("Content-Security-Policy", "sandbox")
 	if _, err := io.Copy(c.w, response.Body); err != nil {
 		panic(http.ErrAbortHandler) // a clean end would pass half a file for the whole
@@ -253,9 +257,6 @@ func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error 
 	if err := c.confirmName(ctx, repo, name); err != nil {
 		return err
 	}
-	if err := c.searches.Spend(c.owner.Payer(), 1); err != nil {
-		return err
-	}
 	query := url.Values{"q": {text}}
 	for _, name := range []string{"sort", "order", "page", "per_page", "advanced_search"} {
 		if asked.Has(name) {
@@ -264,7 +265,7 @@ func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error 
 	}
 	request := repo.get(withQuery(p.String(), query))
 	request.Header = c.forwardedHeaders()
-	response, err := c.send(ctx, request)
+	response, err := c.App.Send(ctx, request)
 	if err != nil {
 		return c.nameMissingPermissions(ctx, repo, err)
 	}

@@ -48,9 +48,6 @@ func (c *call) ownPull(ctx context.Context) (int, error) {
 	if !c.run.HasBranch() {
 		return 0, nil
 	}
-	if err := c.spend(1); err != nil {
-		return 0, err
-	}
 	return c.PullRequests.OwnPull(ctx, c.run)
 }
 

@@ -17,26 +17,9 @@ import (
 // maxAnswerBytes bounds a JSON answer, which is held in memory to be filtered.
 const maxAnswerBytes = 8 << 20
 
-// spend takes calls to GitHub from the run's share. Every call that a sandbox causes is paid for here.
-func (c *call) spend(calls int) error {
-	for range calls {
-		if err := c.Repos.Spend(c.owner.Payer()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *call) send(ctx context.Context, request githubapp.Call) (githubapp.Response, error) {
-	if err := c.spend(1); err != nil {
-		return githubapp.Response{}, err
-	}
-	return c.App.Send(ctx, request)
-}
-
 // sendAndDecode sends a request whose answer is JSON.
 func (c *call) sendAndDecode(ctx context.Context, request githubapp.Call, into any) error {
-	response, err := c.send(ctx, request)
+	response, err := c.App.Send(ctx, request)
 	if err != nil {
 		return err
 	}

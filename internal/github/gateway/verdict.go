@@ -71,6 +71,7 @@ func (c *call) storeVerdict(ctx context.Context, p *plan) ([]api.Seq, error) {
 	case err == nil && action.State == api.ActionParked:
 		return nil, approvalRequired(action)
 	case err == nil:
+		p.approved = action
 		return records, nil
 	case api.CodeOf(err) == api.ApprovalRequired || api.CodeOf(err) == policy.LimitExceeded:
 		return nil, c.auditRefusal(ctx, p, err)
@@ -112,6 +113,18 @@ func (c *call) useApproval(tx *store.Tx, changes []api.Change) (api.Action, erro
 	}
 	action.State = api.ActionUsed
 	return action, tx.SaveAction(action)
+}
+
+// returnApproval is for a write of which GitHub has done nothing. The same write can then pass again.
+func (c *call) returnApproval(ctx context.Context, p *plan) {
+	if p.approved.ID == "" {
+		return
+	}
+	action := p.approved
+	action.State = api.ActionApproved
+	if err := c.Store.Update(ctx, func(tx *store.Tx) error { return tx.SaveAction(action) }); err != nil {
+		c.Log.ErrorContext(ctx, "could not give an approval back", "action", action.ID, "error", err)
+	}
 }
 
 func (c *call) park(tx *store.Tx, changes []api.Change) (api.Action, error) {

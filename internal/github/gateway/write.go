@@ -90,10 +90,6 @@ func (c *call) write(ctx context.Context, w write, name string, read func() (ask
 	if len(p.changes) == 0 { // gh sends an empty edit before some others
 		return result{http.StatusOK, p.subject.raw}, nil
 	}
-	// The changes are paid for now, so that a spent share cannot waste an approval.
-	if err := c.spend(callsFor(p.changes)); err != nil {
-		return result{}, c.auditRefusal(ctx, p, err)
-	}
 	records, err := c.storeVerdict(ctx, p)
 	if err != nil {
 		return result{}, err
@@ -109,6 +105,7 @@ type plan struct {
 	allowed   secrets.Policy
 	found     api.Content
 	parks     bool
+	approved  api.Action // the one that it has used up
 }
 
 // prepare fills in the plan, or refuses. It only reads upstream.

@@ -69,9 +69,11 @@ type Response struct {
 type CallError struct{ StatusError }
 
 // UnsentError says that a Call failed before GitHub could act on it, for want of a token or of a turn.
-type UnsentError struct{ error }
+type UnsentError struct{ Cause error }
 
-func (e *UnsentError) Unwrap() error { return e.error }
+func (e *UnsentError) Error() string { return e.Cause.Error() }
+
+func (e *UnsentError) Unwrap() error { return e.Cause }
 
 func callError(status int, message string) error { return &CallError{StatusError{status, message}} }
 

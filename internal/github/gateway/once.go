@@ -1,0 +1,146 @@
+package gateway
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/github/githubapp"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// listingOf says where GitHub lists what an operation makes, for each one that would make a
+// second if it were repeated. GitHub refuses a second pull request, and the rest set a state.
+var listingOf = map[api.Operation]string{
+	api.Comment:         "issues/{number}/comments",
+	api.CommentAsReview: "pulls/{number}/reviews",
+	api.ReplyToReview:   "pulls/{number}/comments",
+	api.CreateIssue:     "issues",
+}
+
+// tries is what the audit log has of a run's writes that look like one change.
+type tries struct {
+	began     time.Time // this one
+	firstLost time.Time // zero unless an earlier one has no known outcome
+	made      []string  // the addresses of those that are known to be made
+}
+
+// createOnce makes a change, unless a try whose answer was lost has made it. It goes by the audit
+// log and by GitHub, so it holds across doors and restarts.
+func (c *call) createOnce(ctx context.Context, about subject, change api.Change, record api.Seq) (result, error) {
+	earlier, err := c.triesOf(ctx, change, record)
+	if err != nil {
+		return result{}, &githubapp.UnsentError{Cause: err}
+	}
+	if !earlier.firstLost.IsZero() {
+		made, err := c.findMade(ctx, change, earlier.firstLost, earlier.made)
+		if err != nil {
+			return result{}, &githubapp.UnsentError{Cause: err}
+		}
+		if made != nil {
+			return result{http.StatusCreated, made}, nil
+		}
+	}
+	done, failure := c.sendChange(ctx, about, change)
+	if outcome, _ := outcomeOf(done, failure); outcome != api.Unknown {
+		return done, failure
+	}
+	if made, _ := c.findMade(ctx, change, earlier.began, earlier.made); made != nil { // or else the next try looks again
+		return result{http.StatusCreated, made}, nil
+	}
+	return result{}, failure
+}
+
+func (c *call) triesOf(ctx context.Context, change api.Change, own api.Seq) (tries, error) {
+	found := tries{began: time.Now()}
+	writes := api.AuditFilter{Run: c.run.ID, Kind: api.KindAPI, Verdict: policy.Accepted, Limit: store.DefaultLimit}
+	page, err := c.Store.Audit(ctx, writes)
+	for _, record := range page.Records { // newest first
+		switch {
+		case record.Seq == own || record.Action != string(change.Operation):
+		case record.Outcome == api.Applied:
+			found.made = append(found.made, record.OutcomeReason)
+		case record.Outcome == api.Unknown:
+			found.firstLost = record.Time
+		}
+	}
+	return found, err
+}
+
+// listedText is what tells one comment, review or issue from another.
+type listedText struct {
+	URL         string `json:"html_url"`
+	User        struct{ Login string }
+	Title       string
+	Body        string
+	CreatedAt   time.Time `json:"created_at"`
+	SubmittedAt time.Time `json:"submitted_at"` // of a review
+}
+
+// isOf leaves out the door's line of who asked, which may differ between tries.
+func (t listedText) isOf(change api.Change) bool {
+	sandboxes := func(body string) string {
+		_, text, _ := strings.Cut(strings.ReplaceAll(body, "\r\n", "\n"), "\n")
+		return strings.TrimSpace(text)
+	}
+	sameTitle := change.Title == nil || strings.TrimSpace(*change.Title) == strings.TrimSpace(t.Title)
+	return sameTitle && (change.Body == nil || sandboxes(*change.Body) == sandboxes(t.Body))
+}
+
+// findMade returns what the bot has made of the change since a time, other than those known, or nil.
+func (c *call) findMade(
+	ctx context.Context, change api.Change, since time.Time, known []string,
+) (made map[string]any, err error) {
+	const maxPages = 30
+	const clockMargin = 65 * time.Second // with a clock that is further ahead, GitHub gives the door no token
+	since = since.Add(-clockMargin)
+	bot, err := c.App.Bot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	repo := c.ownRepo()
+	listing := repo.path(strings.ReplaceAll(listingOf[change.Operation], "{number}", fmt.Sprint(change.Number)))
+	query := url.Values{"since": {since.UTC().Format(time.RFC3339)}, "state": {"all"}, "per_page": {"100"}}
+	for page := 1; page <= maxPages; page++ {
+		query.Set("page", fmt.Sprint(page))
+		items, isLast, err := c.readPage(ctx, repo.get(withQuery(listing, query)))
+		if err != nil {
+			return nil, err
+		}
+		for _, item := range items {
+			var text listedText
+			if err := json.Unmarshal(item, &text); err != nil {
+				return nil, fmt.Errorf("%w: %w", githubapp.ErrBadAnswer, err)
+			}
+			isNew := text.CreatedAt.After(since) || text.SubmittedAt.After(since)
+			if isNew && text.User.Login == bot.Login && text.isOf(change) && !slices.Contains(known, text.URL) {
+				err := c.decode(bytes.NewReader(item), &made)
+				return made, err
+			}
+		}
+		if isLast {
+			return nil, nil
+		}
+	}
+	return nil, api.Errorf(http.StatusConflict, policy.LimitExceeded,
+		"an earlier try may have made this, and there is too much since to tell; ask the bot for a new run")
+}
+
+func (c *call) readPage(ctx context.Context, request githubapp.Call) (items []json.RawMessage, isLast bool, err error) {
+	response, err := c.App.Send(ctx, request)
+	if err != nil {
+		return nil, false, err
+	}
+	defer response.Body.Close()
+	isLast = !strings.Contains(response.Header.Get("Link"), `rel="next"`)
+	err = c.decode(response.Body, &items)
+	return items, isLast, err
+}
