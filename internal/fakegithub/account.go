@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/google/go-github/v66/github"
 
@@ -96,8 +95,7 @@ type installation struct {
 	id        int64
 	owner     string
 	suspended bool
-	used      int // of the rate limit
-	reset     time.Time
+	usage     usage
 }
 
 // installationOn returns the owner's installation. The first call for an owner

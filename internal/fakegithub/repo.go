@@ -40,6 +40,7 @@ type Repo struct {
 	issues            []*Issue
 	checks            []Check
 	hasSamples        bool
+	playing           *playingRun
 	activity          activity
 	headLag           int
 	lfsLocks          []lfsLock

@@ -87,7 +87,7 @@ func (s *Server) routeREST(site *http.ServeMux) {
 	api.repo("GET ", "metadata", func(c *call) answer { return ok(c.repo.fullJSON()) })
 	api.repo("GET /rules/branches/{branch...}", "metadata", listRules)
 	api.repo("GET /activity", "contents", listActivity)
-	api.route("GET /search/issues", s.authenticated(searchIssues)) // it spends nothing of the core limit
+	api.route("GET /search/issues", s.asToken(searchIssues))
 	api.main.Handle("POST "+graphQLPath, s.serve(s.asToken(s.graphQL)))
 	api.main.Handle("/", s.serve(func(*call) answer { return notFound }))
 	api.first.Handle("/", api.main)

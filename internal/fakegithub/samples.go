@@ -4,6 +4,7 @@ import (
 	"archive/zip"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -77,7 +78,13 @@ func routeSamples(api *router) {
 		return ok(fields{"total_count": 1, "workflow_runs": []fields{c.repo.workflowRunJSON()}})
 	})
 	api.repo("GET /actions/runs/900", "actions", func(c *call) answer { return ok(c.repo.workflowRunJSON()) })
-	api.repo("GET /actions/runs/900/jobs", "actions", always(fields{"jobs": []fields{job}}))
+	api.repo("GET /actions/runs/900/jobs", "actions", func(c *call) answer {
+		if c.repo.playing != nil {
+			return ok(fields{"jobs": c.repo.playing.poll()})
+		}
+		return ok(fields{"jobs": []fields{job}})
+	})
+	api.repo("GET /check-runs/{id}/annotations", "checks", always([]fields{}))
 	api.repo("GET /actions/runs/900/logs", "actions", func(c *call) answer { return c.download("logs") })
 	api.repo("POST /actions/runs/900/rerun-failed-jobs", "actions", func(*call) answer { return created(nil) })
 	api.repo("GET /releases/latest", "contents", getRelease)
@@ -93,10 +100,48 @@ func (r *Repo) workflowRunJSON() fields {
 		"status": "completed", "conclusion": "failure", "event": "push", "head_branch": r.defaultBranch,
 		"created_at": someTime, "updated_at": someTime, "jobs_url": r.apiURL() + "/actions/runs/900/jobs",
 	}
+	if r.playing != nil {
+		maps.Copy(run, progress(r.playing.polled, r.playing.polls))
+	}
 	if stray := r.server.stray; stray != nil {
 		run["head_repository"] = stray.fullJSON()
 	}
 	return run
+}
+
+// playingRun is a workflow run whose clock moves on each time that its jobs are read.
+type playingRun struct{ jobs, steps, polls, polled int }
+
+// PlayWorkflowRun starts the sample workflow run again. It succeeds after so many reads of
+// its jobs. The steps end evenly over that time, and no two at once, which is the costliest way.
+func (r *Repo) PlayWorkflowRun(jobs, steps, polls int) {
+	defer r.server.locked()()
+	r.playing = &playingRun{jobs: jobs, steps: steps, polls: polls}
+}
+
+func (p *playingRun) poll() []fields {
+	p.polled++
+	var jobs []fields
+	for j := range p.jobs {
+		endOf := func(step int) int { return (step*p.jobs + j + 1) * p.polls / (p.jobs * p.steps) }
+		var steps []fields
+		for s := range p.steps {
+			step := fields{"number": s + 1, "name": fmt.Sprint("step ", s)}
+			maps.Copy(step, progress(p.polled, endOf(s)))
+			steps = append(steps, step)
+		}
+		job := fields{"id": 901 + j, "run_id": workflowRun, "name": fmt.Sprint("job ", j), "steps": steps}
+		maps.Copy(job, progress(p.polled, endOf(p.steps-1)))
+		jobs = append(jobs, job)
+	}
+	return jobs
+}
+
+func progress(now, end int) fields {
+	if now < end {
+		return fields{"status": "in_progress", "conclusion": nil}
+	}
+	return fields{"status": "completed", "conclusion": "success"}
 }
 
 func getRelease(c *call) answer {

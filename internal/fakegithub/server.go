@@ -49,6 +49,8 @@ type Server struct {
 	PrivateKey []byte // PEM
 	Bot        policy.Account
 	CertPEM    []byte // with Options.TLS
+	// Site answers at GitURL. A test on a simulated clock, which can use no socket, calls it directly.
+	Site http.Handler
 
 	options    Options
 	storageURL string
@@ -73,6 +75,7 @@ type Server struct {
 	throttle      Throttle
 	rateLimit     int
 	rateWindow    time.Duration
+	counted       int
 	interceptors  []*Interceptor
 	requests      []*Request
 	lastPush      ReceivedPush
@@ -134,7 +137,8 @@ func (s *Server) serveRoutes() (err error) {
 	s.routeREST(site)
 	s.routeGit(site)
 	s.routeLFS(site, storage)
-	s.GitURL, err = s.listen(s.noteWrites(site))
+	s.Site = s.noteWrites(site)
+	s.GitURL, err = s.listen(s.Site)
 	if err != nil {
 		return err
 	}

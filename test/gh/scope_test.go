@@ -155,7 +155,7 @@ func TestAnArchiveStreamsInBoundedMemory(t *testing.T) {
 
 func TestARunSpendsOnlyItsOwnShare(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newWorld(t, "limits: {api_calls_per_hour: 200}")
 	greedy, other := w.caller(w.request(policy.Trusted)), w.caller(w.request(policy.Trusted))
 	const costly = `{repository(owner: "acme", name: "api") {pullRequests(first: 100) {nodes {
 		reviews(first: 90) {nodes {comments(first: 1) {totalCount}}}}}}}`
@@ -164,25 +164,6 @@ func TestARunSpendsOnlyItsOwnShare(t *testing.T) {
 	}
 	require.Contains(t, greedy.graphQL(costly, nil), "try again in ")
 	require.NotContains(t, other.graphQL(costly, nil), "errors")
-}
-
-func TestSpendingGitHubsSearchLimitStopsNothingElse(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t)
-	c := w.caller(w.request(policy.Trusted))
-	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.Contains(r.URL.Path, "/search/") {
-			rw.Header().Set("X-Ratelimit-Remaining", "0")
-		}
-		next.ServeHTTP(rw, r)
-	})
-	for _, step := range []struct {
-		path   string
-		status int
-	}{{"search/issues?q=a", 200}, {"search/issues?q=a", 503}, {"repos/acme/api/issues", 200}} {
-		status, answer := c.rest("GET "+step.path, "")
-		require.Equal(t, step.status, status, "%s: %s", step.path, answer)
-	}
 }
 
 func TestAPermissionWorksAsSoonAsItIsApproved(t *testing.T) {

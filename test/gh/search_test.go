@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -77,33 +75,4 @@ func TestOnlyAPageOfTheRepositorysOwnResultsTellsOfOtherPages(t *testing.T) {
 		answer := c.graphQL(`{search(type: ISSUE, query: "night", first: 6) {`+selections+`}}`, nil)
 		assert.Contains(t, answer, "api-denied: a search must ask for its results")
 	}
-}
-
-func TestABurstOfSearchesLeavesSomeOfGitHubsLimitToOtherRuns(t *testing.T) {
-	t.Parallel()
-	const gitHubsLimit = 30
-	w := newWorld(t)
-	greedy := w.caller(w.request(policy.Trusted))
-	other := w.caller(w.request(policy.Trusted))
-	var searches atomic.Int32
-	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.Contains(r.URL.Path, "/search/") && searches.Add(1) >= gitHubsLimit {
-			rw.Header().Set("X-Ratelimit-Remaining", "0")
-		}
-		next.ServeHTTP(rw, r)
-	})
-	var refusals []string
-	for i := range gitHubsLimit {
-		status, answer := greedy.rest("GET search/issues?q=night", "")
-		if status != http.StatusOK {
-			require.GreaterOrEqual(t, i, 10, "gh's longest list takes ten pages")
-			refusals = append(refusals, answer)
-		}
-	}
-	status, answer := other.rest("GET search/issues?q=night", "")
-	require.Equal(t, http.StatusOK, status, answer)
-	require.NotEmpty(t, refusals)
-	assert.Regexp(t, `this run has searched GitHub too often.*try again in \d+s`, refusals[0])
-	status, answer = greedy.rest("GET repos/acme/api/issues", "")
-	assert.Equal(t, http.StatusOK, status, answer)
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
-	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -60,8 +59,9 @@ func (c *call) createOnce(ctx context.Context, about subject, change api.Change,
 }
 
 func (c *call) triesOf(ctx context.Context, change api.Change, own api.Seq) (tries, error) {
+	const maxLookedAt = 100
 	found := tries{began: time.Now()}
-	writes := api.AuditFilter{Run: c.run.ID, Kind: api.KindAPI, Verdict: policy.Accepted, Limit: store.DefaultLimit}
+	writes := api.AuditFilter{Run: c.run.ID, Kind: api.KindAPI, Verdict: policy.Accepted, Limit: maxLookedAt}
 	page, err := c.Store.Audit(ctx, writes)
 	for _, record := range page.Records { // newest first
 		switch {

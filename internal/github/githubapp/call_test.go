@@ -17,6 +17,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/github/allowance"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 func TestNewRefusesBadOptions(t *testing.T) {
@@ -167,16 +168,11 @@ func TestShortRateLimitIsWaitedOut(t *testing.T) {
 
 func TestLastRequestOfABudgetStopsTheNext(t *testing.T) {
 	w := newWorld(t, fakegithub.Options{})
-	var reported []string
-	w.restart(Options{OnRateLimit: func(remaining, limit int) {
-		reported = append(reported, fmt.Sprint(remaining, "/", limit))
-	}})
 	w.github.SetRateLimit(2, time.Hour)
-	for range 2 {
-		_, err := w.app.UserByID(t.Context(), 4242)
+	for _, id := range []policy.UserID{4242, w.github.Bot.ID} {
+		_, err := w.app.UserByID(allowance.ForDoor(t.Context()), id)
 		require.NoError(t, err)
 	}
-	assert.Equal(t, []string{"1/2", "0/2"}, reported)
 	w.calls()
 	_, err := w.app.UserByID(t.Context(), 4242)
 	assert.ErrorAs(t, err, new(*allowance.LimitError))

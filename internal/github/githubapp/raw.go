@@ -102,6 +102,10 @@ func (a *App) Send(ctx context.Context, call Call) (Response, error) {
 		as.route.Resource = call.resource()
 		as.route.Points = call.Points
 		out = a.attemptAndProbe(ctx, t, as, do, pathByID(call.Repo.ID))
+		if out.status == http.StatusForbidden && call.Access == ReadAPI && a.isOutdated(ctx, t, call.Repo) {
+			a.drop(t)
+			return outcome{err: errOutdated}
+		}
 		return out
 	})
 	if err == nil {
@@ -213,6 +217,12 @@ func callPermissions(s scope, in Installation) (*github.InstallationPermissions,
 		PullRequests: level("pull_requests"),
 		Statuses:     level("statuses"),
 	}, nil
+}
+
+// isOutdated reports whether the installation's permissions have changed since the token was minted.
+func (a *App) isOutdated(ctx context.Context, t *mintedToken, repo policy.Repo) bool {
+	in, err := a.Installation(ctx, repo)
+	return err == nil && !maps.Equal(t.approved, in.Permissions)
 }
 
 // MissingReads returns those of ReadPermissions that the installation lacks, as "checks:read".

@@ -77,16 +77,16 @@ func (a *App) withRepoToken(
 			return out
 		case installation != t.installation:
 			a.drop(t)
-			return outcome{err: errMoved}
+			return outcome{err: errOutdated}
 		case newName != name:
-			return outcome{err: errMoved}
+			return outcome{err: errOutdated}
 		}
 		return out
 	})
 }
 
-// errMoved makes retry try again at once. retry never returns it.
-var errMoved = errors.New("the repository has moved")
+// errOutdated makes retry try again at once. retry never returns it.
+var errOutdated = errors.New("the token or the repository's name is outdated")
 
 // retry calls try until it succeeds, or fails in a way that neither waiting for a
 // new token to take effect nor replacing an old one can mend.
@@ -108,7 +108,7 @@ func (a *App) retry(ctx context.Context, getToken func() (*mintedToken, error), 
 		switch {
 		case out.err == nil:
 			return nil
-		case errors.Is(out.err, errMoved):
+		case errors.Is(out.err, errOutdated):
 			continue
 		case fresh && tokenSuspect:
 			if err := sleep(ctx, min(pause, freshFor-time.Since(t.minted))); err != nil {
