@@ -113,6 +113,13 @@ groups:
         annotations:
           summary: Under a tenth of GitHub's hourly REST calls is left.
 
+      - alert: GitdoorAllowanceShort
+        expr: sum by (job, spender) (increase(gitdoor_github_calls_total{result=~"limited|refused"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Calls keep being turned away for want of GitHub's allowance.
+
       - alert: GitdoorDown
         expr: up{job="gitdoor"} == 0 or absent(up{job="gitdoor"})
         for: 2m

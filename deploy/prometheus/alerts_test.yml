@@ -232,6 +232,19 @@ tests:
             exp_annotations: {summary: "Under a tenth of GitHub's hourly REST calls is left."}
       - {eval_time: 75m, alertname: GitdoorRateLimitNear, exp_alerts: []}
 
+  - name: a short allowance names the spender that is kept short, and not one that met a limit once
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_github_calls_total{job="gitdoor", spender="gh", result="refused"}', values: 0+2x20}
+      - {series: 'gitdoor_github_calls_total{job="gitdoor", spender="bot", result="limited"}', values: 0 1x19}
+      - {series: 'gitdoor_github_calls_total{job="gitdoor", spender="git", result="counted"}', values: 0+9x20}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: GitdoorAllowanceShort
+        exp_alerts:
+          - exp_labels: {job: gitdoor, spender: gh, severity: warning}
+            exp_annotations: {summary: "Calls keep being turned away for want of GitHub's allowance."}
+
   - name: an escaped commit fires once for all doors, until it is acknowledged
     interval: 1m
     input_series:

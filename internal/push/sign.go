@@ -42,18 +42,17 @@ func (pipeline *Pipeline) Sign(ctx context.Context, run *store.Run, body io.Read
 	return s.answer(ctx, func() error { return s.judgeAlone(ctx, body) })
 }
 
-// SignTip signs the tip of a pack, if a push of it would pass. That is how a copy of
+// SignTip signs the tip of a pack, if that commit would pass in a push. That is how a copy of
 // someone's commit is signed: only its patch and its history show that it is faithful.
 func (pipeline *Pipeline) SignTip(ctx context.Context, draft Draft) (api.Signature, error) {
 	s := &signRequest{pipeline: pipeline, run: draft.Run}
-	return s.answer(ctx, func() error { return pipeline.withDraft(ctx, draft, commitsSoFar, s.judgeInHistory) })
+	return s.answer(ctx, func() error { return pipeline.withDraft(ctx, draft, tipAlone, s.judgeInHistory) })
 }
 
-// commitsSoFar is a span in which nothing counts as dropped: a rebase signs each commit
-// before it has picked the later ones.
-func commitsSoFar(ctx context.Context, c *judge.Case, update policy.Update) (*policy.Judgement, error) {
-	update.Old = oid.ID{}
-	return c.JudgeUpdate(ctx, update)
+// tipAlone is the span of a signature. A rebase signs each commit before it has picked the later
+// ones, and after the earlier ones have been judged.
+func tipAlone(ctx context.Context, c *judge.Case, update policy.Update) (*policy.Judgement, error) {
+	return c.JudgeCommit(ctx, update.New)
 }
 
 func (s *signRequest) answer(ctx context.Context, judgePayload func() error) (api.Signature, error) {

@@ -86,6 +86,7 @@ var limits = map[string]limit{
 	"MaxCommands":          {"max_commands: 2", proveMaxCommands},
 	"MaxReauthoredCommits": {"max_reauthored_commits: 2", proveMaxReauthored},
 	"MaxBranchesPerRun":    {"max_branches_per_run: 2", proveMaxBranches},
+	"APICallsPerHour":      {"api_calls_per_hour: 1", proveAPICalls},
 	"MaxLFSObjectBytes":    {"max_lfs_object_bytes: 1KiB", proveMaxLFSObject},
 	"MaxFetchRequestBytes": {"max_fetch_request_bytes: 1KiB", proveMaxFetchRequest},
 	"MaxPushes":            {"max_pushes: 2, queue_timeout: 2s", proveMaxPushes},
@@ -174,6 +175,20 @@ func proveMaxBranches(t *testing.T, c *cluster, name string) {
 	out, err := s.Try("push", "origin", "HEAD:agent/three")
 	assert.Error(t, err)
 	assert.Contains(t, out, name)
+}
+
+func proveAPICalls(t *testing.T, c *cluster, _ string) {
+	c.reconfigure("policy: {api: read}\nlimits: {api_calls_per_hour: 1}")
+	s := c.Sandbox("w")
+	for i, status := range []int{http.StatusOK, http.StatusTooManyRequests} {
+		request, err := http.NewRequest(http.MethodGet, fmt.Sprint(c.URL, "/api/v3/repos/acme/api/pulls?page=", i+1), nil)
+		require.NoError(t, err)
+		request.Header.Set("Authorization", "token "+s.Token)
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		assert.Equal(t, status, response.StatusCode)
+	}
 }
 
 // useLFS has the sandbox keep its *.bin files in LFS.

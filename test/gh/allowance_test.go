@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
@@ -200,4 +201,26 @@ func TestGitGoesOnAfterAReloadThatGitHubCannotAnswer(t *testing.T) {
 	s.Commit("Work")
 	s.Push()
 	s.Git("fetch")
+}
+
+func TestManyDependenciesAtOnceAreSlowedAndNotRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {read_repos: [acme/*]}")
+	c := w.caller(w.request(policy.Trusted))
+	w.AddRepo("acme/lib")
+	var fetches errgroup.Group
+	fetches.SetLimit(32)
+	for range 330 { // a run's burst of calls to upstream's git is 300
+		fetches.Go(func() error {
+			request, _ := http.NewRequest(http.MethodGet, w.URL+"/acme/lib.git/info/refs?service=git-upload-pack", nil)
+			request.SetBasicAuth("run", c.Token)
+			response, err := http.DefaultClient.Do(request)
+			if err != nil {
+				return err
+			}
+			assert.Equal(t, http.StatusOK, response.StatusCode)
+			return response.Body.Close()
+		})
+	}
+	require.NoError(t, fetches.Wait())
 }

@@ -14,6 +14,7 @@ type question struct {
 	update      policy.Update
 	settled     oid.ID // what it reaches is not judged again
 	wholeBranch bool
+	tipAlone    bool
 }
 
 // local is what the pack and the mirror say of a push, given its sources.
@@ -44,6 +45,9 @@ func (c *Case) readLocal(
 	l.commits, err = c.log(ctx, tip, trusted...)
 	if err != nil {
 		return nil, err
+	}
+	if q.tipAlone {
+		l.commits = slices.DeleteFunc(l.commits, func(commit *policy.Commit) bool { return commit.ID != q.update.New })
 	}
 	fresh, err := c.set(ctx, tip, append(slices.Clip(trusted), q.settled)...)
 	if err != nil {

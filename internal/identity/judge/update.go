@@ -33,6 +33,14 @@ func (c *Case) JudgeBranch(ctx context.Context, tip oid.ID) (*policy.Judgement, 
 	return c.judgeInFull(ctx, question{update: policy.Update{Old: c.Tip(), New: tip}, wholeBranch: true})
 }
 
+// JudgeCommit judges one commit in its history, and none of those beneath it. Nothing counts as dropped.
+func (c *Case) JudgeCommit(ctx context.Context, id oid.ID) (*policy.Judgement, error) {
+	if err := c.ensure(ctx, c.Tip()); err != nil {
+		return nil, err
+	}
+	return c.judgeInFull(ctx, question{update: policy.Update{New: id}, settled: c.Tip(), tipAlone: true})
+}
+
 // judgeUsualUpdate is the fast path, for clean commits on a new branch or straight
 // on top of the old tip. It reads those commits alone. It only ever accepts, and
 // leaves any other push to judgeInFull; a test holds that the two agree.
