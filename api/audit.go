@@ -145,4 +145,6 @@ type AuditFilter struct {
 type AuditPage struct {
 	Records    []Record `json:"records"`
 	NextCursor string   `json:"next_cursor"`
+	// Notices say, for a person, what the list may lack, and what was searched if it is empty.
+	Notices []string `json:"notices,omitempty"`
 }

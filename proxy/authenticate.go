@@ -50,7 +50,7 @@ func (p *Proxy) enter(next http.Handler) http.Handler {
 
 // noteRefusedToken counts and logs a token that no run has now.
 func (p *Proxy) noteRefusedToken(r *http.Request, refusal error) {
-	if api.CodeOf(refusal) != api.Unauthenticated || tokenOf(r) == "" {
+	if api.CodeOf(refusal) != api.Unauthenticated || !authlog.HasCredential(r) {
 		return
 	}
 	holder, err := p.Runs.Holder(r.Context(), tokenOf(r))

@@ -12,6 +12,9 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
@@ -44,6 +47,8 @@ type Server struct {
 	AuthLog      *authlog.Log
 	Secrets      *secrets.Scanner
 	Log          *slog.Logger
+
+	lastReadings *lru.Cache[string, time.Time] // see recordReading
 }
 
 // Route is one operation of the listener.
@@ -62,6 +67,7 @@ type call struct {
 
 // Handler returns the listener's handler.
 func (s *Server) Handler() http.Handler {
+	s.lastReadings, _ = lru.New[string, time.Time](1 << 10) // fails only for a size of 0
 	mux := http.NewServeMux()
 	methodsByPath := map[string][]string{}
 	for _, route := range Routes() {
@@ -111,7 +117,7 @@ func (s *Server) noteCredential(c *call, route Route, known bool) {
 		s.AuthLog.KeyUsed(c.Context())
 	case known:
 		s.AuthLog.Failed(c.Context(), authlog.MissingGrant, "")
-	case !c.mayUse(route) && credential(c.Request) != "":
+	case !c.mayUse(route) && authlog.HasCredential(c.Request):
 		s.AuthLog.Failed(c.Context(), authlog.UnknownKey, "")
 	}
 }

@@ -27,12 +27,7 @@ func (s *Server) endRuns(c *call) error {
 }
 
 func (s *Server) freeze(c *call) error {
-	request, err := readBody[api.CreateFreeze](s, c)
-	if err != nil {
-		return err
-	}
-	freeze, err := s.Runs.Freezes.Freeze(c.Context(), c.key.Name, request)
-	return answer(c, http.StatusCreated, freeze, err)
+	return withBody(s, c, http.StatusCreated, s.Runs.Freezes.Freeze)
 }
 
 func (s *Server) listFreezes(c *call) error {

@@ -382,12 +382,12 @@ paths:
         - {name: email, in: query, description: "A foreign address, in any case.", schema: {type: string}}
         - {name: since, in: query, description: "An RFC 3339 time, a day, minute or second in UTC (`2026-01-31 09:00`, `yesterday`), or an age such as `12h` or `7d`.", schema: {type: string}}
         - {name: until, in: query, description: "As `since`. A day, minute or second is included; an RFC 3339 time or an age is not.", schema: {type: string}}
-        - {name: after, in: query, description: "Only records after this `seq`, and the oldest first. 0 is the start of the log. One that is past the log's end, or may be from before a restore, is `cursor-lost`.", schema: {type: integer, format: int64, minimum: 0}}
+        - {name: after, in: query, description: "Only records after this `seq`, and the oldest first. 0 is the start of the log. One that is past the log's end, is among pruned records, or may be from before a restore, is `cursor-lost`.", schema: {type: integer, format: int64, minimum: 0}}
         - {name: key, in: query, description: "The name of an API key, in any case.", schema: {type: string}}
         - {name: request, in: query, description: "An answer's `X-Request-Id`.", schema: {type: string}}
         - {name: export, in: query, description: "Record the first page as the start of an export.", schema: {type: boolean}}
         - {name: branch, in: query, description: "The run's branch, or one that a push named.", schema: {type: string}}
-        - {name: code, in: query, schema: {type: string}}
+        - {name: code, in: query, description: "The record's code, or that of a secret, protected path or foreign identity in it.", schema: {type: string}}
         - {name: person, in: query, description: "A requester, steerer or sender, under any alias and in any case.", schema: {$ref: "#/components/schemas/Principal"}}
         - {name: cursor, in: query, description: "An earlier page's `next_cursor`, or a `seq` for the records before it.", schema: {type: string}}
         - $ref: "#/components/parameters/limit"
@@ -992,4 +992,5 @@ components:
       required: [records, next_cursor]
       properties:
         records: {type: array, items: {$ref: "#/components/schemas/Record"}}
+        notices: {type: array, items: {type: string}, description: "For a person: what the list may lack, and what was searched if it is empty. Only on a first page."}
         next_cursor: {type: string, description: "Empty on the last page."}

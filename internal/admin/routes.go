@@ -79,16 +79,29 @@ func noContent(c *call, err error) error {
 	return nil
 }
 
-// onRun serves a call that takes a run and a body.
-func onRun[In, Out any](
-	s *Server, c *call, do func(context.Context, api.KeyName, api.RunID, In) (Out, error),
+// withBody serves a call that takes a body.
+func withBody[In, Out any](
+	s *Server, c *call, status int, do func(context.Context, api.KeyName, In) (Out, error),
 ) error {
 	in, err := readBody[In](s, c)
 	if err != nil {
 		return err
 	}
-	out, err := do(c.Context(), c.key.Name, c.run(), in)
-	return answer(c, http.StatusOK, out, err)
+	out, err := do(c.Context(), c.key.Name, in)
+	return answer(c, status, out, err)
+}
+
+func (s *Server) importBindings(c *call) error {
+	return withBody(s, c, http.StatusOK, s.Bindings.Import)
+}
+
+// onRun serves a call that takes a run and a body.
+func onRun[In, Out any](
+	s *Server, c *call, do func(context.Context, api.KeyName, api.RunID, In) (Out, error),
+) error {
+	return withBody(s, c, http.StatusOK, func(ctx context.Context, key api.KeyName, in In) (Out, error) {
+		return do(ctx, key, c.run(), in)
+	})
 }
 
 func (s *Server) renew(c *call) error             { return onRun(s, c, s.Runs.Renew) }

@@ -2,7 +2,8 @@
 // bytes that are chained ([Entry], [Link]), the log line ([Log]) and the exports
 // ([NewJSONL], [NewCSV]). It runs no query.
 //
-// Beneath it, chain writes the log, search and rollup read it, verify proves it, and prune shortens it.
+// Beneath it, chain writes the log, search and rollup read it, caveat says what a reading may lack, verify proves it,
+// and prune shortens it.
 package audit
 
 import (

@@ -28,13 +28,13 @@ func auditCommand(getenv func(string) string) *cobra.Command {
 
 func auditFilters(cmd *cobra.Command, more ...filterFlag) url.Values {
 	query := queryFlags(cmd, append(more, repoFilter, requesterFilter,
-		filterFlag{"run", "only this `run`"},
+		filterFlag{"run", "only this `run`, without its children"},
 		filterFlag{"verdict", "only this `verdict`: accepted, recorded, observed or refused"},
 		filterFlag{"kind", "only this `kind`: " + strings.Join(texts(api.Kinds()), ", ")},
 		filterFlag{"commit", "only records of this commit, old or rewritten: 7 or more digits of its `id`"},
 		filterFlag{"email", "only records of this foreign `address`"},
 		filterFlag{"branch", "only records of this `branch`"},
-		filterFlag{"code", "only records with this `code`, such as foreign-author"},
+		filterFlag{"code", "only records with this `code` or such a finding, as in secret or foreign-author"},
 		filterFlag{"person", "only records in which this `principal` asked, steered or approved"},
 		filterFlag{"key", "only records of calls with the API key of this `name`"},
 		filterFlag{"request", "only records of the request with this `id`"},
@@ -69,9 +69,18 @@ func auditList(getenv func(string) string) *cobra.Command {
 			return err
 		}
 		defer noteNextPage(cmd, page.NextCursor)
+		if !wantsJSON(cmd) {
+			defer noteEach(cmd, page.Notices)
+		}
 		return show(cmd, page, recordsTable)
 	}
 	return cmd
+}
+
+func noteEach(cmd *cobra.Command, notices []string) {
+	for _, notice := range notices {
+		note(cmd, "%s", notice)
+	}
 }
 
 func recordsTable(page api.AuditPage) (t table) {
@@ -121,6 +130,9 @@ func detail(r api.Record) string {
 		what = r.Refs[0].New.Short()
 	default:
 		what = cmp.Or(r.PullRequest, string(r.Sender), r.LFSObject, string(r.Run), r.Reason)
+	}
+	if r.Content.HasSecrets() && r.Code != policy.SecretFound {
+		what += " (holds a secret)"
 	}
 	return joinWords(string(r.Code), what)
 }
@@ -231,6 +243,12 @@ func auditExport(getenv func(string) string) *cobra.Command {
 		if !known {
 			return fmt.Errorf("%.40q is not a format: write jsonl or csv", *format)
 		}
+		filter.Limit = 1
+		first, err := client.Audit(cmd.Context(), filter)
+		if err != nil {
+			return err
+		}
+		defer noteEach(cmd, first.Notices)
 		filter.Limit = search.MaxLimit
 		filter.Export = true
 		return export(cmd, client.AllAudit(cmd.Context(), filter), newWriter(cmd.OutOrStdout()))

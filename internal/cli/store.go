@@ -72,7 +72,7 @@ func verifyLog(cmd *cobra.Command, s *store.Store, options verify.Options) error
 	if err != nil {
 		return err
 	}
-	pruned, err := s.ArchivedThrough(cmd.Context())
+	pruned, err := s.PrunedThrough(cmd.Context())
 	if err != nil {
 		return err
 	}

@@ -90,7 +90,7 @@ func Describe(record *api.Record, run *store.Run, j *policy.Judgement) {
 	judged := j.Judged
 	if record.Verdict == policy.Refused {
 		judged = judged[max(0, len(judged)-maxRefusedCommits):]
-		record.Findings = record.Findings[:min(len(record.Findings), maxRefusedCommits)]
+		record.Findings = quota.KeepFindings(record.Findings, maxRefusedCommits)
 	}
 	for _, commit := range j.History.Dropped {
 		record.Dropped = append(record.Dropped, api.Authored{Commit: commit.ID, Pair: commit.Author.Escaped()})

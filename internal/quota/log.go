@@ -108,7 +108,7 @@ func (l *Log) shorten(record *api.Record) {
 		record.Refs[i].Ref = policy.Ref(l.cut(string(update.Ref), maxNameBytes))
 	}
 	record.Carried = first(record.Carried, maxCommits)
-	record.Findings = first(record.Findings, maxCommits)
+	record.Findings = KeepFindings(record.Findings, maxCommits)
 	for i, finding := range record.Findings {
 		record.Findings[i].Pair = l.cutPair(finding.Pair)
 	}

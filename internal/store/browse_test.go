@@ -130,8 +130,8 @@ func TestPeopleBranchesAndCodesAreFound(t *testing.T) {
 		} {
 			assert.Equal(t, want, seqsOf(allRecords(t, s, filter)), "%+v", filter)
 		}
-		assert.EqualValues(t, 1, must(s.LastOnPullRequest(t.Context(), "acme/API/pull/12"))(t).Seq)
-		assert.ErrorIs(t, errOf(s.LastOnPullRequest(t.Context(), "acme/api/pull/1")), store.ErrNotFound)
+		assert.EqualValues(t, 1, must(s.LastAbout(t.Context(), "acme/API/pull/12"))(t).Seq)
+		assert.ErrorIs(t, errOf(s.LastAbout(t.Context(), "acme/api/pull/1")), store.ErrNotFound)
 
 		for n, requester := range []policy.Principal{"slack:UIVY", "slack:URAJ", "github:4242"} {
 			run := newRun(n)

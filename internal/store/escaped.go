@@ -77,16 +77,3 @@ func (s *Store) RecordingRepos(ctx context.Context) ([]policy.Repo, error) {
 		`SELECT repo_id, repo FROM runs WHERE serial IN
 		(SELECT MAX(serial) FROM recorded JOIN runs ON runs.id = run GROUP BY recorded.repo_id)`)
 }
-
-// CopyKeysIn returns the keys of the repository's recorded commits, each with the latest run that pushed one.
-func (s *Store) CopyKeysIn(ctx context.Context, repo policy.RepoID) (map[policy.Digest]api.RunID, error) {
-	keys := map[policy.Digest]api.RunID{}
-	var key policy.Digest
-	var run api.RunID
-	err := s.read(ctx).Each(`SELECT copy_key, run FROM recorded_copies JOIN runs ON runs.id = run
-		WHERE repo_id = $1 ORDER BY serial`, []any{repo}, []any{&key, &run}, func() error {
-		keys[key] = run
-		return nil
-	})
-	return keys, err
-}

@@ -26,7 +26,7 @@ func TestEscapedCommitIsListedAnewWhereItMoves(t *testing.T) {
 		assert.Equal(t, []policy.Repo{run.Repository()}, must(s.RecordingRepos(ctx))(t))
 		assert.Equal(t, map[policy.Digest]api.RunID{"ab": run.ID}, must(s.CopyKeysIn(ctx, run.RepoID))(t))
 		assert.Equal(t, run.ID, must(s.RunOfAction(ctx, "act_a"))(t))
-		assert.Equal(t, []string{"work-1"}, must(s.Spellings(ctx, 5))(t).Branches)
+		assert.Equal(t, []string{"work-1"}, must(s.Spellings(ctx, "branch", 5))(t))
 
 		for _, move := range []struct {
 			to           policy.Branch

@@ -30,15 +30,19 @@ type branchKey struct {
 func (s *Store) Lock(
 	ctx context.Context, repo policy.RepoID, branch policy.Branch,
 ) (held context.Context, unlock func(), err error) {
-	key := branchKey{repo, branch}
-	unlockThisDoor, err := s.branchQueues.lock(ctx, key)
+	return s.lock(ctx, ctx, branchKey{repo, branch})
+}
+
+// lock is Lock with a context of its own for the wait.
+func (s *Store) lock(ctx, waiting context.Context, key branchKey) (held context.Context, unlock func(), err error) {
+	unlockThisDoor, err := s.branchQueues.lock(waiting, key)
 	if err != nil {
 		return nil, nil, err
 	}
 	held, cancel := context.WithCancelCause(ctx)
 	unlockAllDoors := func() {}
 	if s.advisory != nil {
-		unlockAllDoors, err = s.advisory.lock(ctx, key, func() { cancel(ErrLockLost) })
+		unlockAllDoors, err = s.advisory.lock(waiting, key, func() { cancel(ErrLockLost) })
 		if err != nil {
 			cancel(err)
 			unlockThisDoor()
@@ -56,25 +60,13 @@ func (s *Store) Lock(
 func (s *Store) LockWithin(
 	ctx context.Context, wait time.Duration, repo policy.RepoID, branch policy.Branch,
 ) (held context.Context, unlock func(), err error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	timer := time.AfterFunc(wait, func() { cancel(ErrBusy) })
-	held, release, err := s.Lock(ctx, repo, branch)
-	timedOut := !timer.Stop()
-	switch {
-	case err != nil && timedOut:
-		return nil, nil, ErrBusy
-	case err != nil:
-		cancel(err)
-		return nil, nil, err
-	case timedOut:
-		// The lock came at the last moment, and the timer cancels held.
-		release()
+	waiting, cancel := context.WithTimeoutCause(ctx, wait, ErrBusy)
+	defer cancel()
+	held, unlock, err = s.lock(ctx, waiting, branchKey{repo, branch})
+	if err != nil && errors.Is(context.Cause(waiting), ErrBusy) {
 		return nil, nil, ErrBusy
 	}
-	return held, func() {
-		release()
-		cancel(nil)
-	}, nil
+	return held, unlock, err
 }
 
 // LockAllWithin is LockWithin for several branches, with one limit on the whole wait. It

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -36,12 +37,8 @@ func (tx *Tx) AddRecorded(run *Run, commits []oid.ID) error {
 // ClearRecorded takes a run off the Unrewritten list. Its commits stay known,
 // since other branches may reach them.
 func (tx *Tx) ClearRecorded(run api.RunID) error {
-	wasListed, err := tx.Write(`DELETE FROM unrewritten WHERE run = $1`, run)
-	if err != nil {
+	if err := tx.Exec(`DELETE FROM unrewritten WHERE run = $1`, run); err != nil {
 		return err
-	}
-	if !wasListed {
-		return nil
 	}
 	return tx.Exec(`UPDATE recorded SET cleared = 1 WHERE run = $1 AND cleared = 0`, run)
 }
@@ -106,11 +103,7 @@ func (s *Store) RecordedAmong(ctx context.Context, repo policy.RepoID, among []o
 func (s *Store) RecordingBranches(ctx context.Context, repo policy.RepoID) (map[policy.Branch]bool, error) {
 	names, err := sqldb.List(s.read(ctx), sqldb.Plain[policy.Branch],
 		`SELECT DISTINCT branch FROM recorded JOIN runs ON runs.id = run WHERE recorded.repo_id = $1`, repo)
-	branches := map[policy.Branch]bool{}
-	for _, name := range names {
-		branches[name] = true
-	}
-	return branches, err
+	return lists.Set(names), err
 }
 
 // RecordedSet is all that was ever recorded on one branch, each with the latest run that pushed it.
@@ -123,7 +116,7 @@ type RecordedSet struct {
 // RecordedOn returns what was recorded on a branch.
 func (s *Store) RecordedOn(ctx context.Context, repo policy.RepoID, branch policy.Branch) (RecordedSet, error) {
 	const onBranch = `runs.repo_id = $1 AND branch = $2 ORDER BY serial`
-	set := RecordedSet{Branch: branch, Commits: map[oid.ID]api.RunID{}, CopyKeys: map[policy.Digest]api.RunID{}}
+	set := RecordedSet{Branch: branch, Commits: map[oid.ID]api.RunID{}}
 	commits, err := sqldb.List(s.read(ctx), recordedColumns, selectRecorded+onBranch, repo, branch)
 	if err != nil {
 		return set, err
@@ -134,14 +127,18 @@ func (s *Store) RecordedOn(ctx context.Context, repo policy.RepoID, branch polic
 	for _, recorded := range commits {
 		set.Commits[recorded.Commit] = recorded.Run
 	}
-	var key policy.Digest
-	var run api.RunID
-	err = s.read(ctx).Each(`SELECT copy_key, run FROM recorded_copies JOIN runs ON runs.id = run WHERE `+onBranch,
-		[]any{repo, branch}, []any{&key, &run}, func() error {
-			set.CopyKeys[key] = run
-			return nil
-		})
+	set.CopyKeys, err = s.copyKeysWhere(ctx, onBranch, repo, branch)
 	return set, err
+}
+
+// CopyKeysIn returns the keys of the repository's recorded commits, each with the latest run that pushed one.
+func (s *Store) CopyKeysIn(ctx context.Context, repo policy.RepoID) (map[policy.Digest]api.RunID, error) {
+	return s.copyKeysWhere(ctx, `repo_id = $1 ORDER BY serial`, repo)
+}
+
+func (s *Store) copyKeysWhere(ctx context.Context, condition string, args ...any) (map[policy.Digest]api.RunID, error) {
+	return sqldb.Map[policy.Digest, api.RunID](s.read(ctx),
+		`SELECT copy_key, run FROM recorded_copies JOIN runs ON runs.id = run WHERE `+condition, args...)
 }
 
 // Unrewritten is a run whose branch still holds foreign identities.

@@ -26,6 +26,9 @@ func (s session) isRestored() (bool, error) {
 		`SELECT EXISTS (SELECT 1 FROM restore_mark) OR journal_mode <> 'wal' FROM pragma_journal_mode`)
 }
 
+// IsRestored reports whether the store is a backup on which no door has started.
+func (s *Store) IsRestored(ctx context.Context) (bool, error) { return s.read(ctx).isRestored() }
+
 // TakeRestoreMark reports whether the store was restored from a backup since the last call.
 func (tx *Tx) TakeRestoreMark() (bool, error) {
 	restored, err := tx.isRestored()

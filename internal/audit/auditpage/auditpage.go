@@ -39,6 +39,7 @@ var templates = template.Must(template.New("").Funcs(template.FuncMap{
 	"spelling":     asciiSpelling,
 	"isWebURL":     func(text string) bool { return httpx.WebURL(text) != nil },
 	"filterURL":    filterURL,
+	"listURL":      func(f api.AuditFilter) string { return root + "?" + f.Query().Encode() },
 	"runURL":       runURL,
 	"recordURL":    recordURL,
 	"stepURL":      stepURL,
@@ -143,7 +144,7 @@ func (s *site) page(build func(*http.Request) (view, error)) http.HandlerFunc {
 			http.Redirect(w, r, address, http.StatusSeeOther)
 			return
 		}
-		v.pageFrame().Pruned, err = s.store.ArchivedThrough(r.Context())
+		v.pageFrame().Pruned, err = s.store.PrunedThrough(r.Context())
 		if err != nil {
 			s.renderError(w, r, err)
 			return

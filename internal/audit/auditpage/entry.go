@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -177,3 +178,6 @@ func (e entry) IsCut() bool {
 		e.Secrets.More+e.Allowed.More+e.Protected.More+e.Unscanned.More+e.Paths.More > 0 ||
 		slices.ContainsFunc(e.Identities.Shown, func(i identity) bool { return i.Commits.More > 0 })
 }
+
+// MayLackCommits reports whether the push may have had more commits than its record lists.
+func (e entry) MayLackCommits() bool { return quota.MayBeCut(&e.Record) }

@@ -21,10 +21,15 @@ var (
 	jsonlFormat = format{"jsonl", "application/jsonl", audit.NewJSONL}
 )
 
-func (f format) start(w http.ResponseWriter, name string) audit.Writer {
+// startDownload records the export before its first byte is sent. If it cannot, it answers with the error.
+func (s *site) startDownload(w http.ResponseWriter, r *http.Request, f format, name string) (audit.Writer, bool) {
+	if _, err := s.store.Append(r.Context(), api.Record{Kind: api.KindExport, Reason: r.URL.RequestURI()}); err != nil {
+		s.renderError(w, r, err)
+		return nil, false
+	}
 	w.Header().Set("Content-Type", f.mediaType)
 	w.Header().Set("Content-Disposition", fmt.Sprintf(`attachment; filename="%s.%s"`, name, f.extension))
-	return f.newWriter(w)
+	return f.newWriter(w), true
 }
 
 // export returns a handler that streams every record that matches the query's filters.
@@ -35,7 +40,10 @@ func (s *site) export(f format) http.HandlerFunc {
 			s.renderError(w, r, err)
 			return
 		}
-		out := f.start(w, "gitdoor-audit")
+		out, ok := s.startDownload(w, r, f, "gitdoor-audit")
+		if !ok {
+			return
+		}
 		s.abortOnError(r, s.store.EachRecord(r.Context(), filter, through, out.Write))
 		s.abortOnError(r, out.Flush())
 	}
@@ -80,7 +88,10 @@ func (s *site) exportRecord(w http.ResponseWriter, r *http.Request) {
 		s.renderError(w, r, err)
 		return
 	}
-	out := jsonlFormat.start(w, fmt.Sprint("gitdoor-record-", stored.Seq))
+	out, ok := s.startDownload(w, r, jsonlFormat, fmt.Sprint("gitdoor-record-", stored.Seq))
+	if !ok {
+		return
+	}
 	s.abortOnError(r, out.Write(stored.Record))
 	s.abortOnError(r, out.Flush())
 }

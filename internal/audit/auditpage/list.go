@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/caveat"
 	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -34,9 +35,7 @@ type home struct {
 	From, To, Total       int    // of the matches; the overview does not count
 	First, Previous, Next string // the addresses of those pages, if they exist
 
-	Counted  string // see countedRefusals
-	Searched []term // if nothing matches
-	Nearest  *choice
+	Refusals, Caveats []caveat.Caveat // what the list may lack, of refusals and of all else
 
 	through api.Seq // the last entry that was searched
 }
@@ -94,14 +93,13 @@ func (s *site) fillHome(ctx context.Context, h *home, span span) (err error) {
 	if err := s.addMatches(ctx, h); err != nil {
 		return err
 	}
-	h.Counted, err = s.countedRefusals(ctx, h.Filter)
+	h.Refusals, err = caveat.Refusals(ctx, s.store, h.Filter)
 	if err != nil {
 		return err
 	}
-	if h.Total == 0 {
-		if err := s.explainEmpty(ctx, h); err != nil {
-			return err
-		}
+	h.Caveats, err = caveat.Of(ctx, s.store, h.Filter, h.Total == 0)
+	if err != nil {
+		return err
 	}
 	if h.Filter.Commit != "" {
 		h.Commits, err = s.commitStories(ctx, h.Filter.Commit)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/caveat"
 	"github.com/gitdoor/gitdoor/internal/audit/rollup"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
@@ -24,8 +25,8 @@ type overview struct {
 	Unrewritten  excerpt[unrewrittenBranch]
 	Acknowledged int // escaped commits
 	OnGitHub     onGitHub
-	Counted      string // see countedRefusals
-	MoreUnknown  bool   // than Unknown counts
+	Refusals     []caveat.Caveat // why their count may be short
+	MoreUnknown  bool            // than Unknown counts
 	Freezes      []store.Freeze
 	Unknown      excerpt[entry]
 	Chart        chart
@@ -85,7 +86,7 @@ func (s *site) overview(ctx context.Context, span span, now time.Time) (*overvie
 	if err != nil {
 		return nil, err
 	}
-	o.Counted, err = s.countedRefusals(ctx, api.AuditFilter{Since: span.start(now)})
+	o.Refusals, err = caveat.Refusals(ctx, s.store, api.AuditFilter{Since: span.start(now)})
 	if err != nil {
 		return nil, err
 	}

@@ -110,7 +110,7 @@ func (s *site) whyMissing(ctx context.Context, seq api.Seq) error {
 	if seq > head.Seq {
 		return notFound("there is no record %d yet: the log ends at %d", seq, head.Seq)
 	}
-	pruned, err := s.store.ArchivedThrough(ctx)
+	pruned, err := s.store.PrunedThrough(ctx)
 	if err != nil {
 		return err
 	}

@@ -4,14 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/caveat"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/store"
 )
 
@@ -83,11 +83,11 @@ func (s searcher) find(r reading) error {
 	case anAddress:
 		return s.findAddress(r.Value)
 	case aRepository:
-		return s.tryFilter("this repository", oneFilter("repo", r.Value))
+		return s.tryFilter("this repository", url.Values{"repo": {r.Value}})
 	case aBranch:
 		return s.tryFilter("branches of this name", url.Values{"repo": {r.repo}, "branch": {r.Value}})
 	default:
-		return s.tryFilter("this code", oneFilter("code", r.Value))
+		return s.tryFilter("this code", url.Values{"code": {r.Value}})
 	}
 }
 
@@ -98,33 +98,25 @@ var spellingKeys = map[subject]string{
 }
 
 func (s searcher) addNearest() error {
-	known, err := s.spellings(s.ctx)
-	found := map[string]bool{}
 	for _, r := range s.page.Searched {
-		if spelling := nearest(r.Value, known[spellingKeys[r.Subject]]); spelling != "" {
-			found[spelling] = true
+		spelling, err := caveat.Nearest(s.ctx, s.store, spellingKeys[r.Subject], r.Value)
+		if err != nil {
+			return err
+		}
+		if spelling != "" {
+			s.page.Nearest = lists.AppendNew(s.page.Nearest, spelling)
 		}
 	}
-	s.page.Nearest = slices.Sorted(maps.Keys(found))
-	return err
+	return nil
 }
 
 func (s searcher) findFreeze(id api.FreezeID) error {
-	head, err := s.store.Head(s.ctx)
+	record, err := s.store.LastAbout(s.ctx, string(id))
 	if err != nil {
-		return err
+		return ignoreNotFound(err)
 	}
-	var made api.Seq
-	err = s.store.EachRecord(s.ctx, api.AuditFilter{Kind: api.KindFreeze}, head.Seq, func(record api.Record) error {
-		if record.Freeze != nil && record.Freeze.ID == id {
-			made = record.Seq // The oldest comes last.
-		}
-		return nil
-	})
-	if made != 0 {
-		s.offer("The freeze "+string(id), recordURL(made), nil)
-	}
-	return err
+	s.offer("The freeze "+string(id), recordURL(record.Seq), nil)
+	return nil
 }
 
 func (s searcher) findAction(id api.ActionID) error {
@@ -148,7 +140,7 @@ func (s searcher) offer(words, path string, query url.Values) {
 }
 
 func (s searcher) tryFilter(what string, query url.Values) error {
-	found, err := s.hasRecords(s.ctx, query)
+	found, err := caveat.HasRecords(s.ctx, s.store, query)
 	if found {
 		s.offer("The records of "+what, root, query)
 	}
@@ -187,14 +179,13 @@ func (s searcher) hint(format string, args ...any) {
 }
 
 func (s searcher) findCommit(text string) error {
-	s.hint("A commit is found by 7 to 40 digits of its id. It has no record if it was pushed past the door, " +
-		"or if GitHub made it in a merge or a squash: then try its pull request's URL.")
+	s.hint("%s", caveat.Limits["commit"])
 	return s.tryFilter("this commit", url.Values{"commit": {text}})
 }
 
 func (s searcher) findPullRequest(path string) error {
 	s.hint("The door has not opened or edited this pull request. Try its branch's name, or one of its commits.")
-	record, err := s.store.LastOnPullRequest(s.ctx, path)
+	record, err := s.store.LastAbout(s.ctx, path)
 	if err != nil {
 		return ignoreNotFound(err)
 	}
@@ -237,7 +228,7 @@ func (s searcher) findAddress(text string) error {
 	}
 	for _, kind := range []api.Kind{api.KindPush, ""} {
 		query := url.Values{"email": {text}, "kind": {string(kind)}}
-		found, err := s.hasRecords(s.ctx, query)
+		found, err := caveat.HasRecords(s.ctx, s.store, query)
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/caveat"
 	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/push/reconcile"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -23,9 +24,9 @@ type timeline struct {
 	Escaped        excerpt[escapedCommit]
 	Unacknowledged bool
 	OnGitHub       onGitHub
-	Freezes        []store.Freeze // that stop it
-	Counted        string         // see countedRefusals
-	Unrewritten    int            // commits
+	Freezes        []store.Freeze  // that stop it
+	Refusals       []caveat.Caveat // why their count may be short
+	Unrewritten    int             // commits
 	PullRequest    pullRequest
 	OtherRuns      excerpt[api.Run]
 	Children       []api.Run
@@ -130,7 +131,7 @@ func (s *site) addAlarms(ctx context.Context, t *timeline) error {
 	t.Freezes = keep(freezes, func(f store.Freeze) bool {
 		return f.Covers(t.Run.RepoID, t.Run.People()...)
 	})
-	t.Counted, err = s.countedRefusals(ctx, api.AuditFilter{Run: t.Run.ID})
+	t.Refusals, err = caveat.Refusals(ctx, s.store, api.AuditFilter{Run: t.Run.ID})
 	if err != nil {
 		return err
 	}

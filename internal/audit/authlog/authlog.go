@@ -7,6 +7,7 @@ package authlog
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -38,6 +39,9 @@ var (
 	RevokedToken = Failure{Git, "revoked"}
 	ExpiredToken = Failure{Git, "expired"}
 )
+
+// HasCredential reports whether a request tried to authenticate, in whatever form.
+func HasCredential(r *http.Request) bool { return r.Header.Get("Authorization") != "" }
 
 // Log is safe for concurrent use.
 type Log struct {

@@ -94,6 +94,13 @@ func (p *pruner) count(ctx context.Context) error {
 }
 
 func (p *pruner) prune(ctx context.Context) error {
+	restored, err := p.IsRestored(ctx)
+	if err != nil {
+		return err
+	}
+	if restored { // Collectors rely on the restore's record being the first after the backup's.
+		return errors.New("this store is a backup on which no door has started; start one, and then prune")
+	}
 	if err := os.MkdirAll(p.Archives, 0o700); err != nil {
 		return err
 	}

@@ -2,7 +2,6 @@ package search
 
 import (
 	"fmt"
-	"iter"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -27,8 +26,8 @@ func newBitmap(w window) bitmap {
 	if w.empty() {
 		return bitmap{}
 	}
-	parts := w.last/partSize - w.first/partSize + 1
-	return bitmap{start: w.first / partSize * partSize, words: make([]uint64, parts*partWords)}
+	parts := w.last/PartSize - w.first/PartSize + 1
+	return bitmap{start: w.first / PartSize * PartSize, words: make([]uint64, parts*partWords)}
 }
 
 // within returns a copy that has only the entries in the window.
@@ -50,55 +49,37 @@ func (b bitmap) count() int {
 	return count
 }
 
-func (b bitmap) oldestFirst(yield func(api.Seq) bool) {
-	for i, word := range b.words {
-		for word != 0 {
-			bit := bits.TrailingZeros64(word)
-			if !yield(b.start + api.Seq(i*wordSize+bit)) {
-				return
-			}
-			word &^= 1 << bit
-		}
-	}
-}
-
-func (b bitmap) newestFirst(yield func(api.Seq) bool) {
-	for i, word := range slices.Backward(b.words) {
-		for word != 0 {
-			bit := bits.Len64(word) - 1
-			if !yield(b.start + api.Seq(i*wordSize+bit)) {
-				return
-			}
-			word &^= 1 << bit
-		}
-	}
-}
-
 // take returns the first n entries, from the oldest or from the newest.
 func (b bitmap) take(n int, oldestFirst bool) []api.Seq {
-	var ordered iter.Seq[api.Seq] = b.newestFirst
+	words := slices.Backward(b.words)
+	firstBit := func(word uint64) int { return bits.Len64(word) - 1 }
 	if oldestFirst {
-		ordered = b.oldestFirst
+		words = slices.All(b.words)
+		firstBit = bits.TrailingZeros64
 	}
 	var seqs []api.Seq
-	for seq := range ordered {
-		if len(seqs) == n {
-			break
+	for i, word := range words {
+		for word != 0 && len(seqs) < n {
+			bit := firstBit(word)
+			seqs = append(seqs, b.start+api.Seq(i*wordSize+bit))
+			word &^= 1 << bit
 		}
-		seqs = append(seqs, seq)
 	}
 	return seqs
 }
 
+// all returns every entry, oldest first.
+func (b bitmap) all() []api.Seq { return b.take(b.count(), true) }
+
 // match returns the entries of the window that meet all the conditions. With none, that is every record.
 func (s session) match(w window, conditions []condition) (bitmap, error) {
 	if len(conditions) == 0 {
-		conditions = []condition{{exactly(recordTerm)}}
+		conditions = []condition{anyOf(recordTerm)}
 	}
 	found := newBitmap(w)
 	var parts []api.Seq
 	for i := range len(found.words) / partWords {
-		parts = append(parts, found.start/partSize+api.Seq(i))
+		parts = append(parts, found.start/PartSize+api.Seq(i))
 	}
 	for _, terms := range conditions[0] {
 		if err := s.readParts(found, parts, terms); err != nil {
@@ -140,7 +121,7 @@ func (b bitmap) occupied() (parts, words []api.Seq) {
 	for i, word := range b.words {
 		if word != 0 {
 			lowest := b.start + api.Seq(i*wordSize)
-			parts = append(parts, lowest/partSize)
+			parts = append(parts, lowest/PartSize)
 			words = append(words, lowest/wordSize)
 		}
 	}
@@ -162,7 +143,7 @@ func (s session) readParts(into bitmap, parts []api.Seq, terms termRange) error 
 }
 
 func (b bitmap) addPart(part api.Seq, text string) error {
-	words := b.words[(part*partSize-b.start)/wordSize:]
+	words := b.words[(part*PartSize-b.start)/wordSize:]
 	for row := range strings.FieldsSeq(text) {
 		wordText, bitsText, _ := strings.Cut(row, ":")
 		word, wordErr := strconv.ParseInt(wordText, 10, 64)

@@ -3,8 +3,6 @@ package search
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
@@ -67,7 +65,7 @@ func (s *Reader) Tally(ctx context.Context, filter api.AuditFilter) (Tally, erro
 }
 
 func (s session) tally(records bitmap) (Tally, error) {
-	pushes, err := s.narrow(records, condition{exactly(kindTerm(api.KindPush))})
+	pushes, err := s.narrow(records, anyOf(kindTerm(api.KindPush)))
 	if err != nil {
 		return Tally{}, err
 	}
@@ -79,7 +77,7 @@ func (s session) tally(records bitmap) (Tally, error) {
 		policy.Refused:  &tally.Refused,
 	}
 	for verdict, count := range counts {
-		found, err := s.narrow(pushes, condition{exactly(verdictTerm(verdict))})
+		found, err := s.narrow(pushes, anyOf(verdictTerm(verdict)))
 		if err != nil {
 			return Tally{}, err
 		}
@@ -103,13 +101,19 @@ func (s session) newest(n int, conditions ...condition) ([]api.Record, error) {
 
 // RecordedPushes returns the last n pushes of a run that have the verdict recorded, newest first.
 func (s *Reader) RecordedPushes(ctx context.Context, run api.RunID, n int) ([]api.Record, error) {
-	return s.read(ctx).newest(n, condition{exactly(runTerm(run))}, condition{exactly(verdictTerm(policy.Recorded))})
+	return s.read(ctx).newest(n, anyOf(runTerm(run)), anyOf(verdictTerm(policy.Recorded)))
 }
 
-// LastOnPullRequest returns the newest record that names a pull request, or ErrNotFound.
-// The address may be on any host and in any letter case.
-func (s *Reader) LastOnPullRequest(ctx context.Context, address string) (api.Record, error) {
-	records, err := s.read(ctx).newest(1, condition{exactly(pullRequestTerm(address))})
+// ForeignPushes returns the last n pushes that showed a foreign identity, newest first.
+func (s *Reader) ForeignPushes(ctx context.Context, n int) ([]api.Record, error) {
+	codes := anyOf(codeTerm(policy.ForeignAuthor), codeTerm(policy.ForeignCommitter), codeTerm(policy.ForeignTrailer))
+	return s.read(ctx).newest(n, codes, anyOf(kindTerm(api.KindPush)))
+}
+
+// LastAbout returns the record that made a freeze, or the newest that names a pull request, or ErrNotFound.
+// The address of a pull request may be on any host and in any letter case.
+func (s *Reader) LastAbout(ctx context.Context, name string) (api.Record, error) {
+	records, err := s.read(ctx).newest(1, anyOf(subjectTerm(name)))
 	if err != nil {
 		return api.Record{}, err
 	}
@@ -117,6 +121,13 @@ func (s *Reader) LastOnPullRequest(ctx context.Context, address string) (api.Rec
 		return api.Record{}, sqldb.ErrNotFound
 	}
 	return records[0], nil
+}
+
+// Has reports whether any record matches a filter.
+func (s *Reader) Has(ctx context.Context, filter api.AuditFilter) (bool, error) {
+	filter.Limit = 1
+	page, err := s.Audit(ctx, filter)
+	return len(page.Records) > 0, err
 }
 
 // Entry is one link of the chain: a record with its outcome as now known, or the outcome of an earlier one.
@@ -136,39 +147,16 @@ func (s *Reader) Entry(ctx context.Context, seq api.Seq) (Entry, error) {
 	return entry, err
 }
 
-// ArchivedThrough returns the last entry that the latest prune says it archived, or 0.
-func (s *Reader) ArchivedThrough(ctx context.Context) (api.Seq, error) {
-	body, err := sqldb.One(s.read(ctx), sqldb.Plain[[]byte],
-		`SELECT body FROM audit WHERE seq = (SELECT MAX(seq) FROM audit_prune)`)
-	if errors.Is(err, sqldb.ErrNotFound) {
-		return 0, nil
-	}
-	if err != nil {
-		return 0, err
-	}
-	entry, err := audit.Decode(body)
-	if err != nil {
-		return 0, err
-	}
-	if entry.Prune == nil {
-		return 0, nil
-	}
-	through, err := audit.ParseHead(entry.Prune.Through)
-	return through.Seq, err
+// PrunedThrough returns the last entry that a prune may have removed, or 0.
+func (s *Reader) PrunedThrough(ctx context.Context) (api.Seq, error) {
+	return sqldb.One(s.read(ctx), sqldb.Plain[api.Seq], `SELECT COALESCE(MAX(seq), 0) FROM audit_start`)
 }
 
 // OutcomeEntries returns the number of the entry that holds each record's outcome, or 0.
 func (s *Reader) OutcomeEntries(ctx context.Context, records []api.Seq) (map[api.Seq]api.Seq, error) {
 	db := s.read(ctx)
-	entries := map[api.Seq]api.Seq{}
-	var record, entry api.Seq
-	err := db.Each(`SELECT n, COALESCE((SELECT seq FROM audit WHERE settles = n), 0) FROM `+db.Numbers(),
-		[]any{sqldb.JSONOf(append([]api.Seq{}, records...))}, []any{&record, &entry},
-		func() error {
-			entries[record] = entry
-			return nil
-		})
-	return entries, err
+	return sqldb.Map[api.Seq, api.Seq](db,
+		`SELECT n, COALESCE((SELECT seq FROM audit WHERE settles = n), 0) FROM `+db.Numbers(), sqldb.JSONOf(records))
 }
 
 // Timeline is the outline of a run's records. It is read from the index alone.
@@ -185,5 +173,5 @@ func (s *Reader) Timeline(ctx context.Context, run api.RunID) (Timeline, error) 
 		return Timeline{}, err
 	}
 	tally, err := db.tally(records)
-	return Timeline{tally, slices.AppendSeq([]api.Seq{}, records.oldestFirst)}, err
+	return Timeline{tally, records.all()}, err
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -23,6 +24,8 @@ func exactly(t term) termRange { return termRange{t, t} }
 // condition is met by a record that has a term in any of the ranges.
 type condition []termRange
 
+func anyOf(terms ...term) condition { return lists.Map(slices.Compact(terms), exactly) }
+
 // conditions returns what a filter asks for. Those that usually match fewest come first.
 func (s session) conditions(f api.AuditFilter) ([]condition, error) {
 	var all []condition
@@ -33,61 +36,37 @@ func (s session) conditions(f api.AuditFilter) ([]condition, error) {
 		}
 		all = append(all, condition{commits})
 	}
-	if f.Run != "" {
-		all = append(all, condition{exactly(runTerm(f.Run))})
+	requesters, err := NamesOf(s.Session, f.Requester)
+	if err != nil {
+		return nil, err
 	}
-	for _, t := range callerTerms(f.Key, f.Request) {
-		all = append(all, condition{exactly(t)})
+	people, err := s.namesInAnyCase(f.Person)
+	if err != nil {
+		return nil, err
 	}
-	if f.Branch != "" {
-		all = append(all, condition{exactly(branchTerm(f.Branch))})
+	repoIDs, err := sqldb.List(s, sqldb.Plain[policy.RepoID],
+		`SELECT repo_id FROM audit_repos WHERE term = $1`, []byte(repoNameTerm(f.Repo)))
+	if err != nil {
+		return nil, err
 	}
-	if f.Email != "" {
-		// Findings are stored escaped, and a reviewer may have either spelling.
-		spellings := condition{exactly(emailTerm(f.Email)), exactly(emailTerm(policy.Escape(f.Email)))}
-		all = append(all, slices.Compact(spellings))
-	}
-	if f.Code != "" {
-		all = append(all, condition{exactly(codeTerm(f.Code))})
-	}
-	if f.Requester != "" {
-		names, err := NamesOf(s.Session, f.Requester)
-		if err != nil {
-			return nil, err
+	for _, terms := range [][]term{
+		{runTerm(f.Run)},
+		{requestTerm(f.Request)},
+		{keyTerm(f.Key)},
+		{branchTerm(f.Branch)},
+		{emailTerm(f.Email), emailTerm(policy.Escape(f.Email))}, // Findings are stored escaped.
+		{codeTerm(f.Code)},
+		lists.Map(requesters, requesterTerm),
+		lists.Map(people, personTerm),
+		append(lists.Map(repoIDs, repoIDTerm), repoNameTerm(f.Repo)),
+		{verdictTerm(f.Verdict)},
+		{kindTerm(f.Kind)},
+	} {
+		if terms[0] != noTerm {
+			all = append(all, anyOf(terms...))
 		}
-		all = append(all, anyOf(names, requesterTerm))
-	}
-	if f.Person != "" {
-		names, err := s.namesInAnyCase(f.Person)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, anyOf(names, personTerm))
-	}
-	if f.Repo != "" {
-		name := repoNameTerm(f.Repo)
-		ids, err := sqldb.List(s, sqldb.Plain[policy.RepoID],
-			`SELECT repo_id FROM audit_repos WHERE term = $1`, []byte(name))
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, append(anyOf(ids, repoIDTerm), exactly(name)))
-	}
-	if f.Verdict != "" {
-		all = append(all, condition{exactly(verdictTerm(f.Verdict))})
-	}
-	if f.Kind != "" {
-		all = append(all, condition{exactly(kindTerm(f.Kind))})
 	}
 	return all, nil
-}
-
-func anyOf[T any](values []T, termOf func(T) term) condition {
-	var c condition
-	for _, value := range values {
-		c = append(c, exactly(termOf(value)))
-	}
-	return c
 }
 
 // commitRange returns the terms of all the commits whose ids start with a prefix.
@@ -111,6 +90,9 @@ func NamesOf(s sqldb.Session, principal policy.Principal) ([]policy.Principal, e
 
 // namesInAnyCase is NamesOf for a principal whose letter case may be wrong.
 func (s session) namesInAnyCase(principal policy.Principal) ([]policy.Principal, error) {
+	if principal == "" {
+		return []policy.Principal{principal}, nil // which spares a scan of the table
+	}
 	others, err := sqldb.List(s, sqldb.Plain[policy.Principal], `SELECT name FROM binding_names
 		WHERE lower(name) <> $1 AND principal IN (SELECT principal FROM binding_names WHERE lower(name) = $1)`,
 		sqldb.Lower(principal))
@@ -136,15 +118,16 @@ func (s session) window(f api.AuditFilter) (window, error) {
 // cutByTime narrows a window to a filter's since and until. Times go backwards only at
 // a clock record, so each stretch between two is cut by itself, which can leave gaps.
 func (s session) cutByTime(w window, f api.AuditFilter) (kept window, gaps []window, err error) {
-	if w.empty() || f.Since.IsZero() && f.Until.IsZero() {
+	isAnyTime := f.Since.IsZero() && f.Until.IsZero()
+	if w.empty() || isAnyTime {
 		return w, nil, nil
 	}
-	steps, err := s.match(w, []condition{{exactly(kindTerm(api.KindClock))}})
+	steps, err := s.match(w, []condition{anyOf(kindTerm(api.KindClock))})
 	if err != nil {
 		return w, nil, err
 	}
 	kept = w.after(w.last)
-	for _, end := range append(slices.Collect(steps.oldestFirst), w.last+1) {
+	for _, end := range append(steps.all(), w.last+1) {
 		stretch, err := s.cutStretch(w.before(end), f)
 		if err != nil {
 			return w, nil, err

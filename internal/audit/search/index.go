@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
+	"github.com/gitdoor/gitdoor/internal/quota"
 	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -17,7 +19,7 @@ import (
 // The audit index has a bitmap for each term, with a bit for each entry of the
 // chain. A row of audit_index holds one 64-bit word of one bitmap:
 //
-//	part = seq / partSize    word = seq % partSize / wordSize    bit = seq % wordSize
+//	part = seq / PartSize    word = seq % PartSize / wordSize    bit = seq % wordSize
 //
 // A search intersects bitmaps, so it reads at most one row for each 64 entries,
 // even if its filters are common and never match together. A table of (term, seq)
@@ -27,7 +29,7 @@ import (
 const (
 	wordSize  = 64
 	partWords = 256
-	partSize  = wordSize * partWords
+	PartSize  = wordSize * partWords
 )
 
 func bitOf(seq api.Seq) uint64 { return 1 << (seq % wordSize) }
@@ -36,7 +38,13 @@ func bitOf(seq api.Seq) uint64 { return 1 << (seq % wordSize) }
 // the hash of a text. Hashing gives texts of any length and content one size.
 type term string
 
+// noTerm stands for a field that is empty.
+const noTerm term = ""
+
 func textTerm(tag, text string) term {
+	if text == "" {
+		return noTerm
+	}
 	sum := sha256.Sum256([]byte(sqldb.ValidText(text)))
 	return term(tag + string(sum[:16]))
 }
@@ -53,62 +61,66 @@ func repoIDTerm(id policy.RepoID) term        { return textTerm("i", strconv.For
 func kindTerm(kind api.Kind) term             { return textTerm("k", string(kind)) }
 func repoNameTerm(name policy.RepoName) term  { return textTerm("n", sqldb.Lower(name)) }
 func requesterTerm(who policy.Principal) term { return textTerm("p", string(who)) }
+func keyTerm(key api.KeyName) term            { return textTerm("K", sqldb.Lower(key)) }
+func requestTerm(id api.RequestID) term       { return textTerm("Q", string(id)) }
 func runTerm(run api.RunID) term              { return textTerm("r", string(run)) }
 func verdictTerm(verdict policy.Verdict) term { return textTerm("v", string(verdict)) }
 
-// pullRequestTerm takes only "owner/name/pull/N" from the end of an address.
-func pullRequestTerm(address string) term {
-	segments := strings.Split(sqldb.Lower(address), "/")
+// subjectTerm takes a freeze's id, or only "owner/name/pull/N" from the end of a pull request's address.
+func subjectTerm(name string) term {
+	segments := strings.Split(sqldb.Lower(name), "/")
 	return textTerm("u", strings.Join(segments[max(0, len(segments)-4):], "/"))
 }
 
 // termsOf returns the terms that find a record, in order and once each. They are
 // part of the stored format: changing them takes a migration.
 func termsOf(r *api.Record) []term {
-	terms := []term{recordTerm, kindTerm(r.Kind)}
-	terms = append(terms, callerTerms(r.Key, r.RequestID)...)
-	if r.Run != "" {
-		terms = append(terms, runTerm(r.Run))
-	}
-	if r.Requester != "" {
-		terms = append(terms, requesterTerm(r.Requester), personTerm(r.Requester))
-	}
-	if r.Sender != "" {
-		terms = append(terms, personTerm(r.Sender))
+	terms := []term{
+		recordTerm, kindTerm(r.Kind), verdictTerm(r.Verdict), keyTerm(r.Key), requestTerm(r.RequestID), runTerm(r.Run),
+		requesterTerm(r.Requester), personTerm(r.Requester), personTerm(r.Sender), branchTerm(r.Branch),
+		subjectTerm(r.PullRequest),
 	}
 	for _, steerer := range r.Steerers {
 		terms = append(terms, personTerm(steerer.Principal))
-	}
-	if r.Branch != "" {
-		terms = append(terms, branchTerm(r.Branch))
 	}
 	for _, update := range r.Refs {
 		if name, isBranch := strings.CutPrefix(string(update.Ref), "refs/heads/"); isBranch {
 			terms = append(terms, branchTerm(policy.Branch(name)))
 		}
 	}
-	if r.Code != "" {
-		terms = append(terms, codeTerm(r.Code))
-	}
-	if r.PullRequest != "" {
-		terms = append(terms, pullRequestTerm(r.PullRequest))
-	}
-	if r.Verdict != "" {
-		terms = append(terms, verdictTerm(r.Verdict))
+	if r.Freeze != nil && r.Action == "frozen" {
+		terms = append(terms, subjectTerm(string(r.Freeze.ID)))
 	}
 	if r.RepoID != 0 {
 		terms = append(terms, repoIDTerm(r.RepoID))
-	} else if r.Repo != "" {
+	} else {
 		terms = append(terms, repoNameTerm(r.Repo))
 	}
 	for _, f := range r.Findings {
 		terms = append(terms, emailTerm(f.Email))
 	}
-	for _, id := range CommitsOf(r) {
-		terms = append(terms, commitTerm(id))
-	}
+	terms = append(terms, lists.Map(codesOf(r), codeTerm)...)
+	terms = append(terms, lists.Map(CommitsOf(r), commitTerm)...)
 	slices.Sort(terms)
-	return slices.Compact(terms)
+	return slices.DeleteFunc(slices.Compact(terms), func(t term) bool { return t == noTerm })
+}
+
+// codesOf returns a record's own code, and that of each thing that it holds. A push is refused for one reason only.
+func codesOf(r *api.Record) []policy.Code {
+	codes := []policy.Code{r.Code}
+	if r.Content.HasSecrets() {
+		codes = append(codes, policy.SecretFound)
+	}
+	if len(r.Content.Protected) > 0 {
+		codes = append(codes, policy.ProtectedPath)
+	}
+	if quota.MayBeCut(r) {
+		codes = append(codes, quota.CutCode)
+	}
+	for _, f := range r.Findings {
+		codes = lists.AppendNew(codes, f.Field.Code())
+	}
+	return codes
 }
 
 // CommitsOf returns the commits by which a record is found. Some may be there twice.
@@ -150,7 +162,7 @@ func RepoKeyOf(r *api.Record) (key RepoKey, isNamed bool) {
 // Index takes records in the order of their numbers.
 func Index(db sqldb.Session, records ...*api.Record) error {
 	words := map[term]uint64{}
-	named := map[RepoKey]bool{}
+	var lastRepo RepoKey
 	for i, r := range records {
 		for _, t := range termsOf(r) {
 			words[t] |= bitOf(r.Seq)
@@ -163,10 +175,10 @@ func Index(db sqldb.Session, records ...*api.Record) error {
 			clear(words)
 		}
 		repo, isNamed := RepoKeyOf(r)
-		if !isNamed || named[repo] {
+		if !isNamed || repo == lastRepo {
 			continue
 		}
-		named[repo] = true
+		lastRepo = repo
 		err := db.Exec(`INSERT INTO audit_repos VALUES ($1, $2) ON CONFLICT DO NOTHING`, []byte(repo.Term), repo.ID)
 		if err != nil {
 			return err
@@ -187,25 +199,9 @@ func setBits(db sqldb.Session, seq api.Seq, words map[term]uint64) error {
 		FROM (SELECT substr(value, 1, 20) AS digits, substr(value, 21) AS value
 			FROM `+db.Dialect.JSONEach+`($3)) AS added
 		WHERE true ON CONFLICT (part, term, word) DO UPDATE SET bits = audit_index.bits | excluded.bits`,
-		seq/partSize, seq%partSize/wordSize, sqldb.JSONOf(rows))
+		seq/PartSize, seq%PartSize/wordSize, sqldb.JSONOf(rows))
 }
 
 // inPart reports whether a row's word is valid. Searches and Verify both ignore
 // any other row, which only someone who edits the database could have added.
 func inPart(word int64) bool { return 0 <= word && word < partWords }
-
-func keyTerm(key api.KeyName) term { return textTerm("K", sqldb.Lower(key)) }
-
-func requestTerm(id api.RequestID) term { return textTerm("Q", string(id)) }
-
-// callerTerms returns the terms that find a record by who asked for it.
-func callerTerms(key api.KeyName, request api.RequestID) []term {
-	var terms []term
-	if request != "" {
-		terms = append(terms, requestTerm(request))
-	}
-	if key != "" {
-		terms = append(terms, keyTerm(key))
-	}
-	return terms
-}

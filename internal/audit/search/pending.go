@@ -12,9 +12,7 @@ import (
 const selectPending = `SELECT (SELECT body FROM audit WHERE seq = p.seq) FROM audit_pending p `
 
 // Pending returns the records whose outcome is still unknown, oldest first.
-func (s *Reader) Pending(ctx context.Context) ([]api.Record, error) {
-	return PendingIn(s.DB.Read(ctx))
-}
+func (s *Reader) Pending(ctx context.Context) ([]api.Record, error) { return PendingIn(s.DB.Read(ctx)) }
 
 // PendingOn is Pending for one branch.
 func (s *Reader) PendingOn(ctx context.Context, repo policy.RepoID, branch policy.Branch) ([]api.Record, error) {

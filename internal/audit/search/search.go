@@ -111,7 +111,7 @@ func (s *Reader) Audit(ctx context.Context, filter api.AuditFilter) (api.AuditPa
 	// record shows whether there is a next page.
 	var seqs []api.Seq
 	rest := q.remaining
-	for length := api.Seq(partSize); !rest.empty() && len(seqs) <= q.size; length *= 8 {
+	for length := api.Seq(PartSize); !rest.empty() && len(seqs) <= q.size; length *= 8 {
 		var stretch window
 		if q.oldestFirst {
 			stretch = rest.before(rest.first + length)

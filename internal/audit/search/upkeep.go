@@ -53,20 +53,17 @@ func (removal Removal) Apply(db sqldb.Session) error {
 	return nil
 }
 
-// PartSize is how many entries a part of the index covers.
-const PartSize = partSize
-
 // Balance compares the index with the records, one part at a time. For each entry it adds the hashes of
 // the terms that it should have and subtracts those that the index has for it, so it must end at zero.
 type Balance struct {
 	Seed maphash.Seed // random, so that nobody can choose wrong terms that cancel out
-	sums [partSize]uint64
+	sums [PartSize]uint64
 }
 
 // Add notes a record of the part.
 func (b *Balance) Add(r *api.Record) {
 	for _, t := range termsOf(r) {
-		b.sums[r.Seq%partSize] += maphash.String(b.Seed, string(t))
+		b.sums[r.Seq%PartSize] += maphash.String(b.Seed, string(t))
 	}
 }
 
@@ -88,5 +85,5 @@ func (b *Balance) Check(db sqldb.Session, part api.Seq) (wrong api.Seq, found bo
 			return nil
 		})
 	i := slices.IndexFunc(b.sums[:], func(sum uint64) bool { return sum != 0 })
-	return part*partSize + api.Seq(i), i >= 0, err
+	return part*PartSize + api.Seq(i), i >= 0, err
 }

@@ -132,12 +132,19 @@ func (s *Service) openAnswer(
 	if request.IncludeTag {
 		key.tags = listed.tags
 	}
-	key.request = sha256.Sum256(request.Encode())
+	asked := sha256.New()
+	asked.Write(request.Encode())
+	if len(request.Haves) > 0 { // Which of them are acknowledged depends on the listed tips.
+		for _, tip := range listed.tips {
+			asked.Write(tip[:])
+		}
+	}
+	asked.Sum(key.request[:0])
 	if request.IsFullClone() {
 		s.noteFullClone(key)
 	}
 	answer, err := s.answers.Open(key, func(computing context.Context, out io.Writer) error {
-		return s.compute(quota.OnBehalfOf(computing, ctx), repo, request, key.tags, out)
+		return s.compute(quota.OnBehalfOf(computing, ctx), repo, request, listed, out)
 	})
 	if err != nil {
 		return nil, err
@@ -173,7 +180,7 @@ var errMirrorBehind = errors.New("the mirror is cold, behind or busy")
 func (s *Service) awaitPacker(ctx context.Context, request *gitwire.Fetch) (done func(), err error) {
 	const maxFetchWait = time.Second
 	packers := s.clonePackers
-	if request.HasHaves {
+	if len(request.Haves) > 0 {
 		packers = s.fetchPackers
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, maxFetchWait)
@@ -196,7 +203,7 @@ func (s *Service) awaitPacker(ctx context.Context, request *gitwire.Fetch) (done
 
 // compute writes the answer to a request: from the mirror, or while that is cold from upstream.
 func (s *Service) compute(
-	ctx context.Context, repo policy.Repo, request *gitwire.Fetch, tags mirror.TagSet, out io.Writer,
+	ctx context.Context, repo policy.Repo, request *gitwire.Fetch, listed *listing, out io.Writer,
 ) (err error) {
 	m, err := s.Mirrors.Acquire(ctx, repo)
 	if err != nil {
@@ -204,10 +211,10 @@ func (s *Service) compute(
 	}
 	defer func() { m.Release(err) }()
 	if !m.Cold() {
-		return s.uploadPack(ctx, m, request, tags, out)
+		return s.uploadPack(ctx, m, request, listed, out)
 	}
 	m.Fill()
-	if request.HasHaves || !request.V2 {
+	if len(request.Haves) > 0 || !request.V2 {
 		return errMirrorBehind
 	}
 	if len(request.Unshallows()) > 0 {
@@ -224,7 +231,7 @@ func (s *Service) compute(
 
 // uploadPack runs git upload-pack on the mirror, once that has what was asked for.
 func (s *Service) uploadPack(
-	ctx context.Context, m *mirror.Mirror, request *gitwire.Fetch, tags mirror.TagSet, out io.Writer,
+	ctx context.Context, m *mirror.Mirror, request *gitwire.Fetch, listed *listing, out io.Writer,
 ) error {
 	wants := slices.Collect(maps.Keys(request.Wants))
 	upToDate := func(ctx context.Context) bool {
@@ -235,9 +242,9 @@ func (s *Service) uploadPack(
 			return true
 		}
 		mirrored, err := m.Tags(ctx)
-		return err == nil && mirrored == tags
+		return err == nil && mirrored == listed.tags
 	}
-	if request.HasHaves && !upToDate(ctx) {
+	if len(request.Haves) > 0 && !upToDate(ctx) {
 		// Upstream answers a fetch sooner than the mirror could catch up with all its refs.
 		m.CatchUp(ctx, upToDate)
 		return errMirrorBehind
@@ -255,7 +262,7 @@ func (s *Service) uploadPack(
 		return errMirrorBehind
 	}
 	defer done()
-	if err := proveUnshallows(waiting, m, request); err != nil {
+	if err := proveAnswer(waiting, m.Graph, request, listed.tips); err != nil {
 		return err
 	}
 	s.Metrics.Fetches.Inc(metrics.Computed)

@@ -31,10 +31,10 @@ type Fetch struct {
 
 	Wants      map[oid.ID]bool
 	IncludeTag bool
-	HasHaves   bool // the client has some of the history, as it does not in a clone
-	Filtered   bool // it is a partial clone's
+	Haves      []oid.ID // what the client says that it has; none in a clone
+	Filtered   bool     // it is a partial clone's
 	// Plain is set if the answer depends on objects alone, and on no ref but the tags.
-	// Any copy of the repository can give it, if it agrees on the wants and on [Fetch.Unshallows].
+	// Any copy of the repository can give it, if it agrees on the wants, the haves and [Fetch.Unshallows].
 	Plain bool
 
 	shallows  []oid.ID // where the client's history is cut off
@@ -124,12 +124,14 @@ func (f *Fetch) Unshallows() []oid.ID {
 // addArgument takes a line that matches plainArgument.
 func (f *Fetch) addArgument(line string) {
 	key, value, _ := strings.Cut(line, " ")
-	if key == "shallow" {
-		id, _ := oid.Parse(value) // the pattern has checked it
+	id, _ := oid.Parse(value) // the pattern has checked it, where there is one
+	switch key {
+	case "shallow":
 		f.shallows = append(f.shallows, id)
+	case "have":
+		f.Haves = append(f.Haves, id)
 	}
 	f.unshallow = f.unshallow || line == unshallowLine
-	f.HasHaves = f.HasHaves || key == "have"
 	f.narrowed = f.narrowed || key != "done"
 	f.arguments = appendLines(f.arguments, line)
 }

@@ -152,6 +152,18 @@ func List[T any](s Querier, columns func(*T) []any, query string, args ...any) (
 	return items, nil
 }
 
+// Map returns the rows of a query with two columns. Of rows with one key, the last stands.
+func Map[K comparable, V any](s Querier, query string, args ...any) (map[K]V, error) {
+	found := map[K]V{}
+	var key K
+	var value V
+	err := s.Each(query, args, []any{&key, &value}, func() error {
+		found[key] = value
+		return nil
+	})
+	return found, err
+}
+
 // One is List for a query of at most one row.
 func One[T any](s Querier, columns func(*T) []any, query string, args ...any) (T, error) {
 	var item T
