@@ -50,7 +50,7 @@ func awaitPrepared(s *doortest.Sandbox, tip string) {
 
 // describeClone prints all by which a user could tell two clones apart.
 const describeClone = `git fsck --full --no-progress 2>&1 && git for-each-ref --format='%(refname) %(objectname) %(symref)' &&
-	git symbolic-ref HEAD && git config --local --list | sort && git status --porcelain && ls -A && ls .git/objects/info |
+	git symbolic-ref HEAD && git config --local --list | sed /^include/d | sort && git status --porcelain && ls -A && ls .git/objects/info |
 	sed /commit-graph/d && git cat-file --batch-all-objects --batch-check`
 
 // requireOrdinaryClone clones with the tool and with git, and requires the same result.

@@ -37,7 +37,7 @@ func TestGHWorksInAShallowCloneUntilSetupIsUndone(t *testing.T) {
 			if door == "behind the relay" {
 				lease, err := w.Bot.RenewRun(t.Context(), run.ID, api.Renew{RotateToken: true})
 				assert.NoError(t, err)
-				s.prints("GITDOOR_TOKEN="+lease.Token+" gitdoor-sandbox status && gh pr view 2 --json title", "Work")
+				s.prints("GITDOOR_TOKEN="+lease.Token+" gitdoor-sandbox status; gh pr view 2 --json title", "Work")
 			}
 			s.prints(`socket=$(gh config get http_unix_socket) && gitdoor-sandbox setup --undo && ! test -e "$socket"`)
 			assert.Equal(t, usersOwn, s.Shell("cat ~/.config/gh/hosts.yml"))

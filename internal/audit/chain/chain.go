@@ -140,7 +140,7 @@ func (w *Writer) appendEntries(entries ...*audit.Entry) error {
 		if err != nil {
 			return err
 		}
-		head = DatedHead{audit.Head{entry.Seq, audit.Link(head.Hash, body)}, entry.Time}
+		head = DatedHead{audit.Head{Seq: entry.Seq, Hash: audit.Link(head.Hash, body)}, entry.Time}
 		appended = append(appended, appendedEntry{head, body})
 		args = append(args, head.Seq, entry.Settles, head.Hash, string(body))
 	}

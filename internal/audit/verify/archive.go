@@ -94,7 +94,7 @@ func readArchive(
 			return after, last, err
 		}
 		body := bytes.TrimSuffix(line, []byte("\n"))
-		last = audit.Head{last.Seq + 1, audit.Link(last.Hash, body)}
+		last = audit.Head{Seq: last.Seq + 1, Hash: audit.Link(last.Hash, body)}
 		if visit != nil {
 			visit(last, body)
 		}

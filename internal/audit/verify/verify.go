@@ -211,7 +211,7 @@ func (v *verifier) checkEntry(seq api.Seq, settles sql.Null[api.Seq], hash, body
 	case entry.Seq != seq:
 		return broken(seq, "was reordered: record %d stands in its place", entry.Seq)
 	}
-	row := &Row{audit.Head{seq, sqldb.Hash(hash)}, body, entry}
+	row := &Row{audit.Head{Seq: seq, Hash: sqldb.Hash(hash)}, body, entry}
 	prove := v.checkLink
 	if isKept {
 		prove = v.checkKept
