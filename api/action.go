@@ -19,6 +19,9 @@ const KindAPI Kind = "api"
 // ReadAction is the action of a record of that kind about a search or another read that held a secret.
 const ReadAction = "read"
 
+// WithheldAction is the action of a record of that kind about strangers' text that a read left out.
+const WithheldAction = "withheld"
+
 // GHHost returns the name by which gh knows the door with this URL, and whether gh can
 // reach it directly. gh speaks only https, and matches no remote to a host with a port.
 func GHHost(doorURL string) (host string, direct bool) {
@@ -33,16 +36,32 @@ func GHHost(doorURL string) (host string, direct bool) {
 // Change is one operation in the run's repository, with all that it would send.
 // It is the same whether it was asked for over REST or GraphQL.
 type Change struct {
-	Operation     Operation `json:"operation"`
-	Number        int       `json:"number,omitempty"`         // of the issue or pull request
-	ReviewComment int64     `json:"review_comment,omitempty"` // the id of the one that is replied to
-	WorkflowRun   int64     `json:"workflow_run,omitempty"`
-	Title         *string   `json:"title,omitempty"`
-	Body          *string   `json:"body,omitempty"`
-	StateReason   string    `json:"state_reason,omitempty"`
-	Labels        []string  `json:"labels,omitempty"`
-	Users         []string  `json:"users,omitempty"` // assignees or reviewers, by login
-	Teams         []string  `json:"teams,omitempty"` // reviewers, by slug
+	Operation     Operation     `json:"operation"`
+	Number        int           `json:"number,omitempty"`         // of the issue or pull request
+	ReviewComment int64         `json:"review_comment,omitempty"` // the id of the one that is replied to or edited
+	IssueComment  int64         `json:"issue_comment,omitempty"`  // the id of the one that is edited
+	Thread        string        `json:"thread,omitempty"`         // a review thread's id in GraphQL
+	Commit        string        `json:"commit,omitempty"`         // the one that Lines are of
+	Lines         []LineComment `json:"lines,omitempty"`
+	WorkflowRun   int64         `json:"workflow_run,omitempty"`
+	Title         *string       `json:"title,omitempty"`
+	Body          *string       `json:"body,omitempty"`
+	StateReason   string        `json:"state_reason,omitempty"`
+	Labels        []string      `json:"labels,omitempty"`
+	Users         []string      `json:"users,omitempty"` // assignees or reviewers, by login
+	Teams         []string      `json:"teams,omitempty"` // reviewers, by slug
+}
+
+// LineComment is a comment on a file of a pull request, in the words of GitHub's REST API.
+type LineComment struct {
+	Path        string `json:"path"`
+	Body        string `json:"body"`
+	Line        int    `json:"line,omitempty"`
+	Side        string `json:"side,omitempty"`
+	StartLine   int    `json:"start_line,omitempty"`
+	StartSide   string `json:"start_side,omitempty"`
+	Position    int    `json:"position,omitempty"`
+	SubjectType string `json:"subject_type,omitempty"`
 }
 
 // Summary says in one line what the change is, without its title and body.
@@ -54,8 +73,14 @@ func (c Change) Summary() string {
 	if c.WorkflowRun != 0 {
 		summary += fmt.Sprintf(" of workflow run %d", c.WorkflowRun)
 	}
-	if c.ReviewComment != 0 {
-		summary += fmt.Sprintf(" to comment %d", c.ReviewComment)
+	if comment := max(c.ReviewComment, c.IssueComment); comment != 0 {
+		summary += fmt.Sprintf(" to comment %d", comment)
+	}
+	if c.Thread != "" {
+		summary += fmt.Sprintf(" of thread %q", c.Thread)
+	}
+	if len(c.Lines) > 0 {
+		summary += fmt.Sprintf(" at %d places", len(c.Lines))
 	}
 	if c.StateReason != "" {
 		summary += fmt.Sprintf(" as %q", c.StateReason)

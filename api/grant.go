@@ -19,6 +19,10 @@ type Grants struct {
 	AllowPaths []policy.PathPattern `json:"allow_paths,omitempty"`
 	// AllowSecrets are the ids of findings whose values the run may send.
 	AllowSecrets []policy.SecretID `json:"allow_secrets,omitempty"`
+	// ReadRepos are other repositories that the run may read.
+	ReadRepos []policy.RepoPattern `json:"read_repos,omitempty"`
+	// Admit are the URLs of issues, pull requests, comments and reviews that the run may read as they now stand.
+	Admit []string `json:"admit,omitempty"`
 }
 
 // EscapedCommit is a recorded commit that a person has merged to another branch,
@@ -36,6 +40,9 @@ type Acknowledge struct {
 }
 
 // Empty reports whether nothing is granted.
-func (g Grants) Empty() bool {
-	return len(g.Sources)+len(g.Carry)+len(g.Drop)+len(g.AllowPaths)+len(g.AllowSecrets) == 0
+func (g Grants) Empty() bool { return !g.ForPushes() && len(g.ReadRepos)+len(g.Admit) == 0 }
+
+// ForPushes reports whether something is granted that only a run which writes can use.
+func (g Grants) ForPushes() bool {
+	return len(g.Sources)+len(g.Carry)+len(g.Drop)+len(g.AllowPaths)+len(g.AllowSecrets) > 0
 }

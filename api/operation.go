@@ -12,6 +12,10 @@ const (
 	Comment         Operation = "comment"
 	CommentAsReview Operation = "comment-as-review"
 	ReplyToReview   Operation = "reply-to-review"
+	CommentOnLines  Operation = "comment-on-lines"
+	EditComment     Operation = "edit-comment"
+	ResolveThread   Operation = "resolve-thread"
+	UnresolveThread Operation = "unresolve-thread"
 	AddLabels       Operation = "add-labels"
 	RemoveLabel     Operation = "remove-label"
 	SetLabels       Operation = "set-labels"
@@ -31,6 +35,7 @@ const (
 const (
 	Merge          Operation = "merge"
 	JudgeReview    Operation = "approve-or-request-changes"
+	PendingReview  Operation = "pending-review"
 	ChangeBase     Operation = "change-base"
 	UpdateBranch   Operation = "update-branch"
 	OtherOperation Operation = "other"

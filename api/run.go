@@ -50,6 +50,7 @@ type CreateRun struct {
 	Drop           []oid.ID             `json:"drop,omitempty"`
 	AllowPaths     []policy.PathPattern `json:"allow_paths,omitempty"`
 	AllowSecrets   []policy.SecretID    `json:"allow_secrets,omitempty"`
+	Admit          []string             `json:"admit,omitempty"`
 	Issue          int                  `json:"issue,omitempty"`
 	TTLSeconds     int64                `json:"ttl_seconds,omitempty"`
 
@@ -73,6 +74,7 @@ type Run struct {
 	Drop          []oid.ID                 `json:"drop,omitempty"`
 	AllowPaths    []policy.PathPattern     `json:"allow_paths,omitempty"`
 	AllowSecrets  []policy.SecretID        `json:"allow_secrets,omitempty"`
+	Admit         []string                 `json:"admit,omitempty"`
 	Issue         int                      `json:"issue,omitempty"` // an autonomous run may comment on it
 	Requester     policy.Principal         `json:"requester"`
 	RequesterName string                   `json:"requester_name,omitempty"`

@@ -16,6 +16,8 @@ type Callers map[Surface]SurfaceRule
 type SurfaceRule struct {
 	Allow   []Allow
 	Context QuoteMode
+	// Unlisted is set if the surface has a context and no list.
+	Unlisted bool
 }
 
 // Caller is a sender with what is known about them.
@@ -127,7 +129,7 @@ func (c Callers) Admits(caller Caller) bool {
 		return false
 	}
 	rule, listed := c[caller.Principal.Surface()]
-	return !listed || slices.ContainsFunc(rule.Allow, func(a Allow) bool { return a.admits(caller) })
+	return !listed || rule.Unlisted || slices.ContainsFunc(rule.Allow, func(a Allow) bool { return a.admits(caller) })
 }
 
 // NeedsPermission reports whether only GitHub's answer could admit the caller,

@@ -185,8 +185,10 @@ func (r *Rule) takesNameOff(c *Commit, original *Original) bool {
 	})
 }
 
-// GitHubCommitter makes the commits of GitHub's buttons and of its API.
-var GitHubCommitter = Pair{conventions.WebCommitterName, conventions.WebCommitterEmail}
+// IsGitHubCommitter reports whether a pair is the one that makes the commits of GitHub's buttons and of its API.
+func IsGitHubCommitter(p Pair, noreplyDomain string) bool {
+	return conventions.IsWebCommitter(p.Name, p.Email, noreplyDomain)
+}
 
 // BotMayPush reports whether a commit that a bot pushed past the door has only
 // that bot's identities and the run's. A workflow that the sandbox has influenced
@@ -199,7 +201,7 @@ func (r *Rule) BotMayPush(c *Commit, bot Account, noreplyDomain string, original
 		return name && address
 	}
 	for _, finding := range r.findings(c, original) {
-		byGitHub := finding.Field == Committer && finding.Pair == GitHubCommitter
+		byGitHub := finding.Field == Committer && IsGitHubCommitter(finding.Pair, noreplyDomain)
 		if !isBots(finding.Pair) && !byGitHub {
 			return false
 		}

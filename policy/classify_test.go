@@ -138,8 +138,12 @@ func TestBotIsKnownByTheIDInItsAddress(t *testing.T) {
 		{"copilot-swe-agent[bot]", "198982749+Copilot@users.noreply.github.com.x"}: false,
 		{"Maya", "198982749+Copilot@users.noreply.github.com"}:                     false,
 	} {
-		commit := parsed(t, rawCommit(pair, GitHubCommitter, "x\n"))
+		commit := parsed(t, rawCommit(pair, Pair{"GitHub", "noreply@github.com"}, "x\n"))
 		assert.Equal(t, want, ruleWith(t).BotMayPush(commit, copilot, "users.noreply.github.com", nil), pair)
+	}
+	for domain, want := range map[string]bool{"users.noreply.github.com": false, "users.noreply.ghe.example": true} {
+		commit := parsed(t, rawCommit(copilot.Pair(domain), Pair{"GitHub Enterprise", "git@ghe.example"}, "x\n"))
+		assert.Equal(t, want, ruleWith(t).BotMayPush(commit, copilot, domain, nil), domain)
 	}
 }
 

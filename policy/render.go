@@ -44,7 +44,7 @@ func (c Callers) Render(events []Event, admitted func(Principal, []string) bool)
 				lines = append(lines, formatMessage("> ", names.label(quote.Sender, quote.Name), quote.Text))
 			case mode != QuoteAllowed:
 				name := names.label(quote.Sender, quote.Name)
-				lines = append(lines, "> [a quote from "+name+" was left out: not an allowed caller]")
+				lines = append(lines, "> "+noteOf("a quote", name))
 			}
 		}
 	}
@@ -71,7 +71,7 @@ func (s speakers) label(sender Principal, name string) string {
 var lineBreak = lazyRegexp(`\r\n|[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}]`)
 
 func formatMessage(margin, name, text string) string {
-	lines := lineBreak().Split(strings.TrimSpace(text), -1)
+	lines := lineBreak().Split(strings.TrimSpace(strings.Map(dropTag, text)), -1)
 	for i, line := range lines {
 		lines[i] = strings.Map(replaceControl, line)
 	}

@@ -95,3 +95,9 @@ func TestNoTextOrNameStartsALineOfItsOwn(t *testing.T) {
 		require.Regexp(t, shape, policy.Callers{}.Render([]policy.Event{event}, admitsEngineers), "%q", event)
 	}
 }
+
+func TestAPromptHasNoTagCharacters(t *testing.T) {
+	t.Parallel()
+	events := []policy.Event{{Sender: "slack:U1", Name: "Raj", Text: "fix\U000E0041\U000E0001 it"}}
+	assert.Equal(t, "Raj: fix it", policy.Callers{}.Render(events, nil))
+}

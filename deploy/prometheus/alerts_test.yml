@@ -239,6 +239,7 @@ tests:
       - {series: 'gitdoor_github_calls_total{job="gitdoor", spender="bot", result="limited"}', values: 0 1x19}
       - {series: 'gitdoor_github_calls_total{job="gitdoor", spender="git", result="counted"}', values: 0+9x20}
     alert_rule_test:
+      - {eval_time: 8m, alertname: GitdoorAllowanceShort, exp_alerts: []}
       - eval_time: 15m
         alertname: GitdoorAllowanceShort
         exp_alerts:

@@ -563,10 +563,15 @@ components:
         metadata: {$ref: "#/components/schemas/Metadata"}
         allow_paths: {type: array, items: {type: string}, description: "Patterns of protected paths that the run may change."}
         allow_secrets: {type: array, items: {$ref: "#/components/schemas/SecretID"}, description: "Findings whose values the run may send."}
+        admit: {$ref: "#/components/schemas/Admit"}
         ttl_seconds: {type: integer, format: int64, description: "12 hours by default."}
     Sources:
       type: array
       description: "History that the run may bring as it is, or copy without a conflict: branch patterns, `refs/pull/77/head`, `refs/tags/v1.0` or `acme/lib:main`."
+      items: {type: string}
+    Admit:
+      type: array
+      description: "URLs of issues, pull requests, comments and reviews whose text the run may read as it stood at the grant, whoever wrote it."
       items: {type: string}
     Carry:
       type: array
@@ -591,8 +596,10 @@ components:
       type: object
       description: Each list adds to the run's.
       properties:
+        read_repos: {type: array, items: {type: string}, description: More repositories to read.}
         allow_paths: {type: array, items: {type: string}, description: Patterns of protected paths that the run may change.}
         allow_secrets: {type: array, items: {$ref: "#/components/schemas/SecretID"}, description: "Findings whose values the run may send."}
+        admit: {$ref: "#/components/schemas/Admit"}
         sources: {$ref: "#/components/schemas/Sources"}
         carry: {$ref: "#/components/schemas/Carry"}
         drop: {$ref: "#/components/schemas/Drop"}
@@ -667,6 +674,7 @@ components:
         issue: {type: integer}
         allow_paths: {type: array, items: {type: string}}
         allow_secrets: {type: array, items: {$ref: "#/components/schemas/SecretID"}, description: "Findings whose values the run may send."}
+        admit: {$ref: "#/components/schemas/Admit"}
         signing_key: {type: string, description: "The committer's public key, if the door signs this run's commits."}
         requester: {$ref: "#/components/schemas/Principal"}
         requester_name: {type: string}
@@ -742,7 +750,11 @@ components:
       properties:
         operation: {type: string, description: "Such as `comment` or `add-labels`; docs/gh.md lists them."}
         number: {type: integer, description: "Of the issue or pull request."}
-        review_comment: {type: integer, format: int64, description: "The one that is replied to."}
+        review_comment: {type: integer, format: int64, description: "The one that is replied to or edited."}
+        issue_comment: {type: integer, format: int64, description: "The one that is edited."}
+        thread: {type: string, description: "A review thread's id in GraphQL."}
+        commit: {type: string, description: "The one that `lines` are of."}
+        lines: {type: array, items: {$ref: "#/components/schemas/LineComment"}}
         workflow_run: {type: integer, format: int64}
         title: {type: string}
         body: {type: string}
@@ -750,6 +762,19 @@ components:
         labels: {type: array, items: {type: string}}
         users: {type: array, items: {type: string}, description: "Assignees or reviewers, by login."}
         teams: {type: array, items: {type: string}}
+    LineComment:
+      type: object
+      description: A comment on a file of a pull request, in the words of GitHub's REST API.
+      required: [path, body]
+      properties:
+        path: {type: string}
+        body: {type: string}
+        line: {type: integer}
+        side: {type: string}
+        start_line: {type: integer}
+        start_side: {type: string}
+        position: {type: integer}
+        subject_type: {type: string}
     Approval:
       type: object
       description: "Its class must be `trusted`. It takes either `tip` or `action`."

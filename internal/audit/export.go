@@ -224,6 +224,12 @@ func GrantTexts(grants *api.Grants) []string {
 	for _, id := range grants.AllowSecrets {
 		texts = append(texts, "secret "+string(id))
 	}
+	for _, pattern := range grants.ReadRepos {
+		texts = append(texts, "read "+string(pattern))
+	}
+	for _, address := range grants.Admit {
+		texts = append(texts, "admit "+address)
+	}
 	return texts
 }
 

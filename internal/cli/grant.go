@@ -17,6 +17,8 @@ type grantFields struct {
 	carry, drop *[]oid.ID
 	paths       *[]policy.PathPattern
 	secrets     *[]policy.SecretID
+	repos       *[]policy.RepoPattern
+	admit       *[]string
 }
 
 func grantFlags(cmd *cobra.Command, to grantFields) {
@@ -27,6 +29,9 @@ func grantFlags(cmd *cobra.Command, to grantFields) {
 	listFlag(cmd, to.drop, "drop", "the full `id` of someone's commit that the run may take off its branch", parseID)
 	listFlag(cmd, to.paths, "allow-path", "a `pattern` of protected paths that the run may change",
 		policy.ParsePathPattern)
+	listFlag(cmd, to.repos, "read-repo", "a `pattern` of more repositories to read", policy.ParseRepoPattern)
+	listFlag(cmd, to.admit, "admit", "the `URL` of a stranger's issue, pull request or comment that the run may read",
+		asIs[string])
 	// The door checks these ids. A flag's own error would quote what may be the secret itself.
 	listFlag(cmd, to.secrets, "allow-secret", "the `id` of a finding whose value the run may send", asIs[policy.SecretID])
 }
@@ -34,14 +39,17 @@ func grantFlags(cmd *cobra.Command, to grantFields) {
 func runGrant(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "grant RUN",
-		Short: "Let a live run bring or drop other people's commits, or send more; its token stays",
+		Short: "Let a live run bring or drop other people's commits, or read or send more; its token stays",
 		Args:  arguments("RUN"),
 		Example: "  gitdoor run grant $RUN --source 'release/*' --source refs/pull/77/head\n" +
 			"  gitdoor run grant $RUN --carry \"$(git rev-parse 3f2a91c)\"",
 	}
 	client := connectFlags(cmd, getenv, config.RunsWrite)
 	var grants api.Grants
-	grantFlags(cmd, grantFields{&grants.Sources, &grants.Carry, &grants.Drop, &grants.AllowPaths, &grants.AllowSecrets})
+	grantFlags(cmd, grantFields{
+		&grants.Sources, &grants.Carry, &grants.Drop, &grants.AllowPaths, &grants.AllowSecrets,
+		&grants.ReadRepos, &grants.Admit,
+	})
 	jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		run, err := client.Grant(cmd.Context(), api.RunID(args[0]), grants)

@@ -44,9 +44,9 @@ func creationFlags(cmd *cobra.Command, request *api.CreateRun) {
 		return addMetadata(request, text)
 	})
 	flagonce.Repeatable(cmd, "metadata")
-	listFlag(cmd, &request.ReadRepos, "read-repo", "a `pattern` of more repositories to read", policy.ParseRepoPattern)
 	grantFlags(cmd, grantFields{
 		&request.Sources, &request.Carry, &request.Drop, &request.AllowPaths, &request.AllowSecrets,
+		&request.ReadRepos, &request.Admit,
 	})
 	flags.IntVar(&request.Issue, "issue", 0, "the `number` of the issue that the run is about")
 	choices(cmd, "class", policy.Untrusted, policy.Trusted, policy.Autonomous, policy.Schedule)
@@ -181,6 +181,7 @@ func runTable(run api.Run) (t table) {
 	t.field("base", string(run.Base))
 	t.field("access", string(run.Access))
 	t.field("also reads", texts(run.ReadRepos)...)
+	t.field("admits", run.Admit...)
 	t.field("sources", texts(run.Sources)...)
 	t.field("carry", formatEach(run.Carry, oid.ID.String)...)
 	t.field("may drop", formatEach(run.Drop, oid.ID.String)...)

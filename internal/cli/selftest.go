@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os/exec"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -38,6 +39,7 @@ and 130 after Ctrl-C.`,
 			if err != nil {
 				return err
 			}
+			options.GH, _ = exec.LookPath("gh") // without it, its check is skipped
 			if !confirmed {
 				if err := confirmRepo(cmd, options); err != nil {
 					return err
@@ -56,6 +58,7 @@ and 130 after Ctrl-C.`,
 	listFlag(cmd, &options.Only, "only", "run only this `check`, and those that it needs", selftest.ParseName)
 	cmd.Flags().StringVar(&options.BranchPrefix, "branch-prefix", "",
 		"begin each branch's name with this `text`, such as agent/, to meet the rulesets that your runs meet")
+	cmd.Flags().StringVar(&options.Team, "team", "", "have gh ask the team with this `slug` for a review")
 	cmd.Flags().BoolVar(&confirmed, "yes", false, "do not ask to confirm the repository")
 	choices(cmd, "only", selftest.Names()...)
 	required(cmd, "repo", "login")

@@ -28,6 +28,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/runs/freezes"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/runs/rights"
+	"github.com/gitdoor/gitdoor/internal/runs/strangers"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/ship/pullrequest"
 	"github.com/gitdoor/gitdoor/internal/ship/rewrite"
@@ -235,6 +236,7 @@ func (d *Door) wireServices(ctx context.Context) {
 		Rights:     s.rights,
 		Freezes:    s.freezes,
 		Reads:      readlog.New(s.store),
+		Strangers:  strangers.New(strangers.Options{Config: s.config, Store: s.store, App: s.app, Repos: s.repos}),
 		Judge:      s.judge,
 		Reconciler: s.reconciler,
 		Metrics:    s.metrics,

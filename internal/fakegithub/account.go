@@ -3,6 +3,8 @@ package fakegithub
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -130,6 +132,7 @@ func routeAccounts(api *router) {
 	api.route("GET /users/{login}", api.asToken(api.user))
 	api.route("GET /user/{id}", api.asToken(api.user))
 	api.repo("GET /collaborators/{login}/permission", "metadata", api.role)
+	api.repo("GET /collaborators", "metadata", listCollaborators)
 }
 
 // userJSON has only the login, if the account is gone or was never added.
@@ -166,4 +169,23 @@ func (s *Server) role(c *call) answer {
 	permission := c.repo.permission(a)
 	role := cmp.Or(c.repo.roles[a.ID], permission)
 	return ok(github.RepositoryPermissionLevel{Permission: &permission, RoleName: &role, User: a.json()})
+}
+
+func listCollaborators(c *call) answer {
+	if !c.token.covers(c.repo) {
+		return notAccessible
+	}
+	var people []*github.User
+	for _, id := range slices.Sorted(maps.Keys(c.repo.roles)) {
+		if a := c.server.accounts[id]; a != nil {
+			role := c.repo.roles[id]
+			person := a.json()
+			person.Permissions = map[string]bool{
+				"admin": role == "admin", "maintain": policy.Level("maintain").HeldBy(role),
+				"push": c.repo.canPush(a), "triage": policy.TriageLevel.HeldBy(role),
+			}
+			people = append(people, person)
+		}
+	}
+	return ok(page(c, people))
 }

@@ -53,7 +53,7 @@ func (s *Server) graphQL(c *call) answer {
 
 func (x *execution) queries() *object {
 	return &object{"Query", nil, fields{
-		"viewer": userObject(x.token.login),
+		"viewer": &object{"User", nil, fields{"login": x.token.login, "databaseId": int(x.server.Bot.ID)}},
 		"__type": func(arguments fields) any { return describe(fmt.Sprint(arguments["name"])) },
 		"repository": func(arguments fields) any {
 			owner, name := fmt.Sprint(arguments["owner"]), fmt.Sprint(arguments["name"])
@@ -78,12 +78,34 @@ func (x *execution) queries() *object {
 	}}
 }
 
-// mutations are the two that the door sends. It makes every other write over REST.
+// mutations are those that the door sends. It makes every other write over REST.
 func (x *execution) mutations() *object {
 	return &object{"Mutation", nil, fields{
 		"convertPullRequestToDraft":     x.setDraft("ConvertPullRequestToDraftPayload", true),
 		"markPullRequestReadyForReview": x.setDraft("MarkPullRequestReadyForReviewPayload", false),
+		"resolveReviewThread":           x.setResolved("ResolveReviewThreadPayload", true),
+		"unresolveReviewThread":         x.setResolved("UnresolveReviewThreadPayload", false),
 	}}
+}
+
+func (x *execution) setResolved(payloadType string, resolved bool) resolver {
+	return func(arguments fields) any {
+		input, _ := arguments["input"].(fields)
+		for _, r := range x.visibleRepos() {
+			for _, p := range r.pulls {
+				i := slices.IndexFunc(p.threads, func(t *thread) bool { return r.threadID(t.comments[0].ID) == input["threadId"] })
+				switch {
+				case i < 0:
+					continue
+				case !x.may(r, "pull_requests", "write") || !x.may(r, "contents", "write"):
+					return forbidden
+				}
+				p.threads[i].resolved = resolved
+				return &object{payloadType, r, fields{"thread": x.threadObjects(p)[i]}}
+			}
+		}
+		return noNode(input["threadId"])
+	}
 }
 
 func (x *execution) setDraft(payloadType string, draft bool) resolver {
@@ -118,15 +140,19 @@ func noNode(id any) fieldError {
 // node returns nil if the token sees nothing with this id.
 func (x *execution) node(id any) *object {
 	if login, isUser := strings.CutPrefix(fmt.Sprint(id), "U_"); isUser && x.server.account(login) != nil {
-		return userObject(login)
+		return x.server.userObject(login)
 	}
 	all := []*object{{"Team", nil, fields{"id": "T_core", "slug": "core"}}}
 	for _, r := range x.visibleRepos() {
 		all = append(all, x.repoObject(r))
 		all = append(all, each(sampleLabels, r.labelObject)...)
-		all = append(all, each(slices.Concat(r.issues, r.pullsAsIssues()), x.issueObject)...)
+		for _, i := range slices.Concat(r.issues, r.pullsAsIssues()) {
+			all = append(append(all, x.issueObject(i)), i.commentObjects()...)
+		}
 		for _, p := range r.pulls {
-			all = append(all, x.threadObjects(p)...)
+			for _, t := range x.threadObjects(p) {
+				all = append(append(all, t), t.fields["comments"].([]*object)...)
+			}
 		}
 	}
 	for _, candidate := range all {

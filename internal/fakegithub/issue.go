@@ -3,6 +3,7 @@ package fakegithub
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -44,7 +45,20 @@ func (r *Repo) IDOf(number int) string {
 // LabelID returns a label's id in GraphQL.
 func (r *Repo) LabelID(name string) string { return fmt.Sprintf("LA_%d_%s", r.ID, name) }
 
+// AddIssue opens an issue as login, and returns its number.
+func (r *Repo) AddIssue(login, title, body string) int {
+	defer r.server.locked()()
+	return r.addIssue(login, title, body).Number
+}
+
+// EditIssue changes the body of an issue or a pull request.
+func (r *Repo) EditIssue(number int, body string) {
+	defer r.server.locked()()
+	r.find(number).Body = body
+}
+
 func (r *Repo) addIssue(author, title, body string) *Issue {
+	r.server.ensureAccount(author)
 	i := &Issue{repo: r, Number: FirstIssue + len(r.issues), Author: author, Title: title, Body: body}
 	r.issues = append(r.issues, i)
 	return i
@@ -123,7 +137,12 @@ func (i *Issue) assigneesJSON() []*github.User { return each(i.Assignees, i.repo
 func routeIssues(api *router) {
 	api.repo("GET /issues", "issues", listIssues)
 	api.repo("POST /issues", "issues", createIssue)
-	api.issue("GET /issues/{number}", func(_ *call, i *Issue) answer { return ok(i.json()) })
+	api.issue("GET /issues/{number}", func(c *call, i *Issue) answer {
+		if !c.may(c.repo, "issues", "read") { // even for a pull request
+			return notAccessible
+		}
+		return ok(i.json())
+	})
 	api.issue("PATCH /issues/{number}", editIssue)
 	api.issue("POST /issues/{number}/labels", addLabels)
 	api.issue("DELETE /issues/{number}/labels/{name}", removeLabel)
@@ -218,6 +237,9 @@ func addLabels(c *call, i *Issue) answer {
 }
 
 func removeLabel(c *call, i *Issue) answer {
+	if !slices.Contains(i.Labels, c.PathValue("name")) {
+		return failure(http.StatusNotFound, "Label does not exist")
+	}
 	i.Labels = without(i.Labels, c.PathValue("name"))
 	return ok(i.labelsJSON())
 }

@@ -13,16 +13,13 @@ import (
 // NodeID returns the repository's id in GraphQL.
 func (r *Repo) NodeID() string { return fmt.Sprint("R_", r.ID) }
 
-func userObject(login string) *object {
-	return &object{"User", nil, fields{"id": "U_" + login, "login": login, "name": login}}
-}
-
-// actorObject names a bot as GraphQL does, without "[bot]".
-func actorObject(login string) *object {
+// userObject names a bot as GraphQL does, without "[bot]".
+func (s *Server) userObject(login string) *object {
+	id := int(s.userJSON(login).GetID())
 	if name, isBot := strings.CutSuffix(login, "[bot]"); isBot {
-		return &object{"Bot", nil, fields{"id": "BOT_" + name, "login": name}}
+		return &object{"Bot", nil, fields{"id": "BOT_" + name, "login": name, "databaseId": id}}
 	}
-	return userObject(login)
+	return &object{"User", nil, fields{"id": "U_" + login, "login": login, "name": login, "databaseId": id}}
 }
 
 func (r *Repo) ownerObject() *object {
@@ -37,7 +34,7 @@ func (r *Repo) assignableObjects(fields) any {
 	var people []*object
 	for _, id := range slices.Sorted(maps.Keys(r.roles)) {
 		if a := r.server.accounts[id]; a != nil && r.canPush(a) {
-			people = append(people, userObject(a.Login))
+			people = append(people, r.server.userObject(a.Login))
 		}
 	}
 	return people
@@ -104,21 +101,29 @@ func (i *Issue) stateEnum() string {
 	return strings.ToUpper(i.state())
 }
 
-func (r *Repo) commentObject(typeName, idPrefix string, comment Comment) *object {
-	return &object{typeName, r, fields{
+// fragments gives how the URL of each kind of comment ends, before its id.
+var fragments = map[string]string{"IC_": "#issuecomment-", "PRR_": "#pullrequestreview-", "PRRC_": "#discussion_r"}
+
+func (i *Issue) commentObject(typeName, idPrefix string, comment Comment) *object {
+	return &object{typeName, i.repo, fields{
 		"id": fmt.Sprint(idPrefix, comment.ID), "databaseId": int(comment.ID), "fullDatabaseId": fmt.Sprint(comment.ID),
-		"body": comment.Body, "author": actorObject(comment.Author),
+		"body": comment.Body, "bodyText": comment.Body, "author": i.repo.server.userObject(comment.Author),
+		"url":             fmt.Sprint(i.url(), fragments[idPrefix], comment.ID),
+		"viewerDidAuthor": comment.Author == i.repo.server.Bot.Login,
 	}}
+}
+
+func (i *Issue) commentObjects() []*object {
+	return each(i.Comments, func(c Comment) *object { return i.commentObject("IssueComment", "IC_", c) })
 }
 
 func (x *execution) issueObject(i *Issue) *object {
 	r := i.repo
-	assignees := each(i.Assignees, userObject)
-	comments := each(i.Comments, func(c Comment) *object { return r.commentObject("IssueComment", "IC_", c) })
+	assignees := each(i.Assignees, r.server.userObject)
 	o := &object{"Issue", r, fields{
 		"id": r.IDOf(i.Number), "number": i.Number, "title": i.Title, "body": i.Body, "state": i.stateEnum(),
-		"closed": i.Closed, "url": i.url(), "author": actorObject(i.Author), "labels": each(i.Labels, r.labelObject),
-		"comments": comments, "assignees": assignees, "assignedActors": assignees,
+		"closed": i.Closed, "url": i.url(), "author": r.server.userObject(i.Author), "labels": each(i.Labels, r.labelObject),
+		"bodyText": i.Body, "comments": i.commentObjects(), "assignees": assignees, "assignedActors": assignees,
 	}}
 	if i.pull != nil {
 		o.typeName = "PullRequest"
@@ -129,10 +134,16 @@ func (x *execution) issueObject(i *Issue) *object {
 
 func (x *execution) pullFields(p *pull) fields {
 	r := p.repo
-	commit := &object{"Commit", r, fields{"oid": p.HeadID.String(), "statusCheckRollup": x.checksOf(p)}}
+	commit := &object{"Commit", r, fields{
+		"oid": p.HeadID.String(), "messageHeadline": p.Title, "statusCheckRollup": x.checksOf(p),
+	}}
 	comparison := &object{"Comparison", r, fields{"behindBy": 1, "status": "BEHIND"}}
+	base := &object{"Ref", r, fields{"name": string(p.Base), "compare": comparison}}
+	if x.token.Permissions["administration"] == "" {
+		base.fields["branchProtectionRule"] = forbidden // as if the base had classic protection
+	}
 	reviews := each(p.reviews, func(review review) *object {
-		o := r.commentObject("PullRequestReview", "PRR_", review.Comment)
+		o := p.commentObject("PullRequestReview", "PRR_", review.Comment)
 		o.fields["state"] = review.state
 		return o
 	})
@@ -140,7 +151,8 @@ func (x *execution) pullFields(p *pull) fields {
 		"isDraft":             p.Draft,
 		"isCrossRepository":   p.Fork,
 		"baseRefName":         string(p.Base),
-		"baseRef":             &object{"Ref", r, fields{"name": string(p.Base), "compare": comparison}},
+		"baseRef":             base,
+		"reviewRequests":      each(p.teams, x.teamRequest),
 		"headRefName":         string(p.Head),
 		"headRefOid":          p.HeadID.String(),
 		"headRepositoryOwner": r.ownerObject(),
@@ -152,18 +164,27 @@ func (x *execution) pullFields(p *pull) fields {
 		"reviewThreads":       x.threadObjects(p),
 	}
 	if p.Fork {
-		all["headRepositoryOwner"] = userObject(p.Author)
+		all["headRepositoryOwner"] = r.server.userObject(p.Author)
 	} else if x.server.stray == nil {
 		all["headRepository"] = func(fields) any { return x.repoObject(r) }
 	}
 	return all
 }
 
+func (x *execution) teamRequest(slug string) *object {
+	var team any = &object{"Team", nil, fields{"name": slug, "slug": slug}}
+	if x.token.Permissions["members"] == "" {
+		team = forbidden
+	}
+	return &object{"ReviewRequest", nil, fields{"requestedReviewer": team}}
+}
+
 func (x *execution) threadObjects(p *pull) []*object {
-	comment := func(c Comment) *object { return p.repo.commentObject("PullRequestReviewComment", "PRRC_", c) }
+	comment := func(c Comment) *object { return p.commentObject("PullRequestReviewComment", "PRRC_", c) }
 	return each(p.threads, func(t *thread) *object {
 		return &object{"PullRequestReviewThread", p.repo, fields{
-			"id": p.repo.threadID(t.comments[0].ID), "path": t.path, "comments": each(t.comments, comment),
+			"id": p.repo.threadID(t.comments[0].ID), "path": t.path, "line": t.line, "isResolved": t.resolved,
+			"comments":    each(t.comments, comment),
 			"pullRequest": func(fields) any { return x.issueObject(&p.Issue) },
 		}}
 	})

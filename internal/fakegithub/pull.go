@@ -28,6 +28,7 @@ type pull struct {
 	mergedAt time.Time
 	reviews  []review
 	threads  []*thread
+	teams    []string // that are asked to review
 }
 
 // Pulls returns every pull request, open or closed, oldest first.
@@ -81,6 +82,7 @@ func (r *Repo) fetchFork(forkDir string, branch policy.Branch) (oid.ID, error) {
 }
 
 func (r *Repo) openAsPerson(ask Pull) (Pull, error) {
+	r.server.ensureAccount(ask.Author)
 	p, rejection := r.open(ask)
 	if rejection != nil {
 		return Pull{}, fmt.Errorf("open a pull request: %s %s %s", rejection.Field, rejection.Code, rejection.Message)

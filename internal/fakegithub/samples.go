@@ -31,7 +31,7 @@ var (
 func AllPermissions() map[string]string {
 	return map[string]string{
 		"contents": "write", "pull_requests": "write", "issues": "write", "actions": "write",
-		"checks": "read", "statuses": "read",
+		"checks": "read", "statuses": "read", "members": "read", "vulnerability_alerts": "read",
 	}
 }
 
@@ -61,7 +61,7 @@ func (r *Repo) threadID(firstComment int64) string {
 
 func (p *pull) addSampleThread() {
 	first := Comment{ID: int64(ReviewCommentID(p.Number)), Author: "raj", Body: "Why three?"}
-	p.threads = append(p.threads, &thread{"retry.conf", []Comment{first}})
+	p.threads = append(p.threads, &thread{path: "retry.conf", line: 1, comments: []Comment{first}})
 }
 
 func routeSamples(api *router) {
@@ -87,6 +87,7 @@ func routeSamples(api *router) {
 	api.repo("GET /check-runs/{id}/annotations", "checks", always([]fields{}))
 	api.repo("GET /actions/runs/900/logs", "actions", func(c *call) answer { return c.download("logs") })
 	api.repo("POST /actions/runs/900/rerun-failed-jobs", "actions", func(*call) answer { return created(nil) })
+	api.repo("GET /dependabot/alerts", "vulnerability_alerts", always([]fields{{"number": 1, "state": "open"}}))
 	api.repo("GET /releases/latest", "contents", getRelease)
 	api.repo("GET /releases/tags/v1", "contents", getRelease)
 	api.repo("GET /releases/assets/3", "contents", func(c *call) answer { return c.download("assets") })

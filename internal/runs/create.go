@@ -232,6 +232,7 @@ func (c *creation) askUpstream(ctx context.Context) error {
 		bot        policy.Account
 		bound      bool
 		signingKey string
+		admitted   []policy.Digest
 	)
 	group.Go(func() (err error) {
 		account, bound, err = s.Bindings.Resolve(ctx, c.run.Requester)
@@ -252,6 +253,10 @@ func (c *creation) askUpstream(ctx context.Context) error {
 			return err
 		})
 	}
+	group.Go(func() (err error) {
+		admitted, err = c.admitTexts(ctx)
+		return err
+	})
 	refusal := c.authorize(ctx)
 	failure := group.Wait()
 	if api.CodeOf(failure) == api.BindingUnusable {
@@ -260,6 +265,7 @@ func (c *creation) askUpstream(ctx context.Context) error {
 	if err := cmp.Or(refusal, failure); err != nil {
 		return err
 	}
+	c.run.Admitted = admitted
 	domain := c.config.GitHub.NoreplyDomain
 	c.run.Committer = bot.Pair(domain)
 	if c.run.Access == api.Write {
@@ -279,6 +285,16 @@ func (c *creation) askUpstream(ctx context.Context) error {
 		c.run.Notice = c.parent.Notice
 	}
 	return c.checkRights(ctx)
+}
+
+// admitTexts returns the digests of the run's issue and of what it admits, as they stand now.
+func (c *creation) admitTexts(ctx context.Context) ([]policy.Digest, error) {
+	issue, err := c.service.Strangers.AdmitIssue(ctx, c.run)
+	if err != nil {
+		return nil, err
+	}
+	granted, err := c.service.Strangers.Admit(ctx, c.run, c.run.Admit)
+	return append(issue, granted...), err
 }
 
 // listBranches reads the tips of the branch and the base. git keeps refs as files,

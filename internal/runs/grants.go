@@ -19,12 +19,32 @@ const (
 	maxCarry      = 1000
 	maxDrop       = 1000
 	maxAllowPaths = 100
+	maxReadRepos  = 1000
+	maxAdmit      = 100
 )
 
 // addGrants checks the grants, and adds to the run those that it lacks.
 func addGrants(run *api.Run, grants api.Grants) error {
-	if run.Access != api.Write && !grants.Empty() {
-		return api.Invalidf("a run that only reads pushes nothing, so it takes no grants")
+	if run.Access != api.Write && grants.ForPushes() {
+		return api.Invalidf("a run that only reads pushes nothing, so it takes no grants but read_repos and admit")
+	}
+	for _, text := range grants.ReadRepos {
+		pattern, err := policy.ParseRepoPattern(string(text))
+		if err != nil {
+			return api.Invalidf("%v", err)
+		}
+		run.ReadRepos = lists.AppendNew(run.ReadRepos, pattern)
+		if len(run.ReadRepos) > maxReadRepos {
+			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
+				"a run can have %d read_repos at most; use a pattern", maxReadRepos)
+		}
+	}
+	for _, address := range grants.Admit {
+		run.Admit = lists.AppendNew(run.Admit, address)
+		if len(run.Admit) > maxAdmit {
+			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
+				"a run can admit %d items at most; add their authors to callers.github.allow", maxAdmit)
+		}
 	}
 	for _, text := range grants.Sources {
 		source, err := policy.ParseSource(string(text))
@@ -88,6 +108,10 @@ func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, gran
 	if err != nil {
 		return api.Run{}, err
 	}
+	admitted, err := s.Strangers.Admit(ctx, run, grants.Admit)
+	if err != nil {
+		return api.Run{}, err
+	}
 	run, err = s.change(ctx, id, key, func(tx *store.Tx, run *store.Run, record *api.Record) error {
 		if err := run.CheckLive(tx.Now); err != nil {
 			return err
@@ -95,6 +119,7 @@ func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, gran
 		if err := addGrants(&run.Run, grants); err != nil {
 			return err
 		}
+		run.Admitted = lists.AppendNew(run.Admitted, admitted...)
 		record.Action = "granted"
 		record.Grants = &grants
 		record.Commits = pinned.Granted()
@@ -119,6 +144,9 @@ func (s *Service) Grant(ctx context.Context, key api.KeyName, id api.RunID, gran
 
 func (s *Service) pinGrants(ctx context.Context, run *store.Run, grants api.Grants) (policy.StartState, error) {
 	var pinned policy.StartState
+	if !grants.ForPushes() {
+		return pinned, nil
+	}
 	branches, err := s.Upstream.Branches(ctx, run.Repository(), run.Branch, run.Base)
 	if err != nil {
 		return pinned, err

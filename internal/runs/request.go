@@ -47,6 +47,8 @@ func (c *creation) readRequest(ctx context.Context) error {
 		Drop:         request.Drop,
 		AllowPaths:   request.AllowPaths,
 		AllowSecrets: request.AllowSecrets,
+		ReadRepos:    request.ReadRepos,
+		Admit:        request.Admit,
 	}
 	if err := addGrants(&c.run.Run, grants); err != nil {
 		return err
@@ -122,13 +124,6 @@ func readAccess(request api.CreateRun, run *api.Run) (err error) {
 		return fmt.Errorf("issue is the number of an issue, not %d", request.Issue)
 	}
 	run.Issue = request.Issue
-	for _, text := range request.ReadRepos {
-		pattern, err := policy.ParseRepoPattern(string(text))
-		if err != nil {
-			return err
-		}
-		run.ReadRepos = append(run.ReadRepos, pattern)
-	}
 	return nil
 }
 

@@ -25,6 +25,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/runs/freezes"
 	"github.com/gitdoor/gitdoor/internal/runs/repos"
 	"github.com/gitdoor/gitdoor/internal/runs/rights"
+	"github.com/gitdoor/gitdoor/internal/runs/strangers"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
@@ -44,6 +45,7 @@ type Service struct {
 	Rights     *rights.Service
 	Freezes    *freezes.Service
 	Reads      *readlog.Log
+	Strangers  *strangers.Service
 	Judge      *judge.Judge
 	Reconciler *reconcile.Reconciler
 	Metrics    *metrics.Metrics

@@ -30,6 +30,8 @@ type Run struct {
 	TokenRun        api.RunID `json:"token_run,omitempty"`    // the run whose token reaches it, if that is another
 	ReachesChildren bool      `json:"shares_token,omitempty"` // its token reaches other runs
 	MadeByPush      bool      `json:"made_by_push,omitempty"` // beneath its parent's branch prefix
+	// Admitted are the strangers' texts that it may read: those of its issue, and of the grant admit.
+	Admitted []policy.Digest `json:"admitted,omitempty"`
 	// PeopleChecked is false in a run from before requester_needs bound everyone by default.
 	PeopleChecked bool `json:"people_checked,omitempty"`
 
@@ -133,6 +135,9 @@ func (tx *Tx) SaveRun(run *Run) error {
 	stored.Drop = run.Drop
 	stored.AllowPaths = run.AllowPaths
 	stored.AllowSecrets = run.AllowSecrets
+	stored.ReadRepos = run.ReadRepos
+	stored.Admit = run.Admit
+	stored.Admitted = run.Admitted
 	stored.Steerers = run.Steerers
 	stored.Strict = run.Strict
 	stored.Roles = run.Roles

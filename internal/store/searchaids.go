@@ -41,7 +41,7 @@ func (s *Store) RequesterNames(ctx context.Context, runs []api.RunID) (map[api.R
 	db := s.read(ctx)
 	found, err := sqldb.List(db, sqldb.JSON[api.Run],
 		`SELECT COALESCE((SELECT body FROM runs WHERE runs.id = wanted.value), '{}')
-		FROM `+db.Dialect.JSONEach+`($1) AS wanted`, sqldb.JSONOf(runs))
+		FROM `+db.Dialect.JSONEach+`($1) AS wanted`, sqldb.JSONOf(append([]api.RunID{}, runs...)))
 	names := map[api.RunID]string{}
 	for _, run := range found {
 		names[run.ID] = run.RequesterName

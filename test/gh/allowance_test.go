@@ -48,8 +48,8 @@ func (day workday) cost(t testing.TB) (counted, plain int) {
 	}
 	s.prints("gh pr create --draft --fill", "/pull/2")
 	w.Own.PlayWorkflowRun(day.jobs, day.steps, day.polls)
-	s.prints("gh run watch 900 --exit-status --interval 0 | tail -n 3", "success")
-	plain = int(w.Metric(`gitdoor_api_calls_total{kind="read",result="ok"}`))
+	s.prints("gh run watch 900 --exit-status --interval 0 >~/log && tail -n 20 ~/log", "✓ job 11")
+	plain = int(w.Metric(`gitdoor_api_requests_total{access="read",result="ok"}`))
 	return w.GitHub.Counted() - before, plain
 }
 

@@ -54,6 +54,18 @@ var cells = []cell{
 		`addPullRequestReview(input: {pullRequestId: <1>, event: COMMENT, body: "B"})`,
 		`^POST \S+/pulls/1/reviews {"body":"` + line + `B","event":"COMMENT"}$`},
 
+	{"runs runs parks", `POST pulls/OWN/comments {"body": "B", "path": "a.go", "line": 3, "side": "RIGHT"}`,
+		`addPullRequestReviewThread(input: {pullRequestId: <OWN>, body: "B", path: "a.go", line: 3, side: RIGHT})`,
+		`^POST \S+/pulls/\d+/comments {"body":"` + line + `B","commit_id":"\w{40}","path":"a.go","line":3,"side":"RIGHT"}$`},
+	{"denied runs parks", `POST pulls/1/reviews {"event": "COMMENT", "comments": [{"path": "a", "start_line": 1, "body": "B"}]}`,
+		`addPullRequestReview(input: {pullRequestId: <1>, event: COMMENT, threads: [{path: "a", startLine: 1, body: "B"}]})`,
+		`^POST \S+/pulls/1/reviews .*"comments":\[{"path":"a","body":"` + line + `B","start_line":1}\]}$`},
+	{"runs runs parks", "", `resolveReviewThread(input: {threadId: <thread OWN>})`, `^POST graphql .*{ resolveReviewThread`},
+	{"runs runs parks", "", `unresolveReviewThread(input: {threadId: <thread OWN>})`, `^POST graphql .*unresolveReviewThread`},
+	{"denied denied denied", "", `resolveReviewThread(input: {threadId: <thread 1>})`, ""},
+	{"denied denied denied", `PATCH pulls/comments/5001 {"body": "B"}`, "", ""},
+	{"denied denied denied", `POST pulls/OWN/reviews {"body": "B"}`, `submitPullRequestReview(input: {pullRequestId: <OWN>})`, ""},
+
 	{"runs runs parks", `POST issues/102/labels {"labels": ["bug"]}`,
 		`addLabelsToLabelable(input: {labelableId: <102>, labelIds: [<label bug>]})`,
 		`^POST \S+/issues/102/labels {"labels":\["bug"\]}$`},

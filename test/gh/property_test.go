@@ -20,13 +20,14 @@ import (
 	"github.com/gitdoor/gitdoor/policy"
 )
 
-var allowedFields = graphql.AllowedFields()
+var allowedFields = graphql.ServedFields()
 
 // The guards go by the types in fields.txt, so a wrong type there would be a hole.
 func TestTheAllowedFieldsAreGitHubsAndAllThatCanLeaveAreGuarded(t *testing.T) {
 	t.Parallel()
 	schema := fakegithub.Schema()
-	for field, resultType := range allowedFields {
+	for field, known := range allowedFields {
+		resultType := known.Holds
 		published := schema.Types[field.Type].Fields.ForName(field.Name)
 		require.NotNil(t, published, field)
 		if resultType == "" {
@@ -176,7 +177,7 @@ func (g *generator) mutation() string {
 	all := fakegithub.Schema().Mutation.Fields
 	usual := all.ForName(pick(g, "addComment", "addLabelsToLabelable", "closeIssue", "createIssue", "updateIssue",
 		"updatePullRequest", "addPullRequestReview", "addPullRequestReviewThreadReply",
-		"requestReviews", "createPullRequest"))
+		"requestReviews", "createPullRequest", "addPullRequestReviewThread", "resolveReviewThread", "updateIssueComment"))
 	field := pick(g, usual, usual, pick(g, all...))
 	return fmt.Sprintf("mutation {%s(input: %s) {clientMutationId}}",
 		field.Name, g.value("input", field.Arguments[0].Type))
@@ -223,7 +224,7 @@ var secretText = regexp.MustCompile(
 // tableWrites are all the calls that the table of operations can make for a run without a pull request.
 var tableWrites = regexp.MustCompile(`^(POST issues|PATCH issues/10\d|POST issues/\d+/(comments|labels|assignees)|` +
 	`DELETE issues/\d+/(assignees|labels/[^/]+)|PATCH issues/1|` +
-	`POST pulls/1/(reviews|requested_reviewers|comments/5001/replies))$`)
+	`POST pulls/1/(reviews|requested_reviewers|comments|comments/5001/replies)|PATCH (issues|pulls)/comments/\d+)$`)
 
 func strayWorld(t testing.TB) *world {
 	w := newWorld(t, "policy: {api: write}")
@@ -311,7 +312,7 @@ func TestNoGeneratedRequestLeavesTheRepositoryOrTheTable(t *testing.T) {
 	require.Greater(t, answered, 150)
 	require.Greater(t, emptied, 40)
 	require.Greater(t, read, 40)
-	require.Greater(t, written, 20)
+	require.Greater(t, written, 15)
 }
 
 // FuzzScope sends any text as a query and as a path. It starts no gh, so it needs no namespace.

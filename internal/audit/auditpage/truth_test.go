@@ -234,7 +234,7 @@ func searchesAndFilters(t *testing.T, start func(...string) reviewer) {
 		"branch=Fix/Retry":                     "branch fix/retry",
 	} {
 		assert.Contains(t, r.open("/audit?"+filter),
-			"searched for "+strings.Replace(filter, "=", " ", 1)+". Did you mean "+right+"?")
+			"searched for "+strings.Replace(filter, "=", " ", 1)+".")
 		assert.Contains(t, r.click(right), "Pushed")
 	}
 	r.open("/audit?kind=push")
@@ -242,7 +242,7 @@ func searchesAndFilters(t *testing.T, start func(...string) reviewer) {
 
 	tomorrow := time.Now().UTC().AddDate(0, 0, 1).Format(time.DateOnly)
 	assert.Contains(t, r.open("/audit?kind=read&since="+tomorrow), "leaves out runs that read it earlier")
-	assert.Contains(t, r.click("List the earlier reads"), "Repository read")
+	assert.Contains(t, r.click("kind read"), "Repository read")
 }
 
 func refusalsShow(t *testing.T, start func(...string) reviewer) {
@@ -275,7 +275,7 @@ func refusalsShow(t *testing.T, start func(...string) reviewer) {
 	r.w.Start() // The counts are stored now.
 	r.signIn(r.w)
 	assert.Contains(t, r.open("/audit"), "at least 1 refused")
-	assert.Contains(t, r.click("only counted"), "More refusals, counted and not listed")
+	assert.Contains(t, r.click("code refusals-counted"), "More refusals, counted and not listed")
 	assert.NotContains(t, r.open("/audit?verdict=accepted"), "At least")
 }
 
@@ -291,7 +291,7 @@ func TestDownloadHasTheRecordsOfItsView(t *testing.T) {
 	for _, download := range downloads {
 		assert.Equal(t, 3, strings.Count(string(s.get(download)), "\n"), download)
 	}
-	assert.Equal(t, 5, strings.Count(string(s.get("/audit/export.jsonl")), "\n"))
+	assert.Equal(t, 5, strings.Count(string(s.get("/audit/export.jsonl?kind=push")), "\n"))
 }
 
 func TestParkedWriteIsFoundByItsID(t *testing.T) {

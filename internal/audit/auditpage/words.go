@@ -78,6 +78,8 @@ func (e entry) Label() string {
 	switch {
 	case e.Kind == api.KindRewrite:
 		return e.rewriteLabel()
+	case e.isWithheld():
+		return "Strangers' text left out of a read"
 	case e.isParked():
 		return "GitHub API write parked, to wait for an approval"
 	case e.isRead() && e.Verdict == policy.Refused:
@@ -104,6 +106,8 @@ func (e entry) Label() string {
 	plain := strings.TrimSpace(e.kindLabel() + " " + strings.ReplaceAll(e.Action, "-", " "))
 	return cmp.Or(actionLabels[string(e.Kind)+" "+e.Action], plain)
 }
+
+func (e entry) isWithheld() bool { return e.Kind == api.KindAPI && e.Action == api.WithheldAction }
 
 func (e entry) isParked() bool { return e.Kind == api.KindAPI && e.Code == api.ApprovalRequired }
 

@@ -156,7 +156,8 @@ func (s *Reader) PrunedThrough(ctx context.Context) (api.Seq, error) {
 func (s *Reader) OutcomeEntries(ctx context.Context, records []api.Seq) (map[api.Seq]api.Seq, error) {
 	db := s.read(ctx)
 	return sqldb.Map[api.Seq, api.Seq](db,
-		`SELECT n, COALESCE((SELECT seq FROM audit WHERE settles = n), 0) FROM `+db.Numbers(), sqldb.JSONOf(records))
+		`SELECT n, COALESCE((SELECT seq FROM audit WHERE settles = n), 0) FROM `+db.Numbers(),
+		sqldb.JSONOf(append([]api.Seq{}, records...)))
 }
 
 // Timeline is the outline of a run's records. It is read from the index alone.

@@ -44,6 +44,7 @@ var checks = []check{
 	{"gh-rest", "draft", "REST serves a repository by its id", (*session).checkGHREST},
 	{"gh-graphql", "draft", "GraphQL says which repository an object is in", (*session).checkGHGraphQL},
 	{"gh-comment", "draft", "A token with only pull_requests:write can comment", (*session).checkGHComment},
+	{"gh", "back-to-draft", "Your gh can view, check, comment on and ready a pull request", (*session).checkRealGH},
 	{"gh-archive", "push", "An archive's redirect can be followed with no token", (*session).checkGHArchive},
 	{"lfs", "push", "An LFS object comes back as it was uploaded", (*session).checkLFS},
 	{"verified", "push", "GitHub shows a commit that the door signed as Verified", (*session).checkVerified},

@@ -40,7 +40,7 @@ func TestEveryCheckPassesOnTheStandIn(t *testing.T) {
 	report := w.run()
 	require.Len(t, report.Checks, len(selftest.Names()))
 	for _, result := range report.Checks {
-		if result.Name != "verified" && (result.Name != "lfs" || hasLFS()) {
+		if result.Name != "verified" && result.Name != "gh" && (result.Name != "lfs" || hasLFS()) {
 			require.Equal(t, selftest.Passed, result.Status, "%+v", result)
 		}
 		measures := slices.Contains([]selftest.Name{"fresh-token", "activity", "head-sha"}, result.Name)
@@ -209,7 +209,7 @@ func misbehaviours() [][]misbehaviour {
 
 func TestEachCheckFailsOnAGitHubThatMisbehaves(t *testing.T) {
 	t.Parallel()
-	covered := map[selftest.Name]bool{"verified": true} // it needs a key, so it has a test of its own
+	covered := map[selftest.Name]bool{"verified": true, "gh": true} // these need a key or gh, and have tests of their own
 	for i, round := range misbehaviours() {
 		for _, m := range round {
 			covered[m.check] = true

@@ -76,6 +76,7 @@ func (x *exchange) forward() {
 	request.ContentLength = int64(len(x.body))
 	request.TransferEncoding = nil
 	request.Header.Del("Accept-Encoding")
+	request.Header.Del("If-None-Match")
 	x.answer = httptest.NewRecorder()
 	x.github.ServeHTTP(x.answer, request)
 }
@@ -83,6 +84,7 @@ func (x *exchange) forward() {
 // edit asks GitHub, and replaces what matches in its answer.
 func (x *exchange) edit(pattern, replacement string) {
 	x.forward()
+	x.answer.Header().Del("Etag")
 	x.answer.Body = bytes.NewBuffer(regexp.MustCompile(pattern).ReplaceAll(x.answer.Body.Bytes(), []byte(replacement)))
 }
 

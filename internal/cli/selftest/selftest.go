@@ -31,6 +31,8 @@ type Options struct {
 	Repo         policy.RepoName
 	Login        string // of the account that plays the requester
 	BranchPrefix string
+	GH           string        // the path of the user's gh, or ""
+	Team         string        // the slug of a team to ask for a review, or ""
 	Only         []Name        // these checks and those that they need; empty is all
 	MaxLag       time.Duration // how long GitHub may take to show a change
 

@@ -65,10 +65,13 @@ func (c *Config) readCallers(v value) {
 	entries(v, policy.ParseSurface, func(surface policy.Surface, entry value) {
 		rule := policy.SurfaceRule{Context: policy.QuoteNote}
 		parseAllow := func(text string) (policy.Allow, error) { return policy.ParseAllow(surface, text) }
-		entry.fields(fields{
+		given := entry.fields(fields{
 			"allow":   list(&rule.Allow, parseAllow),
 			"context": scalar(&rule.Context, oneOf(policy.QuoteAll, policy.QuoteAllowed, policy.QuoteNote)),
 		})
+		_, hasContext := given["context"]
+		_, hasList := given["allow"]
+		rule.Unlisted = hasContext && !hasList
 		c.Callers[surface] = rule
 	})
 }

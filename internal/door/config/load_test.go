@@ -237,7 +237,7 @@ func TestTheManualGivesEveryLimitWithItsDefault(t *testing.T) {
 	t.Parallel()
 	manual, err := os.ReadFile("../../../docs/limits.md")
 	require.NoError(t, err)
-	rows := regexp.MustCompile("(?m)^\\| `(max_\\w+|\\w+_timeout)` \\| `(\\w+)` \\|").FindAllStringSubmatch(string(manual), -1)
+	rows := regexp.MustCompile("(?m)^\\| `(max_\\w+|\\w+_timeout|api_\\w+)` \\| `(\\w+)` \\|").FindAllStringSubmatch(string(manual), -1)
 	require.Len(t, rows, reflect.TypeFor[config.Limits]().NumField())
 
 	defaults, changed := minimal+"limits:\n", minimal+"limits:\n"

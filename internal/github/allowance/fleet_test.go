@@ -112,7 +112,7 @@ func (d door) read(ctx context.Context, repo *fakegithub.Repo, below string) err
 
 // readAnew makes a read that counts.
 func (d door) readAnew(ctx context.Context) error {
-	return d.read(ctx, d.repos[0], fmt.Sprint("labels?page=", d.serial.Add(1)))
+	return d.read(ctx, d.repos[0], fmt.Sprint("issues/101/comments?page=", d.serial.Add(1)))
 }
 
 func (d door) write(ctx context.Context) error {

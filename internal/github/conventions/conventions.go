@@ -8,11 +8,14 @@ import (
 	"strings"
 )
 
-// The committer of what GitHub's buttons and its API make.
-const (
-	WebCommitterName  = "GitHub"
-	WebCommitterEmail = "noreply@github.com"
-)
+// IsWebCommitter reports whether this is the committer of what GitHub's buttons and its API make.
+// On Enterprise Server, an admin chooses its address.
+func IsWebCommitter(name, email, noreplyDomain string) bool {
+	if name == "GitHub Enterprise" {
+		return noreplyDomain != "users.noreply.github.com"
+	}
+	return name == "GitHub" && email == "noreply@github.com"
+}
 
 // PullRefs is the prefix of the refs that GitHub keeps for pull requests.
 const PullRefs = "refs/pull/"

@@ -8,10 +8,13 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // cleaner makes a REST answer fit for a sandbox.
 type cleaner struct {
+	name     policy.RepoName
 	repo     json.Number // the id of the repository that the answer is about
 	upstream string      // the root of GitHub's API, with its last slash
 	door     string      // the same on the door
@@ -19,6 +22,7 @@ type cleaner struct {
 
 func (c *call) cleaner(ctx context.Context, repo target) cleaner {
 	return cleaner{
+		name:     repo.Name,
 		repo:     json.Number(strconv.FormatInt(int64(repo.ID), 10)),
 		upstream: strings.TrimSuffix(c.Config.For(ctx).GitHub.APIURL, "/") + "/",
 		door:     c.restRoot(ctx),
@@ -49,6 +53,13 @@ func (c cleaner) clean(key string, value any) any {
 	return value
 }
 
+// isElsewhere reports whether an issue that has not been cleaned is another repository's.
+func (c cleaner) isElsewhere(issue any) bool {
+	fields, _ := issue.(map[string]any)
+	address, _ := fields["repository_url"].(string)
+	return !strings.EqualFold(address, c.upstream+"repos/"+string(c.name))
+}
+
 func holdsRepository(key string) bool {
 	return key == "repo" || key == "parent" || key == "source" || strings.HasSuffix(key, "repository")
 }
@@ -60,6 +71,9 @@ func (c cleaner) cleanText(key, text string) any {
 	}
 	// gh follows these addresses, and can reach only the door.
 	below, isAPI := strings.CutPrefix(text, c.upstream)
+	if key == "parent_issue_url" && !strings.HasPrefix(strings.ToLower(below), "repos/"+string(c.name.Lower())+"/") {
+		return nil
+	}
 	if isAPI && (key == "url" || key == "href" || strings.HasSuffix(key, "_url")) {
 		return c.door + below
 	}

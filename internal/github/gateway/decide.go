@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 	"fmt"
+	"net/http"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/ship/pullrequest"
@@ -24,6 +25,9 @@ func (c *call) decide(ctx context.Context, p *plan) error {
 			return c.deny(change.Operation, "")
 		}
 		if err := c.checkOwnPull(ctx, change); err != nil {
+			return err
+		}
+		if err := c.checkTeams(ctx, change); err != nil {
 			return err
 		}
 	}
@@ -48,16 +52,37 @@ func (c *call) checkOwnThread(ctx context.Context, number int) error {
 	return api.Deniedf("a run of class %s comments only on %s, so not on #%d", c.run.Class, places, number)
 }
 
-// checkOwnPull refuses before the verdict what the door's pull request call would refuse under the branch's lock.
+// checkOwnPull holds what is only for the run's own pull request to that. The
+// door's pull request call asks again, under the branch's lock.
 func (c *call) checkOwnPull(ctx context.Context, change api.Change) error {
-	if !isPullRequestCall(change.Operation) {
+	if !isPullRequestCall(change.Operation) && change.Thread == "" {
 		return nil
 	}
 	own, err := c.ownPull(ctx)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
+	case change.Thread == "":
+		return pullrequest.CheckNamed(c.run, change.Number, own)
+	case change.Number != own:
+		return api.Deniedf("a run resolves threads only on its own pull request, so not on #%d; reply there instead",
+			change.Number)
 	}
-	return pullrequest.CheckNamed(c.run, change.Number, own)
+	return nil
+}
+
+var errNoTeams = api.Errorf(http.StatusForbidden, api.UpstreamRefusal,
+	"to name a team, the App needs the permission members:read; ask people by their logins, or %s", howToGrant)
+
+func (c *call) checkTeams(ctx context.Context, change api.Change) error {
+	if len(change.Teams) == 0 {
+		return nil
+	}
+	installation, err := c.App.Installation(ctx, c.run.Repository())
+	if err == nil && installation.Permissions["members"] == "" {
+		return errNoTeams
+	}
+	return err
 }
 
 // deny returns the denial of an operation, with its way out. name is what the sandbox sent.
@@ -67,6 +92,9 @@ func (c *call) deny(op api.Operation, name string) error {
 		return api.Deniedf("no run may merge; a person merges on GitHub")
 	case api.JudgeReview:
 		return api.Deniedf("no run may approve a pull request or request changes; use `gh pr review --comment`")
+	case api.PendingReview:
+		return api.Deniedf("all runs share the bot's one pending review, so none may use it; " +
+			"send the review in one call, with the event COMMENT and its comments, or post each comment by itself")
 	case api.ChangeBase:
 		return api.Deniedf("no run may change a pull request's base; a person can do that on GitHub")
 	case api.UpdateBranch:

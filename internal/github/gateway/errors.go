@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/transform"
+
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/explain"
 	"github.com/gitdoor/gitdoor/internal/github/gateway/graphql"
@@ -78,7 +80,9 @@ func (c *call) writeJSON(status int, value any) {
 	c.w.Header().Set("Content-Type", "application/json; charset=utf-8")
 	c.describeShare()
 	c.w.WriteHeader(status)
-	encoder := json.NewEncoder(c.w)
+	out := transform.NewWriter(c.w, tagRemover{})
+	defer out.Close()
+	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(value) // only a client that left can fail it
 }

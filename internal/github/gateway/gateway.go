@@ -2,10 +2,11 @@
 // Start at [Gateway.Handler]. What is not listed is denied, and there are three lists:
 //
 //   - reads.go has the REST paths that may be read,
-//   - graphql/fields.txt has the GraphQL fields that may be read,
+//   - graphql/*.txt have the GraphQL fields that may be read,
 //   - writes.go has the writes, on both routes. table.go says who may make each, and by which call.
 //
 // A read is about one repository, and is sent with a read-only token for one repository.
+// Strangers' text is left out of its answer: authors.go says whose each text is.
 // No write is forwarded: it is parsed into changes, and the door makes its own call for each.
 package gateway
 

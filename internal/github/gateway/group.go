@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -75,14 +74,9 @@ func (c *call) chooseRun(ctx context.Context, in input) error {
 	switch {
 	case in.Head != nil:
 		isMeant = func(run *store.Run) bool { return isBranchOf(run, *in.Head) }
-	case in.subject.isPull() && len(c.writers) > 1:
-		var pull struct{ Head struct{ Ref policy.Branch } }
-		repo := c.ownRepo()
-		if err := c.sendAndDecode(ctx, repo.get(repo.path(fmt.Sprint("pulls/", in.subject.Number))), &pull); err != nil {
-			return err
-		}
+	case in.subject.isPull:
 		// A fork's branch can have the same name. That gains nothing, since decide asks which pull request is the run's.
-		isMeant = func(run *store.Run) bool { return run.HasBranch() && run.Branch == pull.Head.Ref }
+		isMeant = func(run *store.Run) bool { return run.HasBranch() && string(run.Branch) == in.subject.head("ref") }
 	case in.subject.Number != 0:
 		isMeant = func(run *store.Run) bool { return run.Issue == in.subject.Number }
 	default:

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/github/gateway/graphql"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
 	"github.com/gitdoor/gitdoor/policy"
@@ -21,6 +23,11 @@ var restKeys = map[string]string{
 	"actorLogins":         "assignees",
 	"assigneeIds":         "assignees",
 	"baseRefName":         "base",
+	"commitOID":           "commit_id",
+	"startLine":           "start_line",
+	"startSide":           "start_side",
+	"subjectType":         "subject_type",
+	"threads":             "comments",
 	"headRefName":         "head",
 	"labelIds":            "labels",
 	"maintainerCanModify": "maintainer_can_modify",
@@ -33,20 +40,22 @@ var restKeys = map[string]string{
 
 // idTypes gives the types that the ids under a key of a mutation's input may have.
 var idTypes = map[string]string{
-	"id":                        "Issue PullRequest",
-	"assignableId":              "Issue PullRequest",
-	"issueId":                   "Issue",
-	"labelableId":               "Issue PullRequest",
-	"pullRequestId":             "PullRequest",
-	"subjectId":                 "Issue PullRequest",
-	"pullRequestReviewThreadId": "PullRequestReviewThread",
-	"repositoryId":              "Repository",
-	"headRepositoryId":          "Repository",
-	"labelIds":                  "Label",
-	"actorIds":                  "User",
-	"assigneeIds":               "User",
-	"userIds":                   "User",
-	"teamIds":                   "Team",
+	"id":                         "Issue PullRequest IssueComment",
+	"pullRequestReviewCommentId": "PullRequestReviewComment",
+	"threadId":                   "PullRequestReviewThread",
+	"assignableId":               "Issue PullRequest",
+	"issueId":                    "Issue",
+	"labelableId":                "Issue PullRequest",
+	"pullRequestId":              "PullRequest",
+	"subjectId":                  "Issue PullRequest",
+	"pullRequestReviewThreadId":  "PullRequestReviewThread",
+	"repositoryId":               "Repository",
+	"headRepositoryId":           "Repository",
+	"labelIds":                   "Label",
+	"actorIds":                   "User",
+	"assigneeIds":                "User",
+	"userIds":                    "User",
+	"teamIds":                    "Team",
 }
 
 // impliedStates are what REST says in its body, and GraphQL in a mutation's name.
@@ -68,7 +77,7 @@ func (c *call) serveMutation(ctx context.Context, mutation *graphql.Mutation) er
 	if err != nil {
 		return err
 	}
-	answer, err := mutation.Answer(writtenBy(done))
+	answer, err := mutation.Answer(written(done))
 	if err != nil {
 		return err
 	}
@@ -76,12 +85,21 @@ func (c *call) serveMutation(ctx context.Context, mutation *graphql.Mutation) er
 	return nil
 }
 
-func writtenBy(done result) graphql.Written {
-	object, _ := done.body.(map[string]any)
-	var written graphql.Written
-	written.ID, _ = object["node_id"].(string)
-	written.URL, _ = object["html_url"].(string)
-	written.Number, _ = object["number"].(json.Number)
+// written puts REST's answer into GraphQL's words. It has a body only if that is the bot's own comment.
+func written(done result) graphql.Written {
+	written := graphql.Written{
+		"id": done.field("node_id"), "url": done.url(), "number": done.field("number"), "databaseId": done.field("id"),
+		"createdAt": done.field("created_at"), "updatedAt": done.field("updated_at"), "isResolved": done.field("resolved"),
+	}
+	if id, hasID := done.field("id").(json.Number); hasID {
+		written["fullDatabaseId"] = id.String()
+	}
+	if state, hasState := done.field("state").(string); hasState {
+		written["state"] = strings.ToUpper(state)
+	}
+	if done.field("title") == nil {
+		written["body"] = done.field("body")
+	}
 	return written
 }
 
@@ -92,6 +110,9 @@ func (c *call) translate(ctx context.Context, w write, mutation *graphql.Mutatio
 	if w.operation == api.AddReviewers && given["union"] != true {
 		return asked{}, api.Deniedf("the door adds reviewers and does not replace them; " +
 			"set union: true, or give gh the pull request's number in place of its URL")
+	}
+	if given["pullRequestReviewId"] != nil {
+		return asked{}, c.deny(api.PendingReview, "")
 	}
 	delete(given, "union")
 	nodes, err := c.writeWhereIDsAre(ctx, given)
@@ -108,17 +129,19 @@ func (c *call) translate(ctx context.Context, w write, mutation *graphql.Mutatio
 				return asked{}, err
 			}
 		}
-		if key == "teamSlugs" {
+		switch key {
+		case "teamSlugs":
 			value = withoutOrganization(idsIn(value))
+		case "threads":
+			value = withRESTKeys(value)
+		case "subjectType":
+			value = strings.ToLower(fmt.Sprint(value))
 		}
-		restKey, isRenamed := restKeys[key]
-		if !isRenamed {
-			restKey = key
-		}
+		restKey := cmp.Or(restKeys[key], key)
 		if isEmpty(request.body[restKey]) {
 			request.body[restKey] = value
 		} else if !isEmpty(value) {
-			return asked{}, api.Invalidf("give %s by id or by name, not both", restKey)
+			return asked{}, api.Invalidf("give %s in one form, not in two", restKey)
 		}
 	}
 	if state, isImplied := impliedStates[mutation.Name]; isImplied {
@@ -140,6 +163,22 @@ func idsIn(value any) []string {
 	return ids
 }
 
+// withRESTKeys renames the keys of each object in a list.
+func withRESTKeys(value any) []any {
+	items, isList := value.([]any)
+	if !isList {
+		items = []any{value}
+	}
+	return lists.Map(items, func(item any) any {
+		object, _ := item.(map[string]any)
+		renamed := map[string]any{}
+		for key, field := range object {
+			renamed[cmp.Or(restKeys[key], key)] = field
+		}
+		return renamed
+	})
+}
+
 func withoutOrganization(teams []string) []any {
 	slugs := []any{}
 	for _, team := range teams {
@@ -150,13 +189,14 @@ func withoutOrganization(teams []string) []any {
 
 // node is what GitHub says that an id is.
 type node struct {
-	Type       string `json:"__typename"`
-	DatabaseID policy.RepoID
-	Repository struct{ DatabaseID policy.RepoID }
-	Number     int
-	Name       string // of a label; a person's login, or a team's slug
-	Pull       struct{ Number int }
-	Comments   struct {
+	Type           string `json:"__typename"`
+	DatabaseID     policy.RepoID
+	Repository     struct{ DatabaseID policy.RepoID }
+	Number         int
+	FullDatabaseID json.Number // of a comment
+	Name           string      // of a label; a person's login, or a team's slug
+	Pull           struct{ Number int }
+	Comments       struct {
 		Nodes []struct{ FullDatabaseID json.Number }
 	}
 }
@@ -172,6 +212,8 @@ const nodesQuery = `query DoorNodes($ids: [ID!]!) { nodes(ids: $ids) { __typenam
 	... on PullRequestReviewThread {
 		repository { databaseId } pull: pullRequest { number } comments(first: 1) { nodes { fullDatabaseId } }
 	}
+	... on IssueComment { fullDatabaseId repository { databaseId } }
+	... on PullRequestReviewComment { fullDatabaseId repository { databaseId } }
 	... on Label { name repository { databaseId } }
 	... on User { name: login }
 	... on Team { name: slug }
@@ -216,6 +258,9 @@ func (c *call) resolve(request *asked, key string, ids []string, nodes map[strin
 		found := nodes[id]
 		isAccount := found.Type == "User" || found.Type == "Team"
 		isOwn := found.isIn(c.run.RepoID)
+		if key == "teamIds" && found.Type == "" {
+			return nil, errNoTeams
+		}
 		if !slices.Contains(strings.Fields(idTypes[key]), found.Type) || (!isOwn && !isAccount) {
 			return nil, api.Deniedf("%s must be the id of: %s, in %s", key, idTypes[key], c.run.Repo)
 		}
@@ -224,9 +269,13 @@ func (c *call) resolve(request *asked, key string, ids []string, nodes map[strin
 			request.number = found.Number
 		case "PullRequestReviewThread":
 			request.number = found.Pull.Number
-			for _, first := range found.Comments.Nodes {
-				request.body["in_reply_to"] = first.FullDatabaseID
+			if key == "threadId" {
+				request.body["thread"] = id
+			} else if first := found.Comments.Nodes; len(first) > 0 {
+				request.body["in_reply_to"] = first[0].FullDatabaseID
 			}
+		case "IssueComment", "PullRequestReviewComment":
+			request.id, _ = found.FullDatabaseID.Int64() // with none, no comment is found
 		case "Label", "User", "Team":
 			names = append(names, found.Name)
 		}

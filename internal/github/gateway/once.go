@@ -22,6 +22,7 @@ var listingOf = map[api.Operation]string{
 	api.Comment:         "issues/{number}/comments",
 	api.CommentAsReview: "pulls/{number}/reviews",
 	api.ReplyToReview:   "pulls/{number}/comments",
+	api.CommentOnLines:  "pulls/{number}/comments",
 	api.CreateIssue:     "issues",
 }
 

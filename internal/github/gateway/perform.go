@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -55,7 +56,7 @@ func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (resu
 // outcomeOf gives as the reason of a success the address of what was written.
 func outcomeOf(done result, err error) (outcome api.Outcome, reason string) {
 	if err == nil {
-		return api.Applied, writtenBy(done).URL
+		return api.Applied, done.url()
 	}
 	problem := explain.ToSandbox(asAPIError(err))
 	_, refusedByGitHub := errors.AsType[*githubapp.CallError](err)
@@ -86,11 +87,15 @@ func (c *call) perform(ctx context.Context, about subject, change api.Change, re
 	if isPullRequestCall(change.Operation) {
 		return c.submit(ctx, change)
 	}
-	if change.Body == nil && change.Operation == api.CreateIssue {
-		change.Body = new("") // so that it gets the line of who asked
+	if change.Thread != "" {
+		resolves := change.Operation == api.ResolveThread
+		thread := map[string]any{"node_id": change.Thread, "resolved": resolves}
+		return result{http.StatusOK, thread}, c.App.SetResolved(ctx, c.run.Repository(), change.Thread, resolves)
 	}
-	if change.Body != nil {
-		change.Body = new(c.attributed(ctx, *change.Body))
+	change = c.attributed(ctx, change)
+	if change.Operation == api.CommentOnLines {
+		change.Commit = cmp.Or(change.Commit, about.head("sha"))
+		change.Body = &change.Lines[0].Body
 	}
 	if listingOf[change.Operation] != "" {
 		return c.createOnce(ctx, about, change, record)
@@ -108,13 +113,16 @@ func (c *call) sendChange(ctx context.Context, about subject, change api.Change)
 	request := githubapp.Call{
 		Repo: repo.Repo, Access: githubapp.WriteIssues, Method: method, Path: repo.path(below), Body: text,
 	}
-	if about.isPull() {
+	if about.isPull {
 		request.Access = githubapp.WritePulls
 	}
 	if change.Operation == api.RerunFailedJobs {
 		request.Access = githubapp.WriteActions
 	}
 	response, err := c.App.Send(ctx, request)
+	if change.Operation == api.RemoveLabel && isNotFound(err) { // it is off already
+		return result{http.StatusOK, about.raw["labels"]}, nil
+	}
 	if err != nil {
 		return result{}, err
 	}
@@ -130,15 +138,18 @@ func (c *call) sendChange(ctx context.Context, about subject, change api.Change)
 
 // restBody holds every key that the door ever sends in a write. A nil field is left out.
 type restBody struct {
-	Title         *string  `json:"title,omitzero"`
-	Body          *string  `json:"body,omitzero"`
-	Event         string   `json:"event,omitzero"`
-	State         string   `json:"state,omitzero"`
-	StateReason   string   `json:"state_reason,omitzero"`
-	Labels        []string `json:"labels,omitzero"`
-	Assignees     []string `json:"assignees,omitzero"`
-	Reviewers     []string `json:"reviewers,omitzero"`
-	TeamReviewers []string `json:"team_reviewers,omitzero"`
+	Title            *string           `json:"title,omitzero"`
+	Body             *string           `json:"body,omitzero"`
+	Event            string            `json:"event,omitzero"`
+	State            string            `json:"state,omitzero"`
+	StateReason      string            `json:"state_reason,omitzero"`
+	Labels           []string          `json:"labels,omitzero"`
+	Assignees        []string          `json:"assignees,omitzero"`
+	Reviewers        []string          `json:"reviewers,omitzero"`
+	TeamReviewers    []string          `json:"team_reviewers,omitzero"`
+	CommitID         string            `json:"commit_id,omitzero"`
+	Comments         []api.LineComment `json:"comments,omitzero"`
+	*api.LineComment                   // but for its body, which Body hides
 }
 
 // restCall returns the door's own call for a change, with its path below the repository.
@@ -152,10 +163,21 @@ func restCall(c api.Change) (method, below string, body restBody) {
 	body.Labels = appendIfSent(body.Labels, c.Labels)
 	body.Assignees = appendIfSent(body.Assignees, c.Users)
 	body.Reviewers = appendIfSent(body.Reviewers, c.Users)
+	body.CommitID = c.Commit
+	if c.Operation == api.CommentOnLines {
+		body.LineComment = &c.Lines[0]
+	} else {
+		body.Comments = c.Lines
+	}
+	kind := "pulls"
+	if c.IssueComment != 0 {
+		kind = "issues"
+	}
 	method, pattern, _ := strings.Cut(op.route, " ")
 	values := strings.NewReplacer(
 		"{number}", fmt.Sprint(c.Number),
-		"{comment}", fmt.Sprint(c.ReviewComment),
+		"{kind}", kind,
+		"{comment}", fmt.Sprint(max(c.ReviewComment, c.IssueComment)),
 		"{run}", fmt.Sprint(c.WorkflowRun),
 		"{label}", path(c.Labels).String(), // a removal has one
 	)

@@ -7,7 +7,10 @@ import (
 	"time"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/internal/github/gateway/graphql"
+	"github.com/gitdoor/gitdoor/internal/runs/strangers"
 )
 
 func (c *call) serveGraphQL(ctx context.Context) error {
@@ -49,11 +52,44 @@ func (c *call) ask(ctx context.Context, query *graphql.Query) (graphql.Answer, e
 	if err := c.sendAndDecode(ctx, request, &answer); err != nil {
 		return graphql.Answer{}, err
 	}
-	query.Filter(&answer, repo.ID)
+	share := c.rateLimitOf(allowance.GraphQL)
+	found := query.Filter(&answer, repo.ID, map[string]any{
+		"limit": share.Limit, "used": share.Used, "remaining": share.Remaining, "cost": query.Points,
+		"resetAt": time.Unix(share.Reset, 0).UTC(), "nodeCount": 0,
+	})
+	if err := c.Runs.Strangers.Filter(ctx, c.placeOf(repo), lists.Map(found.Texts, textOf)); err != nil {
+		return graphql.Answer{}, err
+	}
+	if err := c.narrowClaims(ctx, found.Claims); err != nil {
+		return graphql.Answer{}, err
+	}
 	if i := slices.IndexFunc(answer.Errors, graphql.Error.IsForbidden); i >= 0 {
 		answer.Errors[i].Message += c.missingPermissions(ctx, repo)
 	}
 	return answer, nil
+}
+
+func textOf(found graphql.Text) strangers.Text {
+	text := strangers.Text{Author: found.Author, Item: found.Item, In: found.In, Key: found.Key}
+	switch {
+	case found.IsBranch:
+		text.Instead = new(leftOutBranch)
+	case found.IsName:
+		text.Instead = new("")
+	}
+	return text
+}
+
+// narrowClaims makes viewerDidAuthor mean this run, so that `gh pr comment --edit-last` passes over those of others.
+func (c *call) narrowClaims(ctx context.Context, claims []graphql.Claim) error {
+	if len(claims) == 0 {
+		return nil
+	}
+	made, err := c.madeByToken(ctx)
+	for _, claim := range claims {
+		claim.In[claim.Key] = made[claim.Item]
+	}
+	return err
 }
 
 // schemaAnswer is what GitHub said about its schema, which is the same for every run.

@@ -8,20 +8,22 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/transform"
+
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/github/gateway/search"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
-	"github.com/gitdoor/gitdoor/policy"
 )
 
 // content is what a path can answer with, besides JSON.
 type content int
 
 const (
-	onlyJSON content = iota
-	diff             // a diff or a patch, if that is asked for
-	file             // the file's bytes, if those are asked for
-	download         // bytes, which GitHub keeps in storage behind a redirect
+	onlyJSON   content = iota
+	diff               // a diff or a patch, if that is asked for
+	file               // the file's bytes, if those are asked for
+	jobLog             // text, which GitHub keeps in storage behind a redirect
+	forWriters         // JSON that GitHub shows only to those who may write
+	download           // bytes, which GitHub keeps in storage behind a redirect
 )
 
 // read is a path below repos/OWNER/NAME that may be read.
@@ -30,7 +32,7 @@ type read struct {
 	content content
 }
 
-// reads leaves out what lists other repositories' things, such as timelines, sub-issues and forks.
+// reads leaves out what lists other repositories' things, such as timelines and forks.
 var reads = []read{
 	{"", onlyJSON},
 	{"assignees", onlyJSON},
@@ -44,6 +46,7 @@ var reads = []read{
 	{"issues/{number}", onlyJSON},
 	{"issues/{number}/comments", onlyJSON},
 	{"issues/{number}/labels", onlyJSON},
+	{"issues/{number}/sub_issues", onlyJSON},
 	{"issues/comments", onlyJSON},
 	{"issues/comments/{id}", onlyJSON},
 
@@ -61,6 +64,10 @@ var reads = []read{
 
 	{"branches", onlyJSON},
 	{"branches/{ref}", onlyJSON},
+	{"branches/{ref}/protection", forWriters},
+	{"rules/branches/{ref...}", onlyJSON},
+	{"rulesets", onlyJSON},
+	{"rulesets/{id}", onlyJSON},
 	{"tags", onlyJSON},
 	{"commits", onlyJSON},
 	{"commits/{ref}", diff},
@@ -69,6 +76,9 @@ var reads = []read{
 	{"contents/{file...}", file},
 	{"readme", file},
 	{"git/ref/{ref...}", onlyJSON},
+	{"git/blobs/{ref}", file},
+	{"git/commits/{ref}", onlyJSON},
+	{"git/tags/{ref}", onlyJSON},
 	{"git/trees/{ref}", onlyJSON},
 	{"tarball", download},
 	{"tarball/{ref...}", download},
@@ -93,10 +103,16 @@ var reads = []read{
 	{"actions/runs/{id}/attempts/{number}/jobs", onlyJSON},
 	{"actions/runs/{id}/attempts/{number}/logs", download},
 	{"actions/jobs/{id}", onlyJSON},
-	{"actions/jobs/{id}/logs", download},
+	{"actions/jobs/{id}/logs", jobLog},
 	{"actions/artifacts", onlyJSON},
 	{"actions/artifacts/{id}", onlyJSON},
 	{"actions/artifacts/{id}/zip", download},
+
+	{"code-scanning/alerts", forWriters},
+	{"code-scanning/alerts/{number}", forWriters},
+	{"code-scanning/alerts/{number}/instances", forWriters},
+	{"dependabot/alerts", forWriters},
+	{"dependabot/alerts/{number}", forWriters},
 
 	{"releases", onlyJSON},
 	{"releases/latest", onlyJSON},
@@ -122,6 +138,12 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 	case "rate_limit":
 		c.serveRateLimit()
 		return nil
+	case "user":
+		bot, err := c.App.Bot(ctx)
+		if err == nil {
+			c.writeJSON(http.StatusOK, map[string]any{"login": bot.Login, "id": bot.ID, "type": "Bot"})
+		}
+		return err
 	case "search/issues":
 		return c.serveSearch(ctx, p, query)
 	}
@@ -131,8 +153,7 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 		return matches
 	})
 	if !inRepo || i < 0 {
-		return api.Deniedf("the door does not serve GET /%.200s; it serves a repository's issues, pull requests, "+
-			"code, checks, workflow runs and releases. Write a slash in a branch's name as %%2F", p)
+		return deniedRead(p, below)
 	}
 	if err := checkParameters(query); err != nil {
 		return err
@@ -142,10 +163,19 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 		return err
 	}
 
+	content := reads[i].content
+	if content == forWriters && !repo.mayWrite {
+		return api.Deniedf("GitHub shows /%.200s only to those who may write; ask the bot for a run that writes %s", p, name)
+	}
+	by, err := c.ownerOfCommits(ctx, repo, below)
+	if err != nil {
+		return c.nameMissingPermissions(ctx, repo, err)
+	}
+
 	request := repo.get(withQuery(repo.path(below.String()), query))
 	request.Header = c.forwardedHeaders()
-	request.Download = reads[i].content == download
-	mediaType := reads[i].content.mediaType(c.r.Header.Get("Accept"))
+	request.Download = content == download || content == jobLog
+	mediaType := content.mediaType(c.r.Header.Get("Accept"))
 	if mediaType != "" {
 		request.Header.Set("Accept", mediaType)
 	}
@@ -156,23 +186,47 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 	defer response.Body.Close()
 	isJSON := strings.HasPrefix(response.Header.Get("Content-Type"), "application/json")
 	if response.FromStorage || (mediaType != "" && !isJSON) {
-		c.stream(response)
+		c.stream(response, content == diff || content == jobLog)
 		return nil
 	}
 	var answer any
 	if err := c.decode(response.Body, &answer); err != nil {
 		return err
 	}
+	if items, isList := answer.([]any); isList && slices.Contains(below, "sub_issues") {
+		answer = slices.DeleteFunc(items, c.cleaner(ctx, repo).isElsewhere)
+	}
+	answer, err = c.fitForSandbox(ctx, repo, answer, by)
+	if err != nil {
+		return err
+	}
 	c.writeLinks(ctx, response.Header, p, query)
-	c.writeJSON(response.StatusCode, c.cleaner(ctx, repo).clean("", answer))
+	c.writeJSON(response.StatusCode, answer)
 	return nil
+}
+
+// deniedRead says what to do in place of a read that is not served.
+func deniedRead(p, below path) error {
+	advice := "it serves a repository's issues, pull requests, code, checks, workflow runs, alerts and releases"
+	switch {
+	case len(below) == 0 && p[0] == "search":
+		advice = "it searches only issues and pull requests, so search code with `git grep` and commits with `git log`"
+	case len(below) == 0:
+		advice = "it serves what is below repos/OWNER/NAME, and nothing of accounts or organizations"
+	case len(below) > 2 && (below[0] == "branches" || below[0] == "commits"):
+		advice = "if a branch's name has a slash, write that as %2F"
+	case slices.Contains(below, "timeline") || slices.Contains(below, "events"):
+		advice = "that lists other repositories' things, so read the comments and reviews"
+	}
+	return api.Deniedf("the door does not serve GET /%.200s; %s", p, advice)
 }
 
 // parameters are those that the reads take. Another could change the form of an answer,
 // as callback does, and so take it past the cleaner.
 var parameters = strings.Fields(`page per_page after before sort direction state status filter since until created
 	ref sha head_sha path recursive head base branch protected author committer actor assignee creator mentioned
-	labels milestone type name event check_name check_suite_id app_id exclude_pull_requests`)
+	labels milestone type name event check_name check_suite_id app_id exclude_pull_requests severity ecosystem package manifest
+	scope tool_name pr includes_parents`)
 
 func checkParameters(query url.Values) error {
 	for name, values := range query {
@@ -219,81 +273,21 @@ func withQuery(path string, query url.Values) string {
 	return path + "?" + query.Encode()
 }
 
-// stream passes bytes on as they come.
-func (c *call) stream(response githubapp.Response) {
+// stream passes bytes on as they come. A text that is for reading loses its tag characters; a file stays whole.
+func (c *call) stream(response githubapp.Response, isForReading bool) {
 	for _, name := range []string{"Content-Type", "Content-Length", "Content-Disposition", "Content-Encoding"} {
 		if value := response.Header.Get(name); value != "" {
 			c.w.Header().Set(name, value)
 		}
 	}
+	var body io.Reader = response.Body
+	if isForReading && response.Header.Get("Content-Encoding") == "" {
+		c.w.Header().Del("Content-Length")
+		body = transform.NewReader(body, tagRemover{})
+	}
 	c.describeShare()
 	c.w.Header().Set("Content-Security-Policy", "sandbox")
-	if _, err := io.Copy(c.w, response.Body); err != nil {
+	if _, err := io.Copy(c.w, body); err != nil {
 		panic(http.ErrAbortHandler) // a clean end would pass half a file for the whole
 	}
-}
-
-// confirmName is for a search, which goes by name. The name may have passed to another repository.
-func (c *call) confirmName(ctx context.Context, repo target, name policy.RepoName) error {
-	if repo.tokenFor.ID != repo.ID {
-		return nil // a public one, which has just been looked up
-	}
-	current, err := c.App.ConfirmName(ctx, repo.Repo, githubapp.Read, nil)
-	if err == nil && current.Lower() != name.Lower() {
-		return api.Deniedf("%s has been renamed; search with repo:%s, or gh's -R", name, current)
-	}
-	return err
-}
-
-func (c *call) serveSearch(ctx context.Context, p path, asked url.Values) error {
-	text, name, err := search.Confine(asked.Get("q"), c.run.Repo)
-	if err != nil {
-		return err
-	}
-	repo, err := c.readable(ctx, name)
-	if err != nil {
-		return err
-	}
-	if err := c.confirmName(ctx, repo, name); err != nil {
-		return err
-	}
-	query := url.Values{"q": {text}}
-	for _, name := range []string{"sort", "order", "page", "per_page", "advanced_search"} {
-		if asked.Has(name) {
-			query.Set(name, asked.Get(name))
-		}
-	}
-	request := repo.get(withQuery(p.String(), query))
-	request.Header = c.forwardedHeaders()
-	response, err := c.App.Send(ctx, request)
-	if err != nil {
-		return c.nameMissingPermissions(ctx, repo, err)
-	}
-	defer response.Body.Close()
-	var found struct {
-		TotalCount        int              `json:"total_count"`
-		IncompleteResults bool             `json:"incomplete_results"`
-		Items             []map[string]any `json:"items"`
-	}
-	if err := c.decode(response.Body, &found); err != nil {
-		return err
-	}
-
-	cleaner := c.cleaner(ctx, repo)
-	listed := len(found.Items)
-	found.Items = slices.DeleteFunc(found.Items, func(item map[string]any) bool {
-		address, _ := item["repository_url"].(string)
-		return !strings.EqualFold(address, cleaner.upstream+"repos/"+string(name))
-	})
-	// Unless the page shows that the search stayed in the repository, the count and the links could tell of others.
-	if listed > 0 && len(found.Items) == listed {
-		c.writeLinks(ctx, response.Header, p, asked)
-	} else {
-		found.TotalCount = len(found.Items)
-	}
-	for _, item := range found.Items {
-		cleaner.clean("", item)
-	}
-	c.writeJSON(http.StatusOK, found)
-	return nil
 }

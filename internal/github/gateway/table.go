@@ -39,6 +39,9 @@ type operation struct {
 // pullRequestCall stands in place of a route. It goes through the rewrite and the ship gate.
 const pullRequestCall = "the door's pull request call"
 
+// threadMutation stands in place of a route for what only GraphQL can do.
+const threadMutation = "the door's own mutation"
+
 // operations denies what it lacks, so nothing can be allowed that has no call.
 var operations = map[api.Operation]operation{
 	api.OpenDraft:       {anyRun, pullRequestCall, restBody{}},
@@ -48,6 +51,10 @@ var operations = map[api.Operation]operation{
 	api.Comment:         {commenting, "POST issues/{number}/comments", restBody{}},
 	api.CommentAsReview: {commenting, "POST pulls/{number}/reviews", restBody{Event: "COMMENT"}},
 	api.ReplyToReview:   {commenting, "POST pulls/{number}/comments/{comment}/replies", restBody{}},
+	api.CommentOnLines:  {commenting, "POST pulls/{number}/comments", restBody{}},
+	api.EditComment:     {commenting, "PATCH {kind}/comments/{comment}", restBody{}},
+	api.ResolveThread:   {commenting, threadMutation, restBody{}},
+	api.UnresolveThread: {commenting, threadMutation, restBody{}},
 	api.AddLabels:       {labelling, "POST issues/{number}/labels", restBody{Labels: []string{}}},
 	api.RemoveLabel:     {labelling, "DELETE issues/{number}/labels/{label}", restBody{}},
 	api.SetLabels:       {labelling, "PATCH issues/{number}", restBody{Labels: []string{}}},

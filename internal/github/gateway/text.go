@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/runs/strangers"
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/ship/attribution"
 	"github.com/gitdoor/gitdoor/policy"
@@ -33,6 +34,9 @@ func (c *call) checkTexts(ctx context.Context, p *plan, changes []api.Change) er
 				prose = append(prose, *text)
 			}
 		}
+		for _, comment := range change.Lines {
+			prose = append(prose, comment.Body, comment.Path, comment.Side+comment.StartSide+comment.SubjectType)
+		}
 		if change.StateReason != "" {
 			names = append(names, change.StateReason)
 		}
@@ -44,6 +48,10 @@ func (c *call) checkTexts(ctx context.Context, p *plan, changes []api.Change) er
 		return api.Errorf(http.StatusRequestEntityTooLarge, policy.LimitExceeded,
 			"the text is over %d characters; shorten it", maxTextRunes)
 	}
+	if slices.ContainsFunc(prose, policy.HoldsNote) {
+		return api.Deniedf("this holds the door's note in place of words that were left out, and would replace or " +
+			"misquote them; write it without the note, or ask the bot to grant admit for that item")
+	}
 	rules, err := c.Repos.Policy(ctx, c.run.Repository())
 	if err != nil {
 		return err
@@ -54,8 +62,34 @@ func (c *call) checkTexts(ctx context.Context, p *plan, changes []api.Change) er
 	return err
 }
 
-// attributed puts the door's line of who asked above a body.
-func (c *call) attributed(ctx context.Context, body string) string {
+// checkEditIsSighted refuses to replace a body that the run was shown as empty, with no note to warn it.
+func (c *call) checkEditIsSighted(ctx context.Context, p *plan) error {
+	replacesBody := func(change api.Change) bool { return change.Operation == api.EditIssue && change.Body != nil }
+	if !slices.ContainsFunc(p.changes, replacesBody) {
+		return nil
+	}
+	body, _ := p.subject.raw["body"].(string)
+	text := writtenBy(p.subject.raw)
+	text.In = map[string]any{"body": body}
+	text.Key = "body"
+	if err := c.Runs.Strangers.Filter(ctx, c.placeOf(c.ownRepo()), []strangers.Text{*text}); err != nil {
+		return err
+	}
+	if body != "" && text.In["body"] == "" {
+		return api.Deniedf("the body of #%d was left out of what this run reads, and an edit would lose it; "+
+			"comment instead, or ask the bot to grant admit for it", p.subject.Number)
+	}
+	return nil
+}
+
+// attributed returns a change with the door's line of who asked above each body.
+func (c *call) attributed(ctx context.Context, change api.Change) api.Change {
+	if change.Body == nil && change.Operation == api.CreateIssue {
+		change.Body = new("")
+	}
+	if change.Body == nil && change.Lines == nil {
+		return change
+	}
 	line := attribution.Line{
 		Requester:   policy.Person{Principal: c.run.Requester, Name: c.run.RequesterName},
 		TriggeredBy: c.run.TriggeredBy,
@@ -66,5 +100,12 @@ func (c *call) attributed(ctx context.Context, body string) string {
 		user, _ := c.App.UserByID(ctx, c.run.Account.ID)
 		line.Login = user.Login
 	}
-	return line.Apply(body)
+	if change.Body != nil {
+		change.Body = new(line.Apply(*change.Body))
+	}
+	change.Lines = slices.Clone(change.Lines)
+	for i, comment := range change.Lines {
+		change.Lines[i].Body = line.Apply(comment.Body)
+	}
+	return change
 }

@@ -61,9 +61,10 @@ func (c *call) decode(body io.Reader, into any) error {
 type target struct {
 	policy.Repo
 	tokenFor policy.Repo // itself, or for a public repository the run's own
+	mayWrite bool
 }
 
-func (c *call) ownRepo() target { return target{c.run.Repository(), c.run.Repository()} }
+func (c *call) ownRepo() target { return target{c.run.Repository(), c.run.Repository(), true} }
 
 // path returns the API's path of something in the repository. It goes by id, because
 // a name can pass to another repository, and any token reaches a public one.
@@ -93,7 +94,7 @@ func (c *call) readable(ctx context.Context, name policy.RepoName) (target, erro
 	if err != nil {
 		return target{}, err
 	}
-	found := target{scope.Target.Repo, scope.Target.Repo}
+	found := target{scope.Target.Repo, scope.Target.Repo, scope.MayWrite()}
 	if scope.Target.Public {
 		found, err = c.public(ctx, name)
 		if err != nil {
@@ -111,13 +112,12 @@ func (c *call) public(ctx context.Context, name policy.RepoName) (target, error)
 		Private bool
 	}{Private: true}
 	err := c.sendAndDecode(ctx, c.ownRepo().get("repos/"+string(name)), &found)
-	refusal, isRefusal := errors.AsType[*githubapp.CallError](err)
-	if err != nil && (!isRefusal || refusal.Status != http.StatusNotFound) {
+	if err != nil && !isNotFound(err) {
 		return target{}, err
 	}
 	if found.Private {
 		return target{}, api.Errorf(http.StatusNotFound, api.RepoNotFound,
 			"%s is no public repository; the bot can open a private one to a run with read_repos", name)
 	}
-	return target{policy.Repo{ID: found.ID, Name: name}, c.run.Repository()}, nil
+	return target{policy.Repo{ID: found.ID, Name: name}, c.run.Repository(), false}, nil
 }

@@ -30,6 +30,17 @@ type result struct {
 	body   any
 }
 
+func (r result) field(key string) any {
+	object, _ := r.body.(map[string]any)
+	return object[key]
+}
+
+// url returns the address of what was written, or "".
+func (r result) url() string {
+	address, _ := r.field("html_url").(string)
+	return address
+}
+
 // serveWrite serves a REST request with any method but GET.
 func (c *call) serveWrite(ctx context.Context, p path) error {
 	name, below, inRepo := p.cutRepo()
@@ -46,7 +57,11 @@ func (c *call) serveWrite(ctx context.Context, p path) error {
 	if err != nil {
 		return err
 	}
-	c.writeJSON(done.status, c.cleaner(ctx, c.ownRepo()).clean("", done.body))
+	answer, err := c.fitForSandbox(ctx, c.ownRepo(), done.body, nil)
+	if err != nil {
+		answer = map[string]any{"html_url": done.url()} // The write was made, so this is a success all the same.
+	}
+	c.writeJSON(done.status, answer)
 	return nil
 }
 
@@ -121,7 +136,7 @@ func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read 
 	if err != nil {
 		return err
 	}
-	in.subject, err = c.subjectOf(ctx, w, request.number)
+	in.subject, err = c.subjectOf(ctx, w, request)
 	if err != nil {
 		return err
 	}
@@ -137,6 +152,9 @@ func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read 
 	}
 	p.subject = in.subject
 	p.changes = changes
+	if err := c.checkEditIsSighted(ctx, p); err != nil {
+		return err
+	}
 	return c.decide(ctx, p)
 }
 
@@ -161,7 +179,7 @@ func parseInput(w write, request asked) (input, error) {
 		return input{}, err
 	}
 	in := input{id: request.id}
-	err = json.Unmarshal(text, &in)
+	err = errors.Join(json.Unmarshal(text, &in), json.Unmarshal(text, &in.place))
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		return input{}, api.Invalidf("%s cannot be a JSON %s", strings.ToLower(mistyped.Field), mistyped.Value)
 	}

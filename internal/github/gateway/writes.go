@@ -2,7 +2,6 @@ package gateway
 
 import (
 	"context"
-	"net/http"
 	"slices"
 	"strings"
 
@@ -39,7 +38,8 @@ var writes = []write{
 		operation: api.Comment,
 	},
 	{
-		route: "POST pulls/{number}/reviews", mutations: "addPullRequestReview", keys: "body event",
+		route: "POST pulls/{number}/reviews", mutations: "addPullRequestReview",
+		keys:      "body event commit_id comments",
 		operation: api.CommentAsReview, parse: (*call).parseReview,
 	},
 	{
@@ -47,8 +47,25 @@ var writes = []write{
 		operation: api.ReplyToReview, parse: (*call).parseReply,
 	},
 	{
-		route: "POST pulls/{number}/comments", mutations: "addPullRequestReviewThreadReply", keys: "body in_reply_to",
-		operation: api.ReplyToReview, parse: (*call).parseReply,
+		route: "POST pulls/{number}/comments", mutations: "addPullRequestReviewThreadReply addPullRequestReviewThread",
+		keys:      "body in_reply_to commit_id path line side start_line start_side position subject_type",
+		operation: api.CommentOnLines, parse: (*call).parseReviewComment,
+	},
+	{
+		route: "PATCH issues/comments/{id}", mutations: "updateIssueComment", keys: "body",
+		operation: api.EditComment, parse: (*call).parseIssueCommentEdit,
+	},
+	{
+		route: "PATCH pulls/comments/{id}", mutations: "updatePullRequestReviewComment", keys: "body",
+		operation: api.EditComment, parse: (*call).parseReviewCommentEdit,
+	},
+	{
+		mutations: "resolveReviewThread", keys: "thread",
+		operation: api.ResolveThread,
+	},
+	{
+		mutations: "unresolveReviewThread", keys: "thread",
+		operation: api.UnresolveThread,
 	},
 	{
 		route: "POST issues/{number}/labels", mutations: "addLabelsToLabelable", keys: "labels",
@@ -102,6 +119,10 @@ var writes = []write{
 		route: "PUT pulls/{number}/update-branch", mutations: "updatePullRequestBranch",
 		operation: api.UpdateBranch,
 	},
+	{
+		route: "POST pulls/{number}/reviews/{id}/events", mutations: "submitPullRequestReview addPullRequestReviewComment",
+		operation: api.PendingReview,
+	},
 }
 
 // otherWrite stands for every write that the table lacks.
@@ -125,6 +146,11 @@ type input struct {
 	Assignees     []string
 	Reviewers     []string
 	TeamReviewers []string `json:"team_reviewers"`
+	Thread        string
+	CommitID      string `json:"commit_id"`
+	Comments      []api.LineComment
+	// place has the keys of one comment on lines, but for its body.
+	place api.LineComment
 }
 
 // changes returns what the write asks for.
@@ -140,6 +166,7 @@ func (c *call) changes(ctx context.Context, w write, in input) ([]api.Change, er
 		Labels:    in.Labels,
 		Users:     slices.Concat(in.Assignees, in.Reviewers), // no write takes both
 		Teams:     in.TeamReviewers,
+		Thread:    in.Thread,
 	}
 	if w.operation == api.RerunFailedJobs {
 		change.WorkflowRun = in.id
@@ -188,7 +215,7 @@ func (c *call) parseEdit(_ context.Context, in input) ([]api.Change, error) {
 	}
 	switch {
 	case in.Title == nil && in.Body == nil:
-	case in.subject.isPull():
+	case in.subject.isPull:
 		add(api.Change{Operation: api.EditPullRequest, Title: in.Title, Body: in.Body})
 	default:
 		add(api.Change{Operation: api.EditIssue, Title: in.Title, Body: in.Body})
@@ -201,7 +228,7 @@ func (c *call) parseEdit(_ context.Context, in input) ([]api.Change, error) {
 	}
 	switch {
 	case in.State == nil:
-	case in.subject.isPull():
+	case in.subject.isPull:
 		return nil, api.Deniedf("a run cannot close or reopen a pull request; a person can do that on GitHub")
 	case strings.EqualFold(*in.State, "closed"):
 		add(api.Change{Operation: api.CloseIssue, StateReason: strings.ToLower(in.StateReason)})
@@ -211,32 +238,6 @@ func (c *call) parseEdit(_ context.Context, in input) ([]api.Change, error) {
 		return nil, api.Invalidf("state is open or closed")
 	}
 	return changes, nil
-}
-
-func (c *call) parseReview(_ context.Context, in input) ([]api.Change, error) {
-	if in.Event != "COMMENT" {
-		return []api.Change{{Operation: api.JudgeReview, Number: in.subject.Number}}, nil
-	}
-	if isBlank(in.Body) {
-		return nil, api.Invalidf("a review needs a body")
-	}
-	return []api.Change{{Operation: api.CommentAsReview, Number: in.subject.Number, Body: in.Body}}, nil
-}
-
-// parseReply checks that the comment is on the pull request that was named, since the decision goes by that.
-func (c *call) parseReply(ctx context.Context, in input) ([]api.Change, error) {
-	id := max(in.id, in.InReplyTo)
-	if id == 0 || isBlank(in.Body) {
-		return nil, api.Invalidf("a reply needs a body, and the id of the review comment that it answers")
-	}
-	number, err := c.pullOfReviewComment(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	if number != in.subject.Number {
-		return nil, api.Errorf(http.StatusNotFound, api.NotFound, "review comment %d is on #%d", id, number)
-	}
-	return []api.Change{{Operation: api.ReplyToReview, Number: number, ReviewComment: id, Body: in.Body}}, nil
 }
 
 // parseRemovedLabels returns a change for each label, since GitHub removes one in a call.

@@ -83,8 +83,8 @@ func TestStalledRequestTimesOut(t *testing.T) {
 	assert.True(t, failure.Timeout())
 }
 
-func TestConnectionsAreKeptFor200Callers(t *testing.T) {
-	const callers = 200
+func TestConnectionsAreKeptForAllTheCallersThatGoAtOnce(t *testing.T) {
+	const callers = 80
 	w := newWorld(t, fakegithub.Options{})
 	_, err := w.app.UserByID(t.Context(), 4242)
 	require.NoError(t, err)

@@ -203,7 +203,8 @@ func callPermissions(s scope, in Installation) (*github.InstallationPermissions,
 		switch {
 		case name == written:
 			return new("write")
-		case !writes && in.Permissions[name] != "":
+		case in.Permissions[name] == "":
+		case !writes, name == "members" && s.access == WritePulls: // which a team as a reviewer takes
 			return new("read")
 		}
 		return nil
@@ -216,6 +217,11 @@ func callPermissions(s scope, in Installation) (*github.InstallationPermissions,
 		Issues:       level("issues"),
 		PullRequests: level("pull_requests"),
 		Statuses:     level("statuses"),
+		// No command of gh needs these. They serve a few paths, if the App has them.
+		Administration:      level("administration"),
+		Members:             level("members"),
+		SecurityEvents:      level("security_events"),
+		VulnerabilityAlerts: level("vulnerability_alerts"),
 	}, nil
 }
 

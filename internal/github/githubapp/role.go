@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/google/go-github/v66/github"
 
+	"github.com/gitdoor/gitdoor/internal/github/conventions"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -59,9 +61,45 @@ func (a *App) roleOfLogin(ctx context.Context, repo policy.Repo, login string) (
 		return "", nil, fmt.Errorf("look up the role of %s in %s: %w", login, repo.Name, err)
 	}
 	for _, role := range []string{level.GetRoleName(), level.GetPermission()} {
-		if slices.Contains([]string{"admin", "maintain", "write", "triage", "read"}, role) {
+		if slices.Contains(conventions.Roles(), role) {
 			return role, level.User, nil
 		}
 	}
 	return noRole, level.User, nil
+}
+
+// Collaborators returns the role of everyone who has one in the repository. isWhole is
+// false, and there are no roles, if that takes more pages than these or GitHub will not say.
+func (a *App) Collaborators(
+	ctx context.Context, repo policy.Repo, maxPages int,
+) (roles map[policy.UserID]string, isWhole bool, err error) {
+	roles = map[policy.UserID]string{}
+	for page := 1; page != 0; {
+		var people []*github.User
+		resp, err := a.getInRepo(ctx, repo, fmt.Sprint("/collaborators?per_page=100&page=", page), &people)
+		if _, isRefused := AsRefusal(err); isRefused || errors.Is(err, ErrNotFound) {
+			return nil, false, nil
+		}
+		if err != nil {
+			return nil, false, fmt.Errorf("list the collaborators of %s: %w", repo.Name, err)
+		}
+		if resp.LastPage > maxPages {
+			return nil, false, nil
+		}
+		for _, person := range people {
+			roles[policy.UserID(person.GetID())] = highestRole(person.Permissions)
+		}
+		page = resp.NextPage
+	}
+	return roles, true, nil
+}
+
+// highestRole goes by permissions, which a custom role has too.
+func highestRole(permissions map[string]bool) string {
+	for _, name := range []string{"admin", "maintain", "push", "triage"} {
+		if permissions[name] {
+			return strings.Replace(name, "push", "write", 1)
+		}
+	}
+	return "read"
 }

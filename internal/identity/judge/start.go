@@ -83,6 +83,7 @@ func (c *Case) afterLastRun(
 	if err != nil {
 		return start, err
 	}
+	domain := c.judge.Config.For(ctx).GitHub.NoreplyDomain
 	var trusted []policy.Original
 	for i, commit := range commits {
 		origin := last.origins[commit.ID]
@@ -91,7 +92,7 @@ func (c *Case) afterLastRun(
 		case recorded[commit.ID] != "":
 		case slices.Contains(c.Run.Carry, commit.ID) || !isDoubted:
 			original := start.Commits[i]
-			original.Droppable = !holdsColleaguesChange(rule, commit, origin)
+			original.Droppable = !holdsColleaguesChange(rule, commit, origin, domain)
 			trusted = append(trusted, original)
 		case origin.Standing == policy.Forged:
 			c.foundByBot = append(c.foundByBot, commit.ID)
@@ -127,7 +128,7 @@ func (c *Case) readLastRun(ctx context.Context) (*arrivals, *policy.Rule, error)
 }
 
 // holdsColleaguesChange reports whether the commit has the last requester's name, though somebody else pushed it so.
-func holdsColleaguesChange(last *policy.Rule, commit *policy.Commit, origin policy.Origin) bool {
+func holdsColleaguesChange(last *policy.Rule, commit *policy.Commit, origin policy.Origin, noreplyDomain string) bool {
 	if last == nil || !last.IsRequesters(commit.Author) {
 		return false
 	}
@@ -136,6 +137,6 @@ func holdsColleaguesChange(last *policy.Rule, commit *policy.Commit, origin poli
 			return isKeptAsPushed(last, original.ID)
 		})
 	}
-	isColleagues := !last.IsRequesters(commit.Committer) && commit.Committer != policy.GitHubCommitter
+	isColleagues := !last.IsRequesters(commit.Committer) && !policy.IsGitHubCommitter(commit.Committer, noreplyDomain)
 	return isColleagues && (origin.PastTheDoor || isKeptAsPushed(last, commit.ID))
 }

@@ -1,8 +1,9 @@
 // Package graphql keeps a sandbox's GraphQL inside one repository. It does no I/O. Start at [Parse].
 //
-// A query is checked twice. On its way out, every field must be in fields.txt, and the
+// A query is checked twice. On its way out, every field must be a served one (fields.go), and the
 // document is written anew (query.go). On its way back, every repository, issue and pull
 // request must prove that it belongs to the query's one repository, or it is dropped (guard.go).
+// The caller is told who wrote each text that is left (authors.go).
 //
 // A mutation is only read here (mutation.go). This package cannot write one for upstream.
 package graphql

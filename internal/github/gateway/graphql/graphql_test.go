@@ -78,7 +78,7 @@ func TestAnAnswerKeepsOnlyItsRepositorysObjectsAndErrors(t *testing.T) {
 	decoder.UseNumber()
 	var answer graphql.Answer
 	require.NoError(t, decoder.Decode(&answer))
-	request.Query.Filter(&answer, 7)
+	request.Query.Filter(&answer, 7, nil)
 	filtered, err := json.Marshal(answer)
 	require.NoError(t, err)
 	assert.JSONEq(t, `{"data": {
@@ -95,6 +95,8 @@ func FuzzParse(f *testing.F) {
 	f.Add(`query Q($n: Int, $q: String! = "a OR (b repo:acme/lib)") ` +
 		`{search(type: ISSUE, query: $q, first: $n) {issueCount nodes {__typename}}}`)
 	f.Add(`query($o: String = "acme") {repository(owner: $o, name: "lib", name: "api") {id} viewer {login}}`)
+	f.Add(inRepo(`pullRequest(number: 1) {projectItems {nodes {id}} reviewThreads {edges {node {viewerCanResolve}}}}`))
+	f.Add(`mutation {resolveReviewThread(input: {threadId: "x"}) {thread {isResolved}}}`)
 	f.Add(`mutation {addComment(input: {subjectId: "x", body: "y"}) {commentEdge {node {url}}}}`)
 	f.Fuzz(func(t *testing.T, text string) {
 		request, err := parse(text)
@@ -107,18 +109,13 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		// The door's aliases are refused from a sandbox, so they are renamed here.
-		renamed := strings.ReplaceAll(string(request.Query.Body), "gitdoorI", "guardedI")
+		renamed := strings.ReplaceAll(string(request.Query.Body), "gitdoor", "guarded")
 		again, err := graphql.Parse([]byte(renamed), "acme/api")
-		if api.CodeOf(err) == policy.LimitExceeded || strings.Contains(text, "gitdoorI") || isGuardsOwnField(err) {
+		if api.CodeOf(err) == policy.LimitExceeded || strings.Contains(text, "gitdoor") {
 			return
 		}
 		require.NoError(t, err, "%s", request.Query.Body)
 		require.NotNil(t, again.Query)
 		require.Equal(t, request.Query.Repo.Lower(), again.Query.Repo.Lower())
 	})
-}
-
-// isGuardsOwnField finds the refusal of a field that only the guard of Node asks for.
-func isGuardsOwnField(err error) bool {
-	return err != nil && strings.Contains(err.Error(), "IssueComment.repository")
 }

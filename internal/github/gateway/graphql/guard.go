@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/vektah/gqlparser/v2/ast"
+
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -30,7 +33,8 @@ var guards = map[string]string{
 	"IssueOrPullRequest": askIfIssues,
 	"SearchResultItem":   askIfIssues,
 	"Node": askIfIssues + "...on Repository{" + askID + "}" +
-		"...on IssueComment{" + askIn + "}...on PullRequestReviewThread{" + askIn + "}",
+		"...on IssueComment{" + askIn + "}...on PullRequestReviewThread{" + askIn + "}" +
+		"...on PullRequestReview{" + askIn + "}...on PullRequestReviewComment{" + askIn + "}",
 }
 
 // IsGuarded reports whether an object of the type must prove which repository it is in.
@@ -42,6 +46,8 @@ type shape struct {
 	guarded bool
 	fields  []Field
 	below   map[string]*shape
+	scalars map[string][]Field
+	local   ast.SelectionSet // what is asked of a field that the door answers itself
 }
 
 func (s *shape) add(key string, field Field, resultType string) *shape {
@@ -55,6 +61,13 @@ func (s *shape) add(key string, field Field, resultType string) *shape {
 	child.guarded = child.guarded || IsGuarded(resultType)
 	child.fields = append(child.fields, field)
 	return child
+}
+
+func (s *shape) addScalar(key string, field Field) {
+	if s.scalars == nil {
+		s.scalars = map[string][]Field{}
+	}
+	s.scalars[key] = lists.AppendNew(s.scalars[key], field)
 }
 
 func (s *shape) is(typeName, name string) bool {
@@ -87,14 +100,21 @@ type Error struct {
 // IsForbidden reports whether the token lacked a permission.
 func (e Error) IsForbidden() bool { return e.Type == "FORBIDDEN" }
 
+// Found is what the caller has yet to judge of an answer.
+type Found struct {
+	Texts  []Text
+	Claims []Claim
+}
+
 // Filter removes from the answer all that is not of the repository with this id, and the guards.
-func (q *Query) Filter(answer *Answer, repo policy.RepoID) {
-	f := filter{repo: json.Number(strconv.FormatInt(int64(repo), 10))}
+// share has the fields of rateLimit.
+func (q *Query) Filter(answer *Answer, repo policy.RepoID, share map[string]any) Found {
+	f := filter{repo: json.Number(strconv.FormatInt(int64(repo), 10)), share: share}
 	// The errors come first, while their paths still match the data.
 	answer.Errors = slices.DeleteFunc(answer.Errors, func(e Error) bool {
-		return !f.mayShow(e.Path, answer.Data, q.shape) || q.isAboutPassingChecks(e)
+		return !f.mayShow(e.Path, answer.Data, q.shape) || q.isInPassing(e, answer.Data)
 	})
-	f.object(answer.Data, q.shape)
+	f.object(answer.Data, q.shape, written{})
 	for key, root := range q.shape.below {
 		value, isAnswered := answer.Data[key]
 		if root.is("Query", "node") && isAnswered && value == nil {
@@ -106,16 +126,31 @@ func (q *Query) Filter(answer *Answer, repo policy.RepoID) {
 	if answer.Data == nil && len(answer.Errors) == 0 {
 		answer.Errors = []Error{{Message: "gitdoor: GitHub could not answer the query"}}
 	}
+	return f.found
 }
 
-// isAboutPassingChecks lets `gh pr view` and `gh pr status` work for an App that may not read checks.
-func (q *Query) isAboutPassingChecks(e Error) bool {
-	return q.isOverview && e.IsForbidden() && slices.Contains(e.Path, any("statusCheckRollup"))
+// isInPassing reports whether the App may not see a detail of an item that it does see. That is
+// left null, as for a team among the reviewers. Checks are a detail only to gh's overviews.
+func (q *Query) isInPassing(e Error, data any) bool {
+	const itemDepth = 2 // as in repository.pullRequest
+	if !e.IsForbidden() || len(e.Path) <= itemDepth {
+		return false
+	}
+	s := q.shape
+	for _, step := range e.Path[:itemDepth] {
+		data, s = descend(data, s, step)
+		if data == nil || s == nil {
+			return false
+		}
+	}
+	return q.isOverview || !slices.Contains(e.Path, any("statusCheckRollup"))
 }
 
 type filter struct {
 	repo    json.Number
+	share   map[string]any
 	dropped int
+	found   Found
 }
 
 // belongs reports whether a guard shows that the value is of the repository.
@@ -127,7 +162,8 @@ func (f *filter) belongs(value any) bool {
 	return object[guardID] == any(f.repo)
 }
 
-func (f *filter) object(object map[string]any, s *shape) {
+func (f *filter) object(object map[string]any, s *shape, pull written) {
+	pull = f.noteTexts(object, s, pull)
 	delete(object, guardID)
 	delete(object, guardIn)
 	for key, below := range s.below {
@@ -135,8 +171,12 @@ func (f *filter) object(object map[string]any, s *shape) {
 		if !isAnswered {
 			continue
 		}
+		if below.local != nil {
+			object[key] = f.local(below)
+			continue
+		}
 		droppedBefore := f.dropped
-		object[key] = f.value(value, below)
+		object[key] = f.value(value, below, pull)
 		if !below.is("Query", "search") {
 			continue
 		}
@@ -147,25 +187,32 @@ func (f *filter) object(object map[string]any, s *shape) {
 	}
 }
 
+func (f *filter) local(s *shape) map[string]any {
+	if s.is(rateLimit.Type, rateLimit.Name) {
+		return pick(s.local, f.share)
+	}
+	return pick(s.local, emptyList)
+}
+
 // value returns nil for an object that is dropped.
-func (f *filter) value(value any, s *shape) any {
+func (f *filter) value(value any, s *shape, pull written) any {
 	switch v := value.(type) {
 	case []any:
-		return f.list(v, s)
+		return f.list(v, s, pull)
 	case map[string]any:
 		if s.guarded && !f.belongs(v) {
 			return nil
 		}
-		f.object(v, s)
+		f.object(v, s, pull)
 	}
 	return value
 }
 
 // list leaves no gap for what it drops, since gh would show one as issue 0.
-func (f *filter) list(items []any, s *shape) []any {
+func (f *filter) list(items []any, s *shape, pull written) []any {
 	kept := []any{}
 	for _, item := range items {
-		item = f.value(item, s)
+		item = f.value(item, s, pull)
 		if item != nil && !isEmptyEdge(item, s) && !isUnprovenResult(item, s) {
 			kept = append(kept, item)
 		} else if s.is("SearchResultItemConnection", "nodes") || s.is("SearchResultItemConnection", "edges") {

@@ -1,7 +1,6 @@
 package graphql
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,21 +18,22 @@ type Mutation struct {
 	field *ast.Field
 }
 
-// Written is what a mutation made or changed: all that its answer can tell.
-type Written struct {
-	ID     string
-	URL    string
-	Number json.Number
-}
+// Written is what a mutation made or changed, by GraphQL's names: all that its answer can tell.
+type Written map[string]any
+
+var writtenFields = strings.Fields("id url number databaseId fullDatabaseId body state isResolved createdAt updatedAt")
 
 // payloadTypes gives the type of each field that leads from a mutation's answer to what was written.
 var payloadTypes = map[string]string{
-	"pullRequest":       "PullRequest",
-	"issue":             "Issue",
-	"commentEdge":       "IssueCommentEdge",
-	"node":              "IssueComment",
-	"comment":           "PullRequestReviewComment",
-	"pullRequestReview": "PullRequestReview",
+	"pullRequest":              "PullRequest",
+	"issue":                    "Issue",
+	"commentEdge":              "IssueCommentEdge",
+	"node":                     "IssueComment",
+	"comment":                  "PullRequestReviewComment",
+	"pullRequestReview":        "PullRequestReview",
+	"issueComment":             "IssueComment",
+	"pullRequestReviewComment": "PullRequestReviewComment",
+	"thread":                   "PullRequestReviewThread",
 }
 
 func parseMutation(operation *ast.OperationDefinition, variables map[string]any) (*Mutation, error) {
@@ -86,12 +86,9 @@ func (m *Mutation) Answer(written Written) (Answer, error) {
 }
 
 func (m *Mutation) object(set ast.SelectionSet, typeName string, written Written) (map[string]any, error) {
-	scalars := map[string]any{
-		"__typename":       typeName,
-		"clientMutationId": m.Input["clientMutationId"],
-		"id":               written.ID,
-		"url":              written.URL,
-		"number":           written.Number,
+	scalars := map[string]any{"__typename": typeName, "clientMutationId": m.Input["clientMutationId"]}
+	for _, name := range writtenFields {
+		scalars[name] = written[name]
 	}
 	object := map[string]any{}
 	for _, selection := range set {
@@ -104,7 +101,8 @@ func (m *Mutation) object(set ast.SelectionSet, typeName string, written Written
 			continue
 		}
 		if payloadTypes[field.Name] == "" {
-			return nil, api.Deniedf("a mutation answers with id, url and number only; ask for %.80s in a query", field.Name)
+			return nil, api.Deniedf("a mutation answers only with %s; ask for %.80s in a query",
+				strings.Join(writtenFields, ", "), field.Name)
 		}
 		below, err := m.object(field.SelectionSet, payloadTypes[field.Name], written)
 		if err != nil {

@@ -104,7 +104,7 @@ func (e *encoder) selectionSet(set ast.SelectionSet, at position, guard string) 
 	if at.depth > maxDepth {
 		return tooLarge("levels", maxDepth)
 	}
-	e.text.WriteString("{" + guard)
+	e.text.WriteString("{" + guard + " " + authorGuards[at.typeName])
 	for _, selection := range set {
 		e.selections++
 		if e.selections > maxSelections {
@@ -139,7 +139,7 @@ func (e *encoder) selection(selection ast.Selection, at position) error {
 	}
 }
 
-// fragment needs no guard of its own: it applies to the object of the enclosing field, which has one.
+// fragment needs no guard of its repository: it applies to the object of the enclosing field, which has one.
 func (e *encoder) fragment(typeName string, directives ast.DirectiveList, set ast.SelectionSet, at position) error {
 	at.typeName = typeName
 	e.text.WriteString("...on " + typeName)
@@ -151,8 +151,12 @@ func (e *encoder) fragment(typeName string, directives ast.DirectiveList, set as
 
 func (e *encoder) field(f *ast.Field, at position) error {
 	field := Field{at.typeName, f.Name}
-	resultType, isAllowed := allowed[field]
-	if !isAllowed && f.Name != "__typename" {
+	if field == rateLimit || isEmptyList(field) {
+		return e.local(f, field, at)
+	}
+	known, isServed := served[field]
+	resultType := known.Holds
+	if !isServed && f.Name != "__typename" {
 		return deniedField(field)
 	}
 	if holdsObject := resultType != ""; holdsObject != (len(f.SelectionSet) > 0) {
@@ -173,6 +177,7 @@ func (e *encoder) field(f *ast.Field, at position) error {
 		return err
 	}
 	if resultType == "" {
+		at.shape.addScalar(f.Alias, field)
 		return nil
 	}
 
@@ -184,6 +189,8 @@ func (e *encoder) field(f *ast.Field, at position) error {
 	return e.selectionSet(f.SelectionSet, below, guards[resultType])
 }
 
+var errOwnAlias = api.Deniedf("aliases that begin with %q are the door's own; choose another", guardPrefix)
+
 func (e *encoder) name(f *ast.Field) error {
 	if f.Alias == f.Name {
 		e.text.WriteString(f.Name)
@@ -194,7 +201,7 @@ func (e *encoder) name(f *ast.Field) error {
 		return tooLarge("aliases", maxAliases)
 	}
 	if strings.HasPrefix(f.Alias, guardPrefix) {
-		return api.Deniedf("aliases that begin with %q are the door's own; choose another", guardPrefix)
+		return errOwnAlias
 	}
 	e.text.WriteString(f.Alias + ":" + f.Name)
 	return nil
