@@ -100,26 +100,50 @@ type ActionID string
 // ActionState says how far an Action has come.
 type ActionState string
 
-// The states of an action, in order.
+// The states of an action.
 const (
 	ActionParked   ActionState = "parked"
-	ActionApproved ActionState = "approved"
+	ActionApproved ActionState = "approved" // and GitHub has not got it yet
 	ActionUsed     ActionState = "used"
+	ActionRejected ActionState = "rejected"
 )
 
 // Action is a sandbox's request that needs a person's approval. Its texts are the sandbox's own.
 type Action struct {
 	ID       ActionID         `json:"id"`
 	Run      RunID            `json:"run"`
+	Repo     policy.RepoName  `json:"repo,omitempty"`
 	State    ActionState      `json:"state"`
 	Changes  []Change         `json:"changes"`
 	AskedAt  time.Time        `json:"asked_at"`
-	Approver policy.Principal `json:"approver,omitempty"`
+	Approver policy.Principal `json:"approver,omitempty"` // or who rejected it
+	Reason   string           `json:"reason,omitempty"`   // of the rejection
 }
 
-// ActionList is the answer of GET /v1/runs/{id}/actions, oldest first.
+// ActionList is the answer of GET /v1/actions and of GET /v1/runs/{id}/actions, oldest first.
 type ActionList struct {
-	Actions []Action `json:"actions"`
+	Actions    []Action `json:"actions"`
+	NextCursor string   `json:"next_cursor,omitempty"`
+}
+
+// ActionFilter is the query of GET /v1/actions.
+type ActionFilter struct {
+	Run    RunID       // and its descendants
+	State  ActionState // parked if empty; or AnyActionState
+	Cursor string
+	Limit  int
+}
+
+// AnyActionState is the State of a filter that takes them all.
+const AnyActionState ActionState = "all"
+
+// Rejection is the body of POST /v1/runs/{id}/rejections.
+type Rejection struct {
+	Action   ActionID         `json:"action"`
+	Approver policy.Principal `json:"approver"` // who rejects it, and could have approved it
+	Name     string           `json:"name,omitempty"`
+	Roles    []string         `json:"roles,omitempty"`
+	Reason   string           `json:"reason"` // which the sandbox is told
 }
 
 // Summarize joins the changes' summaries.

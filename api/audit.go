@@ -52,6 +52,9 @@ type Seq int64
 // KeyName is the name of an API key in the config file.
 type KeyName string
 
+// Subject is the person, pod or job that an ID token names.
+type Subject string
+
 // Record is one entry of the audit log.
 type Record struct {
 	Seq       Seq              `json:"seq"`
@@ -59,6 +62,7 @@ type Record struct {
 	Kind      Kind             `json:"kind"`
 	Action    string           `json:"action,omitempty"` // such as "created" or "renamed"
 	Key       KeyName          `json:"key,omitempty"`    // the API key that asked
+	Subject   Subject          `json:"subject,omitempty"`
 	Run       RunID            `json:"run,omitempty"`
 	Requester policy.Principal `json:"requester,omitempty"`
 	Steerers  []policy.Person  `json:"steerers,omitempty"`
@@ -93,10 +97,12 @@ type Record struct {
 	SenderName   string     `json:"sender_name,omitempty"` // of an approver
 	Edits        []Edit     `json:"edits,omitempty"`       // what a call changed in a pull request
 
-	Grants      *Grants  `json:"grants,omitempty"`
-	Binding     *Binding `json:"binding,omitempty"`
-	PullRequest string   `json:"pull_request,omitempty"` // its URL
-	LFSObject   string   `json:"lfs_object,omitempty"`   // its SHA-256
+	Grants      *Grants       `json:"grants,omitempty"`
+	Binding     *Binding      `json:"binding,omitempty"`
+	PullRequest string        `json:"pull_request,omitempty"` // its URL
+	ActionID    ActionID      `json:"action_id,omitempty"`    // a write that it parks, decides or makes
+	Digest      policy.Digest `json:"digest,omitempty"`       // of a write through the API, by which a repeat is known
+	LFSObject   string        `json:"lfs_object,omitempty"`   // its SHA-256
 
 	Config ConfigChange `json:"config,omitzero"`
 	Origin

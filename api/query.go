@@ -256,3 +256,22 @@ func ParseAuditFilter(query url.Values) (f AuditFilter, err error) {
 	err = f.parameters().decode(query)
 	return f, err
 }
+
+func (f *ActionFilter) parameters() parameters {
+	states := oneOf(ActionParked, ActionApproved, ActionUsed, ActionRejected, AnyActionState)
+	return parameters{
+		"run":    stringParameter(&f.Run, asIs),
+		"state":  stringParameter(&f.State, states),
+		"cursor": stringParameter(&f.Cursor, asIs),
+		"limit":  limitParameter(&f.Limit),
+	}
+}
+
+// Query returns the filter as a URL's query.
+func (f ActionFilter) Query() url.Values { return f.parameters().encode() }
+
+// ParseActionFilter reads what Query wrote.
+func ParseActionFilter(query url.Values) (f ActionFilter, err error) {
+	err = f.parameters().decode(query)
+	return f, err
+}

@@ -155,4 +155,8 @@ type Approval struct {
 	Class    policy.Class     `json:"class"`
 	Tip      oid.ID           `json:"tip,omitzero"`
 	Action   ActionID         `json:"action,omitempty"` // in place of Tip
+
+	// An answer has these if the call sent the action's write to GitHub.
+	Outcome       Outcome `json:"outcome,omitempty"`
+	OutcomeReason string  `json:"outcome_reason,omitempty"` // the URL of what was written, or why it was not
 }

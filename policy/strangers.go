@@ -2,7 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 )
 
@@ -19,7 +18,7 @@ func (a TextAuthor) Principal() Principal {
 	if a.ID == 0 {
 		return ""
 	}
-	return Principal(fmt.Sprint(GitHubSurface, ":", a.ID))
+	return a.ID.Principal()
 }
 
 // ListsGitHub reports whether callers.github.allow is set, and so decides whose text passes.

@@ -10,6 +10,7 @@ import (
 	"iter"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -21,6 +22,8 @@ type Client struct {
 	URL  string       // of the admin listener
 	Key  string       // an API key's token
 	HTTP *http.Client // nil is http.DefaultClient
+	// KeyFile is read for each call, in place of Key. That suits a token that rotates, such as a pod's.
+	KeyFile string
 }
 
 // CreateRun creates a run. The lease's Env is all that git needs in the sandbox.
@@ -222,8 +225,20 @@ func (c *Client) do(
 	if header != nil {
 		request.Header = header
 	}
-	request.Header.Set("Authorization", "Bearer "+c.Key)
+	key, err := c.key()
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+key)
 	return cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+}
+
+func (c *Client) key() (string, error) {
+	if c.KeyFile == "" {
+		return c.Key, nil
+	}
+	text, err := os.ReadFile(c.KeyFile)
+	return strings.TrimSpace(string(text)), err
 }
 
 // readShortBody returns as much of the first MiB as can be read.

@@ -120,6 +120,12 @@ groups:
         annotations:
           summary: Calls keep being turned away for want of GitHub's allowance.
 
+      - alert: GitdoorWebhookBehind
+        expr: min by (job, webhook) (gitdoor_webhook_backlog_age_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: A webhook's receiver has taken no record for 10 minutes.
+
       - alert: GitdoorDown
         expr: up{job="gitdoor"} == 0 or absent(up{job="gitdoor"})
         for: 2m

@@ -246,6 +246,18 @@ tests:
           - exp_labels: {job: gitdoor, spender: gh, severity: warning}
             exp_annotations: {summary: "Calls keep being turned away for want of GitHub's allowance."}
 
+  - name: a receiver that stays behind fires
+    interval: 1m
+    input_series:
+      - {series: 'gitdoor_webhook_backlog_age_seconds{job="gitdoor", instance="a", webhook="chat"}', values: 0+60x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GitdoorWebhookBehind, exp_alerts: []}
+      - eval_time: 12m
+        alertname: GitdoorWebhookBehind
+        exp_alerts:
+          - exp_labels: {job: gitdoor, webhook: chat, severity: warning}
+            exp_annotations: {summary: "A webhook's receiver has taken no record for 10 minutes."}
+
   - name: an escaped commit fires once for all doors, until it is acknowledged
     interval: 1m
     input_series:

@@ -6,9 +6,13 @@
 // It finds the door through GITDOOR_ADMIN_URL and GITDOOR_API_KEY, and needs git and
 // gitdoor-sandbox on PATH. A temporary directory stands in for the sandbox. That
 // isolates nothing, so a real bot starts a container there.
+//
+// With -webhook it also receives the door's webhook, whose secret is in GITDOOR_WEBHOOK_SECRET,
+// and asks on the terminal about each write that parks.
 package main
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"flag"
@@ -29,6 +33,7 @@ type job struct {
 	run     api.CreateRun
 	title   string
 	ready   bool
+	webhook string
 	command []string
 }
 
@@ -55,6 +60,7 @@ func parseFlags() (job, error) {
 	flag.StringVar((*string)(&j.run.Requester), "requester", "", "who asked, such as slack:UIVY")
 	flag.StringVar(&j.title, "title", "", "the pull request's title")
 	flag.BoolVar(&j.ready, "ready", false, "open it ready for review, if the door lets the run ship")
+	flag.StringVar(&j.webhook, "webhook", "", "the address at which to receive the door's webhook")
 	flag.Parse()
 	j.command = flag.Args()
 	if j.title == "" || len(j.command) == 0 {
@@ -76,6 +82,13 @@ func work(ctx context.Context, door *sandboxclient.Client, j job) (err error) {
 	}()
 	if lease.Notice != "" {
 		fmt.Println(lease.Notice)
+	}
+	if j.webhook != "" {
+		stop, err := receiveWebhooks(ctx, j.webhook, approvals{door, lease.ID, j.run.Requester, bufio.NewScanner(os.Stdin)})
+		if err != nil {
+			return err
+		}
+		defer func() { _ = stop() }()
 	}
 	if err := runInSandbox(ctx, lease, j.command); err != nil {
 		return err

@@ -29,6 +29,8 @@ var access = map[string][7]int{
 	"POST /v1/runs/{id}/events":       {401, 401, 401, in, 403, 403, 403},
 	"GET /v1/runs/{id}/actions":       {401, 401, 401, in, 403, in, 403},
 	"POST /v1/runs/{id}/approvals":    {401, 401, 401, in, 403, 403, 403},
+	"POST /v1/runs/{id}/rejections":   {401, 401, 401, in, 403, 403, 403},
+	"GET /v1/actions":                 {401, 401, 401, in, 403, in, 403},
 	"POST /v1/runs/{id}/rewrite":      {401, 401, 401, in, 403, 403, 403},
 	"POST /v1/runs/{id}/pull-request": {401, 401, 401, in, 403, 403, 403},
 	"POST /v1/runs/{id}/grants":       {401, 401, 401, in, 403, 403, 403},

@@ -20,7 +20,7 @@ func (s *Server) listAudit(c *call) error {
 	if err != nil {
 		return err
 	}
-	page, err := s.Store.Audit(c.Context(), filter)
+	page, err := s.visibleRecords(c, filter)
 	if err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func (s *Server) listAudit(c *call) error {
 			return err
 		}
 	}
-	if filter.Cursor == "" {
+	if filter.Cursor == "" && !c.key.Bounds.IsNarrowed() { // they tell of the whole log
 		page.Notices, err = s.notices(c.Context(), filter, len(page.Records) == 0)
 		if err != nil {
 			return err

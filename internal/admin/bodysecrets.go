@@ -18,14 +18,17 @@ var (
 	}
 )
 
-// readBody reads a request's JSON. It refuses a secret in any other field than those above.
+// readBody reads a request's JSON. It refuses a secret in any other field than those above,
+// and anything outside the key's bounds.
 func readBody[T any](s *Server, c *call) (T, error) {
 	body, err := httpx.ReadJSON[T](c.w, c.Request)
 	if err != nil {
 		return body, err
 	}
-	err = s.keepSecretsOut(c, "", reflect.ValueOf(&body))
-	return body, err
+	if err := s.keepSecretsOut(c, "", reflect.ValueOf(&body)); err != nil {
+		return body, err
+	}
+	return body, s.checkBodyBounds(c, body)
 }
 
 func (s *Server) keepSecretsOut(c *call, field string, value reflect.Value) error {

@@ -22,7 +22,7 @@ func (s *Server) endRuns(c *call) error {
 	case request.Key != "":
 		end = s.Runs.EndByKey
 	}
-	ended, err := end(c.Context(), c.key.Name, request)
+	ended, err := end(c.Context(), c.key, request)
 	return answer(c, http.StatusOK, ended, err)
 }
 
@@ -32,6 +32,7 @@ func (s *Server) freeze(c *call) error {
 
 func (s *Server) listFreezes(c *call) error {
 	freezes, err := s.Runs.Freezes.List(c.Context())
+	freezes.Freezes = c.visibleFreezes(freezes.Freezes)
 	return answer(c, http.StatusOK, freezes, err)
 }
 

@@ -145,8 +145,8 @@ paths:
     parameters: [{$ref: "#/components/parameters/id"}]
     post:
       operationId: approveRun
-      summary: Record that a person lets one tip ship, or one parked write pass
-      description: Needs `runs:write`. A later push or rewrite voids the approval of a tip. An approved action passes once.
+      summary: Record that a person lets one tip ship, or make one parked write
+      description: Needs `runs:write`. A later push or rewrite voids the approval of a tip. An action's write is made at once, also for a run that has ended, and only once.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}
@@ -161,6 +161,45 @@ paths:
         "409": {$ref: "#/components/responses/Conflict"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/runs/{id}/rejections:
+    parameters: [{$ref: "#/components/parameters/id"}]
+    post:
+      operationId: rejectAction
+      summary: Record that a parked write is not to be made
+      description: Needs `runs:write`. The sandbox gets the reason whenever it repeats the write.
+      requestBody:
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Rejection"}}}
+      responses:
+        "200":
+          description: The action.
+          content: {application/json: {schema: {$ref: "#/components/schemas/Action"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "422": {$ref: "#/components/responses/Invalid"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+  /v1/actions:
+    get:
+      operationId: listAllActions
+      summary: List the writes that wait for a person, of all runs
+      description: Needs `runs:write` or `audit:read`.
+      parameters:
+        - {name: run, in: query, description: "Only this run and its descendants.", schema: {type: string}}
+        - {name: state, in: query, schema: {type: string, default: parked, enum: [parked, approved, used, rejected, all]}}
+        - {name: cursor, in: query, description: "An earlier page's `next_cursor`.", schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: The actions, those of the oldest run first.
+          content: {application/json: {schema: {$ref: "#/components/schemas/ActionList"}}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "401": {$ref: "#/components/responses/Unauthenticated"}
+        "403": {$ref: "#/components/responses/Forbidden"}
+        "404": {$ref: "#/components/responses/NotFound"}
         "503": {$ref: "#/components/responses/Unavailable"}
   /v1/runs/{id}/grants:
     parameters: [{$ref: "#/components/parameters/id"}]
@@ -732,6 +771,7 @@ components:
       type: object
       required: [actions]
       properties:
+        next_cursor: {type: string, description: Absent on the last page.}
         actions: {type: array, items: {$ref: "#/components/schemas/Action"}}
     Action:
       type: object
@@ -740,7 +780,9 @@ components:
       properties:
         id: {type: string}
         run: {type: string}
-        state: {type: string, enum: [parked, approved, used]}
+        state: {type: string, enum: [parked, approved, used, rejected]}
+        repo: {type: string, description: Only in `GET /v1/actions`.}
+        reason: {type: string, description: Of the rejection.}
         changes: {type: array, items: {$ref: "#/components/schemas/Change"}}
         asked_at: {type: string, format: date-time}
         approver: {$ref: "#/components/schemas/Principal"}
@@ -775,12 +817,23 @@ components:
         start_side: {type: string}
         position: {type: integer}
         subject_type: {type: string}
+    Rejection:
+      type: object
+      required: [action, approver, reason]
+      properties:
+        action: {type: string}
+        approver: {$ref: "#/components/schemas/Principal"}
+        name: {type: string}
+        roles: {type: array, items: {type: string}}
+        reason: {type: string}
     Approval:
       type: object
       description: "Its class must be `trusted`. It takes either `tip` or `action`."
       required: [approver, class]
       properties:
         action: {type: string, description: "The id of a parked action."}
+        outcome: {type: string, readOnly: true, description: "What came of the action's write, if this call tried it: `applied`, or another outcome of a record."}
+        outcome_reason: {type: string, readOnly: true, description: "The URL of what was written, or why it was not."}
         approver: {$ref: "#/components/schemas/Principal"}
         name: {type: string}
         roles: {type: array, items: {type: string}}
@@ -923,6 +976,9 @@ components:
         kind: {$ref: "#/components/schemas/Kind"}
         action: {type: string}
         key: {type: string, description: "The name of the API key that asked."}
+        subject: {type: string, description: "The person, pod or job whose ID token stood for that key."}
+        digest: {type: string, description: "Of a write through GitHub's API, by which the door knows a repeat."}
+        action_id: {type: string, description: "The write that it parks, decides about or makes."}
         run: {type: string}
         requester: {$ref: "#/components/schemas/Principal"}
         steerers: {type: array, items: {$ref: "#/components/schemas/Person"}}

@@ -170,7 +170,7 @@ func TestSchemasHaveExactlyTheFieldsOfTheirTypes(t *testing.T) {
 	for _, value := range []any{
 		api.CreateRun{}, api.Lease{}, api.RunPage{}, api.Renew{}, api.Steer{}, api.Approval{}, api.RewriteRequest{},
 		api.PullRequestRequest{}, api.PullRequest{}, api.PutBinding{}, api.BindingList{}, api.AuditPage{}, api.Error{},
-		api.ActionList{},
+		api.ActionList{}, api.Rejection{},
 		api.Grants{}, api.Acknowledge{}, api.EndRuns{}, api.EndedRuns{}, api.CreateFreeze{}, api.FreezeList{},
 		api.ImportBindings{}, api.ImportedBindings{},
 	} {
@@ -181,7 +181,8 @@ func TestSchemasHaveExactlyTheFieldsOfTheirTypes(t *testing.T) {
 
 func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 	t.Parallel()
-	c := newContract(t, doortest.RecordAll, `callers: {email: {allow: ["*@example.com"]}}`, doortest.AnyoneMayAsk)
+	c := newContract(t, doortest.RecordAll, `callers: {email: {allow: ["*@example.com"]}}`,
+		"repos: {acme/*: {policy: {requester_needs: nothing, api: write}}}")
 	bot := c.BotKey
 	c.call(200, c.AdminKey, "PUT /v1/bindings/slack:URAJ", `{"login": "raj", "aliases": ["email:raj@example.com"]}`)
 	c.fails(409, api.BindingConflict, c.AdminKey, "PUT /v1/bindings/slack:UMAL", `{"login": "raj"}`)
@@ -229,7 +230,11 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 	c.fails(409, api.ApprovalRequired, bot, "POST"+run+"/pull-request", `{"draft": false}`)
 	c.call(200, bot, "POST"+run+"/approvals", `{"approver": "slack:UIVY", "name": "Ivy", "class": "trusted", "tip": "`+c.Tip("w")+`"}`)
 	c.call(200, bot, "POST"+run+"/pull-request", `{"draft": false}`)
+	c.HTTP(http.MethodPost, c.URL+"/api/v3/repos/acme/api/issues", s.Token, []byte(`{"title": "Flaky"}`))
 	c.call(200, bot, "GET"+run+"/actions", "")
+	var waiting api.ActionList
+	require.NoError(t, json.Unmarshal([]byte(c.call(200, bot, "GET /v1/actions?state=parked&limit=5", "")), &waiting))
+	c.call(200, bot, "POST"+run+"/rejections", `{"action": "`+string(waiting.Actions[0].ID)+`", "approver": "slack:UIVY", "reason": "No"}`)
 	c.call(204, bot, "DELETE"+run, "")
 	c.fails(409, policy.RunEnded, bot, "POST"+run+"/renew", "")
 	c.call(200, bot, "GET"+run, "")

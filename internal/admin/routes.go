@@ -38,10 +38,12 @@ func Routes() []Route {
 		{"POST /v1/runs/{id}/events", bot, (*Server).steer},
 		{"GET /v1/runs/{id}/actions", append(bot, config.AuditRead), (*Server).listActions},
 		{"POST /v1/runs/{id}/approvals", bot, (*Server).approve},
+		{"POST /v1/runs/{id}/rejections", bot, (*Server).reject},
 		{"POST /v1/runs/{id}/grants", bot, (*Server).grant},
 		{"POST /v1/runs/{id}/acknowledge", incident, (*Server).acknowledge},
 		{"POST /v1/runs/{id}/rewrite", bot, (*Server).rewrite},
 		{"POST /v1/runs/{id}/pull-request", bot, (*Server).submitPullRequest},
+		{"GET /v1/actions", append(bot, config.AuditRead), (*Server).listAllActions},
 		{"POST /v1/freezes", incident, (*Server).freeze},
 		{"GET /v1/freezes", append(incident, config.AuditRead, config.RunsWrite), (*Server).listFreezes},
 		{"DELETE /v1/freezes/{id}", incident, (*Server).unfreeze},
@@ -106,7 +108,7 @@ func onRun[In, Out any](
 
 func (s *Server) renew(c *call) error             { return onRun(s, c, s.Runs.Renew) }
 func (s *Server) steer(c *call) error             { return onRun(s, c, s.Runs.Steer) }
-func (s *Server) approve(c *call) error           { return onRun(s, c, s.Runs.Approve) }
+func (s *Server) reject(c *call) error            { return onRun(s, c, s.Runs.Reject) }
 func (s *Server) grant(c *call) error             { return onRun(s, c, s.Runs.Grant) }
 func (s *Server) acknowledge(c *call) error       { return onRun(s, c, s.Runs.Acknowledge) }
 func (s *Server) rewrite(c *call) error           { return onRun(s, c, s.Rewrites.Rewrite) }
@@ -140,18 +142,13 @@ func (s *Server) listRuns(c *call) error {
 	if err != nil {
 		return err
 	}
-	page, err := s.Runs.List(c.Context(), filter)
+	page, err := s.visibleRuns(c, filter)
 	return answer(c, http.StatusOK, page, err)
 }
 
 func (s *Server) getRun(c *call) error {
 	run, err := s.Runs.Get(c.Context(), c.run())
 	return answer(c, http.StatusOK, run, err)
-}
-
-func (s *Server) listActions(c *call) error {
-	actions, err := s.Runs.Actions(c.Context(), c.run())
-	return answer(c, http.StatusOK, actions, err)
 }
 
 func (s *Server) endRun(c *call) error {
@@ -164,7 +161,7 @@ func (s *Server) endRun(c *call) error {
 
 func (s *Server) listBindings(c *call) error {
 	all, err := s.Bindings.List(c.Context())
-	return answer(c, http.StatusOK, api.BindingList{Bindings: append([]api.Binding{}, all...)}, err)
+	return answer(c, http.StatusOK, api.BindingList{Bindings: c.visibleBindings(all)}, err)
 }
 
 func (c *call) principal() (policy.Principal, error) {

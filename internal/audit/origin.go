@@ -14,7 +14,8 @@ import (
 // Caller is who made a request. The store adds it to each record that the request causes.
 type Caller struct {
 	api.Origin
-	Key api.KeyName // empty unless the request has a known API key
+	Key     api.KeyName // empty unless the request has a known API key
+	Subject api.Subject // who holds that key, if an ID token says
 }
 
 type callerKey struct{}
@@ -30,9 +31,9 @@ func WithCaller(ctx context.Context, caller Caller) context.Context {
 	return context.WithValue(ctx, callerKey{}, caller)
 }
 
-// WithKey adds the API key to a request's caller.
-func WithKey(ctx context.Context, key api.KeyName) context.Context {
-	return WithCaller(ctx, Caller{CallerOf(ctx).Origin, key})
+// WithKey adds the API key, and who holds it, to a request's caller.
+func WithKey(ctx context.Context, key api.KeyName, subject api.Subject) context.Context {
+	return WithCaller(ctx, Caller{CallerOf(ctx).Origin, key, subject})
 }
 
 // Identify gives each request an id, which its answer carries, and notes where it came from.
@@ -74,6 +75,7 @@ func (h callerHandler) Handle(ctx context.Context, line slog.Record) error {
 		slog.String("client", caller.Client),
 		slog.String("forwarded_for", caller.ForwardedFor),
 		slog.String("key", string(caller.Key)),
+		slog.String("subject", string(caller.Subject)),
 	} {
 		if attr.Value.String() != "" {
 			line.AddAttrs(attr)

@@ -61,24 +61,31 @@ func TestApprovingAParkedWrite(t *testing.T) {
 	assert.Regexp(t, `^action +`+action+` parked\n +change +comment on #101\n +body +Hello\n`+
 		`action +`+other+` parked\n +change +add-labels on #101 "bug"\n$`, r.do("run actions", r.id))
 
-	assert.Regexp(t, `^approver +slack:UIVY\naction +`+action+`\n$`, r.do(approve, r.id, "--action", action))
-	assert.Contains(t, r.do("run actions", r.id), action+" approved slack:UIVY\n")
-	require.Empty(t, r.GitHub.TakeWrites())
+	assert.Contains(t, r.do("run actions"), r.id+" in acme/api")
+	assert.Regexp(t, `^approver +slack:UIVY\naction +`+action+`\noutcome +applied\n.*#issuecomment-`,
+		r.do(approve, r.id, "--action", action))
+	assert.Contains(t, r.do("run actions", r.id), action+" used slack:UIVY\n")
+	assert.NotContains(t, r.do("run actions"), action)
+	assert.Len(t, r.GitHub.TakeWrites(), 1)
 	status, answer := r.send(http.MethodPost, comments, hello)
 	require.Equal(t, http.StatusCreated, status, answer)
-	assert.NotEqual(t, action, r.park(http.MethodPost, comments, hello))
-	assert.Len(t, r.GitHub.TakeWrites(), 1)
-	var states []api.ActionState
-	for _, listed := range decode[api.ActionList](t, r.do("run actions --json", r.id)).Actions {
-		states = append(states, listed.State)
-	}
-	assert.Equal(t, []api.ActionState{api.ActionUsed, api.ActionParked, api.ActionParked}, states)
+	assert.Contains(t, answer, "#issuecomment-")
 
-	r.do(approve, r.id, "--action", other)
+	const rude = `{"body": "Go away"}`
+	rejected := r.park(http.MethodPost, comments, rude)
+	assert.Contains(t, r.do("run reject --approver slack:UIVY --reason Manners", r.id, "--action", rejected), "rejected")
+	_, answer = r.send(http.MethodPost, comments, rude)
+	assert.Regexp(t, "api-denied.*Manners", answer)
+	fails(t, "has rejected", r.args(approve, r.id, "--action", rejected)...)
+
 	r.do("run end", r.id)
-	_, answer = r.send(http.MethodPost, labels, bug)
-	assert.Contains(t, answer, "run-ended")
-	assert.Contains(t, r.do("run actions", r.id), other+" approved")
+	freeze, err := r.OnCall.Freeze(t.Context(), api.CreateFreeze{Repo: "acme/api", Reason: "A drill"})
+	require.NoError(t, err)
+	fails(t, "frozen", r.args(approve, r.id, "--action", other)...)
+	assert.Empty(t, r.GitHub.TakeWrites())
+	require.NoError(t, r.OnCall.Unfreeze(t.Context(), freeze.ID))
+	r.do(approve, r.id, "--action", other)
+	assert.Equal(t, []string{"bug"}, r.Repo.Issue(101).Labels)
 }
 
 func TestAnApproverSeesAllThatAWriteWouldDo(t *testing.T) {

@@ -170,6 +170,7 @@ func recordTable(r api.Record) (t table) {
 	t.field("time", timeText(r.Time))
 	t.field("kind", joinWords(string(r.Kind), r.Action))
 	t.field("key", string(r.Key))
+	t.field("subject", string(r.Subject))
 	t.field("request", string(r.RequestID))
 	t.field("client", r.Client)
 	t.field("forwarded for", r.ForwardedFor)

@@ -114,12 +114,15 @@ func TestTailMissesAndRepeatsNothing(t *testing.T) {
 
 	var want, got []api.Seq
 	for _, record := range slices.Backward(o.Records(api.AuditFilter{})) {
+		if record.Kind == api.KindExport { // of the tail itself, which may come at any time
+			continue
+		}
 		if want = append(want, record.Seq); record.Kind == api.KindPush {
 			want = append(want, record.Seq) // once more, with its outcome
 		}
 	}
 	for line := range strings.Lines(tail.signal(os.Interrupt).exits(0)) {
-		if !strings.Contains(line, "still trying") {
+		if !strings.Contains(line, "still trying") && !strings.Contains(line, `"kind":"export"`) {
 			got = append(got, decode[api.Record](t, line).Seq)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -88,6 +89,9 @@ func (c *doorClient) connect(scopes []config.Scope) error {
 		return nil
 	}
 	c.Key, err = c.key(scopes)
+	if file, _ := os.Stat(c.keyFile); file != nil && file.Mode().IsRegular() { // a pipe can be read only once
+		c.KeyFile = c.keyFile
+	}
 	return err
 }
 
@@ -173,18 +177,26 @@ func (c *doorClient) key(scopes []config.Scope) (string, error) {
 		}
 		key = string(text)
 	case c.config != nil:
-		for _, scope := range scopes {
-			for _, candidate := range c.config.APIKeys {
-				if slices.Contains(candidate.Scopes, scope) {
-					return candidate.Token.Reveal(), nil
-				}
-			}
-		}
-		return "", fmt.Errorf("no key under api_keys in %s has the grant %s", c.configFile, scopes[0])
+		return keyIn(c.config, scopes, c.configFile)
 	}
 	if fields := strings.Fields(key); len(fields) == 1 {
 		return fields[0], nil
 	}
 	return "", fmt.Errorf("this needs one API key with the grant %s: set %s, or give --key-file or --config",
 		scopes[0], envAPIKey)
+}
+
+// keyIn returns a config's key with one of the scopes. It takes a narrowed one last, since that sees only a part.
+func keyIn(cfg *config.Config, scopes []config.Scope, path string) (string, error) {
+	for _, narrowed := range []bool{false, true} {
+		for _, scope := range scopes {
+			for _, key := range cfg.APIKeys {
+				isUsable := key.OIDC == nil && !key.ExpiredAt(time.Now())
+				if isUsable && key.HasAny(scope) && key.Bounds.IsNarrowed() == narrowed {
+					return key.Token.Reveal(), nil
+				}
+			}
+		}
+	}
+	return "", fmt.Errorf("no key under api_keys in %s has the grant %s, a token and time left", path, scopes[0])
 }

@@ -20,7 +20,7 @@ func runCommand(getenv func(string) string) *cobra.Command {
 	return group("run", "Create, steer and finish runs",
 		runCreate(getenv), runExec(getenv), runList(getenv), runShow(getenv), runRenew(getenv), runEnd(getenv),
 		runSteer(getenv), runGrant(getenv), runApprove(getenv), runRewrite(getenv), runPullRequest(getenv),
-		runActions(getenv),
+		runActions(getenv), runReject(getenv),
 		runAcknowledge(getenv))
 }
 

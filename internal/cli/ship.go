@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"strconv"
 	"strings"
@@ -60,7 +61,7 @@ func runSteer(getenv func(string) string) *cobra.Command {
 func runApprove(getenv func(string) string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "approve RUN",
-		Short:   "Record that a person lets one tip of the branch ship, or one parked write pass",
+		Short:   "Record that a person lets one tip of the branch ship, or make one parked write",
 		Args:    arguments("RUN"),
 		Example: "  gitdoor run approve $RUN --approver slack:U123 --tip \"$(git rev-parse origin/fix-retry)\"",
 	}
@@ -79,12 +80,19 @@ func runApprove(getenv func(string) string) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return show(cmd, approval, func(a api.Approval) table {
-			if a.Action != "" {
-				return table{{"approver", string(a.Approver)}, {"action", string(a.Action)}}
+		err = show(cmd, approval, func(a api.Approval) (t table) {
+			t.field("approver", string(a.Approver))
+			t.field("action", string(a.Action))
+			t.field("outcome", string(a.Outcome), a.OutcomeReason)
+			if a.Action == "" {
+				t.field("tip", a.Tip.String())
 			}
-			return table{{"approver", string(a.Approver)}, {"tip", a.Tip.String()}}
+			return t
 		})
+		if err == nil && approval.Outcome != "" && approval.Outcome != api.Applied {
+			return errors.New("the approval is recorded, but GitHub is not known to have made the write")
+		}
+		return err
 	}
 	return cmd
 }

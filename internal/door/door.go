@@ -93,6 +93,9 @@ func Open(ctx context.Context, cfg config.Config, log *slog.Logger) (_ *Door, er
 	if err := d.openServices(ctx); err != nil {
 		return nil, err
 	}
+	if err := d.services.webhooks.Register(ctx, cfg.Webhooks); err != nil {
+		return nil, err
+	}
 	// The record of a restore must be the first after the backup's.
 	if err := d.freezeIfRestored(ctx); err != nil {
 		return nil, err

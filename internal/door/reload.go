@@ -34,6 +34,9 @@ func (d *Door) reload(ctx context.Context, path string) (needRestart []string, e
 	if err != nil {
 		return nil, err
 	}
+	if err := s.webhooks.Register(ctx, next.Webhooks); err != nil {
+		return nil, err
+	}
 	// This is all or nothing, and only the database can fail after it.
 	if err := s.bindings.Sync(ctx, next.Bindings); err != nil {
 		return nil, err

@@ -36,6 +36,7 @@ func (d *Door) Serve(ctx context.Context) error {
 	}
 	var background sync.WaitGroup
 	background.Go(func() { d.services.reconciler.Watch(ctx) })
+	background.Go(func() { d.services.webhooks.Run(ctx) })
 	background.Go(func() { d.prewarm(ctx) })
 	err := group.Wait()
 	background.Wait()

@@ -5,11 +5,15 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strings"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/admin"
 	"github.com/gitdoor/gitdoor/internal/audit/auditpage"
 	"github.com/gitdoor/gitdoor/internal/audit/authlog"
 	"github.com/gitdoor/gitdoor/internal/audit/readlog"
+	"github.com/gitdoor/gitdoor/internal/audit/webhook"
+	"github.com/gitdoor/gitdoor/internal/auth"
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/door/metrics"
 	"github.com/gitdoor/gitdoor/internal/git/fetch"
@@ -59,6 +63,7 @@ type services struct {
 	judge        *judge.Judge
 	fetches      *fetch.Service
 	lfs          *lfs.Service
+	webhooks     *webhook.Sender
 	reconciler   *reconcile.Reconciler
 	pushes       *push.Pipeline
 	runs         *runs.Service
@@ -191,6 +196,7 @@ func (d *Door) wireServices(ctx context.Context) {
 		Upstream: s.upstream,
 		Repos:    s.repos,
 	}
+	s.webhooks = webhook.New(s.config, s.store, s.metrics.Registry, d.log)
 	s.lfs = lfs.New(lfs.Options{
 		Config:   s.config,
 		Store:    s.store,
@@ -293,6 +299,7 @@ func (d *Door) handlers() (sandboxes, operators http.Handler) {
 		Log:      d.log,
 	}
 	forOperators := &admin.Server{
+		Gateway:      githubAPI,
 		Config:       s.config,
 		Store:        s.store,
 		Runs:         s.runs,
@@ -302,9 +309,21 @@ func (d *Door) handlers() (sandboxes, operators http.Handler) {
 		Metrics:      s.metrics,
 		Page:         auditpage.New(s.store, s.reconciler, d.log),
 		Ready:        d.ready,
+		Auth:         auth.New(s.config, s.store, auth.NewIssuers(d.log), s.appKey),
 		AuthLog:      s.authLog,
 		Secrets:      s.secrets,
 		Log:          d.log,
 	}
-	return forSandboxes.Handler(), forOperators.Handler()
+	return withJobs(forSandboxes.Handler(), forOperators.JobHandler()), forOperators.Handler()
+}
+
+// withJobs adds to the git listener the calls of GitHub Actions' jobs.
+func withJobs(sandboxes, jobs http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasPrefix(r.URL.Path+"/", api.JobRunsPath+"/") {
+			jobs.ServeHTTP(w, r)
+			return
+		}
+		sandboxes.ServeHTTP(w, r)
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/google/go-github/v66/github"
@@ -24,8 +25,9 @@ type Issue struct {
 	Labels, Assignees []string
 	Comments          []Comment
 
-	repo *Repo
-	pull *pull // nil unless it is a pull request
+	repo    *Repo
+	created time.Time
+	pull    *pull // nil unless it is a pull request
 }
 
 // Issue returns the issue or pull request with this number.
@@ -60,6 +62,7 @@ func (r *Repo) EditIssue(number int, body string) {
 func (r *Repo) addIssue(author, title, body string) *Issue {
 	r.server.ensureAccount(author)
 	i := &Issue{repo: r, Number: FirstIssue + len(r.issues), Author: author, Title: title, Body: body}
+	i.created = time.Now().UTC()
 	r.issues = append(r.issues, i)
 	return i
 }
@@ -120,6 +123,7 @@ func (i *Issue) json() *github.Issue {
 		Assignees:     i.assigneesJSON(),
 		HTMLURL:       new(i.url()),
 		RepositoryURL: new(i.repo.apiURL()),
+		CreatedAt:     &github.Timestamp{Time: i.created},
 		UpdatedAt:     &github.Timestamp{Time: someTime},
 	}
 	if i.pull != nil {

@@ -223,6 +223,7 @@ func (p *pull) json() *github.PullRequest {
 	}
 	if p.Fork {
 		const forkIDs = 1_000_000
+		out.Head.User = out.User
 		out.Head.Label = new(p.Author + ":" + string(p.Head))
 		out.Head.Repo = &github.Repository{ID: new(forkIDs + int64(r.ID)), FullName: new(p.Author + "/" + r.name.Name())}
 	}

@@ -171,7 +171,12 @@ func (p *pull) reviewCommentsJSON() (all []*github.PullRequestComment) {
 }
 
 func (p *pull) reviewCommentJSON(t *thread, comment Comment) *github.PullRequestComment {
+	var first *int64
+	if comment.ID != t.comments[0].ID {
+		first = &t.comments[0].ID
+	}
 	return &github.PullRequestComment{
+		InReplyTo:      first,
 		ID:             &comment.ID,
 		NodeID:         new(fmt.Sprint("PRRC_", comment.ID)),
 		Body:           &comment.Body,

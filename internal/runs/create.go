@@ -31,7 +31,8 @@ type creation struct {
 	config  *config.Config
 	key     config.APIKey
 	request api.CreateRun
-	byPush  bool // the request is the door's own, for a new branch beneath a prefix
+	job     *jobCreation // set if the request is a job's, whose ID token proves the requester
+	byPush  bool         // the request is the door's own, for a new branch beneath a prefix
 
 	run      *store.Run
 	ttl      time.Duration
@@ -45,9 +46,14 @@ type creation struct {
 
 // Create makes a run. With warm caches it waits for one round trip upstream, or
 // two if the branch's pull request has a base of its own.
-func (s *Service) Create(ctx context.Context, key config.APIKey, request api.CreateRun) (lease api.Lease, err error) {
-	defer func() { s.Metrics.Runs.Inc(metrics.ResultOf(metrics.OK, err)) }()
+func (s *Service) Create(ctx context.Context, key config.APIKey, request api.CreateRun) (api.Lease, error) {
 	c := &creation{service: s, config: s.Config.For(ctx), key: key, request: request}
+	return c.createLease(ctx)
+}
+
+func (c *creation) createLease(ctx context.Context) (lease api.Lease, err error) {
+	s := c.service
+	defer func() { s.Metrics.Runs.Inc(metrics.ResultOf(metrics.OK, err)) }()
 	err = c.create(ctx)
 	if existing, ok := errors.AsType[*alreadyCreated](err); ok {
 		c.run = existing.run
@@ -56,7 +62,7 @@ func (s *Service) Create(ctx context.Context, key config.APIKey, request api.Cre
 	if err != nil {
 		return api.Lease{}, err
 	}
-	token := firstToken(key, c.run.TokenSalt)
+	token := firstToken(c.key, c.run.TokenSalt)
 	if token.hash() != c.run.TokenHash {
 		token = "" // it has been replaced since, or the run has its parent's
 	}
@@ -105,6 +111,9 @@ func (c *creation) admitAsker(ctx context.Context) error {
 func (c *creation) create(ctx context.Context) error {
 	s := c.service
 	if err := c.readRequest(ctx); err != nil {
+		return err
+	}
+	if err := c.readJob(ctx); err != nil {
 		return err
 	}
 	// This is checked now to answer at once, and again in the transaction that stores the run.
@@ -235,7 +244,7 @@ func (c *creation) askUpstream(ctx context.Context) error {
 		admitted   []policy.Digest
 	)
 	group.Go(func() (err error) {
-		account, bound, err = s.Bindings.Resolve(ctx, c.run.Requester)
+		account, bound, err = c.findAuthor(ctx)
 		return err
 	})
 	group.Go(func() (err error) {

@@ -2,9 +2,11 @@ package runs
 
 import (
 	"context"
+	"net/http"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/internal/runs/freezes"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
@@ -72,7 +74,7 @@ func (s *Service) awaitPush(ctx context.Context, run *store.Run) {
 
 // EndMany ends every live run of a person, of a repository, or of the door, with
 // the children that share their tokens. It waits for no push.
-func (s *Service) EndMany(ctx context.Context, key api.KeyName, request api.EndRuns) (api.EndedRuns, error) {
+func (s *Service) EndMany(ctx context.Context, key config.APIKey, request api.EndRuns) (api.EndedRuns, error) {
 	if request.All == (request.Requester != "" || request.Repo != "") {
 		return api.EndedRuns{}, api.Invalidf("give a requester, a repo or both; or else all, a token or a key")
 	}
@@ -101,8 +103,9 @@ func (s *Service) EndMany(ctx context.Context, key api.KeyName, request api.EndR
 	return ended, err
 }
 
+// endWhere passes over the runs outside the key's bounds. If one would end with its parent, it ends none.
 func (s *Service) endWhere(
-	ctx context.Context, key api.KeyName, reason string, matches func(*store.Run) bool,
+	ctx context.Context, key config.APIKey, reason string, matches func(*store.Run) bool,
 ) (_ api.EndedRuns, err error) {
 	reason, err = s.endReason(reason)
 	if err != nil {
@@ -110,9 +113,31 @@ func (s *Service) endWhere(
 	}
 	ended := api.EndedRuns{Runs: []api.RunID{}}
 	err = s.Store.Update(ctx, func(tx *store.Tx) (err error) {
-		ids, err := tx.EndRunsWhere(matches, key, reason)
+		isMeant := func(run *store.Run) bool { return key.Bounds.HasRun(run.Run) && matches(run) }
+		ids, err := tx.EndRunsWhere(isMeant, key.Name, reason)
+		if err != nil {
+			return err
+		}
 		ended.Runs = append(ended.Runs[:0], ids...)
-		return err
+		return checkEndedInBounds(tx, key, ids)
 	})
 	return ended, err
+}
+
+func checkEndedInBounds(tx *store.Tx, key config.APIKey, ended []api.RunID) error {
+	if !key.Bounds.IsNarrowed() {
+		return nil
+	}
+	for _, id := range ended {
+		run, err := tx.Run(id)
+		if err != nil {
+			return err
+		}
+		if !key.Bounds.HasRun(run.Run) {
+			return api.Errorf(http.StatusForbidden, api.Forbidden, "the key %q is narrowed, and run %s shares its token "+
+				"with a run outside its bounds, so none was ended; freeze, end the others one by one, or use a wider key",
+				key.Name, run.Parent)
+		}
+	}
+	return nil
 }

@@ -69,6 +69,9 @@ func configRules(cfg *config.Config) []*rule {
 	for _, key := range cfg.APIKeys {
 		rules = append(rules, valueRules(apiKeyRule, key.Token.Reveal())...)
 	}
+	for _, hook := range cfg.Webhooks {
+		rules = append(rules, valueRules(apiKeyRule, strings.TrimPrefix(hook.Secret.Reveal(), config.WebhookSecretPrefix))...)
+	}
 	if url := cfg.DatabaseURL.Reveal(); urlWithPassword.MatchString(url) {
 		rules = append(rules, valueRules(databaseRule, url)...)
 		rules = append(rules, valueRules(databaseRule, strings.Replace(url, "://", ":/", 1))...) // as a path

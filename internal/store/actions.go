@@ -1,30 +1,86 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"strconv"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
+// Action is a write that needed an approval.
+type Action struct {
+	api.Action
+	// Answer is GitHub's to the write that an approval made, which the sandbox gets when it repeats the write.
+	Answer *Answer `json:"answer,omitempty"`
+	// Position is its place among all actions. Only Actions sets it.
+	Position int64 `json:"-"`
+}
+
+// Answer is a success of GitHub's REST API.
+type Answer struct {
+	Status int             `json:"status"`
+	Body   json.RawMessage `json:"body"`
+}
+
+// Actions returns a page of actions, oldest run first.
+func (s *Store) Actions(ctx context.Context, f api.ActionFilter) (actions []Action, next string, err error) {
+	after, err := strconv.ParseInt(cmp.Or(f.Cursor, "0"), 10, 64)
+	if err != nil {
+		return nil, "", api.BadRequestf("%.40q is not a cursor: pass next_cursor as it was given", f.Cursor)
+	}
+	const position = `runs.serial * 1000000 + actions.serial + 1`
+	query := `SELECT actions.body, runs.repo, ` + position + ` AS position
+		FROM actions JOIN runs ON runs.id = actions.run WHERE ` + position + ` > $1`
+	limit := min(cmp.Or(f.Limit, search.DefaultLimit), search.MaxLimit)
+	args := []any{after, limit + 1}
+	if f.State != api.AnyActionState {
+		args = append(args, sqldb.StorableText(string(cmp.Or(f.State, api.ActionParked))))
+		query += ` AND actions.state = $3`
+	}
+	if f.Run != "" {
+		args = append(args, sqldb.StorableText(string(f.Run)))
+		query += ` AND actions.run IN (WITH RECURSIVE family (id) AS (SELECT CAST($` + strconv.Itoa(len(args)) + ` AS TEXT)
+			UNION SELECT child.id FROM runs AS child JOIN family ON child.parent = family.id) SELECT id FROM family)`
+	}
+	columns := func(a *Action) []any { return append(sqldb.JSON(a), &a.Repo, &a.Position) }
+	actions, err = sqldb.List(s.read(ctx), columns, query+` ORDER BY position LIMIT $2`, args...)
+	if len(actions) > limit {
+		return actions[:limit], strconv.FormatInt(actions[limit-1].Position, 10), err
+	}
+	return actions, "", err
+}
+
 const selectActions = `SELECT body FROM actions WHERE run = $1 `
 
-// Actions returns a run's actions, oldest first.
-func (s *Store) Actions(ctx context.Context, run api.RunID) ([]api.Action, error) {
+// ActionsOf returns all of one run's actions, oldest first.
+func (s *Store) ActionsOf(ctx context.Context, run api.RunID) ([]api.Action, error) {
 	return sqldb.List(s.read(ctx), sqldb.JSON[api.Action], selectActions+`ORDER BY serial`, run)
 }
 
 // Action returns one of a run's actions, or ErrNotFound.
-func (tx *Tx) Action(run api.RunID, id api.ActionID) (api.Action, error) {
-	return sqldb.One(tx.session, sqldb.JSON[api.Action], selectActions+`AND id = $2`, run, id)
+func (s session) Action(run api.RunID, id api.ActionID) (Action, error) {
+	return sqldb.One(s, sqldb.JSON[Action], selectActions+`AND id = $2`, run, sqldb.StorableText(string(id)))
 }
 
-// UnusedAction returns the run's parked or approved action with exactly these changes, or ErrNotFound.
-func (tx *Tx) UnusedAction(run api.RunID, changes []api.Change) (api.Action, error) {
-	return sqldb.One(tx.session, sqldb.JSON[api.Action], selectActions+`AND digest = $2 AND state <> $3`,
-		run, digestOf(changes), api.ActionUsed)
+// Action returns one of a run's actions, or ErrNotFound.
+func (s *Store) Action(ctx context.Context, run api.RunID, id api.ActionID) (Action, error) {
+	return s.read(ctx).Action(run, id)
+}
+
+// LatestAction returns the run's last action with exactly these changes, or ErrNotFound.
+func (s session) LatestAction(run api.RunID, changes []api.Change) (Action, error) {
+	return sqldb.One(s, sqldb.JSON[Action], selectActions+`AND digest = $2 ORDER BY serial DESC LIMIT 1`,
+		run, digestOf(changes))
+}
+
+// LatestAction returns the run's last action with exactly these changes, or ErrNotFound.
+func (s *Store) LatestAction(ctx context.Context, run api.RunID, changes []api.Change) (Action, error) {
+	return s.read(ctx).LatestAction(run, changes)
 }
 
 // CountParked returns how many of a run's actions wait for an approval.
@@ -34,7 +90,7 @@ func (tx *Tx) CountParked(run api.RunID) (int, error) {
 }
 
 // SaveAction stores a new action, or the new state of one.
-func (tx *Tx) SaveAction(action api.Action) error {
+func (tx *Tx) SaveAction(action Action) error {
 	serial, err := sqldb.One(tx.session, sqldb.Plain[int64], `SELECT COUNT(*) FROM actions WHERE run = $1`, action.Run)
 	if err != nil {
 		return err

@@ -19,7 +19,7 @@ import (
 // tables lists every table of a store but its format and its mark, each after those that it refers to.
 var tables = []string{
 	"audit_head", "runs", "start_states", "approvals", "actions", "surfaces", "tips", "recorded", "unrewritten",
-	"recorded_copies", "escaped", "freezes", "reads", "replaced_tokens",
+	"recorded_copies", "escaped", "freezes", "reads", "replaced_tokens", "spent_id_tokens", "webhook_places",
 	"fetched_tips", "forwarded", "pushed_by_bot", "changed_copies",
 	"bindings", "binding_names", "pinned_logins",
 	"audit", "audit_pending", "audit_index", "audit_repos", "audit_hours", "audit_identities",

@@ -21,7 +21,7 @@ func TestEscapedCommitIsListedAnewWhereItMoves(t *testing.T) {
 		update(t, s, func(tx *store.Tx) error {
 			return errors.Join(tx.CreateRun(run, policy.StartState{}), tx.AddRecorded(run, []oid.ID{commit(1)}),
 				tx.AddCopyKeys(run.ID, []policy.Digest{"ab"}), errOf(tx.AddEscaped(run.ID, commit(1), "develop")),
-				errOf(tx.AcknowledgeEscaped(run.ID)), tx.SaveAction(api.Action{ID: "act_a", Run: run.ID}))
+				errOf(tx.AcknowledgeEscaped(run.ID)), tx.SaveAction(store.Action{Action: api.Action{ID: "act_a", Run: run.ID}}))
 		})
 		assert.Equal(t, []policy.Repo{run.Repository()}, must(s.RecordingRepos(ctx))(t))
 		assert.Equal(t, map[policy.Digest]api.RunID{"ab": run.ID}, must(s.CopyKeysIn(ctx, run.RepoID))(t))

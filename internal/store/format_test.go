@@ -102,7 +102,7 @@ func fillLaterTables(t *testing.T, s *store.Store) {
 			tx.AddPushedByBot("run-000001", commit(1)),
 			tx.AddChangedCopy("run-000001", commit(1), commit(2)),
 			tx.AddCopyKeys("run-000001", []policy.Digest{"ab"}),
-			tx.SaveAction(api.Action{ID: "act_1", Run: "run-000001", State: api.ActionParked}),
+			tx.SaveAction(store.Action{Action: api.Action{ID: "act_1", Run: "run-000001", State: api.ActionParked}}),
 			tx.AddFreeze(store.Freeze{Freeze: api.Freeze{ID: "freeze-1"}}),
 			tx.AppendRead(api.Record{Kind: api.KindRead, Run: "run-000001", Repo: "acme/tools"}),
 			errOf(tx.AddEscaped("run-000001", commit(1), "main")))

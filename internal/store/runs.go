@@ -34,6 +34,7 @@ type Run struct {
 	Admitted []policy.Digest `json:"admitted,omitempty"`
 	// PeopleChecked is false in a run from before requester_needs bound everyone by default.
 	PeopleChecked bool `json:"people_checked,omitempty"`
+	Job           *Job `json:"job,omitempty"` // if a job of GitHub Actions created it
 
 	TokenHash      sqldb.Hash `json:"-"`
 	IdempotencyKey string     `json:"-"` // already scoped by API key; unique if not empty

@@ -23,10 +23,15 @@ func (tx *Tx) AppendPending(run *Run, record api.Record) (api.Seq, error) {
 	if err := current.CheckToken(run.TokenHash, tx.Now); err != nil {
 		return 0, err
 	}
+	record.Steerers = current.Steerers
+	return tx.AppendApproved(run, record)
+}
+
+// AppendApproved is AppendPending for a write that a person's approval makes, whether or not the run is live.
+func (tx *Tx) AppendApproved(run *Run, record api.Record) (api.Seq, error) {
 	if err := tx.store.shares.Spend(run.Payer(), record); err != nil {
 		return 0, err
 	}
-	record.Steerers = current.Steerers
 	record.Outcome = api.Unknown
 	return tx.Append(record)
 }

@@ -1,7 +1,10 @@
 package gh_test
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -149,18 +152,7 @@ func TestACommentWhoseAnswerWasLostIsMadeOnce(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "policy: {api: write}")
 	c := w.caller(w.request(policy.Trusted))
-	var isDown atomic.Bool
-	mend := w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/comments") {
-			next.ServeHTTP(httptest.NewRecorder(), r)
-			isDown.Store(true)
-		}
-		if isDown.Load() {
-			http.Error(rw, "Bad Gateway", http.StatusBadGateway)
-			return
-		}
-		next.ServeHTTP(rw, r)
-	})
+	mend := w.loseAnswers(2 * time.Second)
 	const comment = `POST issues/101/comments {"body": "Done"}`
 	require.Contains(t, c.send("REST", comment, 0), "unavailable")
 	mend()
@@ -174,13 +166,7 @@ func TestAnApprovalStaysIfNothingWasSent(t *testing.T) {
 	c := w.caller(w.request(policy.Untrusted))
 	const comment = `POST issues/101/comments {"body": "Done"}`
 	require.Equal(t, "parks", c.send("REST", comment, 0))
-	mend := w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if strings.HasSuffix(r.URL.Path, "/access_tokens") {
-			http.Error(rw, "Bad Gateway", http.StatusBadGateway)
-			return
-		}
-		next.ServeHTTP(rw, r)
-	})
+	mend := w.failMinting()
 	c.approve(api.Approval{Action: c.actions()[0].ID})
 	require.Contains(t, c.send("REST", comment, 0), "unavailable")
 	mend()
@@ -223,4 +209,76 @@ func TestManyDependenciesAtOnceAreSlowedAndNotRefused(t *testing.T) {
 		})
 	}
 	require.NoError(t, fetches.Wait())
+}
+
+// failMinting has GitHub give no token that can write issues.
+func (w *world) failMinting() (mend func()) {
+	return w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if bytes.Contains(body, []byte(`"issues":"write"`)) {
+			http.Error(rw, "Bad Gateway", http.StatusBadGateway)
+			return
+		}
+		next.ServeHTTP(rw, r)
+	})
+}
+
+// loseAnswers has GitHub make each write after a delay, and answer that and all else with 502.
+func (w *world) loseAnswers(delay time.Duration) (mend func()) {
+	var isDown atomic.Bool
+	return w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPost && strings.Contains(r.URL.Path, "/comments") {
+			body, _ := io.ReadAll(r.Body)
+			late := r.Clone(context.WithoutCancel(r.Context()))
+			late.Body = io.NopCloser(bytes.NewReader(body))
+			time.AfterFunc(delay, func() { next.ServeHTTP(httptest.NewRecorder(), late) })
+			isDown.Store(true)
+		}
+		if isDown.Load() {
+			http.Error(rw, "Bad Gateway", http.StatusBadGateway)
+			return
+		}
+		next.ServeHTTP(rw, r)
+	})
+}
+
+func TestALostWriteIsToldFromAnotherWithItsText(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(w.request(policy.Trusted))
+	onLine := func(line int) string {
+		return c.send("REST", fmt.Sprintf(`POST pulls/1/comments {"body": "Typo", "path": "a", "line": %d}`, line), 0)
+	}
+	mend := w.loseAnswers(0)
+	require.Contains(t, onLine(1), "unavailable")
+	mend()
+	require.Equal(t, "runs runs", onLine(2)+" "+onLine(1))
+	comments := c.get("pulls/1/comments")
+	assert.Equal(t, 2, strings.Count(comments, "Typo"))
+	assert.Contains(t, comments, `"line":2`)
+}
+
+func TestACommentWhoseClientLeftIsMadeOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(w.request(policy.Trusted))
+	ctx, leave := context.WithCancel(t.Context())
+	mend := w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/comments") {
+			leave()
+			time.Sleep(time.Second) // for the door to notice
+		}
+		next.ServeHTTP(rw, r)
+	})
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.URL+"/api/v3/repos/acme/api/issues/101/comments",
+		strings.NewReader(`{"body": "Done"}`))
+	require.NoError(t, err)
+	request.Header.Set("Authorization", "token "+c.Token)
+	_, err = http.DefaultClient.Do(request) //nolint:bodyclose // there is none
+	require.Error(t, err)
+	require.Eventually(t, func() bool { return w.Last(api.KindAPI).Outcome == api.Applied }, time.Minute, 50*time.Millisecond)
+	mend()
+	require.Equal(t, "runs", c.send("REST", `POST issues/101/comments {"body": "Done"}`, 0))
+	assert.Len(t, w.sent(), 1)
 }

@@ -23,7 +23,9 @@ func TestAnApprovedWriteNeedsAnApproverWhoStillMay(t *testing.T) {
 		_, err := w.Bot.Approve(t.Context(), c.ID, api.Approval{Approver: who, Class: policy.Trusted, Action: c.actions()[0].ID})
 		require.NoError(t, err)
 	}
+	mend := w.failMinting()
 	approveAs(stage.Raj)
+	mend()
 	w.Repo.SetRole("raj", "none")
 	status, answer := c.rest(comments, body)
 	assert.Equal(t, http.StatusForbidden, status)

@@ -36,6 +36,21 @@ config:
     max_mirror_bytes: 60GiB
     max_cache_bytes: 10GiB
 
+# To let the bot call with its pod's token, and no key. docs/access.md has the bot's side.
+botToken:
+  serviceAccount: "" # as NAMESPACE:NAME
+  issuer: https://kubernetes.default.svc.cluster.local
+
+# To put oauth2-proxy before the audit page. The Secret then also holds
+# OAUTH2_PROXY_CLIENT_SECRET and OAUTH2_PROXY_COOKIE_SECRET.
+signIn:
+  image: "" # of oauth2-proxy 7
+  issuer: ""
+  clientID: ""
+  url: "" # at which people reach the Service NAME-signin
+  claims: {} # who may read the log, such as {groups: security}
+  from: [] # NetworkPolicy peers that may reach it, such as the ingress
+
 sandboxes:
   # Required. The pods that podSelector picks there can reach only the door's git port, DNS and moreEgress.
   namespaces: []

@@ -28,6 +28,8 @@ type overview struct {
 	Refusals     []caveat.Caveat // why their count may be short
 	MoreUnknown  bool            // than Unknown counts
 	Freezes      []store.Freeze
+	Parked       []store.Action
+	MoreParked   bool
 	Unknown      excerpt[entry]
 	Chart        chart
 	Identities   []rollup.ForeignIdentity
@@ -94,6 +96,12 @@ func (s *site) overview(ctx context.Context, span span, now time.Time) (*overvie
 	if err != nil {
 		return nil, err
 	}
+	parked, next, err := s.store.Actions(ctx, api.ActionFilter{Limit: maxInPanel})
+	if err != nil {
+		return nil, err
+	}
+	o.Parked = parked
+	o.MoreParked = next != ""
 	o.Unknown, o.MoreUnknown, err = s.unknownOutcomes(ctx, now)
 	if err != nil {
 		return nil, err

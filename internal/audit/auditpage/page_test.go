@@ -318,8 +318,8 @@ func TestAPIWritesAndParkedOnesAreToldApart(t *testing.T) {
 		api.Record{Kind: api.KindAPI, Verdict: policy.Accepted, Outcome: api.Applied, Reason: "close-issue on #7"},
 		api.Record{Kind: api.KindRun, Action: "refusals-counted", Reason: "40 default-branch"})
 	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
-		return tx.SaveAction(api.Action{ID: "act_1", Run: run.ID, State: api.ActionParked, AskedAt: tx.Now,
-			Changes: []api.Change{{Operation: api.Comment, Number: 7, Body: new("<b>Done</b>")}}})
+		return tx.SaveAction(store.Action{Action: api.Action{ID: "act_1", Run: run.ID, State: api.ActionParked, AskedAt: tx.Now,
+			Changes: []api.Change{{Operation: api.Comment, Number: 7, Body: new("<b>Done</b>")}}}})
 	}))
 	assert.Regexp(t, "1 write that needed an approval Waiting act_1 .* operation comment number 7 body <b>Done</b>"+
 		".*GitHub API call refused refused api-denied.*to wait for an approval parked approval-required"+

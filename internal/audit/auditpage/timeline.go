@@ -95,7 +95,7 @@ type parkedWrite struct {
 }
 
 func (s *site) addParked(ctx context.Context, t *timeline) error {
-	actions, err := s.store.Actions(ctx, t.Run.ID)
+	actions, err := s.store.ActionsOf(ctx, t.Run.ID)
 	newest := lastN(recordsPerPage, actions)
 	t.Parked = excerpt[parkedWrite]{More: newest.More, Total: newest.Total}
 	layout := fieldView{maxItems: maxItemsInTimeline, maxBytes: maxTextBytes}

@@ -299,7 +299,7 @@ func TestParkedWriteIsFoundByItsID(t *testing.T) {
 	s := newSite(t)
 	run := s.addRun(1, time.Now())
 	require.NoError(t, s.Update(t.Context(), func(tx *store.Tx) error {
-		return tx.SaveAction(api.Action{ID: "act_abc", Run: run.ID, State: api.ActionParked})
+		return tx.SaveAction(store.Action{Action: api.Action{ID: "act_abc", Run: run.ID, State: api.ActionParked}})
 	}))
 	assert.Contains(t, s.request("/audit/search?q=act_abc").Header().Get("Location"), storetest.Run(1, time.Now()).ID)
 }

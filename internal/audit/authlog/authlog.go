@@ -31,10 +31,8 @@ type Failure struct {
 	reason   string
 }
 
-// The failures. A request with no credential is none: git and browsers ask that way first.
+// The failures of a run's token. A request with no credential is none: git and browsers ask that way first.
 var (
-	UnknownKey   = Failure{Admin, "unknown"}
-	MissingGrant = Failure{Admin, "forbidden"}
 	UnknownToken = Failure{Git, "unknown"}
 	RevokedToken = Failure{Git, "revoked"}
 	ExpiredToken = Failure{Git, "expired"}
@@ -42,6 +40,36 @@ var (
 
 // HasCredential reports whether a request tried to authenticate, in whatever form.
 func HasCredential(r *http.Request) bool { return r.Header.Get("Authorization") != "" }
+
+// Cause is why an API key, an ID token or a job's token is turned away.
+type Cause string
+
+// The causes.
+const (
+	Unknown        Cause = "unknown"
+	Forbidden      Cause = "forbidden"
+	Expired        Cause = "expired"
+	WrongIssuer    Cause = "issuer"
+	WrongAudience  Cause = "audience"
+	WrongAlgorithm Cause = "algorithm"
+	WrongSignature Cause = "signature"
+	WrongClaims    Cause = "claims"
+	Replayed       Cause = "replayed"
+	IssuerDown     Cause = "issuer-down"
+)
+
+// On returns the failure that the cause is on a listener.
+func (c Cause) On(listener Listener) Failure { return Failure{listener, string(c)} }
+
+func allFailures() []Failure {
+	all := []Failure{RevokedToken, Replayed.On(Git)}
+	for _, cause := range []Cause{
+		Unknown, Forbidden, Expired, WrongIssuer, WrongAudience, WrongAlgorithm, WrongSignature, WrongClaims, IssuerDown,
+	} {
+		all = append(all, cause.On(Git), cause.On(Admin))
+	}
+	return all
+}
 
 // Log is safe for concurrent use.
 type Log struct {
@@ -65,7 +93,7 @@ func New(log *slog.Logger, registry prometheus.Registerer) *Log {
 		failures: map[Failure]*throttle{},
 		uses:     newThrottle(log, slog.LevelInfo, "a key was used", time.Hour, keyCallersPerHour),
 	}
-	for _, f := range []Failure{UnknownKey, MissingGrant, UnknownToken, RevokedToken, ExpiredToken} {
+	for _, f := range allFailures() {
 		l.counter.WithLabelValues(string(f.listener), f.reason)
 		labelled := log.With("listener", f.listener, "reason", f.reason)
 		l.failures[f] = newThrottle(labelled, slog.LevelWarn, "authentication failed", time.Minute, failingCallersPerMinute)

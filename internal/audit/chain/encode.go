@@ -17,6 +17,7 @@ func (w *Writer) encode(entry *audit.Entry) ([]byte, error) {
 	if entry.Kind != audit.KindOutcome && entry.Kind != api.KindClock {
 		entry.Origin = w.caller.Origin
 		entry.Key = cmp.Or(entry.Key, w.caller.Key)
+		entry.Subject = w.caller.Subject
 	}
 	body, err := json.Marshal(entry)
 	if err != nil {

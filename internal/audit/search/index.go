@@ -79,6 +79,7 @@ func termsOf(r *api.Record) []term {
 		recordTerm, kindTerm(r.Kind), verdictTerm(r.Verdict), keyTerm(r.Key), requestTerm(r.RequestID), runTerm(r.Run),
 		requesterTerm(r.Requester), personTerm(r.Requester), personTerm(r.Sender), branchTerm(r.Branch),
 		subjectTerm(r.PullRequest),
+		keyTerm(api.KeyName(r.Subject)), // a search for a key takes its holder too
 	}
 	for _, steerer := range r.Steerers {
 		terms = append(terms, personTerm(steerer.Principal))

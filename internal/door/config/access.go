@@ -3,37 +3,8 @@ package config
 import (
 	"errors"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/policy"
 )
-
-var (
-	keyName = matching[api.KeyName](`^[\pL\pN][\pL\pM\pN ._@:/-]{0,63}$`,
-		"a name of up to 64 letters, digits, dots and hyphens")
-	keyToken = matching[Secret](`^[!-~]+$`, "a token of ASCII characters, with no blanks")
-)
-
-func (c *Config) readAPIKeys(v value) {
-	nameLines := map[api.KeyName]int{}
-	tokenLines := map[Secret]int{}
-	for _, item := range v.items() {
-		var key APIKey
-		item.fields(fields{
-			"name":   scalar(&key.Name, keyName),
-			"token":  scalar(&key.Token, keyToken),
-			"grants": list(&key.Scopes, oneOf(RunsWrite, IdentityWrite, IncidentWrite, AuditRead)),
-		}, "name", "token", "grants")
-		if line := nameLines[key.Name]; line != 0 && key.Name != "" {
-			item.failf("the key on line %d has the same name", line)
-		}
-		if line := tokenLines[key.Token]; line != 0 && key.Token != "" {
-			item.failf("the key on line %d has the same token", line)
-		}
-		nameLines[key.Name] = item.node.Line
-		tokenLines[key.Token] = item.node.Line
-		c.APIKeys = append(c.APIKeys, key)
-	}
-}
 
 func (c *Config) readBindings(v value) {
 	places := map[policy.Principal]value{}

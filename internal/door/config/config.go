@@ -11,7 +11,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -29,6 +28,8 @@ type Config struct {
 	GitHub      GitHub
 	Signing     Signing
 	APIKeys     []APIKey
+	Actions     []JobRule
+	Webhooks    []Webhook
 	Policy      Policy // before overrides: see [Config.PolicyFor]
 	Repos       []Override
 	Bindings    []Binding
@@ -55,24 +56,6 @@ type TLS struct {
 
 // Enabled reports whether the listener serves HTTPS.
 func (t TLS) Enabled() bool { return t.CertFile != "" }
-
-// APIKey is a credential of the admin API.
-type APIKey struct {
-	Name   api.KeyName
-	Token  Secret
-	Scopes []Scope
-}
-
-// Scope is something that an API key may do. None implies another.
-type Scope string
-
-// The scopes. The config file lists them under `grants`.
-const (
-	RunsWrite     Scope = "runs:write"
-	IdentityWrite Scope = "identity:write"
-	IncidentWrite Scope = "incident:write"
-	AuditRead     Scope = "audit:read"
-)
 
 // Binding is an entry under bindings. Its ID is zero if the file gives a login alone.
 type Binding = policy.Binding

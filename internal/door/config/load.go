@@ -28,6 +28,7 @@ func Load(path string) (*Config, error) {
 	if err := top.doc.err(); err != nil {
 		return nil, err
 	}
+	c.resolveActions(given["actions"])
 	c.resolveCacheDir(cmp.Or(given["cache_dir"], given["data_dir"], top))
 	c.resolveListeners(cmp.Or(given["listen"], given["admin_listen"], top))
 	if err := top.doc.err(); err != nil {
@@ -86,6 +87,8 @@ func (c *Config) fields(d *document) fields {
 		"github":         c.GitHub.read,
 		"signing":        c.Signing.read,
 		"api_keys":       c.readAPIKeys,
+		"actions":        c.readActions,
+		"webhooks":       c.readWebhooks,
 		"policy":         func(v value) { readPolicy(v).apply(&c.Policy) },
 		"repos":          c.readRepos,
 		"bindings":       c.readBindings,

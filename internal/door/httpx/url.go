@@ -1,6 +1,9 @@
 package httpx
 
-import "net/url"
+import (
+	"net"
+	"net/url"
+)
 
 // WebURL parses an http or https URL with a host, and with no user or password. For any other text it returns nil.
 func WebURL(text string) *url.URL {
@@ -13,4 +16,9 @@ func WebURL(text string) *url.URL {
 		return nil
 	}
 	return u
+}
+
+// IsProtected reports whether nobody on the way can change what a URL answers: it is https, or on loopback.
+func IsProtected(u *url.URL) bool {
+	return u.Scheme == "https" || u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback()
 }

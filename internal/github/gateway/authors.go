@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,7 +23,7 @@ const leftOutBranch = "left-out"
 // nobodysKeys hold GitHub's own words, or a part that the item's author cannot write.
 var nobodysKeys = strings.Fields(`url href id sha login type date reason state state_reason author_association
 	active_lock_reason mergeable_state merge_method user_view_type side start_side subject_type path diff_hunk
-	labels milestone base repo repository requested_teams`)
+	labels milestone base repo repository requested_teams files status`)
 
 func isNobodys(key string) bool {
 	hasSuffix := func(suffix string) bool { return strings.HasSuffix(key, suffix) }
@@ -56,6 +58,8 @@ func (t *texts) findIn(object map[string]any, by *strangers.Text) {
 	switch {
 	case isTitled, has("body") && !isRelease:
 		by = writtenBy(object)
+	case has("login"): // an account's name is its own
+		by = &strangers.Text{Author: accountOf(object)}
 	case has("display_title"):
 		t.findInWorkflowRun(object)
 		return
@@ -64,9 +68,13 @@ func (t *texts) findIn(object map[string]any, by *strangers.Text) {
 		t.add(object, "workflow_name", strangers.Text{Instead: new("")})
 	}
 	for key, value := range object {
-		part, _ := value.(map[string]any)
-		isOwnBranch := key == "head" && part["repo"] != nil
-		if by == nil || !isNobodys(key) && !isOwnBranch {
+		head, isObject := value.(map[string]any)
+		switch {
+		case key == "head" && isObject:
+			if owner := forkOwner(object); owner != nil {
+				t.findIn(head, owner)
+			}
+		case by == nil || !isNobodys(key):
 			t.findUnder(object, key, by)
 		}
 	}
@@ -114,16 +122,29 @@ func (t *texts) findInWorkflowRun(run map[string]any) {
 	t.add(run, "name", strangers.Text{Instead: new(workflow)}) // run-name can put the title here too
 }
 
-func writtenBy(item map[string]any) *strangers.Text {
-	user, _ := item["user"].(map[string]any)
+func accountOf(value any) (author policy.TextAuthor) {
+	user, _ := value.(map[string]any)
 	number, _ := user["id"].(json.Number)
 	id, _ := number.Int64() // an account with no id is nobody's
-	text := &strangers.Text{}
-	text.Author.ID = policy.UserID(id)
-	text.Author.Login, _ = user["login"].(string)
-	text.Author.IsBot = user["type"] == "Bot"
-	text.Item, _ = item["html_url"].(string)
-	return text
+	author.ID = policy.UserID(id)
+	author.Login, _ = user["login"].(string)
+	author.IsBot = user["type"] == "Bot"
+	return author
+}
+
+func writtenBy(item map[string]any) *strangers.Text {
+	address, _ := item["html_url"].(string)
+	return &strangers.Text{Author: accountOf(item["user"]), Item: address}
+}
+
+// forkOwner returns whose branch and commits those of a cleaned pull request are, or nil if the repository's own.
+func forkOwner(pull map[string]any) *strangers.Text {
+	head, _ := pull["head"].(map[string]any)
+	if head["repo"] != nil {
+		return nil
+	}
+	address, _ := pull["html_url"].(string)
+	return &strangers.Text{Author: accountOf(head["user"]), Item: address}
 }
 
 func (c *call) placeOf(repo target) strangers.Place {
@@ -139,10 +160,21 @@ func (c *call) fitForSandbox(ctx context.Context, repo target, answer any, by *s
 	return answer, c.Runs.Strangers.Filter(ctx, c.placeOf(repo), found)
 }
 
-// ownerOfCommits returns the author of the pull request whose commits a path lists, or nil.
-func (c *call) ownerOfCommits(ctx context.Context, repo target, below path) (*strangers.Text, error) {
-	values, matches := below.match("pulls/{number}/commits")
-	if !matches {
+var pullRef = regexp.MustCompile(`\bpull/(\d+)/(head|merge)`)
+
+// ownerOfCommits returns the owner of the fork whose commits a read asks for by its pull request, or nil.
+func (c *call) ownerOfCommits(ctx context.Context, repo target, below path, query url.Values) (*strangers.Text, error) {
+	values, _ := below.match("pulls/{number}/commits")
+	number := values["{number}"]
+	_, isOfCommit := below.match("commits/{ref}")
+	listsCommits := isOfCommit || below.String() == "commits" || slices.Contains(below, "compare")
+	refs := pullRef.FindAllStringSubmatch(strings.Join(slices.Concat(below, query["sha"]), "/"), -1)
+	switch {
+	case listsCommits && len(refs) > 1:
+		return &strangers.Text{}, nil
+	case listsCommits && len(refs) == 1:
+		number = refs[0][1]
+	case number == "":
 		return nil, nil
 	}
 	isFiltered, err := c.Runs.Strangers.IsFiltered(ctx, c.placeOf(repo))
@@ -150,6 +182,7 @@ func (c *call) ownerOfCommits(ctx context.Context, repo target, below path) (*st
 		return nil, err
 	}
 	var pull map[string]any
-	err = c.sendAndDecode(ctx, repo.get(repo.path("pulls/"+values["{number}"])), &pull)
-	return writtenBy(pull), err
+	err = c.sendAndDecode(ctx, repo.get(repo.path("pulls/"+number)), &pull)
+	c.cleaner(ctx, repo).clean("", pull)
+	return forkOwner(pull), err
 }

@@ -27,6 +27,7 @@ func TestEachStringOfARESTAnswerIsSomebodysOrNobodys(t *testing.T) {
 			{"display_title": "THEIRS", "name": "THEIRS", "event": "issues", "head_branch": "OURS", "head_repository": {}},
 			{"display_title": "THEIRS", "event": "pull_request", "head_branch": "THEIRS",
 				"head_commit": {"message": "THEIRS", "author": {"name": "THEIRS"}}}]}`,
+		`{"check_runs": [{"pull_requests": [{"head": {"ref": "THEIRS"}, "base": {"ref": "OURS"}}]}], "x": {` + user + `}}`,
 		`{"jobs": [{"name": "OURS", "head_branch": "THEIRS", "workflow_name": "THEIRS"}]}`,
 		`{"tag_name": "OURS", "body": "OURS", "author": {"login": "OURS"}}`,
 	} {
@@ -48,6 +49,7 @@ func TestAnIssuesParentIsShownOnlyInTheSameRepository(t *testing.T) {
 	t.Parallel()
 	c := cleaner{name: "acme/api", upstream: "github/", door: "door/"}
 	assert.Equal(t, "door/repos/Acme/api/issues/1", c.clean("parent_issue_url", "github/repos/Acme/api/issues/1"))
+	assert.Empty(t, c.clean("pull_requests", []any{map[string]any{"base": map[string]any{"repo": map[string]any{"id": 2}}}}))
 	assert.Nil(t, c.clean("parent_issue_url", "github/repos/acme/api2/issues/1"))
 }
 

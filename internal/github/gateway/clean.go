@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,6 +43,9 @@ func (c cleaner) clean(key string, value any) any {
 		for i, item := range v {
 			v[i] = c.clean("", item)
 		}
+		if key == "pull_requests" { // those of a run or a check, which anyone can open into their own fork
+			return slices.DeleteFunc(v, isIntoOtherRepository)
+		}
 	case map[string]any:
 		if holdsRepository(key) && v["id"] != any(c.repo) {
 			return nil // as GitHub shows a fork that was deleted
@@ -58,6 +62,12 @@ func (c cleaner) isElsewhere(issue any) bool {
 	fields, _ := issue.(map[string]any)
 	address, _ := fields["repository_url"].(string)
 	return !strings.EqualFold(address, c.upstream+"repos/"+string(c.name))
+}
+
+func isIntoOtherRepository(cleaned any) bool {
+	pull, _ := cleaned.(map[string]any)
+	base, _ := pull["base"].(map[string]any)
+	return base["repo"] == nil
 }
 
 func holdsRepository(key string) bool {

@@ -59,13 +59,15 @@ func (c *call) parseReply(ctx context.Context, in input) ([]api.Change, error) {
 	if id == 0 || isBlank(in.Body) {
 		return nil, api.Invalidf("a reply needs a body, and the id of the review comment that it answers")
 	}
-	_, number, err := c.findComment(ctx, "pulls", id)
+	comment, err := c.findComment(ctx, "pulls", id)
 	if err != nil {
 		return nil, err
 	}
+	number := comment.number()
 	if number != in.subject.Number {
 		return nil, api.Errorf(http.StatusNotFound, api.NotFound, "review comment %d is on #%d", id, number)
 	}
+	id = cmp.Or(comment.InReplyTo, id) // GitHub takes a reply only to a thread's first comment
 	return []api.Change{{Operation: api.ReplyToReview, Number: number, ReviewComment: id, Body: in.Body}}, nil
 }
 
@@ -91,7 +93,7 @@ func commentEdit(change api.Change, in input) ([]api.Change, error) {
 func (c *call) subjectOfEdit(ctx context.Context, w write, id int64) (subject, error) {
 	_, pattern, _ := strings.Cut(w.route, " ")
 	kind, _, _ := strings.Cut(pattern, "/")
-	address, number, err := c.findComment(ctx, kind, id)
+	comment, err := c.findComment(ctx, kind, id)
 	if err != nil {
 		return subject{}, err
 	}
@@ -99,10 +101,10 @@ func (c *call) subjectOfEdit(ctx context.Context, w write, id int64) (subject, e
 	if err != nil {
 		return subject{}, err
 	}
-	if !made[address] {
+	if !made[comment.URL] {
 		return subject{}, api.Deniedf("a run edits only the comments that it has posted one by one; post a new one")
 	}
-	return c.lookUpSubject(ctx, number)
+	return c.lookUpSubject(ctx, comment.number())
 }
 
 // madeByToken returns the URLs of what the token's runs have posted, by the audit log.

@@ -92,25 +92,22 @@ func TestTwoDoorsParkAWriteOnceAndPassItOnce(t *testing.T) {
 		return d.createIssue(door, `{"title": "Flaky", "body": "é\u0000"}`)
 	}
 	require.Equal(t, map[int]int{http.StatusForbidden: 8}, d.atOnce(8, send))
-	for round := range 5 {
-		actions := d.actions()
-		require.Len(t, actions, round+1)
-		parked := actions[round]
-		require.Equal(t, api.ActionParked, parked.State)
-		require.Equal(t, "é\x00", *parked.Changes[0].Body)
-		d.approveOnBoth(parked.ID)
-		require.Empty(t, d.GitHub.TakeWrites())
-		require.Equal(t, map[int]int{http.StatusCreated: 1, http.StatusForbidden: 7}, d.atOnce(8, send))
-
-		d.approveOnBoth(parked.ID) // as the bot's retries
-		require.Equal(t, map[int]int{http.StatusForbidden: 2}, d.atOnce(2, send))
-		require.Len(t, d.GitHub.TakeWrites(), 1)
-		require.Equal(t, api.ActionUsed, d.actions()[round].State)
-		passed := d.Records(api.AuditFilter{Kind: api.KindAPI, Verdict: policy.Accepted})
-		require.Len(t, passed, round+1)
-		assert.Contains(t, passed[0].Reason, "approved as "+parked.ID)
-		assert.Equal(t, api.Applied, passed[0].Outcome)
+	actions := d.actions()
+	require.Len(t, actions, 1)
+	require.Equal(t, "é\x00", *actions[0].Changes[0].Body)
+	waiting, err := d.Bot.AllActions(t.Context(), api.ActionFilter{Run: d.run.ID})
+	require.NoError(t, err)
+	require.Len(t, waiting, 1)
+	for range 2 { // as the bot's retries
+		d.approveOnBoth(actions[0].ID)
+		require.Equal(t, map[int]int{http.StatusCreated: 8}, d.atOnce(8, send))
 	}
+	require.Len(t, d.GitHub.TakeWrites(), 1)
+	require.Equal(t, api.ActionUsed, d.actions()[0].State)
+	passed := d.Records(api.AuditFilter{Kind: api.KindAPI, Verdict: policy.Accepted})
+	require.Len(t, passed, 1)
+	assert.Contains(t, passed[0].Reason, "approved as "+actions[0].ID)
+	assert.Equal(t, api.Applied, passed[0].Outcome)
 }
 
 func TestTwoDoorsParkAHundredWritesBetweenThem(t *testing.T) {

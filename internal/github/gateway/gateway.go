@@ -56,13 +56,16 @@ type Gateway struct {
 	metrics       metrics
 	openCalls     *quota.Pool
 	answers       *quota.Pool
-	schemaAnswers *lru.Cache[string, schemaAnswer] // by request
+	schemaAnswers *lru.Cache[string, schemaAnswer]  // by request
+	missed        *lru.Cache[policy.Digest, result] // what was made for a sandbox that had hung up
 }
 
 // New returns a gateway, and registers its metrics.
 func New(options Options) *Gateway {
 	schemaAnswers, _ := lru.New[string, schemaAnswer](32) // fails only for a size of 0
+	missed, _ := lru.New[policy.Digest, result](64)
 	return &Gateway{
+		missed:        missed,
 		Options:       options,
 		metrics:       newMetrics(options.Registry),
 		openCalls:     quota.NewOpenAPICalls(),
@@ -94,13 +97,14 @@ func Serves(r *http.Request) bool {
 // call is one request of a sandbox.
 type call struct {
 	*Gateway
-	w       http.ResponseWriter
-	r       *http.Request
-	owner   *store.Run   // of the token, which pays for every call
-	run     *store.Run   // the one that a write is for: see group.go
-	writers []*store.Run // of that run's repository
-	memory  *quota.Hold
-	isWrite bool
+	w          http.ResponseWriter
+	r          *http.Request
+	owner      *store.Run   // of the token, which pays for every call
+	run        *store.Run   // the one that a write is for: see group.go
+	writers    []*store.Run // of that run's repository
+	memory     *quota.Hold
+	isWrite    bool
+	byApprover bool // no sandbox is calling, so w and r are nil
 
 	heldUntil time.Time // set if the call is refused for want of a share or a turn
 }

@@ -24,17 +24,21 @@ func (c *call) writeIn(ctx context.Context, name policy.RepoName) error {
 	case !scope.MayWrite():
 		return api.Deniedf("this run only reads; ask the bot for a run that writes")
 	}
-	mode, err := c.modeOf(ctx, scope.Target.Repo)
-	if err != nil {
+	if err := c.checkWritable(ctx, scope.Target.Repo); err != nil {
 		return err
-	}
-	if mode != config.APIWrite {
-		return api.Deniedf("GitHub's API is read-only for %s; tell the bot what you would write, "+
-			"or ask the door's operator for policy.api: write", scope.Target.Name)
 	}
 	c.run = scope.Run
 	c.writers = scope.Writers
 	return nil
+}
+
+func (c *call) checkWritable(ctx context.Context, repo policy.Repo) error {
+	mode, err := c.modeOf(ctx, repo)
+	if err == nil && mode != config.APIWrite {
+		return api.Deniedf("GitHub's API is read-only for %s; tell the bot what you would write, "+
+			"or ask the door's operator for policy.api: write", repo.Name)
+	}
+	return err
 }
 
 // writeWhereIDsAre is writeIn for a mutation, which names no repository. It returns what the ids are.

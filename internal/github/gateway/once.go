@@ -2,7 +2,10 @@ package gateway
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -26,21 +29,38 @@ var listingOf = map[api.Operation]string{
 	api.CreateIssue:     "issues",
 }
 
-// tries is what the audit log has of a run's writes that look like one change.
-type tries struct {
-	began     time.Time // this one
-	firstLost time.Time // zero unless an earlier one has no known outcome
-	made      []string  // the addresses of those that are known to be made
+// digestOf is salted with what the audit log lacks, so that a text cannot be guessed from it.
+func (c *call) digestOf(change api.Change) policy.Digest {
+	text, _ := json.Marshal(change) // it holds only text and numbers
+	sum := sha256.Sum256(append(text, c.run.TokenSalt...))
+	return policy.Digest(hex.EncodeToString(sum[:16]))
 }
+
+// tries is what the audit log has of a run's writes of one kind.
+type tries struct {
+	// Of the very same change, since it was last made. They are zero if each has a known outcome.
+	firstLost, lastLost time.Time
+	made                []string // the addresses of all that is known to be made
+}
+
+// landingTime is how long after it was sent GitHub may yet make a write. It ends a request after 10 seconds.
+const landingTime = 15 * time.Second
 
 // createOnce makes a change, unless a try whose answer was lost has made it. It goes by the audit
 // log and by GitHub, so it holds across doors and restarts.
 func (c *call) createOnce(ctx context.Context, about subject, change api.Change, record api.Seq) (result, error) {
-	earlier, err := c.triesOf(ctx, change, record)
+	began := time.Now()
+	digest := c.digestOf(change)
+	if done, wasMissed := c.missed.Peek(digest); wasMissed && c.missed.Remove(digest) {
+		return done, nil
+	}
+	change = c.asSent(ctx, about, change)
+	earlier, err := c.triesOf(ctx, change.Operation, digest, record)
 	if err != nil {
 		return result{}, &githubapp.UnsentError{Cause: err}
 	}
-	if !earlier.firstLost.IsZero() {
+	for mayLand := !earlier.lastLost.IsZero(); mayLand; time.Sleep(time.Second / 2) {
+		mayLand = time.Since(earlier.lastLost) < landingTime
 		made, err := c.findMade(ctx, change, earlier.firstLost, earlier.made)
 		if err != nil {
 			return result{}, &githubapp.UnsentError{Cause: err}
@@ -53,37 +73,43 @@ func (c *call) createOnce(ctx context.Context, about subject, change api.Change,
 	if outcome, _ := outcomeOf(done, failure); outcome != api.Unknown {
 		return done, failure
 	}
-	if made, _ := c.findMade(ctx, change, earlier.began, earlier.made); made != nil { // or else the next try looks again
+	if made, _ := c.findMade(ctx, change, began, earlier.made); made != nil { // or else the next try looks again
 		return result{http.StatusCreated, made}, nil
 	}
 	return result{}, failure
 }
 
-func (c *call) triesOf(ctx context.Context, change api.Change, own api.Seq) (tries, error) {
-	const maxLookedAt = 100
-	found := tries{began: time.Now()}
-	writes := api.AuditFilter{Run: c.run.ID, Kind: api.KindAPI, Verdict: policy.Accepted, Limit: maxLookedAt}
-	page, err := c.Store.Audit(ctx, writes)
-	for _, record := range page.Records { // newest first
+func (c *call) triesOf(ctx context.Context, op api.Operation, digest policy.Digest, own api.Seq) (tries, error) {
+	var found tries
+	wasMadeSince := false
+	writes := api.AuditFilter{Run: c.run.ID, Kind: api.KindAPI, Verdict: policy.Accepted}
+	err := c.Store.EachRecord(ctx, writes, own-1, func(record api.Record) error { // newest first
 		switch {
-		case record.Seq == own || record.Action != string(change.Operation):
+		case record.Action != string(op):
 		case record.Outcome == api.Applied:
 			found.made = append(found.made, record.OutcomeReason)
-		case record.Outcome == api.Unknown:
+			wasMadeSince = wasMadeSince || record.Digest == digest
+		case record.Outcome == api.Unknown && record.Digest == digest && !wasMadeSince:
 			found.firstLost = record.Time
+			found.lastLost = cmp.Or(found.lastLost, record.Time)
 		}
-	}
+		return nil
+	})
 	return found, err
 }
 
 // listedText is what tells one comment, review or issue from another.
 type listedText struct {
-	URL         string `json:"html_url"`
-	User        struct{ Login string }
-	Title       string
-	Body        string
-	CreatedAt   time.Time `json:"created_at"`
-	SubmittedAt time.Time `json:"submitted_at"` // of a review
+	URL          string `json:"html_url"`
+	User         struct{ Login string }
+	Title        string
+	Body         string
+	Path         string
+	Line         int
+	OriginalLine int       `json:"original_line"`
+	InReplyTo    int64     `json:"in_reply_to_id"`
+	CreatedAt    time.Time `json:"created_at"`
+	SubmittedAt  time.Time `json:"submitted_at"` // of a review
 }
 
 // isOf leaves out the door's line of who asked, which may differ between tries.
@@ -93,7 +119,14 @@ func (t listedText) isOf(change api.Change) bool {
 		return strings.TrimSpace(text)
 	}
 	sameTitle := change.Title == nil || strings.TrimSpace(*change.Title) == strings.TrimSpace(t.Title)
-	return sameTitle && (change.Body == nil || sandboxes(*change.Body) == sandboxes(t.Body))
+	if change.Operation == api.CommentOnLines {
+		place := change.Lines[0]
+		isOnLine := place.Line == 0 || place.Line == cmp.Or(t.OriginalLine, t.Line)
+		if t.Path != place.Path || !isOnLine {
+			return false
+		}
+	}
+	return sameTitle && t.InReplyTo == change.ReviewComment && (change.Body == nil || sandboxes(*change.Body) == sandboxes(t.Body))
 }
 
 // findMade returns what the bot has made of the change since a time, other than those known, or nil.

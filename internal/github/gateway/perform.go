@@ -40,8 +40,13 @@ func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (resu
 			last, failure = c.perform(limited, p.subject, change, records[i])
 			outcome, reason = outcomeOf(last, failure)
 		}
-		if i == 0 && (outcome == api.NotForwarded || isUnsent(failure)) {
+		creates := listingOf[change.Operation] != ""
+		isSafeToRepeat := outcome == api.NotForwarded || isUnsent(failure) || creates && outcome == api.Unknown
+		if i == 0 && isSafeToRepeat {
 			c.returnApproval(ctx, p)
+		}
+		if creates && outcome == api.Applied && request.Err() != nil {
+			c.missed.Add(c.digestOf(change), last)
 		}
 		err := c.Store.Settle(ctx, records[i], outcome, reason)
 		if err != nil {
@@ -92,15 +97,20 @@ func (c *call) perform(ctx context.Context, about subject, change api.Change, re
 		thread := map[string]any{"node_id": change.Thread, "resolved": resolves}
 		return result{http.StatusOK, thread}, c.App.SetResolved(ctx, c.run.Repository(), change.Thread, resolves)
 	}
+	if listingOf[change.Operation] != "" {
+		return c.createOnce(ctx, about, change, record)
+	}
+	return c.sendChange(ctx, about, c.asSent(ctx, about, change))
+}
+
+// asSent adds to a change what the door fills in.
+func (c *call) asSent(ctx context.Context, about subject, change api.Change) api.Change {
 	change = c.attributed(ctx, change)
 	if change.Operation == api.CommentOnLines {
 		change.Commit = cmp.Or(change.Commit, about.head("sha"))
 		change.Body = &change.Lines[0].Body
 	}
-	if listingOf[change.Operation] != "" {
-		return c.createOnce(ctx, about, change, record)
-	}
-	return c.sendChange(ctx, about, change)
+	return change
 }
 
 func (c *call) sendChange(ctx context.Context, about subject, change api.Change) (result, error) {

@@ -167,7 +167,7 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 	if content == forWriters && !repo.mayWrite {
 		return api.Deniedf("GitHub shows /%.200s only to those who may write; ask the bot for a run that writes %s", p, name)
 	}
-	by, err := c.ownerOfCommits(ctx, repo, below)
+	by, err := c.ownerOfCommits(ctx, repo, below, query)
 	if err != nil {
 		return c.nameMissingPermissions(ctx, repo, err)
 	}

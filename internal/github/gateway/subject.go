@@ -82,18 +82,23 @@ func (c *call) ownPull(ctx context.Context) (int, error) {
 	return c.PullRequests.OwnPull(ctx, c.run)
 }
 
-// findComment returns the URL of a comment below "issues" or "pulls", and the number of what it is on.
-func (c *call) findComment(ctx context.Context, kind string, id int64) (address string, number int, err error) {
-	var comment struct {
-		URL            string `json:"html_url"`
-		IssueURL       string `json:"issue_url"`
-		PullRequestURL string `json:"pull_request_url"`
-	}
+type comment struct {
+	URL            string `json:"html_url"`
+	IssueURL       string `json:"issue_url"`
+	PullRequestURL string `json:"pull_request_url"`
+	InReplyTo      int64  `json:"in_reply_to_id"`
+}
+
+// number returns that of the issue or pull request which the comment is on, or 0.
+func (c comment) number() int {
+	parent := cmp.Or(c.PullRequestURL, c.IssueURL)
+	number, _ := strconv.Atoi(parent[strings.LastIndex(parent, "/")+1:])
+	return number
+}
+
+// findComment looks below "issues" or "pulls".
+func (c *call) findComment(ctx context.Context, kind string, id int64) (found comment, err error) {
 	repo := c.ownRepo()
-	if err := c.sendAndDecode(ctx, repo.get(repo.path(fmt.Sprint(kind, "/comments/", id))), &comment); err != nil {
-		return "", 0, err
-	}
-	parent := cmp.Or(comment.PullRequestURL, comment.IssueURL)
-	number, err = strconv.Atoi(parent[strings.LastIndex(parent, "/")+1:])
-	return comment.URL, number, err
+	err = c.sendAndDecode(ctx, repo.get(repo.path(fmt.Sprint(kind, "/comments/", id))), &found)
+	return found, err
 }

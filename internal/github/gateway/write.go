@@ -14,6 +14,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/secrets"
+	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -105,6 +106,14 @@ func (c *call) write(ctx context.Context, w write, name string, read func() (ask
 	if len(p.changes) == 0 { // gh sends an empty edit before some others
 		return result{http.StatusOK, p.subject.raw}, nil
 	}
+	if p.parks {
+		return c.writeParking(ctx, p)
+	}
+	return c.carryOut(ctx, p)
+}
+
+// carryOut stores the verdict, and only then sends anything.
+func (c *call) carryOut(ctx context.Context, p *plan) (result, error) {
 	records, err := c.storeVerdict(ctx, p)
 	if err != nil {
 		return result{}, err
@@ -120,7 +129,7 @@ type plan struct {
 	allowed   secrets.Policy
 	found     api.Content
 	parks     bool
-	approved  api.Action // the one that it has used up
+	action    store.Action // the approved one on which it passes
 }
 
 // prepare fills in the plan, or refuses. It only reads upstream.

@@ -40,3 +40,17 @@ CREATE TABLE changed_copies (
 
 -- See restore.go. A backup of an earlier format gets this table before it is migrated.
 CREATE TABLE IF NOT EXISTS restore_mark (written_in INTEGER NOT NULL);
+
+-- The ID tokens that jobs have exchanged for a run, until they are long expired.
+CREATE TABLE spent_id_tokens (
+    id_hash    BLOB NOT NULL PRIMARY KEY,
+    expires_at INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX actions_by_state ON actions (state);
+
+-- Each webhook's receiver has had the audit log through seq.
+CREATE TABLE webhook_places (
+    name TEXT NOT NULL PRIMARY KEY,
+    seq  INTEGER NOT NULL
+) STRICT;

@@ -39,5 +39,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- with include "gitdoor.signingKey" . }}
 {{- $_ = set $config.signing "key_file" (printf "/run/gitdoor/key/%s" .) }}
 {{- end }}
+{{- with .Values.botToken.serviceAccount }}
+{{- $oidc := dict "issuer" $.Values.botToken.issuer "audience" "gitdoor" "claims" (dict "sub" (print "system:serviceaccount:" .)) }}
+{{- if hasPrefix "https://kubernetes.default" $oidc.issuer }}
+{{- $oidc = merge $oidc (dict "ca_file" "/run/gitdoor/cluster/ca.crt" "token_file" "/run/gitdoor/cluster/token") }}
+{{- end }}
+{{- $_ = set $config "api_keys" (append $config.api_keys (dict "name" "bot-pod" "oidc" $oidc "grants" (list "runs:write"))) }}
+{{- end }}
+{{- with .Values.signIn }}{{ if .image }}
+{{- if not (and .issuer .clientID .url .claims) }}
+{{- fail "signIn needs issuer, clientID, url and claims" }}
+{{- end }}
+{{- $oidc := dict "issuer" .issuer "audience" .clientID "claims" .claims }}
+{{- $_ = set $config "api_keys" (append $config.api_keys (dict "name" "people" "oidc" $oidc "grants" (list "audit:read"))) }}
+{{- end }}{{ end }}
 {{- toYaml $config }}
 {{- end }}

@@ -29,6 +29,10 @@ spec:
     - ports: [{port: 8418, protocol: TCP}]
       from: {{ toJson . }}
     {{- end }}
+    {{- with .Values.signIn.from }}
+    - ports: [{port: 4180, protocol: TCP}]
+      from: {{ toJson . }}
+    {{- end }}
     {{- with .Values.metricsFrom }}
     - ports: [{port: 8419, protocol: TCP}]
       from: {{ toJson . }}

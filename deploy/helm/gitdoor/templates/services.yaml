@@ -36,3 +36,16 @@ spec:
     {{- include "gitdoor.selector" . | nindent 4 }}
   ports:
     - {name: metrics, port: 8419, targetPort: health}
+{{- if .Values.signIn.image }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: {{ .Release.Name }}-signin
+  namespace: {{ .Release.Namespace | quote }}
+spec:
+  selector:
+    {{- include "gitdoor.selector" . | nindent 4 }}
+  ports:
+    - {name: signin, port: 4180, targetPort: signin}
+{{- end }}

@@ -93,7 +93,47 @@ spec:
             {{- if .Values.tlsSecretName }}
             - {name: tls, mountPath: /run/gitdoor/tls, readOnly: true}
             {{- end }}
+            {{- if .Values.botToken.serviceAccount }}
+            - {name: cluster, mountPath: /run/gitdoor/cluster, readOnly: true}
+            {{- end }}
+        {{- with .Values.signIn }}{{ if .image }}
+        - name: signin
+          image: {{ quote .image }}
+          args:
+            - --provider=oidc
+            - {{ print "--oidc-issuer-url=" .issuer | quote }}
+            - {{ print "--client-id=" .clientID | quote }}
+            - {{ print "--redirect-url=" (trimSuffix "/" .url) "/oauth2/callback" | quote }}
+            - --http-address=0.0.0.0:4180
+            - --upstream={{ include "gitdoor.scheme" $ }}://127.0.0.1:8418
+            - --ssl-upstream-insecure-skip-verify # it is in this pod, under another name
+            - --scope=openid email profile{{ if hasKey .claims "groups" }} groups{{ end }}
+            - --email-domain=* # the door decides, by the claims
+            - --pass-authorization-header
+            - --code-challenge-method=S256
+            - --skip-provider-button
+            - --cookie-refresh=4m
+          env:
+            {{- range list "OAUTH2_PROXY_CLIENT_SECRET" "OAUTH2_PROXY_COOKIE_SECRET" }}
+            - name: {{ . }}
+              valueFrom:
+                secretKeyRef: {name: {{ quote $secret }}, key: {{ . }}}
+            {{- end }}
+          ports:
+            - {name: signin, containerPort: 4180}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+        {{- end }}{{ end }}
       volumes:
+        {{- if .Values.botToken.serviceAccount }}
+        - name: cluster # with which the door asks the cluster for its keys
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt}
+        {{- end }}
         - name: config
           configMap: {name: {{ .Release.Name }}}
         - name: key

@@ -9,11 +9,12 @@ import (
 
 // The door adds these selections to learn who wrote each object's text.
 const (
-	guardBy   = guardPrefix + "By"
-	guardAt   = guardPrefix + "At"
-	guardFork = guardPrefix + "Fork"
-	guardUser = guardPrefix + "User"
-	guardName = guardPrefix + "Login"
+	guardBy    = guardPrefix + "By"
+	guardAt    = guardPrefix + "At"
+	guardFork  = guardPrefix + "Fork"
+	guardOwner = guardPrefix + "Owner"
+	guardUser  = guardPrefix + "User"
+	guardName  = guardPrefix + "Login"
 
 	askBy = guardBy + ":author{__typename login ...on User{databaseId}...on Bot{databaseId}}" + guardAt + ":url"
 )
@@ -23,8 +24,9 @@ var authorGuards = map[string]string{
 	"IssueComment":             askBy,
 	"PullRequestReview":        askBy,
 	"PullRequestReviewComment": askBy,
-	"PullRequest":              askBy + " " + guardFork + ":isCrossRepository",
-	"User":                     guardUser + ":databaseId " + guardName + ":login",
+	"PullRequest": askBy + " " + guardFork + ":isCrossRepository " +
+		guardOwner + ":headRepositoryOwner{login ...on User{databaseId}}",
+	"User": guardUser + ":databaseId " + guardName + ":login",
 }
 
 // Text is somebody's words in an answer: the string under one key of an object.
@@ -46,8 +48,9 @@ type Claim struct {
 
 // written is who wrote an object, and where it is.
 type written struct {
-	author policy.TextAuthor
-	item   string
+	author    policy.TextAuthor
+	item      string
+	isNobodys bool // for the commits of a branch of the repository's own
 }
 
 func accountOf(id, login any) policy.Account {
@@ -68,26 +71,28 @@ func writtenOf(object map[string]any) written {
 	return found
 }
 
-// noteTexts lists an object's texts, and takes out what told of their author. It returns the nearest pull request.
+// noteTexts lists an object's texts, and takes out what told of their author. It returns
+// whose the commits of the nearest pull request are.
 func (f *filter) noteTexts(object map[string]any, s *shape, pull written) written {
 	own := writtenOf(object)
 	isFork, isPull := object[guardFork]
 	if isPull {
-		pull = own
+		owner, _ := object[guardOwner].(map[string]any)
+		pull = written{item: own.item, isNobodys: isFork == false}
+		pull.author.Account = accountOf(owner["databaseId"], owner["login"])
 	}
 	for key, fields := range s.scalars {
 		for _, field := range fields {
 			text := Text{Author: own.author, Item: own.item, In: object, Key: key}
 			switch served[field].Whose {
 			case authors:
-			case pullAuthors:
-				text.Author, text.Item = pull.author, pull.item
-				text.IsName = field.Type == "GitActor"
 			case forkOwners:
-				if isFork == false {
+				if pull.isNobodys {
 					continue
 				}
-				text.IsBranch = true
+				text.Author, text.Item = pull.author, pull.item
+				text.IsName = field.Type == "GitActor"
+				text.IsBranch = field.Type == "PullRequest"
 			case accounts:
 				text.Author = policy.TextAuthor{Account: accountOf(object[guardUser], object[guardName])}
 				text.IsName = true
@@ -100,7 +105,7 @@ func (f *filter) noteTexts(object map[string]any, s *shape, pull written) writte
 			f.found.Texts = append(f.found.Texts, text)
 		}
 	}
-	for _, guard := range []string{guardBy, guardAt, guardFork, guardUser, guardName} {
+	for _, guard := range []string{guardBy, guardAt, guardFork, guardOwner, guardUser, guardName} {
 		delete(object, guard)
 	}
 	return pull

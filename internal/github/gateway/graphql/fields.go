@@ -30,11 +30,10 @@ type Served struct {
 type Whose string
 
 const (
-	authors     Whose = "author"
-	pullAuthors Whose = "pull"
-	forkOwners  Whose = "fork"
-	accounts    Whose = "self"
-	nobodys     Whose = "nobody"
+	authors    Whose = "author"
+	forkOwners Whose = "fork"
+	accounts   Whose = "self"
+	nobodys    Whose = "nobody"
 )
 
 var served = ServedFields()

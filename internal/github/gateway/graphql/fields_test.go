@@ -77,9 +77,9 @@ func TestEveryTextIsSomebodysOrNobodys(t *testing.T) {
 		definition := fakegithub.Schema().Types[field.Type].Fields.ForName(field.Name)
 		require.NotNil(t, definition, field)
 		if isText(definition) && field.Name != "cursor" {
-			assert.Contains(t, []Whose{authors, pullAuthors, forkOwners, accounts, nobodys}, known.Whose, field)
+			assert.Contains(t, []Whose{authors, forkOwners, accounts, nobodys}, known.Whose, field)
 		}
-		if known.Whose == authors || known.Whose == forkOwners || known.Whose == accounts {
+		if known.Whose == authors || known.Whose == accounts {
 			assert.NotEmpty(t, authorGuards[field.Type], field)
 		}
 	}

@@ -1,0 +1,217 @@
+package gateway
+
+// This file has the writes that park. Each is stored as an action, which a person approves or rejects.
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/github/githubapp"
+	"github.com/gitdoor/gitdoor/internal/quota"
+	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/policy"
+)
+
+// maxParked bounds how many of a run's writes wait for an approval.
+const maxParked = 100
+
+// lockActions keeps a sandbox that repeats a write from parking it anew while an approval is making it.
+func (c *call) lockActions(ctx context.Context) (unlock func(), err error) {
+	wait := c.Config.For(ctx).Limits.QueueTimeout
+	_, unlock, err = c.Store.LockWithin(ctx, wait, c.run.RepoID, policy.Branch("actions of "+c.run.ID))
+	return unlock, err
+}
+
+// writeParking answers a write that parks, by how far its action has come.
+func (c *call) writeParking(ctx context.Context, p *plan) (result, error) {
+	unlock, err := c.lockActions(ctx)
+	if err != nil {
+		return result{}, err
+	}
+	defer unlock()
+	action, err := c.Store.LatestAction(ctx, c.run.ID, p.changes)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return result{}, err
+	}
+	switch {
+	case action.Answer != nil:
+		return c.answerAgain(ctx, action)
+	case action.State == api.ActionApproved:
+		p.action = action
+		return c.makeApproved(ctx, p)
+	case action.State == api.ActionParked:
+		return result{}, c.auditRefusal(ctx, p, approvalRequired(action))
+	case action.State == api.ActionRejected:
+		return result{}, c.auditRefusal(ctx, p, rejected(action))
+	}
+	return result{}, c.park(ctx, p)
+}
+
+func approvalRequired(action store.Action) *api.Error {
+	return api.Errorf(http.StatusForbidden, api.ApprovalRequired,
+		"this waits for a person as action %s of run %s, and is made as soon as they approve; "+
+			"go on without it. To learn what came of it, send this one write again", action.ID, action.Run)
+}
+
+func rejected(action store.Action) error {
+	return api.Deniedf("a person has rejected this, as action %s, and says: %s", action.ID, action.Reason)
+}
+
+// park returns the refusal. A new action is recorded even past the run's share of the log.
+func (c *call) park(ctx context.Context, p *plan) error {
+	action := store.Action{Action: api.Action{
+		ID:      api.ActionID("act_" + strings.ToLower(rand.Text()[:16])),
+		Run:     c.run.ID,
+		State:   api.ActionParked,
+		Changes: p.changes,
+	}}
+	err := c.Store.Update(ctx, func(tx *store.Tx) error {
+		waiting, err := tx.CountParked(c.run.ID)
+		if err != nil {
+			return err
+		}
+		if waiting >= maxParked {
+			return api.Errorf(http.StatusTooManyRequests, policy.LimitExceeded,
+				"%d writes of this run wait for an approval; ask the bot to have one approved, or for a new run", waiting)
+		}
+		action.AskedAt = tx.Now.UTC()
+		if err := tx.SaveAction(action); err != nil {
+			return err
+		}
+		record := c.refusalRecord(p, approvalRequired(action))
+		record.ActionID = action.ID
+		_, err = tx.Append(record)
+		return err
+	})
+	if api.CodeOf(err) == policy.LimitExceeded {
+		return c.auditRefusal(ctx, p, err)
+	}
+	return cmp.Or(err, error(approvalRequired(action)))
+}
+
+// answerAgain gives a sandbox the answer to the write that an approval has made. That of a write which
+// sets a state is given only once, since the state may change, and the sandbox then want it set again.
+func (c *call) answerAgain(ctx context.Context, action store.Action) (result, error) {
+	done := result{status: action.Answer.Status}
+	if err := c.decode(bytes.NewReader(action.Answer.Body), &done.body); err != nil {
+		return result{}, err
+	}
+	if listingOf[action.Changes[0].Operation] != "" {
+		return done, nil
+	}
+	action.Answer = nil
+	return done, c.saveAction(ctx, action)
+}
+
+func (c *call) saveAction(ctx context.Context, action store.Action) error {
+	return c.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.SaveAction(action) })
+}
+
+// makeApproved refuses if the approver may approve no more. Someone else can then approve it.
+func (c *call) makeApproved(ctx context.Context, p *plan) (result, error) {
+	if err := c.Runs.Rights.CheckApprover(ctx, c.run, p.action.Approver, time.Now()); err != nil {
+		return result{}, c.auditRefusal(ctx, p, err)
+	}
+	return c.carryOut(ctx, p)
+}
+
+// useApproval reads the action anew, since a rejection takes no lock.
+func (c *call) useApproval(tx *store.Tx, p *plan) error {
+	action, err := tx.Action(p.action.Run, p.action.ID)
+	if err != nil {
+		return err
+	}
+	if action.State != api.ActionApproved {
+		return rejected(action)
+	}
+	action.State = api.ActionUsed
+	p.action = action
+	return tx.SaveAction(action)
+}
+
+// returnApproval is for a write that GitHub has not made, or cannot make twice. The same write can then pass again.
+func (c *call) returnApproval(ctx context.Context, p *plan) {
+	if p.action.ID == "" {
+		return
+	}
+	p.action.State = api.ActionApproved
+	if err := c.saveAction(ctx, p.action); err != nil {
+		c.Log.ErrorContext(ctx, "could not give an approval back", "action", p.action.ID, "error", err)
+	}
+}
+
+// MakeApproved makes the write of an action that has just been approved, whether or not its run is live, and
+// says what came of it. The outcome is empty if an earlier call has sent the write.
+func (g *Gateway) MakeApproved(ctx context.Context, id api.RunID, action api.ActionID) (api.Outcome, string) {
+	c := &call{Gateway: g, byApprover: true, memory: g.answers.For(quota.OwnerOf(ctx))}
+	defer c.memory.Release()
+	done, err := c.makeForApprover(ctx, id, action)
+	if err == nil && done.status == 0 {
+		return "", ""
+	}
+	return outcomeOf(done, err)
+}
+
+func (c *call) makeForApprover(ctx context.Context, id api.RunID, actionID api.ActionID) (_ result, err error) {
+	c.run, err = c.Runs.Find(ctx, id)
+	if err != nil {
+		return result{}, &githubapp.UnsentError{Cause: err}
+	}
+	c.owner = c.run
+	unlock, err := c.lockActions(ctx)
+	if err != nil {
+		return result{}, &githubapp.UnsentError{Cause: err}
+	}
+	defer unlock()
+	p, err := c.planOf(ctx, actionID)
+	if err != nil {
+		return result{}, &githubapp.UnsentError{Cause: err}
+	}
+	if p.action.State != api.ActionApproved {
+		return result{}, nil
+	}
+	done, err := c.carryOut(ctx, p)
+	if err != nil {
+		return done, err
+	}
+	done.body = c.cleaner(ctx, c.ownRepo()).clean("", done.body) // so that no credential of GitHub's is stored
+	body, err := json.Marshal(done.body)
+	if err == nil {
+		p.action.Answer = &store.Answer{Status: done.status, Body: body}
+		err = c.saveAction(ctx, p.action)
+	}
+	if err != nil { // The write was made, so this is a success all the same.
+		c.Log.ErrorContext(ctx, "could not store the answer to an approved write", "action", actionID, "error", err)
+	}
+	return done, nil
+}
+
+// planOf holds a stored action to the rules as they are now.
+func (c *call) planOf(ctx context.Context, id api.ActionID) (*plan, error) {
+	action, err := c.Store.Action(ctx, c.run.ID, id)
+	p := &plan{action: action, changes: action.Changes}
+	if err != nil || action.State != api.ActionApproved {
+		return p, err
+	}
+	if err := c.checkWritable(ctx, c.run.Repository()); err != nil {
+		return nil, err
+	}
+	if number := p.changes[0].Number; number != 0 {
+		p.subject, err = c.lookUpSubject(ctx, number)
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := c.checkTexts(ctx, p, p.changes); err != nil {
+		return nil, err
+	}
+	return p, c.decide(ctx, p)
+}
