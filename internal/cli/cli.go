@@ -58,7 +58,7 @@ func rootCommand(getenv func(string) string) *cobra.Command {
 		Use:   "gitdoor",
 		Short: "The git remote for sandboxes in which a model runs git",
 		Example: `  gitdoor demo
-  gitdoor init --app-id 1234 --private-key-file app.pem
+  gitdoor init
   gitdoor serve
   gitdoor run exec --config gitdoor.yaml --repo acme/api --branch fix --requester slack:U123 -- sh`,
 		Version:       version(),

@@ -29,10 +29,10 @@ const (
 )
 
 // doorClient calls the admin API of the door that a command's flags name. A flag
-// beats the config file, which beats the environment.
+// beats the file of --config, which beats the environment, which beats a config that is found.
 type doorClient struct {
 	*sandboxclient.Client
-	config *config.Config // nil without --config
+	config *config.Config // nil if there is none
 
 	getenv func(string) string
 	scopes []config.Scope // the key needs one of these
@@ -50,7 +50,7 @@ type doorClient struct {
 func connectFlags(cmd *cobra.Command, getenv func(string) string, scopes ...config.Scope) *doorClient {
 	c := &doorClient{getenv: getenv, scopes: scopes}
 	flags := cmd.Flags()
-	flags.StringVar(&c.configFile, "config", "", "find the door in its config `file`, and a key if one is needed")
+	flags.StringVar(&c.configFile, "config", "", configUsage)
 	flags.StringVar(&c.url, "admin-url", "",
 		"the admin listener's `URL` (default $"+envAdminURL+", or http://"+config.DefaultAdminListen+")")
 	flags.StringVar(&c.caFile, "ca-file", "",
@@ -63,6 +63,10 @@ func connectFlags(cmd *cobra.Command, getenv func(string) string, scopes ...conf
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if err := cmd.ValidateRequiredFlags(); err != nil {
 			return err
+		}
+		isNamed := cmp.Or(c.configFile, c.url, c.keyFile, getenv(envAdminURL), getenv(envAPIKey)) != ""
+		if !isNamed {
+			c.configFile = findConfig(cmd, getenv)
 		}
 		return c.connect(c.scopes)
 	}
@@ -182,7 +186,8 @@ func (c *doorClient) key(scopes []config.Scope) (string, error) {
 	if fields := strings.Fields(key); len(fields) == 1 {
 		return fields[0], nil
 	}
-	return "", fmt.Errorf("this needs one API key with the grant %s: set %s, or give --key-file or --config",
+	return "", fmt.Errorf("this needs one API key with the grant %s: set %s, give --key-file or --config, "+
+		"or run gitdoor init",
 		scopes[0], envAPIKey)
 }
 

@@ -12,8 +12,6 @@ import (
 	"github.com/gitdoor/gitdoor/oid"
 )
 
-const defaultConfig = "gitdoor.yaml"
-
 // arguments requires exactly these arguments, and names them if they are not there.
 func arguments(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
@@ -25,10 +23,6 @@ func arguments(names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
-}
-
-func configFlag(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVar(path, "config", defaultConfig, "the config `file`")
 }
 
 // parsedFlag stores a flag's value as its real type, so a bad one fails before any call.

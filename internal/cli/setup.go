@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -20,18 +21,35 @@ import (
 const keyPrefix = "gdk_"
 
 func initCommand() *cobra.Command {
-	var path string
-	var values config.TemplateValues
+	var setup appSetup
+	values := &setup.values
 	cmd := &cobra.Command{
-		Use:     "init",
-		Short:   "Write a first config file, with fresh API keys",
-		Args:    arguments(),
-		Example: "  gitdoor init --app-id 1234 --private-key-file ~/Downloads/my-app.private-key.pem",
-		RunE:    func(cmd *cobra.Command, _ []string) error { return initConfig(cmd, path, values) },
+		Use:   "init",
+		Short: "Create the GitHub App, and write a first config",
+		Args:  arguments(),
+		Long: "Create a GitHub App in your browser, wait for you to install it, and check the result. " +
+			"Run it again to go on after Ctrl-C.\nWith --app-id, only write a config for an App that you have made.",
+		Example: "  gitdoor init\n  gitdoor init --org acme --login ivy-dev\n" +
+			"  gitdoor init --app-id 1234 --private-key-file ~/Downloads/my-app.private-key.pem",
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			setup.cmd = cmd
+			setup.path = cmp.Or(setup.path, os.Getenv(envConfig))
+			if cmd.Flags().Changed("app-id") {
+				return initConfig(cmd, cmp.Or(setup.path, defaultConfig), *values)
+			}
+			if values.PrivateKeyFile != "" {
+				return errors.New("--private-key-file needs --app-id")
+			}
+			return setup.run()
+		},
 	}
-	configFlag(cmd, &path)
 	flags := cmd.Flags()
-	flags.Int64Var(&values.AppID, "app-id", 0, "the GitHub App's numeric `id`")
+	flags.StringVar(&setup.path, "config", "", "the `file` to write (default $"+envConfig+
+		", or ~/.gitdoor/"+defaultConfig+"; with --app-id, ./"+defaultConfig+")")
+	parsedFlag(cmd, &setup.org, "org", "create the App in this `organization`", policy.ParseLogin)
+	parsedFlag(cmd, &values.Login, "login", "your GitHub `login` (default: the new App's owner)", policy.ParseLogin)
+	flags.BoolVar(&setup.noBrowser, "no-browser", false, "the browser is on another machine (default over SSH)")
+	flags.Int64Var(&values.AppID, "app-id", 0, "the numeric `id` of an App that exists")
 	flags.StringVar(&values.PrivateKeyFile, "private-key-file", "",
 		"the App's private key `file` (default app.pem, beside the config)")
 	flags.StringVar(&values.GitURL, "git-url", config.DefaultGitURL,
@@ -42,15 +60,11 @@ func initCommand() *cobra.Command {
 	flags.StringVar(&values.Listen, "listen", config.DefaultListen, "the `address` for sandboxes")
 	flags.StringVar(&values.AdminListen, "admin-listen", config.DefaultAdminListen,
 		"the `address` for the bot and for you")
-	required(cmd, "app-id")
+	cmd.MarkFlagsMutuallyExclusive("app-id", "org")
 	return cmd
 }
 
 func initConfig(cmd *cobra.Command, path string, values config.TemplateValues) error {
-	values.BotKey = keyPrefix + rand.Text()
-	values.AdminKey = keyPrefix + rand.Text()
-	values.AuditKey = keyPrefix + rand.Text()
-	values.IncidentKey = keyPrefix + rand.Text()
 	// In the file, a relative path starts at its folder and not here.
 	if values.PrivateKeyFile != "" && filepath.Dir(path) != "." {
 		absolute, err := filepath.Abs(values.PrivateKeyFile)
@@ -74,8 +88,12 @@ Commit addresses will end in @%[3]s. Next:
 	return err
 }
 
-// writeConfig leaves a file that loads, or none.
+// writeConfig leaves a file with fresh keys that loads, or none.
 func writeConfig(path string, values config.TemplateValues) (*config.Config, error) {
+	values.BotKey = keyPrefix + rand.Text()
+	values.AdminKey = keyPrefix + rand.Text()
+	values.AuditKey = keyPrefix + rand.Text()
+	values.IncidentKey = keyPrefix + rand.Text()
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if errors.Is(err, fs.ErrExist) {
 		return nil, fmt.Errorf("%s exists, and init never overwrites; give another name with --config", path)
@@ -99,7 +117,7 @@ func writeConfig(path string, values config.TemplateValues) (*config.Config, err
 
 func doctorCommand() *cobra.Command {
 	var path string
-	options := doctor.Options{Branch: "agent/example"}
+	options := doctor.Options{Branch: exampleBranch}
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check the config, this machine and the GitHub App",
@@ -107,16 +125,7 @@ func doctorCommand() *cobra.Command {
 		Long: "Check what a door needs, and say how to mend what is wrong. " +
 			"It needs no running door. A warning leaves the exit status 0.",
 		Example: "  gitdoor doctor\n  gitdoor doctor --repo acme/api --branch agent/fix-retry",
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			results := doctor.Examine(cmd.Context(), path, options)
-			if err := show(cmd, results, resultsTable); err != nil {
-				return err
-			}
-			if slices.ContainsFunc(results, func(r doctor.Result) bool { return r.Status == doctor.Failed }) {
-				return exitStatus(1)
-			}
-			return nil
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return examine(cmd, path, options) },
 	}
 	configFlag(cmd, &path)
 	jsonFlag(cmd)
@@ -125,6 +134,20 @@ func doctorCommand() *cobra.Command {
 	parsedFlag(cmd, &options.Branch, "branch",
 		"check the rulesets of this `branch`, named as a run's would be (default agent/example)", policy.ParseBranch)
 	return cmd
+}
+
+const exampleBranch = "agent/example"
+
+// examine shows the doctor's results, and fails if a check did.
+func examine(cmd *cobra.Command, path string, options doctor.Options) error {
+	results := doctor.Examine(cmd.Context(), path, options)
+	if err := show(cmd, results, resultsTable); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(results, func(r doctor.Result) bool { return r.Status == doctor.Failed }) {
+		return exitStatus(1)
+	}
+	return nil
 }
 
 func resultsTable(results []doctor.Result) (t table) {

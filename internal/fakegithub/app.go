@@ -10,6 +10,7 @@ import (
 
 func routeApp(api *router) {
 	api.route("GET /app", api.asApp(api.app))
+	api.route("POST /app-manifests/{code}/conversions", api.convertManifest)
 	api.route("GET /app/installations", api.asApp(api.listInstallations))
 	api.route("POST /app/installations/{id}/access_tokens", api.asApp(api.mint))
 	api.route("GET /installation/repositories", api.asToken(api.listRepos))
@@ -17,7 +18,9 @@ func routeApp(api *router) {
 }
 
 func (s *Server) app(*call) answer {
-	return ok(map[string]any{"id": s.AppID, "slug": slug, "permissions": s.options.Permissions})
+	return ok(map[string]any{
+		"id": s.AppID, "slug": slug, "html_url": s.GitURL + appPath, "permissions": s.options.Permissions,
+	})
 }
 
 type installationJSON struct {

@@ -83,6 +83,8 @@ type Server struct {
 	faults        []string
 	leaks         bool
 	stray         *Repo
+	visitor       string
+	registration  registration
 }
 
 const slug = "gitdoor-demo"
@@ -136,6 +138,7 @@ func (s *Server) serveRoutes() (err error) {
 	storage := http.NewServeMux()
 	s.routeREST(site)
 	s.routeGit(site)
+	s.routeManifest(site)
 	s.routeLFS(site, storage)
 	s.Site = s.noteWrites(site)
 	s.GitURL, err = s.listen(s.Site)

@@ -3,6 +3,8 @@ package config
 import (
 	"cmp"
 	"fmt"
+
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // TemplateValues fills in a first file. What is left empty takes its default,
@@ -19,7 +21,11 @@ type TemplateValues struct {
 	AdminKey       string
 	AuditKey       string
 	IncidentKey    string
+	Login          string // if set, it is bound to Me, and gh may write
 }
+
+// Me is the person who ran gitdoor init.
+const Me policy.Principal = "cli:me"
 
 // Go's %q writes only escapes that YAML's double quotes share.
 const template = `# gitdoor's settings. docs/configuration.md lists every key.
@@ -50,7 +56,7 @@ policy:
   coauthors: ["Claude* <noreply@anthropic.com>"] # tools that may name themselves in Co-authored-by
   requester_needs: permission # who asks, steers or approves needs that right on GitHub
   protected_branches: [main, master]
-  api: read # what gh may do in a sandbox: off, read or write. See docs/gh.md
+  api: %s # what gh may do in a sandbox: off, read or write. See docs/gh.md
   secrets: reject # or observe, or off
   # These decide what runs in CI and who reviews. A run needs allow_paths to change them.
   protected_paths: [.github/workflows/, .github/actions/, CODEOWNERS]
@@ -59,8 +65,7 @@ policy:
 # signing: {login: acme-agent, key_file: agent.key}
 
 # Whose GitHub account a person is. requester_needs asks for one, except of a github:ID.
-# bindings:
-#   slack:U123: {login: octocat}
+%s
 
 # To narrow who may ask, steer or approve, beyond requester_needs.
 # callers:
@@ -77,9 +82,15 @@ func Template(v TemplateValues) []byte {
 	if v.NoreplyDomain != "" {
 		derived += fmt.Sprintf("  noreply_domain: %q\n", v.NoreplyDomain)
 	}
+	mode := APIRead
+	bindings := "# bindings:\n#   slack:U123: {login: octocat}"
+	if v.Login != "" {
+		mode = APIWrite
+		bindings = fmt.Sprintf("bindings:\n  %s: {login: %q} # gitdoor agent's requester", Me, v.Login)
+	}
 	return fmt.Appendf(nil, template,
 		cmp.Or(v.Listen, DefaultListen), cmp.Or(v.AdminListen, DefaultAdminListen),
 		v.AppID, cmp.Or(v.PrivateKeyFile, "app.pem"), cmp.Or(v.GitURL, DefaultGitURL), derived,
 		cmp.Or(v.BotKey, "${BOT_KEY}"), cmp.Or(v.AdminKey, "${ADMIN_KEY}"), cmp.Or(v.AuditKey, "${AUDIT_KEY}"),
-		cmp.Or(v.IncidentKey, "${INCIDENT_KEY}"))
+		cmp.Or(v.IncidentKey, "${INCIDENT_KEY}"), mode, bindings)
 }

@@ -135,6 +135,7 @@ func (a *App) Close() {
 // Info is the App as it is registered.
 type Info struct {
 	Slug        string
+	URL         string            `json:"html_url"`
 	Permissions map[string]string // asked for; an installation may not have approved them all
 }
 

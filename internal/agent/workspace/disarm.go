@@ -1,0 +1,76 @@
+package workspace
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+)
+
+// armed is all in a git directory that can make git start a program, or lead it to a config elsewhere.
+var armed = []string{
+	"config", "config.worktree", "commondir", "hooks", "remotes", "branches",
+	"rebase-merge", "rebase-apply", "sequencer",
+}
+
+// disarm makes it safe to run git anywhere in the workspace, as a shell's prompt does unasked. It renames what
+// is armed, since a directory that only looks like git's may be work. It removes the credentials from the home,
+// and reports whether there is a checkout besides the clone.
+func (w *Workspace) disarm(credentials []string) (hasOtherCheckouts bool, err error) {
+	root, err := os.OpenRoot(w.Dir)
+	if err != nil {
+		return false, err
+	}
+	defer root.Close()
+	d := disarming{root: root}
+	d.walk(".")
+	for _, name := range credentials {
+		_ = root.RemoveAll(path.Join("home", name)) // this fails for a link that leads out, which holds nothing
+	}
+	return d.hasOtherCheckouts, errors.Join(d.failures...)
+}
+
+type disarming struct {
+	root              *os.Root
+	hasOtherCheckouts bool
+	failures          []error
+}
+
+// walk follows no link. It opens each directory to its owner, so that none can hide, or resist removal.
+func (d *disarming) walk(dir string) {
+	if err := d.root.Chmod(dir, 0o700); err != nil {
+		d.failures = append(d.failures, err)
+		return
+	}
+	files, err := d.list(dir)
+	d.failures = append(d.failures, err)
+	has := func(name string) bool {
+		return slices.ContainsFunc(files, func(file fs.DirEntry) bool { return file.Name() == name })
+	}
+	isGitDir := has("HEAD") && (has("objects") || has("commondir"))
+	isCache := strings.HasPrefix(dir, "home/.")
+	if has(".git") && dir != "clone" && !isCache {
+		d.hasOtherCheckouts = true
+	}
+	for _, file := range files {
+		name := path.Join(dir, file.Name())
+		if file.IsDir() {
+			d.walk(name)
+		}
+		if isGitDir && slices.Contains(armed, file.Name()) {
+			d.failures = append(d.failures, d.root.Rename(name, name+".disarmed-"+strings.ToLower(rand.Text()[:6])))
+		}
+	}
+}
+
+func (d *disarming) list(dir string) ([]fs.DirEntry, error) {
+	file, err := d.root.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return file.ReadDir(-1)
+}
