@@ -31,7 +31,7 @@ type Rewritten struct {
 // PullRequestRequest is the body of POST /v1/runs/{id}/pull-request. On an
 // edit, a field that is left out stays as it is.
 type PullRequestRequest struct {
-	Title string  `json:"title,omitempty"`
+	Title string  `json:"title,omitempty"` // for a new one, the subject of its first commit if this is empty
 	Body  *string `json:"body,omitempty"`
 	Draft *bool   `json:"draft,omitempty"` // a new pull request is a draft unless this is false
 	// Labels and Reviewers are added to those that it has. A reviewer is a login, or a team as ORG/SLUG.

@@ -112,6 +112,13 @@ func CommittedAt(raw []byte) time.Time {
 	return parseDate(text.committer.date)
 }
 
+// SubjectOf returns the first line of a commit object's message.
+func SubjectOf(raw []byte) string {
+	text, _ := splitCommit(raw)
+	subject, _, _ := strings.Cut(strings.TrimSpace(text.charset.toUTF8(text.message)), "\n")
+	return subject
+}
+
 // commitText is a commit cut into the pieces that a rewrite splices.
 type commitText struct {
 	Links

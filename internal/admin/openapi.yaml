@@ -877,7 +877,7 @@ components:
       type: object
       description: "On an edit, a field that is left out stays as it is. So do the title and body of a pull request that a person opened."
       properties:
-        title: {type: string, description: "Needed to open one."}
+        title: {type: string, description: "A new one that is given none takes the subject of its first commit."}
         body: {type: string}
         draft: {type: boolean, description: "A new pull request is a draft unless this is false."}
         labels: {type: array, items: {type: string}, description: Added to those that it has.}

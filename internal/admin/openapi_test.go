@@ -206,6 +206,7 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 
 	s := c.Sandbox("w")
 	run := " /v1/runs/" + string(s.ID)
+	c.HTTP(http.MethodPost, c.URL+"/api/v3/repos/acme/api/issues", s.Token, []byte(`{"title": "Flaky"}`))
 	c.fails(409, api.BranchAbsent, bot, "POST"+run+"/rewrite", `{"dry_run": true}`)
 	s.Commit("One", doortest.AsRaj)
 	s.Commit("Two")
@@ -230,7 +231,6 @@ func TestEveryOperationAnswersAsDocumented(t *testing.T) {
 	c.fails(409, api.ApprovalRequired, bot, "POST"+run+"/pull-request", `{"draft": false}`)
 	c.call(200, bot, "POST"+run+"/approvals", `{"approver": "slack:UIVY", "name": "Ivy", "class": "trusted", "tip": "`+c.Tip("w")+`"}`)
 	c.call(200, bot, "POST"+run+"/pull-request", `{"draft": false}`)
-	c.HTTP(http.MethodPost, c.URL+"/api/v3/repos/acme/api/issues", s.Token, []byte(`{"title": "Flaky"}`))
 	c.call(200, bot, "GET"+run+"/actions", "")
 	var waiting api.ActionList
 	require.NoError(t, json.Unmarshal([]byte(c.call(200, bot, "GET /v1/actions?state=parked&limit=5", "")), &waiting))

@@ -59,8 +59,7 @@ func rootCommand(getenv func(string) string) *cobra.Command {
 		Short: "The git remote for sandboxes in which a model runs git",
 		Example: `  gitdoor demo
   gitdoor init
-  gitdoor serve
-  gitdoor run exec --config gitdoor.yaml --repo acme/api --branch fix --requester slack:U123 -- sh`,
+  gitdoor agent -- claude`,
 		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
@@ -68,9 +67,10 @@ func rootCommand(getenv func(string) string) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), initCommand(), doctorCommand(), selftestCommand(), serveCommand(),
-		healthCommand(getenv), runCommand(getenv), bindingCommand(getenv), auditCommand(getenv), storeCommand(),
+	root.AddCommand(demoCommand(), initCommand(), agentCommand(getenv), doctorCommand(), selftestCommand(),
+		serveCommand(), healthCommand(getenv), runCommand(getenv), bindingCommand(getenv), auditCommand(getenv), storeCommand(),
 		freezeCommand(getenv), unfreezeCommand(getenv), versionCommand())
+	root.AddCommand(agentHelpers()...)
 	flagonce.Enforce(root)
 	return root
 }

@@ -1,19 +1,22 @@
 package cli
 
 import (
+	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gitdoor/gitdoor/internal/agent/confine"
+	"github.com/gitdoor/gitdoor/internal/git/gitcmd"
 )
 
 const (
 	envConfig     = "GITDOOR_CONFIG"
 	defaultConfig = "gitdoor.yaml"
 	configUsage   = "the config `file` (default $" + envConfig + ", ./" + defaultConfig +
-		" outside a checkout, or ~/.gitdoor/" + defaultConfig + ")"
+		" unless git tracks it, or ~/.gitdoor/" + defaultConfig + ")"
 )
 
 var errNoConfig = errors.New("there is no config; make one with gitdoor init, or name one with --config")
@@ -37,14 +40,19 @@ func findConfig(cmd *cobra.Command, getenv func(string) string) string {
 	if named := getenv(envConfig); named != "" {
 		return named
 	}
-	own, err := ownDir()
 	if exists(defaultConfig) {
-		if !isOthersWork(own) {
+		if !isOthersWork(cmd.Context()) {
 			return defaultConfig
 		}
-		note(cmd, "passing over ./%s, since anyone may have put it in a checkout; to use it, add --config %[1]s",
+		note(cmd, "passing over ./%s, since anyone may have put it in this checkout; to use it, add --config %[1]s",
 			defaultConfig)
 	}
+	return ownConfig()
+}
+
+// ownConfig returns the config that gitdoor init wrote, or "".
+func ownConfig() string {
+	own, err := ownDir()
 	if path := filepath.Join(own, defaultConfig); err == nil && exists(path) {
 		return path
 	}
@@ -59,24 +67,21 @@ func ownDir() (string, error) {
 
 func workspacesIn(own string) string { return filepath.Join(own, "work") }
 
-// isOthersWork reports whether the working directory is in a checkout or an agent's workspace.
+// isOthersWork reports whether ./gitdoor.yaml came with a checkout, or is in an agent's workspace.
 // A config says where keys are sent, and can read any variable.
-func isOthersWork(own string) bool {
-	workspaces, _ := os.Stat(workspacesIn(own))
-	var below os.FileInfo
-	for dir := "."; ; dir = filepath.Join(dir, "..") {
-		info, err := os.Stat(dir)
-		if err != nil {
-			return false // git would look no further either
-		}
-		if os.SameFile(info, below) {
-			return false // the root
-		}
-		if exists(filepath.Join(dir, ".git")) || os.SameFile(info, workspaces) {
-			return true
-		}
-		below = info
+func isOthersWork(ctx context.Context) bool {
+	own, _ := ownDir() // with no home there is no workspace
+	workspaces, _ := filepath.EvalSymlinks(workspacesIn(own))
+	here, _ := os.Getwd()
+	here, _ = filepath.EvalSymlinks(here)
+	if workspaces != "" && confine.Holds(workspaces, here) {
+		return true
 	}
+	tracked, _ := gitcmd.Command{ // git fails outside a checkout
+		Args:   []string{"ls-files", "--", ":(icase)" + defaultConfig},
+		Config: []gitcmd.Setting{{Key: "core.fsmonitor", Value: "false"}, {Key: "safe.directory", Value: "*"}},
+	}.Output(ctx)
+	return tracked != ""
 }
 
 func exists(path string) bool {

@@ -129,7 +129,7 @@ func (s *appSetup) awaitInstallation(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	app, err := door.NewApp(cfg.GitHub, nil)
+	app, err := door.NewApp(cfg.GitHub)
 	if err != nil {
 		return err
 	}

@@ -61,8 +61,11 @@ func TestNoPullRequestWithoutSomethingToShow(t *testing.T) {
 	assert.Empty(t, w.Repo.Pulls())
 
 	w.Repo.SetRole("ivy-dev", "none")
-	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
+	s.Commit("More")
+	s.Push()
+	pull, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{})
 	require.NoError(t, err)
+	assert.Equal(t, "Work", w.Repo.Pulls()[0].Title, "the first commit's subject")
 	assert.Empty(t, pull.Assignee, "GitHub assigns nobody who lacks access")
 }
 

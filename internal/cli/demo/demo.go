@@ -131,6 +131,10 @@ export GITDOOR_API_KEY=%[2]s
 AUDIT_KEY=%[3]s
 ADMIN_KEY=%[4]s
 
+To work as an agent would, confined and in a fresh clone, with a draft at the end:
+
+  gitdoor agent --repo %[5]s --requester %[6]s -- sh -c 'git commit --allow-empty -m "Try it" && git push'
+
 To push by hand, open a shell under a new run:
 
   gitdoor run exec --repo %[5]s --branch try-it --requester %[6]s -- sh

@@ -1,7 +1,9 @@
 package pullrequest
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/secrets"
 	"github.com/gitdoor/gitdoor/internal/ship/attribution"
 	"github.com/gitdoor/gitdoor/internal/store"
+	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -89,9 +92,17 @@ func (s *submission) prepareTexts(ctx context.Context, branch *judge.Case) error
 // into a commit. What it leaves out stays, since a trailer in that is one that a person has added.
 func (s *submission) writeTexts(ctx context.Context, branch *judge.Case) error {
 	clean := judge.NewRule(s.run, branch.Policy).DropTrailers
-	if s.request.Title != "" {
+	title := s.request.Title
+	if title == "" && s.pull.Number == 0 {
+		subject, err := firstSubject(ctx, branch)
+		if err != nil {
+			return err
+		}
+		title = fmt.Sprintf("%.*s", maxTitle, cmp.Or(subject, string(s.run.Branch)))
+	}
+	if title != "" {
 		// Joining a title's lines can make a new trailer, so it is cleaned before and after.
-		s.title = clean(strings.Join(strings.Fields(clean(s.request.Title)), " "))
+		s.title = clean(strings.Join(strings.Fields(clean(title)), " "))
 	}
 	if s.title == "" {
 		return api.Invalidf("a pull request needs a title that is not a co-author line")
@@ -114,6 +125,16 @@ func (s *submission) writeTexts(ctx context.Context, branch *judge.Case) error {
 		return api.Invalidf("with the door's line the body has %d characters, and GitHub takes %d", length, maxBody)
 	}
 	return nil
+}
+
+// firstSubject returns that of the oldest commit that the base lacks.
+func firstSubject(ctx context.Context, branch *judge.Case) (string, error) {
+	ids, err := branch.Graph.Difference(ctx, []oid.ID{branch.Tip()}, branch.BaseTip())
+	if err != nil || len(ids) == 0 {
+		return "", err
+	}
+	raw, err := branch.Graph.Raw(ids[0])
+	return policy.SubjectOf(raw), err
 }
 
 // doorsLine is the form of [attribution.Line].
