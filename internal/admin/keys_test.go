@@ -27,11 +27,11 @@ import (
 
 // addKeys reloads the door with more entries under api_keys.
 func addKeys(t testing.TB, w *doortest.World, keys ...string) {
-	text, err := os.ReadFile(w.Files.Config)
+	text, err := os.ReadFile(w.Config)
 	require.NoError(t, err)
 	more := strings.Replace(string(text), "api_keys:\n", "api_keys:\n  - "+strings.Join(keys, "\n  - ")+"\n", 1)
-	require.NoError(t, os.WriteFile(w.Files.Config, []byte(more), 0o600))
-	w.Reload(t.Context(), w.Files.Config)
+	require.NoError(t, os.WriteFile(w.Config, []byte(more), 0o600))
+	w.Reload(t.Context(), w.Config)
 }
 
 // Each key is narrowed so that one run is outside, with a parked write, a child, a freeze and records.

@@ -119,13 +119,14 @@ func findSandboxTool() (string, error) {
 			return path, nil
 		}
 	}
-	return "", errors.New("gitdoor-sandbox is neither beside gitdoor nor on PATH; install both with `go install ./cmd/...`")
+	return "", errors.New("gitdoor-sandbox is neither beside gitdoor nor on PATH; build both with `go install ./cmd/...`")
 }
 
 // prelude makes the clone, and then becomes the command. Its arguments are text to the shell.
 const prelude = `url=$1 start=$2 branch=$3
 shift 3
-said=$({ gitdoor-sandbox clone "$url" . && git switch --quiet --no-track -C "$branch" "refs/remotes/origin/$start"; } 2>&1 </dev/null) ||
+said=$({ gitdoor-sandbox clone "$url" . && git config push.autoSetupRemote true &&
+	git switch --quiet --no-track -C "$branch" "refs/remotes/origin/$start"; } 2>&1 </dev/null) ||
 	{ printf 'gitdoor: could not make the clone:\n%s\n' "$said" >&2; exit 125; }
 exec "$@"`
 
@@ -179,7 +180,8 @@ func (s *Session) In(w *workspace.Workspace, lease api.Lease) (*Command, error) 
 var (
 	// plainVariables hold no secret, and say how the user's terminal and tools are set up.
 	plainVariables = strings.Fields(`TERM COLORTERM NO_COLOR LANG LANGUAGE LC_ALL LC_CTYPE TZ USER LOGNAME SHELL
-		GOROOT JAVA_HOME RUSTUP_HOME PYENV_ROOT RBENV_ROOT ASDF_DIR ASDF_DATA_DIR VOLTA_HOME NVM_DIR CONDA_PREFIX VIRTUAL_ENV`)
+		GOROOT JAVA_HOME RUSTUP_HOME PYENV_ROOT RBENV_ROOT ASDF_DIR ASDF_DATA_DIR VOLTA_HOME NVM_DIR CONDA_PREFIX
+		VIRTUAL_ENV`)
 	trustVariables = []string{"SSL_CERT_FILE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"}
 	proxyVariables = []string{"HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "NO_PROXY", "no_proxy"}
 )

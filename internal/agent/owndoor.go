@@ -30,7 +30,8 @@ func (d OwnDoor) path(name string) string { return filepath.Clean(d.CacheDir) + 
 // Log is where an embedded door's log goes.
 func (d OwnDoor) Log() string { return d.path("log") }
 
-// Use starts the door unless one runs. adminURL is empty for one that gitdoor serve runs. Call release after the last use.
+// Use starts the door unless one runs. adminURL is empty for one that gitdoor serve runs.
+// Call release after the last use.
 func (d OwnDoor) Use(ctx context.Context) (adminURL string, release func(), err error) {
 	if err := os.MkdirAll(d.CacheDir, 0o700); err != nil {
 		return "", nil, err

@@ -88,8 +88,10 @@ func geminiSettings(s *Session, _ string) map[string]string {
 
 const instructions = `## Git
 
-- You are in a fresh clone, on a branch that you may push. Name any other branch beneath $GITDOOR_BRANCH, if that ends with a slash.
-- Commit your work and push it with ` + "`git push -u origin HEAD`" + `. A draft pull request is opened for each pushed branch.
+- You are in a fresh clone, on a branch that you may push.
+- Name any other branch beneath $GITDOOR_BRANCH, if that ends with a slash.
+- Commit your work and push it with ` + "`git push -u origin HEAD`" + `.
+- A draft pull request is opened for each pushed branch.
 - Your git identity is set. Do not pass --author, and write no trailer with another person's name.
 - If a push is refused, follow the first ` + "`gitdoor: hint:`" + ` line. gh works, and you need no GitHub token.
 `

@@ -86,8 +86,9 @@ func readJob(token claims, rule config.JobRule) (*Job, error) {
 			return nil, refusef(authlog.WrongClaims, "this is no token of a job: %s", token.describe(name))
 		}
 	}
+	repo := policy.Repo{ID: policy.RepoID(numbers["repository_id"]), Name: policy.RepoName(token.text("repository"))}
 	job := &Job{
-		Repo:         policy.Repo{ID: policy.RepoID(numbers["repository_id"]), Name: policy.RepoName(token.text("repository"))},
+		Repo:         repo,
 		Asker:        policy.UserID(numbers["actor_id"]).Principal(),
 		Login:        token.text("actor"),
 		Class:        rule.Class,

@@ -49,11 +49,12 @@ func agentCommand(getenv func(string) string) *cobra.Command {
 	a.request = api.CreateRun{Class: policy.Trusted, TTLSeconds: heldSeconds}
 	flags := cmd.Flags()
 	flags.Lookup("config").Usage = "the config `file` (default $" + envConfig + ", or ~/.gitdoor/" + defaultConfig + ")"
-	parsedFlag(cmd, &a.request.Repo, "repo", "the repository, as `owner/name` (default: this checkout's)", policy.ParseRepoName)
+	parsedFlag(cmd, &a.request.Repo, "repo", "the repository, as `owner/name` (default: this checkout's)",
+		policy.ParseRepoName)
 	parsedFlag(cmd, &a.request.Base, "base", "the `branch` to start from (default: the one that this checkout tracks)",
 		policy.ParseBranch)
 	parsedFlag(cmd, &a.request.Branch, "branch", "go on with this `branch`, as of a pull request", policy.ParseBranch)
-	parsedFlag(cmd, &a.request.BranchPrefix, "branch-prefix", "the `text` with which new branches begin (default agent/)", asIs)
+	parsedFlag(cmd, &a.request.BranchPrefix, "branch-prefix", "the `start` of new branches (default agent/)", asIs)
 	parsedFlag(cmd, &a.request.Requester, "requester", "the `principal` who asks (default: whom init bound)",
 		policy.ParsePrincipal)
 	flags.IntVar(&a.request.Issue, "issue", 0, "the `number` of the issue that the run is about")
@@ -193,7 +194,8 @@ func (a *agentRun) prepare() error {
 		a.session.Private = append(cfg.KeyFiles(),
 			a.door.configFile, cfg.DataDir, cfg.CacheDir, cfg.TLS.KeyFile, cfg.AdminTLS.KeyFile)
 	}
-	a.session.Private = slices.DeleteFunc(append(a.session.Private, a.door.keyFile), func(path string) bool { return path == "" })
+	a.session.Private = append(a.session.Private, a.door.keyFile)
+	a.session.Private = slices.DeleteFunc(a.session.Private, func(path string) bool { return path == "" })
 	return a.session.Prepare()
 }
 

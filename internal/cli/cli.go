@@ -68,8 +68,8 @@ func rootCommand(getenv func(string) string) *cobra.Command {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(demoCommand(), initCommand(), agentCommand(getenv), doctorCommand(), selftestCommand(),
-		serveCommand(), healthCommand(getenv), runCommand(getenv), bindingCommand(getenv), auditCommand(getenv), storeCommand(),
-		freezeCommand(getenv), unfreezeCommand(getenv), versionCommand())
+		serveCommand(), healthCommand(getenv), runCommand(getenv), bindingCommand(getenv), auditCommand(getenv),
+		storeCommand(), freezeCommand(getenv), unfreezeCommand(getenv), versionCommand())
 	root.AddCommand(agentHelpers()...)
 	flagonce.Enforce(root)
 	return root

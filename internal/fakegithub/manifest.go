@@ -50,19 +50,22 @@ func (s *Server) showManifest(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Invalid GitHub App configuration", http.StatusUnprocessableEntity)
 		return
 	}
-	defer s.locked()()
+	unlock := s.locked()
 	posted.owner = cmp.Or(r.PathValue("org"), s.visitor)
 	posted.state = r.URL.Query().Get("state")
 	s.registration = posted
+	unlock()
 	showButton(w, "/settings/apps", "create")
 }
 
 func (s *Server) register(w http.ResponseWriter, r *http.Request) {
-	defer s.locked()()
+	unlock := s.locked()
 	s.registration.code = randomText(40)
 	s.options.Permissions = s.registration.Permissions
 	query := url.Values{"code": {s.registration.code}, "state": {s.registration.state}}
-	http.Redirect(w, r, s.registration.RedirectURL+"?"+query.Encode(), http.StatusFound)
+	next := s.registration.RedirectURL + "?" + query.Encode()
+	unlock()
+	http.Redirect(w, r, next, http.StatusFound)
 }
 
 func (s *Server) convertManifest(c *call) answer {
@@ -77,9 +80,11 @@ func (s *Server) convertManifest(c *call) answer {
 
 // install takes only the owner's repositories, as the App is private.
 func (s *Server) install(w http.ResponseWriter, _ *http.Request) {
-	defer s.locked()()
+	unlock := s.locked()
+	owner := s.registration.owner
 	for _, r := range s.repos {
-		r.installed = r.name.Owner() == s.registration.owner
+		r.installed = r.name.Owner() == owner
 	}
-	fmt.Fprintf(w, "<!doctype html><p id=installed>Installed on %s", html.EscapeString(s.registration.owner))
+	unlock()
+	fmt.Fprintf(w, "<!doctype html><p id=installed>Installed on %s", html.EscapeString(owner))
 }

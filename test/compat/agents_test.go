@@ -31,7 +31,7 @@ func withEnvAndAfterSetup(w *doortest.World, s *doortest.Sandbox) []*doortest.Ch
 }
 
 func TestEverySpellingOfGitHubReachesTheDoor(t *testing.T) {
-	offline(t, func() {
+	doortest.Offline(t, func() {
 		w := doortest.New(t)
 		s := w.EmptySandbox(reading("w"))
 		for _, c := range withEnvAndAfterSetup(w, s) {
@@ -49,8 +49,8 @@ func TestEverySpellingOfGitHubReachesTheDoor(t *testing.T) {
 }
 
 func TestCargoFetchesAPrivateDependency(t *testing.T) {
-	needs(t, "cargo")
-	offline(t, func() {
+	doortest.Needs(t, "cargo")
+	doortest.Offline(t, func() {
 		w := doortest.New(t)
 		_, lib := w.AddRepo("acme/lib")
 		lib.Write("src/lib.rs", "")
@@ -72,7 +72,7 @@ func TestCargoFetchesAPrivateDependency(t *testing.T) {
 }
 
 func TestNpmInstallsByAnSSHSpelling(t *testing.T) {
-	offline(t, func() {
+	doortest.Offline(t, func() {
 		w := doortest.New(t)
 		_, lib := w.AddRepo("acme/lib")
 		lib.CommitFile("package.json", `{"name": "lib", "version": "1.2.3"}`, "Be a package")
@@ -87,8 +87,8 @@ func TestNpmInstallsByAnSSHSpelling(t *testing.T) {
 }
 
 func TestLefthook(t *testing.T) {
-	needs(t, "lefthook")
-	offline(t, func() {
+	doortest.Needs(t, "lefthook")
+	doortest.Offline(t, func() {
 		w := doortest.New(t)
 		path := toolPath(t)
 		const job = ": {commands: {note: {run: touch ~/ran}}}\n"
@@ -117,8 +117,8 @@ func TestLefthook(t *testing.T) {
 
 // The commands are those of docs/sandbox.md.
 func TestJujutsu(t *testing.T) {
-	needs(t, "jj")
-	offline(t, func() {
+	doortest.Needs(t, "jj")
+	doortest.Offline(t, func() {
 		w := doortest.New(t)
 		s := w.Sandbox("w")
 		// jj needs git 2.41 or later.

@@ -13,8 +13,8 @@ import (
 // lockAPrivatePackage has a client lock a project that depends on acme/lib. That declares
 // all its metadata, so that no client needs a registry to build it.
 func lockAPrivatePackage(t *testing.T, client, command string) {
-	needs(t, client)
-	offline(t, func() {
+	doortest.Needs(t, client)
+	doortest.Offline(t, func() {
 		w := doortest.New(t)
 		_, lib := w.AddRepo("acme/lib")
 		lib.CommitFile("pyproject.toml", "[project]\nname = 'private'\nversion = '1.2.3'\ndependencies = []\n"+

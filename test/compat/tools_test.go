@@ -17,7 +17,7 @@ import (
 )
 
 func TestNpmInstallOfAPrivatePackage(t *testing.T) {
-	offline(t, func() {
+	doortest.Offline(t, func() {
 		w := doortest.New(t)
 		_, lib := w.AddRepo("acme/lib")
 		lib.CommitFile("package.json", `{"name": "lib", "version": "1.2.3"}`, "Be a package")

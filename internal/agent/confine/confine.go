@@ -53,7 +53,7 @@ func check(ctx context.Context, system string) error {
 }
 
 const noNamespaces = `bubblewrap cannot make its namespaces here: %.300q. It needs unprivileged user namespaces.
-  On Ubuntu 24.04 or later: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0, or give bwrap an AppArmor profile
+  From Ubuntu 24.04 on: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0, or give bwrap an AppArmor profile
   On other systems: sudo sysctl user.max_user_namespaces=15000, and kernel.unprivileged_userns_clone=1 if it exists
   In a container: allow them in its seccomp and AppArmor profiles`
 

@@ -28,8 +28,8 @@ func (s *session) checkRealGH(ctx context.Context) (finding, error) {
 	if err != nil {
 		return finding{}, err
 	}
-	defer stop()
-	commands := [][]string{{"view"}, {"checks"}, {"comment", "--body", "A comment by gitdoor selftest, with gh."}, {"ready"}}
+	defer func() { _ = stop() }()
+	commands := [][]string{{"view"}, {"checks"}, {"comment", "--body", "By gitdoor selftest, with gh."}, {"ready"}}
 	if s.Team != "" {
 		commands = append([][]string{{"edit", "--add-reviewer", s.repo.Name.Owner() + "/" + s.Team}}, commands...)
 	}

@@ -73,7 +73,7 @@ func (c *call) writeWhereIDsAre(ctx context.Context, given map[string]any) (map[
 }
 
 // chooseRun makes the call one of the run whose pull request or issue the write is about, if there is such a run.
-func (c *call) chooseRun(ctx context.Context, in input) error {
+func (c *call) chooseRun(in input) error {
 	var isMeant func(*store.Run) bool
 	switch {
 	case in.Head != nil:

@@ -126,7 +126,8 @@ func (t listedText) isOf(change api.Change) bool {
 			return false
 		}
 	}
-	return sameTitle && t.InReplyTo == change.ReviewComment && (change.Body == nil || sandboxes(*change.Body) == sandboxes(t.Body))
+	sameBody := change.Body == nil || sandboxes(*change.Body) == sandboxes(t.Body)
+	return sameTitle && sameBody && t.InReplyTo == change.ReviewComment
 }
 
 // findMade returns what the bot has made of the change since a time, other than those known, or nil.

@@ -225,8 +225,8 @@ func deniedRead(p, below path) error {
 // as callback does, and so take it past the cleaner.
 var parameters = strings.Fields(`page per_page after before sort direction state status filter since until created
 	ref sha head_sha path recursive head base branch protected author committer actor assignee creator mentioned
-	labels milestone type name event check_name check_suite_id app_id exclude_pull_requests severity ecosystem package manifest
-	scope tool_name pr includes_parents`)
+	labels milestone type name event check_name check_suite_id app_id exclude_pull_requests severity ecosystem package
+	manifest scope tool_name pr includes_parents`)
 
 func checkParameters(query url.Values) error {
 	for name, values := range query {

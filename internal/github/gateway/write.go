@@ -149,7 +149,7 @@ func (c *call) prepare(ctx context.Context, p *plan, w write, name string, read 
 	if err != nil {
 		return err
 	}
-	if err := c.chooseRun(ctx, in); err != nil {
+	if err := c.chooseRun(in); err != nil {
 		return err
 	}
 	changes, err := c.changes(ctx, w, in)

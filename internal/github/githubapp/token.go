@@ -23,7 +23,7 @@ const (
 	Read     Access = iota // contents:read
 	Write                  // contents:write, and workflows:write if set and granted
 	Pulls                  // pull_requests:write and contents:read
-	Drafts                 // Pulls with contents:write, which GitHub wants for a change of draft state, and to resolve a thread
+	Drafts                 // Pulls with contents:write, which GitHub wants to change draft state or resolve a thread
 	metadata               // nothing more
 )
 

@@ -1,6 +1,4 @@
-//go:build compat
-
-package compat
+package doortest
 
 import (
 	"net"
@@ -11,10 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// offline runs a test again in a network namespace that has only loopback, so
+// Offline runs a test again in a network namespace that has only loopback, so
 // that a client which misses the door reaches nothing. The body runs only there.
-func offline(t *testing.T, body func()) {
-	const inside = "COMPAT_OFFLINE"
+func Offline(t *testing.T, body func()) {
+	const inside = "GITDOOR_TEST_OFFLINE"
 	if os.Getenv(inside) != "" {
 		interfaces, err := net.Interfaces()
 		require.NoError(t, err)
@@ -33,8 +31,8 @@ func offline(t *testing.T, body func()) {
 	require.Contains(t, string(out), "--- PASS: "+t.Name())
 }
 
-// needs skips a test whose client is not installed.
-func needs(t *testing.T, program string) {
+// Needs skips a test whose client is not installed.
+func Needs(t *testing.T, program string) {
 	if _, err := exec.LookPath(program); err != nil {
 		t.Skip(program, "is not on PATH")
 	}

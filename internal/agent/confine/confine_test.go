@@ -1,0 +1,11 @@
+package confine
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestMacOSIsToldTheWayOut(t *testing.T) {
+	assert.ErrorContains(t, check(t.Context(), "darwin"), "Linux virtual machine")
+}
