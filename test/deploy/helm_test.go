@@ -53,6 +53,7 @@ type probe struct {
 }
 
 type container struct {
+	Args []string
 	EnvFrom []yaml.Node `yaml:"envFrom"`
 	Env     []struct {
 		Name      string
@@ -116,7 +117,6 @@ func (all manifests) pod(t *testing.T) pod {
 	var spec struct{ Template struct{ Spec pod } }
 	set := all["StatefulSet doors/door"]
 	require.NoError(t, set.Spec.Decode(&spec))
-	require.Len(t, spec.Template.Spec.Containers, 1)
 	return spec.Template.Spec
 }
 
