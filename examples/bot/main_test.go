@@ -1,10 +1,13 @@
 package main_test
 
 import (
+	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,13 +18,43 @@ import (
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
 
-func TestBot(t *testing.T) {
+// install builds the bot and gitdoor-sandbox, and returns their directory.
+func install(t *testing.T) string {
 	bin := filepath.Dir(doortest.BuildSandboxTool(t))
 	build := exec.Command("go", "build", "-buildvcs=false", "-o", bin, ".")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	out, err := build.CombinedOutput()
 	require.NoError(t, err, string(out))
+	return bin
+}
 
+func TestBotHearsOfAParkedWriteAndApprovesIt(t *testing.T) {
+	doortest.Needs(t, "curl")
+	bin := install(t)
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, free.Close())
+	secret := "whsec_" + strings.Repeat("A", 44)
+	w := doortest.NewWithOptions(t, fakegithub.Options{Permissions: fakegithub.AllPermissions()})
+	w.Start("policy: {api: write}", fmt.Sprintf("webhooks: [{url: 'http://%s', secret: %s}]", free.Addr(), secret))
+	issue := w.Repo.AddIssue("ivy-dev", "Flaky", "")
+	host := w.NewCheckout([]string{
+		"GITDOOR_ADMIN_URL=" + w.AdminURL, "GITDOOR_API_KEY=" + w.BotKey, "GITDOOR_WEBHOOK_SECRET=" + secret,
+		"PATH=" + bin + string(filepath.ListSeparator) + os.Getenv("PATH"),
+	})
+	script := fmt.Sprintf(`for try in $(seq 120); do
+		curl --fail-with-body -sS -H "Authorization: Bearer $GITDOOR_TOKEN" -d '{"body": "On it"}' $GITDOOR_URL/api/v3/repos/acme/api/issues/%d/comments && exit
+		sleep 0.5
+	done; exit 1`, issue)
+	out, err := host.Input("yes\n").Run(filepath.Join(bin, "bot"), "-webhook", free.Addr().String(),
+		"-repo", "acme/api", "-branch", "w", "-requester", "slack:UIVY", "-title", "Work", "--", "sh", "-c", script)
+	require.NoError(t, err, out)
+	assert.Contains(t, out, "the run wants to make")
+	assert.Len(t, w.Repo.Issue(issue).Comments, 1)
+}
+
+func TestBot(t *testing.T) {
+	bin := install(t)
 	w := doortest.New(t, doortest.RecordAll)
 	host := w.NewCheckout([]string{
 		"GITDOOR_ADMIN_URL=" + w.AdminURL, "GITDOOR_API_KEY=" + w.BotKey,
@@ -71,7 +104,7 @@ func TestBot(t *testing.T) {
 	const foreign = "git commit -q --allow-empty -m Theirs --author='Raj <raj@example.com>'; "
 	assert.Contains(t, fails("third", foreign+work), "GitHub refused")
 
-	_, err = w.Repo.MergePull(1, fakegithub.Squash, "raj")
+	_, err := w.Repo.MergePull(1, fakegithub.Squash, "raj")
 	require.NoError(t, err)
 	assert.Contains(t, fails("first", "true"), "merged already")
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -24,15 +23,6 @@ import (
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 	"github.com/gitdoor/gitdoor/test/doortest"
 )
-
-// addKeys reloads the door with more entries under api_keys.
-func addKeys(t testing.TB, w *doortest.World, keys ...string) {
-	text, err := os.ReadFile(w.Config)
-	require.NoError(t, err)
-	more := strings.Replace(string(text), "api_keys:\n", "api_keys:\n  - "+strings.Join(keys, "\n  - ")+"\n", 1)
-	require.NoError(t, os.WriteFile(w.Config, []byte(more), 0o600))
-	w.Reload(t.Context(), w.Config)
-}
 
 // Each key is narrowed so that one run is outside, with a parked write, a child, a freeze and records.
 // Whatever route it calls with whatever body, it must neither hear of that run nor change anything outside.
@@ -58,7 +48,7 @@ func tryEveryRoute(t *testing.T, bounds string, outside api.CreateRun) {
 	w.Repo.AddSamples()
 	w.Start("policy: {api: write, requester_needs: nothing}")
 	const key = "a-narrowed-key-that-is-long-enough"
-	addKeys(t, w, "{name: narrow, token: "+key+", "+bounds+", grants: [runs:write, identity:write, incident:write, audit:read]}")
+	w.AddKeys("{name: narrow, token: " + key + ", " + bounds + ", grants: [runs:write, identity:write, incident:write, audit:read]}")
 	create := func(request api.CreateRun, branch policy.Branch) api.Lease {
 		request.Branch = branch
 		lease, err := w.Bot.CreateRun(t.Context(), request)
@@ -133,7 +123,7 @@ var people = doortest.Claims{"aud": "gitdoor", "email": "sam@acme.example", "gro
 func withPeople(t testing.TB) (*doortest.World, *doortest.Issuer) {
 	w := doortest.New(t)
 	issuer := doortest.NewIssuer(t)
-	addKeys(t, w, fmt.Sprintf("{name: people, oidc: {issuer: %q, audience: gitdoor, claims: {groups: security}}, "+
+	w.AddKeys(fmt.Sprintf("{name: people, oidc: {issuer: %q, audience: gitdoor, claims: {groups: security}}, "+
 		"grants: [incident:write]}", issuer.URL),
 		`{name: down, oidc: {issuer: "http://127.0.0.1:1", audience: gitdoor, claims: {sub: a}}, grants: [incident:write]}`,
 		"{name: old, token: a-key-that-is-long-enough-and-old, expires: 2020-01-01, grants: [incident:write]}")

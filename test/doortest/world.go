@@ -257,3 +257,12 @@ func RequireCode(t testing.TB, err error, status int, code policy.Code) *api.Err
 	require.Equal(t, status, problem.Status, problem.Message)
 	return problem
 }
+
+// AddKeys reloads the door with more entries under api_keys.
+func (w *World) AddKeys(keys ...string) {
+	text, err := os.ReadFile(w.Config)
+	require.NoError(w.T, err)
+	more := strings.Replace(string(text), "api_keys:\n", "api_keys:\n  - "+strings.Join(keys, "\n  - ")+"\n", 1)
+	require.NoError(w.T, os.WriteFile(w.Config, []byte(more), 0o600))
+	w.Reload(w.T.Context(), w.Config)
+}

@@ -266,3 +266,23 @@ func TestPatternThatCannotMeanWhatItSeemsIsAnError(t *testing.T) {
 	}
 	assert.Equal(t, []policy.TrailerKey{}, load(t, t.TempDir(), minimal+"policy: {trailer_keys: []}").Policy.TrailerKeys)
 }
+
+func TestTheGuidesConfigsLoad(t *testing.T) {
+	for _, name := range []string{"BOT_KEY", "ADMIN_KEY", "INCIDENT_KEY", "SUPPORT_KEY"} {
+		t.Setenv(name, "the-"+name)
+	}
+	t.Setenv("DATABASE_URL", "postgres://127.0.0.1/gitdoor")
+	t.Setenv("WEBHOOK_SECRET", "whsec_"+strings.Repeat("A", 44))
+	for _, page := range []string{"operations", "actions", "access"} {
+		text, err := os.ReadFile("../../../docs/" + page + ".md")
+		require.NoError(t, err)
+		blocks := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(string(text), -1)
+		require.NotEmpty(t, blocks, page)
+		for _, block := range blocks {
+			if !strings.Contains(block[1], "github:") {
+				block[1] = minimal + block[1]
+			}
+			load(t, t.TempDir(), block[1])
+		}
+	}
+}
