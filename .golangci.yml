@@ -73,3 +73,5 @@ linters:
         linters: [lll]
 formatters:
   enable: [gofmt]
+issues:
+  max-same-issues: 0

@@ -153,7 +153,8 @@ func (c *call) visibleBindings(all []api.Binding) []api.Binding {
 }
 
 func (c *call) seesAllOf(binding api.Binding) bool {
-	return !slices.ContainsFunc(namesOf(binding), func(name policy.Principal) bool { return !c.key.Bounds.HasPerson(name) })
+	isOutside := func(name policy.Principal) bool { return !c.key.Bounds.HasPerson(name) }
+	return !slices.ContainsFunc(namesOf(binding), isOutside)
 }
 
 func namesOf(binding api.Binding) []policy.Principal {

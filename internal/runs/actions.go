@@ -22,7 +22,9 @@ func (s *Service) Actions(ctx context.Context, id api.RunID) (api.ActionList, er
 }
 
 // actionOf returns the action that a person decides about, and names it in the record.
-func (s *Service) actionOf(ctx context.Context, tx *store.Tx, id api.ActionID, record *api.Record) (store.Action, error) {
+func (s *Service) actionOf(
+	ctx context.Context, tx *store.Tx, id api.ActionID, record *api.Record,
+) (store.Action, error) {
 	action, err := tx.Action(record.Run, id)
 	if errors.Is(err, store.ErrNotFound) {
 		return action, api.Errorf(http.StatusNotFound, api.NotFound,

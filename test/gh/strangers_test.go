@@ -98,7 +98,7 @@ func TestSelftestRunsTheUsersGH(t *testing.T) {
 	t.Parallel()
 	program, _ := ghPath(t)
 	w := newWorld(t)
-	operators, err := config.Load(w.Files.Config)
+	operators, err := config.Load(w.Config)
 	require.NoError(t, err)
 	options := selftest.Options{
 		Config: operators, Repo: "acme/api", Login: "ivy-dev", Only: []selftest.Name{"gh"}, MaxLag: time.Minute,

@@ -139,7 +139,7 @@ func (s *Service) compare(
 	return state, err
 }
 
-// tipsNow returns upstream's ids of the refs. It asks for them by name while they are few, since upstream may have many.
+// tipsNow returns upstream's ids of the refs. It asks for them by name while they are few, as upstream may have many.
 func (s *Service) tipsNow(ctx context.Context, repo policy.Repo, refs []gitwire.Listed) (map[policy.Ref]oid.ID, error) {
 	const maxPrefixes = 100
 	prefixes := upstream.BranchesAndTags

@@ -137,7 +137,8 @@ func writePrepared(path, packedRefs string, files fs.FS) error {
 	defer file.Close()
 	sum := sha1.New()
 	archive := tar.NewWriter(io.MultiWriter(file, sum))
-	if err := archive.WriteHeader(&tar.Header{Name: "packed-refs", Mode: 0o600, Size: int64(len(packedRefs))}); err != nil {
+	header := &tar.Header{Name: "packed-refs", Mode: 0o600, Size: int64(len(packedRefs))}
+	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
 	if _, err := io.WriteString(archive, packedRefs); err != nil {
