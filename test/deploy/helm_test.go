@@ -53,7 +53,7 @@ type probe struct {
 }
 
 type container struct {
-	Args []string
+	Args    []string
 	EnvFrom []yaml.Node `yaml:"envFrom"`
 	Env     []struct {
 		Name      string

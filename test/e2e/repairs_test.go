@@ -218,6 +218,23 @@ func TestFixLeavesOffWhatAPersonHasTakenOff(t *testing.T) {
 	assert.Equal(t, "ivy-dev: Work.txt Maya: Hers.txt Maya: Better.txt ivy-dev: More.txt", authorsOfFiles(w))
 }
 
+func TestAMergeThatIsUndoneTakesNothingOffTheBranch(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t, doortest.RecordAll)
+	s := w.Sandbox("w")
+	s.Commit("Work", doortest.AsRaj)
+	s.Push()
+	mayaAdds(w, "Hers")
+	w.Maya.Git("push", "-q", "origin", "w:main")
+	s.Shell("git fetch -q && git merge -q origin/w")
+	w.Maya.Git("push", "-qf", "origin", "w~2:main")
+	s.Commit("More")
+	s.Push()
+	_, err := w.Bot.Rewrite(t.Context(), s.ID, api.RewriteRequest{})
+	require.NoError(t, err)
+	assert.Equal(t, "ivy-dev: Work.txt Maya: Hers.txt ivy-dev: More.txt", authorsOfFiles(w))
+}
+
 func TestCommitThatTheBaseTookAndRevertedStaysOnTheBranch(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)

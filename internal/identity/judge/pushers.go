@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -34,6 +35,18 @@ func (a *arrivals) hasUnvouched() bool {
 		}
 	}
 	return false
+}
+
+// leaveToBase forgets each commit that the base once had, unless it is known to have begun on the branch:
+// a person pushed it there, or the door recorded it. So a merge that is undone takes nothing off the branch.
+func (a *arrivals) leaveToBase(ctx context.Context, c *Case, baseTips []oid.ID) error {
+	inBase, err := c.Graph.FirstToReach(ctx, baseTips, slices.Collect(maps.Keys(a.origins)))
+	for id := range inBase {
+		if origin := a.origins[id]; origin.Standing != policy.InStart && origin.RecordedBy == "" {
+			delete(a.origins, id)
+		}
+	}
+	return err
 }
 
 // keep adds to the case's start state what people may vouch for.

@@ -221,7 +221,7 @@ func (s *search) originOf(commit *policy.Commit, r reach) policy.Origin {
 		origin = policy.Origin{Standing: policy.InSource}
 	case inOuterSource || seen.inSource:
 		origin = policy.Origin{Standing: policy.InSource, OtherRepo: true}
-	case wasInBase && !origin.PastTheDoor:
+	case wasInBase && !origin.PastTheDoor && !origin.Proven:
 		origin = policy.Origin{Standing: policy.Withdrawn}
 	case arrived:
 	case r.recorded[id] != "":

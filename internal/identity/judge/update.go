@@ -136,8 +136,11 @@ func (c *Case) readFacts(ctx context.Context, l *local) (h policy.History, err e
 	if err != nil {
 		return h, err
 	}
-	a, err := c.readArrivals(ctx, c.Run, c.rule, c.Policy.OutsideCommits, shown.branch, tipIDs(l.sources), shown.base)
+	a, err := c.readArrivals(ctx, c.Run, c.rule, c.Policy.OutsideCommits, shown.branch, tipIDs(l.sources))
 	if err != nil {
+		return h, err
+	}
+	if err := a.leaveToBase(ctx, c, shown.base); err != nil {
 		return h, err
 	}
 	c.keep(a)
