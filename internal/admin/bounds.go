@@ -192,6 +192,10 @@ func (s *Server) checkBodyBounds(c *call, body any) error {
 	if !c.key.Bounds.IsNarrowed() {
 		return nil
 	}
+	if approval, isApproval := body.(api.Approval); isApproval {
+		approval.Class = "" // that of the person's answer, and of no run
+		body = approval
+	}
 	if err := s.checkNames(c, reflect.ValueOf(body)); err != nil {
 		return err
 	}

@@ -214,6 +214,40 @@ func TestAJobGetsOneRunForWhoeverSetItOff(t *testing.T) {
 	_, err = job.Renew(t.Context(), api.RenewJobRun{})
 	require.NoError(t, err)
 	require.NoError(t, job.End(t.Context()))
+
+	job, err = start(issuer.Token(w.JobClaims()))
+	require.NoError(t, err)
+	w.Start(fmt.Sprintf("actions: [{issuer: %q, claims: {repository_owner_id: 78}}]", issuer.URL))
+	_, err = job.Renew(t.Context(), api.RenewJobRun{})
+	assert.ErrorContains(t, err, "no longer admits")
+}
+
+func TestARetryGivesOnlyWhatItsCallerMayHave(t *testing.T) {
+	t.Parallel()
+	issuer := doortest.NewIssuer(t)
+	w := doortest.New(t)
+	w.AddRepo("acme/vault")
+	w.AddKeys(fmt.Sprintf("{name: pods, grants: [runs:write], repos: [acme/api], classes: [untrusted], "+
+		"oidc: {issuer: %q, audience: door, claims: {sub: [a, b]}}}", issuer.URL))
+	post := func(pod, path, body string) (int, string) {
+		return w.HTTP(http.MethodPost, w.AdminURL+path, "", []byte(body), "Idempotency-Key", "1",
+			"Authorization", "Bearer "+issuer.Token(doortest.Claims{"aud": "door", "sub": pod}))
+	}
+	const request = `{"repo": "acme/api", "branch": "w", "requester": "slack:UIVY"}`
+	post("a", "/v1/runs", request)
+	_, text := post("a", "/v1/runs", request)
+	assert.Contains(t, text, "gdr_")
+	_, text = post("b", "/v1/runs", request)
+	assert.Contains(t, text, api.BranchBusy)
+
+	run := w.Last(api.KindRun).Run
+	status, text := post("a", "/v1/runs/"+string(run)+"/approvals",
+		`{"approver": "slack:UIVY", "class": "trusted", "tip": "`+w.Tip("main")+`"}`)
+	assert.Equal(t, http.StatusOK, status, text)
+	_, err := w.Bot.Grant(t.Context(), run, api.Grants{ReadRepos: []policy.RepoPattern{"acme/vault"}})
+	require.NoError(t, err)
+	status, _ = post("a", "/v1/runs", request)
+	assert.Equal(t, http.StatusForbidden, status)
 }
 
 func TestAConfigMayNotTrustAWholeIssuer(t *testing.T) {

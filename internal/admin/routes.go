@@ -125,6 +125,9 @@ func (s *Server) createRun(c *call) error {
 		return api.BadRequestf("the Idempotency-Key is over %d bytes", maxKeyBytes)
 	}
 	lease, err := s.Runs.Create(c.Context(), c.key, request)
+	if err == nil && request.IdempotencyKey != "" { // the run may be an old one, and have grown since
+		err = s.mayDrive(c, lease.ID)
+	}
 	return answer(c, http.StatusCreated, lease, err)
 }
 

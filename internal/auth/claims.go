@@ -1,7 +1,6 @@
 package auth
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -81,7 +80,7 @@ func (c claims) subject() api.Subject {
 	if podName := textOf(pod["name"]); podName != "" {
 		name += "/" + podName
 	}
-	return subjectOf(cmp.Or(name, "(no sub)"))
+	return subjectOf(name)
 }
 
 func subjectOf(name string) api.Subject {

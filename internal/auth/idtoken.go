@@ -67,6 +67,11 @@ func readUnverified(raw string) (claims, error) {
 		return nil, refusef(authlog.WrongAlgorithm,
 			"the token's algorithm is %.20q; the door takes only those with a public key, such as RS256", algorithm)
 	}
+	for _, name := range []string{"sub", "exp"} {
+		if textOf(token[name]) == "" {
+			return nil, refusef(authlog.WrongClaims, "this is no ID token, since it has no claim %s", name)
+		}
+	}
 	return claims(token), nil
 }
 

@@ -29,6 +29,7 @@ type Job struct {
 	RefIsTrusted bool       // the config names it; if not, it must be the default branch
 	WorkflowRun  string     // its number
 	Metadata     map[string]string
+	admittedBy   map[string]string // the claims that the config asked for
 }
 
 // scheduler asks for the run of a job that no person set off. GitHub names whoever last edited the schedule.
@@ -97,6 +98,10 @@ func readJob(token claims, rule config.JobRule) (*Job, error) {
 		WorkflowRun:  strconv.FormatInt(numbers["run_id"], 10),
 		Metadata:     map[string]string{"workflow_ref": token.text("workflow_ref"), "event": token.text("event_name")},
 	}
+	job.admittedBy = map[string]string{}
+	for name := range rule.Claims {
+		job.admittedBy[name] = token.text(name)
+	}
 	isScheduled := token.text("event_name") == "schedule"
 	switch {
 	case isScheduled && !rule.Class.Synthetic():
@@ -137,7 +142,9 @@ const (
 // NewJobToken returns the token for a caller's new run, and what the run stores of it.
 func NewJobToken(caller Caller, run api.RunID) (JobToken, *store.Job) {
 	token := JobToken(jobTokenPrefix + strings.ToLower(rand.Text()+rand.Text()) + "." + string(run))
-	return token, &store.Job{Name: caller.Key.Name, Subject: caller.Subject, TokenHash: token.hash()}
+	return token, &store.Job{
+		Name: caller.Key.Name, Subject: caller.Subject, TokenHash: token.hash(), Claims: caller.Job.admittedBy,
+	}
 }
 
 func (t JobToken) hash() []byte {
@@ -166,9 +173,13 @@ func (a *Authenticator) runningJob(ctx context.Context, token JobToken) (Caller,
 	if err != nil {
 		return Caller{}, err
 	}
-	admitted := func(rule config.JobRule) bool { return rule.Name == run.Job.Name }
+	had := claims{}
+	for name, value := range run.Job.Claims {
+		had[name] = value
+	}
+	admitted := func(rule config.JobRule) bool { return rule.Name == run.Job.Name && had.mismatch(rule.Claims) == "" }
 	if !slices.ContainsFunc(a.config.For(ctx).Actions, admitted) {
-		return Caller{}, refusef(authlog.WrongClaims, "the door's config no longer has %q under actions", run.Job.Name)
+		return Caller{}, refusef(authlog.WrongClaims, "the door's config no longer admits this job under actions")
 	}
 	if time.Since(run.CreatedAt) > maxJobAge {
 		return Caller{}, refusef(authlog.Expired, "the job token has expired, since no job runs so long")

@@ -30,6 +30,9 @@ func (c *creation) readRequest(ctx context.Context) error {
 	c.run.TokenHash = firstToken(c.key, c.run.TokenSalt).hash()
 	if request.IdempotencyKey != "" {
 		c.run.IdempotencyKey = fmt.Sprintf("%q %s", c.key.Name, request.IdempotencyKey)
+		if c.key.OIDC != nil { // many share such a key, and each has a token of their own
+			c.run.IdempotencyKey = fmt.Sprintf("%x %s", sha256.Sum256([]byte(c.key.Token)), c.run.IdempotencyKey)
+		}
 	}
 	name, err := policy.ParseRepoName(string(request.Repo))
 	if err != nil {

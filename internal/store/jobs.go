@@ -13,6 +13,8 @@ type Job struct {
 	Name      api.KeyName `json:"name"` // of the entry under actions that admitted it
 	Subject   api.Subject `json:"subject"`
 	TokenHash []byte      `json:"token_hash"` // of its job token
+	// Claims are those of its ID token that the entry asked for.
+	Claims map[string]string `json:"claims"`
 }
 
 // SpendIDToken reports whether this is the first use, on any door, of the ID token that the hash stands for.
