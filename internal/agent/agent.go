@@ -74,11 +74,10 @@ var githubLogins = []string{".ssh", ".config/gh", ".config/git/credentials", ".g
 // A command that is not there is an *exec.Error.
 func (s *Session) Prepare() (err error) {
 	s.profile = profiles[filepath.Base(s.Args[0])]
-	program, err := exec.LookPath(s.Args[0])
-	if err != nil {
-		return err
+	isInClone := strings.Contains(s.Args[0], "/") && !filepath.IsAbs(s.Args[0])
+	if !isInClone {
+		s.Args[0], err = exec.LookPath(s.Args[0])
 	}
-	s.Args[0], err = filepath.Abs(program)
 	if err != nil {
 		return err
 	}
@@ -98,7 +97,9 @@ func (s *Session) Prepare() (err error) {
 		private = append(private, filepath.Join(s.home, name))
 	}
 	s.view = confine.NewView(s.home, private, s.getenv)
-	s.view.AddProgram(s.Args[0])
+	if !isInClone {
+		s.view.AddProgram(s.Args[0])
+	}
 	for _, name := range trustVariables {
 		if path := s.getenv(name); path != "" {
 			_ = s.view.Share(path, confine.ReadOnly) // one that is not there fails inside as it does outside
@@ -160,6 +161,7 @@ func (s *Session) In(w *workspace.Workspace, lease api.Lease) (*Command, error) 
 		c.View = s.view
 		c.View.Bind(w.Home(), home, confine.Writable)
 		c.View.Bind(w.Temp(), "/tmp", confine.Writable)
+		c.View.Bind(w.Beside(), "/workspace", confine.Writable)
 		c.View.Bind(w.Clone(), c.Dir, confine.Writable)
 		c.View.Bind(s.tool, tools+"/gitdoor-sandbox", confine.ReadOnly)
 		if err := s.openGate(c, lease); err != nil {

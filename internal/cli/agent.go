@@ -39,7 +39,7 @@ func agentCommand(getenv func(string) string) *cobra.Command {
 		Long: "Give a command a run, a private home and a fresh clone of this checkout's repository. It sees none of your\n" +
 			"credentials, and reaches GitHub only through the door, which is started if none runs. At the end, each\n" +
 			"branch that it has pushed gets a draft pull request. The exit status is the command's.",
-		Example: "  gitdoor agent -- claude\n  gitdoor agent --branch fix-retry --env NPM_TOKEN -- codex",
+		Example: "  gitdoor agent -- claude\n  gitdoor agent --branch agent/fix-retry --env NPM_TOKEN -- codex",
 		Args: func(cmd *cobra.Command, args []string) error {
 			return arguments("COMMAND")(cmd, args[:min(len(args), 1)])
 		},
@@ -119,6 +119,9 @@ func (a *agentRun) run(ctx context.Context) error {
 	}
 	a.closeAbandoned(ctx)
 	run, err := a.door.hold(ctx, a.request)
+	if api.CodeOf(err) == policy.BaseGone {
+		return fmt.Errorf("%w; name another with --base", err)
+	}
 	if err != nil {
 		return err
 	}

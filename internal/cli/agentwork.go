@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,7 +16,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/agent/workspace"
 	"github.com/gitdoor/gitdoor/internal/door"
 	"github.com/gitdoor/gitdoor/internal/door/config"
-	"github.com/gitdoor/gitdoor/internal/git/gitcmd"
+	"github.com/gitdoor/gitdoor/policy"
 	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 )
 
@@ -25,6 +24,8 @@ import (
 
 // watchCommand disarms a workspace whose gitdoor agent is killed.
 const watchCommand = "agent-watch"
+
+const toGetADraft = "for a draft, run `gitdoor agent --branch %s -- true`"
 
 func (a *agentRun) work(run heldRun) error {
 	return run.during(a.cmd, func(ctx context.Context, signals <-chan os.Signal) error {
@@ -61,6 +62,8 @@ func (a *agentRun) runCommand(w *workspace.Workspace, lease api.Lease, signals <
 	from := lease.Base
 	if !lease.StartTip.IsZero() {
 		from = lease.Branch
+	} else if lease.Branch != "" {
+		note(a.cmd, "GitHub has no branch %s, so it will be a new one", lease.Branch)
 	}
 	note(a.cmd, "starting in a fresh clone of %s, from %s as it is on GitHub", lease.Repo, from)
 	if len(command.Given) > 0 {
@@ -89,7 +92,7 @@ func (a *agentRun) closeWorkspace(ctx context.Context, w *workspace.Workspace) {
 	case err != nil:
 		note(a.cmd, "could not tidy %s, so do not run git there: %v", w.Dir, err)
 	case kept != "":
-		note(a.cmd, "work that was not pushed is kept in %s", filepath.Join(kept, "clone"))
+		note(a.cmd, "work that was not pushed is kept in %s", kept)
 	}
 }
 
@@ -97,7 +100,11 @@ func (a *agentRun) closeWorkspace(ctx context.Context, w *workspace.Workspace) {
 func (a *agentRun) closeAbandoned(ctx context.Context) {
 	own, _ := ownDir() // with no home there is no workspace
 	for _, w := range workspace.Abandoned(workspacesIn(own)) {
-		note(a.cmd, "run %s was cut off; `gitdoor run list --parent %[1]s` has what it pushed", w.Run())
+		note(a.cmd, "run %s was cut off", w.Run())
+		pushed, _ := a.door.Runs(ctx, api.RunFilter{Parent: w.Run()})
+		for _, child := range pushed.Runs {
+			note(a.cmd, "it pushed %s; "+toGetADraft, child.Branch, policy.ShellQuote(string(child.Branch)))
+		}
 		_ = a.door.EndRun(ctx, w.Run()) // it may be another door's, and expires soon anyway
 		a.closeWorkspace(ctx, w)
 	}
@@ -108,10 +115,11 @@ func (a *agentRun) openDrafts(ctx context.Context, run heldRun) bool {
 	own, err := (&sandboxclient.Sandbox{URL: run.Env[api.EnvURL], Token: run.Token}).Run(ctx)
 	if err != nil {
 		note(a.cmd, "could not list what was pushed, so no draft is opened: %v", err)
+		note(a.cmd, toGetADraft, "BRANCH")
 		return false
 	}
 	pushed := own.Group
-	if own.Branch != "" && hasMoved(ctx, run.Lease) {
+	if own.Branch != "" {
 		pushed = append(pushed, own)
 	}
 	isWhole, opened := true, 0
@@ -130,15 +138,6 @@ func (a *agentRun) openDrafts(ctx context.Context, run heldRun) bool {
 		note(a.cmd, "nothing new was pushed, so there is no draft")
 	}
 	return isWhole
-}
-
-// hasMoved reports whether the run's branch is no longer where it began. In doubt it has.
-func hasMoved(ctx context.Context, lease api.Lease) bool {
-	list := gitcmd.Command{
-		Dir: "/", Args: []string{"ls-remote", "--", lease.RemoteURL, string(lease.Branch.Ref())}, Env: withLease(nil, lease),
-	}
-	listed, err := list.Output(ctx)
-	return err != nil || !strings.HasPrefix(listed, lease.StartTip.String())
 }
 
 // agentHelpers are the processes that gitdoor agent starts.

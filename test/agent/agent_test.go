@@ -91,9 +91,26 @@ func TestUnpushedWorkIsKeptAndCannotRunLater(t *testing.T) {
 	out := output(t, d.agent("--", "sh", "-c", script), 7)
 	_, kept, _ := strings.Cut(out, "is kept in ")
 	kept, _, _ = strings.Cut(kept, "\n")
-	assert.Contains(t, d.Shell("cd "+kept+" && git status && git switch -c later && git log -1"), "Unpushed")
+	assert.Contains(t, d.Shell("cd "+kept+"/clone && git status && git switch -c later && git log -1"), "Unpushed")
 	assert.NoFileExists(t, marker)
 	assert.Empty(t, w.Repo.Pulls())
+}
+
+func TestNoWorkIsThrownAway(t *testing.T) {
+	t.Parallel()
+	_, d := configured(t)
+	for script, place := range map[string]string{
+		"git worktree add -q ../x && echo MARK >../x/file": "kept",
+		"echo MARK >../file":                                "kept",
+		"git init -q --bare ~/x && echo MARK >~/x/file":     "kept",
+		"git tag -am Notes v1 && echo MARK >/tmp/file":      "kept",
+		"git notes add -m Note && echo MARK >/tmp/file":     "kept",
+		"! mkdir /elsewhere && echo MARK >/tmp/loose.patch": "recent",
+	} {
+		out := output(t, d.agent("--", "sh", "-c", script), 0)
+		assert.Equal(t, place == "kept", strings.Contains(out, "is kept in"), script)
+		d.Shell("cd ~/.gitdoor/work && grep -rq MARK " + place + " && rm -r " + place)
+	}
 }
 
 func TestTwoAtOnceAndThenOneOfTheirBranches(t *testing.T) {
@@ -111,7 +128,6 @@ func TestTwoAtOnceAndThenOneOfTheirBranches(t *testing.T) {
 		each.await(`/pull/\d`)
 		require.NoError(t, each.Wait())
 	}
-	assert.Contains(t, output(t, d.agent("--branch", "agent/a", "--", "true"), 0), "nothing new")
 	assert.Contains(t, output(t, d.agent("--branch", "agent/a", "--", "sh", "-c", work), 0), "/pull/1")
 	assert.Len(t, w.Repo.Pulls(), 2)
 	assert.Equal(t, "2", w.Upstream("rev-list", "--count", "main..agent/a"))
@@ -127,11 +143,12 @@ func TestASignalReachesTheCommandAndACrashLosesNoWork(t *testing.T) {
 	require.Error(t, stopped.Wait())
 	assert.Equal(t, 9, stopped.ProcessState.ExitCode())
 
-	killed := start(t, d.agent("--", "sh", "-c", "echo draft >notes.txt; echo ready; sleep 60"))
+	killed := start(t, d.agent("--", "sh", "-c", "git switch -qc agent/cut; "+work+"; echo draft >notes.txt; echo ready; sleep 60"))
 	killed.await("^ready")
 	require.NoError(t, killed.Process.Kill())
 	require.Error(t, killed.Wait())
-	assert.Contains(t, output(t, d.agent("--", "true"), 0), "was cut off")
+	assert.Contains(t, output(t, d.agent("--", "true"), 0), "gitdoor agent --branch agent/cut -- true")
+	assert.Contains(t, output(t, d.agent("--branch", "agent/cut", "--", "true"), 0), "/pull/2")
 	assert.Equal(t, "draft\n", d.Shell("cat ~/.gitdoor/work/kept/*/clone/notes.txt"))
 }
 

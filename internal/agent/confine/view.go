@@ -63,6 +63,9 @@ func (v *View) Share(path string, access Access) error {
 	if v.isPrivate(resolved) {
 		return fmt.Errorf("%s is among the files that no command may see", path)
 	}
+	if _, err := os.Lstat(filepath.Join(resolved, ".git")); err == nil && access == Writable {
+		return fmt.Errorf("%s is a checkout, whose hooks would run outside; show it read-only", path)
+	}
 	v.addLinks(path)
 	v.entries[resolved] = entry{access: access, source: resolved, asked: true}
 	return nil
@@ -141,7 +144,7 @@ func (v *View) arguments() []string {
 			args = append(args, string(ReadOnly), os.DevNull, path)
 		}
 	}
-	return args
+	return append(args, "--remount-ro", "/") // what was written there would be lost
 }
 
 // shows reports whether the box has this machine's own file at a path, before any is hidden.

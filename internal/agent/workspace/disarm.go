@@ -18,8 +18,8 @@ var armed = []string{
 
 // disarm makes it safe to run git anywhere in the workspace, as a shell's prompt does unasked. It renames what
 // is armed, since a directory that only looks like git's may be work. It removes the credentials from the home,
-// and reports whether there is a checkout besides the clone.
-func (w *Workspace) disarm(credentials []string) (hasOtherCheckouts bool, err error) {
+// and reports whether there is another repository than the clone, or a file beside it.
+func (w *Workspace) disarm(credentials []string) (hasOtherWork bool, err error) {
 	root, err := os.OpenRoot(w.Dir)
 	if err != nil {
 		return false, err
@@ -30,13 +30,13 @@ func (w *Workspace) disarm(credentials []string) (hasOtherCheckouts bool, err er
 	for _, name := range credentials {
 		_ = root.RemoveAll(path.Join("home", name)) // this fails for a link that leads out, which holds nothing
 	}
-	return d.hasOtherCheckouts, errors.Join(d.failures...)
+	return d.hasOtherWork, errors.Join(d.failures...)
 }
 
 type disarming struct {
-	root              *os.Root
-	hasOtherCheckouts bool
-	failures          []error
+	root         *os.Root
+	hasOtherWork bool
+	failures     []error
 }
 
 // walk follows no link. It opens each directory to its owner, so that none can hide, or resist removal.
@@ -52,13 +52,16 @@ func (d *disarming) walk(dir string) {
 	}
 	isGitDir := has("HEAD") && (has("objects") || has("commondir"))
 	isCache := strings.HasPrefix(dir, "home/.")
-	if has(".git") && dir != "clone" && !isCache {
-		d.hasOtherCheckouts = true
+	isOtherRepo := has(".git") && dir != "clone" || isGitDir && !strings.HasPrefix(dir, "clone/")
+	if isOtherRepo && !isCache {
+		d.hasOtherWork = true
 	}
 	for _, file := range files {
 		name := path.Join(dir, file.Name())
 		if file.IsDir() {
 			d.walk(name)
+		} else if strings.HasPrefix(name, "beside/") {
+			d.hasOtherWork = true
 		}
 		if isGitDir && slices.Contains(armed, file.Name()) {
 			d.failures = append(d.failures, d.root.Rename(name, name+".disarmed-"+strings.ToLower(rand.Text()[:6])))

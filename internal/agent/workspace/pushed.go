@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,8 +24,11 @@ func (w *Workspace) isAllPushed(ctx context.Context) bool {
 	if info, err := os.Lstat(gitDir); err != nil || !info.IsDir() {
 		return false // anything else could lead git out of the workspace
 	}
-	if worktrees, _ := os.ReadDir(filepath.Join(gitDir, "worktrees")); len(worktrees) > 0 {
-		return false
+	// A clone has packed its tags, so any that is loose came later.
+	for _, dir := range []string{"worktrees", "refs/tags"} {
+		if added, _ := os.ReadDir(filepath.Join(gitDir, dir)); len(added) > 0 {
+			return false
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute) // git would wait for ever on a FIFO
 	defer cancel()
@@ -35,10 +37,6 @@ func (w *Workspace) isAllPushed(ctx context.Context) bool {
 		out, err := git.Output(ctx)
 		return err == nil && out == ""
 	}
-	// A tag of upstream's may be on no branch, so only those on new commits count.
-	newTags := fmt.Sprintf("--max-age=%d --tags", w.created.Unix())
 	return findsNothing("status --porcelain --ignore-submodules=all") &&
-		findsNothing("for-each-ref refs/stash") &&
-		findsNothing("rev-list -1 HEAD --branches --not --remotes=origin --") &&
-		findsNothing("rev-list -1 "+newTags+" --not --remotes=origin --")
+		findsNothing("rev-list -1 HEAD --all --not --remotes=origin --tags --")
 }

@@ -6,8 +6,6 @@ package workspace
 import (
 	"context"
 	"crypto/rand"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -21,18 +19,23 @@ import (
 // Beneath the root, a workspace is in one of these.
 const (
 	liveDir = "live"
-	keptDir = "kept"
+	keptDir = "kept" // it has work that is not pushed
+	// recentDir has the newest of the others, since even an ignored file or a dropped commit may be work.
+	recentDir = "recent"
+	maxRecent = 5
 )
 
 // Workspace is locked for as long as its process lives.
 type Workspace struct {
-	Dir     string
-	created time.Time
-	lock    *flock.Flock
+	Dir  string
+	lock *flock.Flock
 }
 
 // Clone is the command's checkout.
 func (w *Workspace) Clone() string { return filepath.Join(w.Dir, "clone") }
+
+// Beside holds what the command makes next to its checkout, such as a worktree.
+func (w *Workspace) Beside() string { return filepath.Join(w.Dir, "beside") }
 
 // Home is the command's home.
 func (w *Workspace) Home() string { return filepath.Join(w.Dir, "home") }
@@ -49,10 +52,9 @@ func at(dir string) *Workspace {
 
 // New makes an empty workspace for a run, beneath the root.
 func New(root string, run api.Run) (*Workspace, error) {
-	name := run.Repo.Name() + time.Now().Format("-20060102-1504-") + strings.ToLower(rand.Text()[:6])
+	name := run.Repo.Name() + "-" + strings.ToLower(rand.Text()[:6])
 	w := at(filepath.Join(root, liveDir, name))
-	w.created = time.Now()
-	for _, dir := range []string{w.Clone(), w.Home(), w.Temp()} {
+	for _, dir := range []string{w.Clone(), w.Beside(), w.Home(), w.Temp()} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
 		}
@@ -103,24 +105,32 @@ func DisarmWhenAbandoned(dir string, credentials []string) error {
 	return err
 }
 
-// Close removes the workspace, unless it may hold work that is not pushed. It then returns
-// where that is kept, less the credentials of its home.
+// Close puts the workspace away, less the credentials of its home. If it has work that is not pushed, it returns where.
 func (w *Workspace) Close(ctx context.Context, credentials []string) (kept string, err error) {
 	defer w.lock.Close()
-	hasOtherCheckouts, err := w.disarm(credentials)
+	hasOtherWork, err := w.disarm(credentials)
 	if err != nil {
-		return w.Dir, err
+		return "", err
 	}
-	if !hasOtherCheckouts && w.isAllPushed(ctx) {
-		return "", os.RemoveAll(w.Dir)
+	if hasOtherWork || !w.isAllPushed(ctx) {
+		return w.moveTo(keptDir)
 	}
-	root := filepath.Dir(filepath.Dir(w.Dir))
-	kept = filepath.Join(root, keptDir, filepath.Base(w.Dir))
-	if err := os.Mkdir(filepath.Dir(kept), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return w.Dir, err
+	moved, err := w.moveTo(recentDir)
+	if err != nil {
+		return "", err
 	}
-	if err := os.Rename(w.Dir, kept); err != nil {
-		return w.Dir, err
+	recent, _ := os.ReadDir(filepath.Dir(moved)) // the oldest first
+	for _, old := range recent[:max(0, len(recent)-maxRecent)] {
+		_ = os.RemoveAll(filepath.Join(filepath.Dir(moved), old.Name())) // another process may be at it too
 	}
-	return kept, nil
+	return "", nil
+}
+
+func (w *Workspace) moveTo(name string) (string, error) {
+	dir := filepath.Join(w.Dir, "..", "..", name)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	moved := filepath.Join(dir, time.Now().UTC().Format("20060102-150405-")+filepath.Base(w.Dir))
+	return moved, os.Rename(w.Dir, moved)
 }

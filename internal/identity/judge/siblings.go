@@ -90,7 +90,9 @@ func (c *Case) outerTips(ctx context.Context, sources []placedTip) ([]oid.ID, er
 
 // taintedInSources returns the commits that a source has, and does not vouch for: those that await
 // a rewrite, there or on the run's branch, and those of a sibling that its own run could not ship.
-func (c *Case) taintedInSources(ctx context.Context, q question, sources []placedTip) (map[oid.ID]policy.Origin, error) {
+func (c *Case) taintedInSources(
+	ctx context.Context, q question, sources []placedTip,
+) (map[oid.ID]policy.Origin, error) {
 	others := slices.DeleteFunc(slices.Clone(sources), func(s placedTip) bool {
 		return s.branch() == c.Branches.Default
 	})
