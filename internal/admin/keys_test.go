@@ -222,6 +222,18 @@ func TestAJobGetsOneRunForWhoeverSetItOff(t *testing.T) {
 	assert.ErrorContains(t, err, "no longer admits")
 }
 
+func TestAFilterShowsNoAliasOnAnotherSurface(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.AddKeys("{name: narrow, token: a-narrowed-key, grants: [audit:read], surfaces: [slack]}")
+	for _, path := range []string{"/v1/audit?person=", "/v1/audit?requester=", "/v1/runs?requester="} {
+		for who, want := range map[string]int{"slack:UIVY": http.StatusOK, "email:ivy@example.com": http.StatusForbidden} {
+			status, _ := w.HTTP(http.MethodGet, w.AdminURL+path+who, "", nil, "Authorization", "Bearer a-narrowed-key")
+			assert.Equal(t, want, status, path+who)
+		}
+	}
+}
+
 func TestARetryGivesOnlyWhatItsCallerMayHave(t *testing.T) {
 	t.Parallel()
 	issuer := doortest.NewIssuer(t)

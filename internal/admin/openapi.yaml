@@ -189,7 +189,7 @@ paths:
       description: Needs `runs:write` or `audit:read`.
       parameters:
         - {name: run, in: query, description: "Only this run and its descendants.", schema: {type: string}}
-        - {name: state, in: query, schema: {type: string, default: parked, enum: [parked, approved, used, rejected, all]}}
+        - {name: state, in: query, description: "By default, `parked` and `approved`: those that are not made yet.", schema: {type: string, enum: [parked, approved, used, rejected, all]}}
         - {name: cursor, in: query, description: "An earlier page's `next_cursor`.", schema: {type: string}}
         - $ref: "#/components/parameters/limit"
       responses:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
+	"reflect"
 	"slices"
 	"strconv"
 
@@ -82,6 +83,9 @@ func (s *Server) visibleRuns(c *call, filter api.RunFilter) (api.RunPage, error)
 	if !c.key.Bounds.IsNarrowed() {
 		return s.Runs.List(ctx, filter)
 	}
+	if err := s.checkNames(c, reflect.ValueOf(filter.Requester)); err != nil { // it would show whose alias that is
+		return api.RunPage{}, err
+	}
 	runs, next, err := pages[*store.Run]{
 		read: func(cursor string, limit int) ([]*store.Run, string, error) {
 			filter.Cursor = cursor
@@ -101,6 +105,9 @@ func (s *Server) visibleRecords(c *call, filter api.AuditFilter) (api.AuditPage,
 	bounds := c.key.Bounds
 	if !bounds.IsNarrowed() {
 		return s.Store.Audit(ctx, filter)
+	}
+	if err := s.checkNames(c, reflect.ValueOf([]policy.Principal{filter.Requester, filter.Person})); err != nil {
+		return api.AuditPage{}, err
 	}
 	if len(bounds.Repos) == 1 && bounds.Repos[0].Exact() {
 		filter.Repo = cmp.Or(filter.Repo, policy.RepoName(bounds.Repos[0])) // so that the index does the work

@@ -24,29 +24,12 @@ import (
 	"github.com/gitdoor/gitdoor/internal/agent/workspace"
 )
 
-// Mount is a file or directory of the user's that the command may see.
-type Mount struct {
-	Path   string
-	Access confine.Access
-}
-
-// ParseMount reads PATH, or PATH:rw.
-func ParseMount(text string) (Mount, error) {
-	mount := Mount{Path: strings.TrimSuffix(text, ":ro"), Access: confine.ReadOnly}
-	if path, isWritable := strings.CutSuffix(text, ":rw"); isWritable {
-		mount = Mount{path, confine.Writable}
-	}
-	var err error
-	mount.Path, err = filepath.Abs(mount.Path)
-	return mount, err
-}
-
 // Session is what the user asked for.
 type Session struct {
 	Args       []string
-	Env        []string // the user's, less the door's secrets and GitHub's
-	Passed     []string // more variables, as NAME=value
-	Mounts     []Mount
+	Env        []string      // the user's, less the door's secrets and GitHub's
+	Passed     []string      // more variables, as NAME=value
+	Mounts     []string      // absolute paths, shown read-only: anything that it wrote there could run later outside
 	Hosts      []egress.Host // none for the whole internet
 	Private    []string      // the door's files
 	Unconfined bool
@@ -102,12 +85,15 @@ func (s *Session) Prepare() (err error) {
 	}
 	for _, name := range trustVariables {
 		if path := s.getenv(name); path != "" {
-			_ = s.view.Share(path, confine.ReadOnly) // one that is not there fails inside as it does outside
+			_ = s.view.Share(path) // one that is not there fails inside as it does outside
 		}
 	}
 	for _, mount := range s.Mounts {
-		if err := s.view.Share(mount.Path, mount.Access); err != nil {
+		if err := s.view.Share(mount); err != nil {
 			return fmt.Errorf("--mount: %w", err)
+		}
+		if mount == filepath.Join(s.home, ".gitconfig") || mount == filepath.Join(s.home, ".config") {
+			return fmt.Errorf("--mount: the command needs a %s of its own; name only the files that it must read", mount)
 		}
 	}
 	return nil
@@ -210,9 +196,7 @@ func (s *Session) passEnv(c *Command) {
 			c.Given = append(c.Given, name)
 		}
 	}
-	for _, mount := range s.Mounts {
-		c.Given = append(c.Given, mount.Path)
-	}
+	c.Given = append(c.Given, s.Mounts...)
 }
 
 func (s *Session) openGate(c *Command, lease api.Lease) error {

@@ -93,7 +93,8 @@ const instructions = `## Git
 - Commit your work and push it with ` + "`git push -u origin HEAD`" + `.
 - A draft pull request is opened for each pushed branch.
 - Your git identity is set. Do not pass --author, and write no trailer with another person's name.
-- If a push is refused, follow the first ` + "`gitdoor: hint:`" + ` line. gh works, and you need no GitHub token.
+- If a push is refused, follow the first ` + "`gitdoor: hint:`" + ` line. You need no GitHub token.
+- gh works. To write the pull request yourself, give ` + "`gh pr create`" + ` the flag --draft.
 `
 
 // Credentials are the files of a workspace's home that must not be kept.

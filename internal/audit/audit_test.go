@@ -42,6 +42,7 @@ func fullRecord() api.Record {
 		OtherAuthors: []api.Authored{{Commit: two, Pair: raj}}, SenderName: "Raj", Edits: []api.Edit{api.MarkedReady},
 		Origin:  api.Origin{RequestID: "req_1", Client: "192.0.2.1", ForwardedFor: "192.0.2.2"},
 		Config:  api.ConfigChange{Settings: map[string]string{"policy.secrets": "off"}},
+		Subject: "sam@example.com", ActionID: "act_1", Digest: "0a1b",
 		Dropped: []api.Authored{{Commit: two, Pair: raj}},
 		Binding: &api.Binding{Principal: "slack:UIVY", Account: policy.Account{Login: "ivy", ID: 4242},
 			Aliases: []policy.Principal{"github:4242"}},

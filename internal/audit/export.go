@@ -150,6 +150,9 @@ func cells(r api.Record) []cell {
 		{"client", r.Client},
 		{"forwarded_for", r.ForwardedFor},
 		{"config", strings.Join(ConfigTexts(r.Config), " | ")},
+		{"subject", string(r.Subject)},
+		{"action_id", string(r.ActionID)},
+		{"digest", string(r.Digest)},
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -54,7 +55,8 @@ func agentCommand(getenv func(string) string) *cobra.Command {
 	parsedFlag(cmd, &a.request.Base, "base", "the `branch` to start from (default: the one that this checkout tracks)",
 		policy.ParseBranch)
 	parsedFlag(cmd, &a.request.Branch, "branch", "go on with this `branch`, as of a pull request", policy.ParseBranch)
-	parsedFlag(cmd, &a.request.BranchPrefix, "branch-prefix", "the `start` of new branches (default agent/)", asIs)
+	parsedFlag(cmd, &a.request.BranchPrefix, "branch-prefix", "new branches begin with this `text` (default agent/)",
+		asIs)
 	parsedFlag(cmd, &a.request.Requester, "requester", "the `principal` who asks (default: whom init bound)",
 		policy.ParsePrincipal)
 	flags.IntVar(&a.request.Issue, "issue", 0, "the `number` of the issue that the run is about")
@@ -63,7 +65,7 @@ func agentCommand(getenv func(string) string) *cobra.Command {
 		&a.request.ReadRepos, &a.request.Admit,
 	})
 	listFlag(cmd, &a.passed, "env", "pass in this variable, as `NAME` or NAME=value", asIs)
-	listFlag(cmd, &a.session.Mounts, "mount", "show this `path`, read-only unless it ends in :rw", agent.ParseMount)
+	listFlag(cmd, &a.session.Mounts, "mount", "show this `path`, read-only", filepath.Abs)
 	listFlag(cmd, &a.session.Hosts, "allow-host", "reach only this `host`, the door and the model", egress.ParseHost)
 	flags.BoolVar(&a.session.Unconfined, "unconfined", false, "let the command read your files and reach any host")
 	flags.StringVar(&a.jobDoor, "door", "", "in GitHub Actions, the `URL` of the door that takes the job's token")
@@ -145,6 +147,9 @@ func (a *agentRun) readConfig() (err error) {
 		if slices.ContainsFunc(c.config.Bindings, func(b config.Binding) bool { return b.Principal == config.Me }) {
 			a.request.Requester = cmp.Or(a.request.Requester, config.Me)
 		}
+	}
+	if a.request.Requester == "" && c.config == nil {
+		return fmt.Errorf("say who asks with --requester, or unset %s and %s to use your own config", envAPIKey, envAdminURL)
 	}
 	if a.request.Requester == "" {
 		return fmt.Errorf("say who asks with --requester, or bind %s to your GitHub login in the config", config.Me)

@@ -39,12 +39,15 @@ func (s *Store) Actions(ctx context.Context, f api.ActionFilter) (actions []Acti
 	limit := min(cmp.Or(f.Limit, search.DefaultLimit), search.MaxLimit)
 	args := []any{after, limit + 1}
 	if f.State != api.AnyActionState {
-		args = append(args, sqldb.StorableText(string(cmp.Or(f.State, api.ActionParked))))
-		query += ` AND actions.state = $3`
+		// By default, all that wait for a person. One that is approved and not yet made needs another approval.
+		args = append(args, sqldb.StorableText(string(cmp.Or(f.State, api.ActionParked))),
+			sqldb.StorableText(string(cmp.Or(f.State, api.ActionApproved))))
+		query += ` AND actions.state IN ($3, $4)`
 	}
 	if f.Run != "" {
 		args = append(args, sqldb.StorableText(string(f.Run)))
-		query += ` AND actions.run IN (WITH RECURSIVE family (id) AS (SELECT CAST($` + strconv.Itoa(len(args)) + ` AS TEXT)
+		query += ` AND actions.run IN (WITH RECURSIVE family (id) AS (
+			SELECT id FROM runs AS root WHERE id = $` + strconv.Itoa(len(args)) + `
 			UNION SELECT child.id FROM runs AS child JOIN family ON child.parent = family.id) SELECT id FROM family)`
 	}
 	columns := func(a *Action) []any { return append(sqldb.JSON(a), &a.Repo, &a.Position) }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -101,10 +102,11 @@ func TestNoWorkIsThrownAway(t *testing.T) {
 	_, d := configured(t)
 	for script, place := range map[string]string{
 		"git worktree add -q ../x && echo MARK >../x/file": "kept",
-		"echo MARK >../file":                                "kept",
-		"git init -q --bare ~/x && echo MARK >~/x/file":     "kept",
-		"git tag -am Notes v1 && echo MARK >/tmp/file":      "kept",
-		"git notes add -m Note && echo MARK >/tmp/file":     "kept",
+		"echo MARK >../file":                            "kept",
+		"git init -q --bare ~/x && echo MARK >~/x/file": "kept",
+		"git tag -am Notes v1 && echo MARK >/tmp/file":  "kept",
+		"git notes add -m Note && echo MARK >/tmp/file": "kept",
+		work + " && git commit -q --allow-empty -m More " + strconv.Quote(doortest.AsRaj) + " && gitdoor-sandbox fix && git push && echo MARK >/tmp/file": "recent",
 		"! mkdir /elsewhere && echo MARK >/tmp/loose.patch": "recent",
 	} {
 		out := output(t, d.agent("--", "sh", "-c", script), 0)
@@ -156,6 +158,8 @@ func TestWhatIsMissingIsNamed(t *testing.T) {
 	t.Parallel()
 	_, d := configured(t)
 	assert.Contains(t, output(t, d.agent("--", "no-such-agent"), 127), "no-such-agent")
+	d.Write("../.gitconfig", "")
+	assert.Contains(t, output(t, d.agent("--mount", d.home+"/.gitconfig", "--", "true"), 1), "of its own")
 	d.Write("../bin/bwrap", "#!/bin/sh\necho 'setting up uid map: Permission denied'; exit 1\n")
 	d.Checkout = d.With("PATH=" + d.home + "/bin")
 	assert.Regexp(t, "(?s)apt install bubblewrap.*--unconfined", output(t, d.agent("--", "/bin/true"), 1))

@@ -31,7 +31,7 @@ func main() {
 	flag.StringVar(&o.corpus, "corpus", "", "a `directory` of real text, in which replay lists what is found")
 	flag.IntVar(&o.rounds, "rounds", 41, "rounds of each quick comparison; slow ones take a fifth as many")
 	only := flag.String("only", "", "run only the parts whose name matches: "+
-		"push, far, clone, prepared, refs, cold, lfs, api, sandbox, scale, copies, scan, sign, replay")
+		"push, far, clone, prepared, refs, cold, lfs, api, sandbox, scale, copies, scan, sign, agent, replay")
 	profile := flag.String("cpuprofile", "", "write a CPU profile of the door and the stand-in to this `file`")
 	flag.Parse()
 	if err := run(o, *only, *profile); err != nil {
@@ -72,7 +72,7 @@ func run(o options, only, profile string) (err error) {
 		{"push", pushes}, {"far", farAway}, {"clone", clones},
 		{"prepared", preparedClones}, {"refs", manyRefs}, {"cold", coldPush}, {"lfs", lfsTransfers}, {"api", apiCalls},
 		{"sandbox", sandboxTool}, {"scale", scale}, {"copies", copies}, {"scan", scanning}, {"sign", signingCost},
-		{"replay", replay},
+		{"agent", agentStart}, {"replay", replay},
 	} {
 		// replay is slow, so it runs only when it is named.
 		if wanted.MatchString(part.name) && (part.name != "replay" || only != "") {

@@ -51,8 +51,8 @@ func (v *View) Bind(source, target string, access Access) {
 	v.entries[target] = entry{access: access, source: source}
 }
 
-// Share shows a file or directory that the user has asked for, at its own path.
-func (v *View) Share(path string, access Access) error {
+// Share shows a file or directory that the user has asked for, read-only and at its own path.
+func (v *View) Share(path string) error {
 	if _, err := os.Stat(path); err != nil {
 		return err
 	}
@@ -63,11 +63,8 @@ func (v *View) Share(path string, access Access) error {
 	if v.isPrivate(resolved) {
 		return fmt.Errorf("%s is among the files that no command may see", path)
 	}
-	if _, err := os.Lstat(filepath.Join(resolved, ".git")); err == nil && access == Writable {
-		return fmt.Errorf("%s is a checkout, whose hooks would run outside; show it read-only", path)
-	}
 	v.addLinks(path)
-	v.entries[resolved] = entry{access: access, source: resolved, asked: true}
+	v.entries[resolved] = entry{access: ReadOnly, source: resolved, asked: true}
 	return nil
 }
 

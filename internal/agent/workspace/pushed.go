@@ -38,5 +38,5 @@ func (w *Workspace) isAllPushed(ctx context.Context) bool {
 		return err == nil && out == ""
 	}
 	return findsNothing("status --porcelain --ignore-submodules=all") &&
-		findsNothing("rev-list -1 HEAD --all --not --remotes=origin --tags --")
+		findsNothing("rev-list -1 HEAD --exclude=refs/gitdoor/* --all --not --remotes=origin --tags --")
 }
