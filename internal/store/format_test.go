@@ -92,10 +92,13 @@ func TestAPrunedLogVerifiesOnceItsIndexIsRebuilt(t *testing.T) {
 
 // fillLaterTables puts a row in each table that format 1 lacks, but for those that a prune fills.
 func fillLaterTables(t *testing.T, s *store.Store) {
+	must(s.SpendIDToken(t.Context(), sqldb.Hash{3}, time.Now()))(t)
+	require.NoError(t, s.AddWebhook(t.Context(), "chat"))
 	update(t, s, func(tx *store.Tx) error {
 		renewed := must(tx.Run("run-000002"))(t)
 		renewed.TokenHash = sqldb.Hash{2}
 		return errors.Join(
+			errOf(tx.TakeRestoreMark()), // as a door's start does
 			tx.SaveRun(renewed),
 			tx.AddFetched("run-000001", "acme/api", []oid.ID{commit(1)}, 1),
 			tx.AddForwarded("run-000001", commit(1)),
