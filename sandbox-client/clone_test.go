@@ -73,7 +73,7 @@ func TestCloneIsPlainUntilAPackIsReadyAndReadyToPush(t *testing.T) {
 	before := preparedClones(w)
 	s.Checkout = withoutEnv(s.Checkout).With("GITDOOR_URL="+w.URL, "GITDOOR_TOKEN="+s.Token)
 	s.Shell("rm -rf ~/.gitconfig ~/.config")
-	assert.Contains(t, do(s, "clone", w.GitHub.GitURL+"/acme/api", "deep/work"), "this repository and later clones have the hook")
+	assert.Contains(t, do(s, "clone", w.GitHub.GitURL+"/acme/api", "deep/work"), "this repository and later clones have its settings")
 	assert.Equal(t, before+1, preparedClones(w))
 	s.Shell("cd deep/work && git commit -q --allow-empty -m Work && git push -q origin HEAD:w")
 	assert.Contains(t, w.Upstream("log", "-1", "--format=%an <%ae>%n%B", "w"), ivy+"\nWork\n\n"+botLine(s))

@@ -58,6 +58,7 @@ func TestCommandsPickTheRunByRemoteAndBranch(t *testing.T) {
 	child := run("run_child", "acme/api", "agent/ivy/one")
 	child.Rewrites = []api.Move{{New: oid.ID{1}}}
 	library := run("run_library", "acme/lib", "bump")
+	library.RepoID++
 	library.CoAuthors = []policy.CoAuthorPattern{"Coder <noreply@vendor.example>"}
 	checks := make(chan string, 1)
 	front := serveGroup(t, w.URL, checks, parent, child, library)

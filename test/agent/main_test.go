@@ -19,15 +19,30 @@ func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == "gitdoor" {
 		os.Exit(cli.Main(os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 	}
-	os.Exit(m.Run())
+	if os.Getenv(envBin) == "" {
+		bin, err := install()
+		defer os.RemoveAll(bin)
+		if err != nil {
+			panic(err)
+		}
+		os.Setenv(envBin, bin)
+	}
+	m.Run()
 }
 
-// install puts this binary, as gitdoor, and gitdoor-sandbox in a directory, and returns that.
-func install(t *testing.T) string {
-	doortest.Needs(t, "bwrap")
-	bin := filepath.Dir(doortest.BuildSandboxTool(t))
-	require.NoError(t, exec.Command("cp", os.Args[0], filepath.Join(bin, "gitdoor")).Run())
-	return bin
+// envBin names the programs' directory, also to the tests that run again offline.
+const envBin = "GITDOOR_TEST_BIN"
+
+// install puts this binary, as gitdoor, and gitdoor-sandbox in a directory that any user can read.
+func install() (bin string, err error) {
+	bin, err = os.MkdirTemp("", "gitdoor-bin-")
+	if err != nil {
+		return "", err
+	}
+	const script = `cp "$0" "$1/gitdoor" && CGO_ENABLED=0 go build -buildvcs=false -o "$1" ../../cmd/gitdoor-sandbox && chmod -R a+rX "$1"`
+	cmd := exec.Command("sh", "-c", script, os.Args[0], bin)
+	cmd.Stderr = os.Stderr
+	return bin, cmd.Run()
 }
 
 // developer is Ivy in her checkout of acme/api, with a config of her own and no door running.
@@ -37,7 +52,8 @@ type developer struct {
 }
 
 func newDeveloper(t *testing.T, w *doortest.World) *developer {
-	bin := install(t)
+	doortest.Needs(t, "bwrap")
+	bin := os.Getenv(envBin)
 	c := w.NewCheckout([]string{"PATH=" + bin + ":" + os.Getenv("PATH")})
 	c.Git("init", "-q")
 	c.Git("remote", "add", "origin", w.GitHub.GitURL+"/acme/api.git")

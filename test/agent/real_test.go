@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 
@@ -107,7 +108,7 @@ func TestGeminiPushesFromItsToolSandbox(t *testing.T) {
 	doortest.Offline(t, func() {
 		w := doortest.New(t)
 		s := w.Sandbox("w")
-		s.Shell(doortest.BuildSandboxTool(t) + " setup")
+		s.Shell(os.Getenv(envBin) + "/gitdoor-sandbox setup")
 		s.Write("../.gemini/settings.json", `{
 			"security": {"auth": {"selectedType": "gemini-api-key"}, "toolSandboxing": true},
 			"tools": {"sandboxNetworkAccess": true},

@@ -2,7 +2,9 @@ package deploy
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"regexp"
 	"strings"
@@ -81,6 +83,13 @@ func TestEachAlertIsTestedFiringAndNot(t *testing.T) {
 	}
 }
 
+// withWebhook returns the config of a receiver that takes everything.
+func withWebhook(t *testing.T) string {
+	receiver := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	t.Cleanup(receiver.Close)
+	return fmt.Sprintf("webhooks: [{url: %q, secret: whsec_%s}]", receiver.URL, strings.Repeat("A", 44))
+}
+
 func TestDocListsEachMetricAndAlert(t *testing.T) {
 	t.Parallel()
 	listed := func(pattern string) (found []string) {
@@ -90,7 +99,11 @@ func TestDocListsEachMetricAndAlert(t *testing.T) {
 		return found
 	}
 	// Some packages register their own metrics, so only a whole door has them all.
-	w := doortest.New(t)
+	w := doortest.New(t, withWebhook(t))
+	eventually(t, "the webhook has its gauges", func() bool {
+		_, text := w.HTTP(http.MethodGet, w.AdminURL+"/metrics", "", nil)
+		return strings.Contains(text, "gitdoor_webhook_backlog_age_seconds")
+	})
 	_, text := w.HTTP(http.MethodGet, w.AdminURL+"/metrics", "", nil)
 	var served, defined []string
 	for _, match := range regexp.MustCompile(`(?m)^# TYPE (gitdoor_\w+ \w+)$`).FindAllStringSubmatch(text, -1) {

@@ -115,7 +115,7 @@ func TestRulesPassTheirUnitTests(t *testing.T) {
 func TestPrometheusWatchesARealDoor(t *testing.T) {
 	t.Parallel()
 	lint := program(t, "promtool", "check", "metrics")
-	w := doortest.New(t, "policy: {trailer: record}")
+	w := doortest.New(t, "policy: {trailer: record}", withWebhook(t))
 	p := startPrometheus(t, w)
 	s := w.Sandbox("w")
 	eventually(t, "the door is scraped", func() bool { return len(p.series(`up == 1`)) > 0 })
