@@ -66,6 +66,7 @@ func TestCommandsPickTheRunByRemoteAndBranch(t *testing.T) {
 	do(s, "setup")
 	assert.Contains(t, exits(2, s.Checkout, "check"), "`git remote add door "+front.URL+"/acme/api.git`")
 	s.Git("remote", "set-url", "origin", front.URL+"/acme/api")
+	do(s, "setup") // an older git gets the hook only now
 	assert.Contains(t, exits(2, s.Checkout, "fix"), "`git switch -c agent/ivy/NAME` or `git switch agent/ivy/one`")
 	for _, branches := range []string{"new branches beneath agent/ivy/ of acme/api", "the branch bump of acme/lib"} {
 		assert.Contains(t, do(s, "status"), branches)

@@ -111,7 +111,7 @@ func (s *Server) serve(route Route, c *call) {
 		err = route.serve(s, c)
 	}
 	if err != nil {
-		s.writeError(c, c.hideOtherBinding(err))
+		s.writeError(c, s.hideOtherRun(c, c.hideOtherBinding(err)))
 	}
 }
 

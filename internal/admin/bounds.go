@@ -37,7 +37,6 @@ var routeBounds = map[string]func(*Server, *call) error{
 	"GET /v1/freezes":                 (*Server).anyPath,
 	"DELETE /v1/freezes/{id}":         (*Server).mayLiftFreeze,
 	"GET /v1/bindings":                (*Server).mayUseBindings,
-	"POST /v1/bindings":               (*Server).mayUseBindings,
 	"PUT /v1/bindings/{principal}":    (*Server).mayChangeBinding,
 	"DELETE /v1/bindings/{principal}": (*Server).mayChangeBinding,
 	"GET /v1/audit":                   (*Server).anyPath,
@@ -49,7 +48,7 @@ func (s *Server) checkRouteBounds(c *call, route Route) error {
 	}
 	check, known := routeBounds[route.Pattern]
 	if !known {
-		return s.outside(c, "this is about the whole door; GET /v1/audit has the key's part of the log")
+		return s.outside(c, "this is about the whole door; use GET /v1/audit, or set bindings one by one")
 	}
 	return check(s, c)
 }
@@ -204,12 +203,6 @@ func (s *Server) checkBodyBounds(c *call, body any) error {
 		return s.mayCreate(c, body)
 	case api.CreateFreeze:
 		return s.mayFreeze(c, body)
-	case api.ImportBindings:
-		for _, row := range body.Rows {
-			if err := s.mayRebind(c, row.Principal); err != nil {
-				return err
-			}
-		}
 	}
 	return nil
 }

@@ -222,7 +222,7 @@ func TestAJobGetsOneRunForWhoeverSetItOff(t *testing.T) {
 	assert.ErrorContains(t, err, "no longer admits")
 }
 
-func TestAFilterShowsNoAliasOnAnotherSurface(t *testing.T) {
+func TestNoFilterOrConflictShowsWhatIsOnAnotherSurface(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	w.AddKeys("{name: narrow, token: a-narrowed-key, grants: [audit:read], surfaces: [slack]}")
@@ -231,6 +231,16 @@ func TestAFilterShowsNoAliasOnAnotherSurface(t *testing.T) {
 			status, _ := w.HTTP(http.MethodGet, w.AdminURL+path+who, "", nil, "Authorization", "Bearer a-narrowed-key")
 			assert.Equal(t, want, status, path+who)
 		}
+	}
+	w.AddKeys("{name: mail, token: a-key-for-mail, grants: [runs:write, identity:write], surfaces: [email]}")
+	other := w.Sandbox("w")
+	for path, body := range map[string]string{
+		"/v1/bindings": `{"dry_run": true, "rows": [{"principal": "email:x@example.com", "login": "ivy-dev"}]}`,
+		"/v1/runs":     `{"repo": "acme/api", "branch": "w", "requester": "email:x@example.com"}`,
+	} {
+		status, text := w.HTTP(http.MethodPost, w.AdminURL+path, "", []byte(body), "Authorization", "Bearer a-key-for-mail")
+		assert.Contains(t, []int{http.StatusForbidden, http.StatusConflict}, status)
+		assert.NotRegexp(t, "UIVY|"+string(other.ID), text)
 	}
 }
 

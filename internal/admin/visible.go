@@ -176,3 +176,15 @@ func (c *call) hideOtherBinding(err error) error {
 	return api.Errorf(http.StatusConflict, api.BindingConflict,
 		"another binding, or the config file, has that login or principal; a key that is not narrowed is told which")
 }
+
+// hideOtherRun takes from an error the run that is in the way, if that is outside the key's bounds.
+func (s *Server) hideOtherRun(c *call, err error) error {
+	problem, isProblem := errors.AsType[*api.Error](err)
+	if !isProblem || problem.Run == "" || !c.key.Bounds.IsNarrowed() {
+		return err
+	}
+	if _, unseen := s.visibleRun(c, problem.Run); unseen == nil {
+		return err
+	}
+	return api.Errorf(problem.Status, problem.Code, "a run outside this key's bounds is in the way")
+}

@@ -25,7 +25,7 @@ import (
 // watchCommand disarms a workspace whose gitdoor agent is killed.
 const watchCommand = "agent-watch"
 
-const toGetADraft = "for a draft, run `gitdoor agent --branch %s -- true`"
+const toGetADraft = "for a draft, run `gitdoor agent --branch %s --base %s -- true`"
 
 func (a *agentRun) work(run heldRun) error {
 	return run.during(a.cmd, func(ctx context.Context, signals <-chan os.Signal) error {
@@ -103,7 +103,8 @@ func (a *agentRun) closeAbandoned(ctx context.Context) {
 		note(a.cmd, "run %s was cut off", w.Run())
 		pushed, _ := a.door.Runs(ctx, api.RunFilter{Parent: w.Run()})
 		for _, child := range pushed.Runs {
-			note(a.cmd, "it pushed %s; "+toGetADraft, child.Branch, policy.ShellQuote(string(child.Branch)))
+			note(a.cmd, "it pushed %s; "+toGetADraft, child.Branch,
+				policy.ShellQuote(string(child.Branch)), policy.ShellQuote(string(child.Base)))
 		}
 		_ = a.door.EndRun(ctx, w.Run()) // it may be another door's, and expires soon anyway
 		a.closeWorkspace(ctx, w)
@@ -115,7 +116,7 @@ func (a *agentRun) openDrafts(ctx context.Context, run heldRun) bool {
 	own, err := (&sandboxclient.Sandbox{URL: run.Env[api.EnvURL], Token: run.Token}).Run(ctx)
 	if err != nil {
 		note(a.cmd, "could not list what was pushed, so no draft is opened: %v", err)
-		note(a.cmd, toGetADraft, "BRANCH")
+		note(a.cmd, toGetADraft, "BRANCH", policy.ShellQuote(string(run.Base)))
 		return false
 	}
 	pushed := own.Group

@@ -149,7 +149,7 @@ func TestASignalReachesTheCommandAndACrashLosesNoWork(t *testing.T) {
 	killed.await("^ready")
 	require.NoError(t, killed.Process.Kill())
 	require.Error(t, killed.Wait())
-	assert.Contains(t, output(t, d.agent("--", "true"), 0), "gitdoor agent --branch agent/cut -- true")
+	assert.Contains(t, output(t, d.agent("--", "true"), 0), "gitdoor agent --branch agent/cut --base main -- true")
 	assert.Contains(t, output(t, d.agent("--branch", "agent/cut", "--", "true"), 0), "/pull/2")
 	assert.Equal(t, "draft\n", d.Shell("cat ~/.gitdoor/work/kept/*/clone/notes.txt"))
 }
