@@ -59,11 +59,11 @@ func (s *Signer) Committer(ctx context.Context) (account policy.Account, publicK
 		return account, "", err
 	}
 	if s.account.Load() == nil {
-		account, err = FindAccount(ctx, s.app, s.settings.Login)
+		found, err := FindAccount(ctx, s.app, s.settings.Login)
 		if err != nil {
 			return account, "", err
 		}
-		s.account.CompareAndSwap(nil, &account)
+		s.account.CompareAndSwap(nil, &found)
 	}
 	return *s.account.Load(), s.key.Public(), nil
 }
