@@ -100,7 +100,7 @@ func commitEmpty(s *doortest.Sandbox, commits int) {
 
 // keepInDebt has the run call upstream faster than its share comes back, until stop is called.
 func (c *cluster) keepInDebt(s *doortest.Sandbox) (stop func()) {
-	const callers = 40 // more than the door lets wait
+	const callers = 200 // more than the door lets wait
 	ctx, cancel := context.WithCancel(c.T.Context())
 	n := &noise{cluster: c, ctx: ctx, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: callers}}}
 	var calling sync.WaitGroup
