@@ -173,7 +173,7 @@ func TestBombsUnderAMemoryCap(t *testing.T) {
 func TestTreeBombBuiltALevelPerPush(t *testing.T) {
 	t.Parallel()
 	opts := options{process: true, config: "limits: {scan_timeout: 5m}"} // a million paths are slow under the detector
-	if !raceEnabled() { // the detector's own memory is past the cap, which scripts/prove applies
+	if !raceEnabled() {                                                  // the detector's own memory is past the cap, which scripts/prove applies
 		opts.ulimit = memoryUlimit
 	}
 	c := startCluster(t, opts)
