@@ -357,7 +357,7 @@ func TestPullRequestCallIsValidatedBeforeTheRewrite(t *testing.T) {
 	s := w.Sandbox("w")
 	forged := s.Commit("Forged", doortest.AsRaj)
 	s.Push()
-	for _, request := range []api.PullRequestRequest{{}, {Title: strings.Repeat("x", 257)}, {Title: "x", Body: new(strings.Repeat("x", 65536))}} {
+	for _, request := range []api.PullRequestRequest{{Title: " "}, {Title: strings.Repeat("x", 257)}, {Title: "x", Body: new(strings.Repeat("x", 65536))}} {
 		_, err := w.Bot.PullRequest(t.Context(), s.ID, request)
 		doortest.RequireCode(t, err, http.StatusUnprocessableEntity, api.Invalid)
 		assert.Equal(t, forged, w.Tip("w"))

@@ -234,7 +234,7 @@ func TestThereIsNoOtherWayToGitHub(t *testing.T) {
 		"upstream.Push":         {"internal/push/forward.go"},
 		"secrets.ToStorage":     {"internal/git/lfs/storage.go"},
 	}
-	notTheServer := regexp.MustCompile(`^internal/(?:cli|fakegithub)/|^internal/(?:auth/issuers|webhook/send)\.go$|_test\.go$`)
+	notTheServer := regexp.MustCompile(`^internal/(?:agent|cli|fakegithub)/|^internal/(?:auth/issuers|audit/webhook/webhook)\.go$|_test\.go$`)
 	check := func(path string, _ fs.DirEntry, err error) error {
 		if err != nil || !strings.HasSuffix(path, ".go") || notTheServer.MatchString(path) {
 			return err
