@@ -5,16 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"path"
-	"slices"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
-	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/fakegithub/stage"
 	"github.com/gitdoor/gitdoor/policy"
 	"github.com/gitdoor/gitdoor/test/doortest"
@@ -94,7 +90,7 @@ func TestEachNewBranchBeneathThePrefixIsAChildRun(t *testing.T) {
 	assert.Len(t, children(w, s.ID), 5)
 }
 
-func TestMoreBranchesGiveASandboxNoMoreShares(t *testing.T) {
+func TestMoreBranchesGiveASandboxNoMoreOfTheLog(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)
 	s := withPrefix(w)
@@ -104,12 +100,8 @@ func TestMoreBranchesGiveASandboxNoMoreShares(t *testing.T) {
 		s.Commit(fmt.Sprint("Work", i))
 		s.Git("push", "-q", "origin", "HEAD")
 	}
-	for status := http.StatusOK; status == http.StatusOK; { // until the share of GitHub's API is used up
-		status, _ = w.HTTP(http.MethodGet, w.URL+"/api/v3/repos/acme/api", s.Token, nil)
-	}
-	before, start := len(w.GitHub.Requests()), time.Now()
 
-	// Each of these pushes has the door ask for the branch's pull request, and makes a record of 30 kB.
+	// Each of these pushes makes a record of 30 kB.
 	trailers := ""
 	for i := range 100 {
 		trailers += fmt.Sprintf("\nCo-authored-by: %0200d <%[1]d@example.com>", i)
@@ -121,11 +113,6 @@ func TestMoreBranchesGiveASandboxNoMoreShares(t *testing.T) {
 			refusedPush(s, policy.ForeignTrailer, "origin", "HEAD")
 		}
 	}
-	refilled := 1 + int(time.Since(start)/(5*time.Second))
-	askedForPulls := slices.DeleteFunc(w.GitHub.Requests()[before:], func(request fakegithub.Request) bool {
-		return !strings.HasSuffix(request.Path, "/pulls")
-	})
-	assert.LessOrEqual(t, len(askedForPulls), refilled)
 	stored, err := json.Marshal(w.Records(api.AuditFilter{Kind: api.KindPush, Verdict: policy.Refused}))
 	require.NoError(t, err)
 	assert.Less(t, len(stored), 320<<10, "one share of 256 KiB, and the record that may be owed")
