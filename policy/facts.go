@@ -1,6 +1,10 @@
 package policy
 
-import "github.com/gitdoor/gitdoor/oid"
+import (
+	"slices"
+
+	"github.com/gitdoor/gitdoor/oid"
+)
 
 // Set is a set of commits.
 type Set map[oid.ID]bool
@@ -50,6 +54,22 @@ type Facts struct {
 	Match *Match
 }
 
+// hasFromPerson reports whether a person added the trailer to the commit, or to the one that it copies.
+func (f Facts) hasFromPerson(line TrailerLine) bool {
+	isCopy := f.Match != nil && f.Match.Likeness <= InConflict
+	return slices.Contains(f.Added, line) || isCopy && slices.Contains(f.Match.Added, line)
+}
+
+// WithoutAdded returns the commit less the trailers that a person added.
+func (f Facts) WithoutAdded() *Commit {
+	if !slices.ContainsFunc(f.Trailers, f.hasFromPerson) {
+		return f.Commit
+	}
+	c := *f.Commit
+	c.Trailers = slices.DeleteFunc(slices.Clone(c.Trailers), f.hasFromPerson)
+	return &c
+}
+
 // Origin is what the door knows of a commit from outside the push.
 type Origin struct {
 	Standing Standing
@@ -64,6 +84,8 @@ type Origin struct {
 	// Proven: its names may be changed whatever its date. The door has recorded
 	// it on this branch, the policy re-authors it, or the sandbox claims it.
 	Proven bool
+	// Added are the trailers that a person put in when amending such a commit. They are not the run's to mend.
+	Added []TrailerLine
 	// RecordedBy is the run that must be rewritten, for a commit that is Unrewritten.
 	RecordedBy string
 }

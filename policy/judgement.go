@@ -61,7 +61,7 @@ func (j *Judgement) add(f Facts, whose Whose) {
 	if f.copiesOneToBring() {
 		j.Carried = append(j.Carried, Carried{f.ID, f.Match.Original.ID, f.Match.Likeness != SamePatch})
 	}
-	for _, finding := range j.rule.findings(f.Commit, j.carries[f.ID]) {
+	for _, finding := range j.rule.findings(f.WithoutAdded(), j.carries[f.ID]) {
 		if finding.Observed {
 			j.Observed = append(j.Observed, finding)
 		} else {

@@ -46,8 +46,10 @@ func (j *Judgement) MendAndSign(read func(oid.ID) ([]byte, error), sign SignFunc
 		return nil, err
 	}
 	used := Set{}
+	facts := map[oid.ID]Facts{}
 	for _, f := range j.History.Commits {
 		used[f.ID] = true
+		facts[f.ID] = f
 	}
 	moved := map[oid.ID]oid.ID{}
 	hasMoved := func(parent oid.ID) bool { return !moved[parent].IsZero() }
@@ -64,7 +66,7 @@ func (j *Judgement) MendAndSign(read func(oid.ID) ([]byte, error), sign SignFunc
 		if err != nil {
 			return nil, fmt.Errorf("commit %s: %w", c.ID, err)
 		}
-		j.mendIdentities(&text, c, findings[c.ID])
+		j.mendIdentities(&text, facts[c.ID], findings[c.ID])
 		text.reparent(moved)
 		id, raw, err := text.withUnusedID(used, sign)
 		if err != nil {
@@ -98,7 +100,7 @@ func (j *Judgement) unsigned(read func(oid.ID) ([]byte, error), sign SignFunc) (
 	return unsigned, nil
 }
 
-func (j *Judgement) mendIdentities(text *commitText, c *Commit, findings []Finding) {
+func (j *Judgement) mendIdentities(text *commitText, c Facts, findings []Finding) {
 	r := j.rule
 	has := func(field Field) bool {
 		return slices.ContainsFunc(findings, func(f Finding) bool { return f.Field == field })
@@ -109,7 +111,9 @@ func (j *Judgement) mendIdentities(text *commitText, c *Commit, findings []Findi
 	}
 	if has(Trailer) {
 		inherits := c.inheritsFrom(j.carries[c.ID])
-		keep := func(line TrailerLine) bool { return r.allowsTrailer(line) || inherits(line) || r.credits(line) }
+		keep := func(line TrailerLine) bool {
+			return r.allowsTrailer(line) || inherits(line) || r.credits(line) || c.hasFromPerson(line)
+		}
 		text.message = r.keys.drop(text.message, text.charset, keep)
 	}
 }

@@ -59,6 +59,27 @@ func TestPersonsAmendmentOfARecordedCommitSurvivesTheRewrite(t *testing.T) {
 	refusedPush(s, policy.OthersCommit, "--force", "origin", "origin/main:w")
 }
 
+func TestPersonsTrailerOnARecordedCommitSurvivesTheRewrite(t *testing.T) {
+	t.Parallel()
+	for _, rebases := range []int{0, 1, 2} {
+		w, s, _, _ := forgedRun(t)
+		w.Maya.Shell("git fetch -q && git checkout -q -B w origin/w && echo hers > Amended.txt && git add . && " +
+			"git commit -q --amend --no-edit --signoff && git push -qf origin w")
+		s.Shell("git fetch -q && git reset -q --hard origin/w")
+		for range rebases {
+			advanceMain(w, s)
+			s.Git("rebase", "-q", "origin/main")
+			s.Push("--force")
+		}
+		for range 2 {
+			submit(w, s)
+			assert.Equal(t, "ivy-dev Maya <maya@example.com>",
+				w.Upstream("log", "--format=%an %(trailers:key=Signed-off-by,valueonly)", "main..w"), "%d rebases", rebases)
+			refusedPush(s, policy.OthersCommit, "--force", "origin", "origin/main:w")
+		}
+	}
+}
+
 func TestPersonsFixInsideAMergeSurvives(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)

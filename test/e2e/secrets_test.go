@@ -39,9 +39,9 @@ func allowShown(w *doortest.World, s *doortest.Sandbox, refusal string) {
 
 func TestALargeLogIsScannedToItsEnd(t *testing.T) {
 	t.Parallel()
-	w := doortest.New(t)
+	w := doortest.New(t, "limits: {scan_timeout: 10m}") // the race detector is slow
 	s := w.Sandbox("logs")
-	log := strings.Repeat(string(secrettest.Log(rand.New(rand.NewPCG(24, 8)), 10<<10)), 1750)
+	log := strings.Repeat(string(secrettest.Log(rand.New(rand.NewPCG(24, 8)), 10<<10)), 850) // more than a buffer of packfile holds
 	key := makeUpToken(6)
 	s.CommitFile("debug.log", log+s.Shell("env"), "Debug")
 	out := s.Refused(policy.SecretFound)

@@ -46,7 +46,10 @@ func (m *matcher) findLosses(ctx context.Context, commits []policy.Facts) (l los
 		}
 		if !survives {
 			missing = append(missing, dropped)
-		} else if heir != nil && dropped.PastTheDoor && dropped.Standing != policy.InStart && m.rule.Clean(heir) {
+			continue
+		}
+		isUnpinned := heir != nil && dropped.PastTheDoor && dropped.Standing != policy.InStart
+		if isUnpinned && m.rule.Clean(policy.Facts{Commit: heir, Origin: dropped.Origin}.WithoutAdded()) {
 			original, err := m.original(ctx, heir)
 			if err != nil {
 				return l, err
@@ -91,7 +94,7 @@ func (m *matcher) survivor(
 		}
 	}
 	if dropped.Proven { // its names may be mended, so its change alone must stay
-		heir, err := m.withPatchOf(ctx, dropped.Commit, commits)
+		heir, err := m.withPatchOf(ctx, dropped, commits)
 		if err != nil {
 			return heir, true, err
 		}
@@ -104,14 +107,15 @@ func (m *matcher) survivor(
 }
 
 func (m *matcher) withPatchOf(
-	ctx context.Context, dropped *policy.Commit, commits []policy.Facts,
+	ctx context.Context, dropped policy.Facts, commits []policy.Facts,
 ) (*policy.Commit, error) {
-	want, err := m.patchID(ctx, dropped)
+	want, err := m.patchID(ctx, dropped.Commit)
 	if err != nil {
 		return nil, err
 	}
 	for _, f := range commits {
-		if f.Settled || f.Subject != dropped.Subject {
+		lacks := func(line policy.TrailerLine) bool { return !slices.Contains(f.Trailers, line) }
+		if f.Settled || f.Subject != dropped.Subject || slices.ContainsFunc(dropped.Added, lacks) {
 			continue
 		}
 		patch, err := m.patchID(ctx, f.Commit)

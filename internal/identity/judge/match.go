@@ -78,7 +78,29 @@ func (m *matcher) factsOfCommits(ctx context.Context) ([]policy.Facts, error) {
 			}
 		}
 	}
-	return facts, nil
+	return facts, m.followAdded(ctx, facts)
+}
+
+// followAdded gives the trailers that a person added to a recorded commit to the one that now has its change.
+// That one may have been re-authored, and so match nothing.
+func (m *matcher) followAdded(ctx context.Context, facts []policy.Facts) error {
+	for id, origin := range m.origins {
+		if len(origin.Added) == 0 {
+			continue
+		}
+		amended, err := m.commit(id)
+		if err != nil {
+			return err
+		}
+		heir, err := m.withPatchOf(ctx, policy.Facts{Commit: amended, Origin: origin}, facts)
+		if err != nil {
+			return err
+		}
+		if i := slices.IndexFunc(facts, func(f policy.Facts) bool { return f.Commit == heir }); i >= 0 {
+			facts[i].Added = slices.Concat(facts[i].Added, origin.Added)
+		}
+	}
+	return nil
 }
 
 // take gives the commit its original, or else notes that it is a second copy.

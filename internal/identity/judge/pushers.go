@@ -83,6 +83,7 @@ type branchReader struct {
 	trusted  []oid.ID // what these reach is no arrival
 	recorded store.RecordedSet
 	decided  policy.Set
+	replaced policy.Set // by a push past the door
 }
 
 // readArrivals looks at what the tips reach, the first being the branch's own now.
@@ -113,9 +114,41 @@ func (c *Case) readArrivals(
 			r.origins[id] = policy.Origin{PastTheDoor: true, Proven: true}
 		}
 	case mode == config.KeepOutside:
-		err = r.askWhoPushed(ctx, tips[0])
+		if err := r.askWhoPushed(ctx, tips[0]); err != nil {
+			return nil, err
+		}
 	}
-	return &r.arrivals, err
+	return &r.arrivals, r.followAmended(ctx, commits)
+}
+
+// followAmended protects the run's recorded copies of a commit that a person pushed and that awaits the rewrite.
+// They cannot join the start state as other heirs do, since their names would then be trusted.
+func (r *branchReader) followAmended(ctx context.Context, commits []*policy.Commit) error {
+	amended := map[uint64][]*policy.Commit{} // by subject
+	for _, commit := range commits {
+		if origin := r.origins[commit.ID]; origin.PastTheDoor && origin.Proven {
+			amended[commit.Subject] = append(amended[commit.Subject], commit)
+		}
+	}
+	for _, commit := range commits {
+		origin := r.origins[commit.ID]
+		if r.recorded.Commits[commit.ID] == "" || r.replaced[commit.ID] {
+			continue
+		}
+		for _, hers := range amended[commit.Subject] {
+			patch, err := r.patchID(ctx, commit)
+			herPatch, herErr := r.patchID(ctx, hers)
+			if err := errors.Join(err, herErr); err != nil {
+				return err
+			}
+			if patch == herPatch || commit.Work() == hers.Work() {
+				origin.PastTheDoor = true
+				origin.Added = r.origins[hers.ID].Added
+				r.origins[commit.ID] = origin
+			}
+		}
+	}
+	return nil
 }
 
 func (r *branchReader) readStore(ctx context.Context) error {
@@ -129,6 +162,7 @@ func (r *branchReader) readStore(ctx context.Context) error {
 	}
 	r.forwarded = lists.Set(forwarded)
 	r.decided = lists.Set(forged)
+	r.replaced = policy.Set{}
 	r.origins = map[oid.ID]policy.Origin{}
 	for _, id := range forged {
 		r.origins[id] = policy.Origin{Standing: policy.Forged}
@@ -314,6 +348,7 @@ func (r *branchReader) decidePushed(
 	var before policy.Origin
 	if earlier != nil {
 		before = r.origins[earlier.ID]
+		r.replaced[earlier.ID] = true
 	}
 	origin.PastTheDoor = repeated == nil || r.origins[repeated.ID].PastTheDoor || isKeptAsPushed(r.rule, repeated.ID)
 	domain := r.judge.Config.For(ctx).GitHub.NoreplyDomain
@@ -323,6 +358,12 @@ func (r *branchReader) decidePushed(
 		origin.Standing = before.Standing
 	case before.Proven:
 		origin = policy.Origin{PastTheDoor: origin.PastTheDoor, Proven: true, RecordedBy: before.RecordedBy}
+		isByPerson := push.Actor.ID != 0 && !push.ActorIsBot
+		for _, line := range commit.Trailers {
+			if slices.Contains(before.Added, line) || isByPerson && !slices.Contains(earlier.Trailers, line) {
+				origin.Added = append(origin.Added, line)
+			}
+		}
 	case origin.Proven || push.Actor.ID == 0:
 	case push.ActorIsBot && !r.rule.BotMayPush(commit, push.Actor, domain, repeated):
 		origin.Standing = policy.Forged
