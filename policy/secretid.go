@@ -13,7 +13,7 @@ var secretIDForm = lazyRegexp(`^sec_[a-z2-7]{16}$`)
 // ParseSecretID does not quote what it refuses, since that may be the secret itself.
 func ParseSecretID(text string) (SecretID, error) {
 	if !secretIDForm().MatchString(text) {
-		return "", errors.New("a secret is allowed by its id, which a refusal gives as sec_ and 16 characters")
+		return "", errors.New("allow_secrets takes a secret's id, which a refusal gives as sec_ and 16 characters")
 	}
 	return SecretID(text), nil
 }

@@ -6,7 +6,6 @@
 package agent
 
 import (
-	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -22,6 +21,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/agent/confine"
 	"github.com/gitdoor/gitdoor/internal/agent/egress"
 	"github.com/gitdoor/gitdoor/internal/agent/workspace"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Session is what the user asked for.
@@ -113,6 +113,7 @@ func findSandboxTool() (string, error) {
 const prelude = `url=$1 start=$2 branch=$3
 shift 3
 said=$({ gitdoor-sandbox clone "$url" . && git config push.autoSetupRemote true &&
+	` + workspace.NoteTags + ` &&
 	git switch --quiet --no-track -C "$branch" "refs/remotes/origin/$start"; } 2>&1 </dev/null) ||
 	{ printf 'gitdoor: could not make the clone:\n%s\n' "$said" >&2; exit 125; }
 exec "$@"`
@@ -123,6 +124,7 @@ type Command struct {
 	Dir       string
 	View      *confine.View // nil if it is unconfined
 	Gate      *egress.Gate
+	Start     policy.Branch // what its checkout begins at
 	// Given says in words what it gets of the user's.
 	Given []string
 }
@@ -137,8 +139,9 @@ func (s *Session) In(w *workspace.Workspace, lease api.Lease) (*Command, error) 
 		branch = string(lease.BranchPrefix) + time.Now().Format("0102-") + strings.ToLower(rand.Text()[:5])
 	}
 	c := &Command{
-		Args: append([]string{"/bin/sh", "-c", prelude, "gitdoor", lease.RemoteURL, string(start), branch}, s.Args...),
-		Dir:  w.Clone(),
+		Args:  append([]string{"/bin/sh", "-c", prelude, "gitdoor", lease.RemoteURL, string(start), branch}, s.Args...),
+		Dir:   w.Clone(),
+		Start: start,
 	}
 	home, tools := w.Home(), filepath.Dir(s.tool)
 	if !s.Unconfined {
@@ -218,7 +221,7 @@ func (s *Session) openGate(c *Command, lease api.Lease) error {
 		host, _ := egress.ParseHost(name) // a test reads them all
 		rules.Allowed = append(rules.Allowed, host)
 	}
-	if host, err := egress.HostOf(s.getenv(cmp.Or(s.profile.urlVariable, "none"))); err == nil {
+	if host, err := egress.HostOf(s.getenv(s.profile.urlVariable)); err == nil {
 		rules.Allowed = append(rules.Allowed, host)
 	}
 	c.Gate = egress.New(rules)

@@ -25,15 +25,13 @@ import (
 // watchCommand disarms a workspace whose gitdoor agent is killed.
 const watchCommand = "agent-watch"
 
-const toGetADraft = "for a draft, run `gitdoor agent --branch %s --base %s -- true`"
-
 func (a *agentRun) work(run heldRun) error {
 	return run.during(a.cmd, func(ctx context.Context, signals <-chan os.Signal) error {
-		own, err := ownDir()
+		root, err := workspacesDir()
 		if err != nil {
 			return err
 		}
-		w, err := workspace.New(workspacesIn(own), run.Run)
+		w, err := workspace.New(root, run.Run)
 		if err != nil {
 			return err
 		}
@@ -59,13 +57,10 @@ func (a *agentRun) runCommand(w *workspace.Workspace, lease api.Lease, signals <
 	if err != nil {
 		return err
 	}
-	from := lease.Base
-	if !lease.StartTip.IsZero() {
-		from = lease.Branch
-	} else if lease.Branch != "" {
+	if lease.Branch != "" && lease.StartTip.IsZero() {
 		note(a.cmd, "GitHub has no branch %s, so it will be a new one", lease.Branch)
 	}
-	note(a.cmd, "starting in a fresh clone of %s, from %s as it is on GitHub", lease.Repo, from)
+	note(a.cmd, "starting in a fresh clone of %s, from %s as it is on GitHub", lease.Repo, command.Start)
 	if len(command.Given) > 0 {
 		note(a.cmd, "passing in %s", strings.Join(command.Given, ", "))
 	}
@@ -98,16 +93,21 @@ func (a *agentRun) closeWorkspace(ctx context.Context, w *workspace.Workspace) {
 
 // closeAbandoned tidies up after each gitdoor agent that was killed.
 func (a *agentRun) closeAbandoned(ctx context.Context) {
-	own, _ := ownDir() // with no home there is no workspace
-	for _, w := range workspace.Abandoned(workspacesIn(own)) {
+	root, _ := workspacesDir() // with no home there is no workspace
+	for _, w := range workspace.Abandoned(root) {
 		note(a.cmd, "run %s was cut off", w.Run())
-		pushed, _ := a.door.Runs(ctx, api.RunFilter{Parent: w.Run()})
-		for _, child := range pushed.Runs {
-			note(a.cmd, "it pushed %s; "+toGetADraft, child.Branch,
-				policy.ShellQuote(string(child.Branch)), policy.ShellQuote(string(child.Base)))
-		}
+		a.namePushed(ctx, w.Run())
 		_ = a.door.EndRun(ctx, w.Run()) // it may be another door's, and expires soon anyway
 		a.closeWorkspace(ctx, w)
+	}
+}
+
+// namePushed says how to get the drafts of a run that could not open them.
+func (a *agentRun) namePushed(ctx context.Context, run api.RunID) {
+	pushed, _ := a.door.Runs(ctx, api.RunFilter{Parent: run})
+	for _, child := range pushed.Runs {
+		note(a.cmd, "it pushed %s; for a draft, run `gitdoor agent --branch %s --base %s -- true`", child.Branch,
+			policy.ShellQuote(string(child.Branch)), policy.ShellQuote(string(child.Base)))
 	}
 }
 
@@ -116,7 +116,9 @@ func (a *agentRun) openDrafts(ctx context.Context, run heldRun) bool {
 	own, err := (&sandboxclient.Sandbox{URL: run.Env[api.EnvURL], Token: run.Token}).Run(ctx)
 	if err != nil {
 		note(a.cmd, "could not list what was pushed, so no draft is opened: %v", err)
-		note(a.cmd, toGetADraft, "BRANCH", policy.ShellQuote(string(run.Base)))
+		if a.jobDoor == "" {
+			a.namePushed(ctx, run.ID)
+		}
 		return false
 	}
 	pushed := own.Group

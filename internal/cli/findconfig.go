@@ -65,13 +65,16 @@ func ownDir() (string, error) {
 	return filepath.Join(home, ".gitdoor"), err
 }
 
-func workspacesIn(own string) string { return filepath.Join(own, "work") }
+func workspacesDir() (string, error) {
+	own, err := ownDir()
+	return filepath.Join(own, "work"), err
+}
 
 // isOthersWork reports whether ./gitdoor.yaml came with a checkout, or is in an agent's workspace.
 // A config says where keys are sent, and can read any variable.
 func isOthersWork(ctx context.Context) bool {
-	own, _ := ownDir() // with no home there is no workspace
-	workspaces, _ := filepath.EvalSymlinks(workspacesIn(own))
+	workspaces, _ := workspacesDir() // with no home there is no workspace
+	workspaces, _ = filepath.EvalSymlinks(workspaces)
 	here, _ := os.Getwd()
 	here, _ = filepath.EvalSymlinks(here)
 	if workspaces != "" && confine.Holds(workspaces, here) {

@@ -1,6 +1,7 @@
 package runs
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"time"
@@ -15,12 +16,13 @@ import (
 
 // A run's grants are read with the run, for each request, so they are bounded.
 const (
-	maxSources    = 100
-	maxCarry      = 1000
-	maxDrop       = 1000
-	maxAllowPaths = 100
-	maxReadRepos  = 1000
-	maxAdmit      = 100
+	maxSources      = 100
+	maxCarry        = 1000
+	maxDrop         = 1000
+	maxAllowPaths   = 100
+	maxReadRepos    = 1000
+	maxAdmit        = 100
+	maxAllowSecrets = 1000
 )
 
 // addGrants checks the grants, and adds to the run those that it lacks.
@@ -28,61 +30,42 @@ func addGrants(run *api.Run, grants api.Grants) error {
 	if run.Access != api.Write && grants.ForPushes() {
 		return api.Invalidf("a run that only reads pushes nothing, so it takes no grants but read_repos and admit")
 	}
-	for _, text := range grants.ReadRepos {
-		pattern, err := policy.ParseRepoPattern(string(text))
+	return cmp.Or(
+		addParsed(&run.ReadRepos, grants.ReadRepos, policy.ParseRepoPattern, maxReadRepos,
+			"have %d read_repos at most; use a pattern"),
+		addNew(&run.Admit, grants.Admit, maxAdmit, "admit %d items at most; add their authors to callers.github.allow"),
+		addParsed(&run.Sources, grants.Sources, policy.ParseSource, maxSources,
+			"have %d sources at most; use a pattern"),
+		addNew(&run.Carry, grants.Carry, maxCarry, "carry %d listed commits at most; make their branch a source"),
+		addNew(&run.Drop, grants.Drop, maxDrop, "drop %d listed commits at most; have a person reset the branch"),
+		addParsed(&run.AllowPaths, grants.AllowPaths, policy.ParsePathPattern, maxAllowPaths,
+			"have %d allow_paths at most; name their directory"),
+		addParsed(&run.AllowSecrets, grants.AllowSecrets, policy.ParseSecretID, maxAllowSecrets,
+			"have %d allow_secrets at most; the door's operator can exempt a directory"),
+	)
+}
+
+func addParsed[T ~string](list *[]T, texts []T, parse func(string) (T, error), limit int, tooMany string) error {
+	values := make([]T, len(texts))
+	for i, text := range texts {
+		value, err := parse(string(text))
 		if err != nil {
 			return api.Invalidf("%v", err)
 		}
-		run.ReadRepos = lists.AppendNew(run.ReadRepos, pattern)
-		if len(run.ReadRepos) > maxReadRepos {
-			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
-				"a run can have %d read_repos at most; use a pattern", maxReadRepos)
+		values[i] = value
+	}
+	return addNew(list, values, limit, tooMany)
+}
+
+// addNew adds the values that the list lacks. tooMany ends the sentence "a run can", and takes the limit.
+func addNew[T comparable](list *[]T, values []T, limit int, tooMany string) error {
+	for _, value := range values {
+		*list = lists.AppendNew(*list, value)
+		if len(*list) > limit {
+			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded, "a run can "+tooMany, limit)
 		}
 	}
-	for _, address := range grants.Admit {
-		run.Admit = lists.AppendNew(run.Admit, address)
-		if len(run.Admit) > maxAdmit {
-			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
-				"a run can admit %d items at most; add their authors to callers.github.allow", maxAdmit)
-		}
-	}
-	for _, text := range grants.Sources {
-		source, err := policy.ParseSource(string(text))
-		if err != nil {
-			return api.Invalidf("%v", err)
-		}
-		run.Sources = lists.AppendNew(run.Sources, source)
-		if len(run.Sources) > maxSources {
-			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
-				"a run can have %d sources at most; use a pattern", maxSources)
-		}
-	}
-	for _, id := range grants.Carry {
-		run.Carry = lists.AppendNew(run.Carry, id)
-		if len(run.Carry) > maxCarry {
-			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
-				"a run can carry %d listed commits at most; make their branch a source", maxCarry)
-		}
-	}
-	for _, id := range grants.Drop {
-		run.Drop = lists.AppendNew(run.Drop, id)
-		if len(run.Drop) > maxDrop {
-			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
-				"a run can drop %d listed commits at most; have a person reset the branch", maxDrop)
-		}
-	}
-	for _, text := range grants.AllowPaths {
-		pattern, err := policy.ParsePathPattern(string(text))
-		if err != nil {
-			return api.Invalidf("%v", err)
-		}
-		run.AllowPaths = lists.AppendNew(run.AllowPaths, pattern)
-		if len(run.AllowPaths) > maxAllowPaths {
-			return api.Errorf(http.StatusUnprocessableEntity, policy.LimitExceeded,
-				"a run can have %d allow_paths at most; name their directory", maxAllowPaths)
-		}
-	}
-	return addAllowedSecrets(run, grants.AllowSecrets)
+	return nil
 }
 
 // Grant adds to what a live run may do. Its token stays.

@@ -99,15 +99,17 @@ func TestUnpushedWorkIsKeptAndCannotRunLater(t *testing.T) {
 
 func TestNoWorkIsThrownAway(t *testing.T) {
 	t.Parallel()
-	_, d := configured(t)
+	w, d := configured(t)
+	w.Maya.Shell("git tag v0 && git push -q origin v0")
 	for script, place := range map[string]string{
 		"git worktree add -q ../x && echo MARK >../x/file": "kept",
 		"echo MARK >../file":                            "kept",
 		"git init -q --bare ~/x && echo MARK >~/x/file": "kept",
 		"git tag -am Notes v1 && echo MARK >/tmp/file":  "kept",
-		"git notes add -m Note && echo MARK >/tmp/file": "kept",
+		"git commit -q --allow-empty -m A && git tag v1 && git reset -q HEAD^ && git gc -q && echo MARK >/tmp/file":                                       "kept",
+		"git notes add -m Note && echo MARK >/tmp/file":                                                                                                   "kept",
 		work + " && git commit -q --allow-empty -m More " + strconv.Quote(doortest.AsRaj) + " && gitdoor-sandbox fix && git push && echo MARK >/tmp/file": "recent",
-		"! mkdir /elsewhere && echo MARK >/tmp/loose.patch": "recent",
+		"! mkdir /elsewhere && echo MARK >/tmp/loose.patch":                                                                                               "recent",
 	} {
 		out := output(t, d.agent("--", "sh", "-c", script), 0)
 		assert.Equal(t, place == "kept", strings.Contains(out, "is kept in"), script)

@@ -100,6 +100,22 @@ func TestAnyStackAtOnceGetsItsBases(t *testing.T) {
 	assert.Equal(t, want, liveBases(w, s.ID))
 }
 
+func TestABranchIsStackedOnOneThatHasMovedOn(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := withPrefix(w)
+	branchOff(s, "main", branchA)
+	s.Push("origin", branchA)
+	s.Git("branch", "cut")
+	s.Commit("More")
+	s.Push("origin", branchA)
+	for _, branch := range []string{branchB, branchC} {
+		branchOff(s, "cut", branch)
+		s.Push("origin", branch)
+	}
+	assert.Equal(t, map[string]string{branchA: "main", branchB: branchA, branchC: branchA}, liveBases(w, s.ID))
+}
+
 func TestOneRefusedBranchStopsTheWholePush(t *testing.T) {
 	t.Parallel()
 	w := doortest.New(t)

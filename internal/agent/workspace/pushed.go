@@ -24,19 +24,31 @@ func (w *Workspace) isAllPushed(ctx context.Context) bool {
 	if info, err := os.Lstat(gitDir); err != nil || !info.IsDir() {
 		return false // anything else could lead git out of the workspace
 	}
-	// A clone has packed its tags, so any that is loose came later.
-	for _, dir := range []string{"worktrees", "refs/tags"} {
-		if added, _ := os.ReadDir(filepath.Join(gitDir, dir)); len(added) > 0 {
-			return false
-		}
+	if worktrees, _ := os.ReadDir(filepath.Join(gitDir, "worktrees")); len(worktrees) > 0 {
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute) // git would wait for ever on a FIFO
 	defer cancel()
-	findsNothing := func(args string) bool {
+	prints := func(want, args string) bool {
 		git := gitcmd.Command{Dir: w.Clone(), Args: strings.Fields(args), Env: []string{"GIT_DIR=" + gitDir}}
 		out, err := git.Output(ctx)
-		return err == nil && out == ""
+		return err == nil && strings.TrimSpace(out) == want
 	}
-	return findsNothing("status --porcelain --ignore-submodules=all") &&
-		findsNothing("rev-list -1 HEAD --exclude=refs/gitdoor/* --all --not --remotes=origin --tags --")
+	return prints("", "status --porcelain --ignore-submodules=all") &&
+		prints(clonedTags(gitDir), "for-each-ref refs/tags") &&
+		prints("", "rev-list -1 HEAD --exclude=refs/gitdoor/* --all --not --remotes=origin --tags --")
+}
+
+// NoteTags is a command for a fresh clone. By what it writes, a tag of the command's is told from upstream's.
+const NoteTags = "git for-each-ref refs/tags >.git/" + tagsFile
+
+const tagsFile = "cloned-tags"
+
+func clonedTags(gitDir string) string {
+	name := filepath.Join(gitDir, tagsFile)
+	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	tags, _ := os.ReadFile(name) // without it, any tag counts as work
+	return strings.TrimSpace(string(tags))
 }

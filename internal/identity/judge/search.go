@@ -30,7 +30,7 @@ type search struct {
 
 func (c *Case) searchPublished(ctx context.Context, l *local, a *arrivals, shown shownTips) (*published, error) {
 	s := &search{Case: c, local: l, arrivals: a, baseTips: shown.base, keys: map[policy.SearchKey]bool{}}
-	earlier, err := c.earlierVersions(ctx)
+	earlier, err := c.earlierVersions(ctx, c.Run.Branch)
 	if err != nil {
 		return nil, err
 	}
@@ -70,10 +70,10 @@ func copiesPinned(rule *policy.Rule, commit *policy.Commit) bool {
 	return slices.ContainsFunc(rule.OriginalsOf(commit), func(o *policy.Original) bool { return rule.Kept(o.ID) == nil })
 }
 
-// earlierVersions returns the tips that the run has pushed, and those that the last runs on the branch saw.
-func (c *Case) earlierVersions(ctx context.Context) ([]oid.ID, error) {
+// earlierVersions returns the tips that the last runs on a branch pushed or saw.
+func (c *Case) earlierVersions(ctx context.Context, branch policy.Branch) ([]oid.ID, error) {
 	const maxRuns = 4
-	runs, err := c.judge.Store.WriteRunsOn(ctx, c.Run.RepoID, c.Run.Branch)
+	runs, err := c.judge.Store.WriteRunsOn(ctx, c.Run.RepoID, branch)
 	if err != nil {
 		return nil, err
 	}

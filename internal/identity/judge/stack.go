@@ -36,7 +36,7 @@ func (c *Case) upstreamTip(sibling placedTip) oid.ID {
 }
 
 // StackOn chooses the base of a branch that a sandbox has named itself: of the siblings
-// that the tip contains, the one that leaves it the fewest commits of its own, if any.
+// that it was cut from, the one that leaves it the fewest commits of its own, if any.
 //
 //	o───o   the run's base
 //	     \
@@ -63,14 +63,18 @@ func (c *Case) StackOn(ctx context.Context, tip oid.ID, siblings []policy.Branch
 	fewest := len(unmerged)
 	for _, sibling := range siblings {
 		siblingTip := now.Tips[sibling]
-		if siblingTip == tip || !slices.Contains(unmerged, siblingTip) {
+		isBeneath, err := c.hadTipAmong(ctx, sibling, siblingTip, unmerged)
+		if err != nil {
+			return err
+		}
+		if !isBeneath {
 			continue
 		}
 		own, err := c.Graph.Difference(ctx, []oid.ID{tip}, baseTip, siblingTip)
 		if err != nil {
 			return err
 		}
-		if len(own) < fewest {
+		if 0 < len(own) && len(own) < fewest {
 			best = sibling
 			fewest = len(own)
 		}
@@ -79,6 +83,24 @@ func (c *Case) StackOn(ctx context.Context, tip oid.ID, siblings []policy.Branch
 		c.changeBase(best, now.Tips[best], fmt.Sprintf("the branch is stacked on %s, which becomes its base", best))
 	}
 	return nil
+}
+
+// hadTipAmong reports whether one of the commits is the sibling's tip, or was before it moved on.
+func (c *Case) hadTipAmong(ctx context.Context, sibling policy.Branch, tip oid.ID, commits []oid.ID) (bool, error) {
+	if tip.IsZero() {
+		return false, nil
+	}
+	if slices.Contains(commits, tip) {
+		return true, nil
+	}
+	earlier, err := c.earlierVersions(ctx, sibling)
+	if err != nil {
+		return false, err
+	}
+	if !slices.ContainsFunc(earlier, func(id oid.ID) bool { return slices.Contains(commits, id) }) {
+		return false, nil
+	}
+	return true, c.ensure(ctx, tip)
 }
 
 // Unstack makes root the base of a stacked branch again, if the tip has nothing left
