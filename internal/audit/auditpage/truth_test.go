@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -83,6 +84,8 @@ func TestPageClaimsOnlyWhatWasCheckedInChromium(t *testing.T) {
 		"a rewritten commit is merged":         oldCommitIsMerged,
 		"a squash goes on to main":             squashGoesOn,
 		"a backport is squashed":               backportIsSquashed,
+		"a squash is backported":               squashIsBackported,
+		"the store is restored":                storeIsRestored,
 		"a merge replaces the committer":       committerIsReplaced,
 		"an observed author is merged":         observedIsMerged,
 		"a branch's name is used again":        nameIsUsedAgain,
@@ -153,6 +156,29 @@ func backportIsSquashed(t *testing.T, start func(...string) reviewer) {
 	r.checkedOverview()
 	assert.False(t, r.isGreen())
 	assert.Regexp(t, forged[:7]+".* main", r.open("/audit/upstream"))
+}
+
+func squashIsBackported(t *testing.T, start func(...string) reviewer) {
+	r := start(doortest.RecordAll)
+	r.w.Maya.Git("push", "-q", "origin", "main:develop")
+	_, forged := forge(r.w, "w")
+	squashByButton(r.w, "w", "develop")
+	r.w.Maya.Shell("git fetch -q && git cherry-pick -x origin/develop && git push -q origin main :w :develop")
+	r.checkedOverview()
+	assert.Regexp(t, forged[:7]+".* main", r.open("/audit/upstream"))
+}
+
+func storeIsRestored(t *testing.T, start func(...string) reviewer) {
+	r := start(doortest.RecordAll)
+	backup := filepath.Join(t.TempDir(), "backup.db")
+	require.NoError(t, store.Backup(t.Context(), store.Options{DataDir: r.w.DataDir}, backup))
+	forge(r.w, "w")
+	require.NoError(t, r.w.Stop())
+	r.w.Maya.Shell("cd " + r.w.DataDir + " && rm -f gitdoor.db* && cp " + backup + " gitdoor.db")
+	r.w.Start(doortest.RecordAll)
+	r.signIn(r.w)
+	assert.Regexp(t, "not been fully checked.*The store was restored", r.checkedOverview())
+	assert.False(t, r.isGreen())
 }
 
 func committerIsReplaced(t *testing.T, start func(...string) reviewer) {

@@ -37,7 +37,9 @@ type onGitHub struct {
 	Repos int       // that have had a foreign identity
 	Time  time.Time // of the oldest check
 	// Outdated is set if the door has let through what no check has looked for.
-	Outdated                       bool
+	Outdated bool
+	// Restored is set if the store is from a backup, and so may not know of all that the door let through.
+	Restored                       bool
 	Unchecked, Failed, MergesShort excerpt[policy.RepoName]
 
 	all []located // oldest first
@@ -51,7 +53,7 @@ type located struct {
 
 // Whole reports whether the checks have looked for everything, everywhere.
 func (o onGitHub) Whole() bool {
-	return !o.Outdated && o.Unchecked.Total+o.Failed.Total+o.MergesShort.Total == 0
+	return !o.Outdated && !o.Restored && o.Unchecked.Total+o.Failed.Total+o.MergesShort.Total == 0
 }
 
 // sighting is a foreign commit on GitHub's branches.
@@ -71,6 +73,10 @@ func (s *site) readChecks(
 		return onGitHub{}, err
 	}
 	o := onGitHub{Outdated: report.Outdated}
+	o.Restored, err = s.store.Has(ctx, api.AuditFilter{Kind: api.KindRestore})
+	if err != nil {
+		return onGitHub{}, err
+	}
 	var unchecked, failed, mergesShort []policy.RepoName
 	for _, check := range report.Checks {
 		if repo != 0 && check.Repo.ID != repo {

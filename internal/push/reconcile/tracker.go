@@ -49,6 +49,8 @@ type tracker struct {
 
 	copies   map[oid.ID]oid.ID     // to the original
 	squashes map[oid.ID]policy.Set // to the foreign commits in each
+	// bySquash finds a cherry-pick or a rebase of a squash.
+	bySquash map[policy.SearchKeys]oid.ID
 	holders  map[policy.Branch]bool
 }
 
@@ -74,6 +76,7 @@ func (s *search) run(ctx context.Context, m *mirror.Mirror) ([]Sighting, error) 
 	if s.holders == nil {
 		s.copies = map[oid.ID]oid.ID{}
 		s.squashes = map[oid.ID]policy.Set{}
+		s.bySquash = map[policy.SearchKeys]oid.ID{}
 		s.holders = map[policy.Branch]bool{}
 	}
 	s.byID = map[oid.ID]Foreign{}
@@ -88,12 +91,16 @@ func (s *search) run(ctx context.Context, m *mirror.Mirror) ([]Sighting, error) 
 	if err := s.indexOriginals(); err != nil {
 		return nil, err
 	}
-	if err := s.findCopies(ctx, tips); err != nil {
-		return nil, err
-	}
-	for _, merge := range s.merges {
-		if err := s.followMerge(ctx, merge); err != nil {
+	// A squash may have been copied, and that copy squashed.
+	for known := -1; known < len(s.bySquash); {
+		known = len(s.bySquash)
+		if err := s.findCopies(ctx, tips); err != nil {
 			return nil, err
+		}
+		for _, merge := range s.merges {
+			if err := s.followMerge(ctx, merge); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return s.findOnBranches(ctx)
@@ -113,7 +120,7 @@ func (s *search) foreignIn(id oid.ID) []oid.ID {
 
 // findCopies reads the commits that are new since the last check, for rebases and cherry-picks.
 func (s *search) findCopies(ctx context.Context, tips []oid.ID) error {
-	if len(s.byCopyKey) == 0 {
+	if len(s.byCopyKey)+len(s.bySquash) == 0 {
 		return nil
 	}
 	read := slices.Collect(maps.Values(s.branches.tips))
@@ -133,6 +140,9 @@ func (s *search) noteCopies(ctx context.Context, ids []oid.ID) error {
 		raw, err := s.graph.Raw(id)
 		if err != nil {
 			return err
+		}
+		if squash, found := s.bySquash[policy.SearchKeysOf(raw)]; found {
+			s.squashes[id] = s.squashes[squash]
 		}
 		original, found := s.originalOf(raw)
 		if !found {
@@ -197,6 +207,11 @@ func (s *search) indexOriginals() error {
 // followMerge notes what a squash or a rebase has merged. Those make new commits, which
 // keep the names, so only the pull request's head shows it.
 func (s *search) followMerge(ctx context.Context, merge githubapp.Merge) error {
+	if s.holders[merge.From] { // its base may be gone, and a copy live on
+		if err := s.mirror.Ensure(ctx, merge.Commit); err != nil && !errors.Is(err, mirror.ErrGone) {
+			return err
+		}
+	}
 	if !s.graph.Has(merge.Commit) {
 		return nil
 	}
@@ -233,7 +248,13 @@ func (s *search) followMerge(ctx context.Context, merge githubapp.Merge) error {
 			s.squashes[merge.Commit][foreign] = true
 		}
 	}
-	return nil
+	head, err := s.graph.Raw(merge.Head)
+	keys := policy.SearchKeysOf(raw)
+	isRebase := keys == policy.SearchKeysOf(head) // its last commit holds none of the others
+	if s.squashes[merge.Commit] != nil && !isRebase {
+		s.bySquash[keys] = merge.Commit
+	}
+	return err
 }
 
 // findOnBranches walks the default branch once, and then only where each other branch differs from it.
