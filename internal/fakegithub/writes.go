@@ -31,7 +31,11 @@ func (s *Server) noteWrites(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		path, isAPI := strings.CutPrefix(r.URL.EscapedPath(), "/api/")
 		if isAPI && r.Method != http.MethodGet && KindOf(r) == REST {
-			body, _ := io.ReadAll(r.Body) // if it is cut short, the endpoint refuses it
+			body, err := io.ReadAll(r.Body)
+			if err != nil { // its client has left
+				http.Error(w, err.Error(), http.StatusBadRequest)
+				return
+			}
 			r.Body = io.NopCloser(bytes.NewReader(body))
 			s.noteWrite(&call{Request: r, body: body}, strings.TrimPrefix(path, "v3/"))
 		}

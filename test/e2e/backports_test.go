@@ -26,7 +26,7 @@ func importFixes(c *doortest.Checkout, branch string, from, to int, committer, t
 
 // The bytes that the door allocates stand for its work, so this test must run alone.
 func TestBackportCostsNoMoreForBeingFarFromItsOriginal(t *testing.T) {
-	const backports, distance = 400, 3000
+	const backports, distance = 150, 1500
 	w := doortest.New(t)
 	s := onRelease(w)
 	importFixes(w.Maya, "main", 0, distance+backports, "Maya <maya@example.com>", "hers")

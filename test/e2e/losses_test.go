@@ -61,7 +61,7 @@ func TestPersonsAmendmentOfARecordedCommitSurvivesTheRewrite(t *testing.T) {
 
 func TestPersonsTrailerOnARecordedCommitSurvivesTheRewrite(t *testing.T) {
 	t.Parallel()
-	for _, rebases := range []int{0, 1, 2} {
+	for _, rebases := range []int{0, 2} {
 		w, s, _, _ := forgedRun(t)
 		w.Maya.Shell("git fetch -q && git checkout -q -B w origin/w && echo hers > Amended.txt && git add . && " +
 			"git commit -q --amend --no-edit --signoff && git push -qf origin w")

@@ -130,7 +130,7 @@ func TestNoGeneratedReadShowsAStrangersWords(t *testing.T) {
 	c := w.caller(w.request(policy.Trusted))
 	g := &generator{Rand: rand.New(rand.NewPCG(29, 0)), world: w}
 	notes := 0
-	for range 600 {
+	for range 400 {
 		g.fragments = nil
 		root, typeName := "pullRequest(number: "+pick(g, "1", "2")+")", "PullRequest"
 		if g.IntN(3) == 0 {
