@@ -52,6 +52,9 @@ func pruneLog(cmd *cobra.Command, s *store.Store, options prune.Options) error {
 	if err != nil {
 		return err
 	}
+	if pruned.Unsent {
+		note(cmd, "the prune stops at a record that a webhook has not had; mend its receiver, or take it out of the config")
+	}
 	if options.DryRun {
 		note(cmd, "this was a dry run; nothing was changed")
 	}

@@ -2,6 +2,7 @@ package cli_test
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -44,4 +45,16 @@ func TestWorkGoesOnAfterAPrune(t *testing.T) {
 	second := decode[api.Run](t, o.do("run create --json"+ivysRun))
 	o.do("run pr --title Fix", string(second.ID))
 	assert.Regexp(t, `Raj(?s:.*)Maya`, o.Repo.Pulls()[0].Body, "the line adds up the pruned run")
+}
+
+func TestAPruneLeavesWhatAWebhookHasNotHad(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t, `webhooks: [{url: "http://127.0.0.1:1", secret: whsec_`+strings.Repeat("A", 32)+`}]`)
+	o.Sandbox("w").End()
+	assert.True(t, decode[prune.Result](t, o.do("audit prune --before 0s --json")).Unsent)
+	assert.Len(t, o.Records(api.AuditFilter{Kind: api.KindRun}), 2)
+
+	o.Start()
+	assert.False(t, decode[prune.Result](t, o.do("audit prune --before 0s --json")).Unsent)
+	assert.Empty(t, o.Records(api.AuditFilter{Kind: api.KindRun}))
 }

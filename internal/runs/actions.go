@@ -45,6 +45,7 @@ func (s *Service) approveAction(ctx context.Context, tx *store.Tx, approval api.
 	case action.State == api.ActionRejected:
 		return api.Invalidf("%s has rejected %s, so it cannot be approved", action.Approver, action.ID)
 	case action.State == api.ActionUsed:
+		record.Action = "" // nothing changes, so there is no record
 		return nil
 	}
 	action.State = api.ActionApproved

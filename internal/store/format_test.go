@@ -93,7 +93,7 @@ func TestAPrunedLogVerifiesOnceItsIndexIsRebuilt(t *testing.T) {
 // fillLaterTables puts a row in each table that format 1 lacks, but for those that a prune fills.
 func fillLaterTables(t *testing.T, s *store.Store) {
 	must(s.SpendIDToken(t.Context(), sqldb.Hash{3}, time.Now()))(t)
-	require.NoError(t, s.AddWebhook(t.Context(), "chat"))
+	require.NoError(t, s.SetWebhooks(t.Context(), "chat"))
 	update(t, s, func(tx *store.Tx) error {
 		renewed := must(tx.Run("run-000002"))(t)
 		renewed.TokenHash = sqldb.Hash{2}

@@ -7,11 +7,27 @@ import (
 	"github.com/gitdoor/gitdoor/internal/store/sqldb"
 )
 
-// AddWebhook gives a receiver that has no place in the log one at its end.
-func (s *Store) AddWebhook(ctx context.Context, name string) error {
+// SetWebhooks notes which receivers the config has, and gives each that has no place in the log one at its end.
+func (s *Store) SetWebhooks(ctx context.Context, names ...string) error {
 	return s.Update(ctx, func(tx *Tx) error {
-		return tx.Exec(`INSERT INTO webhook_places SELECT $1, seq FROM audit_head WHERE true ON CONFLICT DO NOTHING`, name)
+		if err := tx.Exec(`UPDATE webhook_places SET in_config = 0`); err != nil {
+			return err
+		}
+		for _, name := range names {
+			err := tx.Exec(`INSERT INTO webhook_places SELECT $1, seq, 1 FROM audit_head WHERE true
+				ON CONFLICT (name) DO UPDATE SET in_config = 1`, name)
+			if err != nil {
+				return err
+			}
+		}
+		return nil
 	})
+}
+
+// SentToWebhooks returns the last entry of the log that every receiver in the config has had.
+func SentToWebhooks(db sqldb.Session) (api.Seq, error) {
+	return sqldb.One(db, sqldb.Plain[api.Seq],
+		`SELECT COALESCE(MIN(seq), (SELECT seq FROM audit_head)) FROM webhook_places WHERE in_config = 1`)
 }
 
 // WebhookPlace returns the last entry of the log that a receiver has had, or ErrNotFound.

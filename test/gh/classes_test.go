@@ -302,6 +302,7 @@ func TestAnApprovalPassesThatSameWriteOnce(t *testing.T) {
 	group.Wait()
 	require.EqualValues(t, 8, passed.Load())
 	c.approve(approval) // a retry of the bot's call
+	require.Len(t, w.Records(api.AuditFilter{Kind: api.KindApproval, Verdict: policy.Accepted}), 1)
 	require.Equal(t, "runs", c.send("REST", rest, 0))
 	require.Len(t, w.sent(), 1)
 	require.Equal(t, api.ActionUsed, c.actions()[0].State)

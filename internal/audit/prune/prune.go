@@ -48,6 +48,8 @@ type Result struct {
 	Removed  int64    `json:"removed"`
 	Kept     int64    `json:"kept"` // records that are old enough, and still needed
 	Runs     int64    `json:"runs"` // whose bulk was removed
+	// Unsent is set if the prune stopped early, at a record that a webhook's receiver has not had.
+	Unsent bool `json:"unsent,omitempty"`
 }
 
 var errOtherPrune = errors.New("another prune is running; wait for it to end, and run this one again")
@@ -263,6 +265,7 @@ func (p *pruner) step(ctx context.Context, change func(*store.Tx) error) error {
 type prunePlan struct {
 	earlier       verify.PruneState
 	before        time.Time
+	sent          api.Seq // to every webhook
 	neededRuns    map[api.RunID]bool
 	neededRecords map[api.Seq]bool
 
@@ -279,6 +282,10 @@ func (p *pruner) plan(ctx context.Context, archive func(*verify.Row) error) (*pr
 		archived := row.Seq <= plan.earlier.Through.Seq
 		reachedNew = reachedNew || !archived && !row.Entry.Time.Before(p.Before)
 		if reachedNew {
+			return nil
+		}
+		if !archived && row.Seq > plan.sent {
+			p.result.Unsent = true
 			return nil
 		}
 		err := plan.add(row, archived)
@@ -303,6 +310,10 @@ func (p *pruner) plan(ctx context.Context, archive func(*verify.Row) error) (*pr
 
 func (plan *prunePlan) readNeeded(db sqldb.Session) (err error) {
 	plan.earlier, err = verify.ReadPruneState(db)
+	if err != nil {
+		return err
+	}
+	plan.sent, err = store.SentToWebhooks(db)
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/door/config"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -60,12 +61,7 @@ func New(cfg *config.Source, s *store.Store, registry prometheus.Registerer, log
 
 // Register starts each new receiver at the log's end. Call it before the config that has them is in force.
 func (s *Sender) Register(ctx context.Context, hooks []config.Webhook) error {
-	for _, hook := range hooks {
-		if err := s.store.AddWebhook(ctx, string(hook.Name)); err != nil {
-			return fmt.Errorf("add the webhook %s: %w", hook.Name, err)
-		}
-	}
-	return nil
+	return s.store.SetWebhooks(ctx, lists.Map(hooks, func(hook config.Webhook) string { return string(hook.Name) })...)
 }
 
 // Run serves each receiver by itself, so that a dead one holds up no other, until ctx ends.

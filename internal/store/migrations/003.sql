@@ -49,8 +49,9 @@ CREATE TABLE spent_id_tokens (
 
 CREATE INDEX actions_by_state ON actions (state);
 
--- Each webhook's receiver has had the audit log through seq.
+-- Each webhook's receiver has had the audit log through seq. in_config is 0 once the config no longer has it.
 CREATE TABLE webhook_places (
-    name TEXT NOT NULL PRIMARY KEY,
-    seq  INTEGER NOT NULL
+    name      TEXT NOT NULL PRIMARY KEY,
+    seq       INTEGER NOT NULL,
+    in_config INTEGER NOT NULL
 ) STRICT;
