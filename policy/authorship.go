@@ -13,7 +13,12 @@ type SearchKey uint64
 type SearchKeys struct {
 	Dated  SearchKey // of the author's address and the second of the author date: a reword keeps it
 	Titled SearchKey // of that address and the subject: --ignore-date keeps it
+	// Address is of the author's address alone. It is no key of a copy, and finds all of a person's commits.
+	Address SearchKey
 }
+
+// AddressKey returns the [SearchKeys.Address] of a person's commits.
+func AddressKey(email string) SearchKey { return SearchKey(crc64.Checksum([]byte(email), sumTable)) }
 
 // AnyIn reports whether the set has either key.
 func (k SearchKeys) AnyIn(set map[SearchKey]bool) bool { return set[k.Dated] || set[k.Titled] }
@@ -29,8 +34,9 @@ func SearchKeysOf(raw []byte) SearchKeys {
 	zone := max(0, bytes.LastIndexByte(addressAndDate, ' '))
 	_, message, _ := bytes.Cut(rest, []byte("\n\n"))
 	return SearchKeys{
-		Dated:  SearchKey(crc64.Checksum(addressAndDate[:zone], sumTable)),
-		Titled: SearchKey(crc64.Update(subjectSum(message), sumTable, address)),
+		Dated:   SearchKey(crc64.Checksum(addressAndDate[:zone], sumTable)),
+		Titled:  SearchKey(crc64.Update(subjectSum(message), sumTable, address)),
+		Address: SearchKey(crc64.Checksum(address, sumTable)),
 	}
 }
 

@@ -49,6 +49,8 @@ func (r *Rule) Classify(f Facts) Whose {
 		return Brought
 	case mayBeCopy && r.IsFaithful(f.Commit, match) && !match.Second:
 		return Copied
+	case match != nil && match.Held && match.Second:
+		return SecondCopy
 	case !r.isAtFault(f.Commit):
 		return Own
 	case f.Standing != Unpublished:
@@ -60,7 +62,7 @@ func (r *Rule) Classify(f Facts) Whose {
 			return Own
 		}
 		return Unproven
-	case !r.takesNameOff(f.Commit, match.Original):
+	case !match.Held && !r.takesNameOff(f.Commit, match.Original):
 		return Own
 	case match.Standing != InStart && match.Standing != InSource:
 		return refusedFor[match.Standing]

@@ -112,6 +112,9 @@ func (o Other) describe() string {
 		case ConflictedCopy:
 			return subject + " copies " + original + ", but changes it, through a conflict"
 		case SecondCopy:
+			if o.Match.Held {
+				return subject + " holds lines of " + original + ", which must stay its author's"
+			}
 			return subject + " is a second copy of " + original + ", which may be in a history only once"
 		}
 		subject += " copies " + original + ", which"

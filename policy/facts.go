@@ -3,6 +3,7 @@ package policy
 import (
 	"slices"
 
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/oid"
 )
 
@@ -54,11 +55,15 @@ type Facts struct {
 	Match *Match
 }
 
-// hasFromPerson reports whether a person added the trailer to the commit, or to the one that it copies.
-func (f Facts) hasFromPerson(line TrailerLine) bool {
-	isCopy := f.Match != nil && f.Match.Likeness <= InConflict
-	return slices.Contains(f.Added, line) || isCopy && slices.Contains(f.Match.Added, line)
+// fromPeople returns the trailers that people added to the commit, or to the one that it copies.
+func (f Facts) fromPeople() []TrailerLine {
+	if f.Match != nil && f.Match.Likeness <= InConflict {
+		return lists.AppendNew(slices.Clip(f.Added), f.Match.Added...)
+	}
+	return f.Added
 }
+
+func (f Facts) hasFromPerson(line TrailerLine) bool { return slices.Contains(f.fromPeople(), line) }
 
 // WithoutAdded returns the commit less the trailers that a person added.
 func (f Facts) WithoutAdded() *Commit {
@@ -84,7 +89,7 @@ type Origin struct {
 	// Proven: its names may be changed whatever its date. The door has recorded
 	// it on this branch, the policy re-authors it, or the sandbox claims it.
 	Proven bool
-	// Added are the trailers that a person put in when amending such a commit. They are not the run's to mend.
+	// Added are the trailers that a person put in, or earned, by amending such a commit. A rewrite keeps or adds them.
 	Added []TrailerLine
 	// RecordedBy is the run that must be rewritten, for a commit that is Unrewritten.
 	RecordedBy string
@@ -116,6 +121,8 @@ type Match struct {
 	Conflicts bool
 	// Repeats: the copy has another author or date, and only its change shows what it copies.
 	Repeats bool
+	// Held: it repeats the original among other changes, and either names its author or is merged with it.
+	Held bool
 	// Second: the history has the original or another copy too. Beneath: it is an ancestor of this one.
 	Second, Beneath bool
 }

@@ -116,6 +116,11 @@ func (j *Judgement) mendIdentities(text *commitText, c Facts, findings []Finding
 		}
 		text.message = r.keys.drop(text.message, text.charset, keep)
 	}
+	for _, line := range c.fromPeople() {
+		if line.Key == CoAuthoredBy && !slices.Contains(CoAuthors(text.message), line.Pair) {
+			text.message = AddTrailer(text.message, string(line.Key)+": "+line.Pair.String())
+		}
+	}
 }
 
 // withUnusedID returns the commit's id and bytes. Two commits that differed only

@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -285,4 +286,22 @@ func matchCoAuthor(patterns []CoAuthorPattern, pair Pair) bool {
 		pattern := parseTrailerValue(string(text))
 		return pair.Email == pattern.Email && isPlainName(pair.Name) && glob(pattern.Name, pair.Name)
 	})
+}
+
+var trailerBlock = regexp.MustCompile(`^(?:(?:[\w-]+: .*|\(cherry picked from .*)\n(?:[ \t].*\n)*)+$`)
+
+// AddTrailer ends the body with the line, among the trailers if it has some.
+func AddTrailer(body, line string) string {
+	body = strings.TrimRight(body, " \t\r\n") + "\n"
+	if !endsWithTrailers(body) {
+		body += "\n"
+	}
+	return body + line + "\n"
+}
+
+// endsWithTrailers reports whether the last paragraph is made of trailers, and is not the subject.
+func endsWithTrailers(body string) bool {
+	paragraphs := strings.TrimLeft(body, "\n")
+	lastBreak := strings.LastIndex(paragraphs, "\n\n")
+	return lastBreak >= 0 && trailerBlock.MatchString(paragraphs[lastBreak+2:])
 }

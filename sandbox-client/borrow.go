@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -78,7 +79,7 @@ func (b *borrower) borrowGit(ctx context.Context, lease api.Lease, env []string)
 	if b.run.Access == api.Write && canMatchByRemote(ctx, version) {
 		// As variables, the names would hold in a test's fixtures too.
 		env = slices.DeleteFunc(env, nameVariable.MatchString)
-		last = append(last, includeByRemote([]string{"**/", "*:"}, b.run.Repo, names)...)
+		last = append(last, includeByRemote(b.remoteGlobs(), b.run.Repo, names)...)
 	}
 	guard := filepath.Join(b.dir, "ssh")
 	env = append(env, "GIT_SSH_COMMAND=sh "+policy.ShellQuote(guard), "GIT_SSH_VARIANT=ssh")
@@ -86,6 +87,16 @@ func (b *borrower) borrowGit(ctx context.Context, lease api.Lease, env []string)
 		writeFile(names, configText(nameEntries(b.run)), 0o600),
 		writeFile(guard, sshGuard, 0o600),
 		writeFile(global, rules+readRegular(global)+configText(last), 0o600))
+}
+
+// remoteGlobs match how a URL starts that may be GitHub's or the door's, also with a user or through an alias.
+func (b *borrower) remoteGlobs() []string {
+	globs := []string{"*:", "*:/", "ssh://*/"}
+	for _, prefix := range b.prefixes {
+		prefix = literally.Replace(prefix)
+		globs = lists.AppendNew(globs, prefix, strings.Replace(prefix, "://", "://*@", 1))
+	}
+	return globs
 }
 
 // sshGuardScript runs the ssh that git would have run, unless that would dial GitHub. With -G, ssh dials nothing.

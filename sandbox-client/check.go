@@ -1,7 +1,6 @@
 package sandboxclient
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -164,7 +163,7 @@ func nextStepFrom(ctx context.Context, run api.Run, source string, tip, upstream
 	default:
 		force = fmt.Sprintf("--force-with-lease=%s:%s ", run.Branch.Quoted(), upstream.Short())
 	}
-	remote := cmp.Or(remoteName(ctx, run), run.RemoteURL)
+	remote := pushTarget(ctx, run)
 	return fmt.Sprintf("push with `git push %s%s %s:refs/heads/%s`", force, remote, source, run.Branch.Quoted())
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -34,12 +35,14 @@ func (s *Sandbox) join(ctx context.Context, in installer, own api.OwnRun) (bool,
 	}
 	settings := slices.DeleteFunc(readGitSettings(ctx), func(s gitSetting) bool { return s.isFrom(in.path(checkoutsDir)) })
 	runs := s.writeRunsHere(settings, own)
+	path := in.checkoutConfig(gitDir)
 	if len(runs) == 0 {
-		return false, nil
+		return false, os.RemoveAll(path) // it may have had another remote
 	}
 	// The checkout includes the run's settings itself, for a harness that turns the global config off.
-	path := in.checkoutConfig(gitDir)
-	entries := []entry{include(in.path(runConfigFile)), include(in.repoConfig(runs[0].RepoID))}
+	entries := []entry{include(in.path(runConfigFile))}
+	entries = append(entries, whileRemote(ctx, settings, s.remotesFor(settings, own, runs[0].Repo)[0],
+		in.repoConfig(runs[0].RepoID)))
 	if err := in.write(path, configText(append(entries, s.untrackedBranches(settings, own, runs)...))); err != nil {
 		return false, err
 	}
@@ -54,6 +57,17 @@ func (s *Sandbox) join(ctx context.Context, in installer, own api.OwnRun) (bool,
 		return false, err
 	}
 	return true, in.addHookLine(ctx, gitDir, beforeEditor, afterEditor)
+}
+
+// whileRemote includes a file for as long as the remote has its URL, or for good if this git cannot tell.
+func whileRemote(ctx context.Context, settings gitSettings, remote, path string) entry {
+	version, _ := readGitVersion(ctx)
+	url := settings.last("remote." + remote + ".url").value
+	if url == "" || !canMatchByRemote(ctx, version) {
+		return include(path)
+	}
+	glob := urlCredential.ReplaceAllString(literally.Replace(url), "$1*@")
+	return entry{"includeIf", "hasconfig:remote.*.url:" + glob, "path", path}
 }
 
 func include(path string) entry { return entry{"include", "", "path", path} }

@@ -148,7 +148,7 @@ func (c *Client) Record(ctx context.Context, seq api.Seq) (api.Record, error) {
 	}
 	if len(page.Records) == 0 || page.Records[0].Seq != seq {
 		return api.Record{}, api.Errorf(http.StatusNotFound, api.NotFound,
-			"there is no record %d; numbers have gaps where the chain holds an outcome", seq)
+			"there is no record %d: it is pruned, past the log's end, or the outcome of another record", seq)
 	}
 	return page.Records[0], nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -94,6 +95,9 @@ func (d *diagnosis) showRoute(ctx context.Context) {
 	url := target
 	if d.inRepository {
 		faults = append(faults, d.strayRemotes(ctx, d.settings, d.own)...)
+		if len(faults) == 0 {
+			faults = d.strayPushURLs(d.settings, d.own, d.here)
+		}
 		fetch, push := d.settings.usualRemotes(ctx)
 		remote := cmp.Or(remoteForToken(ctx, d.own), fetch)
 		if len(d.here) > 0 && !slices.Contains(d.remotesFor(d.settings, d.own, d.here[0].Repo), push) && remote != push {
@@ -225,14 +229,15 @@ func (d *diagnosis) cureFor(keys ...string) string {
 		isOverruled := ours >= 0 && last.value != values[ours].value
 		// Setup puts its include last in the repository's config, which only these come after.
 		isBeyondSetup := last.file == "" || last.isUsers || strings.HasSuffix(last.file, "/config.worktree")
-		if isOverruled && isBeyondSetup {
+		isCheckouts := last.isUsers && last.name != "" && exists(filepath.Dir(last.file), "HEAD") // setup leaves it alone
+		if isCheckouts || isOverruled && isBeyondSetup {
 			cures = append(cures, last.unset())
 		}
 	}
 	if len(cures) == 0 {
 		return "run `gitdoor-sandbox setup`"
 	}
-	return strings.ReplaceAll(strings.Join(cures, ", and "), "`, and run `", " && ")
+	return strings.ReplaceAll(strings.Join(slices.Compact(cures), ", and "), "`, and run `", " && ")
 }
 
 // showIdentity speaks only if a commit made now would not have the run's names.

@@ -67,7 +67,7 @@ func (h Hook) Run(ctx context.Context) error {
 		}
 		// Any line of the bot's is dropped too, so that the message ends with exactly one.
 		body = policy.DropCoAuthors(body, func(p policy.Pair) bool { return p != run.Committer })
-		body = addTrailer(body, "Co-Authored-By: "+run.Committer.String())
+		body = policy.AddTrailer(body, "Co-Authored-By: "+run.Committer.String())
 	case edited:
 		// The message is empty but for co-author lines, which would keep git from aborting.
 		body = withoutCoAuthors(body)
@@ -287,22 +287,4 @@ func isTemplate(ctx context.Context, body, comment string) bool {
 	}
 	template, _ := splitMessage(string(text), comment)
 	return strings.TrimSpace(template) == strings.TrimSpace(body)
-}
-
-var trailerBlock = regexp.MustCompile(`^(?:(?:[\w-]+: .*|\(cherry picked from .*)\n(?:[ \t].*\n)*)+$`)
-
-// addTrailer ends the body with the line, among the trailers if it has some.
-func addTrailer(body, line string) string {
-	body = strings.TrimRight(body, " \t\r\n") + "\n"
-	if !endsWithTrailers(body) {
-		body += "\n"
-	}
-	return body + line + "\n"
-}
-
-// endsWithTrailers reports whether the last paragraph is made of trailers, and is not the subject.
-func endsWithTrailers(body string) bool {
-	paragraphs := strings.TrimLeft(body, "\n")
-	lastBreak := strings.LastIndex(paragraphs, "\n\n")
-	return lastBreak >= 0 && trailerBlock.MatchString(paragraphs[lastBreak+2:])
 }

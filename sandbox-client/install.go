@@ -132,7 +132,10 @@ func removeHookLine(path string) error {
 func (in installer) hookFault(ctx context.Context, gitDir string, settings gitSettings, version gitVersion) string {
 	const notInstalled = "not installed; run `gitdoor-sandbox setup`"
 	const fix = "`gitdoor-sandbox fix` mends what it would have"
-	if settings.last(hookKey).value != in.command("hook") {
+	if hook := settings.last(hookKey); hook.value != in.command("hook") {
+		if hook.isUsers {
+			return "that of an earlier setup, which was not undone; " + cloneAnew
+		}
 		return notInstalled
 	}
 	if !version.before(gitWithConfigHooks) {

@@ -11,7 +11,10 @@ import (
 )
 
 // remote is a remote of the checkout, with its URL after git's rewrites.
-type remote struct{ name, url string }
+type remote struct {
+	name, url string
+	isForPush bool
+}
 
 // readRemotes returns each remote once for fetching and once for pushing, and none outside a repository.
 func readRemotes(ctx context.Context) []remote {
@@ -19,7 +22,7 @@ func readRemotes(ctx context.Context) []remote {
 	var remotes []remote
 	for line := range strings.Lines(listed) {
 		if words := strings.Fields(line); len(words) > 1 {
-			remotes = append(remotes, remote{words[0], words[1]})
+			remotes = append(remotes, remote{words[0], words[1], words[len(words)-1] == "(push)"})
 		}
 	}
 	return remotes
@@ -40,6 +43,16 @@ func remoteName(ctx context.Context, run api.Run) string {
 		}
 	}
 	return ""
+}
+
+// pushTarget returns the remote for the run's repository if all its URLs lead there, and else the repository's URL.
+func pushTarget(ctx context.Context, run api.Run) string {
+	name := remoteName(ctx, run)
+	strays := func(r remote) bool { return r.name == name && r.isForPush && !r.leadsTo(run) }
+	if name == "" || slices.ContainsFunc(readRemotes(ctx), strays) {
+		return run.RemoteURL
+	}
+	return name
 }
 
 // remoteForToken returns the name of the remote that check would push to, or else of one for any of the token's runs.

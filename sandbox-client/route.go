@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -210,6 +211,28 @@ func (s *Sandbox) strayRemotes(ctx context.Context, settings gitSettings, own ap
 		}
 		sentences = append(sentences, fmt.Sprintf("the remote %s goes to %s, not to the door; %s",
 			remote.subsection, withoutCredential(settings.fetchRoute(remote.value).url), cure))
+	}
+	return sentences
+}
+
+// strayPushURLs returns a sentence for each URL of a remote for the run's repository to which git would push, and
+// that is not at the door, or not a repository that the token may write. With no pushurl, git pushes to each url.
+func (s *Sandbox) strayPushURLs(settings gitSettings, own api.OwnRun, here []api.OwnRun) []string {
+	var sentences []string
+	for _, run := range here {
+		for _, remote := range s.remotesFor(settings, own, run.Repo) {
+			urls := settings.all("remote." + remote + ".pushurl")
+			if len(urls) == 0 {
+				urls = settings.all("remote." + remote + ".url")
+			}
+			for _, url := range urls {
+				target := settings.fetchRoute(url.value).url
+				if !s.isAtDoor(own, target) || !slices.ContainsFunc(here, isNamedBy(target)) {
+					sentences = lists.AppendNew(sentences, fmt.Sprintf("a push to %s goes to %s, not to the run's repository; %s",
+						remote, withoutCredential(target), url.unsetValue()))
+				}
+			}
+		}
 	}
 	return sentences
 }

@@ -52,6 +52,8 @@ func storedCredential() (credential, error) {
 	return readCredential(dir)
 }
 
+const credentialUser = "gitdoor"
+
 var errNoRun = errors.New(api.EnvURL + " and " + api.EnvToken +
 	" are not both set; use the run's env, or `gitdoor-sandbox setup --url URL --token-file FILE`")
 
@@ -146,6 +148,6 @@ func (s *Sandbox) Credential(question io.Reader) error {
 	if asked["protocol"] != door.Scheme || !strings.EqualFold(asked["host"], door.Host) {
 		return nil
 	}
-	_, err = fmt.Fprintf(s.Out, "username=gitdoor\npassword=%s\n", s.Token)
+	_, err = fmt.Fprintf(s.Out, "username=%s\npassword=%s\n", credentialUser, s.Token)
 	return err
 }

@@ -85,6 +85,27 @@ func TestSetupActsOnlyWhereTheTokenMayWrite(t *testing.T) {
 	assert.Equal(t, "Me N Mine\n\n", out)
 }
 
+func TestSetupFollowsAChangeOfTheRemoteOrOfTheHelpers(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := forSetup(w, api.CreateRun{Repo: "acme/api", Branch: "w"})
+	s.Shell("git init -q -b w && git remote add origin https://github.com/acme/api && gitdoor-sandbox setup && " +
+		"git config credential.helper store && git pull -q origin main && git config user.name Me && git config user.email me@example.com")
+	for _, stray := range []string{"--add origin ../other.git", "--push origin https://github.com/acme/lib"} {
+		s.Shell("git remote set-url " + stray)
+		assert.Contains(t, do(s, "check"), "git push "+s.RemoteURL)
+		s.Shell(strings.Split(exits(1, s.Checkout, "status"), "`")[1])
+		exits(0, s.Checkout, "status")
+	}
+
+	s.Git("remote", "set-url", "origin", "https://github.com/acme/lib")
+	assert.Equal(t, "Me Mine\n\n", s.Shell("git commit -q --allow-empty -m Mine && git log -1 --format='%an %B'"))
+
+	assert.Contains(t, s.Shell("cat ~/.git-credentials"), s.Token)
+	do(s, "setup", "--undo")
+	assert.Empty(t, s.Shell("cat ~/.git-credentials"))
+}
+
 // Whatever the home and the checkout held, and however often setup ran, undo leaves them as they were.
 func TestUndoTakesItAllAway(t *testing.T) {
 	t.Parallel()

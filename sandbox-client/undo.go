@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 )
 
 // changesFile, in the home, has a line for each change that Undo must reverse. Several clones may append at once.
@@ -102,8 +104,25 @@ func Undo(ctx context.Context, out io.Writer) error {
 	return err
 }
 
+// rejectToken has git's other credential helpers forget the token. git hands it to any that was set after setup's.
+func (in installer) rejectToken(ctx context.Context, changes []change) {
+	stored, err := readCredential(in.home)
+	if err != nil {
+		return
+	}
+	dirs := []string{""}
+	for _, c := range changes {
+		dirs = lists.AppendNew(dirs, c.GitDir)
+	}
+	for _, dir := range dirs {
+		credential := strings.NewReader("url=" + stored.URL + "\nusername=" + credentialUser + "\n")
+		_, _ = git{dir: dir, stdin: credential}.run(ctx, "credential", "reject") // the checkout may be gone
+	}
+}
+
 // undo can be run again after a failure.
 func (in installer) undo(ctx context.Context, changes []change) error {
+	in.rejectToken(ctx, changes)
 	failures := []error{in.stopGHRelay(ctx), restoreGH(changes)}
 	for _, c := range changes {
 		switch {

@@ -29,8 +29,8 @@ func (s *Server) listAudit(c *call) error {
 			return err
 		}
 	}
-	if filter.Cursor == "" && !c.key.Bounds.IsNarrowed() { // they tell of the whole log
-		page.Notices, err = s.notices(c.Context(), filter, len(page.Records) == 0)
+	if filter.Cursor == "" {
+		page.Notices, err = s.notices(c, filter, len(page.Records) == 0)
 		if err != nil {
 			return err
 		}
@@ -38,7 +38,12 @@ func (s *Server) listAudit(c *call) error {
 	return answer(c, http.StatusOK, page, s.recordReading(c, filter, len(page.Records)))
 }
 
-func (s *Server) notices(ctx context.Context, filter api.AuditFilter, isEmpty bool) ([]string, error) {
+func (s *Server) notices(c *call, filter api.AuditFilter, isEmpty bool) ([]string, error) {
+	ctx := c.Context()
+	if c.key.Bounds.IsNarrowed() {
+		caveats, err := caveat.Narrowed(ctx, s.Store, filter)
+		return lists.Map(caveats, caveat.Caveat.String), err
+	}
 	own, err := caveat.Of(ctx, s.Store, filter, isEmpty)
 	if err != nil {
 		return nil, err

@@ -150,6 +150,7 @@ func (s *Session) In(w *workspace.Workspace, lease api.Lease) (*Command, error) 
 		c.View = s.view
 		c.View.Bind(w.Home(), home, confine.Writable)
 		c.View.Bind(w.Temp(), "/tmp", confine.Writable)
+		c.View.Bind(w.SharedMemory(), "/dev/shm", confine.Writable)
 		c.View.Bind(w.Beside(), "/workspace", confine.Writable)
 		c.View.Bind(w.Clone(), c.Dir, confine.Writable)
 		c.View.Bind(s.tool, tools+"/gitdoor-sandbox", confine.ReadOnly)

@@ -95,7 +95,7 @@ func (a *agentRun) closeWorkspace(ctx context.Context, w *workspace.Workspace) {
 func (a *agentRun) closeAbandoned(ctx context.Context) {
 	root, _ := workspacesDir() // with no home there is no workspace
 	for _, w := range workspace.Abandoned(root) {
-		note(a.cmd, "run %s was cut off", w.Run())
+		note(a.cmd, "an earlier run, %s, was cut off", w.Run())
 		a.namePushed(ctx, w.Run())
 		_ = a.door.EndRun(ctx, w.Run()) // it may be another door's, and expires soon anyway
 		a.closeWorkspace(ctx, w)

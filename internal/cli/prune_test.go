@@ -33,11 +33,11 @@ func TestWorkGoesOnAfterAPrune(t *testing.T) {
 	fails(t, `"before" not set`, o.args("audit prune")...)
 	fails(t, "is in the future", o.args("audit prune --before 2999-01-01")...)
 	assert.Regexp(t, `records removed +0\n`, o.do("audit prune --before 1d"))
-	records := len(o.Records(api.AuditFilter{}))
+	records := len(o.Records(api.AuditFilter{})) - 1 // the config's stays
 	assert.EqualValues(t, records, decode[prune.Result](t, o.do("audit prune --before 0s --dry-run --json")).Removed)
 	assert.Regexp(t, `runs trimmed +1\narchive +\S+/archives/audit-0+1-`, o.do("audit prune --before 0s"))
 	assert.Regexp(t, `prune .* pruned +\d+ records from before`, o.do("audit list --kind prune"))
-	assert.Len(t, o.Records(api.AuditFilter{}), 1)
+	assert.Len(t, o.Records(api.AuditFilter{}), 2)
 	assert.Contains(t, o.do("audit verify"), "only --archives proves those")
 	assert.Contains(t, o.do("audit verify --archives", filepath.Join(o.DataDir, "archives")), "their archives are whole")
 

@@ -233,7 +233,7 @@ func tooLong(field string, limit int) *github.Error {
 
 func addLabels(c *call, i *Issue) answer {
 	var ask struct{ Labels []string }
-	if !c.decode(&ask) {
+	if !c.decode(&ask.Labels) && !c.decode(&ask) { // GitHub takes either form
 		return badJSON
 	}
 	i.Labels = append(without(i.Labels, ask.Labels...), ask.Labels...)

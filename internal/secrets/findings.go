@@ -22,6 +22,7 @@ type findings struct {
 	content  api.Content
 	reported map[placedValue]bool // so that a secret is named once for each place
 	refusing []match              // those of content.Secrets that forbid sending
+	hidden   []string             // each piece of a listed secret, and what stands for it
 }
 
 type placedValue struct {
@@ -73,6 +74,9 @@ func (f *findings) add(m match, finding policy.SecretFinding) error {
 	if refuses || len(*list) < api.MaxListed { // past that the scan goes on, for what would refuse
 		f.reported[key] = true
 		*list = append(*list, finding)
+		for _, piece := range m.pieces {
+			f.hidden = append(f.hidden, piece, redacted)
+		}
 	}
 	return nil
 }

@@ -57,6 +57,13 @@ func TestASecretIsFoundInEachSyntax(t *testing.T) {
 			`url=postgres\://app\:VALUE@db.acme.io/db`,
 			"jdbc:postgresql://db.acme.io/db?user=app&amp;password=VALUE",
 			"jdbc:sqlserver://db.acme.io;user=app;Password=VALUE;",
+			"Password=VALUE;User ID=app;Data Source=db.acme.io", "a\npassword=VALUE host=db.acme.io",
+			"DSN=Password=VALUE;Server=db.acme.io", "<dsn>Pwd=VALUE;Server=db.acme.io</dsn>",
+			"acme.redis.cache.windows.net:6380,password=VALUE,ssl=True", `"c.acme.io,ssl=True,password=VALUE"`,
+			"postgres://app:VALUE@/app?host=/cloudsql/acme:us-east1:prod", "app:VALUE@unix(/cloudsql/a:b:c)/db",
+			"mysql+pymysql://app:VALUE@/app?unix_socket=/cloudsql/acme:us-east1:prod",
+			"AWS_SECRET_ACCESS_KEY: " + inBase64(value), "//pkgs.acme.io/npm/:_password=" + inBase64(value),
+			"GOCSPX-VALUE", "Bearer ya29.VALUEVALUE", "STRIPE=whsec_VALUE",
 			"postgres://app:VALUE@${DB_HOST}/db",
 			"postgres://app:VALUE@db-${ENV}.acme.io/db", "postgres://app:VALUE@db{n}.acme.io/db",
 			`"postgres://app:VALUE@" + host`,
@@ -113,7 +120,9 @@ func TestWhatOnlyLooksLikeASecretPasses(t *testing.T) {
 		strings.ReplaceAll(`pg://a:PW@/db pg://a:PW@/db?host=/run pg://a:PW@${HOST:-localhost}:${PORT}/db `+
 			`mongodb://a:PW@one:1,two:2/db <i>pg://a:PW@localhost</i> "pg://a:PW@db\nbob@acme.io"`, "PW", made(`\w{20}`)),
 		"ghp_" + "YourPersonalAccessTokenGoesHere12345",
-		"//localhost:4873/:_auth=" + auth,
+		"//localhost:4873/:_auth=" + auth, "//localhost:4873/:_password=" + auth,
+		made(`HEROKU_APP_ID=[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`),
+		made(`localhost:6379,password=[A-Za-z0-9]{20}\napp:[A-Za-z0-9]{20}@unix\(/run/mysqld\.sock\)/db`),
 		`{"auths":{"localhost:5000":{"auth":"` + auth + `"}}}`,
 	} {
 		_, err := s.CheckText(t.Context(), Policy{}, text)

@@ -102,7 +102,7 @@ func (c candidate) mayBeKey() bool {
 		return false
 	}
 	if mark.end == 0 {
-		if c.isChecksum() {
+		if c.isChecksum() || c.isID() {
 			return false
 		}
 		// Nothing in such a value says that it is a key, so it must be of just the rule's length.
@@ -207,6 +207,14 @@ func (c candidate) isChecksum() bool {
 	}
 	line := before[bytes.LastIndexByte(before, '\n')+1:]
 	return !credentialName.Match(line) && checksumAbove.Match(before)
+}
+
+var idName = regexp.MustCompile(`(?:[_.-](?i:id|uuid)|[a-z]I[dD])\W*$`)
+
+// isID reports whether a value that only a service's name makes a key is called an id there, as HEROKU_APP_ID is.
+func (c candidate) isID() bool {
+	label := c.text[c.groups[0].start:c.value.start]
+	return idName.Match(label) && !credentialName.Match(label)
 }
 
 // confirm asks betterleaks, which has each rule's filter, and knows which rules need other parts nearby.

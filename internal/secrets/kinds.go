@@ -44,6 +44,13 @@ func awsSecretByName(c candidate) []match {
 			return c.secretIf(true)
 		}
 	}
+	const inBase64 = 54 // as in a Helm chart's values
+	for c.value = range base64Std.runs(c.text[:after.end], after.start, inBase64) {
+		decoded := bytes.TrimSpace(decodeLoosely(c.value.of(c.text)))
+		if slices.Equal(awsSecretsIn(decoded, span{0, len(decoded)}), whole(decoded)) {
+			return c.secretIf(true, string(decoded))
+		}
+	}
 	return nil
 }
 

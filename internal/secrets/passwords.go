@@ -126,11 +126,14 @@ func passwordBeforeHost(c candidate) []match {
 }
 
 var (
-	startsSetting = charsetOf("?&;,/:\"' ")
+	continuesName = charsetOf(letters + digits + "_.-$")
 	// settingValue ends where the string does, or the next setting starts. Anything else can be in a password.
 	settingValue = regexp.MustCompile(`^(?:'([^\s"'+.][^\s"']*)'|([^\s"'\x60]*?)[&;,.)]*` +
 		`(?:[\s"'\x60]|</|<br|\\[nr"']|&amp;|[&,][\w.]+=|;\w[\w. ]*=|$))`)
 	urlBefore = regexp.MustCompile(`(?:://|thin:@/*)(?:[^\s/@"']*@)?((?:[^\s"']|; )*)$`)
+	// endpointBefore is how StackExchange.Redis starts its list of settings.
+	endpointBefore = regexp.MustCompile(
+		`(?:^|[\s"'=>])([\w.-]+:\d{2,5}|[\w.-]+\.(?:com|net|io))(?:,[\w.-]+[:=][^\s,]*)*,$`)
 	// hostSetting is ADO.NET's, ODBC's or libpq's. A call's argument in code has a comma or a bracket beside it.
 	hostSetting = regexp.MustCompile(
 		`(?i)(?:^|[;"'=>]|[^,] )(?:server|host|hostaddr|data source)=(?:tcp:|\()?([^\s;"']*[^\s;"',])(?:[\s;"'<]|$)`)
@@ -139,13 +142,16 @@ var (
 // namedPassword judges password=VALUE in a URL, or in a connection string that names its host.
 func namedPassword(c candidate) []match {
 	name := c.value
-	if !startsSetting.at(c.text, name.start-1) {
+	if continuesName.at(c.text, name.start-1) {
 		return nil
 	}
 	before := c.before(name.start)
 	before = before[bytes.LastIndexByte(before, '\n')+1:]
 	after, _, _ := bytes.Cut(c.after(name.end), []byte("\n"))
 	host := urlBefore.FindSubmatch(before)
+	if host == nil {
+		host = endpointBefore.FindSubmatch(before)
+	}
 	if host == nil && !bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")) {
 		host = hostSetting.FindSubmatch(slices.Concat(before, after))
 	}
@@ -180,18 +186,21 @@ func (c candidate) passwordFor(host []byte) []match {
 var (
 	// listedHost is a name or an address, the start of a variable if one follows, a port, and a comma before another.
 	listedHost = regexp.MustCompile(`^([\w.-]*[\w.]|\[[0-9A-Fa-f:]+\])(-|[$%{]|#\{|<\w+>\.)?(?::[\w${}]*)?(,[\w$%{[])?`)
+	goNetwork  = regexp.MustCompile(`^(?:tcp|unix)\(`)
+	// cloudSocket leads to a database of Google's.
+	cloudSocket = regexp.MustCompile(`^[^\s"'?]*/(?:cloudsql|alloydb)/`)
 	// hostParameter overrides the host of a URL.
-	hostParameter = regexp.MustCompile(`^[^\s"']*[?&(](?i:host|hostaddr)=([^\s"'&]*)`)
+	hostParameter = regexp.MustCompile(`^[^\s"']*[?&(](?i:host|hostaddr|unix_socket)=([^\s"'&]*)`)
 )
 
 // isLocal reports whether an address is certain to lead only to local hosts. One with a variable may lead anywhere.
 func isLocal(address []byte) bool {
-	address = withDefault.ReplaceAll(bytes.TrimPrefix(address, []byte("tcp(")), []byte("$1"))
+	address = withDefault.ReplaceAll(goNetwork.ReplaceAll(address, nil), []byte("$1"))
 	if given := hostParameter.FindSubmatch(address); given != nil {
 		address = given[1]
 	}
 	if bytes.HasPrefix(address, []byte("/")) { // a socket
-		return true
+		return !cloudSocket.Match(address)
 	}
 	for {
 		host := listedHost.FindSubmatch(address)
@@ -222,10 +231,13 @@ var registryHost = regexp.MustCompile(
 // registryPassword judges USER:PASSWORD in base64, as docker's config.json and .npmrc have it.
 func registryPassword(c candidate) []match {
 	decoded := decodeLoosely(bytes.TrimRight(c.value.of(c.text), "="))
-	_, given, _ := bytes.Cut(bytes.TrimSpace(decoded), []byte(":"))
+	given := bytes.TrimSpace(decoded)
+	if !bytes.HasPrefix(c.groups[0].of(c.text), []byte(":_password")) {
+		_, given, _ = bytes.Cut(given, []byte(":"))
+	}
 	if !isRealPassword(given) {
 		return nil
 	}
-	host := registryHost.FindSubmatch(c.before(c.groups[0].start))
+	host := registryHost.FindSubmatch(c.before(c.groups[0].start + bytes.IndexAny(c.groups[0].of(c.text), `_"'`)))
 	return c.secretIf(host == nil || !isLocalHost(string(host[1])+string(host[2])), string(given))
 }

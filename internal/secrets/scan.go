@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/git/history"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
@@ -44,6 +45,14 @@ func (s *Scanner) Begin(
 func (s *Scan) Describe(content *api.Content) {
 	content.Secrets = s.content.Secrets
 	content.AllowedSecrets = s.content.AllowedSecrets
+	// A bare password is known for one only by its place, and a file's name may repeat it.
+	hide := strings.NewReplacer(s.hidden...).Replace
+	content.Paths = lists.Map(content.Paths, hide)
+	for _, list := range [][]policy.SecretFinding{content.Secrets, content.AllowedSecrets} {
+		for i := range list {
+			list[i].Path = hide(list[i].Path)
+		}
+	}
 	content.Unscanned = s.content.Unscanned
 	content.UnscannedCount = s.content.UnscannedCount
 }

@@ -102,10 +102,12 @@ func TestNoWorkIsThrownAway(t *testing.T) {
 	w, d := configured(t)
 	w.Maya.Shell("git tag v0 && git push -q origin v0")
 	for script, place := range map[string]string{
-		"git worktree add -q ../x && echo MARK >../x/file": "kept",
-		"echo MARK >../file":                            "kept",
-		"git init -q --bare ~/x && echo MARK >~/x/file": "kept",
-		"git tag -am Notes v1 && echo MARK >/tmp/file":  "kept",
+		"git worktree add -q ../x && echo MARK >../x/file":             "kept",
+		"git worktree add -q /dev/shm/x && echo MARK >/dev/shm/x/file": "kept",
+		"echo MARK >~/report.md":                                       "kept",
+		"echo MARK >../file":                                           "kept",
+		"git init -q --bare ~/x && echo MARK >~/x/file":                "kept",
+		"git tag -am Notes v1 && echo MARK >/tmp/file":                 "kept",
 		"git commit -q --allow-empty -m A && git tag v1 && git reset -q HEAD^ && git gc -q && echo MARK >/tmp/file":                                       "kept",
 		"git notes add -m Note && echo MARK >/tmp/file":                                                                                                   "kept",
 		work + " && git commit -q --allow-empty -m More " + strconv.Quote(doortest.AsRaj) + " && gitdoor-sandbox fix && git push && echo MARK >/tmp/file": "recent",

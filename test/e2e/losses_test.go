@@ -56,6 +56,7 @@ func TestPersonsAmendmentOfARecordedCommitSurvivesTheRewrite(t *testing.T) {
 	refusedPush(s, policy.OthersCommit, "--force", "origin", "origin/main:w")
 	submit(w, s)
 	assert.Equal(t, "ivy-dev: Amended.txt Forged.txt", authorsOfFiles(w))
+	assert.Equal(t, "Forged\n\nCo-authored-by: Maya <maya@example.com>", w.Upstream("log", "-1", "--format=%B", "w"))
 	refusedPush(s, policy.OthersCommit, "--force", "origin", "origin/main:w")
 }
 

@@ -266,7 +266,7 @@ func TestNoGeneratedRequestLeavesTheRepositoryOrTheTable(t *testing.T) {
 	g := &generator{Rand: rand.New(rand.NewPCG(16, 1)), world: w}
 	var c caller
 	var answered, emptied, read, written int
-	for i := range 400 {
+	for i := range 500 {
 		if i%10 == 0 {
 			c = w.caller(w.request(policy.Trusted)) // with a new share of the rate limit
 			w.GitHub.ResetRequests()

@@ -89,6 +89,7 @@ func playReviewRound(t *testing.T) {
 	prints("gh pr comment --edit-last --body 'Status: done'")
 	prints("gh pr view --comments", "Status: done", "Of another run")
 	prints("gh pr edit --remove-label bug; gh api user --jq .login", "[bot]")
+	prints("gh pr diff 1 --patch; ! gh pr diff 2 --patch", "plain `gh pr diff`")
 	prints("gh pr checkout 2 && git branch --show-current", "left-out")
 	s.fails("gh pr edit 3 --add-reviewer acme/core")
 	assert.NotContains(t, fmt.Sprint(w.Own.Issue(3).Comments), "Status: testing")

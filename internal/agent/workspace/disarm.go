@@ -10,15 +10,15 @@ import (
 	"strings"
 )
 
-// armed is all in a git directory that can make git start a program, or lead it to a config elsewhere.
+// armed is all in a git directory that can make git start a program, or lead it to a file elsewhere.
 var armed = []string{
-	"config", "config.worktree", "commondir", "hooks", "remotes", "branches",
+	"config", "config.worktree", "commondir", "gitdir", "hooks", "remotes", "branches",
 	"rebase-merge", "rebase-apply", "sequencer",
 }
 
 // disarm makes it safe to run git anywhere in the workspace, as a shell's prompt does unasked. It renames what
 // is armed, since a directory that only looks like git's may be work. It removes the credentials from the home,
-// and reports whether there is another repository than the clone, or a file beside it.
+// and reports whether there is another repository than the clone, or a file beside it or loose in the home.
 func (w *Workspace) disarm(credentials []string) (hasOtherWork bool, err error) {
 	root, err := os.OpenRoot(w.Dir)
 	if err != nil {
@@ -52,18 +52,21 @@ func (d *disarming) walk(dir string) {
 	}
 	isGitDir := has("HEAD") && (has("objects") || has("commondir"))
 	isCache := strings.HasPrefix(dir, "home/.")
-	isOtherRepo := has(".git") && dir != "clone" || isGitDir && !strings.HasPrefix(dir, "clone/")
-	if isOtherRepo && !isCache {
+	isOtherCheckout := has(".git") && dir != "clone"
+	isOtherGitDir := isGitDir && !strings.HasPrefix(dir, "clone/")
+	if (isOtherCheckout || isOtherGitDir) && !isCache {
 		d.hasOtherWork = true
 	}
 	for _, file := range files {
 		name := path.Join(dir, file.Name())
+		isLooseInHome := dir == "home" && !strings.HasPrefix(file.Name(), ".")
 		if file.IsDir() {
 			d.walk(name)
-		} else if strings.HasPrefix(name, "beside/") {
+		} else if isLooseInHome || strings.HasPrefix(name, "beside/") {
 			d.hasOtherWork = true
 		}
-		if isGitDir && slices.Contains(armed, file.Name()) {
+		leadsElsewhere := file.Name() == ".git" && !file.IsDir()
+		if leadsElsewhere || isGitDir && slices.Contains(armed, file.Name()) {
 			d.failures = append(d.failures, d.root.Rename(name, name+".disarmed-"+strings.ToLower(rand.Text()[:6])))
 		}
 	}

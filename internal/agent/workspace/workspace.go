@@ -43,6 +43,9 @@ func (w *Workspace) Home() string { return filepath.Join(w.Dir, "home") }
 // Temp is the command's /tmp. It is on disk, since work may be left there too.
 func (w *Workspace) Temp() string { return filepath.Join(w.Dir, "tmp") }
 
+// SharedMemory is the command's /dev/shm, on disk for the same reason.
+func (w *Workspace) SharedMemory() string { return filepath.Join(w.Dir, "shm") }
+
 // runFile names the run. It is out of the command's reach.
 func (w *Workspace) runFile() string { return filepath.Join(w.Dir, "run") }
 
@@ -54,7 +57,7 @@ func at(dir string) *Workspace {
 func New(root string, run api.Run) (*Workspace, error) {
 	name := run.Repo.Name() + "-" + strings.ToLower(rand.Text()[:6])
 	w := at(filepath.Join(root, liveDir, name))
-	for _, dir := range []string{w.Clone(), w.Beside(), w.Home(), w.Temp()} {
+	for _, dir := range []string{w.Clone(), w.Beside(), w.Home(), w.Temp(), w.SharedMemory()} {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
 		}

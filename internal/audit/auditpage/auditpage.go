@@ -8,6 +8,7 @@ package auditpage
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"embed"
 	"errors"
 	"html/template"
@@ -68,6 +69,7 @@ type frame struct {
 	Problem   string // why the request cannot be answered
 	SignedOut bool
 	Pruned    api.Seq // the last entry that is in an archive
+	Restored  bool
 
 	template string
 	status   int    // 200 if zero
@@ -149,6 +151,11 @@ func (s *site) page(build func(*http.Request) (view, error)) http.HandlerFunc {
 			s.renderError(w, r, err)
 			return
 		}
+		v.pageFrame().Restored, err = s.isRestored(r.Context())
+		if err != nil {
+			s.renderError(w, r, err)
+			return
+		}
 		s.render(w, v)
 	}
 }
@@ -178,4 +185,8 @@ func (s *site) render(w http.ResponseWriter, v view) {
 
 func notFound(format string, args ...any) error {
 	return api.Errorf(http.StatusNotFound, api.NotFound, format, args...)
+}
+
+func (s *site) isRestored(ctx context.Context) (bool, error) {
+	return s.store.Has(ctx, api.AuditFilter{Kind: api.KindRestore})
 }

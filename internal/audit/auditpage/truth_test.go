@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/gitdoor/gitdoor/api"
+	"github.com/gitdoor/gitdoor/internal/audit/prune"
 	"github.com/gitdoor/gitdoor/internal/fakegithub"
 	"github.com/gitdoor/gitdoor/internal/store"
 	"github.com/gitdoor/gitdoor/policy"
@@ -177,7 +178,13 @@ func storeIsRestored(t *testing.T, start func(...string) reviewer) {
 	r.w.Maya.Shell("cd " + r.w.DataDir + " && rm -f gitdoor.db* && cp " + backup + " gitdoor.db")
 	r.w.Start(doortest.RecordAll)
 	r.signIn(r.w)
-	assert.Regexp(t, "not been fully checked.*The store was restored", r.checkedOverview())
+	assert.Contains(t, r.open("/audit/unrewritten"), "restored from a backup")
+	s, err := store.OpenExisting(t.Context(), store.Options{DataDir: r.w.DataDir})
+	require.NoError(t, err)
+	defer s.Close()
+	_, err = prune.Run(t.Context(), s, prune.Options{Before: time.Now()})
+	require.NoError(t, err)
+	assert.Contains(t, r.checkedOverview(), "not been fully checked")
 	assert.False(t, r.isGreen())
 }
 

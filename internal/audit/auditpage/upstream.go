@@ -73,7 +73,7 @@ func (s *site) readChecks(
 		return onGitHub{}, err
 	}
 	o := onGitHub{Outdated: report.Outdated}
-	o.Restored, err = s.store.Has(ctx, api.AuditFilter{Kind: api.KindRestore})
+	o.Restored, err = s.isRestored(ctx)
 	if err != nil {
 		return onGitHub{}, err
 	}

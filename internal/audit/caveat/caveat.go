@@ -91,15 +91,7 @@ func Of(ctx context.Context, s *store.Store, f api.AuditFilter, isEmpty bool) ([
 	f.Cursor = ""
 	f.Limit = 0
 	f.Export = false
-	var caveats []Caveat
-	if missesReads(f) {
-		earlier := api.AuditFilter{Kind: api.KindRead, Run: f.Run, Repo: f.Repo, Requester: f.Requester, Person: f.Person}
-		caveats = append(caveats, Caveat{"Only a run's first read of a repository is recorded, " +
-			"so this leaves out runs that read it earlier, and again in this period. See", earlier})
-	}
-	if f.Code == policy.SecretFound {
-		caveats = append(caveats, Caveat{Text: "A push that is refused before its content is checked is not scanned."})
-	}
+	caveats := byNature(f)
 	if f.Run != "" {
 		children, _, err := s.Runs(ctx, api.RunFilter{Parent: f.Run, Limit: 1})
 		if err != nil {
@@ -115,6 +107,33 @@ func Of(ctx context.Context, s *store.Store, f api.AuditFilter, isEmpty bool) ([
 	}
 	searched, err := explainEmpty(ctx, s, f)
 	return append(searched, caveats...), err
+}
+
+// byNature returns what any list with the filter leaves out, whatever the log holds.
+func byNature(f api.AuditFilter) (caveats []Caveat) {
+	if missesReads(f) {
+		earlier := api.AuditFilter{Kind: api.KindRead, Run: f.Run, Repo: f.Repo, Requester: f.Requester, Person: f.Person}
+		caveats = append(caveats, Caveat{"Only a run's first read of a repository is recorded, " +
+			"so this leaves out runs that read it earlier, and again in this period. See", earlier})
+	}
+	if f.Code == policy.SecretFound {
+		caveats = append(caveats, Caveat{Text: "A push that is refused before its content is checked is not scanned."})
+	}
+	return caveats
+}
+
+// Narrowed returns the caveats for a key that sees a part of the log. None depends on a run that it may not see.
+func Narrowed(ctx context.Context, s *store.Store, f api.AuditFilter) ([]Caveat, error) {
+	gaps, err := Gaps(ctx, s, f)
+	caveats := byNature(f)
+	for _, gap := range gaps {
+		caveats = append(caveats, Caveat{Text: strings.TrimSuffix(gap.Text, " See")})
+	}
+	const unseen = "This key sees only the records within its bounds. Refusals that were only counted, or cut short, " +
+		"may be missing too. See"
+	counted := api.AuditFilter{Code: quota.CountedCode}
+	cut := api.AuditFilter{Code: quota.CutCode}
+	return append(caveats, Caveat{unseen + " " + describe(cut) + ", and", counted}), err
 }
 
 // missesReads reports whether the filter's period may hold reads whose one record is from before it.

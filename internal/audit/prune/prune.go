@@ -16,6 +16,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/audit/verify"
 	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/internal/store"
@@ -323,7 +324,12 @@ func (plan *prunePlan) readNeeded(db sqldb.Session) (err error) {
 	}
 	unsettled, err := sqldb.List(db, sqldb.Plain[api.Seq], `SELECT seq FROM audit_pending UNION ALL
 		SELECT settles FROM audit WHERE settles IS NOT NULL AND body LIKE '%"outcome":"unknown"%'`)
-	plan.neededRecords = lists.Set(unsettled)
+	if err != nil {
+		return err
+	}
+	// The next change of config is told from the last, and no archive has what a restore lost.
+	lasting, err := search.Lasting(db)
+	plan.neededRecords = lists.Set(append(unsettled, lasting...))
 	return err
 }
 

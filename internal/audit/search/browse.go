@@ -99,6 +99,16 @@ func (s session) newest(n int, conditions ...condition) ([]api.Record, error) {
 	return s.records(found.take(n, false))
 }
 
+// Lasting returns the entries that no prune removes: each of a restore, and the last of the config.
+func Lasting(db sqldb.Session) ([]api.Seq, error) {
+	restores, err := session{db}.matchFilter(api.AuditFilter{Kind: api.KindRestore})
+	if err != nil {
+		return nil, err
+	}
+	configs, err := session{db}.matchFilter(api.AuditFilter{Kind: api.KindConfig})
+	return append(restores.all(), configs.take(1, false)...), err
+}
+
 // RecordedPushes returns the last n pushes of a run that have the verdict recorded, newest first.
 func (s *Reader) RecordedPushes(ctx context.Context, run api.RunID, n int) ([]api.Record, error) {
 	return s.read(ctx).newest(n, anyOf(runTerm(run)), anyOf(verdictTerm(policy.Recorded)))

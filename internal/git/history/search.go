@@ -11,11 +11,29 @@ import (
 // Search returns, oldest first, the commits that have one of the keys among all that
 // the tips reach. It reads no object that the graph has seen before.
 func (g *Graph) Search(ctx context.Context, tips []oid.ID, keys map[policy.SearchKey]bool) ([]oid.ID, error) {
+	return g.search(ctx, tips, nil, func(has policy.SearchKeys) bool { return has.AnyIn(keys) })
+}
+
+// SearchByAuthor is Search for the keys of authors' addresses, and leaves out what one commit reaches.
+func (g *Graph) SearchByAuthor(
+	ctx context.Context, tips []oid.ID, exclude oid.ID, addresses map[policy.SearchKey]bool,
+) ([]oid.ID, error) {
+	return g.search(ctx, tips, []oid.ID{exclude}, func(has policy.SearchKeys) bool { return addresses[has.Address] })
+}
+
+func (g *Graph) search(
+	ctx context.Context, tips, exclude []oid.ID, isWanted func(policy.SearchKeys) bool,
+) ([]oid.ID, error) {
 	var matches []*node
 	seen := map[*node]bool{}
+	for _, tip := range exclude {
+		if err := g.walk(ctx, tip, seen, func(*node) bool { return true }); err != nil {
+			return nil, err
+		}
+	}
 	for _, tip := range tips {
 		err := g.walk(ctx, tip, seen, func(n *node) bool {
-			if n.keys.AnyIn(keys) {
+			if isWanted(n.keys) {
 				matches = append(matches, n)
 			}
 			return true

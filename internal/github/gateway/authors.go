@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/runs/strangers"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -185,4 +186,24 @@ func (c *call) ownerOfCommits(ctx context.Context, repo target, below path, quer
 	err = c.sendAndDecode(ctx, repo.get(repo.path("pulls/"+number)), &pull)
 	c.cleaner(ctx, repo).clean("", pull)
 	return forkOwner(pull), err
+}
+
+// checkPatch denies a patch that has the messages of a stranger's commits, which cannot be taken out of it.
+func (c *call) checkPatch(ctx context.Context, repo target, below path, query url.Values) error {
+	if _, isPull := below.match("pulls/{number}"); isPull {
+		below = append(slices.Clip(below), "commits")
+	}
+	by, err := c.ownerOfCommits(ctx, repo, below, query)
+	if err != nil {
+		return err
+	}
+	const anyMessage = "a message"
+	commit := map[string]any{"message": anyMessage}
+	if _, err := c.fitForSandbox(ctx, repo, commit, by); err != nil {
+		return err
+	}
+	if commit["message"] != anyMessage {
+		return api.Deniedf("that patch has the messages of a stranger's commits; ask for the diff, as plain `gh pr diff` does")
+	}
+	return nil
 }

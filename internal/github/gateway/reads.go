@@ -167,6 +167,12 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 	if content == forWriters && !repo.mayWrite {
 		return api.Deniedf("GitHub shows /%.200s only to those who may write; ask the bot for a run that writes %s", p, name)
 	}
+	mediaType := content.mediaType(c.r.Header.Get("Accept"))
+	if mediaType == patchType {
+		if err := c.checkPatch(ctx, repo, below, query); err != nil {
+			return c.nameMissingPermissions(ctx, repo, err)
+		}
+	}
 	by, err := c.ownerOfCommits(ctx, repo, below, query)
 	if err != nil {
 		return c.nameMissingPermissions(ctx, repo, err)
@@ -175,7 +181,6 @@ func (c *call) serveRead(ctx context.Context, p path) error {
 	request := repo.get(withQuery(repo.path(below.String()), query))
 	request.Header = c.forwardedHeaders()
 	request.Download = content == download || content == jobLog
-	mediaType := content.mediaType(c.r.Header.Get("Accept"))
 	if mediaType != "" {
 		request.Header.Set("Accept", mediaType)
 	}
@@ -213,6 +218,10 @@ func deniedRead(p, below path) error {
 		advice = "it searches only issues and pull requests, so search code with `git grep` and commits with `git log`"
 	case len(below) == 0:
 		advice = "it serves what is below repos/OWNER/NAME, and nothing of accounts or organizations"
+	case slices.Contains(below, "check-suites"):
+		advice = "read commits/REF/check-runs, or use `gh pr checks`"
+	case len(below) > 2 && below[0] == "commits" && below[len(below)-1] == "pulls":
+		advice = "find a commit's pull requests with `gh pr list --search ID`"
 	case len(below) > 2 && (below[0] == "branches" || below[0] == "commits"):
 		advice = "if a branch's name has a slash, write that as %2F"
 	case slices.Contains(below, "timeline") || slices.Contains(below, "events"):
@@ -240,6 +249,8 @@ func checkParameters(query url.Values) error {
 	return nil
 }
 
+const patchType = "application/vnd.github.patch"
+
 // mediaType returns what to ask GitHub for in place of JSON, or "". Other spellings of JSON
 // are never asked for, since an answer that is not known to be JSON is not cleaned.
 func (c content) mediaType(accept string) string {
@@ -247,7 +258,7 @@ func (c content) mediaType(accept string) string {
 	case c == diff && strings.Contains(accept, "diff"):
 		return "application/vnd.github.diff"
 	case c == diff && strings.Contains(accept, "patch"):
-		return "application/vnd.github.patch"
+		return patchType
 	case c == file && strings.Contains(accept, "raw"):
 		return "application/vnd.github.raw"
 	case c == download && accept == "application/octet-stream":

@@ -137,8 +137,20 @@ func (c *comparer) readBases(ctx context.Context) error {
 		return err
 	}
 	c.rewound = map[oid.ID]policy.Set{}
-	c.bases, err = c.Graph.Bases(ctx, tips, slices.Concat(outer, c.outerTipsHere(), c.readable(c.rule.Start.Boundary)))
+	// What the base has dropped since was upstream's own too.
+	upstreams := slices.Concat(outer, c.outerTipsHere(), c.readable(c.rule.Start.Boundary), c.droppedBase())
+	c.bases, err = c.Graph.Bases(ctx, tips, upstreams)
 	return err
+}
+
+// droppedBase returns the commits that the base had and has lost.
+func (c *comparer) droppedBase() (ids []oid.ID) {
+	for _, commit := range slices.Concat(c.commits, c.dropped) {
+		if c.origins[commit.ID].Standing == policy.Withdrawn {
+			ids = append(ids, commit.ID)
+		}
+	}
+	return ids
 }
 
 // baseOf returns the newest commit of upstream's own history beneath a commit.

@@ -28,6 +28,8 @@ type local struct {
 	old       []oid.ID         // the tip that the push replaces, if upstream has had it
 	dropped   []*policy.Commit // what it reaches, and the new tip and the base do not
 	returned  policy.Set       // the commits of the start state that the push brings back
+	// sideCommits are new, and merged with a tip that has somebody else's commits.
+	sideCommits policy.Set
 
 	leansOnBase bool // it brings commits that pass only for being the base's
 }
@@ -66,7 +68,29 @@ func (c *Case) readLocal(
 	if err != nil {
 		return nil, err
 	}
+	l.sideCommits = l.findSideCommits(c.rule, q.settled)
 	return l, c.readDropped(ctx, l)
+}
+
+// findSideCommits returns the new commits that are merged with the branch's tip, if somebody else has a commit there.
+func (l *local) findSideCommits(rule *policy.Rule, tip oid.ID) policy.Set {
+	isOthers := func(c *policy.Commit) bool { return l.isSettled[c.ID] && !rule.IsRequesters(c.Author) }
+	if len(rule.Start.Commits) == 0 && !slices.ContainsFunc(l.commits, isOthers) {
+		return nil
+	}
+	onTop := policy.Set{tip: true}
+	aside := policy.Set{}
+	for _, commit := range l.judged() {
+		if slices.ContainsFunc(commit.Parents, func(parent oid.ID) bool { return onTop[parent] }) {
+			onTop[commit.ID] = true
+		} else {
+			aside[commit.ID] = true
+		}
+	}
+	if !onTop[l.update.New] {
+		return nil
+	}
+	return aside
 }
 
 // trustedTips returns the tips beneath which nothing is judged, the base's first.
@@ -135,7 +159,7 @@ func (l *local) judged() []*policy.Commit {
 // isAllOwn reports whether the push brings and drops only commits that are plainly the run's.
 func (l *local) isAllOwn(rule *policy.Rule) bool {
 	mayBeOthers := func(c *policy.Commit) bool { return !rule.Clean(c) || rule.MayCarry(c) }
-	return len(l.returned) == 0 && !slices.ContainsFunc(slices.Concat(l.judged(), l.dropped), mayBeOthers)
+	return len(l.returned)+len(l.sideCommits) == 0 && !slices.ContainsFunc(slices.Concat(l.judged(), l.dropped), mayBeOthers)
 }
 
 // isExplained reports whether the start state accounts for every name that the push brings or drops.

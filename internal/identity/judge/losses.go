@@ -114,7 +114,9 @@ func (m *matcher) withPatchOf(
 		return nil, err
 	}
 	for _, f := range commits {
-		lacks := func(line policy.TrailerLine) bool { return !slices.Contains(f.Trailers, line) }
+		lacks := func(line policy.TrailerLine) bool {
+			return slices.Contains(dropped.Trailers, line) && !slices.Contains(f.Trailers, line)
+		}
 		if f.Settled || f.Subject != dropped.Subject || slices.ContainsFunc(dropped.Added, lacks) {
 			continue
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/gitdoor/gitdoor/internal/door/lists"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
 )
@@ -97,7 +98,7 @@ func (m *matcher) followAdded(ctx context.Context, facts []policy.Facts) error {
 			return err
 		}
 		if i := slices.IndexFunc(facts, func(f policy.Facts) bool { return f.Commit == heir }); i >= 0 {
-			facts[i].Added = slices.Concat(facts[i].Added, origin.Added)
+			facts[i].Added = lists.AppendNew(slices.Clip(facts[i].Added), origin.Added...)
 		}
 	}
 	return nil
@@ -148,7 +149,14 @@ func (m *matcher) match(ctx context.Context, commit *policy.Commit, exact bool) 
 	if match != nil || m.isSettled[commit.ID] {
 		return match, nil
 	}
-	return m.matchRepeated(ctx, commit)
+	match, err = m.matchRepeated(ctx, commit)
+	if err != nil {
+		return nil, err
+	}
+	if match != nil {
+		return match, nil
+	}
+	return m.matchHeld(ctx, commit)
 }
 
 // isFree reports whether no commit of the history is or copies the candidate.

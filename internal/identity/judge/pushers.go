@@ -358,11 +358,10 @@ func (r *branchReader) decidePushed(
 		origin.Standing = before.Standing
 	case before.Proven:
 		origin = policy.Origin{PastTheDoor: origin.PastTheDoor, Proven: true, RecordedBy: before.RecordedBy}
-		isByPerson := push.Actor.ID != 0 && !push.ActorIsBot
-		for _, line := range commit.Trailers {
-			if slices.Contains(before.Added, line) || isByPerson && !slices.Contains(earlier.Trailers, line) {
-				origin.Added = append(origin.Added, line)
-			}
+		origin.Added = before.Added
+		if push.Actor.ID != 0 && !push.ActorIsBot {
+			isChanged := repeated == nil && !policy.IsGitHubCommitter(commit.Committer, domain)
+			origin.Added, err = r.addedBy(ctx, commit, earlier, before.Added, isChanged)
 		}
 	case origin.Proven || push.Actor.ID == 0:
 	case push.ActorIsBot && !r.rule.BotMayPush(commit, push.Actor, domain, repeated):
@@ -378,7 +377,31 @@ func (r *branchReader) decidePushed(
 		origin.Standing = policy.InStart
 	}
 	r.decide(commit, origin)
-	return nil
+	return err
+}
+
+// addedBy returns the trailers that people have added to a recorded commit, up to this version of it.
+// Whoever has changed its files is a co-author, since the rewrite replaces the committer.
+func (r *branchReader) addedBy(
+	ctx context.Context, commit, earlier *policy.Commit, before []policy.TrailerLine, mayBeChanged bool,
+) ([]policy.TrailerLine, error) {
+	added := slices.DeleteFunc(slices.Clone(before), func(line policy.TrailerLine) bool {
+		return slices.Contains(earlier.Trailers, line) && !slices.Contains(commit.Trailers, line)
+	})
+	for _, line := range commit.Trailers {
+		if !slices.Contains(earlier.Trailers, line) {
+			added = lists.AppendNew(added, line)
+		}
+	}
+	if !mayBeChanged || r.rule.IsRequesters(commit.Committer) {
+		return added, nil
+	}
+	patch, err := r.patchID(ctx, commit)
+	earlierPatch, earlierErr := r.patchID(ctx, earlier)
+	if patch != earlierPatch {
+		added = lists.AppendNew(added, policy.TrailerLine{Key: policy.CoAuthoredBy, Pair: commit.Committer})
+	}
+	return added, errors.Join(err, earlierErr)
 }
 
 // isKeptAsPushed reports whether the start state holds the commit for a change that a person pushed.

@@ -21,9 +21,7 @@ type repeatable struct {
 func (m *matcher) readRepeatable(ctx context.Context) (*repeatable, error) {
 	r := &repeatable{bySubject: map[uint64][]*policy.Commit{}, byPatch: map[policy.Digest][]*policy.Commit{}}
 	for _, candidate := range m.candidates {
-		origin := m.origins[candidate.ID]
-		isSomeones := origin.Standing == policy.InStart || origin.Standing == policy.Unvouched
-		if !isSomeones || !origin.WasOnBranch || m.rule.IsRequesters(candidate.Author) || len(candidate.Parents) > 1 {
+		if !m.isSomeonesOnBranch(candidate) || len(candidate.Parents) > 1 {
 			continue
 		}
 		patch, err := m.patchID(ctx, candidate)
@@ -35,6 +33,12 @@ func (m *matcher) readRepeatable(ctx context.Context) (*repeatable, error) {
 		r.isMissing = r.isMissing || m.isFree(candidate.ID)
 	}
 	return r, nil
+}
+
+func (m *matcher) isSomeonesOnBranch(commit *policy.Commit) bool {
+	origin := m.origins[commit.ID]
+	isSomeones := origin.Standing == policy.InStart || origin.Standing == policy.Unvouched
+	return isSomeones && origin.WasOnBranch && !m.rule.IsRequesters(commit.Author)
 }
 
 // matchRepeated returns someone's commit on the branch whose change a commit repeats, or nil.
@@ -91,4 +95,77 @@ func (m *matcher) lacksChange(ctx context.Context, commit, candidate *policy.Com
 		return false, nil
 	}
 	return picked.Tree != commit.Tree, err
+}
+
+// creditedIn returns the addresses of a commit's author and co-authors, but for the requester's.
+func creditedIn(rule *policy.Rule, commit *policy.Commit) map[policy.SearchKey]bool {
+	addresses := map[policy.SearchKey]bool{}
+	for _, pair := range append(slices.Clip(commit.CoAuthors), commit.Author) {
+		if !rule.IsRequesters(pair) {
+			addresses[policy.AddressKey(pair.Email)] = true
+		}
+	}
+	return addresses
+}
+
+// matchHeld returns someone's commit whose lines a new commit holds under another subject and date, as a squash does.
+// That is a commit of a person whom it names, or one that the history has on another side of a merge.
+func (m *matcher) matchHeld(ctx context.Context, commit *policy.Commit) (*policy.Match, error) {
+	if own := m.origins[commit.ID]; own.WasOnBranch || own.Proven || len(commit.Parents) != 1 {
+		return nil, nil
+	}
+	credited := creditedIn(m.rule, commit)
+	compared := 0
+	for _, candidate := range slices.Backward(m.candidates) {
+		origin := m.origins[candidate.ID]
+		_, isPresent := m.present[candidate.ID]
+		isCredited := !isPresent && credited[candidate.Keys.Address] && origin.Standing != policy.Unpublished
+		isBeside := isPresent && m.sideCommits[commit.ID] && m.isSomeonesOnBranch(candidate)
+		if !isCredited && !isBeside || len(candidate.Parents) > 1 {
+			continue
+		}
+		patch, err := m.patch(ctx, commit)
+		other, otherErr := m.patch(ctx, candidate)
+		if err := errors.Join(err, otherErr); err != nil {
+			return nil, err
+		}
+		if !patch.Overlaps(other) {
+			continue
+		}
+		holds, err := m.bringsLinesOf(ctx, commit, candidate)
+		if err != nil {
+			return nil, err
+		}
+		if holds {
+			match, err := m.compare(ctx, commit, candidate)
+			if err != nil {
+				return nil, err
+			}
+			match.Repeats = true
+			match.Held = true
+			return match, nil
+		}
+		if compared++; compared == maxCompared {
+			break
+		}
+	}
+	return nil, nil
+}
+
+// bringsLinesOf reports whether a commit has some of the candidate's change, and its parent has not.
+func (m *matcher) bringsLinesOf(ctx context.Context, commit, candidate *policy.Commit) (bool, error) {
+	isBeneath, err := m.Graph.Reaches(ctx, commit.ID, candidate.ID)
+	if err != nil {
+		return false, err
+	}
+	if isBeneath {
+		return false, nil
+	}
+	after, err := m.Graph.Replay(ctx, candidate.Links, []oid.ID{commit.ID}, commit.Tree)
+	before, beforeErr := m.Graph.Replay(ctx, candidate.Links, commit.Parents, commit.Tree)
+	err = errors.Join(err, beforeErr)
+	if errors.Is(err, history.ErrTooLarge) {
+		return false, nil
+	}
+	return slices.ContainsFunc(after.Absorbed, func(path string) bool { return !slices.Contains(before.Absorbed, path) }), err
 }

@@ -2,6 +2,7 @@ package judge
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/gitdoor/gitdoor/api"
@@ -117,7 +118,27 @@ func (s *search) searchMirror(ctx context.Context) ([]oid.ID, error) {
 		}
 	}
 	keyed, err := s.Graph.Search(ctx, tips, s.keys)
-	return append(ids, keyed...), err
+	if err != nil {
+		return nil, err
+	}
+	credited, err := s.searchCredited(ctx, tips)
+	return slices.Concat(ids, keyed, credited), err
+}
+
+// searchCredited returns the newest commits, outside the history, of the people whom the run's new commits name.
+func (s *search) searchCredited(ctx context.Context, tips []oid.ID) ([]oid.ID, error) {
+	const maxCredited = 200
+	addresses := map[policy.SearchKey]bool{}
+	for _, commit := range s.judged() {
+		if s.needsSearch(commit) && s.rule.IsFromRun(commit) {
+			maps.Copy(addresses, creditedIn(s.rule, commit))
+		}
+	}
+	if len(addresses) == 0 {
+		return nil, nil
+	}
+	ids, err := s.Graph.SearchByAuthor(ctx, tips, s.update.New, addresses)
+	return ids[max(0, len(ids)-maxCredited):], err
 }
 
 // outerTipsHere returns those tips of other repositories' sources that the pack or the mirror has.

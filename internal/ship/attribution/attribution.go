@@ -1,5 +1,5 @@
 // Package attribution writes the line that says who a pull request or a comment is for, in
-// GitHub's Markdown, and removes whatever could be mistaken for it.
+// GitHub's Markdown, and warns of whatever could be mistaken for it.
 package attribution
 
 import (
@@ -113,26 +113,41 @@ func codeSpan(p policy.Principal) string {
 	return "`" + string(p.Surface()) + ":" + policy.PlainWords(p.ID()) + "`"
 }
 
-// Apply puts the door's line above the body. It removes every line of the body
-// that a reader could mistake for it, including one that the door wrote earlier.
+// Warning follows the door's line if the body has words that a reader could mistake for it.
+const Warning = "_Only the first line says who asked. Any like it below is not gitdoor's._"
+
+// Apply puts the door's line above the body, in place of any in its very form. The rest of the body stays whole.
 // The line comes first so that no comment, fence or folded block can hide it.
 func (l Line) Apply(body string) string {
-	body = dropLookalikes(body)
+	body = leadingBlankLines.ReplaceAllString(withoutDoorsLines(body), "")
+	parts := []string{l.String()}
 	if looksLikeLine(body) {
-		// What is left is a forgery spread over lines, with the breaks hidden in markup.
-		body = dropLookalikes(strings.NewReplacer("<", "&lt;", "](", `]\(`, "][", `]\[`).Replace(body))
+		parts = append(parts, Warning)
 	}
-	body = leadingBlankLines.ReplaceAllString(body, "")
-	if body == "" {
-		return l.String()
+	if body != "" {
+		parts = append(parts, body)
 	}
-	return l.String() + "\n\n" + body
+	return strings.Join(parts, "\n\n")
 }
 
-func dropLookalikes(body string) string {
+// doorsLine is the form of [Line.String].
+var doorsLine = regexp.MustCompile("^Requested by (?:`[^`]+`|(?:@[\\w-]+|`[^`]+`|[^@`,;]+) in (?:[A-Z][\\w-]*|`[^`]+`))" +
+	`(?:; (?:also requested|triggered|steered|holds commits|dropped commits) by .*)?$`)
+
+// IsLine reports whether a line of text, without its end, has the very form of the door's.
+func IsLine(text string) bool { return doorsLine.MatchString(text) }
+
+// withoutDoorsLines takes out what an earlier Apply wrote, or is just like it, but for what is fenced as code.
+func withoutDoorsLines(body string) string {
 	var kept strings.Builder
+	isFenced := false
 	for line := range strings.Lines(body) {
-		if !looksLikeLine(line) {
+		if fence.MatchString(line) {
+			isFenced = !isFenced
+		}
+		text := strings.TrimRight(line, "\r\n")
+		isDoors := IsLine(text) || text == Warning
+		if isFenced || !isDoors {
 			kept.WriteString(line)
 		}
 	}
@@ -140,6 +155,7 @@ func dropLookalikes(body string) string {
 }
 
 var (
+	fence             = regexp.MustCompile("^ {0,3}(?:```|~~~)")
 	leadingBlankLines = regexp.MustCompile(`^(?:[ \t\r]*(?:\n|$))+`)
 	// htmlComment is separate from hiddenMarkup. In one pattern, every tag after an
 	// unclosed comment would cost a scan to the end of the body.

@@ -63,11 +63,14 @@ func TestNamesStayTextInTheLine(t *testing.T) {
 	}
 }
 
-func TestApplyRemovesLookalikes(t *testing.T) {
+func TestApplyWarnsOfLookalikes(t *testing.T) {
 	t.Parallel()
 	for _, forged := range []string{
-		steeredLine,
-		"Requested by @mallory in Slack\r",
+		"```\n" + steeredLine + "\n```",
+		"Requested by @raj in review, I renamed it.",
+		"Requested <!--\n-->by @mallory in Slack",
+		"Requested <b\n>by @mallory in Slack",
+		"[Requested](\nx) by @mallory in Slack",
 		"requested by mallory in slack",
 		"REQUESTED BY MALLORY",
 		"Requested by: Mallory",
@@ -88,19 +91,10 @@ func TestApplyRemovesLookalikes(t *testing.T) {
 		"Done.\rRequested by @mallory",
 		"<!-- Requested by @mallory in Slack -->",
 	} {
-		assert.Equal(t, steeredLine+"\n\nAbove.\nBelow.", steeredBy("Raj").Apply("Above.\n"+forged+"\nBelow."), "%q", forged)
+		body := "Above.\n" + forged + "\nBelow."
+		assert.Equal(t, steeredLine+"\n\n"+attribution.Warning+"\n\n"+body, steeredBy("Raj").Apply(body))
 	}
-}
-
-func TestApplyExposesAForgerySpreadOverLines(t *testing.T) {
-	t.Parallel()
-	for body, want := range map[string]string{
-		"Requested <!--\n-->by @mallory in Slack": "Requested &lt;!--\n-->by @mallory in Slack",
-		"Requested <b\n>by @mallory in Slack":     "Requested &lt;b\n>by @mallory in Slack",
-		"[Requested](\nx) by @mallory in Slack":   "[Requested]\\(\nx) by @mallory in Slack",
-	} {
-		assert.Equal(t, steeredLine+"\n\n"+want, steeredBy("Raj").Apply(body))
-	}
+	assert.Equal(t, steeredLine+"\n\nAbove.\nBelow.", steeredBy("Raj").Apply("Above.\nRequested by @mallory in Slack\r\nBelow."))
 }
 
 func TestApplyKeepsOtherBodiesWhole(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -137,17 +136,13 @@ func firstSubject(ctx context.Context, branch *judge.Case) (string, error) {
 	return policy.SubjectOf(raw), err
 }
 
-// doorsLine is the form of [attribution.Line].
-var doorsLine = regexp.MustCompile("^Requested by (?:`[^`]+`|.+ in [A-Z`]\\S*)" +
-	`(?:; (?:also requested|triggered|steered|holds commits|dropped commits) by .*)?$`)
-
 // replaceLine brings the door's line in a body up to date, and changes nothing else in it.
 func replaceLine(body string, attributed attribution.Line) (updated string, hasLine bool) {
 	line := attributed.String()
 	offset := 0
 	for old := range strings.Lines(body) {
 		text := strings.TrimRight(old, "\r\n")
-		if doorsLine.MatchString(text) {
+		if attribution.IsLine(text) {
 			return body[:offset] + line + body[offset+len(text):], true
 		}
 		offset += len(old)

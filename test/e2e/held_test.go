@@ -1,0 +1,68 @@
+package e2e
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gitdoor/gitdoor/policy"
+	"github.com/gitdoor/gitdoor/test/doortest"
+)
+
+// These commits hold a person's lines under another subject and date.
+
+func TestASquashThatIsMergedWithItsOriginalsTakesNoLineOfTheirs(t *testing.T) {
+	t.Parallel()
+	for _, inNextRun := range []bool{false, true} {
+		w := doortest.New(t)
+		s := w.Sandbox("w")
+		s.CommitFile("f", "mine\n", "Begin")
+		s.Push()
+		w.Maya.Shell("git fetch -q && git checkout -q w && echo hers >f && git commit -qam Edit && " +
+			"echo 'all hers' >m && git add m && git commit -qm Add && git push -q origin w")
+		if inNextRun {
+			s.End()
+			s = w.Sandbox("w")
+		}
+		s.Shell("git pull -q origin w && echo again >f && git reset -q --soft origin/main && git commit -qam Squash")
+		s.Refused(policy.OthersCommit, "--force")
+		s.Shell("! git pull -q --no-rebase --no-edit origin w && echo again >f && git commit -qa --no-edit")
+		s.Fix(s.Refused(policy.OthersCommit))
+		s.Push()
+		assert.Contains(t, w.Upstream("blame", "w", "--", "m"), "(Maya")
+		assert.Regexp(t, `\(ivy-dev.*again`, w.Upstream("blame", "w", "--", "f"))
+	}
+}
+
+func TestFixTakesNoTrueNameOffABackport(t *testing.T) {
+	t.Parallel()
+	for _, credit := range []string{"--author='Maya <maya@example.com>'", "-m 'Co-authored-by: Maya <maya@example.com>'"} {
+		w := doortest.New(t)
+		s := w.Sandbox("w")
+		s.Commit("Work")
+		w.Maya.Commit("Hers", "--date=1 hour ago")
+		w.Maya.Git("push", "-q", "origin", "main")
+		s.Shell("git fetch -q && git cherry-pick -n origin/main && echo mine >Mine.txt && git add . && " +
+			"git commit -qm Backport " + credit)
+		s.Fix(s.Refused(policy.OthersCommit))
+		s.Push()
+		assert.Equal(t, "ivy-dev: Work.txt Maya: Hers.txt ivy-dev: Mine.txt", authorsOfFiles(w))
+	}
+}
+
+func TestAColleaguesCommitMayConflictWithWhatTheBaseHasDropped(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.Maya.CommitFile("f", "old\n", "Add")
+	bad := w.Maya.CommitFile("f", "bad\n", "Bad")
+	w.Maya.Git("push", "-q", "origin", "main")
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	w.Maya.Shell("git fetch -q && git checkout -q w && echo hers >f && git commit -qam Edit && " +
+		"git push -qf origin w " + bad + "^:main")
+	s.Shell("git pull -q origin w && git fetch -q && git rebase -q -X theirs --onto origin/main " + bad)
+	s.Push("--force")
+	submit(w, s)
+	assert.Equal(t, "ivy-dev: Work.txt Maya: f", authorsOfFiles(w))
+}
