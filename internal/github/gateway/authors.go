@@ -203,7 +203,7 @@ func (c *call) checkPatch(ctx context.Context, repo target, below path, query ur
 		return err
 	}
 	if commit["message"] != anyMessage {
-		return api.Deniedf("that patch has the messages of a stranger's commits; ask for the diff, as plain `gh pr diff` does")
+		return api.Deniedf("that patch has a stranger's commit messages; ask for the diff, as plain `gh pr diff` does")
 	}
 	return nil
 }

@@ -159,7 +159,8 @@ func (l *local) judged() []*policy.Commit {
 // isAllOwn reports whether the push brings and drops only commits that are plainly the run's.
 func (l *local) isAllOwn(rule *policy.Rule) bool {
 	mayBeOthers := func(c *policy.Commit) bool { return !rule.Clean(c) || rule.MayCarry(c) }
-	return len(l.returned)+len(l.sideCommits) == 0 && !slices.ContainsFunc(slices.Concat(l.judged(), l.dropped), mayBeOthers)
+	meetsOthers := len(l.returned)+len(l.sideCommits) > 0
+	return !meetsOthers && !slices.ContainsFunc(slices.Concat(l.judged(), l.dropped), mayBeOthers)
 }
 
 // isExplained reports whether the start state accounts for every name that the push brings or drops.

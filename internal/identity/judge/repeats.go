@@ -167,5 +167,6 @@ func (m *matcher) bringsLinesOf(ctx context.Context, commit, candidate *policy.C
 	if errors.Is(err, history.ErrTooLarge) {
 		return false, nil
 	}
-	return slices.ContainsFunc(after.Absorbed, func(path string) bool { return !slices.Contains(before.Absorbed, path) }), err
+	isNew := func(path string) bool { return !slices.Contains(before.Absorbed, path) }
+	return slices.ContainsFunc(after.Absorbed, isNew), err
 }

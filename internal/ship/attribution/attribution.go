@@ -131,7 +131,8 @@ func (l Line) Apply(body string) string {
 }
 
 // doorsLine is the form of [Line.String].
-var doorsLine = regexp.MustCompile("^Requested by (?:`[^`]+`|(?:@[\\w-]+|`[^`]+`|[^@`,;]+) in (?:[A-Z][\\w-]*|`[^`]+`))" +
+var doorsLine = regexp.MustCompile("^Requested by " +
+	"(?:`[^`]+`|(?:@[\\w-]+|`[^`]+`|[^@`,;]+) in (?:[A-Z][\\w-]*|`[^`]+`))" +
 	`(?:; (?:also requested|triggered|steered|holds commits|dropped commits) by .*)?$`)
 
 // IsLine reports whether a line of text, without its end, has the very form of the door's.
