@@ -52,6 +52,30 @@ linters:
           files: ["**/internal/audit/*.go", "**/internal/audit/chain/**", "**/internal/audit/search/**", "**/internal/audit/rollup/**", "**/internal/audit/verify/**", "**/internal/store/sqldb/**", "!$test"]
           deny:
             - pkg: github.com/gitdoor/gitdoor/internal/store$
+        agent: # it calls a door only as any client does
+          list-mode: lax
+          files: ["**/internal/agent/**", "!$test"]
+          allow:
+            - github.com/gitdoor/gitdoor/internal/agent
+            - github.com/gitdoor/gitdoor/internal/git/gitcmd
+          deny:
+            - pkg: github.com/gitdoor/gitdoor/internal
+        auth: # it says who calls, and nothing of what they may do
+          list-mode: lax
+          files: ["**/internal/auth/**", "!$test"]
+          allow:
+            - github.com/gitdoor/gitdoor/internal/audit/authlog
+            - github.com/gitdoor/gitdoor/internal/door/
+            - github.com/gitdoor/gitdoor/internal/store
+          deny:
+            - pkg: github.com/gitdoor/gitdoor/internal
+        allowance: # beneath GitHub's client
+          list-mode: lax
+          files: ["**/internal/github/allowance/**", "!$test"]
+          allow:
+            - github.com/gitdoor/gitdoor/internal/quota
+          deny:
+            - pkg: github.com/gitdoor/gitdoor/internal
         public: # these link no token minting and no database
           list-mode: lax
           files: ["**/api/*.go", "**/oid/*.go", "**/packfile/*.go", "**/policy/*.go", "**/sandbox-client/*.go", "!$test"]
