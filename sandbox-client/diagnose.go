@@ -288,6 +288,10 @@ func trySigning(ctx context.Context) error {
 		return err
 	}
 	defer os.RemoveAll(objects)
-	_, err = git{env: []string{"GIT_OBJECT_DIRECTORY=" + objects}}.run(ctx, "commit-tree", "-S", "-m", "A try", emptyTree)
+	env := []string{"GIT_OBJECT_DIRECTORY=" + objects}
+	if !exists(cmp.Or(os.Getenv("GNUPGHOME"), expandHome("~/.gnupg"))) { // gpg would make it
+		env = append(env, "GNUPGHOME="+objects)
+	}
+	_, err = git{env: env}.run(ctx, "commit-tree", "-S", "-m", "A try", emptyTree)
 	return err
 }

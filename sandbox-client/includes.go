@@ -116,9 +116,3 @@ func writeEdited(to *os.File, path string, edit func(text string) string) error 
 func (in installer) isOwnPath(path string) bool {
 	return path == in.path(runConfigFile) || path == in.path(templateDir) || filepath.Dir(path) == in.path(checkoutsDir)
 }
-
-// hasOtherSetup reports whether a checkout has joined a setup with another home, which still stands.
-func (in installer) hasOtherSetup(gitDir string) bool {
-	isOthers := func(path string) bool { return isSetupsFile(path) && !in.isOwnPath(path) }
-	return namesPath(filepath.Join(gitDir, "config"), isOthers)
-}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 
 	"github.com/gitdoor/gitdoor/policy"
@@ -15,7 +16,7 @@ import (
 // The hook is a setting, hook.gitdoor.command, which holds only where the run's names do. git runs it beside
 // the project's own hooks: https://git-scm.com/docs/git-hook. So setup never moves a hook or sets core.hooksPath.
 //
-// A git before 2.54 ignores that setting, and gets hookLine, which runs it. The line names no run, home or program,
+// A git before 2.54 ignores that setting, and gets hookLine, which runs it. The line names no run or program,
 // so it does nothing for another user or shell, or once the setup is gone.
 const (
 	hookKey  = "hook.gitdoor.command"
@@ -40,7 +41,9 @@ const (
 
 var (
 	shellScript = regexp.MustCompile(`^#! ?(/usr)?/bin/(env )?(ba|da|k|z)?sh( -\w+)*\n`)
-	markedLine  = regexp.MustCompile(`(?m)^.*` + hookMark + `\n`)
+	// userLine follows hookLine once for each setup that needs it, and names that setup's home.
+	userLine   = regexp.MustCompile(`(?m)^# for (".*") ` + hookMark + `\n`)
+	markedLine = regexp.MustCompile(`(?m)^.*` + hookMark + `\n`)
 )
 
 // command returns a shell command that calls gitdoor-sandbox with the home, unless the program is gone.
@@ -91,7 +94,7 @@ func isIgnored(ctx context.Context, path string) bool {
 func scriptWithoutLine(path string) string { return markedLine.ReplaceAllString(readRegular(path), "") }
 
 func hasHookLine(path string) bool {
-	return isExecutable(path) && strings.Contains(readRegular(path), hookLine)
+	return isExecutable(path) && strings.Contains(readRegular(path), "\n"+hookLine)
 }
 
 // addHookLine puts hookLine at the top of the hookFile, if this git needs it and there is one.
@@ -110,18 +113,35 @@ func (in installer) addHookLine(ctx context.Context, gitDir string, events ...st
 	if err := in.note(change{Kind: hooked, Path: path, GitDir: gitDir}); err != nil {
 		return err
 	}
+	users := in.otherUsers(path) + fmt.Sprintf("# for %q %s\n", in.home, hookMark)
 	if !isExecutable(path) {
-		return writeFile(path, emptyScript+hookLine, 0o755)
+		return writeFile(path, emptyScript+hookLine+users, 0o755)
 	}
-	shebang, rest, _ := strings.Cut(scriptWithoutLine(path), "\n")
-	return writeFile(path, shebang+"\n"+hookLine+rest, modeOf(path))
+	return writeHookLine(path, users)
 }
 
-func removeHookLine(path string) error {
+func writeHookLine(path, users string) error {
+	shebang, rest, _ := strings.Cut(scriptWithoutLine(path), "\n")
+	return writeFile(path, shebang+"\n"+hookLine+users+rest, modeOf(path))
+}
+
+// otherUsers returns a script's lines for the other setups that still stand.
+func (in installer) otherUsers(path string) (lines string) {
+	for _, line := range userLine.FindAllStringSubmatch(readRegular(path), -1) {
+		if home, _ := strconv.Unquote(line[1]); home != in.home && exists(home, runFile) {
+			lines += line[0]
+		}
+	}
+	return lines
+}
+
+func (in installer) removeHookLine(path string) error {
 	script := scriptWithoutLine(path)
-	switch {
+	switch others := in.otherUsers(path); {
 	case isSymlink(path) || script == readRegular(path):
 		return nil
+	case others != "":
+		return writeHookLine(path, others)
 	case script == emptyScript:
 		return os.Remove(path)
 	}
@@ -139,6 +159,11 @@ func (in installer) hookFault(ctx context.Context, gitDir string, settings gitSe
 		return notInstalled
 	}
 	if !version.before(gitWithConfigHooks) {
+		for _, name := range []string{"gitdoor", beforeEditor, afterEditor} {
+			if key := "hook." + name + ".enabled"; setting(ctx, "--type=bool", key) == "false" {
+				return "turned off; " + settings.last(key).unset()
+			}
+		}
 		return ""
 	}
 	if hooksPath := settings.last("core.hookspath"); hooksPath.name != "" && hooksPath.file == "" {

@@ -130,8 +130,8 @@ func (in installer) undo(ctx context.Context, changes []change) error {
 			failures = append(failures, os.RemoveAll(c.Path))
 		case c.Kind == included:
 			failures = append(failures, setEntries(c.Path, in.isOwnPath))
-		case c.Kind == hooked && !in.hasOtherSetup(c.GitDir):
-			failures = append(failures, removeHookLine(c.Path))
+		case c.Kind == hooked:
+			failures = append(failures, in.removeHookLine(c.Path))
 		}
 	}
 	if err := errors.Join(failures...); err != nil {

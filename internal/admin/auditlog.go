@@ -77,6 +77,9 @@ func (s *Server) checkAfter(c *call, filter api.AuditFilter, page api.AuditPage)
 		return err
 	}
 	switch {
+	case restore != 0 && after >= restore && pruned >= restore:
+		return cursorLost("the log was restored from a backup, so the numbers from %d on now belong to other records; "+
+			"read those up to %d from the archives, and go on with after=0", restore, pruned)
 	case restore != 0 && after >= restore:
 		return cursorLost("the log was restored from a backup, so the numbers from %d on now belong to other records; "+
 			"go on with after=%d", restore, restore-1)

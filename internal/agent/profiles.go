@@ -1,11 +1,14 @@
 package agent
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // profile is what one agent needs to start. The zero profile is that of any other command.
@@ -13,7 +16,9 @@ type profile struct {
 	variables    []string // passed in, if they are set
 	urlVariable  string   // names another host for the model, which the command may then reach
 	hosts        []string // of the model, which --allow-host need not name
+	keys         []string // those variables that make a login needless
 	logins       []string // copied in, from beneath the user's home
+	loginField   string   // the one to copy, where that file has other services' tokens too
 	instructions string   // the file in its home that it reads as such
 	whenConfined []string // more of its env
 	// settings returns files for its home. Those of the user's stay out: they can hold tokens, and start programs.
@@ -28,7 +33,9 @@ var profiles = map[string]profile{
 		},
 		urlVariable:  "ANTHROPIC_BASE_URL",
 		hosts:        []string{"*.anthropic.com", "claude.ai", "claude.com", "*.claude.com"},
+		keys:         []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"},
 		logins:       []string{".claude/.credentials.json"},
+		loginField:   "claudeAiOauth",
 		instructions: ".claude/CLAUDE.md",
 		whenConfined: []string{"IS_SANDBOX=1", "DISABLE_AUTOUPDATER=1"},
 		settings:     claudeSettings,
@@ -37,6 +44,7 @@ var profiles = map[string]profile{
 		variables:    []string{"CODEX_API_KEY", "OPENAI_API_KEY", "OPENAI_BASE_URL"},
 		urlVariable:  "OPENAI_BASE_URL",
 		hosts:        []string{"*.openai.com", "chatgpt.com"},
+		keys:         []string{"CODEX_API_KEY", "OPENAI_API_KEY"},
 		logins:       []string{".codex/auth.json"},
 		instructions: ".codex/AGENTS.md",
 		settings:     codexSettings,
@@ -48,6 +56,7 @@ var profiles = map[string]profile{
 			"generativelanguage.googleapis.com", "cloudcode-pa.googleapis.com", "oauth2.googleapis.com",
 			"www.googleapis.com", "accounts.google.com",
 		},
+		keys:         []string{"GEMINI_API_KEY"},
 		logins:       []string{".gemini/oauth_creds.json", ".gemini/gemini-credentials.json"},
 		instructions: ".gemini/GEMINI.md",
 		whenConfined: []string{"GEMINI_CLI_TRUST_WORKSPACE=true"},
@@ -113,8 +122,12 @@ func (s *Session) furnish(c *Command, home string) error {
 	}
 	files := s.profile.settings(s, c.Dir)
 	files[s.profile.instructions] = instructions
-	for _, name := range s.profile.logins {
-		login, err := os.ReadFile(filepath.Join(s.home, name))
+	logins := s.profile.logins
+	if slices.ContainsFunc(s.profile.keys, func(name string) bool { return s.getenv(name) != "" }) {
+		logins = nil
+	}
+	for _, name := range logins {
+		login, err := s.readLogin(name)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -134,4 +147,17 @@ func (s *Session) furnish(c *Command, home string) error {
 		}
 	}
 	return nil
+}
+
+func (s *Session) readLogin(name string) ([]byte, error) {
+	text, err := os.ReadFile(filepath.Join(s.home, name))
+	if err != nil || s.profile.loginField == "" {
+		return text, err
+	}
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(text, &fields); err != nil {
+		return nil, fmt.Errorf("read ~/%s: %w", name, err)
+	}
+	maps.DeleteFunc(fields, func(field string, _ json.RawMessage) bool { return field != s.profile.loginField })
+	return json.Marshal(fields)
 }

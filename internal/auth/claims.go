@@ -44,15 +44,15 @@ func (c claims) values(name string) []string {
 	return values
 }
 
-// mismatch returns the name of a wanted claim that the token has with no wanted value, or "".
-func (c claims) mismatch(wanted config.Claims) string {
+// mismatches returns the names of the wanted claims that the token has with no wanted value.
+func (c claims) mismatches(wanted config.Claims) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		isWanted := func(value string) bool { return slices.Contains(wanted[name], value) }
 		if !slices.ContainsFunc(c.values(name), isWanted) {
-			return name
+			names = append(names, name)
 		}
 	}
-	return ""
+	return names
 }
 
 // describe says what the token has as a claim.

@@ -29,6 +29,7 @@ func (s *Issuers) verify(ctx context.Context, raw string, trusted []config.OIDC)
 		token.text("iss"))
 	signed := map[config.Issuer]error{}
 	var fitting []int
+	var nearest []string // the claims that fail the entry which it misses by least
 	for i, entry := range trusted {
 		if entry.Issuer.URL != token.text("iss") {
 			continue
@@ -39,14 +40,18 @@ func (s *Issuers) verify(ctx context.Context, raw string, trusted []config.OIDC)
 		if err := signed[entry.Issuer]; err != nil {
 			return nil, nil, err
 		}
-		lacking := token.mismatch(entry.Claims)
+		lacking := token.mismatches(entry.Claims)
 		switch {
 		case !slices.Contains(token.values("aud"), entry.Audience):
 			if refusal.Cause != authlog.WrongClaims { // which comes nearer
 				refusal = refusef(authlog.WrongAudience, "the token is for another audience: %s", token.describe("aud"))
 			}
-		case lacking != "":
-			refusal = refusef(authlog.WrongClaims, "the door's config does not admit this token: %s", token.describe(lacking))
+		case len(lacking) > 0:
+			if nearest == nil || len(lacking) < len(nearest) {
+				nearest = lacking
+				refusal = refusef(authlog.WrongClaims, "the door's config does not admit this token: %s",
+					token.describe(lacking[0]))
+			}
 		default:
 			fitting = append(fitting, i)
 		}

@@ -177,7 +177,9 @@ func (a *Authenticator) runningJob(ctx context.Context, token JobToken) (Caller,
 	for name, value := range run.Job.Claims {
 		had[name] = value
 	}
-	admitted := func(rule config.JobRule) bool { return rule.Name == run.Job.Name && had.mismatch(rule.Claims) == "" }
+	admitted := func(rule config.JobRule) bool {
+		return rule.Name == run.Job.Name && had.mismatches(rule.Claims) == nil
+	}
 	if !slices.ContainsFunc(a.config.For(ctx).Actions, admitted) {
 		return Caller{}, refusef(authlog.WrongClaims, "the door's config no longer admits this job under actions")
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -134,8 +135,10 @@ func (o operator) head() string {
 }
 
 func (o operator) restore(backup string) {
-	o.NewCheckout([]string{"DATA=" + o.DataDir, "BACKUP=" + backup}).Shell(
-		`cd "$DATA" && mkdir -p replaced && mv gitdoor.db* replaced/ && install -m 600 "$BACKUP" gitdoor.db`)
+	manual, err := os.ReadFile("../../docs/storage.md")
+	require.NoError(o.T, err)
+	commands := regexp.MustCompile(`(?s)mv data/gitdoor.*? data/gitdoor\.db`).FindString(string(manual))
+	o.NewCheckout(nil).Shell("cd " + o.DataDir + "/.. && " + strings.Replace(commands, "/backups/gitdoor-monday.db", backup, 1))
 }
 
 func TestVerifyBackupAndRestore(t *testing.T) {

@@ -164,20 +164,23 @@ func TestChangesOfConfigAreRecordedWithNoSecret(t *testing.T) {
 	long := strings.Repeat("some/long/path, ", 600)
 	reload("policy: {", "policy: {protected_paths: ["+long+"a], ")
 	reload(long+"a]", long+"b]")
-	assert.Len(t, o.Records(api.AuditFilter{Kind: api.KindConfig}), 7)
+	reload("path, b]", "path, b, c]")
+	reload("path, b, c]", `path, "b, c"]`)
+	reload("bindings:", "callers: {slack: {}}\nbindings:")
+	assert.Len(t, o.Records(api.AuditFilter{Kind: api.KindConfig}), 10)
 
 	// None of these changes what is in force.
 	reload("bindings:", "# A comment\nbindings:")
 	reload("capture_github_com: true", "capture_github_com: false")
 	reload("bindings:", "misspelt: 1\nbindings:")
-	assert.Len(t, o.Records(api.AuditFilter{Kind: api.KindConfig}), 7)
+	assert.Len(t, o.Records(api.AuditFilter{Kind: api.KindConfig}), 10)
 
 	o.Start("policy: {secrets: off}")
 	o.Start()
 	assert.Regexp(t, `loaded +policy.secrets: off -> unset\n`, changes())
 	o.Start()
 	records := o.Records(api.AuditFilter{Kind: api.KindConfig})
-	assert.Len(t, records, 9)
+	assert.Len(t, records, 12)
 	stored, err := json.Marshal(records)
 	require.NoError(t, err)
 	for _, secret := range []string{"hunter2", o.BotKey, o.AuditKey, "observe"} {

@@ -44,7 +44,7 @@ func (s *Service) approveAction(ctx context.Context, tx *store.Tx, approval api.
 		return err
 	case action.State == api.ActionRejected:
 		return api.Invalidf("%s has rejected %s, so it cannot be approved", action.Approver, action.ID)
-	case action.State == api.ActionUsed:
+	case action.State == api.ActionUsed, action.State == api.ActionApproved && action.Approver == approval.Approver:
 		record.Action = "" // nothing changes, so there is no record
 		return nil
 	}
@@ -76,6 +76,11 @@ func (s *Service) Reject(
 	if err != nil {
 		return api.Action{}, err
 	}
+	unlock, err := s.Store.LockActions(ctx, s.Config.For(ctx).Limits.QueueTimeout, run)
+	if err != nil {
+		return api.Action{}, err
+	}
+	defer unlock()
 	var action store.Action
 	_, err = s.change(ctx, id, key, func(tx *store.Tx, _ *store.Run, record *api.Record) error {
 		action, err = s.actionOf(ctx, tx, rejection.Action, record)

@@ -125,18 +125,20 @@ func passwordBeforeHost(c candidate) []match {
 	return c.passwordFor(bytes.TrimLeft(c.after(c.value.end), `"@/`))
 }
 
+const hostValue = `(?:tcp:|\()?([^\s;"']*[^\s;"',])(?:[\s;"'<]|$)`
+
 var (
 	continuesName = charsetOf(letters + digits + "_.-$")
 	// settingValue ends where the string does, or the next setting starts. Anything else can be in a password.
-	settingValue = regexp.MustCompile(`^(?:'([^\s"'+.][^\s"']*)'|([^\s"'\x60]*?)[&;,.)]*` +
+	settingValue = regexp.MustCompile(`^(?:["']{1,2}([^\s"'+.&;,)][^\s"']*)["']|([^\s"'\x60]*?)[&;,.)]*` +
 		`(?:[\s"'\x60]|</|<br|\\[nr"']|&amp;|[&,][\w.]+=|;\w[\w. ]*=|$))`)
 	urlBefore = regexp.MustCompile(`(?:://|thin:@/*)(?:[^\s/@"']*@)?((?:[^\s"']|; )*)$`)
 	// endpointBefore is how StackExchange.Redis starts its list of settings.
 	endpointBefore = regexp.MustCompile(
 		`(?:^|[\s"'=>])([\w.-]+:\d{2,5}|[\w.-]+\.(?:com|net|io))(?:,[\w.-]+[:=][^\s,]*)*,$`)
 	// hostSetting is ADO.NET's, ODBC's or libpq's. A call's argument in code has a comma or a bracket beside it.
-	hostSetting = regexp.MustCompile(
-		`(?i)(?:^|[;"'=>]|[^,] )(?:server|host|hostaddr|data source)=(?:tcp:|\()?([^\s;"']*[^\s;"',])(?:[\s;"'<]|$)`)
+	hostSetting = regexp.MustCompile(`(?i)(?:^|[;:"'=>]|[^,] )(?:server|host)(?:name|addr)? ?= ?` + hostValue +
+		`|(?:^|[;:"'=>] ?)(?:data ?source|(?:network )?address|addr|dbq) ?= ?` + hostValue)
 )
 
 // namedPassword judges password=VALUE in a URL, or in a connection string that names its host.
@@ -163,7 +165,7 @@ func namedPassword(c candidate) []match {
 	if bytes.HasPrefix(after, []byte("/")) && isPath(c.value.of(c.text)) { // the shell's PWD
 		return nil
 	}
-	return c.passwordFor(host[1])
+	return c.passwordFor(bytes.Join(host[1:], nil)) // one group has matched
 }
 
 // passwordFor is given a text that starts with the password's host.

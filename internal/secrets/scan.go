@@ -155,6 +155,10 @@ func (s *Scan) scanFile(ctx context.Context, commit Commit, change history.FileC
 			return err
 		}
 		finding := policy.SecretFinding{Commit: commit.ID, Place: policy.InFile, Path: shown(), Line: m.line}
+		if slices.ContainsFunc(m.pieces, func(piece string) bool { return strings.Contains(change.Path, piece) }) {
+			finding.Place = policy.InFileName // to cut it from the file is not enough
+			finding.Line = 0
+		}
 		return s.addIfNew(ctx, m, finding, s.writeBlob, blobs...)
 	})
 	if s.exempt.Has(change.Path) {

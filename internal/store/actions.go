@@ -5,11 +5,14 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit/search"
 	"github.com/gitdoor/gitdoor/internal/store/sqldb"
+	"github.com/gitdoor/gitdoor/policy"
 )
 
 // Action is a write that needed an approval.
@@ -17,6 +20,9 @@ type Action struct {
 	api.Action
 	// Answer is GitHub's to the write that an approval made, which the sandbox gets when it repeats the write.
 	Answer *Answer `json:"answer,omitempty"`
+	// Outcome is that of the write, once the approval is spent.
+	Outcome       api.Outcome `json:"outcome,omitempty"`
+	OutcomeReason string      `json:"outcome_reason,omitempty"`
 	// Position is its place among all actions. Only Actions sets it.
 	Position int64 `json:"-"`
 }
@@ -58,11 +64,23 @@ func (s *Store) Actions(ctx context.Context, f api.ActionFilter) (actions []Acti
 	return actions, "", err
 }
 
+// LockActions is held while one of a run's actions is made or rejected, or a write of the run is parked.
+func (s *Store) LockActions(ctx context.Context, wait time.Duration, run *Run) (unlock func(), err error) {
+	_, unlock, err = s.LockWithin(ctx, wait, run.RepoID, policy.Branch("actions of "+run.ID))
+	return unlock, err
+}
+
 const selectActions = `SELECT body FROM actions WHERE run = $1 `
 
 // ActionsOf returns all of one run's actions, oldest first.
 func (s *Store) ActionsOf(ctx context.Context, run api.RunID) ([]api.Action, error) {
 	return sqldb.List(s.read(ctx), sqldb.JSON[api.Action], selectActions+`ORDER BY serial`, run)
+}
+
+// AnsweredActions returns those of a run's actions that have an Answer.
+func (s *Store) AnsweredActions(ctx context.Context, run api.RunID) ([]Action, error) {
+	actions, err := sqldb.List(s.read(ctx), sqldb.JSON[Action], selectActions+`AND state = $2`, run, api.ActionUsed)
+	return slices.DeleteFunc(actions, func(action Action) bool { return action.Answer == nil }), err
 }
 
 // Action returns one of a run's actions, or ErrNotFound.

@@ -97,6 +97,22 @@ func TestUnpushedWorkIsKeptAndCannotRunLater(t *testing.T) {
 	assert.Empty(t, w.Repo.Pulls())
 }
 
+func TestAnAgentGetsOnlyItsOwnLoginAndNoToolchainsToken(t *testing.T) {
+	t.Parallel()
+	_, d := configured(t)
+	d.Shell(`cd && mkdir -p .claude .pyenv/shims .pyenv/versions/3 .volta/tools/image/node/20/etc &&
+		echo PLANTED | tee .pyenv/versions/3/pip.conf >.volta/tools/image/node/20/etc/npmrc &&
+		echo '{"claudeAiOauth": "LOGIN", "mcpOAuth": "PLANTED"}' >.claude/.credentials.json &&
+		printf '#!/bin/sh\ncd; find .claude .volta .pyenv/versions -type f | xargs cat; :' >claude && chmod +x claude &&
+		cp claude .pyenv/shims/`)
+	home := strings.TrimSpace(d.Shell("echo ~"))
+	out := output(t, d.agent("--", home+"/.pyenv/shims/claude"), 0)
+	assert.Contains(t, out, "LOGIN")
+	assert.NotContains(t, out, "PLANTED")
+	out = output(t, d.agent("--env", "ANTHROPIC_API_KEY=made-up", "--", home+"/claude"), 0)
+	assert.NotRegexp(t, "LOGIN|PLANTED|is kept in", out)
+}
+
 func TestNoWorkIsThrownAway(t *testing.T) {
 	t.Parallel()
 	w, d := configured(t)

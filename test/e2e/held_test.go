@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -65,4 +66,58 @@ func TestAColleaguesCommitMayConflictWithWhatTheBaseHasDropped(t *testing.T) {
 	s.Push("--force")
 	submit(w, s)
 	assert.Equal(t, "ivy-dev: Work.txt Maya: f", authorsOfFiles(w))
+}
+
+func TestALineThatIsMovedToAPlaceWithTheSameNeighboursIsAChange(t *testing.T) {
+	t.Parallel()
+	const block = "a\nb\nc\nd\n"
+	first, second := "1\na\nb\nNEW\nc\nd\n2\n"+block, "1\n"+block+"2\na\nb\nNEW\nc\nd\n"
+	w := doortest.New(t)
+	w.Maya.CommitFile("f", "1\n"+block+"2\n"+block, "Add")
+	w.Maya.Git("push", "-q", "origin", "main")
+	s := w.Sandbox("w")
+	s.CommitFile("f", first, "Work")
+	s.Push()
+	w.Maya.Shell("git fetch -q && git checkout -q w")
+	w.Maya.CommitFile("f", second, "Work", "--amend")
+	w.Maya.Git("push", "-qf", "origin", "w")
+	s.Refused(policy.OthersCommit, "--force")
+
+	w.Maya.Shell("git commit -q --amend --reset-author -m Hers && git push -qf origin w")
+	s.Shell("git fetch -q && git reset -q --hard origin/w")
+	s.Write("f", first)
+	s.Git("commit", "-qa", "--amend", "--no-edit")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
+	s.Push()
+	assert.Equal(t, second+first, w.Upstream("show", "w^:f", "w:f")+"\n")
+}
+
+func TestAPersonsSignOffIsProtected(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	w.Maya.Shell("git fetch -q && git checkout -q w && git commit -q --amend --no-edit --signoff && git push -qf origin w")
+	s.Commit("Later")
+	s.Fix(s.Refused(policy.OthersCommit, "--force"))
+	s.Push()
+	assert.Contains(t, w.Upstream("log", "w"), "Signed-off-by: Maya")
+}
+
+func TestTheRewriteMendsWhatAPersonMadeOfARecordedCommit(t *testing.T) {
+	t.Parallel()
+	const credited = "ivy-dev Maya <maya@example.com>"
+	for command, want := range map[string]string{
+		"git commit -q --amend -m Better":                           "ivy-dev",
+		"echo hers >m && git add m && git commit -q -C HEAD":        credited + "\nivy-dev",
+		"git cherry-pick -n rel && git commit -q --amend --no-edit": credited,
+	} {
+		w, s, _, _ := forgedRun(t)
+		w.Maya.Shell("git checkout -q -b rel && echo hers >r && git add r && git commit -qm Hers && git push -q origin rel && " +
+			"git fetch -q && git checkout -q w && " + command + " && git push -qf origin w")
+		submit(w, s)
+		log := w.Upstream("log", "--format=%an %(trailers:key=Co-authored-by,valueonly,separator=%x20)", "main..w")
+		assert.Equal(t, want, strings.TrimSpace(log), command)
+	}
 }

@@ -4,7 +4,10 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -48,4 +51,75 @@ func TestAWriteOnAnIssueIsForTheRunThatIsAboutIt(t *testing.T) {
 	_, answer := c.rest("POST repos/acme/api/issues/101/comments", `{"body": "Looking into it"}`)
 	require.Len(t, child.actions(), 1)
 	assert.Contains(t, answer, fmt.Sprintf("action %s of run %s", child.actions()[0].ID, child.ID))
+}
+
+// failWrites has GitHub answer 502 to each write, and make none.
+func (w *world) failWrites() (mend func()) {
+	return w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/issues") {
+			rw.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		next.ServeHTTP(rw, r)
+	})
+}
+
+func TestAnApprovalLastsUntilItsWriteIsMade(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(w.request(policy.Untrusted))
+	require.Equal(t, "parks", c.send("REST", `PATCH issues/101 {"title": "New", "labels": ["late"]}`, 0))
+	approve := func() api.Outcome {
+		approval := api.Approval{Approver: stage.Ivy, Class: policy.Trusted, Action: c.actions()[0].ID}
+		approval, err := w.Bot.Approve(t.Context(), c.ID, approval)
+		require.NoError(t, err)
+		return approval.Outcome
+	}
+	mend := w.failWrites()
+	assert.Equal(t, api.Unknown, approve())
+	mend()
+	assert.Equal(t, []api.Outcome{api.Applied, api.Applied}, []api.Outcome{approve(), approve()})
+	assert.Contains(t, w.Own.Issue(101).Labels, "late")
+}
+
+func TestAnApprovedWriteThatWasReplacedParksAnew(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(w.request(policy.Untrusted))
+	for i, title := range []string{"Red", "Green", "Red"} {
+		require.Equal(t, "parks", c.send("REST", `PATCH issues/101 {"title": "`+title+`"}`, 0))
+		c.approve(api.Approval{Action: c.actions()[i].ID})
+		assert.Equal(t, title, w.Own.Issue(101).Title)
+	}
+}
+
+func TestAFailedWriteIsNotTakenForAnotherRuns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	const comment = `POST issues/101/comments {"body": "Working on it"}`
+	require.Equal(t, "runs", w.caller(w.request(policy.Trusted)).send("REST", comment, 0))
+	other := w.caller(w.request(policy.Trusted))
+	w.failWrites()
+	assert.Contains(t, other.send("REST", comment, 0), "unavailable")
+}
+
+func TestARerunWhoseAnswerWasLostIsMadeOnce(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(w.request(policy.Trusted))
+	var reruns atomic.Int32
+	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		switch {
+		case strings.HasSuffix(r.URL.Path, "/rerun-failed-jobs"):
+			reruns.Add(1)
+			rw.WriteHeader(http.StatusBadGateway)
+		case strings.HasSuffix(r.URL.Path, "/runs/900") && reruns.Load() > 0:
+			fmt.Fprintf(rw, `{"run_attempt": 2, "run_started_at": %q, "triggering_actor": {"login": %q}}`,
+				time.Now().Format(time.RFC3339), c.Committer.Name)
+		default:
+			next.ServeHTTP(rw, r)
+		}
+	})
+	assert.Equal(t, "runs", c.send("REST", "POST actions/runs/900/rerun-failed-jobs {}", 0))
+	assert.EqualValues(t, 1, reruns.Load())
 }

@@ -37,7 +37,12 @@ var (
 	// toolchainMarks tell an installation that is needed whole: Go, a JDK, Maven, conda or a virtualenv.
 	toolchainMarks = []string{"go.env", "lib/modules", "bin/m2.conf", "conda-meta", "pyvenv.cfg"}
 	// toolchainSettings may hold a registry's password.
-	toolchainSettings = []string{".condarc", "pip.conf", "conf/settings.xml", "etc/npmrc", "etc/gitconfig"}
+	toolchainSettings = []string{
+		".condarc", "condarc", "pip.conf", "conf/settings.xml", "etc/npmrc", "etc/gemrc", "etc/gitconfig",
+		"conda-meta/state", "etc/conda/activate.d",
+	}
+	// toolchainPlaces are where an installation has toolchains: as itself, as a version manager's, as conda's or Volta's.
+	toolchainPlaces = []string{".", "versions/*", "installs/*/*", "envs/*", "tools/image/*/*"}
 )
 
 func (v *View) addSystem() {
@@ -57,6 +62,7 @@ func (v *View) addTools(getenv func(string) string) {
 		}
 	}
 	v.add(realPath(cmp.Or(getenv("RUSTUP_HOME"), filepath.Join(v.home, ".rustup"))))
+	v.hideSettings(filepath.Join(v.home, ".volta"))
 	v.add(filepath.Join(v.home, ".volta", "tools"))
 	v.add(filepath.Join(v.home, ".tool-versions"))
 }
@@ -127,13 +133,22 @@ func (v *View) addInstallation(root string) {
 		needed = []string{"lib"} // its share holds keyrings
 	case slices.ContainsFunc(toolchainMarks, has):
 		needed = []string{"."}
-		for _, name := range toolchainSettings {
-			v.private = append(v.private, filepath.Join(root, name))
-		}
 	case has("shims"):
 		needed = slices.Concat(besidePrograms, besideShims)
 	}
+	v.hideSettings(root)
 	for _, name := range needed {
 		v.add(filepath.Join(root, name))
+	}
+}
+
+func (v *View) hideSettings(root string) {
+	for _, place := range toolchainPlaces {
+		for _, name := range toolchainSettings {
+			found, _ := fs.Glob(os.DirFS(root), filepath.Join(place, name)) // the patterns are sound
+			for _, file := range found {
+				v.private = append(v.private, realPath(filepath.Join(root, file)))
+			}
+		}
 	}
 }

@@ -59,7 +59,7 @@ func (d *disarming) walk(dir string) {
 	}
 	for _, file := range files {
 		name := path.Join(dir, file.Name())
-		isLooseInHome := dir == "home" && !strings.HasPrefix(file.Name(), ".")
+		isLooseInHome := dir == "home" && !strings.HasPrefix(file.Name(), ".") && hasContent(file)
 		if file.IsDir() {
 			d.walk(name)
 		} else if isLooseInHome || strings.HasPrefix(name, "beside/") {
@@ -79,4 +79,10 @@ func (d *disarming) list(dir string) ([]fs.DirEntry, error) {
 	}
 	defer file.Close()
 	return file.ReadDir(-1)
+}
+
+// hasContent is false of what bubblewrap leaves where it has mounted a file or made a link.
+func hasContent(file fs.DirEntry) bool {
+	info, err := file.Info()
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0
 }

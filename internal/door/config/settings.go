@@ -25,7 +25,10 @@ var unrecorded = []string{"listen", "admin_listen", "health_listen", "data_dir",
 // add adds all that is under a value which has been read with no fault.
 func (s Settings) add(v value) {
 	switch {
-	case v.blank() || slices.Contains(unrecorded, v.name):
+	case slices.Contains(unrecorded, v.name):
+	case len(v.node.Content) == 0 && v.name != "" && (v.blank() || v.node.Kind == yaml.MappingNode):
+		s[v.name] = Setting{Text: "{}"} // it may count that the key is there
+	case v.blank():
 	case v.node.Kind == yaml.MappingNode:
 		for pair := range slices.Chunk(v.node.Content, 2) {
 			key := v.child(pair[0], v.name).node.Value
@@ -55,13 +58,21 @@ func (v value) ownName() string {
 	return ""
 }
 
+// asItem quotes a text that would otherwise read as several, or as a list.
+func asItem(text string) string {
+	if strings.Contains(text, ", ") || strings.HasPrefix(text, "[") || strings.HasPrefix(text, `"`) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
 func settingOf(values []value) Setting {
 	var written, filled []string
 	for _, v := range values {
 		text, _ := v.text()
-		filled = append(filled, text)
+		filled = append(filled, asItem(text))
 		if !v.doc.secrets[v.node] {
-			written = append(written, strings.TrimSpace(v.node.Value))
+			written = append(written, asItem(strings.TrimSpace(v.node.Value)))
 		}
 	}
 	setting := Setting{Text: strings.Join(written, ", ")}

@@ -97,7 +97,7 @@ func readReport(c call, response *http.Response) (report, error) {
 // come before its own: if GitHub means them too, it will tell them.
 func pausedBy(c call, isSpent bool) []kind {
 	switch {
-	case isSpent || c.resource == App:
+	case isSpent:
 		return []kind{wholeOf(c.resource)}
 	case c.writes:
 		return []kind{allWrites}

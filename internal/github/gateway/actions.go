@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -25,9 +26,7 @@ const maxParked = 100
 
 // lockActions keeps a sandbox that repeats a write from parking it anew while an approval is making it.
 func (c *call) lockActions(ctx context.Context) (unlock func(), err error) {
-	wait := c.Config.For(ctx).Limits.QueueTimeout
-	_, unlock, err = c.Store.LockWithin(ctx, wait, c.run.RepoID, policy.Branch("actions of "+c.run.ID))
-	return unlock, err
+	return c.Store.LockActions(ctx, c.Config.For(ctx).Limits.QueueTimeout, c.run)
 }
 
 // writeParking answers a write that parks, by how far its action has come.
@@ -111,6 +110,24 @@ func (c *call) answerAgain(ctx context.Context, action store.Action) (result, er
 	return done, c.saveAction(ctx, action)
 }
 
+// forgetAnswers drops the answers to the run's approved writes whose state a change may have replaced.
+func (c *call) forgetAnswers(ctx context.Context, change api.Change) {
+	isReplaced := func(earlier api.Change) bool {
+		isSameComment := earlier.IssueComment == change.IssueComment && earlier.ReviewComment == change.ReviewComment
+		return listingOf[earlier.Operation] == "" && earlier.Number == change.Number && isSameComment
+	}
+	actions, err := c.Store.AnsweredActions(ctx, c.run.ID)
+	for _, action := range actions {
+		if slices.ContainsFunc(action.Changes, isReplaced) {
+			action.Answer = nil
+			err = errors.Join(err, c.saveAction(ctx, action))
+		}
+	}
+	if err != nil {
+		c.Log.ErrorContext(ctx, "could not drop the answer to an earlier write", "error", err)
+	}
+}
+
 func (c *call) saveAction(ctx context.Context, action store.Action) error {
 	return c.Store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error { return tx.SaveAction(action) })
 }
@@ -123,39 +140,28 @@ func (c *call) makeApproved(ctx context.Context, p *plan) (result, error) {
 	return c.carryOut(ctx, p)
 }
 
-// useApproval reads the action anew, since a rejection takes no lock.
-func (c *call) useApproval(tx *store.Tx, p *plan) error {
-	action, err := tx.Action(p.action.Run, p.action.ID)
-	if err != nil {
-		return err
-	}
-	if action.State != api.ActionApproved {
-		return rejected(action)
-	}
-	action.State = api.ActionUsed
-	p.action = action
-	return tx.SaveAction(action)
-}
-
-// returnApproval is for a write that GitHub has not made, or cannot make twice. The same write can then pass again.
-func (c *call) returnApproval(ctx context.Context, p *plan) {
+// spendApproval comes only once a write's fate is known. Until then, as after a kill, it can be approved again.
+func (c *call) spendApproval(ctx context.Context, p *plan, outcome api.Outcome, reason string) {
 	if p.action.ID == "" {
 		return
 	}
-	p.action.State = api.ActionApproved
+	p.action.State = api.ActionUsed
+	p.action.Outcome = outcome
+	p.action.OutcomeReason = reason
 	if err := c.saveAction(ctx, p.action); err != nil {
-		c.Log.ErrorContext(ctx, "could not give an approval back", "action", p.action.ID, "error", err)
+		c.Log.ErrorContext(ctx, "could not store that an approval is spent", "action", p.action.ID, "error", err)
 	}
 }
 
 // MakeApproved makes the write of an action that has just been approved, whether or not its run is live, and
-// says what came of it. The outcome is empty if an earlier call has sent the write.
+// says what came of it, also if an earlier call has made it.
 func (g *Gateway) MakeApproved(ctx context.Context, id api.RunID, action api.ActionID) (api.Outcome, string) {
 	c := &call{Gateway: g, byApprover: true, memory: g.answers.For(quota.OwnerOf(ctx))}
 	defer c.memory.Release()
 	done, err := c.makeForApprover(ctx, id, action)
 	if err == nil && done.status == 0 {
-		return "", ""
+		made, _ := g.Store.Action(ctx, id, action) // without it, the outcome is left out
+		return made.Outcome, made.OutcomeReason
 	}
 	return outcomeOf(done, err)
 }

@@ -58,7 +58,7 @@ func TestOnlyTagCharactersAreTakenOutOfAStream(t *testing.T) {
 	const tag = "\U000E0041"
 	for text, want := range map[string]string{
 		strings.Repeat("a"+tag+"\U000E0100", 3000): strings.Repeat("a\U000E0100", 3000),
-		"Latin-1: \xf3n\xf3":                       "Latin-1: \xf3n\xf3",
+		"Latin-1: \xf3\xa0\xf3\xf3n\xf3":           "Latin-1: \xf3\xa0\xf3\xf3n\xf3",
 		"\xf3\xa0" + tag + "\x81\x81":              "?\xa0\x81\x81",
 	} {
 		for _, reader := range []io.Reader{strings.NewReader(text), iotest.OneByteReader(strings.NewReader(text))} {

@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -27,6 +28,7 @@ var listingOf = map[api.Operation]string{
 	api.ReplyToReview:   "pulls/{number}/comments",
 	api.CommentOnLines:  "pulls/{number}/comments",
 	api.CreateIssue:     "issues",
+	api.RerunFailedJobs: "actions/runs",
 }
 
 // digestOf is salted with what the audit log lacks, so that a text cannot be guessed from it.
@@ -36,11 +38,9 @@ func (c *call) digestOf(change api.Change) policy.Digest {
 	return policy.Digest(hex.EncodeToString(sum[:16]))
 }
 
-// tries is what the audit log has of a run's writes of one kind.
+// tries are a run's writes of one change since it was last made. The times are zero if each has a known outcome.
 type tries struct {
-	// Of the very same change, since it was last made. They are zero if each has a known outcome.
 	firstLost, lastLost time.Time
-	made                []string // the addresses of all that is known to be made
 }
 
 // landingTime is how long after it was sent GitHub may yet make a write. It ends a request after 10 seconds.
@@ -61,7 +61,7 @@ func (c *call) createOnce(ctx context.Context, about subject, change api.Change,
 	}
 	for mayLand := !earlier.lastLost.IsZero(); mayLand; time.Sleep(time.Second / 2) {
 		mayLand = time.Since(earlier.lastLost) < landingTime
-		made, err := c.findMade(ctx, change, earlier.firstLost, earlier.made)
+		made, err := c.findMade(ctx, change, earlier.firstLost)
 		if err != nil {
 			return result{}, &githubapp.UnsentError{Cause: err}
 		}
@@ -73,7 +73,7 @@ func (c *call) createOnce(ctx context.Context, about subject, change api.Change,
 	if outcome, _ := outcomeOf(done, failure); outcome != api.Unknown {
 		return done, failure
 	}
-	if made, _ := c.findMade(ctx, change, began, earlier.made); made != nil { // or else the next try looks again
+	if made, _ := c.findMade(ctx, change, began); made != nil { // or else the next try looks again
 		return result{http.StatusCreated, made}, nil
 	}
 	return result{}, failure
@@ -87,7 +87,6 @@ func (c *call) triesOf(ctx context.Context, op api.Operation, digest policy.Dige
 		switch {
 		case record.Action != string(op):
 		case record.Outcome == api.Applied:
-			found.made = append(found.made, record.OutcomeReason)
 			wasMadeSince = wasMadeSince || record.Digest == digest
 		case record.Outcome == api.Unknown && record.Digest == digest && !wasMadeSince:
 			found.firstLost = record.Time
@@ -127,17 +126,38 @@ func (t listedText) isOf(change api.Change) bool {
 		}
 	}
 	sameBody := change.Body == nil || sandboxes(*change.Body) == sandboxes(t.Body)
+	if change.Operation == api.CreateIssue { // a bot that sorts issues may have edited either
+		return sameTitle || sameBody && sandboxes(t.Body) != ""
+	}
 	return sameTitle && sameBody && t.InReplyTo == change.ReviewComment
 }
 
-// findMade returns what the bot has made of the change since a time, other than those known, or nil.
-func (c *call) findMade(
-	ctx context.Context, change api.Change, since time.Time, known []string,
-) (made map[string]any, err error) {
+// knownSince returns the addresses of what any run is known to have made in the repository since a time.
+func (c *call) knownSince(ctx context.Context, since time.Time) (addresses []string, err error) {
+	writes := api.AuditFilter{Repo: c.run.Repo, Kind: api.KindAPI, Verdict: policy.Accepted}
+	writes.Since = since.Add(-writeTimeout) // a record comes before its write
+	err = c.Store.EachRecord(ctx, writes, math.MaxInt64-1, func(record api.Record) error {
+		if record.Outcome == api.Applied {
+			addresses = append(addresses, record.OutcomeReason)
+		}
+		return nil
+	})
+	return addresses, err
+}
+
+// findMade returns what the bot has made of the change since a time, and no other write accounts for, or nil.
+func (c *call) findMade(ctx context.Context, change api.Change, since time.Time) (made map[string]any, err error) {
 	const maxPages = 30
 	const clockMargin = 65 * time.Second // with a clock that is further ahead, GitHub gives the door no token
 	since = since.Add(-clockMargin)
 	bot, err := c.App.Bot(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if change.Operation == api.RerunFailedJobs {
+		return c.findRerun(ctx, change, since, bot.Login)
+	}
+	known, err := c.knownSince(ctx, since)
 	if err != nil {
 		return nil, err
 	}
@@ -167,6 +187,21 @@ func (c *call) findMade(
 	}
 	return nil, api.Errorf(http.StatusConflict, policy.LimitExceeded,
 		"an earlier try may have made this, and there is too much since to tell; ask the bot for a new run")
+}
+
+// findRerun returns GitHub's empty answer if the bot has begun the workflow run's last attempt since a time.
+func (c *call) findRerun(ctx context.Context, change api.Change, since time.Time, bot string) (map[string]any, error) {
+	var last struct {
+		Attempt   int                    `json:"run_attempt"`
+		StartedAt time.Time              `json:"run_started_at"`
+		By        struct{ Login string } `json:"triggering_actor"`
+	}
+	repo := c.ownRepo()
+	err := c.sendAndDecode(ctx, repo.get(repo.path(fmt.Sprint("actions/runs/", change.WorkflowRun))), &last)
+	if last.Attempt > 1 && last.By.Login == bot && last.StartedAt.After(since) {
+		return map[string]any{}, err
+	}
+	return nil, err
 }
 
 func (c *call) readPage(ctx context.Context, request githubapp.Call) (items []json.RawMessage, isLast bool, err error) {

@@ -41,9 +41,13 @@ func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (resu
 			outcome, reason = outcomeOf(last, failure)
 		}
 		creates := listingOf[change.Operation] != ""
-		isSafeToRepeat := outcome == api.NotForwarded || isUnsent(failure) || creates && outcome == api.Unknown
-		if i == 0 && isSafeToRepeat {
-			c.returnApproval(ctx, p)
+		isDone := outcome == api.Applied && (creates || i == len(p.changes)-1)
+		isRefused := outcome == api.UpstreamRefused && !isUnsent(failure)
+		if !creates && outcome != api.NotForwarded {
+			c.forgetAnswers(ctx, change)
+		}
+		if isDone || isRefused {
+			c.spendApproval(ctx, p, outcome, reason)
 		}
 		if creates && outcome == api.Applied && request.Err() != nil {
 			c.missed.Add(c.digestOf(change), last)

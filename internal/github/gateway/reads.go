@@ -223,7 +223,7 @@ func deniedRead(p, below path) error {
 	case len(below) > 2 && below[0] == "commits" && below[len(below)-1] == "pulls":
 		advice = "find a commit's pull requests with `gh pr list --search ID`"
 	case len(below) > 2 && (below[0] == "branches" || below[0] == "commits"):
-		advice = "if a branch's name has a slash, write that as %2F"
+		advice += "; if a branch's name has a slash, write that as %2F"
 	case slices.Contains(below, "timeline") || slices.Contains(below, "events"):
 		advice = "that lists other repositories' things, so read the comments and reviews"
 	}

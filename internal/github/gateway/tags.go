@@ -21,7 +21,7 @@ func (tagRemover) Transform(dst, src []byte, atEOF bool) (written, read int, err
 		switch next := bytes.IndexByte(rest, firstByteOfTag); {
 		case next > 0:
 			kept = rest[:next]
-		case next == 0 && !atEOF && !utf8.FullRune(rest):
+		case next == 0 && !atEOF && len(rest) < 2*utf8.UTFMax:
 			return written, read, transform.ErrShortSrc
 		case next == 0:
 			r, size := utf8.DecodeRune(rest)
@@ -30,9 +30,9 @@ func (tagRemover) Transform(dst, src []byte, atEOF bool) (written, read int, err
 				continue
 			}
 			kept = rest[:size]
-		}
-		if kept[0] == firstByteOfTag && len(kept) == 1 && len(rest) > 1 && (rest[1] == 0xA0 || rest[1] == firstByteOfTag) {
-			kept = []byte("?") // or else it could make a tag with what follows one that is taken out
+			if size == 1 && isCutByTag(rest) {
+				kept = []byte("?") // or else it could make a tag with what follows the one that is taken out
+			}
 		}
 		copied := copy(dst[written:], kept)
 		if copied < len(kept) && kept[0] == firstByteOfTag {
@@ -45,4 +45,14 @@ func (tagRemover) Transform(dst, src []byte, atEOF bool) (written, read int, err
 		}
 	}
 	return written, read, nil
+}
+
+// isCutByTag reports whether a tag starts within a character's length.
+func isCutByTag(text []byte) bool {
+	for at := 1; at < min(len(text), utf8.UTFMax); at++ {
+		if r, _ := utf8.DecodeRune(text[at:]); policy.IsTag(r) {
+			return true
+		}
+	}
+	return false
 }

@@ -39,15 +39,9 @@ func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
 	return errors.Join(refusal, c.Store.AppendRefusal(ctx, c.owner, record))
 }
 
-// storeVerdict stores a pending record for each change. It uses up the approval, if there is one,
-// in the same transaction, so that two requests cannot both pass on it.
+// storeVerdict stores a pending record for each change.
 func (c *call) storeVerdict(ctx context.Context, p *plan) (records []api.Seq, err error) {
 	err = c.Store.Update(ctx, func(tx *store.Tx) error {
-		if p.action.ID != "" {
-			if err := c.useApproval(tx, p); err != nil {
-				return err
-			}
-		}
 		appendRecord := tx.AppendPending
 		if c.byApprover {
 			appendRecord = tx.AppendApproved

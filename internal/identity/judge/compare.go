@@ -45,7 +45,11 @@ func (c *comparer) compare(ctx context.Context, original, copied *policy.Commit)
 	case max(1, len(original.Parents)) != max(1, len(copied.Parents)):
 		return policy.Incomparable, false, nil
 	case !isMerge && clean == policy.SamePatch: // a merge's patch leaves out which side it takes
-		return clean, false, nil
+		isMoved, err := c.isMoved(ctx, original, copied)
+		if isMoved {
+			return policy.Amended, false, err
+		}
+		return clean, false, err
 	}
 	replayed, err := c.Graph.Replay(ctx, original.Links, copied.Parents, copied.Tree)
 	if errors.Is(err, history.ErrTooLarge) {
@@ -74,6 +78,33 @@ func (c *comparer) compare(ctx context.Context, original, copied *policy.Commit)
 		return policy.InConflict, true, nil
 	}
 	return clean, false, nil
+}
+
+// isMoved reports whether a copy with its original's patch has that elsewhere than git's merge puts it.
+// A patch has little context, so two places in a file can look alike.
+func (c *Case) isMoved(ctx context.Context, original, copied *policy.Commit) (bool, error) {
+	if len(original.Parents) != 1 || len(copied.Parents) != 1 {
+		return false, nil
+	}
+	replayed, err := c.Graph.Replay(ctx, original.Links, copied.Parents, copied.Tree)
+	if errors.Is(err, history.ErrTooLarge) {
+		return false, nil
+	}
+	return len(replayed.Conflicts)+len(replayed.Absorbed) == 0 && replayed.Tree != copied.Tree, err
+}
+
+// hasSameChange reports whether a copy makes its original's change, in the same place, and no other.
+func (c *Case) hasSameChange(ctx context.Context, original, copied *policy.Commit) (bool, error) {
+	originalPatch, originalErr := c.patchID(ctx, original)
+	copiedPatch, copiedErr := c.patchID(ctx, copied)
+	if err := errors.Join(originalErr, copiedErr); err != nil {
+		return false, err
+	}
+	if originalPatch != copiedPatch {
+		return false, nil
+	}
+	isMoved, err := c.isMoved(ctx, original, copied)
+	return !isMoved, err
 }
 
 func (c *comparer) arePlainMerges(ctx context.Context, merges ...*policy.Commit) (bool, error) {

@@ -109,10 +109,6 @@ func (m *matcher) survivor(
 func (m *matcher) withPatchOf(
 	ctx context.Context, dropped policy.Facts, commits []policy.Facts,
 ) (*policy.Commit, error) {
-	want, err := m.patchID(ctx, dropped.Commit)
-	if err != nil {
-		return nil, err
-	}
 	for _, f := range commits {
 		lacks := func(line policy.TrailerLine) bool {
 			return slices.Contains(dropped.Trailers, line) && !slices.Contains(f.Trailers, line)
@@ -120,11 +116,11 @@ func (m *matcher) withPatchOf(
 		if f.Settled || f.Subject != dropped.Subject || slices.ContainsFunc(dropped.Added, lacks) {
 			continue
 		}
-		patch, err := m.patchID(ctx, f.Commit)
+		isSame, err := m.hasSameChange(ctx, dropped.Commit, f.Commit)
 		if err != nil {
 			return f.Commit, err
 		}
-		if patch == want {
+		if isSame {
 			return f.Commit, nil
 		}
 	}

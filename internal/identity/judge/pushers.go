@@ -240,11 +240,32 @@ func (r *branchReader) plainOriginal(ctx context.Context, commit, earlier *polic
 		originals = slices.Insert(slices.Clip(originals), 0, original)
 	}
 	for _, original := range originals {
-		if original.Patch == patch && r.rule.KeepsText(commit, original) {
+		if original.Patch != patch || !r.rule.KeepsText(commit, original) {
+			continue
+		}
+		if !r.Graph.CanRead(original.ID) {
+			return original, nil
+		}
+		version, err := r.commit(original.ID)
+		if err != nil {
+			return nil, err
+		}
+		isMoved, err := r.isMoved(ctx, version, commit)
+		if err != nil {
+			return nil, err
+		}
+		if !isMoved && len(r.newTrailers(commit, version)) == 0 {
 			return original, nil
 		}
 	}
 	return nil, nil
+}
+
+// newTrailers returns those of a commit that name somebody other than the run's people, and that an earlier one lacks.
+func (r *branchReader) newTrailers(commit, earlier *policy.Commit) []policy.TrailerLine {
+	return lists.Filter(commit.Trailers, func(line policy.TrailerLine) bool {
+		return !r.rule.Allows(line.Pair) && !slices.Contains(earlier.Trailers, line)
+	})
 }
 
 func (r *branchReader) askWhoPushed(ctx context.Context, tip oid.ID) error {
@@ -324,7 +345,13 @@ func (r *branchReader) readPush(ctx context.Context, push githubapp.Activity, by
 		case byDoor: // it came from a source, which has dropped it since
 			r.decide(commit, policy.Origin{Standing: policy.Elsewhere})
 		default:
-			err = r.decidePushed(ctx, push, commit, replacedByWork[commit.Work()], &kept)
+			earlier := replacedByWork[commit.Work()]
+			if earlier == nil {
+				earlier, err = r.recordedVersion(ctx, commit, replaced)
+			}
+			if err == nil {
+				err = r.decidePushed(ctx, push, commit, earlier, &kept)
+			}
 		}
 		if err != nil {
 			return err
@@ -336,7 +363,7 @@ func (r *branchReader) readPush(ctx context.Context, push githubapp.Activity, by
 	return nil
 }
 
-// decidePushed takes a commit that was pushed past the door. earlier is the one that it replaced, or nil.
+// decidePushed takes a commit that was pushed past the door. earlier is the one that it was made from, or nil.
 func (r *branchReader) decidePushed(
 	ctx context.Context, push githubapp.Activity, commit, earlier *policy.Commit, kept *keptPush,
 ) error {
@@ -388,20 +415,40 @@ func (r *branchReader) addedBy(
 	added := slices.DeleteFunc(slices.Clone(before), func(line policy.TrailerLine) bool {
 		return slices.Contains(earlier.Trailers, line) && !slices.Contains(commit.Trailers, line)
 	})
-	for _, line := range commit.Trailers {
-		if !slices.Contains(earlier.Trailers, line) {
-			added = lists.AppendNew(added, line)
-		}
-	}
+	added = lists.AppendNew(added, r.newTrailers(commit, earlier)...)
 	if !mayBeChanged || r.rule.IsRequesters(commit.Committer) {
 		return added, nil
 	}
-	patch, err := r.patchID(ctx, commit)
-	earlierPatch, earlierErr := r.patchID(ctx, earlier)
-	if patch != earlierPatch {
+	isSame, err := r.hasSameChange(ctx, earlier, commit)
+	if !isSame {
 		added = lists.AppendNew(added, policy.TrailerLine{Key: policy.CoAuthoredBy, Pair: commit.Committer})
 	}
-	return added, errors.Join(err, earlierErr)
+	return added, err
+}
+
+// recordedVersion returns the recorded commit that a person's is made from, or nil. That has
+// its author and date, and either its subject or a file in common. Those that the push replaced come first.
+func (r *branchReader) recordedVersion(
+	ctx context.Context, commit *policy.Commit, replaced []*policy.Commit,
+) (*policy.Commit, error) {
+	recorded, err := r.readAll(ctx, r.readable(slices.SortedFunc(maps.Keys(r.recorded.Commits), oid.Compare)))
+	if err != nil {
+		return nil, err
+	}
+	for _, version := range slices.Concat(replaced, recorded) {
+		if version.Keys.Dated != commit.Keys.Dated || !r.origins[version.ID].Proven || !r.rule.NamesOthers(version) {
+			continue
+		}
+		patch, err := r.patch(ctx, commit)
+		other, otherErr := r.patch(ctx, version)
+		if err := errors.Join(err, otherErr); err != nil {
+			return nil, err
+		}
+		if version.Subject == commit.Subject || patch.Overlaps(other) {
+			return version, nil
+		}
+	}
+	return nil, nil
 }
 
 // isKeptAsPushed reports whether the start state holds the commit for a change that a person pushed.

@@ -115,6 +115,11 @@ func (m *matcher) matchHeld(ctx context.Context, commit *policy.Commit) (*policy
 		return nil, nil
 	}
 	credited := creditedIn(m.rule, commit)
+	for _, origin := range m.origins {
+		for _, line := range origin.Added { // she put her lines in herself
+			delete(credited, policy.AddressKey(line.Pair.Email))
+		}
+	}
 	compared := 0
 	for _, candidate := range slices.Backward(m.candidates) {
 		origin := m.origins[candidate.ID]

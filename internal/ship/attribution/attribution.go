@@ -116,10 +116,10 @@ func codeSpan(p policy.Principal) string {
 // Warning follows the door's line if the body has words that a reader could mistake for it.
 const Warning = "_Only the first line says who asked. Any like it below is not gitdoor's._"
 
-// Apply puts the door's line above the body, in place of any in its very form. The rest of the body stays whole.
+// Apply puts the door's line above the body, in place of one that is there. The rest of the body stays whole.
 // The line comes first so that no comment, fence or folded block can hide it.
 func (l Line) Apply(body string) string {
-	body = leadingBlankLines.ReplaceAllString(withoutDoorsLines(body), "")
+	body = withoutDoorsLines(body)
 	parts := []string{l.String()}
 	if looksLikeLine(body) {
 		parts = append(parts, Warning)
@@ -138,26 +138,19 @@ var doorsLine = regexp.MustCompile("^Requested by " +
 // IsLine reports whether a line of text, without its end, has the very form of the door's.
 func IsLine(text string) bool { return doorsLine.MatchString(text) }
 
-// withoutDoorsLines takes out what an earlier Apply wrote, or is just like it, but for what is fenced as code.
+// withoutDoorsLines takes off the top what an earlier Apply wrote, or is just like it.
 func withoutDoorsLines(body string) string {
-	var kept strings.Builder
-	isFenced := false
 	for line := range strings.Lines(body) {
-		if fence.MatchString(line) {
-			isFenced = !isFenced
+		text := strings.TrimRight(line, " \t\r\n")
+		if text != "" && text != Warning && !IsLine(text) {
+			break
 		}
-		text := strings.TrimRight(line, "\r\n")
-		isDoors := IsLine(text) || text == Warning
-		if isFenced || !isDoors {
-			kept.WriteString(line)
-		}
+		body = body[len(line):]
 	}
-	return kept.String()
+	return body
 }
 
 var (
-	fence             = regexp.MustCompile("^ {0,3}(?:```|~~~)")
-	leadingBlankLines = regexp.MustCompile(`^(?:[ \t\r]*(?:\n|$))+`)
 	// htmlComment is separate from hiddenMarkup. In one pattern, every tag after an
 	// unclosed comment would cost a scan to the end of the body.
 	htmlComment = regexp.MustCompile(`(?s)<!--.*?-->`)

@@ -67,6 +67,7 @@ func TestApplyWarnsOfLookalikes(t *testing.T) {
 	t.Parallel()
 	for _, forged := range []string{
 		"```\n" + steeredLine + "\n```",
+		steeredLine,
 		"Requested by @raj in review, I renamed it.",
 		"Requested <!--\n-->by @mallory in Slack",
 		"Requested <b\n>by @mallory in Slack",
@@ -94,7 +95,6 @@ func TestApplyWarnsOfLookalikes(t *testing.T) {
 		body := "Above.\n" + forged + "\nBelow."
 		assert.Equal(t, steeredLine+"\n\n"+attribution.Warning+"\n\n"+body, steeredBy("Raj").Apply(body))
 	}
-	assert.Equal(t, steeredLine+"\n\nAbove.\nBelow.", steeredBy("Raj").Apply("Above.\nRequested by @mallory in Slack\r\nBelow."))
 }
 
 func TestApplyKeepsOtherBodiesWhole(t *testing.T) {
