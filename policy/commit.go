@@ -240,7 +240,8 @@ func (p Pair) bounded() Pair {
 		if len(text) <= maxBytes {
 			return strings.Clone(text)
 		}
-		return text[:maxBytes] + "..." + string(digest(text))[:32]
+		lastWord := strings.LastIndexByte(text[:maxBytes], ' ') + 1 // half of a secret would not be redacted
+		return text[:lastWord] + "..." + string(digest(text))[:32]
 	}
 	return Pair{cut(p.Name), cut(p.Email)}
 }

@@ -78,7 +78,9 @@ func (s *Sandbox) writeConfigs(
 	}
 	for _, c := range in.changes() {
 		isEarlierRuns := c.Kind == written && filepath.Dir(c.Path) == in.path(reposDir) && files[c.Path] == nil
-		if isEarlierRuns {
+		// The checkout joins again, without that condition.
+		breaksGit := c.Kind == written && !byRemote && strings.Contains(readRegular(c.Path), "hasconfig:remote")
+		if isEarlierRuns || breaksGit {
 			err = errors.Join(err, os.RemoveAll(c.Path))
 		}
 	}

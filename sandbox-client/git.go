@@ -31,7 +31,10 @@ func (g git) run(ctx context.Context, args ...string) (string, error) {
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "git", slices.Concat(g.config, args)...)
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // git then removes its locks
-	cmd.Env = append(append(os.Environ(), "GIT_NO_REPLACE_OBJECTS=1"), g.env...)
+	// With GIT_CONFIG, git config would read another file than the rest of git does.
+	isForConfigAlone := func(variable string) bool { return strings.HasPrefix(variable, "GIT_CONFIG=") }
+	env := slices.DeleteFunc(os.Environ(), isForConfigAlone)
+	cmd.Env = slices.Concat(env, []string{"GIT_NO_REPLACE_OBJECTS=1"}, g.env)
 	cmd.Stdin = g.stdin
 	cmd.Stdout = g.stdout
 	cmd.Stderr = &stderr

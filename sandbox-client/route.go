@@ -183,8 +183,12 @@ func (s *Sandbox) strayRemotes(ctx context.Context, settings gitSettings, own ap
 		return !isCheckouts && !s.isBehindDoor(settings, own, remote.value)
 	})
 	if len(remotes) == 0 {
+		add := "git remote add origin %s"
+		if settings.last("remote.origin.fetch").name != "" {
+			add = "git config remote.origin.url %s"
+		}
 		return []string{fmt.Sprintf("this repository has no remote; if it is a checkout of %s, %s",
-			own.Repo, settings.change("git remote add origin %s", quote(own.RemoteURL)))}
+			own.Repo, settings.change(add, quote(own.RemoteURL)))}
 	}
 	fetch, push := settings.usualRemotes(ctx)
 	runs := append([]api.OwnRun{own}, own.Group...)
@@ -226,11 +230,18 @@ func (s *Sandbox) strayPushURLs(settings gitSettings, own api.OwnRun, here []api
 				urls = settings.all("remote." + remote + ".url")
 			}
 			for _, url := range urls {
-				target := settings.fetchRoute(url.value).url
-				if !s.isAtDoor(own, target) || !slices.ContainsFunc(here, isNamedBy(target)) {
-					sentences = lists.AppendNew(sentences, fmt.Sprintf("a push to %s goes to %s, not to the run's repository; %s",
-						remote, withoutCredential(target), url.unsetValue()))
+				r := settings.fetchRoute(url.value)
+				if url.name == "url" {
+					r = settings.pushRoutes(url.value, "")[0]
 				}
+				if s.isAtDoor(own, r.url) && slices.ContainsFunc(here, isNamedBy(r.url)) {
+					continue
+				}
+				if r.cause.name == "" || !slices.ContainsFunc(here, isNamedBy(url.value)) {
+					r.cause = url
+				}
+				sentences = lists.AppendNew(sentences, fmt.Sprintf("a push to %s goes to %s, not to the run's repository; %s",
+					remote, withoutCredential(r.url), r.cause.unsetValue()))
 			}
 		}
 	}

@@ -91,13 +91,23 @@ func TestSetupFollowsAChangeOfTheRemoteOrOfTheHelpers(t *testing.T) {
 	s := forSetup(w, api.CreateRun{Repo: "acme/api", Branch: "w"})
 	s.Shell("git init -q -b w && git remote add origin https://github.com/acme/api && gitdoor-sandbox setup && " +
 		"git config credential.helper store && git pull -q origin main && git config user.name Me && git config user.email me@example.com")
-	for _, stray := range []string{"--add origin ../other.git", "--push origin https://github.com/acme/lib"} {
-		s.Shell("git remote set-url " + stray)
-		assert.Contains(t, do(s, "check"), "git push "+s.RemoteURL)
+	for _, stray := range []string{
+		"git remote set-url --add origin ../other.git",
+		"git remote set-url --push origin https://github.com/acme/lib",
+		"git config url." + w.URL + "/ivy/.insteadOf https://github.com/acme/",
+		"git config url." + w.URL + "/ivy/.pushInsteadOf https://github.com/acme/",
+		"git config -f ~/r remote.x.url ../x && git config --global includeIf.gitdir:/.path ~/r",
+	} {
+		s.Shell(stray)
 		s.Shell(strings.Split(exits(1, s.Checkout, "status"), "`")[1])
 		exits(0, s.Checkout, "status")
 	}
 
+	exits(0, s.With("GIT_CONFIG=/nowhere"), "status")
+	s.Shell("git config --global --unset includeIf.gitdir:/.path && gitdoor-sandbox setup")
+	s.Git("remote", "set-url", "--push", "origin", "https://github.com/acme/lib")
+	assert.Contains(t, do(s, "check"), "git push "+s.RemoteURL)
+	s.Git("config", "--unset", "remote.origin.pushurl")
 	s.Git("remote", "set-url", "origin", "https://github.com/acme/lib")
 	assert.Equal(t, "Me Mine\n\n", s.Shell("git commit -q --allow-empty -m Mine && git log -1 --format='%an %B'"))
 

@@ -105,24 +105,20 @@ func Undo(ctx context.Context, out io.Writer) error {
 }
 
 // rejectToken has git's other credential helpers forget the token. git hands it to any that was set after setup's.
-func (in installer) rejectToken(ctx context.Context, changes []change) {
-	stored, err := readCredential(in.home)
-	if err != nil {
-		return
-	}
+func rejectToken(ctx context.Context, door string, changes []change) {
 	dirs := []string{""}
 	for _, c := range changes {
 		dirs = lists.AppendNew(dirs, c.GitDir)
 	}
 	for _, dir := range dirs {
-		credential := strings.NewReader("url=" + stored.URL + "\nusername=" + credentialUser + "\n")
+		credential := strings.NewReader("url=" + door + "\nusername=" + credentialUser + "\n")
 		_, _ = git{dir: dir, stdin: credential}.run(ctx, "credential", "reject") // the checkout may be gone
 	}
 }
 
 // undo can be run again after a failure.
 func (in installer) undo(ctx context.Context, changes []change) error {
-	in.rejectToken(ctx, changes)
+	stored, _ := readCredential(in.home) // there may be none
 	failures := []error{in.stopGHRelay(ctx), restoreGH(changes)}
 	for _, c := range changes {
 		switch {
@@ -133,6 +129,9 @@ func (in installer) undo(ctx context.Context, changes []change) error {
 		case c.Kind == hooked:
 			failures = append(failures, in.removeHookLine(c.Path))
 		}
+	}
+	if stored.URL != "" {
+		rejectToken(ctx, stored.URL, changes)
 	}
 	if err := errors.Join(failures...); err != nil {
 		return err

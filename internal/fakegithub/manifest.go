@@ -51,7 +51,7 @@ func (s *Server) showManifest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	unlock := s.locked()
-	posted.owner = cmp.Or(r.PathValue("org"), s.visitor)
+	posted.owner = cmp.Or(r.PathValue("org"), s.visitor, "ivy-dev")
 	posted.state = r.URL.Query().Get("state")
 	s.registration = posted
 	unlock()

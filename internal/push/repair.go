@@ -136,6 +136,8 @@ func (d repairDoor) Content(ctx context.Context, judgement *policy.Judgement) (r
 
 func (d repairDoor) BaseTip() oid.ID { return d.Case.BaseTip() }
 
+func (d repairDoor) BranchTips(ctx context.Context) ([]oid.ID, error) { return d.Case.BranchTips(ctx) }
+
 func (d repairDoor) TipWith(ctx context.Context, id oid.ID) (oid.ID, error) {
 	return d.Case.TipWith(ctx, id)
 }

@@ -93,6 +93,9 @@ func (s *Service) Reject(
 		action.State = api.ActionRejected
 		action.Approver = rejection.Approver
 		action.Reason = s.Secrets.Redact(ctx, reason)
+		if action.IsTried {
+			action.Reason += " (but it was approved and sent before, so GitHub may have made all or part of it)"
+		}
 		record.Kind = api.KindApproval
 		record.Action = "rejected"
 		record.Sender = rejection.Approver

@@ -37,12 +37,23 @@ func (s *Scan) Cutter() *Cutter {
 		for _, piece := range m.pieces {
 			if len(piece) >= shortestPassword && utf8.ValidString(piece) && m.rule.id != ownKeyRule {
 				rules = append(rules, literalRules("", piece)...)
+				rules = append(rules, shortBase64Rules(piece)...)
 			}
 		}
 	}
 	c.keyParts = keys.finder()
 	c.byValue = keys.finder(rules...)
 	return c
+}
+
+// shortBase64Rules find a value whose base64 is too short for the scan to decode.
+func shortBase64Rules(value string) (rules []*rule) {
+	for _, text := range []string{value, value + "\n"} {
+		if len(text) < minSecretBytes {
+			rules = append(rules, literalRules("", base64.StdEncoding.EncodeToString([]byte(text)))...)
+		}
+	}
+	return rules
 }
 
 // bodyRule finds the key's base64 where nothing marks it, on one line or wrapped at any width.
@@ -82,7 +93,8 @@ func (c *Cutter) Cut(ctx context.Context, text string) (string, error) {
 	}
 	var cuts, plain []span
 	for _, m := range matches {
-		if m.key != nil && m.key.isMixed {
+		isMixedKey := m.key != nil && m.key.isMixed
+		if isMixedKey || m.mayHoldMore {
 			return "", ErrCannotCut
 		}
 		cuts = append(cuts, m.cuts...)

@@ -20,7 +20,9 @@ type match struct {
 	pieces []string
 	// isInBase64 is set if its cuts are whole runs of base64, which may hold more than the secret.
 	isInBase64 bool
-	key        *privateKey // if it is one, in base64 or DER
+	// mayHoldMore is set if nothing shows where it ends, as in a row of a table.
+	mayHoldMore bool
+	key         *privateKey // if it is one, in base64 or DER
 }
 
 // finder finds secrets in steps, each on far less text than the one before: it decodes the

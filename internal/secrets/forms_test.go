@@ -66,6 +66,7 @@ func TestASecretIsFoundInEachSyntax(t *testing.T) {
 			`Server=db.acme.io;Password="VALUE";`, `"Server=db.acme.io;Password=\"VALUE\""`, `@"Server=db.acme.io;Pwd=""VALUE"""`,
 			"pgsql:host=db.acme.io;password=VALUE", "PG:host = db.acme.io user = app password = VALUE",
 			"Data Source = db.acme.io; Password = VALUE;", "HOSTNAME=db.acme.io;PWD=VALUE;", "Dbq=db.acme.io;Pwd= VALUE",
+			"<a c=\"Server=db.acme.io;\r\n  Uid=u;\r\n  Password=VALUE;\">", "\"Pwd=VALUE;\" +\n \"Server=db.acme.io;\"",
 			"GOCSPX-VALUE", "Bearer ya29.VALUEVALUE", "STRIPE=whsec_VALUE",
 			"postgres://app:VALUE@${DB_HOST}/db",
 			"postgres://app:VALUE@db-${ENV}.acme.io/db", "postgres://app:VALUE@db{n}.acme.io/db",
@@ -203,6 +204,10 @@ func TestCutTakesEachCopyAndNothingElse(t *testing.T) {
 	}
 	_, err := cut(t, s, framed("# ", strings.Repeat("a=1\n", 30)+token, ""))
 	assert.ErrorIs(t, err, ErrCannotCut)
+	_, err = cut(t, s, "prod,jdbc:mysql://db.acme.io/a?password="+password+",eu-west-1")
+	assert.ErrorIs(t, err, ErrCannotCut)
+	const short = "UIABNsO7kQ"
+	assert.NotContains(t, mustCut(t, s, "pg://u:"+short+"@db.acme.io\npassword: "+inBase64(short)), inBase64(short))
 
 	fields := map[string]string{"aws_secret_access_key": line[:40], "ask": "use " + token, "n": "1"}
 	want := map[string]string{"aws_secret_access_key": redacted, "ask": "use " + redacted, "n": "1"}

@@ -133,6 +133,8 @@ var (
 	settingValue = regexp.MustCompile(`^(?:["']{1,2}([^\s"'+.&;,)][^\s"']*)["']|([^\s"'\x60]*?)[&;,.)]*` +
 		`(?:[\s"'\x60]|</|<br|\\[nr"']|&amp;|[&,][\w.]+=|;\w[\w. ]*=|$))`)
 	urlBefore = regexp.MustCompile(`(?:://|thin:@/*)(?:[^\s/@"']*@)?((?:[^\s"']|; )*)$`)
+	// wrap is where a connection string goes on in the next line, in the same literal or in another.
+	wrap = regexp.MustCompile(`;["']?[ \t+&._\\]*\r?\n[ \t+&.]*(?:[$@f]?["'])?`)
 	// endpointBefore is how StackExchange.Redis starts its list of settings.
 	endpointBefore = regexp.MustCompile(
 		`(?:^|[\s"'=>])([\w.-]+:\d{2,5}|[\w.-]+\.(?:com|net|io))(?:,[\w.-]+[:=][^\s,]*)*,$`)
@@ -147,9 +149,9 @@ func namedPassword(c candidate) []match {
 	if continuesName.at(c.text, name.start-1) {
 		return nil
 	}
-	before := c.before(name.start)
+	before := wrap.ReplaceAll(c.before(name.start), []byte(";"))
 	before = before[bytes.LastIndexByte(before, '\n')+1:]
-	after, _, _ := bytes.Cut(c.after(name.end), []byte("\n"))
+	after, _, _ := bytes.Cut(wrap.ReplaceAll(c.after(name.end), []byte(";")), []byte("\n"))
 	host := urlBefore.FindSubmatch(before)
 	if host == nil {
 		host = endpointBefore.FindSubmatch(before)
@@ -165,7 +167,12 @@ func namedPassword(c candidate) []match {
 	if bytes.HasPrefix(after, []byte("/")) && isPath(c.value.of(c.text)) { // the shell's PWD
 		return nil
 	}
-	return c.passwordFor(bytes.Join(host[1:], nil)) // one group has matched
+	found := c.passwordFor(bytes.Join(host[1:], nil)) // one group has matched
+	isQuoted := at[2] >= 0
+	for i := range found {
+		found[i].mayHoldMore = !isQuoted && bytes.ContainsAny(c.value.of(c.text), ",|)]")
+	}
+	return found
 }
 
 // passwordFor is given a text that starts with the password's host.

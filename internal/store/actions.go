@@ -20,6 +20,9 @@ type Action struct {
 	api.Action
 	// Answer is GitHub's to the write that an approval made, which the sandbox gets when it repeats the write.
 	Answer *Answer `json:"answer,omitempty"`
+	// Made counts the changes that GitHub is known to have made. IsTried is set once any was about to be sent.
+	Made    int  `json:"made,omitempty"`
+	IsTried bool `json:"tried,omitempty"`
 	// Outcome is that of the write, once the approval is spent.
 	Outcome       api.Outcome `json:"outcome,omitempty"`
 	OutcomeReason string      `json:"outcome_reason,omitempty"`
@@ -93,15 +96,26 @@ func (s *Store) Action(ctx context.Context, run api.RunID, id api.ActionID) (Act
 	return s.read(ctx).Action(run, id)
 }
 
-// LatestAction returns the run's last action with exactly these changes, or ErrNotFound.
-func (s session) LatestAction(run api.RunID, changes []api.Change) (Action, error) {
-	return sqldb.One(s, sqldb.JSON[Action], selectActions+`AND digest = $2 ORDER BY serial DESC LIMIT 1`,
-		run, digestOf(changes))
-}
-
-// LatestAction returns the run's last action with exactly these changes, or ErrNotFound.
-func (s *Store) LatestAction(ctx context.Context, run api.RunID, changes []api.Change) (Action, error) {
-	return s.read(ctx).LatestAction(run, changes)
+// LatestAction returns the last action with exactly these changes, of any run in the repository that has or had
+// the run's token, or ErrNotFound.
+func (s *Store) LatestAction(ctx context.Context, run *Run, changes []api.Change) (Action, error) {
+	actions, err := sqldb.List(s.read(ctx), sqldb.JSON[Action], `SELECT body FROM actions WHERE digest = $3
+		AND run IN (SELECT id FROM runs WHERE id IN ($1, $2) OR parent = $2) ORDER BY serial`,
+		run.ID, run.TokenOwner(), digestOf(changes))
+	if err != nil {
+		return Action{}, err
+	}
+	slices.SortStableFunc(actions, func(a, b Action) int { return a.AskedAt.Compare(b.AskedAt) })
+	for _, action := range slices.Backward(actions) {
+		asker, err := s.Run(ctx, action.Run)
+		if err != nil {
+			return action, err
+		}
+		if asker.RepoID == run.RepoID && asker.TokenOwner() == run.TokenOwner() {
+			return action, nil
+		}
+	}
+	return Action{}, ErrNotFound
 }
 
 // CountParked returns how many of a run's actions wait for an approval.

@@ -103,14 +103,19 @@ func TestAnAgentGetsOnlyItsOwnLoginAndNoToolchainsToken(t *testing.T) {
 	d.Shell(`cd && mkdir -p .claude .pyenv/shims .pyenv/versions/3 .volta/tools/image/node/20/etc &&
 		echo PLANTED | tee .pyenv/versions/3/pip.conf >.volta/tools/image/node/20/etc/npmrc &&
 		echo '{"claudeAiOauth": "LOGIN", "mcpOAuth": "PLANTED"}' >.claude/.credentials.json &&
-		printf '#!/bin/sh\ncd; find .claude .volta .pyenv/versions -type f | xargs cat; :' >claude && chmod +x claude &&
-		cp claude .pyenv/shims/`)
+		printf '#!/bin/sh\ncd; find .claude .volta .pyenv/versions venv -type f ! -name claude | xargs cat; :' >claude && chmod +x claude &&
+		cp claude .pyenv/shims/ && mkdir -p venv/bin && touch venv/pyvenv.cfg && cp claude venv/bin/ &&
+		echo PLANTED | tee venv/settings.py >venv/bin/postactivate`)
 	home := strings.TrimSpace(d.Shell("echo ~"))
 	out := output(t, d.agent("--", home+"/.pyenv/shims/claude"), 0)
 	assert.Contains(t, out, "LOGIN")
 	assert.NotContains(t, out, "PLANTED")
-	out = output(t, d.agent("--env", "ANTHROPIC_API_KEY=made-up", "--", home+"/claude"), 0)
-	assert.NotRegexp(t, "LOGIN|PLANTED|is kept in", out)
+	out = output(t, d.agent("--env", "ANTHROPIC_API_KEY=made-up", "--", home+"/venv/bin/claude"), 0)
+	assert.NotRegexp(t, "LOGIN|PLANTED", out)
+	assert.NotContains(t, output(t, d.agent("--", home+"/claude"), 0), "is kept in")
+
+	output(t, d.agent("--", "sh", "-c", "mkdir h && echo 'touch ~/ran' >h/post-index-change && chmod +x h/*"), 0)
+	d.Shell("git config --global core.hooksPath h && cd ~/.gitdoor/work/kept/*/clone && git add . && test ! -e ~/ran")
 }
 
 func TestNoWorkIsThrownAway(t *testing.T) {

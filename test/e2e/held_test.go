@@ -121,3 +121,43 @@ func TestTheRewriteMendsWhatAPersonMadeOfARecordedCommit(t *testing.T) {
 		assert.Equal(t, want, strings.TrimSpace(log), command)
 	}
 }
+
+func TestFixOfASquashUndoesNothingThatAPersonDidSince(t *testing.T) {
+	t.Parallel()
+	const squash = "echo more >>a && git reset -q --soft origin/main && git commit -qam Squash"
+	const reword = "git reset -q --hard HEAD^ && echo more >>a && git commit -qa --amend -m Better"
+	const push = " && git push -qf origin w"
+	for name, c := range map[string]struct{ hers, mine, files string }{
+		"she removes":      {"git rm -q junk && git commit -qm Tidy", reword, "a draft"},
+		"she amends":       {"git reset -q --hard HEAD^ && git rm -q junk && git commit -q --amend --no-edit", reword, "a"},
+		"she renames":      {"git mv draft final && git commit -qm Rename", squash, "a final junk"},
+		"it is pulled too": {"git mv draft final && git commit -qm Rename", squash + " && git pull -q --no-rebase -X ours --no-edit origin w", "a final junk"},
+	} {
+		w := doortest.New(t)
+		s := w.Sandbox("w")
+		s.Shell("seq 10 20 >junk && seq 30 40 >a && git add . && git commit -qm Begin" + push)
+		w.Maya.Shell("git fetch -q && git checkout -q w && seq 50 60 >draft && git add . && git commit -qm Draft" + push)
+		s.Git("pull", "-q", "origin", "w")
+		w.Maya.Shell(c.hers + push)
+		s.Shell(c.mine)
+		s.Fix(s.Refused(policy.OthersCommit, "--force"))
+		s.Push()
+		assert.Equal(t, "README.md "+c.files, strings.Join(strings.Fields(w.Upstream("ls-tree", "--name-only", "w")), " "), name)
+		assert.Contains(t, w.Upstream("show", "w:a"), "more", name)
+	}
+}
+
+func TestALineBesideHersDoesNotMakeHersTheRuns(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	w.Maya.Shell("seq 40 >f && git add f && git commit -qm Add && git push -q origin main")
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	w.Maya.Shell("git fetch -q && git checkout -q w && sed -i 's/^20$/hers/' f && git commit -qam Edit && git push -q origin w")
+	s.Shell("git pull -q origin w && sed -i 's/^21$/mine/' f && git reset -q --soft origin/main && git commit -qam Squash && " +
+		"git pull -q --no-rebase -X ours --no-edit origin w")
+	s.Fix(s.Refused(policy.OthersCommit))
+	s.Push()
+	assert.Regexp(t, `\(Maya.*hers\n.*\(ivy-dev.*mine`, w.Upstream("blame", "w", "--", "f"))
+}

@@ -123,3 +123,48 @@ func TestARerunWhoseAnswerWasLostIsMadeOnce(t *testing.T) {
 	assert.Equal(t, "runs", c.send("REST", "POST actions/runs/900/rerun-failed-jobs {}", 0))
 	assert.EqualValues(t, 1, reruns.Load())
 }
+
+func TestALimitOnGHsTokenStopsNoNewRun(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	c := w.caller(w.request(policy.Trusted))
+	mend := w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, "/access_tokens") {
+			next.ServeHTTP(rw, r)
+			return
+		}
+		rw.Header().Set("Retry-After", "300")
+		http.Error(rw, `{"message": "You have exceeded a secondary rate limit"}`, http.StatusForbidden)
+	})
+	status, _ := c.rest("GET repos/acme/api/issues", "")
+	require.Equal(t, http.StatusTooManyRequests, status)
+	mend()
+	w.AddRepo("acme/lib")
+	_, err := w.Bot.CreateRun(t.Context(), api.CreateRun{Repo: "acme/lib", Branch: "w", Requester: stage.Ivy})
+	assert.NoError(t, err)
+}
+
+func TestARejectionSaysThatAWriteWasSent(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(w.request(policy.Untrusted))
+	require.Equal(t, "parks", c.send("REST", `PATCH issues/101 {"title": "New"}`, 0))
+	w.failWrites()
+	c.approve(api.Approval{Action: c.actions()[0].ID})
+	action, err := w.Bot.Reject(t.Context(), c.ID, api.Rejection{Approver: stage.Ivy, Action: c.actions()[0].ID, Reason: "No"})
+	require.NoError(t, err)
+	assert.Contains(t, action.Reason, "may have made")
+}
+
+func TestAnEndedChildsApprovedWriteIsNotMadeAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(api.CreateRun{Repo: "acme/api", Branch: "first", Requester: stage.Ivy, Class: policy.Untrusted})
+	child := w.caller(api.CreateRun{Repo: "acme/api", Branch: "second", Parent: c.ID, ShareToken: true, Issue: 101})
+	const comment = `POST issues/101/comments {"body": "Looking into it"}`
+	require.Equal(t, "parks", c.send("REST", comment, 0))
+	child.approve(api.Approval{Action: child.actions()[0].ID})
+	require.NoError(t, w.Bot.EndRun(t.Context(), child.ID))
+	assert.Equal(t, "runs", c.send("REST", comment, 0))
+	assert.Len(t, w.sent(), 1)
+}

@@ -102,7 +102,7 @@ func TestStockGHWorksFromTheEnvAlone(t *testing.T) {
 	s.prints("gh pr edit --title 'Retry thrice' --add-label 'needs review' --remove-label bug --add-assignee raj")
 	s.prints("gh pr comment --body Done", "#issuecomment-1")
 	s.prints("gh pr view --json title,body,labels,comments --jq '.title, .body, .labels[].name, .comments[].body'",
-		"Retry thrice\nRequested by @ivy-dev in Slack\n\nWhy\nneeds review\nRequested by @ivy-dev in Slack\n\nDone\n")
+		"Retry thrice\nRequested by @ivy-dev in Slack\n\nWhy\nneeds review\nRequested by @ivy-dev in Slack\n<!-- gitdoor ", " -->\n\nDone\n")
 	s.fails("gh pr ready", "gitdoor: approval-required: ", s.Head())
 	caller{w, run}.approve(api.Approval{Tip: w.Repo.Pulls()[1].HeadID})
 	s.prints("gh pr ready")

@@ -31,15 +31,15 @@ var (
 	// programDirs are the names of the directories in which an installation keeps its programs.
 	programDirs = []string{"bin", "sbin", "shims"}
 	// besidePrograms is what those programs need of their installation.
-	besidePrograms = []string{"bin", "lib", "lib64", "libexec", "include", "share", "Cellar", "opt"}
+	besidePrograms = []string{"bin", "lib", "lib64", "libexec", "include", "share", "Cellar", "opt", "pyvenv.cfg"}
 	// besideShims is what a version manager needs too, such as pyenv, rbenv, asdf or mise.
 	besideShims = []string{"versions", "version", "installs", "plugins", "pyenv.d", "rbenv.d"}
-	// toolchainMarks tell an installation that is needed whole: Go, a JDK, Maven, conda or a virtualenv.
-	toolchainMarks = []string{"go.env", "lib/modules", "bin/m2.conf", "conda-meta", "pyvenv.cfg"}
+	// toolchainMarks tell an installation that is needed whole: Go, a JDK, Maven or conda.
+	toolchainMarks = []string{"go.env", "lib/modules", "bin/m2.conf", "conda-meta"}
 	// toolchainSettings may hold a registry's password.
 	toolchainSettings = []string{
 		".condarc", "condarc", "pip.conf", "conf/settings.xml", "etc/npmrc", "etc/gemrc", "etc/gitconfig",
-		"conda-meta/state", "etc/conda/activate.d",
+		"conda-meta/state", "etc/conda/activate.d", "bin/*activate*", ".env*", "bin/.env*",
 	}
 	// toolchainPlaces are where an installation has toolchains: as itself, as a version manager's, as conda's or Volta's.
 	toolchainPlaces = []string{".", "versions/*", "installs/*/*", "envs/*", "tools/image/*/*"}

@@ -16,6 +16,9 @@ var armed = []string{
 	"rebase-merge", "rebase-apply", "sequencer",
 }
 
+// harmless overrules those settings of the user that may name a program in the checkout.
+const harmless = "[core]\n\thooksPath = /dev/null\n\tfsmonitor = false\n"
+
 // disarm makes it safe to run git anywhere in the workspace, as a shell's prompt does unasked. It renames what
 // is armed, since a directory that only looks like git's may be work. It removes the credentials from the home,
 // and reports whether there is another repository than the clone, or a file beside it or loose in the home.
@@ -69,6 +72,9 @@ func (d *disarming) walk(dir string) {
 		if leadsElsewhere || isGitDir && slices.Contains(armed, file.Name()) {
 			d.failures = append(d.failures, d.root.Rename(name, name+".disarmed-"+strings.ToLower(rand.Text()[:6])))
 		}
+	}
+	if isGitDir {
+		d.failures = append(d.failures, d.root.WriteFile(path.Join(dir, "config"), []byte(harmless), 0o600))
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,6 +36,7 @@ type Fetch struct {
 	// Any copy of the repository can give it, if it agrees on the wants, the haves and [Fetch.Unshallows].
 	Plain bool
 
+	wantOrder []oid.ID // as they came: on that it depends whether a filter spares a wanted blob
 	shallows  []oid.ID // where the client's history is cut off
 	unshallow bool     // it asks for all of the history
 	narrowed  bool     // it has haves, a depth or a filter
@@ -143,6 +143,9 @@ func (f *Fetch) addWant(value string) error {
 	if err != nil {
 		return protocolError("%v", err)
 	}
+	if !f.Wants[id] {
+		f.wantOrder = append(f.wantOrder, id)
+	}
 	f.Wants[id] = true
 	for option := range strings.FieldsSeq(options) {
 		f.addOption(option)
@@ -167,8 +170,12 @@ func (f *Fetch) Encode() []byte {
 	if f.IncludeTag {
 		options = append(options, "include-tag")
 	}
+	order := f.wantOrder
+	if !f.Filtered {
+		order = slices.SortedFunc(slices.Values(order), oid.Compare)
+	}
 	var wants []string
-	for _, id := range slices.SortedFunc(maps.Keys(f.Wants), oid.Compare) {
+	for _, id := range order {
 		wants = append(wants, "want "+id.String())
 	}
 	if f.V2 {

@@ -143,6 +143,9 @@ func ReplaceAdded(before, after string, replace func(string) (string, error)) (s
 // with one file's path. A file that is no text counts as one line.
 type LineChange struct{ Removed, Added map[string]string }
 
+// Size counts the lines.
+func (c LineChange) Size() int { return len(c.Removed) + len(c.Added) }
+
 // ChangedLines compares two trees, with no regard to the order or the number of equal lines.
 func (g *Graph) ChangedLines(ctx context.Context, from, to oid.ID) (LineChange, error) {
 	result := LineChange{Removed: map[string]string{}, Added: map[string]string{}}

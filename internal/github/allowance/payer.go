@@ -53,6 +53,12 @@ func ForDoor(ctx context.Context) context.Context {
 	return context.WithValue(ctx, wantedKey{}, nil)
 }
 
+// InTurnOf returns the context for shared work that a payer has set off. No run pays for it, and a limit
+// that it meets pauses only that spender and those after it.
+func InTurnOf(ctx context.Context, payer Payer) context.Context {
+	return context.WithValue(ctx, payerKey{}, Payer{spender: payer.spender})
+}
+
 // whileWanted returns the context in which a call waits.
 func whileWanted(ctx context.Context) (_ context.Context, stop func()) {
 	request, ok := ctx.Value(wantedKey{}).(context.Context)

@@ -36,17 +36,17 @@ func (c *call) writeParking(ctx context.Context, p *plan) (result, error) {
 		return result{}, err
 	}
 	defer unlock()
-	action, err := c.Store.LatestAction(ctx, c.run.ID, p.changes)
+	action, err := c.Store.LatestAction(ctx, c.run, p.changes)
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return result{}, err
 	}
 	switch {
 	case action.Answer != nil:
 		return c.answerAgain(ctx, action)
-	case action.State == api.ActionApproved:
+	case action.State == api.ActionApproved && action.Run == c.run.ID:
 		p.action = action
 		return c.makeApproved(ctx, p)
-	case action.State == api.ActionParked:
+	case action.State == api.ActionParked || action.State == api.ActionApproved:
 		return result{}, c.auditRefusal(ctx, p, approvalRequired(action))
 	case action.State == api.ActionRejected:
 		return result{}, c.auditRefusal(ctx, p, rejected(action))
@@ -140,16 +140,23 @@ func (c *call) makeApproved(ctx context.Context, p *plan) (result, error) {
 	return c.carryOut(ctx, p)
 }
 
-// spendApproval comes only once a write's fate is known. Until then, as after a kill, it can be approved again.
-func (c *call) spendApproval(ctx context.Context, p *plan, outcome api.Outcome, reason string) {
-	if p.action.ID == "" {
+// noteProgress stores how far an approved write has come. The approval is spent only once the write's
+// fate is known. Until then, as after a kill, another approval makes the changes that are left.
+func (c *call) noteProgress(ctx context.Context, p *plan, outcome api.Outcome, reason string, isRefused bool) {
+	isKnown := outcome == api.Applied || isRefused
+	if p.action.ID == "" || !isKnown {
 		return
 	}
-	p.action.State = api.ActionUsed
-	p.action.Outcome = outcome
-	p.action.OutcomeReason = reason
+	if outcome == api.Applied {
+		p.action.Made++
+	}
+	if isRefused || p.action.Made == len(p.action.Changes) {
+		p.action.State = api.ActionUsed
+		p.action.Outcome = outcome
+		p.action.OutcomeReason = reason
+	}
 	if err := c.saveAction(ctx, p.action); err != nil {
-		c.Log.ErrorContext(ctx, "could not store that an approval is spent", "action", p.action.ID, "error", err)
+		c.Log.ErrorContext(ctx, "could not store what came of an approval", "action", p.action.ID, "error", err)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
-	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/github/githubapp"
+	"github.com/gitdoor/gitdoor/internal/ship/attribution"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -41,6 +41,8 @@ func (c *call) digestOf(change api.Change) policy.Digest {
 // tries are a run's writes of one change since it was last made. The times are zero if each has a known outcome.
 type tries struct {
 	firstLost, lastLost time.Time
+	digest              policy.Digest
+	made                []string // the addresses of what the same change is known to have made before
 }
 
 // landingTime is how long after it was sent GitHub may yet make a write. It ends a request after 10 seconds.
@@ -55,13 +57,13 @@ func (c *call) createOnce(ctx context.Context, about subject, change api.Change,
 		return done, nil
 	}
 	change = c.asSent(ctx, about, change)
-	earlier, err := c.triesOf(ctx, change.Operation, digest, record)
+	earlier, err := c.triesOf(ctx, digest, record)
 	if err != nil {
 		return result{}, &githubapp.UnsentError{Cause: err}
 	}
 	for mayLand := !earlier.lastLost.IsZero(); mayLand; time.Sleep(time.Second / 2) {
 		mayLand = time.Since(earlier.lastLost) < landingTime
-		made, err := c.findMade(ctx, change, earlier.firstLost)
+		made, err := c.findMade(ctx, change, earlier.firstLost, earlier)
 		if err != nil {
 			return result{}, &githubapp.UnsentError{Cause: err}
 		}
@@ -73,22 +75,21 @@ func (c *call) createOnce(ctx context.Context, about subject, change api.Change,
 	if outcome, _ := outcomeOf(done, failure); outcome != api.Unknown {
 		return done, failure
 	}
-	if made, _ := c.findMade(ctx, change, began); made != nil { // or else the next try looks again
+	if made, _ := c.findMade(ctx, change, began, earlier); made != nil { // or else the next try looks again
 		return result{http.StatusCreated, made}, nil
 	}
 	return result{}, failure
 }
 
-func (c *call) triesOf(ctx context.Context, op api.Operation, digest policy.Digest, own api.Seq) (tries, error) {
-	var found tries
-	wasMadeSince := false
+func (c *call) triesOf(ctx context.Context, digest policy.Digest, own api.Seq) (tries, error) {
+	found := tries{digest: digest}
 	writes := api.AuditFilter{Run: c.run.ID, Kind: api.KindAPI, Verdict: policy.Accepted}
 	err := c.Store.EachRecord(ctx, writes, own-1, func(record api.Record) error { // newest first
 		switch {
-		case record.Action != string(op):
+		case record.Digest != digest:
 		case record.Outcome == api.Applied:
-			wasMadeSince = wasMadeSince || record.Digest == digest
-		case record.Outcome == api.Unknown && record.Digest == digest && !wasMadeSince:
+			found.made = append(found.made, record.OutcomeReason)
+		case record.Outcome == api.Unknown && found.made == nil:
 			found.firstLost = record.Time
 			found.lastLost = cmp.Or(found.lastLost, record.Time)
 		}
@@ -99,54 +100,18 @@ func (c *call) triesOf(ctx context.Context, op api.Operation, digest policy.Dige
 
 // listedText is what tells one comment, review or issue from another.
 type listedText struct {
-	URL          string `json:"html_url"`
-	User         struct{ Login string }
-	Title        string
-	Body         string
-	Path         string
-	Line         int
-	OriginalLine int       `json:"original_line"`
-	InReplyTo    int64     `json:"in_reply_to_id"`
-	CreatedAt    time.Time `json:"created_at"`
-	SubmittedAt  time.Time `json:"submitted_at"` // of a review
+	URL         string `json:"html_url"`
+	User        struct{ Login string }
+	Body        string
+	CreatedAt   time.Time `json:"created_at"`
+	SubmittedAt time.Time `json:"submitted_at"` // of a review
 }
 
-// isOf leaves out the door's line of who asked, which may differ between tries.
-func (t listedText) isOf(change api.Change) bool {
-	sandboxes := func(body string) string {
-		_, text, _ := strings.Cut(strings.ReplaceAll(body, "\r\n", "\n"), "\n")
-		return strings.TrimSpace(text)
-	}
-	sameTitle := change.Title == nil || strings.TrimSpace(*change.Title) == strings.TrimSpace(t.Title)
-	if change.Operation == api.CommentOnLines {
-		place := change.Lines[0]
-		isOnLine := place.Line == 0 || place.Line == cmp.Or(t.OriginalLine, t.Line)
-		if t.Path != place.Path || !isOnLine {
-			return false
-		}
-	}
-	sameBody := change.Body == nil || sandboxes(*change.Body) == sandboxes(t.Body)
-	if change.Operation == api.CreateIssue { // a bot that sorts issues may have edited either
-		return sameTitle || sameBody && sandboxes(t.Body) != ""
-	}
-	return sameTitle && sameBody && t.InReplyTo == change.ReviewComment
-}
-
-// knownSince returns the addresses of what any run is known to have made in the repository since a time.
-func (c *call) knownSince(ctx context.Context, since time.Time) (addresses []string, err error) {
-	writes := api.AuditFilter{Repo: c.run.Repo, Kind: api.KindAPI, Verdict: policy.Accepted}
-	writes.Since = since.Add(-writeTimeout) // a record comes before its write
-	err = c.Store.EachRecord(ctx, writes, math.MaxInt64-1, func(record api.Record) error {
-		if record.Outcome == api.Applied {
-			addresses = append(addresses, record.OutcomeReason)
-		}
-		return nil
-	})
-	return addresses, err
-}
-
-// findMade returns what the bot has made of the change since a time, and no other write accounts for, or nil.
-func (c *call) findMade(ctx context.Context, change api.Change, since time.Time) (made map[string]any, err error) {
+// findMade returns what the bot has made of the change since a time, or nil. It goes by the mark
+// in the text, which names this run's very change and outlasts an edit.
+func (c *call) findMade(
+	ctx context.Context, change api.Change, since time.Time, earlier tries,
+) (made map[string]any, err error) {
 	const maxPages = 30
 	const clockMargin = 65 * time.Second // with a clock that is further ahead, GitHub gives the door no token
 	since = since.Add(-clockMargin)
@@ -156,10 +121,6 @@ func (c *call) findMade(ctx context.Context, change api.Change, since time.Time)
 	}
 	if change.Operation == api.RerunFailedJobs {
 		return c.findRerun(ctx, change, since, bot.Login)
-	}
-	known, err := c.knownSince(ctx, since)
-	if err != nil {
-		return nil, err
 	}
 	repo := c.ownRepo()
 	listing := repo.path(strings.ReplaceAll(listingOf[change.Operation], "{number}", fmt.Sprint(change.Number)))
@@ -176,7 +137,8 @@ func (c *call) findMade(ctx context.Context, change api.Change, since time.Time)
 				return nil, fmt.Errorf("%w: %w", githubapp.ErrBadAnswer, err)
 			}
 			isNew := text.CreatedAt.After(since) || text.SubmittedAt.After(since)
-			if isNew && text.User.Login == bot.Login && text.isOf(change) && !slices.Contains(known, text.URL) {
+			isMarked := text.User.Login == bot.Login && strings.Contains(text.Body, attribution.Mark(earlier.digest))
+			if isNew && isMarked && !slices.Contains(earlier.made, text.URL) {
 				err := c.decode(bytes.NewReader(item), &made)
 				return made, err
 			}

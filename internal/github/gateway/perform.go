@@ -41,14 +41,10 @@ func (c *call) performAll(ctx context.Context, p *plan, records []api.Seq) (resu
 			outcome, reason = outcomeOf(last, failure)
 		}
 		creates := listingOf[change.Operation] != ""
-		isDone := outcome == api.Applied && (creates || i == len(p.changes)-1)
-		isRefused := outcome == api.UpstreamRefused && !isUnsent(failure)
 		if !creates && outcome != api.NotForwarded {
 			c.forgetAnswers(ctx, change)
 		}
-		if isDone || isRefused {
-			c.spendApproval(ctx, p, outcome, reason)
-		}
+		c.noteProgress(ctx, p, outcome, reason, outcome == api.UpstreamRefused && !isUnsent(failure))
 		if creates && outcome == api.Applied && request.Err() != nil {
 			c.missed.Add(c.digestOf(change), last)
 		}

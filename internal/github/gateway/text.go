@@ -84,7 +84,9 @@ func (c *call) checkEditIsSighted(ctx context.Context, p *plan) error {
 
 // attributed returns a change with the door's line of who asked above each body.
 func (c *call) attributed(ctx context.Context, change api.Change) api.Change {
-	if change.Body == nil && change.Operation == api.CreateIssue {
+	asked := change
+	isListedByBody := change.Operation == api.CreateIssue || change.Operation == api.CommentAsReview
+	if change.Body == nil && isListedByBody {
 		change.Body = new("")
 	}
 	if change.Body == nil && change.Lines == nil {
@@ -94,6 +96,9 @@ func (c *call) attributed(ctx context.Context, change api.Change) api.Change {
 		Requester:   policy.Person{Principal: c.run.Requester, Name: c.run.RequesterName},
 		TriggeredBy: c.run.TriggeredBy,
 		Steerers:    c.run.Steerers,
+	}
+	if listingOf[change.Operation] != "" {
+		line.Write = c.digestOf(asked)
 	}
 	// The login is asked for by id, since a stranger may have taken the old one. Without it, nobody is mentioned.
 	if c.run.Account.ID != 0 {

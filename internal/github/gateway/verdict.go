@@ -42,6 +42,12 @@ func (c *call) auditRefusal(ctx context.Context, p *plan, refusal error) error {
 // storeVerdict stores a pending record for each change.
 func (c *call) storeVerdict(ctx context.Context, p *plan) (records []api.Seq, err error) {
 	err = c.Store.Update(ctx, func(tx *store.Tx) error {
+		if p.action.ID != "" {
+			p.action.IsTried = true
+			if err := tx.SaveAction(p.action); err != nil {
+				return err
+			}
+		}
 		appendRecord := tx.AppendPending
 		if c.byApprover {
 			appendRecord = tx.AppendApproved

@@ -114,6 +114,7 @@ func (c *call) write(ctx context.Context, w write, name string, read func() (ask
 
 // carryOut stores the verdict, and only then sends anything.
 func (c *call) carryOut(ctx context.Context, p *plan) (result, error) {
+	p.changes = p.changes[p.action.Made:]
 	records, err := c.storeVerdict(ctx, p)
 	if err != nil {
 		return result{}, err

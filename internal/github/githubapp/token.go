@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/go-github/v66/github"
 
+	"github.com/gitdoor/gitdoor/internal/github/allowance"
 	"github.com/gitdoor/gitdoor/policy"
 )
 
@@ -92,7 +93,9 @@ func (a *App) tokenForRepo(ctx context.Context, repo policy.Repo, access Access)
 type permissionsFunc func(scope, Installation) (*github.InstallationPermissions, error)
 
 func (a *App) tokenIn(ctx context.Context, repo policy.Repo, s scope, ask permissionsFunc) (*mintedToken, error) {
+	payer := allowance.PayerOf(ctx)
 	return a.tokens.get(ctx, s, func(ctx context.Context) (t *mintedToken, life time.Duration, err error) {
+		ctx = allowance.InTurnOf(ctx, payer)
 		// Without an id the token would be good for every repository.
 		if repo.ID <= 0 {
 			return nil, 0, fmt.Errorf("get a token for %q: the repository has no id", repo.Name)

@@ -124,7 +124,8 @@ func (m *matcher) matchHeld(ctx context.Context, commit *policy.Commit) (*policy
 	for _, candidate := range slices.Backward(m.candidates) {
 		origin := m.origins[candidate.ID]
 		_, isPresent := m.present[candidate.ID]
-		isCredited := !isPresent && credited[candidate.Keys.Address] && origin.Standing != policy.Unpublished
+		isElsewhere := !isPresent && !origin.WasOnBranch && origin.Standing != policy.Unpublished
+		isCredited := isElsewhere && credited[candidate.Keys.Address]
 		isBeside := isPresent && m.sideCommits[commit.ID] && m.isSomeonesOnBranch(candidate)
 		if !isCredited && !isBeside || len(candidate.Parents) > 1 {
 			continue
@@ -172,6 +173,39 @@ func (m *matcher) bringsLinesOf(ctx context.Context, commit, candidate *policy.C
 	if errors.Is(err, history.ErrTooLarge) {
 		return false, nil
 	}
+	if err != nil {
+		return false, err
+	}
 	isNew := func(path string) bool { return !slices.Contains(before.Absorbed, path) }
-	return slices.ContainsFunc(after.Absorbed, isNew), err
+	if slices.ContainsFunc(after.Absorbed, isNew) {
+		return true, nil
+	}
+	if len(after.Conflicts) == 0 {
+		return false, nil
+	}
+	return m.addsAllLinesOf(ctx, commit, candidate) // a line beside hers makes a conflict of them
+}
+
+func (m *matcher) addsAllLinesOf(ctx context.Context, commit, candidate *policy.Commit) (bool, error) {
+	added, err := m.addedLines(ctx, commit)
+	hers, herErr := m.addedLines(ctx, candidate)
+	for line := range hers {
+		if added[line] == "" {
+			return false, errors.Join(err, herErr)
+		}
+	}
+	return len(hers) > 0, errors.Join(err, herErr)
+}
+
+func (m *matcher) addedLines(ctx context.Context, commit *policy.Commit) (map[string]string, error) {
+	var before oid.ID
+	for _, parent := range commit.Parents {
+		tree, err := m.Graph.TreeOf(parent)
+		if err != nil {
+			return nil, err
+		}
+		before = tree
+	}
+	change, err := m.Graph.ChangedLines(ctx, before, commit.Tree)
+	return change.Added, err
 }

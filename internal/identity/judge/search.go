@@ -71,6 +71,12 @@ func copiesPinned(rule *policy.Rule, commit *policy.Commit) bool {
 	return slices.ContainsFunc(rule.OriginalsOf(commit), func(o *policy.Original) bool { return rule.Kept(o.ID) == nil })
 }
 
+// BranchTips returns the branch's tip, and those that it is known to have had.
+func (c *Case) BranchTips(ctx context.Context) ([]oid.ID, error) {
+	earlier, err := c.earlierVersions(ctx, c.Run.Branch)
+	return append(earlier, c.Tip()), err
+}
+
 // earlierVersions returns the tips that the last runs on a branch pushed or saw.
 func (c *Case) earlierVersions(ctx context.Context, branch policy.Branch) ([]oid.ID, error) {
 	const maxRuns = 4

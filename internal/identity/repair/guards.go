@@ -55,6 +55,9 @@ func (r *repair) newLines(ctx context.Context, f policy.Facts) (lines map[string
 	if f.Match != nil && r.Graph.CanRead(f.Match.Version) {
 		earlier = append(earlier, f.Match.Version)
 	}
+	if version, found := r.madeFrom[f.ID]; found {
+		earlier = append(earlier, version)
+	}
 	for i, id := range earlier {
 		tree, err := r.Graph.TreeOf(id)
 		if err != nil {

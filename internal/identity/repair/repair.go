@@ -23,6 +23,8 @@ type Door interface {
 	Content(ctx context.Context, judgement *policy.Judgement) (Content, error)
 	// BaseTip may change at the first Judge, which follows a retargeted pull request.
 	BaseTip() oid.ID
+	// BranchTips returns the tips that the branch is known to have had.
+	BranchTips(ctx context.Context) ([]oid.ID, error)
 	// TipWith returns a tip of upstream, other than the branch's, that reaches a commit, or zero.
 	TipWith(ctx context.Context, id oid.ID) (oid.ID, error)
 }
@@ -68,13 +70,14 @@ type repair struct {
 	content   Content
 	onBranch  map[policy.Work]bool // what the branch upstream has a version of
 	wasSplit  map[policy.Work]bool
+	madeFrom  map[oid.ID]oid.ID // the version of the branch that a squash holds
 	replayed  bool
 }
 
 // Run returns a *policy.Refusal, with other ways out, if it declines.
 func Run(ctx context.Context, door Door, request Request) (Result, error) {
 	const maxSteps = 12
-	r := &repair{Request: request, door: door, wasSplit: map[policy.Work]bool{}}
+	r := &repair{Request: request, door: door, wasSplit: map[policy.Work]bool{}, madeFrom: map[oid.ID]oid.ID{}}
 	r.result = Result{Tip: request.Tip, Moved: map[oid.ID]oid.ID{}}
 	for i := range maxSteps {
 		if err := r.judge(ctx); err != nil {

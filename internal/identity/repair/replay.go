@@ -67,6 +67,9 @@ func (r *repair) replayCommits(ctx context.Context, b *builder) (oid.ID, error) 
 		}
 		b.moved[f.ID] = onto
 	}
+	if hasMerged && r.holdsOthers() { // git's merge has kept their lines in the commit that holds them
+		return onto, nil
+	}
 	if hasMerged {
 		return b.followUp(onto, like, r.BranchTip, tip)
 	}
@@ -220,6 +223,9 @@ func (r *repair) readLacking(ctx context.Context) (own []policy.Facts, brought [
 
 // pick returns onto, with what a commit holds that the branch has no version of.
 func (r *repair) pick(ctx context.Context, b *builder, f policy.Facts, onto, like oid.ID) (oid.ID, error) {
+	if f.Match != nil && f.Match.Held {
+		f.Match = nil // it may hold more commits than that one
+	}
 	isOnBranch := r.isOnBranch(f)
 	isFaithful := f.Match != nil && f.Match.Likeness <= policy.InConflict
 	isUnchanged := f.WasOnBranch || isFaithful
@@ -241,6 +247,12 @@ func (r *repair) pick(ctx context.Context, b *builder, f policy.Facts, onto, lik
 		return onto, err
 	}
 	merge := history.Merge{Base: before, Ours: ontoTree, Theirs: f.Tree, Like: like, TheirsMayExtend: isWhole}
+	if isWhole && !isOnBranch {
+		merge, err = r.beyondVersion(ctx, f, merge)
+		if err != nil {
+			return onto, err
+		}
+	}
 	merged, err := r.Graph.Merge(ctx, merge)
 	switch {
 	case err != nil:

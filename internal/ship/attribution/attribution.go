@@ -23,6 +23,8 @@ type Line struct {
 	Later []Line
 	// Holds and Dropped are the other authors whose commits the branch has, or had when a run began.
 	Holds, Dropped []policy.Pair
+	// Write, if set, is the digest of the write that makes the text. Its [Mark] goes beneath the line.
+	Write policy.Digest
 }
 
 // String returns the door's own line, in GitHub's Markdown: "Requested by
@@ -113,6 +115,11 @@ func codeSpan(p policy.Principal) string {
 	return "`" + string(p.Surface()) + ":" + policy.PlainWords(p.ID()) + "`"
 }
 
+// Mark shows nothing on GitHub. By it the door finds a write whose answer was lost.
+func Mark(write policy.Digest) string { return "<!-- gitdoor " + string(write) + " -->" }
+
+var anyMark = regexp.MustCompile("^" + Mark("[0-9a-f]+") + "$")
+
 // Warning follows the door's line if the body has words that a reader could mistake for it.
 const Warning = "_Only the first line says who asked. Any like it below is not gitdoor's._"
 
@@ -121,6 +128,9 @@ const Warning = "_Only the first line says who asked. Any like it below is not g
 func (l Line) Apply(body string) string {
 	body = withoutDoorsLines(body)
 	parts := []string{l.String()}
+	if l.Write != "" {
+		parts[0] += "\n" + Mark(l.Write)
+	}
 	if looksLikeLine(body) {
 		parts = append(parts, Warning)
 	}
@@ -142,7 +152,8 @@ func IsLine(text string) bool { return doorsLine.MatchString(text) }
 func withoutDoorsLines(body string) string {
 	for line := range strings.Lines(body) {
 		text := strings.TrimRight(line, " \t\r\n")
-		if text != "" && text != Warning && !IsLine(text) {
+		isDoors := IsLine(text) || anyMark.MatchString(text) || text == Warning
+		if text != "" && !isDoors {
 			break
 		}
 		body = body[len(line):]
