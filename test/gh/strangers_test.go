@@ -287,3 +287,34 @@ func BenchmarkAHundredComments(b *testing.B) {
 		})
 	}
 }
+
+func TestATrailerInCodeIsNotTakenOutSilently(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.callerWithCommit(policy.Trusted)
+	pull, err := w.Bot.PullRequest(t.Context(), c.ID, api.PullRequestRequest{Title: "Retry"})
+	require.NoError(t, err)
+	const trailer = "Co-authored-by: Raj <raj@example.com>"
+	for body, want := range map[string]string{
+		`~~~\n` + trailer + `\n~~~`: "denied", `As in\n\n    ` + trailer: "denied",
+		`~~~\n# ` + trailer + `\n~~~`: "runs", `Why\n\n` + trailer + `\n`: "runs",
+	} {
+		assert.Equal(t, want, c.send("REST", fmt.Sprintf(`PATCH pulls/%d {"body": "%s"}`, pull.Number, body), 0), body)
+	}
+}
+
+func TestAWorkflowRunsPullRequestsNameNoForksBranch(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.addStranger()
+	w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, "/runs/900") {
+			next.ServeHTTP(rw, r)
+			return
+		}
+		rw.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(rw, `{"display_title": "CI", "event": "pull_request",
+			"pull_requests": [{"head": {"ref": %q, "repo": {"id": 8, "name": "api", "url": "https://x/repos/mallory/api"}}}]}`, hostile)
+	})
+	assert.NotContains(t, w.caller(w.request(policy.Trusted)).get("actions/runs/900"), hostile)
+}

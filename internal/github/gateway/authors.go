@@ -106,6 +106,7 @@ func (t *texts) add(object map[string]any, key string, text strangers.Text) {
 // findInWorkflowRun names no author, since a run's title is often that of an issue or a pull
 // request, which its actor need not have written. What is known to be the repository's stands in.
 func (t *texts) findInWorkflowRun(run map[string]any) {
+	t.find(run["pull_requests"], nil)
 	if event, _ := run["event"].(string); slices.Contains(writersEvents, event) {
 		return
 	}

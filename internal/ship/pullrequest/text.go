@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -90,7 +91,8 @@ func (s *submission) prepareTexts(ctx context.Context, branch *judge.Case) error
 // writeTexts takes foreign trailers out of what the request gives: a squash merge copies both title and body
 // into a commit. What it leaves out stays, since a trailer in that is one that a person has added.
 func (s *submission) writeTexts(ctx context.Context, branch *judge.Case) error {
-	clean := judge.NewRule(s.run, branch.Policy).DropTrailers
+	rule := judge.NewRule(s.run, branch.Policy)
+	clean := rule.DropTrailers
 	title := s.request.Title
 	if title == "" && s.pull.Number == 0 {
 		subject, err := firstSubject(ctx, branch)
@@ -114,6 +116,10 @@ func (s *submission) writeTexts(ctx context.Context, branch *judge.Case) error {
 		return err
 	}
 	if s.request.Body != nil {
+		if s.forSandbox && hasTrailerInText(rule, *s.request.Body) {
+			return api.Deniedf("a line within the body is a trailer that names someone else, and a squash merge would put " +
+				"it into a commit; start that line with something else, such as #, or leave it out")
+		}
 		s.body = clean(line.Apply(clean(*s.request.Body)))
 	} else if updated, hasLine := replaceLine(s.body, line); hasLine {
 		s.body = updated
@@ -135,6 +141,21 @@ func firstSubject(ctx context.Context, branch *judge.Case) (string, error) {
 	raw, err := branch.Graph.Raw(ids[0])
 	return policy.SubjectOf(raw), err
 }
+
+// hasTrailerInText reports whether a foreign trailer is indented, or has other text beneath it, as in code.
+func hasTrailerInText(rule *policy.Rule, body string) bool {
+	isAmongTrailers := true
+	for _, line := range slices.Backward(strings.Split(body, "\n")) {
+		isForeign := len(rule.ForeignTrailers(line)) > 0
+		isAmongTrailers = isAmongTrailers && trailerOrBlank.MatchString(line)
+		if isForeign && !isAmongTrailers {
+			return true
+		}
+	}
+	return false
+}
+
+var trailerOrBlank = regexp.MustCompile(`^(?:[\w-]+:.*|\s*)$`)
 
 // replaceLine brings the door's line in a body up to date, and changes nothing else in it.
 func replaceLine(body string, attributed attribution.Line) (updated string, hasLine bool) {

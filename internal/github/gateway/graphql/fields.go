@@ -80,5 +80,5 @@ func deniedField(field Field) error {
 			field.Name)
 	}
 	return api.Deniedf("the door does not serve the field %.80s.%.80s; %s",
-		field.Type, field.Name, cmp.Or(instead[field.Name], "leave it out"))
+		field.Type, field.Name, cmp.Or(instead[field.Name], "leave it out, or if that is an interface, name the type"))
 }
