@@ -118,7 +118,7 @@ func (s *submission) writeTexts(ctx context.Context, branch *judge.Case) error {
 	if s.request.Body != nil {
 		if s.forSandbox && hasTrailerInText(rule, *s.request.Body) {
 			return api.Deniedf("a line within the body is a trailer that names someone else, and a squash merge would put " +
-				"it into a commit; start that line with something else, such as #, or leave it out")
+				"it into a commit; put a word before it on that line, or leave it out")
 		}
 		s.body = clean(line.Apply(clean(*s.request.Body)))
 	} else if updated, hasLine := replaceLine(s.body, line); hasLine {
