@@ -71,7 +71,7 @@ func (s speakers) label(sender Principal, name string) string {
 var lineBreak = lazyRegexp(`\r\n|[\n\v\f\r\x1c-\x1e\x{85}\x{2028}\x{2029}]`)
 
 func formatMessage(margin, name, text string) string {
-	lines := lineBreak().Split(strings.TrimSpace(strings.Map(dropTag, text)), -1)
+	lines := lineBreak().Split(strings.TrimSpace(dropTags(text)), -1)
 	for i, line := range lines {
 		lines[i] = strings.Map(replaceControl, line)
 	}

@@ -2,7 +2,9 @@ package policy
 
 import (
 	"cmp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // This file says whose text on GitHub a model may read, and what it reads in place of the rest.
@@ -58,9 +60,34 @@ func HoldsNote(text string) bool { return strings.Contains(text, noteEnd) }
 // IsTag reports whether a character is of Unicode's tag block, which draws nothing and which a model reads as ASCII.
 func IsTag(r rune) bool { return 0xE0000 <= r && r <= 0xE007F }
 
-func dropTag(r rune) rune {
-	if IsTag(r) {
-		return -1
+// flagEnds follow a black flag in those of England, Scotland and Wales, the only emoji that have tags.
+var flagEnds = []string{asTags("gbeng"), asTags("gbsct"), asTags("gbwls")}
+
+// FlagEndBytes is the length of each.
+const FlagEndBytes = 6 * utf8.UTFMax
+
+func asTags(code string) string {
+	return strings.Map(func(r rune) rune { return r + 0xE0000 }, code+"\x7f")
+}
+
+// StartsWithFlagEnd reports whether a text starts with the tags of one of those flags, which can say nothing else.
+func StartsWithFlagEnd(text string) bool {
+	return slices.Contains(flagEnds, text[:min(len(text), FlagEndBytes)])
+}
+
+func dropTags(text string) string {
+	if !strings.ContainsFunc(text, IsTag) {
+		return text
 	}
-	return r
+	var kept strings.Builder
+	keepUntil := 0
+	for at, r := range text {
+		if StartsWithFlagEnd(text[at:]) {
+			keepUntil = at + FlagEndBytes
+		}
+		if !IsTag(r) || at < keepUntil {
+			kept.WriteRune(r)
+		}
+	}
+	return kept.String()
 }

@@ -70,6 +70,10 @@ func (d *diagnosis) showAll(ctx context.Context, version gitVersion) {
 	if len(writeRuns(d.own)) == 0 || !d.inRepository {
 		return
 	}
+	if len(d.here) == 0 && d.settings.last("author.name").isFrom(d.in.home) {
+		d.fault("git", "still has the run's names here, from an earlier remote; run `gitdoor-sandbox setup`")
+		return
+	}
 	if len(d.here) == 0 {
 		d.row("hook", "idle here, as are the run's names and signing: no remote is one that the token may push to")
 		return
@@ -111,6 +115,9 @@ func (d *diagnosis) showRoute(ctx context.Context) {
 	if d.isAtDoor(d.own, url) {
 		faults = append(faults, d.foreignHeaders(ctx, url)...)
 	}
+	if len(faults) == 0 {
+		faults = d.pushURLFaults(ctx, target)
+	}
 	for _, fault := range faults {
 		d.fault("git", "%s", fault)
 	}
@@ -147,6 +154,21 @@ func (d *diagnosis) showRoute(ctx context.Context) {
 	}
 	d.fault("git", "sends the door no token, or an old one; %s", cure)
 }
+
+// pushURLFaults says why a remote's pushurl would not carry the run's token. A fetch does not try that URL.
+func (d *diagnosis) pushURLFaults(ctx context.Context, remote string) (faults []string) {
+	for _, pushURL := range d.settings.all("remote." + remote + ".pushurl") {
+		url := d.settings.fetchRoute(pushURL.value).url
+		faults = append(faults, d.foreignHeaders(ctx, url)...)
+		if urlPassword.MatchString(url) && !strings.Contains(url, ":"+d.Token+"@") {
+			faults = append(faults, fmt.Sprintf("%s has a password that is not the run's token; %s",
+				pushURL.key(), pushURL.unsetValue()))
+		}
+	}
+	return faults
+}
+
+var urlPassword = regexp.MustCompile(`^https?://[^/]*:[^/]*@`)
 
 // foreignHeaders returns a sentence for each Authorization header, not the run's, that git sends to the URL.
 func (d *diagnosis) foreignHeaders(ctx context.Context, url string) []string {

@@ -36,7 +36,7 @@ func (h Hook) Run(ctx context.Context) error {
 	edited := os.Getenv("GIT_EDITOR") != ":"
 	h.completeSetup(ctx, gitDir, edited)
 	run, found := hookRun(ctx, own)
-	if !found {
+	if !found || h.hasLeft(ctx) {
 		return nil
 	}
 	text, err := os.ReadFile(h.File)
@@ -76,6 +76,16 @@ func (h Hook) Run(ctx context.Context) error {
 		return nil
 	}
 	return os.WriteFile(h.File, []byte(body+tail), 0o600)
+}
+
+// hasLeft reports whether the checkout no longer has a remote for the run. Most gits then drop the hook by themselves.
+func (h Hook) hasLeft(ctx context.Context) bool {
+	in := installer{home: h.Home}
+	if strings.Contains(readRegular(in.path(runConfigFile)), "hasconfig:remote") {
+		return false
+	}
+	common, err := commonGitDir(ctx)
+	return err == nil && Join(ctx, h.Home) == nil && !in.hasJoined(common)
 }
 
 // completeSetup ignores failures, since a home that a harness has made read-only must not cost the commit its hook.

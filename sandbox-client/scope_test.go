@@ -96,6 +96,7 @@ func TestSetupFollowsAChangeOfTheRemoteOrOfTheHelpers(t *testing.T) {
 		"git remote set-url --push origin https://github.com/acme/lib",
 		"git config url." + w.URL + "/ivy/.insteadOf https://github.com/acme/",
 		"git config url." + w.URL + "/ivy/.pushInsteadOf https://github.com/acme/",
+		"git remote set-url --push origin " + strings.Replace(s.RemoteURL, "//", "//x:old@", 1),
 		"git config -f ~/r remote.x.url ../x && git config --global includeIf.gitdir:/.path ~/r",
 	} {
 		s.Shell(stray)
@@ -104,6 +105,10 @@ func TestSetupFollowsAChangeOfTheRemoteOrOfTheHelpers(t *testing.T) {
 	}
 
 	exits(0, s.With("GIT_CONFIG=/nowhere"), "status")
+	s.Git("remote", "set-url", "origin", "https://github.com/acme/lib")
+	assert.Contains(t, exits(1, s.Checkout, "status"), "from an earlier remote")
+	assert.Contains(t, s.Shell("git commit -q --allow-empty -m Mine -m '"+vendorLine+"' && git log -1 && git reset -q HEAD^"), vendorLine)
+	s.Git("remote", "set-url", "origin", "https://github.com/acme/api")
 	s.Shell("git config --global --unset includeIf.gitdir:/.path && gitdoor-sandbox setup")
 	s.Git("remote", "set-url", "--push", "origin", "https://github.com/acme/lib")
 	assert.Contains(t, do(s, "check"), "git push "+s.RemoteURL)

@@ -146,7 +146,7 @@ paths:
     post:
       operationId: approveRun
       summary: Record that a person lets one tip ship, or make one parked write
-      description: Needs `runs:write`. A later push or rewrite voids the approval of a tip. An action's write is made at once, also for a run that has ended, and only once.
+      description: Needs `runs:write`. A later push or rewrite voids the approval of a tip. An action's write is made at once, also for a run that has ended. After an `unknown` outcome, another approval looks whether GitHub has a comment, a review, an issue or a rerun, and makes none twice. It sets a state, such as a label, again.
       requestBody:
         required: true
         content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
@@ -103,6 +104,8 @@ func (s *Issuers) checkSignature(ctx context.Context, issuer config.Issuer, raw 
 		return issuerDown(issuer.URL)
 	case watched.err != nil:
 		return refusef(authlog.WrongSignature, "the token's signature is not by any key of %s", issuer.URL)
+	case strings.Contains(err.Error(), "nbf"): // go-oidc has no type for it
+		return refusef(authlog.WrongClaims, "the token is not valid yet, by its claim nbf; check the clocks")
 	}
 	return refusef(authlog.WrongClaims, "the token is not valid: %.200q", err)
 }

@@ -130,9 +130,13 @@ const hostValue = `(?:tcp:|\()?([^\s;"']*[^\s;"',])(?:[\s;"'<]|$)`
 var (
 	continuesName = charsetOf(letters + digits + "_.-$")
 	// settingValue ends where the string does, or the next setting starts. Anything else can be in a password.
-	settingValue = regexp.MustCompile(`^(?:["']{1,2}([^\s"'+.&;,)][^\s"']*)["']|([^\s"'\x60]*?)[&;,.)]*` +
-		`(?:[\s"'\x60]|</|<br|\\[nr"']|&amp;|[&,][\w.]+=|;\w[\w. ]*=|$))`)
+	settingValue = regexp.MustCompile(`^(?:["']{1,2}([^\s"'+.&;,)][^\s"']*)["']|((?:[^\s"'\x60]|'\w)*?)[&;,.)]*` +
+		`(?:[\s"\x60]|'(?:\W|$)|</|<br|\\[nr"']|&amp;|[&,][\w.]+=|;\w[\w. ]*=|$))`)
 	urlBefore = regexp.MustCompile(`(?:://|thin:@/*)(?:[^\s/@"']*@)?((?:[^\s"']|; )*)$`)
+	// ownString is the rest of one connection string, up to a quote or to the name of the next.
+	ownString = regexp.MustCompile(`^["']{0,2}[^;"']*["']{0,2}(?:;[\w ]+=[^;="']*)*;?`)
+	// goesOn follows the first word of a password with a space in it.
+	goesOn = regexp.MustCompile(`^ [^\s=;]+(?: [^\s=;]+)*;`)
 	// wrap is where a connection string goes on in the next line, in the same literal or in another.
 	wrap = regexp.MustCompile(`;["']?[ \t+&._\\]*\r?\n[ \t+&.]*(?:[$@f]?["'])?`)
 	// endpointBefore is how StackExchange.Redis starts its list of settings.
@@ -140,7 +144,7 @@ var (
 		`(?:^|[\s"'=>])([\w.-]+:\d{2,5}|[\w.-]+\.(?:com|net|io))(?:,[\w.-]+[:=][^\s,]*)*,$`)
 	// hostSetting is ADO.NET's, ODBC's or libpq's. A call's argument in code has a comma or a bracket beside it.
 	hostSetting = regexp.MustCompile(`(?i)(?:^|[;:"'=>]|[^,] )(?:server|host)(?:name|addr)? ?= ?` + hostValue +
-		`|(?:^|[;:"'=>] ?)(?:data ?source|(?:network )?address|addr|dbq) ?= ?` + hostValue)
+		`|(?:^|[;:"'=>] ?)(?:data ?source|(?:network )?address|addr|dbq|failover partner) ?= ?` + hostValue)
 )
 
 // namedPassword judges password=VALUE in a URL, or in a connection string that names its host.
@@ -152,13 +156,7 @@ func namedPassword(c candidate) []match {
 	before := wrap.ReplaceAll(c.before(name.start), []byte(";"))
 	before = before[bytes.LastIndexByte(before, '\n')+1:]
 	after, _, _ := bytes.Cut(wrap.ReplaceAll(c.after(name.end), []byte(";")), []byte("\n"))
-	host := urlBefore.FindSubmatch(before)
-	if host == nil {
-		host = endpointBefore.FindSubmatch(before)
-	}
-	if host == nil && !bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")) {
-		host = hostSetting.FindSubmatch(slices.Concat(before, after))
-	}
+	host := hostOfSetting(before, after)
 	if host == nil {
 		return nil
 	}
@@ -167,12 +165,47 @@ func namedPassword(c candidate) []match {
 	if bytes.HasPrefix(after, []byte("/")) && isPath(c.value.of(c.text)) { // the shell's PWD
 		return nil
 	}
-	found := c.passwordFor(bytes.Join(host[1:], nil)) // one group has matched
+	found := c.passwordFor(host)
 	isQuoted := at[2] >= 0
+	isUnsure := bytes.ContainsAny(c.value.of(c.text), ",|)]") || goesOn.Match(c.after(c.value.end))
 	for i := range found {
-		found[i].mayHoldMore = !isQuoted && bytes.ContainsAny(c.value.of(c.text), ",|)]")
+		found[i].mayHoldMore = !isQuoted && isUnsure
 	}
 	return found
+}
+
+// hostOfSetting returns the host that goes with a password between two texts, or nil. A line can have several
+// strings, so the nearest hosts on both sides count, and one that is not local comes first.
+func hostOfSetting(before, after []byte) []byte {
+	for _, form := range []*regexp.Regexp{urlBefore, endpointBefore} {
+		if host := form.FindSubmatch(before); host != nil {
+			return host[1]
+		}
+	}
+	if bytes.HasSuffix(bytes.TrimSpace(before), []byte(",")) {
+		return nil
+	}
+	earlier, later := hostsIn(before), hostsIn(after)
+	if len(earlier) > 0 {
+		later = hostsIn(ownString.Find(after))
+	}
+	hosts := append(earlier[max(0, len(earlier)-1):], later...)
+	if i := slices.IndexFunc(hosts, func(host []byte) bool { return !isLocal(host) }); i >= 0 {
+		return hosts[i]
+	}
+	if len(hosts) == 0 {
+		return nil
+	}
+	return hosts[0]
+}
+
+func hostsIn(text []byte) (hosts [][]byte) {
+	for at := hostSetting.FindSubmatchIndex(text); at != nil; at = hostSetting.FindSubmatchIndex(text) {
+		host := span{max(at[2], at[4]), max(at[3], at[5])}
+		hosts = append(hosts, host.of(text))
+		text = text[host.end:]
+	}
+	return hosts
 }
 
 // passwordFor is given a text that starts with the password's host.

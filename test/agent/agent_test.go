@@ -105,7 +105,7 @@ func TestAnAgentGetsOnlyItsOwnLoginAndNoToolchainsToken(t *testing.T) {
 		echo '{"claudeAiOauth": "LOGIN", "mcpOAuth": "PLANTED"}' >.claude/.credentials.json &&
 		printf '#!/bin/sh\ncd; find .claude .volta .pyenv/versions venv -type f ! -name claude | xargs cat; :' >claude && chmod +x claude &&
 		cp claude .pyenv/shims/ && mkdir -p venv/bin && touch venv/pyvenv.cfg && cp claude venv/bin/ &&
-		echo PLANTED | tee venv/settings.py >venv/bin/postactivate`)
+		echo PLANTED | tee venv/bin/.netrc .pyenv/versions/3/.mambarc venv/settings.py >venv/bin/postactivate`)
 	home := strings.TrimSpace(d.Shell("echo ~"))
 	out := output(t, d.agent("--", home+"/.pyenv/shims/claude"), 0)
 	assert.Contains(t, out, "LOGIN")
@@ -123,12 +123,13 @@ func TestNoWorkIsThrownAway(t *testing.T) {
 	w, d := configured(t)
 	w.Maya.Shell("git tag v0 && git push -q origin v0")
 	for script, place := range map[string]string{
-		"git worktree add -q ../x && echo MARK >../x/file":             "kept",
-		"git worktree add -q /dev/shm/x && echo MARK >/dev/shm/x/file": "kept",
-		"echo MARK >~/report.md":                                       "kept",
-		"echo MARK >../file":                                           "kept",
-		"git init -q --bare ~/x && echo MARK >~/x/file":                "kept",
-		"git tag -am Notes v1 && echo MARK >/tmp/file":                 "kept",
+		"git worktree add -q ../x && echo MARK >../x/file":                                                                                    "kept",
+		"git worktree add -q /dev/shm/x && echo MARK >/dev/shm/x/file":                                                                        "kept",
+		"echo more >>README.md && ! git rebase --autostash --exec false --root -q && git reset -q --hard origin/main && echo MARK >/tmp/file": "kept",
+		"echo MARK >~/report.md":                        "kept",
+		"echo MARK >../file":                            "kept",
+		"git init -q --bare ~/x && echo MARK >~/x/file": "kept",
+		"git tag -am Notes v1 && echo MARK >/tmp/file":  "kept",
 		"git commit -q --allow-empty -m A && git tag v1 && git reset -q HEAD^ && git gc -q && echo MARK >/tmp/file":                                       "kept",
 		"git notes add -m Note && echo MARK >/tmp/file":                                                                                                   "kept",
 		work + " && git commit -q --allow-empty -m More " + strconv.Quote(doortest.AsRaj) + " && gitdoor-sandbox fix && git push && echo MARK >/tmp/file": "recent",

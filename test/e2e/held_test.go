@@ -161,3 +161,20 @@ func TestALineBesideHersDoesNotMakeHersTheRuns(t *testing.T) {
 	s.Push()
 	assert.Regexp(t, `\(Maya.*hers\n.*\(ivy-dev.*mine`, w.Upstream("blame", "w", "--", "f"))
 }
+
+func TestTheRunsPushedCommitIsNoCopyOfWhatAPersonMadeOfIt(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.CommitFile("x", "mine\n", "Work")
+	s.Push()
+	w.Maya.Shell("git fetch -q && git checkout -q w && echo hers >>x && git commit -qa --amend --no-edit --reset-author && git push -qf")
+	s.Commit("Later")
+	s.Refused(policy.OthersCommit, "--force")
+	if out, isRepaired := plainFix(s); !isRepaired {
+		s.Shell("git pull -q --no-rebase --no-edit -X theirs origin w")
+		assert.Contains(t, out, "git pull")
+	}
+	s.Push()
+	assert.Equal(t, "mine\nhers", w.Upstream("show", "w:x"))
+}

@@ -170,7 +170,7 @@ func TestAnApprovalStaysIfNothingWasSent(t *testing.T) {
 	c.approve(api.Approval{Action: c.actions()[0].ID})
 	require.Contains(t, c.send("REST", comment, 0), "unavailable")
 	mend()
-	assert.Equal(t, "runs", c.send("REST", comment, 0))
+	assert.Equal(t, "runs runs", c.send("REST", comment, 0)+" "+c.send("REST", comment, 0))
 	assert.Len(t, w.sent(), 1)
 }
 

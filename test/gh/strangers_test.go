@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -317,4 +318,24 @@ func TestAWorkflowRunsPullRequestsNameNoForksBranch(t *testing.T) {
 			"pull_requests": [{"head": {"ref": %q, "repo": {"id": 8, "name": "api", "url": "https://x/repos/mallory/api"}}}]}`, hostile)
 	})
 	assert.NotContains(t, w.caller(w.request(policy.Trusted)).get("actions/runs/900"), hostile)
+}
+
+func TestANewThreadCanBeResolvedByItsID(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.callerWithCommit(policy.Trusted)
+	pull, err := w.Bot.PullRequest(t.Context(), c.ID, api.PullRequestRequest{Title: "Retry"})
+	require.NoError(t, err)
+	var made struct {
+		NodeID string `json:"node_id"`
+	}
+	require.NoError(t, json.Unmarshal([]byte(c.get(fmt.Sprint("pulls/", pull.Number))), &made))
+	mutate := func(text string) string {
+		_, answer := w.HTTP(http.MethodPost, w.URL+"/api/graphql", c.Token, fmt.Appendf(nil, `{"query": %q}`, "mutation {"+text+"}"))
+		return answer
+	}
+	answer := mutate(`addPullRequestReviewThread(input: {pullRequestId: "` + made.NodeID + `", body: "B", path: "a", line: 1}) {thread {id}}`)
+	id := regexp.MustCompile(`"id":(".*?")`).FindStringSubmatch(answer)
+	require.NotNil(t, id, answer)
+	assert.Contains(t, mutate(`resolveReviewThread(input: {threadId: `+id[1]+`}) {thread {isResolved}}`), `"isResolved":true`)
 }

@@ -38,8 +38,8 @@ var (
 	toolchainMarks = []string{"go.env", "lib/modules", "bin/m2.conf", "conda-meta"}
 	// toolchainSettings may hold a registry's password.
 	toolchainSettings = []string{
-		".condarc", "condarc", "pip.conf", "conf/settings.xml", "etc/npmrc", "etc/gemrc", "etc/gitconfig",
-		"conda-meta/state", "etc/conda/activate.d", "bin/*activate*", ".env*", "bin/.env*",
+		".*", "lib/.*", "lib/*/.npmrc", "lib/*/.env", "bin/*activate*", "pip.conf", "conf/settings.xml",
+		"condarc", "conda-meta", "pkgs", "etc/conda", "etc/jupyter", "etc/npmrc", "etc/gemrc", "etc/gitconfig",
 	}
 	// toolchainPlaces are where an installation has toolchains: as itself, as a version manager's, as conda's or Volta's.
 	toolchainPlaces = []string{".", "versions/*", "installs/*/*", "envs/*", "tools/image/*/*"}
@@ -89,10 +89,23 @@ func (v *View) addProgramsIn(path string) {
 		v.addInstallation(filepath.Dir(dir))
 	}
 	for _, file := range files {
+		if isForPrograms && isLeftAmongPrograms(file) {
+			v.private = append(v.private, filepath.Join(dir, file.Name()))
+			continue
+		}
 		if !isForPrograms || file.Type()&fs.ModeSymlink != 0 {
 			v.AddProgram(filepath.Join(dir, file.Name()))
 		}
 	}
+}
+
+// isLeftAmongPrograms is true of a hidden file or directory that is no program, such as .env or .git.
+func isLeftAmongPrograms(file fs.DirEntry) bool {
+	if !strings.HasPrefix(file.Name(), ".") {
+		return false
+	}
+	info, err := file.Info()
+	return err != nil || info.IsDir() || info.Mode()&0o111 == 0
 }
 
 // AddProgram shows the program at an absolute path, with its installation. It passes over any other file.
@@ -147,7 +160,7 @@ func (v *View) hideSettings(root string) {
 		for _, name := range toolchainSettings {
 			found, _ := fs.Glob(os.DirFS(root), filepath.Join(place, name)) // the patterns are sound
 			for _, file := range found {
-				v.private = append(v.private, realPath(filepath.Join(root, file)))
+				v.unshown = append(v.unshown, realPath(filepath.Join(root, file)))
 			}
 		}
 	}

@@ -14,6 +14,7 @@ import (
 type View struct {
 	home    string
 	private []string         // with no link in them
+	unshown []string         // likewise, but hidden only where nothing beneath them is needed
 	entries map[string]entry // by their path in the box
 	scanned map[string]bool  // the directories whose programs have been added
 }
@@ -157,8 +158,12 @@ func (v *View) shows(path string) bool {
 // hidden returns what must be covered, because a directory that is shown holds it.
 // A service's socket is among that, since a read-only bind does not keep anyone from connecting.
 func (v *View) hidden() []string {
+	needed := slices.Collect(maps.Keys(v.entries))
+	unneeded := slices.DeleteFunc(slices.Clone(v.unshown), func(dir string) bool {
+		return slices.ContainsFunc(needed, func(path string) bool { return Holds(dir, path) })
+	})
 	var hidden []string
-	for _, path := range slices.Sorted(slices.Values(slices.Concat(v.private, listeningSockets()))) {
+	for _, path := range slices.Sorted(slices.Values(slices.Concat(v.private, unneeded, listeningSockets()))) {
 		isCovered := slices.ContainsFunc(hidden, func(dir string) bool { return Holds(dir, path) })
 		if v.shows(path) && !isCovered && !v.entries[path].asked {
 			hidden = append(hidden, path)

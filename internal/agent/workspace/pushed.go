@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -24,8 +25,11 @@ func (w *Workspace) isAllPushed(ctx context.Context) bool {
 	if info, err := os.Lstat(gitDir); err != nil || !info.IsDir() {
 		return false // anything else could lead git out of the workspace
 	}
-	if worktrees, _ := os.ReadDir(filepath.Join(gitDir, "worktrees")); len(worktrees) > 0 {
-		return false
+	// These hold work that no ref reaches, such as what a rebase has stashed.
+	for _, pattern := range []string{"worktrees/*", "rebase-*", "sequencer*", "MERGE_AUTOSTASH"} {
+		if found, _ := fs.Glob(os.DirFS(gitDir), pattern); len(found) > 0 {
+			return false
+		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute) // git would wait for ever on a FIFO
 	defer cancel()

@@ -151,7 +151,7 @@ func squashGoesOn(t *testing.T, start func(...string) reviewer) {
 func backportIsSquashed(t *testing.T, start func(...string) reviewer) {
 	r := start(doortest.RecordAll)
 	_, forged := forge(r.w, "w")
-	r.w.Maya.Shell("git fetch -q && git checkout -q -b p && git cherry-pick -x " + forged + " && git push -q origin p :w")
+	r.w.Maya.Shell("git fetch -q && git checkout -q -b p && git cherry-pick -x " + forged + " && git commit -q --amend -m Other && git push -q origin p :w")
 	squashByButton(r.w, "p", "main")
 	r.w.Maya.Git("push", "-q", "origin", ":p")
 	r.checkedOverview()

@@ -3,6 +3,7 @@
 package caveat
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -86,12 +87,25 @@ func Refusals(ctx context.Context, s *store.Store, f api.AuditFilter) ([]Caveat,
 	return append(caveats, stored...), err
 }
 
+// formerNames is the limit of every search for a person.
+const formerNames = "A login or an alias leads to a person only while their binding has it. " +
+	"After a binding is changed or removed, search for each principal that it had."
+
 // Of returns what a filter's list leaves out by its nature. For an empty list it adds what was searched.
 func Of(ctx context.Context, s *store.Store, f api.AuditFilter, isEmpty bool) ([]Caveat, error) {
 	f.Cursor = ""
 	f.Limit = 0
 	f.Export = false
 	caveats := byNature(f)
+	if who := cmp.Or(f.Requester, f.Person); who != "" {
+		bindings, err := s.Audit(ctx, api.AuditFilter{Kind: api.KindBinding, Requester: who, Limit: 2})
+		if err != nil {
+			return nil, err
+		}
+		if len(bindings.Records) > 1 || isEmpty {
+			caveats = append(caveats, Caveat{formerNames + " See", api.AuditFilter{Kind: api.KindBinding}})
+		}
+	}
 	if f.Run != "" {
 		children, _, err := s.Runs(ctx, api.RunFilter{Parent: f.Run, Limit: 1})
 		if err != nil {

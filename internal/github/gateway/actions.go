@@ -137,7 +137,23 @@ func (c *call) makeApproved(ctx context.Context, p *plan) (result, error) {
 	if err := c.Runs.Rights.CheckApprover(ctx, c.run, p.action.Approver, time.Now()); err != nil {
 		return result{}, c.auditRefusal(ctx, p, err)
 	}
-	return c.carryOut(ctx, p)
+	done, err := c.carryOut(ctx, p)
+	if err == nil && listingOf[p.action.Changes[0].Operation] != "" {
+		c.keepAnswer(ctx, p.action, done)
+	}
+	return done, err
+}
+
+// keepAnswer stores what a sandbox gets when it repeats an approved write.
+func (c *call) keepAnswer(ctx context.Context, action store.Action, done result) {
+	body, err := json.Marshal(c.cleaner(ctx, c.ownRepo()).clean("", done.body)) // no credential of GitHub's is stored
+	if err == nil {
+		action.Answer = &store.Answer{Status: done.status, Body: body}
+		err = c.saveAction(ctx, action)
+	}
+	if err != nil { // The write was made, so this is a success all the same.
+		c.Log.ErrorContext(ctx, "could not store the answer to an approved write", "action", action.ID, "error", err)
+	}
 }
 
 // noteProgress stores how far an approved write has come. The approval is spent only once the write's
@@ -192,19 +208,10 @@ func (c *call) makeForApprover(ctx context.Context, id api.RunID, actionID api.A
 		return result{}, nil
 	}
 	done, err := c.carryOut(ctx, p)
-	if err != nil {
-		return done, err
-	}
-	done.body = c.cleaner(ctx, c.ownRepo()).clean("", done.body) // so that no credential of GitHub's is stored
-	body, err := json.Marshal(done.body)
 	if err == nil {
-		p.action.Answer = &store.Answer{Status: done.status, Body: body}
-		err = c.saveAction(ctx, p.action)
+		c.keepAnswer(ctx, p.action, done)
 	}
-	if err != nil { // The write was made, so this is a success all the same.
-		c.Log.ErrorContext(ctx, "could not store the answer to an approved write", "action", actionID, "error", err)
-	}
-	return done, nil
+	return done, err
 }
 
 // planOf holds a stored action to the rules as they are now.

@@ -56,7 +56,9 @@ func TestAnIssuesParentIsShownOnlyInTheSameRepository(t *testing.T) {
 func TestOnlyTagCharactersAreTakenOutOfAStream(t *testing.T) {
 	t.Parallel()
 	const tag = "\U000E0041"
+	const wales = "🏴\U000E0067\U000E0062\U000E0077\U000E006C\U000E0073\U000E007F"
 	for text, want := range map[string]string{
+		wales + tag: wales,
 		strings.Repeat("a"+tag+"\U000E0100", 3000): strings.Repeat("a\U000E0100", 3000),
 		"Latin-1: \xf3\xa0\xf3\xf3n\xf3":           "Latin-1: \xf3\xa0\xf3\xf3n\xf3",
 		"\xf3\xa0" + tag + "\x81\x81":              "?\xa0\x81\x81",

@@ -101,8 +101,8 @@ func (c *call) deny(op api.Operation, name string) error {
 		return api.Deniedf("no run may make a commit through GitHub's API; use `git pull --no-rebase origin %s`, then push",
 			c.run.Base)
 	case api.OtherOperation:
-		return api.Deniedf("the door does not serve %s; a run can push with git, comment, edit its own comments, "+
-			"set labels and `gh run rerun --failed`, so leave the rest to a person", name)
+		return api.Deniedf("the door does not serve %s; push with git, or say in a comment what a person should do. "+
+			"If its class allows, a run can edit its own comments and use `gh run rerun --failed`", name)
 	case api.OpenReady, api.MarkReady:
 		return api.Deniedf("a run of class %s may have only a draft; use `gh pr create --draft`, "+
 			"and a person can mark it ready on GitHub", c.run.Class)

@@ -77,7 +77,16 @@ func (c *call) serveMutation(ctx context.Context, mutation *graphql.Mutation) er
 	if err != nil {
 		return err
 	}
-	answer, err := mutation.Answer(written(done))
+	done.body, err = c.fitForSandbox(ctx, c.ownRepo(), done.body, nil)
+	fields := written(done)
+	if err != nil { // The write was made, so this is a success all the same.
+		delete(fields, "body")
+	}
+	if mutation.Name == "addPullRequestReviewThread" {
+		fields["id"] = c.threadOf(ctx, done)
+		fields["isResolved"] = false
+	}
+	answer, err := mutation.Answer(fields)
 	if err != nil {
 		return err
 	}
@@ -85,11 +94,12 @@ func (c *call) serveMutation(ctx context.Context, mutation *graphql.Mutation) er
 	return nil
 }
 
-// written puts REST's answer into GraphQL's words. It has a body only if that is the bot's own comment.
+// written puts REST's answer into GraphQL's words.
 func written(done result) graphql.Written {
 	written := graphql.Written{
 		"id": done.field("node_id"), "url": done.url(), "number": done.field("number"), "databaseId": done.field("id"),
 		"createdAt": done.field("created_at"), "updatedAt": done.field("updated_at"), "isResolved": done.field("resolved"),
+		"body": done.field("body"),
 	}
 	if id, hasID := done.field("id").(json.Number); hasID {
 		written["fullDatabaseId"] = id.String()
@@ -97,10 +107,39 @@ func written(done result) graphql.Written {
 	if state, hasState := done.field("state").(string); hasState {
 		written["state"] = strings.ToUpper(state)
 	}
-	if done.field("title") == nil {
-		written["body"] = done.field("body")
-	}
 	return written
+}
+
+const threadsQuery = `query DoorThreads($owner: String!, $name: String!, $number: Int!) {
+	repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+		reviewThreads(last: 100) { nodes { id comments(first: 1) { nodes { fullDatabaseId } } } }
+	} } }`
+
+// threadOf returns the id of the thread that a new comment begins, which REST does not give, or else nil.
+func (c *call) threadOf(ctx context.Context, done result) *string {
+	pull, _ := done.field("pull_request_url").(string)
+	variables := map[string]any{
+		"owner": c.run.Repo.Owner(), "name": c.run.Repo.Name(), "number": comment{PullRequestURL: pull}.number(),
+	}
+	body, _ := json.Marshal(map[string]any{"query": threadsQuery, "variables": variables}) // they are text and a number
+	type thread struct {
+		node
+		ID string
+	}
+	var answer struct {
+		Data struct {
+			Repository struct {
+				PullRequest struct{ ReviewThreads struct{ Nodes []thread } }
+			}
+		}
+	}
+	_ = c.sendAndDecode(ctx, c.ownRepo().query(body), &answer) // the comment is made all the same
+	for _, thread := range answer.Data.Repository.PullRequest.ReviewThreads.Nodes {
+		if first := thread.Comments.Nodes; len(first) > 0 && done.field("id") == first[0].FullDatabaseID {
+			return &thread.ID
+		}
+	}
+	return nil
 }
 
 // translate puts a mutation into REST's words, with numbers and names in place of ids.

@@ -21,8 +21,10 @@ func (tagRemover) Transform(dst, src []byte, atEOF bool) (written, read int, err
 		switch next := bytes.IndexByte(rest, firstByteOfTag); {
 		case next > 0:
 			kept = rest[:next]
-		case next == 0 && !atEOF && len(rest) < 2*utf8.UTFMax:
+		case next == 0 && !atEOF && len(rest) < policy.FlagEndBytes:
 			return written, read, transform.ErrShortSrc
+		case next == 0 && policy.StartsWithFlagEnd(string(rest[:min(len(rest), policy.FlagEndBytes)])):
+			kept = rest[:policy.FlagEndBytes]
 		case next == 0:
 			r, size := utf8.DecodeRune(rest)
 			if policy.IsTag(r) {

@@ -146,7 +146,8 @@ func (m *matcher) match(ctx context.Context, commit *policy.Commit, exact bool) 
 	if err != nil {
 		return nil, err
 	}
-	if match != nil || m.isSettled[commit.ID] {
+	hasPassed := m.isSettled[commit.ID] || m.origins[commit.ID].WasOnBranch // so it came before what is like it
+	if match != nil || hasPassed {
 		return match, nil
 	}
 	match, err = m.matchRepeated(ctx, commit)

@@ -68,6 +68,7 @@ type search struct {
 	byCopyKey map[policy.Digest]oid.ID
 	// byWork finds a copy whose message has gained a line, as from `cherry-pick -x`.
 	byWork map[policy.SearchKeys]oid.ID
+	byDate map[policy.SearchKey][]*policy.Commit
 }
 
 func (s *search) run(ctx context.Context, m *mirror.Mirror) ([]Sighting, error) {
@@ -146,6 +147,12 @@ func (s *search) noteCopies(ctx context.Context, ids []oid.ID) error {
 		}
 		original, found := s.originalOf(raw)
 		if !found {
+			original, found, err = s.rewordedFrom(ctx, id, raw)
+		}
+		if err != nil {
+			return err
+		}
+		if !found {
 			continue
 		}
 		cameFirst, err := s.isBeneath(ctx, id, original)
@@ -167,6 +174,24 @@ func (s *search) originalOf(raw []byte) (original oid.ID, found bool) {
 	return original, found && s.byID[original].isNamedIn(raw)
 }
 
+// rewordedFrom finds the original of a copy that has another subject, or has it in another encoding.
+func (s *search) rewordedFrom(ctx context.Context, id oid.ID, raw []byte) (oid.ID, bool, error) {
+	for _, original := range s.byDate[policy.SearchKeysOf(raw).Dated] {
+		if !s.byID[original.ID].isNamedIn(raw) {
+			continue
+		}
+		commit, err := policy.ParseCommit(id, raw)
+		if err != nil {
+			return oid.ID{}, false, err
+		}
+		isCopy, err := s.graph.HaveLinesInCommon(ctx, commit.Links, original.Links)
+		if err != nil || isCopy {
+			return original.ID, isCopy, err
+		}
+	}
+	return oid.ID{}, false, nil
+}
+
 func (s *search) isBeneath(ctx context.Context, id, tip oid.ID) (bool, error) {
 	if !s.graph.Has(tip) {
 		return false, nil
@@ -185,6 +210,7 @@ func (s *search) indexOriginals() error {
 	}
 	s.byCopyKey = map[policy.Digest]oid.ID{}
 	s.byWork = map[policy.SearchKeys]oid.ID{}
+	s.byDate = map[policy.SearchKey][]*policy.Commit{}
 	for key, run := range s.copyKeys {
 		if id, found := lost[run]; found {
 			s.byCopyKey[key] = id
@@ -199,7 +225,12 @@ func (s *search) indexOriginals() error {
 			return err
 		}
 		s.byCopyKey[policy.CopyKey(raw)] = f.Commit
-		s.byWork[policy.SearchKeysOf(raw)] = f.Commit
+		commit, err := policy.ParseCommit(f.Commit, raw)
+		if err != nil {
+			return err
+		}
+		s.byWork[commit.Keys] = f.Commit
+		s.byDate[commit.Keys.Dated] = append(s.byDate[commit.Keys.Dated], commit)
 	}
 	return nil
 }

@@ -126,7 +126,7 @@ const Warning = "_Only the first line says who asked. Any like it below is not g
 // Apply puts the door's line above the body, in place of one that is there. The rest of the body stays whole.
 // The line comes first so that no comment, fence or folded block can hide it.
 func (l Line) Apply(body string) string {
-	body = withoutDoorsLines(body)
+	body = l.withoutDoorsLines(body)
 	parts := []string{l.String()}
 	if l.Write != "" {
 		parts[0] += "\n" + Mark(l.Write)
@@ -145,14 +145,20 @@ var doorsLine = regexp.MustCompile("^Requested by " +
 	"(?:`[^`]+`|(?:@[\\w-]+|`[^`]+`|[^@`,;]+) in (?:[A-Z][\\w-]*|`[^`]+`))" +
 	`(?:; (?:also requested|triggered|steered|holds commits|dropped commits) by .*)?$`)
 
-// IsLine reports whether a line of text, without its end, has the very form of the door's.
-func IsLine(text string) bool { return doorsLine.MatchString(text) }
+// Replaces reports whether a line of text, without its end, is one that the door may have written.
+// Plain words must name the requester's surface, or else "Requested by customers in Germany" would do.
+func (l Line) Replaces(text string) bool {
+	requester, _, _ := strings.Cut(text, ";")
+	isMarked := strings.HasPrefix(text, "Requested by @") || strings.HasPrefix(text, "Requested by `")
+	isOnSurface := strings.HasSuffix(requester, " in "+title(l.Requester.Principal.Surface()))
+	return doorsLine.MatchString(text) && (isMarked || isOnSurface)
+}
 
 // withoutDoorsLines takes off the top what an earlier Apply wrote, or is just like it.
-func withoutDoorsLines(body string) string {
+func (l Line) withoutDoorsLines(body string) string {
 	for line := range strings.Lines(body) {
 		text := strings.TrimRight(line, " \t\r\n")
-		isDoors := IsLine(text) || anyMark.MatchString(text) || text == Warning
+		isDoors := l.Replaces(text) || anyMark.MatchString(text) || text == Warning
 		if text != "" && !isDoors {
 			break
 		}

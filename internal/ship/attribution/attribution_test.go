@@ -100,6 +100,7 @@ func TestApplyWarnsOfLookalikes(t *testing.T) {
 func TestApplyKeepsOtherBodiesWhole(t *testing.T) {
 	t.Parallel()
 	assert.Equal(t, steeredLine, steeredBy("Raj").Apply(" \r\n"))
+	assert.Contains(t, steeredBy("Raj").Apply("Requested by Dana in Support\n"), "Dana")
 	for _, body := range []string{
 		"    indented code\r\n\r\nand text\n",
 		"<!-- never closed",

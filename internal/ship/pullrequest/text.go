@@ -163,7 +163,7 @@ func replaceLine(body string, attributed attribution.Line) (updated string, hasL
 	offset := 0
 	for old := range strings.Lines(body) {
 		text := strings.TrimRight(old, "\r\n")
-		if attribution.IsLine(text) {
+		if attributed.Replaces(text) {
 			return body[:offset] + line + body[offset+len(text):], true
 		}
 		offset += len(old)
