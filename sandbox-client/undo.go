@@ -121,12 +121,12 @@ func (in installer) undo(ctx context.Context, changes []change) error {
 	stored, _ := readCredential(in.home) // there may be none
 	failures := []error{in.stopGHRelay(ctx), restoreGH(changes)}
 	for _, c := range changes {
-		switch {
-		case c.Kind == written:
+		switch c.Kind {
+		case written:
 			failures = append(failures, os.RemoveAll(c.Path))
-		case c.Kind == included:
+		case included:
 			failures = append(failures, setEntries(c.Path, in.isOwnPath))
-		case c.Kind == hooked:
+		case hooked:
 			failures = append(failures, in.removeHookLine(c.Path))
 		}
 	}

@@ -189,7 +189,7 @@ func hostOfSetting(before, after []byte) []byte {
 	if len(earlier) > 0 {
 		later = hostsIn(ownString.Find(after))
 	}
-	hosts := append(earlier[max(0, len(earlier)-1):], later...)
+	hosts := slices.Concat(earlier[max(0, len(earlier)-1):], later)
 	if i := slices.IndexFunc(hosts, func(host []byte) bool { return !isLocal(host) }); i >= 0 {
 		return hosts[i]
 	}
