@@ -227,7 +227,7 @@ func (s *Sandbox) strayPushURLs(settings gitSettings, own api.OwnRun, here []api
 		for _, remote := range s.remotesFor(settings, own, run.Repo) {
 			urls := settings.all("remote." + remote + ".pushurl")
 			if len(urls) == 0 {
-				urls = settings.all("remote." + remote + ".url")
+				urls = settings.urlsForPush(remote)
 			}
 			for _, url := range urls {
 				r := settings.fetchRoute(url.value)
@@ -246,4 +246,17 @@ func (s *Sandbox) strayPushURLs(settings gitSettings, own api.OwnRun, here []api
 		}
 	}
 	return sentences
+}
+
+// urlsForPush returns a remote's urls, but only those that a pushInsteadOf matches, if it matches any.
+func (settings gitSettings) urlsForPush(remote string) gitSettings {
+	urls := settings.all("remote." + remote + ".url")
+	matched := lists.Filter(urls, func(url gitSetting) bool {
+		_, found := settings.rewrite(url.value, "pushinsteadof")
+		return found
+	})
+	if len(matched) > 0 {
+		return matched
+	}
+	return urls
 }

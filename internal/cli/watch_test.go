@@ -271,3 +271,12 @@ func TestACollectorMissesNothingAcrossARestore(t *testing.T) {
 		}
 	}
 }
+
+func TestAPersonsRecordsIncludeThoseOfTheirGitHubID(t *testing.T) {
+	t.Parallel()
+	o := newOperator(t)
+	run := decode[api.Run](t, o.do("run create --json --repo acme/api --branch g --requester github:4242"))
+	for _, command := range []string{"run list --requester", "audit list --requester", "audit list --person"} {
+		assert.Contains(t, o.do(command+" slack:UIVY"), run.ID, command)
+	}
+}

@@ -132,6 +132,7 @@ func TestWhatOnlyLooksLikeASecretPasses(t *testing.T) {
 		"host = config.db.host; password = config.db.password2", "host = h.Host password = getPassword1(ctx)",
 		made(`A=Server=localhost;Password=[A-Za-z0-9]{20};\nB=Server=db\.acme\.io;Password=\$\{PW\};`),
 		made(`jdbc:mysql://db\.acme\.io/x\?password=ENC\([A-Za-z0-9]{32}\)`),
+		"HOST=build7.acme.io PWD=/home/ci/w0rk/x9Zq SHELL=/bin/sh",
 		made(`HEROKU_APP_ID=[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`),
 		made(`localhost:6379,password=[A-Za-z0-9]{20}\napp:[A-Za-z0-9]{20}@unix\(/run/mysqld\.sock\)/db`),
 		`{"auths":{"localhost:5000":{"auth":"` + auth + `"}}}`,
@@ -227,6 +228,7 @@ func TestAPasswordIsFoundWhateverItHolds(t *testing.T) {
 	passwords := []string{
 		made(`K[a-z]{2}7[A-Z]{3}`), made(`k[a-z]{2}7q9z`), made(`%24Q7[a-z]{3}X2[A-Z]{4}`), made(`\$Q7[a-z]{3}X2[A-Z]{4}`),
 		made(`\{Q7[a-z]{3}X2[A-Z]{4}\}`), made(`20&Q[a-z]{3}X2[A-Z]{4}`), "Жук7ёж9дом",
+		"UCnwTlE(OAG}&Z<)x", "C([uIDEHWA<qF$>", "aujkl?}0oppe=t[b",
 	}
 	for _, odd := range strings.Fields(`& { } , ) ( ${ #( ! * é 密 %20 %24 %26 %C3%A9 %E9`) {
 		passwords = append(passwords, made(`Q7[a-z]{2}`)+odd+made(`X2[A-Za-z]{3}`))

@@ -162,7 +162,8 @@ func namedPassword(c candidate) []match {
 	}
 	at := settingValue.FindSubmatchIndex(c.text[name.end:min(len(c.text), name.end+surroundings.bytes)])
 	c.value = span{max(at[2], at[4]), max(at[3], at[5])}.plus(name.end)
-	if bytes.HasPrefix(after, []byte("/")) && isPath(c.value.of(c.text)) { // the shell's PWD
+	isVariable := bytes.HasSuffix(c.text[:name.end], []byte(" PWD="))
+	if bytes.HasPrefix(after, []byte("/")) && (isVariable || isPath(c.value.of(c.text))) { // the shell's PWD
 		return nil
 	}
 	found := c.passwordFor(host)

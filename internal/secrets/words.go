@@ -136,6 +136,9 @@ func isRealPassword(value []byte) bool {
 	if notPassword.Match(value) || patternPart.Match(value) || exampleMark.Match(value) {
 		return false
 	}
+	if isJumble(value) {
+		return true
+	}
 	hasDigit := slices.ContainsFunc(value, isDigit)
 	isMixed := hasDigit && (hasBothCases(value) || length < len(value))
 	readsAsName := !isMixed || credentialName.Match(value) || isCamelCase(value)
@@ -147,4 +150,17 @@ func isRealPassword(value []byte) bool {
 	}
 	mayBeShortWord := length < longerThanAWord && !hasDigit && !hasBothCases(value)
 	return isMixed || (!mayBeShortWord && hasRandomPart(value, isTypedPair))
+}
+
+// isJumble reports whether a value has brackets that do not pair, as a generator makes them and no template has them.
+// A call in code may be cut off at its first quote.
+func isJumble(value []byte) bool {
+	const leastLength, leastSigns = 10, 3
+	count := func(sign byte) int { return bytes.Count(value, []byte{sign}) }
+	isUnpaired := count('(') != count(')') || count('[') != count(']') || count('{') != count('}')
+	signs := slices.DeleteFunc(slices.Clone(value), func(b byte) bool { return alphanumeric[b] || b == '_' || b == '.' })
+	slices.Sort(signs)
+	isCutOff := len(bytes.TrimRight(value, "([{")) < len(value) || bytes.ContainsAny(value[:1], "$#%{")
+	isLong := len(value) >= leastLength && len(slices.Compact(signs)) >= leastSigns
+	return isUnpaired && isLong && !isCutOff && !credentialName.Match(value)
 }

@@ -178,3 +178,21 @@ func TestTheRunsPushedCommitIsNoCopyOfWhatAPersonMadeOfIt(t *testing.T) {
 	s.Push()
 	assert.Equal(t, "mine\nhers", w.Upstream("show", "w:x"))
 }
+
+func TestTakingOutASecondCopyUndoesNothingInAPersonsMerge(t *testing.T) {
+	t.Parallel()
+	w := doortest.New(t)
+	s := w.Sandbox("w")
+	s.Commit("Work")
+	s.Push()
+	w.Maya.Shell("git fetch -q && git checkout -q w && echo one >m && git add m && git commit -qm One && git push -q")
+	s.Git("pull", "-q", "origin", "w")
+	advanceMain(w, s)
+	s.Git("rebase", "-q", "origin/main")
+	s.Push("--force")
+	w.Maya.Shell("git checkout -q w && echo two >>m && git commit -qam Two && ! git pull -q --no-rebase origin w && " +
+		"printf 'one\\ntwo\\nresolved\\n' >m && git commit -qa --no-edit && git push -q")
+	s.Git("pull", "-q", "origin", "w")
+	plainFix(s, "--all")
+	assert.Equal(t, "one\ntwo\nresolved", s.Git("show", "HEAD:m"))
+}

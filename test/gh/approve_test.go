@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -91,6 +92,14 @@ func TestAnApprovedWriteThatWasReplacedParksAnew(t *testing.T) {
 		c.approve(api.Approval{Action: c.actions()[i].ID})
 		assert.Equal(t, title, w.Own.Issue(101).Title)
 	}
+	for _, title := range []string{"X", "Y", "X", "X"} {
+		require.Equal(t, "parks", c.send("REST", `PATCH issues/101 {"title": "`+title+`"}`, 0))
+	}
+	require.Len(t, c.actions(), 6)
+	for _, action := range c.actions()[3:] {
+		c.approve(api.Approval{Action: action.ID})
+	}
+	assert.Equal(t, "X", w.Own.Issue(101).Title)
 }
 
 func TestAFailedWriteIsNotTakenForAnotherRuns(t *testing.T) {
@@ -167,4 +176,27 @@ func TestAnEndedChildsApprovedWriteIsNotMadeAgain(t *testing.T) {
 	require.NoError(t, w.Bot.EndRun(t.Context(), child.ID))
 	assert.Equal(t, "runs", c.send("REST", comment, 0))
 	assert.Len(t, w.sent(), 1)
+}
+
+func TestALostIssueIsFoundAfterItsBodyIsEdited(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "policy: {api: write}")
+	c := w.caller(w.request(policy.Trusted))
+	const create = `POST issues {"title": "Flaky", "body": "First"}`
+	var isDown atomic.Bool
+	mend := w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, "/issues") {
+			next.ServeHTTP(rw, r)
+			return
+		}
+		if !isDown.Swap(true) {
+			next.ServeHTTP(httptest.NewRecorder(), r)
+		}
+		rw.WriteHeader(http.StatusBadGateway)
+	})
+	require.Contains(t, c.send("REST", create, 0), "unavailable")
+	mend()
+	require.Equal(t, "runs", c.send("REST", `PATCH issues/104 {"body": "Second"}`, 0))
+	require.Equal(t, "runs", c.send("REST", create, 0))
+	assert.Equal(t, 1, strings.Count(c.get("issues"), "Flaky"))
 }

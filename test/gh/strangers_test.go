@@ -297,7 +297,7 @@ func TestATrailerInCodeIsNotTakenOutSilently(t *testing.T) {
 	require.NoError(t, err)
 	const trailer = "Co-authored-by: Raj <raj@example.com>"
 	for body, want := range map[string]string{
-		`~~~\n` + trailer + `\n~~~`: "denied", `As in\n\n    ` + trailer: "denied",
+		`~~~\n` + trailer + `\n~~~`: "denied", `As in\n\n    ` + trailer: "denied", `Why\n\nTested-by: go test`: "denied",
 		`~~~\nwrite ` + trailer + `\n~~~`: "runs", `Why\n\n` + trailer + `\n`: "runs",
 	} {
 		assert.Equal(t, want, c.send("REST", fmt.Sprintf(`PATCH pulls/%d {"body": "%s"}`, pull.Number, body), 0), body)

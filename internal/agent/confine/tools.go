@@ -138,9 +138,10 @@ func (v *View) addInstallation(root string) {
 		_, err := os.Stat(filepath.Join(root, name))
 		return err == nil
 	}
+	isThisCheckout := has(".git") && Holds(root, realPath("."))
 	needed := besidePrograms
 	switch {
-	case Holds(root, v.home):
+	case Holds(root, v.home) || isThisCheckout:
 		return
 	case root == realPath(filepath.Join(v.home, ".local")):
 		needed = []string{"lib"} // its share holds keyrings

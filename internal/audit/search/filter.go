@@ -81,10 +81,17 @@ func commitRange(prefix string) (termRange, error) {
 	return termRange{commitTerm(first), commitTerm(last)}, err
 }
 
+// withNames has each name of each binding: its principal, its aliases and its account's github:ID.
+const withNames = `WITH names (name, principal) AS (SELECT name, principal FROM binding_names
+	UNION ALL SELECT 'github:' || CAST(account_id AS TEXT), principal FROM bindings) `
+
 // NamesOf returns a principal, and the other names of its binding if it has one.
 func NamesOf(s sqldb.Session, principal policy.Principal) ([]policy.Principal, error) {
-	others, err := sqldb.List(s, sqldb.Plain[policy.Principal], `SELECT name FROM binding_names
-		WHERE name <> $1 AND principal IN (SELECT principal FROM binding_names WHERE name = $1)`, principal)
+	if principal == "" {
+		return []policy.Principal{principal}, nil // which spares a scan of the table
+	}
+	others, err := sqldb.List(s, sqldb.Plain[policy.Principal], withNames+`SELECT DISTINCT name FROM names
+		WHERE name <> $1 AND principal IN (SELECT principal FROM names WHERE name = $1)`, principal)
 	return append(others, principal), err
 }
 
@@ -93,8 +100,8 @@ func (s session) namesInAnyCase(principal policy.Principal) ([]policy.Principal,
 	if principal == "" {
 		return []policy.Principal{principal}, nil // which spares a scan of the table
 	}
-	others, err := sqldb.List(s, sqldb.Plain[policy.Principal], `SELECT name FROM binding_names
-		WHERE lower(name) <> $1 AND principal IN (SELECT principal FROM binding_names WHERE lower(name) = $1)`,
+	others, err := sqldb.List(s, sqldb.Plain[policy.Principal], withNames+`SELECT DISTINCT name FROM names
+		WHERE lower(name) <> $1 AND principal IN (SELECT principal FROM names WHERE lower(name) = $1)`,
 		sqldb.Lower(principal))
 	return append(others, principal), err
 }

@@ -40,7 +40,12 @@ func (c *call) writeParking(ctx context.Context, p *plan) (result, error) {
 	if err != nil && !errors.Is(err, store.ErrNotFound) {
 		return result{}, err
 	}
+	isOvertaken, err := c.isOvertaken(ctx, action)
+	if err != nil {
+		return result{}, err
+	}
 	switch {
+	case isOvertaken:
 	case action.Answer != nil:
 		return c.answerAgain(ctx, action)
 	case action.State == api.ActionApproved && action.Run == c.run.ID:
@@ -52,6 +57,44 @@ func (c *call) writeParking(ctx context.Context, p *plan) (result, error) {
 		return result{}, c.auditRefusal(ctx, p, rejected(action))
 	}
 	return result{}, c.park(ctx, p)
+}
+
+// isOvertaken reports whether an action waits, and the run has since asked to set the same thing otherwise.
+func (c *call) isOvertaken(ctx context.Context, action store.Action) (bool, error) {
+	if action.State != api.ActionParked {
+		return false, nil
+	}
+	all, err := c.Store.ActionsOf(ctx, action.Run)
+	place := slices.IndexFunc(all, func(other api.Action) bool { return other.ID == action.ID })
+	for _, later := range all[place+1:] {
+		for _, change := range later.Changes {
+			if later.State != api.ActionRejected && slices.ContainsFunc(action.Changes, setsWhat(change)) {
+				return true, err
+			}
+		}
+	}
+	return false, err
+}
+
+// setsWhat returns a function that reports whether another change sets a state which this one sets too.
+func setsWhat(a api.Change) func(api.Change) bool {
+	overlap := func(x, y []string) bool {
+		return slices.ContainsFunc(x, func(name string) bool { return slices.Contains(y, name) })
+	}
+	setsOpenness := func(change api.Change) bool { return operations[change.Operation].body.State != "" }
+	return func(b api.Change) bool {
+		areStates := listingOf[a.Operation] == "" && listingOf[b.Operation] == ""
+		isSameComment := a.IssueComment == b.IssueComment && a.ReviewComment == b.ReviewComment
+		isSameItem := a.Number == b.Number && isSameComment && a.Thread == b.Thread
+		setTitle := a.Title != nil && b.Title != nil
+		setBody := a.Body != nil && b.Body != nil
+		setOpenness := setsOpenness(a) && setsOpenness(b)
+		replacesAll := slices.ContainsFunc([]api.Operation{a.Operation, b.Operation}, func(op api.Operation) bool {
+			return op == api.SetLabels || op == api.SetAssignees
+		})
+		setName := replacesAll || overlap(a.Labels, b.Labels) || overlap(a.Users, b.Users)
+		return areStates && isSameItem && (setTitle || setBody || setOpenness || setName || a.Thread != "")
+	}
 }
 
 func approvalRequired(action store.Action) *api.Error {
@@ -112,13 +155,9 @@ func (c *call) answerAgain(ctx context.Context, action store.Action) (result, er
 
 // forgetAnswers drops the answers to the run's approved writes whose state a change may have replaced.
 func (c *call) forgetAnswers(ctx context.Context, change api.Change) {
-	isReplaced := func(earlier api.Change) bool {
-		isSameComment := earlier.IssueComment == change.IssueComment && earlier.ReviewComment == change.ReviewComment
-		return listingOf[earlier.Operation] == "" && earlier.Number == change.Number && isSameComment
-	}
 	actions, err := c.Store.AnsweredActions(ctx, c.run.ID)
 	for _, action := range actions {
-		if slices.ContainsFunc(action.Changes, isReplaced) {
+		if slices.ContainsFunc(action.Changes, setsWhat(change)) {
 			action.Answer = nil
 			err = errors.Join(err, c.saveAction(ctx, action))
 		}

@@ -105,7 +105,7 @@ func (c *call) perform(ctx context.Context, about subject, change api.Change, re
 
 // asSent adds to a change what the door fills in.
 func (c *call) asSent(ctx context.Context, about subject, change api.Change) api.Change {
-	change = c.attributed(ctx, change)
+	change = c.attributed(ctx, about, change)
 	if change.Operation == api.CommentOnLines {
 		change.Commit = cmp.Or(change.Commit, about.head("sha"))
 		change.Body = &change.Lines[0].Body

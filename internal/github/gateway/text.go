@@ -83,7 +83,7 @@ func (c *call) checkEditIsSighted(ctx context.Context, p *plan) error {
 }
 
 // attributed returns a change with the door's line of who asked above each body.
-func (c *call) attributed(ctx context.Context, change api.Change) api.Change {
+func (c *call) attributed(ctx context.Context, about subject, change api.Change) api.Change {
 	asked := change
 	isListedByBody := change.Operation == api.CreateIssue || change.Operation == api.CommentAsReview
 	if change.Body == nil && isListedByBody {
@@ -99,6 +99,10 @@ func (c *call) attributed(ctx context.Context, change api.Change) api.Change {
 	}
 	if listingOf[change.Operation] != "" {
 		line.Write = c.digestOf(asked)
+	}
+	if change.Operation == api.EditIssue { // its maker may still be looking for it
+		before, _ := about.raw["body"].(string)
+		line.Write = attribution.WriteOf(before)
 	}
 	// The login is asked for by id, since a stranger may have taken the old one. Without it, nobody is mentioned.
 	if c.run.Account.ID != 0 {

@@ -46,6 +46,36 @@ func (r *repair) checkKeepsNewLines(ctx context.Context, own []policy.Facts, tre
 	return nil
 }
 
+// checkKeepsPeoplesLines declines if the result lacks a line that the tip had, and that a person pushed to the branch.
+func (r *repair) checkKeepsPeoplesLines(ctx context.Context) error {
+	before, beforeErr := r.Graph.TreeOf(r.Tip)
+	after, afterErr := r.Graph.TreeOf(r.result.Tip)
+	upstream, upstreamErr := r.Graph.TreeOf(r.BranchTip)
+	outcome, err := r.Graph.ChangedLines(ctx, before, after)
+	undone, undoneErr := r.Graph.ChangedLines(ctx, upstream, after)
+	if err := errors.Join(beforeErr, afterErr, upstreamErr, err, undoneErr); err != nil {
+		return err
+	}
+	for _, f := range r.result.Before.History.Commits {
+		if len(outcome.Removed) == 0 || !f.PastTheDoor || f.Standing != policy.InStart {
+			continue
+		}
+		written, err := r.newLines(ctx, f)
+		if err != nil {
+			return err
+		}
+		for line, path := range written {
+			isGone := outcome.Removed[line] == path && undone.Removed[line] == path && undone.Added[line] == ""
+			if isGone {
+				return r.decline("that would undo what a person wrote in "+listPaths([]string{path}), []string{
+					"ask them to rebase the branch onto its base, which leaves one copy of each commit",
+				})
+			}
+		}
+	}
+	return nil
+}
+
 // newLines returns the lines that a commit has, and that neither its parents nor the version that it copies have.
 func (r *repair) newLines(ctx context.Context, f policy.Facts) (lines map[string]string, err error) {
 	earlier := []oid.ID{{}}

@@ -88,7 +88,7 @@ func Run(ctx context.Context, door Door, request Request) (Result, error) {
 			return r.result, err
 		}
 		if step == nil {
-			return r.result, nil
+			return r.result, r.checkKeepsPeoplesLines(ctx)
 		}
 		if err := r.take(ctx, step); err != nil {
 			return r.result, err

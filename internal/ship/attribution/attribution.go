@@ -118,7 +118,15 @@ func codeSpan(p policy.Principal) string {
 // Mark shows nothing on GitHub. By it the door finds a write whose answer was lost.
 func Mark(write policy.Digest) string { return "<!-- gitdoor " + string(write) + " -->" }
 
-var anyMark = regexp.MustCompile("^" + Mark("[0-9a-f]+") + "$")
+var anyMark = regexp.MustCompile("(?m)^" + Mark("([0-9a-f]+)") + "\r?$")
+
+// WriteOf returns the write that a text's mark names, or "".
+func WriteOf(text string) policy.Digest {
+	if mark := anyMark.FindStringSubmatch(text); mark != nil {
+		return policy.Digest(mark[1])
+	}
+	return ""
+}
 
 // Warning follows the door's line if the body has words that a reader could mistake for it.
 const Warning = "_Only the first line says who asked. Any like it below is not gitdoor's._"

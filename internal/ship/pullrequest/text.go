@@ -116,9 +116,9 @@ func (s *submission) writeTexts(ctx context.Context, branch *judge.Case) error {
 		return err
 	}
 	if s.request.Body != nil {
-		if s.forSandbox && hasTrailerInText(rule, *s.request.Body) {
-			return api.Deniedf("a line within the body is a trailer that names someone else, and a squash merge would put " +
-				"it into a commit; put a word before it on that line, or leave it out")
+		if key := trailerInText(rule, *s.request.Body); s.forSandbox && key != "" {
+			return api.Deniedf("a line of the body starts with %s, and a squash merge would make that a trailer which "+
+				"vouches for the commit; put a word before it on that line, or leave it out", key)
 		}
 		s.body = clean(line.Apply(clean(*s.request.Body)))
 	} else if updated, hasLine := replaceLine(s.body, line); hasLine {
@@ -142,17 +142,18 @@ func firstSubject(ctx context.Context, branch *judge.Case) (string, error) {
 	return policy.SubjectOf(raw), err
 }
 
-// hasTrailerInText reports whether a foreign trailer is indented, or has other text beneath it, as in code.
-func hasTrailerInText(rule *policy.Rule, body string) bool {
-	isAmongTrailers := true
+// trailerInText returns the key of a foreign trailer that is more likely text than a credit, or "".
+// Such a one has no address, is indented, or has other text beneath it, as in code.
+func trailerInText(rule *policy.Rule, body string) policy.TrailerKey {
+	isAmongTrailers := strings.Count(body, "```")%2 == 0
 	for _, line := range slices.Backward(strings.Split(body, "\n")) {
-		isForeign := len(rule.ForeignTrailers(line)) > 0
 		isAmongTrailers = isAmongTrailers && trailerOrBlank.MatchString(line)
-		if isForeign && !isAmongTrailers {
-			return true
+		isCredit := isAmongTrailers && strings.Contains(line, "@")
+		if foreign := rule.ForeignTrailers(line); len(foreign) > 0 && !isCredit {
+			return foreign[0].Key
 		}
 	}
-	return false
+	return ""
 }
 
 var trailerOrBlank = regexp.MustCompile(`^(?:[\w-]+:.*|\s*)$`)
