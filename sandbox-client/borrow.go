@@ -74,6 +74,8 @@ func (b *borrower) borrowGit(ctx context.Context, lease api.Lease, env []string)
 		return nil, err
 	}
 	last, sshGuard := b.guards()
+	// The user's helpers would keep a token that the command puts in a URL.
+	last = append(last, entry{"credential", b.door, "helper", ""})
 	names := filepath.Join(b.dir, "names")
 	version, _ := readGitVersion(ctx) // the command may need no git
 	if b.run.Access == api.Write && canMatchByRemote(ctx, version) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -19,6 +20,7 @@ import (
 	"github.com/gitdoor/gitdoor/internal/door/config"
 	"github.com/gitdoor/gitdoor/oid"
 	"github.com/gitdoor/gitdoor/policy"
+	sandboxclient "github.com/gitdoor/gitdoor/sandbox-client"
 )
 
 func auditCommand(getenv func(string) string) *cobra.Command {
@@ -244,12 +246,11 @@ func auditExport(getenv func(string) string) *cobra.Command {
 		if !known {
 			return fmt.Errorf("%.40q is not a format: write jsonl or csv", *format)
 		}
-		filter.Limit = 1
-		first, err := client.Audit(cmd.Context(), filter)
+		notices, err := noticesOf(cmd.Context(), client.Client, filter)
 		if err != nil {
 			return err
 		}
-		defer noteEach(cmd, first.Notices)
+		defer noteEach(cmd, notices)
 		filter.Limit = search.MaxLimit
 		filter.Export = true
 		return export(cmd, client.AllAudit(cmd.Context(), filter), newWriter(cmd.OutOrStdout()))
@@ -282,4 +283,11 @@ func export(cmd *cobra.Command, records iter.Seq2[api.Record, error], out audit.
 		}
 	}
 	return out.Flush()
+}
+
+// noticesOf returns what the door says that a list of these records may lack.
+func noticesOf(ctx context.Context, client *sandboxclient.Client, filter api.AuditFilter) ([]string, error) {
+	filter.Limit = 1
+	first, err := client.Audit(ctx, filter)
+	return first.Notices, err
 }

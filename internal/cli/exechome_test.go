@@ -16,7 +16,7 @@ func TestExecLeavesTheHomeAsItFoundIt(t *testing.T) {
 	o := newOperator(t)
 	user := o.NewCheckout(nil)
 	user.Shell("git config --global alias.mine status && git clone -q " + o.Repo.Dir + " . && " +
-		"git remote set-url origin https://github.com/acme/api")
+		"git remote set-url origin https://github.com/acme/api && git config --global credential.helper store")
 	temp, err := os.MkdirTemp("", "exec") // short enough for a socket
 	assert.NoError(t, err)
 	defer os.RemoveAll(temp)
@@ -24,7 +24,8 @@ func TestExecLeavesTheHomeAsItFoundIt(t *testing.T) {
 	before := user.Shell(files)
 
 	script := []string{
-		"cd ~/work", "git mine", "gitdoor-sandbox setup", "git config --global user.name Agent", "unset GIT_CONFIG_COUNT",
+		"cd ~/work", "git mine", `! git config --get-urlmatch credential.helper "$(git ls-remote --get-url)" | grep store`,
+		"gitdoor-sandbox setup", "git config --global user.name Agent", "unset GIT_CONFIG_COUNT",
 		`cd "$TMPDIR"`, "git clone -q https://github.com/acme/api", "cd api", "git commit -q --allow-empty -m One",
 		"git push -q origin HEAD:w", "cd ..", "rm -rf api", "exit 3",
 	}

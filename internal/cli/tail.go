@@ -47,6 +47,11 @@ A record that is printed with the outcome "unknown" is printed once more when it
 // follow prints the last records, and then the new ones until the command is interrupted.
 func follow(cmd *cobra.Command, f *follower, last int, interval time.Duration) error {
 	ctx := cmd.Context()
+	notices, err := noticesOf(ctx, f.client, f.filter)
+	if err != nil {
+		return err
+	}
+	noteEach(cmd, notices)
 	records, err := f.start(ctx, last)
 	if err != nil {
 		return err

@@ -257,6 +257,8 @@ func TestACollectorMissesNothingAcrossARestore(t *testing.T) {
 		o.appendRecords(recordsSince)
 		require.NoError(t, o.Admin.DeleteBinding(t.Context(), stage.Raj))
 		assert.Contains(t, tail.exits(1), api.CursorLost)
+		start(t, nil, o.args("audit tail")...).await("restored from a backup")
+		assert.Contains(t, o.downloadName(t, "/audit/export.csv"), "incomplete")
 
 		o.do("audit list --after 0 --limit 1") // This has not read across the restore.
 		doortest.RequireCode(t, poll(), http.StatusConflict, api.CursorLost)
@@ -279,4 +281,15 @@ func TestAPersonsRecordsIncludeThoseOfTheirGitHubID(t *testing.T) {
 	for _, command := range []string{"run list --requester", "audit list --requester", "audit list --person"} {
 		assert.Contains(t, o.do(command+" slack:UIVY"), run.ID, command)
 	}
+}
+
+// downloadName returns the header that names one of the audit page's downloads.
+func (o operator) downloadName(t *testing.T, path string) string {
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, o.AdminURL+path, nil)
+	require.NoError(t, err)
+	request.Header.Set("Authorization", "Bearer "+o.AuditKey)
+	response, err := http.DefaultClient.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	return response.Header.Get("Content-Disposition")
 }

@@ -133,6 +133,7 @@ func TestWhatOnlyLooksLikeASecretPasses(t *testing.T) {
 		made(`A=Server=localhost;Password=[A-Za-z0-9]{20};\nB=Server=db\.acme\.io;Password=\$\{PW\};`),
 		made(`jdbc:mysql://db\.acme\.io/x\?password=ENC\([A-Za-z0-9]{32}\)`),
 		"HOST=build7.acme.io PWD=/home/ci/w0rk/x9Zq SHELL=/bin/sh",
+		`f"Server=db.acme.io;Password={cfg['db_pw']};" f"host=db.acme.io password={cfg['db_pw']} user=app"`,
 		made(`HEROKU_APP_ID=[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}`),
 		made(`localhost:6379,password=[A-Za-z0-9]{20}\napp:[A-Za-z0-9]{20}@unix\(/run/mysqld\.sock\)/db`),
 		`{"auths":{"localhost:5000":{"auth":"` + auth + `"}}}`,

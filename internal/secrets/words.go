@@ -114,7 +114,8 @@ func isPhrase(value []byte) bool {
 
 var (
 	// notPassword is sure to be encrypted, a variable or a gap to fill in, or else more than one word.
-	notPassword = regexp.MustCompile(`^ENC[\[(]|[$#]\{[\w.]+\}|\{\{.*\}\}|^\$\(.*\)$|\*\*\*|\.\.\.|…|[\s\x00-\x1f]`)
+	notPassword = regexp.MustCompile(`^ENC[\[(]|[$#]\{[\w.]+\}|\{\{.*\}\}|^\$\(.*\)$|\*\*\*|\.\.\.|…|[\s\x00-\x1f]|` +
+		`^\{[\w.]+[\[(]'\w+(?:'|$)`)
 	// mayBeVariable has the marks of a variable, a format or a call, which a password can have by chance.
 	mayBeVariable = regexp.MustCompile(`^\$[A-Za-z_]|[$#%][{(]|\{\{|^\{.*\}$|^\[.*\]$|^<.*>$|^%\w+%$|^%[+#]?[a-z]|` +
 		`^__\w+__$|^@\w+@$|^[A-Z]+(?:_[A-Z]+)+$|<[A-Za-z_-]{4,}>|^[\w.]+\(`)

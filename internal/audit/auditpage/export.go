@@ -8,6 +8,7 @@ import (
 
 	"github.com/gitdoor/gitdoor/api"
 	"github.com/gitdoor/gitdoor/internal/audit"
+	"github.com/gitdoor/gitdoor/internal/audit/caveat"
 )
 
 // format is a kind of download.
@@ -40,7 +41,16 @@ func (s *site) export(f format) http.HandlerFunc {
 			s.renderError(w, r, err)
 			return
 		}
-		out, ok := s.startDownload(w, r, f, "gitdoor-audit")
+		gaps, err := caveat.Gaps(r.Context(), s.store, filter)
+		if err != nil {
+			s.renderError(w, r, err)
+			return
+		}
+		name := "gitdoor-audit"
+		if len(gaps) > 0 {
+			name += "-incomplete" // a file's name is all of the answer that stays with it
+		}
+		out, ok := s.startDownload(w, r, f, name)
 		if !ok {
 			return
 		}
