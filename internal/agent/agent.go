@@ -113,7 +113,7 @@ func findSandboxTool() (string, error) {
 const prelude = `url=$1 start=$2 branch=$3
 shift 3
 said=$({ gitdoor-sandbox clone "$url" . && git config push.autoSetupRemote true &&
-	` + workspace.NoteTags + ` &&
+	` + workspace.NoteRefs + ` &&
 	git switch --quiet --no-track -C "$branch" "refs/remotes/origin/$start"; } 2>&1 </dev/null) ||
 	{ printf 'gitdoor: could not make the clone:\n%s\n' "$said" >&2; exit 125; }
 exec "$@"`

@@ -36,7 +36,7 @@ func (a *agentRun) work(run heldRun) error {
 			return err
 		}
 		status := a.runCommand(w, run.Lease, signals)
-		a.closeWorkspace(ctx, w)
+		a.closeWorkspace(ctx, w, &run.Lease)
 		if !a.openDrafts(ctx, run) {
 			return cmp.Or[error](status, exitStatus(1))
 		}
@@ -81,8 +81,8 @@ func (a *agentRun) runCommand(w *workspace.Workspace, lease api.Lease, signals <
 	}, signals)
 }
 
-func (a *agentRun) closeWorkspace(ctx context.Context, w *workspace.Workspace) {
-	kept, err := w.Close(ctx, agent.Credentials())
+func (a *agentRun) closeWorkspace(ctx context.Context, w *workspace.Workspace, lease *api.Lease) {
+	kept, err := w.Close(ctx, lease, agent.Credentials())
 	switch {
 	case err != nil:
 		note(a.cmd, "could not tidy %s, so do not run git there: %v", w.Dir, err)
@@ -98,7 +98,7 @@ func (a *agentRun) closeAbandoned(ctx context.Context) {
 		note(a.cmd, "an earlier run, %s, was cut off", w.Run())
 		a.namePushed(ctx, w.Run())
 		_ = a.door.EndRun(ctx, w.Run()) // it may be another door's, and expires soon anyway
-		a.closeWorkspace(ctx, w)
+		a.closeWorkspace(ctx, w, nil)
 	}
 }
 

@@ -131,6 +131,7 @@ func TestNoWorkIsThrownAway(t *testing.T) {
 		"git init -q --bare ~/x && echo MARK >~/x/file": "kept",
 		"git tag -am Notes v1 && echo MARK >/tmp/file":  "kept",
 		"git commit -q --allow-empty -m A && git tag v1 && git reset -q HEAD^ && git gc -q && echo MARK >/tmp/file":                                       "kept",
+		"git commit -q --allow-empty -m A && git update-ref refs/remotes/origin/w HEAD && echo MARK >/tmp/file":                                           "kept",
 		"git notes add -m Note && echo MARK >/tmp/file":                                                                                                   "kept",
 		work + " && git commit -q --allow-empty -m More " + strconv.Quote(doortest.AsRaj) + " && gitdoor-sandbox fix && git push && echo MARK >/tmp/file": "recent",
 		"! mkdir /elsewhere && echo MARK >/tmp/loose.patch":                                                                                               "recent",

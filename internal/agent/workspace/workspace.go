@@ -109,13 +109,14 @@ func DisarmWhenAbandoned(dir string, credentials []string) error {
 }
 
 // Close puts the workspace away, less the credentials of its home. If it has work that is not pushed, it returns where.
-func (w *Workspace) Close(ctx context.Context, credentials []string) (kept string, err error) {
+// The lease is nil if the run is over.
+func (w *Workspace) Close(ctx context.Context, lease *api.Lease, credentials []string) (kept string, err error) {
 	defer w.lock.Close()
 	hasOtherWork, err := w.disarm(credentials)
 	if err != nil {
 		return "", err
 	}
-	if hasOtherWork || !w.isAllPushed(ctx) {
+	if hasOtherWork || !w.isAllPushed(ctx, lease) {
 		return w.moveTo(keptDir)
 	}
 	moved, err := w.moveTo(recentDir)
