@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -85,6 +86,30 @@ func TestLostAnswerOpensNoSecondPullRequest(t *testing.T) {
 		assert.Equal(t, 1, pull.Number)
 	}
 	assert.Len(t, w.Repo.Pulls(), 1)
+}
+
+func TestAnOpeningThatAnOutageHidIsRecordedByTheRepeat(t *testing.T) {
+	w, s, _ := recorded(t)
+	var isDown atomic.Bool
+	mend := w.GitHub.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/pulls") {
+			next.ServeHTTP(httptest.NewRecorder(), r)
+			isDown.Store(true)
+		}
+		if isDown.Load() {
+			rw.WriteHeader(http.StatusBadGateway)
+			return
+		}
+		next.ServeHTTP(rw, r)
+	})
+	_, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
+	require.Error(t, err)
+	mend()
+	for _, action := range []string{"opened", "edited"} {
+		_, err := w.Bot.PullRequest(t.Context(), s.ID, api.PullRequestRequest{Title: "Work"})
+		require.NoError(t, err)
+		assert.Equal(t, action, w.Last(api.KindPullRequest).Action)
+	}
 }
 
 func TestAdoptedPullRequestIsJudgedAgainstItsOwnBase(t *testing.T) {

@@ -156,6 +156,8 @@ func TestACommentWhoseAnswerWasLostIsMadeOnce(t *testing.T) {
 	const comment = `POST issues/101/comments {"body": "Done"}`
 	require.Contains(t, c.send("REST", comment, 0), "unavailable")
 	mend()
+	// The repeat is then a write of this child.
+	w.caller(api.CreateRun{Repo: "acme/api", Branch: "second", Parent: c.ID, ShareToken: true, Issue: 101})
 	require.Equal(t, "runs", c.send("REST", comment, 0))
 	assert.Len(t, w.sent(), 1)
 }

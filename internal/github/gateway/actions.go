@@ -234,6 +234,11 @@ func (c *call) makeForApprover(ctx context.Context, id api.RunID, actionID api.A
 		return result{}, &githubapp.UnsentError{Cause: err}
 	}
 	c.owner = c.run
+	tokenOwner, err := c.Runs.Find(ctx, c.run.TokenOwner())
+	if err != nil {
+		return result{}, &githubapp.UnsentError{Cause: err}
+	}
+	c.tokenSalt = tokenOwner.TokenSalt
 	unlock, err := c.lockActions(ctx)
 	if err != nil {
 		return result{}, &githubapp.UnsentError{Cause: err}

@@ -102,6 +102,7 @@ type call struct {
 	owner      *store.Run   // of the token, which pays for every call
 	run        *store.Run   // the one that a write is for: see group.go
 	writers    []*store.Run // of that run's repository
+	tokenSalt  string
 	memory     *quota.Hold
 	isWrite    bool
 	byApprover bool // no sandbox is calling, so w and r are nil
@@ -136,6 +137,7 @@ func (c *call) serve(ctx context.Context, authenticate Authenticate) (err error)
 		return err
 	}
 	c.run = c.owner
+	c.tokenSalt = c.owner.TokenSalt
 	open := c.openCalls.For(quota.OwnerOf(ctx))
 	if err := open.Add(1); err != nil {
 		return err

@@ -32,13 +32,14 @@ var listingOf = map[api.Operation]string{
 }
 
 // digestOf is salted with what the audit log lacks, so that a text cannot be guessed from it.
+// It is the same for all the runs of a token, since a repeat may be for another of them.
 func (c *call) digestOf(change api.Change) policy.Digest {
 	text, _ := json.Marshal(change) // it holds only text and numbers
-	sum := sha256.Sum256(append(text, c.run.TokenSalt...))
+	sum := sha256.Sum256(fmt.Append(text, c.run.RepoID, c.tokenSalt))
 	return policy.Digest(hex.EncodeToString(sum[:16]))
 }
 
-// tries are a run's writes of one change since it was last made. The times are zero if each has a known outcome.
+// tries are a token's writes of one change since it was last made. The times are zero if each has a known outcome.
 type tries struct {
 	firstLost, lastLost time.Time
 	digest              policy.Digest
@@ -82,20 +83,45 @@ func (c *call) createOnce(ctx context.Context, about subject, change api.Change,
 }
 
 func (c *call) triesOf(ctx context.Context, digest policy.Digest, own api.Seq) (tries, error) {
+	records, err := c.writesOf(ctx, digest, own)
 	found := tries{digest: digest}
-	writes := api.AuditFilter{Run: c.run.ID, Kind: api.KindAPI, Verdict: policy.Accepted}
-	err := c.Store.EachRecord(ctx, writes, own-1, func(record api.Record) error { // newest first
+	for _, record := range records {
 		switch {
-		case record.Digest != digest:
 		case record.Outcome == api.Applied:
 			found.made = append(found.made, record.OutcomeReason)
 		case record.Outcome == api.Unknown && found.made == nil:
 			found.firstLost = record.Time
 			found.lastLost = cmp.Or(found.lastLost, record.Time)
 		}
-		return nil
-	})
+	}
 	return found, err
+}
+
+// writesOf returns the records of a change before this one, newest first, in all the token's runs, live or not.
+func (c *call) writesOf(ctx context.Context, digest policy.Digest, own api.Seq) ([]api.Record, error) {
+	children, err := c.Store.SharingToken(ctx, c.run.TokenOwner())
+	if err != nil {
+		return nil, err
+	}
+	runs := []api.RunID{c.run.TokenOwner()}
+	for _, child := range children {
+		runs = append(runs, child.ID)
+	}
+	var records []api.Record
+	for _, run := range runs {
+		writes := api.AuditFilter{Run: run, Kind: api.KindAPI, Verdict: policy.Accepted}
+		err := c.Store.EachRecord(ctx, writes, own-1, func(record api.Record) error {
+			if record.Digest == digest {
+				records = append(records, record)
+			}
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortFunc(records, func(a, b api.Record) int { return cmp.Compare(b.Seq, a.Seq) })
+	return records, nil
 }
 
 // listedText is what tells one comment, review or issue from another.

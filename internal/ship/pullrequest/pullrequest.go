@@ -373,6 +373,21 @@ func (s *submission) storeIntent(ctx context.Context) error {
 	return err
 }
 
+// wasOpenedUnheard reports whether an earlier call set out to open the pull request that this one is the first to see.
+func (s *submission) wasOpenedUnheard(ctx context.Context) bool {
+	if s.pull.URL == "" || s.run.PullRequest != "" {
+		return false
+	}
+	// If either cannot be read, the call counts as an edit.
+	if bot, err := s.service.App.Bot(ctx); err != nil || s.pull.Author != bot.Login {
+		return false
+	}
+	calls, _ := s.service.Store.Audit(ctx, api.AuditFilter{Run: s.run.ID, Kind: api.KindPullRequest})
+	return slices.ContainsFunc(calls.Records, func(call api.Record) bool {
+		return call.Action == "submitting" && call.PullRequest == ""
+	})
+}
+
 // audit records how the call ended, and returns its error.
 func (s *submission) audit(ctx context.Context, failure error) error {
 	if refused, ok := githubapp.AsRefusal(failure); ok {
@@ -389,7 +404,7 @@ func (s *submission) audit(ctx context.Context, failure error) error {
 	if record.Code == api.SecretFound {
 		record.Content = s.found
 	}
-	if s.created {
+	if s.created || s.wasOpenedUnheard(ctx) {
 		record.Action = "opened"
 		if !s.pull.Draft {
 			record.Edits = []api.Edit{api.MarkedReady}
