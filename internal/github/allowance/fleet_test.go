@@ -241,6 +241,30 @@ func TestPastItsShareAClientIsSlowedAndNotRefused(t *testing.T) {
 	})
 }
 
+func TestARunThatPollsSlowsOnlyItself(t *testing.T) {
+	simulate(t, 1, func(g *github) {
+		d := g.door()
+		_, noisy := d.run()
+		noisy, stop := context.WithCancel(noisy)
+		var clients sync.WaitGroup
+		for range 15 {
+			clients.Go(func() {
+				for noisy.Err() == nil {
+					_ = d.read(noisy, g.repos[0], "issues/101")
+				}
+			})
+		}
+		time.Sleep(20 * time.Second)
+		_, other := d.run()
+		began := time.Now()
+		assert.NoError(g.t, d.readAnew(other))
+		assert.NoError(g.t, d.write(other))
+		assert.Less(g.t, time.Since(began), time.Second/2)
+		stop()
+		clients.Wait()
+	})
+}
+
 func TestABurstOfSearchesLeavesOthersTheirs(t *testing.T) {
 	simulate(t, 1, func(g *github) {
 		d := g.door()

@@ -14,10 +14,11 @@ type hour struct {
 
 	underWay int // what the calls that have no answer yet may cost
 	spent    map[usage]int
+	sent     map[usage]int // calls, whether or not they counted
 }
 
 func newHour(resource Resource) *hour {
-	h := &hour{length: time.Hour, spent: map[usage]int{}}
+	h := &hour{length: time.Hour, spent: map[usage]int{}, sent: map[usage]int{}}
 	if resource == Search {
 		h.length = time.Minute
 	}
@@ -32,6 +33,7 @@ func (h *hour) roll(now time.Time) {
 	h.remaining = h.limit
 	h.reset = now.Add(h.length)
 	clear(h.spent)
+	clear(h.sent)
 }
 
 // hear takes in an answer's headers. Answers to calls that were under way together come in any

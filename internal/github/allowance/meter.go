@@ -114,6 +114,9 @@ func (m *meter) decide(now time.Time, t *turn) bool {
 	h := m.hours[t.resource]
 	h.roll(now)
 	r := rankOf(t.call, h.spent[t.usage()])
+	if t.spender == GH && !t.writes && h.sent[t.usage()] >= heavyGHCalls {
+		r.pace = heavyRank.pace // an unchanged answer is free, but takes from the buckets like any other
+	}
 	draws := m.drawsOf(t.call)
 
 	forGitHub := max(m.paused[t.kind()].Sub(now), m.paused[wholeOf(t.resource)].Sub(now), h.wait(now, t.cost, gitRank))
@@ -133,6 +136,7 @@ func (m *meter) decide(now time.Time, t *turn) bool {
 	case wait == 0 && hasRoom:
 		m.underWay++
 		h.underWay += t.cost
+		h.sent[t.usage()]++
 		t.reportsWhenSent = h.reports
 		for _, d := range draws {
 			d.bucket.take(now, d.amount)
