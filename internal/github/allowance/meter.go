@@ -113,10 +113,7 @@ func (m *meter) dispatch() {
 func (m *meter) decide(now time.Time, t *turn) bool {
 	h := m.hours[t.resource]
 	h.roll(now)
-	r := rankOf(t.call, h.spent[t.usage()])
-	if t.spender == GH && !t.writes && h.sent[t.usage()] >= heavyGHCalls {
-		r.pace = heavyRank.pace // an unchanged answer is free, but takes from the buckets like any other
-	}
+	r := rankOf(t.call, h.spent[t.usage()], h.sent[t.usage()])
 	draws := m.drawsOf(t.call)
 
 	forGitHub := max(m.paused[t.kind()].Sub(now), m.paused[wholeOf(t.resource)].Sub(now), h.wait(now, t.cost, gitRank))

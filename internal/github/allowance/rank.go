@@ -54,7 +54,7 @@ func (u usage) heavyAt() int {
 
 func (c call) usage() usage { return usage{c.Payer, c.writes} }
 
-func rankOf(c call, spent int) rank {
+func rankOf(c call, spent, sent int) rank {
 	isHeavy := spent >= c.usage().heavyAt() && !c.likelyFree
 	switch {
 	case c.resource == App || c.resource == Search: // each has only one kind of user
@@ -65,6 +65,10 @@ func rankOf(c call, spent int) rank {
 		return gitRank
 	case c.spender == GH && isHeavy:
 		return heavyRank
+	case c.spender == GH && !c.writes && sent >= heavyGHCalls:
+		polling := ghRank
+		polling.pace = heavyRank.pace // an unchanged answer is free, but takes from the buckets like any other
+		return polling
 	}
 	return ghRank
 }
