@@ -44,10 +44,9 @@ func (w *Workspace) isAllPushed(ctx context.Context, lease *api.Lease) bool {
 		return err == nil && strings.TrimSpace(out) == want
 	}
 	const ownCommits = "rev-list -1 --ignore-missing HEAD --exclude=refs/gitdoor/* --exclude=refs/remotes/* --all --stdin"
-	upstream := readNote(gitDir, refsFile) + "\n" + listUpstream(ctx, lease)
 	return prints("", "status --porcelain --ignore-submodules=all", "") &&
 		prints(readNote(gitDir, tagsFile), "for-each-ref refs/tags", "") &&
-		prints("", ownCommits, excluding(upstream))
+		prints("", ownCommits, excluding(readNote(gitDir, refsFile))+excluding(listUpstream(ctx, lease)))
 }
 
 // listUpstream returns the refs that the door lists. Without them, any new commit counts as work.
